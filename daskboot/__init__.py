@@ -1,0 +1,47 @@
+"""Bias or variance? Split any model's error by bootstrap, on Dask."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from daskboot.errors import CheckpointError, ClusterError, DaskbootError, FitError, InputError
+
+if TYPE_CHECKING:
+    from daskboot.api import bias_variance, compare, learning_curve, load, sweep
+    from daskboot.results import Comparison, Decomposition
+    from daskboot.stats.resampling import BlockBootstrap, Bootstrap
+
+__version__ = "0.1.0"
+__all__ = [
+    "BlockBootstrap",
+    "Bootstrap",
+    "CheckpointError",
+    "ClusterError",
+    "Comparison",
+    "DaskbootError",
+    "Decomposition",
+    "FitError",
+    "InputError",
+    "bias_variance",
+    "compare",
+    "learning_curve",
+    "load",
+    "sweep",
+]
+
+# Imported on first use, so that `daskboot --help` does not wait for NumPy and scikit-learn.
+_HOMES = {
+    "api": ("bias_variance", "compare", "learning_curve", "load", "sweep"),
+    "results": ("Comparison", "Decomposition"),
+    "stats.resampling": ("BlockBootstrap", "Bootstrap"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"daskboot.{module}"), name)
+    raise AttributeError(f"module 'daskboot' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

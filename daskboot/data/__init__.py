@@ -1,0 +1,1 @@
+"""Turning what users hold, in memory or in files, into a `Dataset`."""

@@ -1,0 +1,1 @@
+"""Ways to get a replicate's predictions. `choice.py` lists them and picks one."""

@@ -1,0 +1,36 @@
+"""Which fast engine serves which model. An engine is imported only once a model needs it."""
+
+from importlib import import_module
+from typing import Any
+
+from daskboot.engines.base import Engine, Unsupported
+from daskboot.engines.models import library
+
+# "module.Class" in this package, and the scikit-learn classes that it serves.
+ENGINES: dict[str, tuple[str, ...]] = {
+    "tree.Tree": ("DecisionTreeRegressor", "DecisionTreeClassifier"),
+    "forest.Forest": (
+        "RandomForestRegressor",
+        "RandomForestClassifier",
+        "ExtraTreesRegressor",
+        "ExtraTreesClassifier",
+    ),
+    "linear.Linear": ("LinearRegression", "Ridge"),
+    "logistic.Logistic": ("LogisticRegression",),
+    "neighbors.Neighbors": ("KNeighborsRegressor", "KNeighborsClassifier"),
+    "mlp.MLP": ("MLPRegressor", "MLPClassifier"),
+    "weighted.Weighted": ("SVR", "SVC", "Lasso", "ElasticNet", "PoissonRegressor"),
+}
+
+
+def locate(model: Any) -> str:
+    """The key in `ENGINES` for a model's exact class."""
+    for place, classes in ENGINES.items():
+        if type(model).__name__ in classes and library(model) == "sklearn":
+            return place
+    raise Unsupported(f"No fast engine knows {type(model).__name__}.")
+
+
+def engine_for(model: Any) -> type[Engine]:
+    module, name = locate(model).split(".")
+    return getattr(import_module(f"daskboot.engines.{module}"), name)

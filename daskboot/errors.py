@@ -1,0 +1,33 @@
+"""The exceptions. Each message names the cause and the remedy."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class DaskbootError(Exception):
+    """Anything that daskboot refuses or cannot finish."""
+
+
+class InputError(DaskbootError, ValueError):
+    """The call, the data or the model is not usable as given."""
+
+
+class CheckpointError(InputError):
+    """A checkpoint cannot be used for this run, or cannot be written."""
+
+
+class FitError(DaskbootError):
+    """A model failed on a resample."""
+
+
+class ClusterError(DaskbootError):
+    """The cluster did not start, or broke in a way that redoing tasks cannot mend."""
+
+
+def suggest(name: object, known: Iterable[object]) -> str:
+    """A sentence that offers the known name nearest to a wrong one, or else lists the known names."""
+    names = {str(each).casefold(): each for each in known}
+    if nearest := get_close_matches(str(name).casefold(), names, n=1):
+        return f"Did you mean {names[nearest[0]]!r}?"
+    listed = ", ".join(map(repr, list(names.values())[:12]))
+    return f"Choose from {listed}{', ...' if len(names) > 12 else ''}."

@@ -1,0 +1,1 @@
+"""The statistics: drawing resamples, tallying predictions, and the terms that follow."""

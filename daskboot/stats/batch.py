@@ -1,0 +1,70 @@
+"""A few replicates that are worked on together."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from daskboot.jit import dual, each, keep_where
+
+
+@dataclass(frozen=True)
+class Batch:
+    """What R replicates draw from n rows, and which rows each must predict.
+
+    The rows to predict lie end to end in `rows`, and so do their predictions: those of the r-th replicate
+    are at `span(r)`. Within a replicate they ascend, and none of them is drawn.
+    """
+
+    replicates: np.ndarray  # (R,) each one's number b
+    seeds: np.ndarray  # (R,) int64 in [0, 2**31): the seed for a model that has none of its own
+    counts: np.ndarray  # (R, n) int32: how often each row is drawn
+    rows: np.ndarray  # (M,) uint32
+    bounds: np.ndarray  # (R + 1,) int64
+    orders: Sequence[np.ndarray] | None = None  # the user's own index arrays, whose order counts
+
+    @classmethod
+    def of(
+        cls,
+        replicates: np.ndarray,
+        seeds: np.ndarray,
+        counts: np.ndarray,
+        orders: Sequence[np.ndarray] | None = None,
+        first_scored: int = 0,
+    ) -> Self:
+        """The batch that predicts every undrawn row from `first_scored` on."""
+        rows = np.empty(counts.size + 1, np.uint32)
+        bounds = np.zeros(len(counts) + 1, np.int64)
+        _list_undrawn(counts, np.arange(counts.shape[1], dtype=np.uint32), first_scored, rows, bounds)
+        return cls(replicates, seeds, counts, rows[: bounds[-1]], bounds, orders)
+
+    def __len__(self) -> int:
+        return len(self.replicates)
+
+    def span(self, r: int) -> slice:
+        return slice(self.bounds[r], self.bounds[r + 1])
+
+    def drawn(self, r: int) -> np.ndarray:
+        """The training rows of the r-th replicate, really repeated, in the order that its model sees."""
+        if self.orders is not None:
+            return self.orders[r]
+        return np.repeat(np.arange(self.counts.shape[1]), self.counts[r])
+
+    def only(self, r: int) -> "Batch":
+        """The r-th replicate as a batch of its own."""
+        one, rows = slice(r, r + 1), self.rows[self.span(r)]
+        orders = None if self.orders is None else self.orders[one]
+        bounds = np.array([0, len(rows)])
+        return Batch(self.replicates[one], self.seeds[one], self.counts[one], rows, bounds, orders)
+
+
+@dual
+def _list_undrawn(
+    counts: np.ndarray, numbers: np.ndarray, first: int, rows: np.ndarray, bounds: np.ndarray
+) -> None:
+    size = 0
+    for r in range(len(counts)):
+        for i in each(first, len(numbers)):
+            size = keep_where(counts[r, i] == 0, numbers[i], rows, size)
+        bounds[r + 1] = size
