@@ -1,15 +1,21 @@
 """Rows in memory, and the sources that they come from."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from daskboot.data.hashing import digest, hash_rows
 from daskboot.errors import InputError, suggest
+
+BLOCK_BYTES = 64 * 2**20
 
 # Runs a function on each item, on the workers if there are any, and gives the results in order.
 Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
@@ -48,6 +54,7 @@ class Roles:
             chosen = [name for name in columns if name not in others]
         else:
             chosen = [name for name in self.features if name not in self.drop]
+        require_distinct(chosen)
         if leaked := [name for name in self.target if name in chosen]:
             raise InputError(f"Column {leaked[0]!r} is the target, so it cannot be a feature as well.")
         if not chosen:
@@ -73,6 +80,7 @@ class Source(ABC):
 
     name: str  # for reports: free of credentials
     in_memory: bool  # whether it carries its rows with it
+    dates: tuple[Any, ...] = ()  # the features that `as_numbers` has turned from dates or times into days
 
     @abstractmethod
     def survey(self, labels: bool, run: Map = map) -> Survey:
@@ -89,12 +97,38 @@ class Source(ABC):
     def column(self, name: Any, start: int = 0, stop: int | None = None) -> pd.Series:
         """Any column of the table, a feature or not."""
 
+    def blocks(self, run: Map = map) -> list[tuple[int, int]]:
+        """Ranges that cover the rows, each cheap to read and small enough to hold."""
+        survey = self.survey(labels=False, run=run)
+        return even_ranges(0, survey.n_rows, survey.n_bytes // BLOCK_BYTES + 1)
+
+    def fingerprint(self, run: Map = map) -> str:
+        """A hash of the features, target, weights and groups, in order, however the rows are stored."""
+        blocks = self.blocks(run)
+        return digest(self.read(0, 0).X, run(partial(_hash_block, self), blocks))
+
+
+def _hash_block(source: Source, block: tuple[int, int]) -> int:
+    data = source.read(*block)
+    return hash_rows([data.X, data.y, data.weights, data.groups], first_row=block[0])
+
+
+def even_ranges(start: int, stop: int, count: int) -> list[tuple[int, int]]:
+    """Cut a range into at most `count` that are about equally long."""
+    return list(pairwise(sorted({start + (stop - start) * i // count for i in range(count + 1)})))
+
 
 def require_columns(names: Iterable[Any], columns: Sequence[Any]) -> None:
     known = set(columns)
     for name in names:
         if name not in known:
             raise InputError(f"There is no column {name!r}. {suggest(name, columns)}")
+
+
+def require_distinct(columns: Sequence[Any]) -> None:
+    if len(set(columns)) < len(columns):
+        name, count = Counter(columns).most_common(1)[0]
+        raise InputError(f"{count} columns are named {name!r}. Give each column a name of its own.")
 
 
 def take(X: Any, rows: np.ndarray) -> Any:

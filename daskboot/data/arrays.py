@@ -1,0 +1,120 @@
+"""Whatever users hold, as the arrays of a `Dataset`. Nothing is copied that is already in shape."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import infer_dtype
+from scipy import sparse
+
+from daskboot.errors import InputError
+
+_BOXED_NUMBERS = ("floating", "mixed-integer-float", "decimal")
+
+
+def as_features(X: Any) -> Any:
+    """An array, a CSR matrix or a Series, from features that have no named columns."""
+    if isinstance(X, pd.Series):
+        return X
+    if sparse.issparse(X):
+        return X.tocsr()
+    if isinstance(X, list | tuple) and X and isinstance(X[0], str | bytes | dict):
+        return pd.Series(X, dtype=object)
+    return _as_array(X, "X")
+
+
+def as_target(y: Any) -> np.ndarray:
+    values = _as_values(y, "y")
+    if values.ndim > 2 or (values.ndim == 2 and values.shape[1] == 0):
+        raise InputError(f"y has shape {values.shape}. Give a value, or a row of outputs, for each row.")
+    if values.dtype.kind not in "biufOUS":
+        raise InputError(f"The target holds {values.dtype} values. Turn them into real numbers or labels.")
+    if values.dtype == object and infer_dtype(values.ravel()).startswith("mixed"):
+        kinds = sorted({type(value).__name__ for value in values[~pd.isna(values)]})
+        raise InputError(f"The target holds {' and '.join(kinds)} values. Give all numbers, or all text.")
+    return values
+
+
+def as_weights(weights: Any) -> np.ndarray:
+    values = as_column(weights, "sample_weight")
+    if values.dtype.kind not in "biuf" and not pd.isna(values).all():
+        raise InputError(f"sample_weight must be numbers, but it holds values such as {values[0]!r}.")
+    return values.astype(np.float64, copy=False)
+
+
+def as_column(column: Any, argument: str = "groups") -> np.ndarray:
+    values = _as_values(column, argument)
+    if values.ndim != 1:
+        raise InputError(f"{argument} has shape {values.shape}. Give one value for each row.")
+    return values
+
+
+def with_dtype(column: pd.Series, dtype: Any) -> pd.Series:
+    """Like `astype`, which takes two orders of the same categories for one dtype."""
+    if isinstance(column.dtype, pd.CategoricalDtype) and isinstance(dtype, pd.CategoricalDtype):
+        return column.cat.set_categories(dtype.categories, ordered=dtype.ordered)
+    return column if column.dtype == dtype else column.astype(dtype)
+
+
+def n_bytes(values: Any) -> int:
+    """The memory that a container takes, with that of Python objects estimated from a sample."""
+    if values is None:
+        return 0
+    if sparse.issparse(values):
+        return int(values.data.nbytes + values.indices.nbytes + values.indptr.nbytes)
+    if isinstance(values, np.ndarray):
+        return values.nbytes
+    frame = values.to_frame() if isinstance(values, pd.Series) else values
+    total = int(frame.memory_usage(index=False).sum())
+    boxed = np.flatnonzero(frame.dtypes == np.dtype(object))
+    if len(boxed) and len(frame):
+        sample = frame.iloc[:: len(frame) // 256 + 1, boxed]
+        total += int(sample.memory_usage(index=False, deep=True).sum() * len(frame) / len(sample))
+    return total
+
+
+def _as_values(values: Any, argument: str) -> np.ndarray:
+    if isinstance(values, pd.DataFrame) and values.shape[1]:
+        array = _side_by_side([_as_values(column, argument) for _, column in values.items()])
+    elif isinstance(values, pd.Series) and values.dtype.kind == "O" and values.dtype != object:
+        array = _shared_objects(values)
+    else:
+        array = _as_array(values.toarray() if sparse.issparse(values) else values, argument)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    return _unboxed(array) if array.dtype == object else array
+
+
+def _side_by_side(columns: list[np.ndarray]) -> np.ndarray:
+    return columns[0] if len(columns) == 1 else np.column_stack(columns)
+
+
+def _shared_objects(column: pd.Series) -> np.ndarray:
+    """Text or categories as an array with one Python object per distinct value, not one per row."""
+    codes, distinct = pd.factorize(column, use_na_sentinel=False)
+    return np.asarray(distinct)[codes]
+
+
+def _unboxed(array: np.ndarray) -> np.ndarray:
+    """Numbers that are held as Python objects, as a numeric array. Anything else stays as it is."""
+    kind = infer_dtype(array.ravel())
+    if kind not in ("integer", "integer-na", "boolean", *_BOXED_NUMBERS):
+        return array
+    gaps = pd.isna(array)
+    if kind in _BOXED_NUMBERS or gaps.any():
+        return np.where(gaps, np.nan, array).astype(np.float64)
+    return np.array(array.tolist())
+
+
+def _as_array(values: Any, argument: str) -> np.ndarray:
+    if isinstance(values, np.ma.MaskedArray) and values.mask.any():
+        return np.where(values.mask, np.nan if values.dtype.kind in "biuf" else np.array(None), values.data)
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise InputError(f"The rows of {argument} differ in length. Give a rectangular table.") from error
+    if array.ndim == 0:
+        raise InputError(f"{argument} must hold a value for each row, but it is a {type(values).__name__}.")
+    if array.dtype.kind in "US" and not isinstance(values, np.ndarray):
+        return np.asarray(values, dtype=object)  # NumPy would turn the numbers among text into text.
+    return array

@@ -1,0 +1,152 @@
+"""A source followed by its test rows."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from daskboot.data.arrays import with_dtype
+from daskboot.data.dataset import Dataset, Map, Source, Survey
+from daskboot.data.limits import MAX_CLASSES, MAX_ROWS, at_most
+from daskboot.errors import InputError
+
+
+class JoinedSource(Source):
+    def __init__(self, train: Source, test: Source) -> None:
+        self.train, self.test = train, test
+        self.name, self.dates = train.name, train.dates
+        self.in_memory = train.in_memory and test.in_memory
+        self.n_train = self.n_rows = 0
+        self.template: Dataset | None = None  # no rows, but the columns and dtypes of every range
+
+    def survey(self, labels: bool, run: Map = map) -> Survey:
+        train = self.train.survey(labels, run)
+        try:
+            test = self.test.survey(labels, run)
+        except InputError as error:
+            raise InputError(f"In the test set: {error}") from error
+        if len(train.targets) != len(test.targets) or train.numeric != test.numeric:
+            raise InputError(
+                f"The target is {_describe(train)}, but that of the test set is {_describe(test)}."
+            )
+        self.n_train, self.n_rows = train.n_rows, train.n_rows + test.n_rows
+        at_most(self.n_rows, MAX_ROWS, "rows")
+        self.template = self.template or self._template(run)
+        united = (
+            None if train.labels is None or test.labels is None else np.union1d(train.labels, test.labels)
+        )
+        return replace(
+            train,
+            n_rows=self.n_rows,
+            n_bytes=train.n_bytes + test.n_bytes,
+            minimum=min(train.minimum, test.minimum),
+            labels=united if united is not None and len(united) <= MAX_CLASSES else None,
+        )
+
+    def read(self, start: int = 0, stop: int | None = None) -> Dataset:
+        parts = [self._conform(source, first, last) for source, first, last in self._ranges(start, stop)]
+        if len(parts) == 1:
+            return parts[0]
+        train, test = parts
+        X, y, weights, groups = (
+            _stack(getattr(train, field), getattr(test, field)) for field in ("X", "y", "weights", "groups")
+        )
+        return Dataset(X, y, train.index.append(test.index), weights, groups)
+
+    def column(self, name: Any, start: int = 0, stop: int | None = None) -> pd.Series:
+        return pd.concat([source.column(name, *rows) for source, *rows in self._ranges(start, stop)])
+
+    def blocks(self, run: Map = map) -> list[tuple[int, int]]:
+        self.survey(labels=False, run=run)
+        shifted = [(start + self.n_train, stop + self.n_train) for start, stop in self.test.blocks(run)]
+        return self.train.blocks(run) + shifted
+
+    def fingerprint(self, run: Map = map) -> str:
+        return f"{self.train.fingerprint(run)}+{self.test.fingerprint(run)}"
+
+    def _ranges(self, start: int, stop: int | None) -> list[tuple[Source, int, int]]:
+        if self.template is None:
+            self.survey(labels=False)
+        stop = self.n_rows if stop is None else min(stop, self.n_rows)
+        train = (self.train, start, min(stop, self.n_train))
+        test = (self.test, max(start - self.n_train, 0), stop - self.n_train)
+        return [train] if stop <= self.n_train else [test] if start >= self.n_train else [train, test]
+
+    def _template(self, run: Map) -> Dataset:
+        train, test = self.train.read(0, 0), self.test.read(0, 0)
+        X = train.X
+        if isinstance(X, pd.DataFrame) and isinstance(test.X, pd.DataFrame):
+            if lacking := [name for name in X.columns if name not in test.X.columns]:
+                raise InputError(f"The test set has no column {lacking[0]!r}. It needs every feature.")
+            X = X.astype({name: self._dtype(X[name], test.X[name], run) for name in X.columns})
+        elif _form(X) == _form(test.X):
+            X = X.astype(np.result_type(X.dtype, test.X.dtype)) if X.ndim > 1 else _stack(X, test.X)
+        else:
+            raise InputError(f"X is {_form(X)}, but the test set is {_form(test.X)}. Give both in one form.")
+        weighted = train.weights is not None or test.weights is not None
+        groups = train.groups
+        if groups is not None:
+            groups = groups.astype(object) if test.groups is None else _stack(groups, test.groups)
+        return Dataset(X, _stack(train.y, test.y), train.index, np.empty(0) if weighted else None, groups)
+
+    def _dtype(self, train: pd.Series, test: pd.Series, run: Map) -> Any:
+        """A dtype for both columns. New categories come last, so the training rows keep their codes."""
+        if isinstance(train.dtype, pd.CategoricalDtype):
+            run = map if self.test.in_memory else run
+            found = run(partial(_levels, self.test, train.name), self.test.blocks(run))
+            new = sorted(set().union(*found).difference(train.cat.categories), key=str)
+            return train.cat.add_categories(new).dtype
+        if isinstance(test.dtype, pd.CategoricalDtype):
+            test = test.astype(test.cat.categories.dtype)
+        if (train.dtype.kind in "biuf") != (test.dtype.kind in "biuf"):
+            raise InputError(
+                f"Column {train.name!r} is {train.dtype}, but in the test set it is {test.dtype}. "
+                "Give it one type in both."
+            )
+        return pd.concat([train, test]).dtype
+
+    def _conform(self, source: Source, start: int, stop: int) -> Dataset:
+        data, template = source.read(start, stop), self.template
+        assert template is not None
+        weights, groups = data.weights, None
+        if template.weights is not None and weights is None:
+            weights = np.ones(len(data.y))
+        if template.groups is not None:
+            own = data.groups is None
+            groups = np.array([f"test row {row}" for row in range(start, stop)]) if own else data.groups
+            groups = np.asarray(groups, template.groups.dtype)
+        y = data.y.astype(template.y.dtype, copy=False)
+        return Dataset(_like(template.X, data.X), y, data.index, weights, groups)
+
+
+def _levels(source: Source, name: Any, block: tuple[int, int]) -> set[Any]:
+    return set(source.column(name, *block).dropna().unique())
+
+
+def _like(template: Any, X: Any) -> Any:
+    if not isinstance(X, pd.DataFrame):
+        return X if X.dtype == template.dtype else X.astype(template.dtype)
+    columns = {name: with_dtype(X[name], dtype).array for name, dtype in template.dtypes.items()}
+    return pd.DataFrame(columns, X.index, copy=False)
+
+
+def _stack(first: Any, second: Any) -> Any:
+    if first is None:
+        return None
+    if sparse.issparse(first):
+        return sparse.vstack([first, second], format="csr")
+    return np.concatenate([first, second]) if isinstance(first, np.ndarray) else pd.concat([first, second])
+
+
+def _form(X: Any) -> str:
+    if isinstance(X, pd.DataFrame | pd.Series):
+        return f"a {type(X).__name__}"
+    width = " × ".join(f"{size:,}" for size in X.shape[1:]) or "no"
+    return f"{'a sparse matrix' if sparse.issparse(X) else 'an array'} with {width} columns"
+
+
+def _describe(survey: Survey) -> str:
+    return f"{len(survey.targets)} column(s) of {'numbers' if survey.numeric else 'labels'}"

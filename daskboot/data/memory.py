@@ -1,0 +1,166 @@
+"""Sources whose rows are already in this process."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from daskboot.data.arrays import as_features, n_bytes
+from daskboot.data.dataset import Dataset, Map, Roles, Source, Survey, require_columns
+from daskboot.data.limits import MAX_COLUMNS, at_most
+from daskboot.data.numbers import as_numbers, date_columns
+from daskboot.data.request import Request, convert, require_length, target_names
+from daskboot.data.vetting import examine
+from daskboot.errors import InputError
+
+
+@dataclass(eq=False)
+class MemorySource(Source):
+    data: Dataset
+    name: str
+    roles: Roles
+    targets: tuple[Any, ...]
+    table: pd.DataFrame | None = None  # all columns, before filtering
+    kept: np.ndarray | None = None  # the table's rows that passed the filter
+    dates: tuple[Any, ...] = ()
+    in_memory: bool = True
+    surveys: dict[bool, Survey] = field(default_factory=dict)
+
+    def survey(self, labels: bool, run: Map = map) -> Survey:
+        if labels not in self.surveys:
+            data = self.data
+            findings = examine(data.y, data.weights, data.groups, self.roles, self._place, labels)
+            size = sum(map(n_bytes, (data.X, data.y, data.weights, data.groups)))
+            n_features = data.X.shape[1] if data.X.ndim > 1 else 1
+            self.surveys[labels] = findings.survey(self.targets, n_features, size)
+        return self.surveys[labels]
+
+    def read(self, start: int = 0, stop: int | None = None) -> Dataset:
+        data, rows = self.data, slice(start, stop)
+        if start == 0 and (stop is None or stop >= len(data.y)):
+            return data
+        return Dataset(
+            X=data.X.iloc[rows] if isinstance(data.X, pd.DataFrame | pd.Series) else data.X[rows],
+            y=data.y[rows],
+            index=data.index[rows],
+            weights=None if data.weights is None else data.weights[rows],
+            groups=None if data.groups is None else data.groups[rows],
+        )
+
+    def column(self, name: Any, start: int = 0, stop: int | None = None) -> pd.Series:
+        if self.table is not None:
+            rows = slice(start, stop) if self.kept is None else self.kept[start:stop]
+            return column_of(self.table, name).iloc[rows]
+        data = self.read(start, stop)
+        if data.X.ndim != 2 or not isinstance(name, int | np.integer) or not 0 <= name < data.X.shape[1]:
+            raise InputError(f"X has no column {name!r}. Pass an array with a value for each row instead.")
+        values = data.X[:, [name]]
+        return pd.Series(
+            (values.toarray() if sparse.issparse(values) else values)[:, 0], data.index, name=name
+        )
+
+    def fingerprint(self, run: Map = map) -> str:
+        return super().fingerprint(map)  # Sending the rows away would cost more than hashing them.
+
+    def _place(self, row: int) -> str:
+        label = self.data.index[row : row + 1].tolist()[0]
+        return f"row {label!r}" if self.data.index.is_unique else f"row {label!r}, at position {row}"
+
+
+def from_array(X: Any, request: Request) -> MemorySource:
+    """A source of features without column names: an array, a sparse matrix, or one text per row."""
+    X = as_features(X)
+    roles = request.roles(())
+    if roles.target or roles.groups is not None or roles.weights is not None or request.condition:
+        raise InputError(
+            "X has no named columns, so y, groups and sample_weight must be arrays, and filters cannot be "
+            "used. Pass a DataFrame to use names."
+        )
+    if roles.features is not None or roles.drop:
+        if X.ndim != 2:
+            raise InputError("features= and drop= need an X with rows and columns.")
+        X = X[:, roles.feature_columns(range(X.shape[1]))]
+    if X.ndim > 1 and X.shape[1] == 0:
+        raise InputError("X has no columns.")
+    if X.ndim > 1 and not sparse.issparse(X):
+        at_most(X.shape[1], MAX_COLUMNS, "columns", "Choose some with features=, or use a sparse matrix.")
+    beside = request.beside(roles)
+    arrays = convert(beside)
+    require_length(arrays, X.shape[0])
+    index = _shared_index({"X": X, **beside})
+    y, weights, groups = arrays["y"], arrays.get("sample_weight"), arrays.get("groups")
+    data = Dataset(X, y, pd.RangeIndex(len(y)) if index is None else index, weights, groups)
+    name = "sparse matrix" if sparse.issparse(X) else "array"
+    return MemorySource(data, name, roles, target_names(request.y, roles, y))
+
+
+def from_frame(
+    table: pd.DataFrame, request: Request, name: str = "DataFrame", indexed: bool = True
+) -> MemorySource:
+    """A source of a table's rows. Unless it is `indexed`, its index is only a count of the rows."""
+    selection = request.select(list(table.columns), _index_names(table))
+    require_length(selection.arrays, len(table))
+    if indexed:
+        _shared_index({"X": table, **request.beside(selection.roles)})
+    kept = None
+    if request.condition:
+        kept = request.condition.rows(columns_of(table, selection.tested))
+        require_matches(len(kept))
+
+    def chosen(names: list[Any]) -> pd.DataFrame:
+        frame = columns_of(table, names)
+        return frame if kept is None else frame.take(kept)
+
+    X = chosen(selection.features)
+    y, weights, groups = selection.values(chosen(selection.vetted), slice(None) if kept is None else kept)
+    dates = date_columns(X) if request.as_numbers else ()
+    data = Dataset(as_numbers(X) if request.as_numbers else X, y, X.index, weights, groups)
+    targets = target_names(request.y, selection.roles, y)
+    return MemorySource(data, name, selection.roles, targets, table, kept, dates)
+
+
+def require_matches(n_rows: int) -> None:
+    if n_rows == 0:
+        raise InputError("No row passes the filter. Check its values, and their letter case.")
+
+
+def column_of(table: pd.DataFrame, name: Any) -> pd.Series:
+    """A column, or a named level of the index."""
+    if name in table.columns:
+        return table[name]
+    require_columns([name], [*table.columns, *_index_names(table)])
+    return table.index.get_level_values(name).to_series(table.index)
+
+
+def columns_of(table: pd.DataFrame, names: list[Any]) -> pd.DataFrame:
+    if names == list(table.columns):
+        return table
+    if levels := [name for name in names if name not in table.columns]:
+        table = table.assign(**{name: column_of(table, name).array for name in levels})
+    return table[names]
+
+
+def _index_names(table: pd.DataFrame) -> list[str]:
+    return [name for name in table.index.names if isinstance(name, str)]
+
+
+def _shared_index(arguments: dict[str, Any]) -> pd.Index | None:
+    """The index of those arguments that have one. Rows are paired by position, so they must agree."""
+    indexes = {
+        argument: values.index
+        for argument, values in arguments.items()
+        if isinstance(values, pd.Series | pd.DataFrame)
+    }
+    if not indexes:
+        return None
+    (first, index), *others = indexes.items()
+    for argument, other in others:
+        if not other.equals(index):
+            raise InputError(
+                f"{first} and {argument} have different indexes, so their rows may not belong together. "
+                f"Align them with {argument}.loc[{first}.index], or pass {argument}.to_numpy() to pair "
+                "rows by position."
+            )
+    return index
