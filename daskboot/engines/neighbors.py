@@ -1,0 +1,212 @@
+"""k nearest neighbours: list each row's neighbours once, and walk the list with each replicate's counts."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.neighbors import NearestNeighbors
+
+from daskboot.engines.base import Problem, Recoding, RecodingEngine, Unsupported, anything, require
+from daskboot.engines.nearest import Ballot, Draw, measure, scan, walk
+from daskboot.engines.recode import recode
+from daskboot.engines.refit import Refit
+from daskboot.stats.batch import Batch
+
+# Each metric as the order of a Minkowski distance. Cosine distance is half its square, between unit rows.
+ORDERS = {"euclidean": 2, "l2": 2, "cosine": 2, "manhattan": 1, "cityblock": 1, "l1": 1, "chebyshev": np.inf}
+RULES: dict[str, Any] = {
+    "n_neighbors": lambda k: isinstance(k, int | np.integer),
+    "weights": ("uniform", "distance", None),
+    "metric": ("minkowski", *ORDERS),
+    "p": lambda p: p is None or p >= 1,
+    "metric_params": (None,),
+    "algorithm": anything,
+    "leaf_size": anything,
+    "n_jobs": anything,
+}
+MAX_ENTRIES = 2**25  # in the lists of one length, at 12 bytes each
+# Distances per row of the table: a scan is cheaper than longer lists below the first, than a refit below both.
+SHORT_SCAN, LONG_SCAN = 8, 200
+
+
+class Neighbors(RecodingEngine):
+    name = "neighbors"
+    reason = "Each row's neighbours are listed once, and every resample takes the first ones that it drew."
+    tolerance = 1e-7
+    sweeps = ("n_neighbors",)
+
+    def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:
+        super().__init__(models, problem)
+        for model in models:
+            require(model, RULES)
+        if problem.weights is not None:
+            raise Unsupported("Nearest neighbours take no sample weights.")
+        self.cosine = models[0].metric == "cosine"
+        if self.cosine and (recoded or not problem.finite_matrix.any(axis=1).all()):
+            raise Unsupported("Cosine distances are shared only between fixed rows that are not all zero.")
+        self.order = float(ORDERS.get(models[0].metric, models[0].p))
+        self.ballot = _ballot(models, problem)
+        self.k = int(self.ballot.sizes.max())
+        self.lengths = _lengths(self.k, len(problem.y), recoded)
+        self.matrix = problem.matrix if recoded else problem.finite_matrix
+        self.gappy = np.isnan(self.matrix).any(axis=0)
+        if not recoded:
+            lengths = np.linalg.norm(self.matrix, axis=1, keepdims=True) if self.cosine else 1
+            self._settle(self.matrix / lengths)
+
+    def anchor(self, typical: Recoding) -> None:
+        """List the neighbours under this recoding, near which those of the replicates will lie."""
+        self.typical = typical
+        self._settle(recode(self.matrix, typical, 0))
+
+    def _settle(self, points: np.ndarray) -> None:
+        self.lists = Lists(points, self.order)
+        if _searches_by_tree(self.models[0], points.shape[1]):
+            self._vet_ties()
+
+    def _vet_ties(self) -> None:
+        """Refuse a table on which it matters that a search tree has its own way with equally distant rows.
+
+        The terms move by up to a tenth of the squared gap between the two ways, and their Monte Carlo
+        error is in the order of the variance, about error / k, over the root of the number of rows.
+        """
+        rng, n_rows = np.random.default_rng(0), len(self.matrix)
+        counts = rng.poisson(size=n_rows).astype(np.int32)
+        rows = np.sort(rng.permutation(np.flatnonzero(counts == 0))[:400]).astype(np.uint32)
+        if counts.sum() < self.k or not len(rows):
+            return
+        pilot = Batch(np.zeros(1, int), np.zeros(1, int), counts[None], rows, np.array([0, len(rows)]))
+        draw, pending = self._draw(pilot, 0, None), np.arange(len(rows))
+        ours, theirs = self._tallies(pilot), self._tallies(pilot)
+        scan(draw, self.ballot, np.flatnonzero(counts).astype(np.uint32), rows, pending, ours)
+        self._refit(pilot, 0, draw, pending, theirs)
+        columns = np.arange(ours.shape[2]) if self.problem.classes is not None else 0
+        truth = self.ballot.values[rows] * (self.ballot.columns[rows, None] == columns)
+        gap, error = (((ours - other) ** 2).sum(axis=(1, 2)) for other in (theirs, truth))
+        if (gap * self.ballot.sizes * n_rows**0.5 > 4 * error).any():
+            raise Unsupported(
+                "So many neighbours are tied that the answer depends on scikit-learn's search tree; "
+                "with algorithm='brute' it would not."
+            )
+
+    def _tallies(self, batch: Batch) -> np.ndarray:
+        """Room for the votes, which need a column for each class even where a label is wanted."""
+        width = self.problem.width if self.problem.classes is None else len(self.problem.classes)
+        return np.zeros((len(self.models), len(batch.rows), width))
+
+    def predict(self, batch: Batch, recoding: Recoding | None = None) -> np.ndarray:
+        out = self._tallies(batch)
+        for r in range(len(batch)):
+            if batch.bounds[r] < batch.bounds[r + 1]:
+                self._predict_one(batch, r, self._draw(batch, r, recoding), out)
+        return out.argmax(axis=2)[..., None].astype(float) if self.problem.output == "label" else out
+
+    def _draw(self, batch: Batch, r: int, recoding: Recoding | None) -> Draw:
+        counts = batch.counts[r]
+        if recoding is None:
+            return Draw(self.lists.points, counts, self.order, 1 - 1e-9, np.empty(0))
+        ratios = (self.typical.scale[0] / recoding.scale[r])[self.typical.kept[0] & recoding.kept[r]]
+        stretch = (1 - 1e-9) * (ratios.min() if len(ratios) else 0)
+        slack = self._slack(counts, recoding, r)
+        return Draw(recode(self.matrix, recoding, r), counts, self.order, stretch, slack)
+
+    def _slack(self, counts: np.ndarray, recoding: Recoding, r: int) -> np.ndarray:
+        """How much nearer a row can have come to a drawn one, by other fills and by columns that are gone."""
+        listed = self.typical.kept[0]
+        gone = ~recoding.kept[r, listed]
+        changed = np.flatnonzero(gone | self.gappy[listed])
+        if not len(changed):
+            return np.zeros(len(counts))
+        columns = np.flatnonzero(listed)[changed]
+        refill = (recoding.fill[r, columns] - self.typical.fill[0, columns]) / self.typical.scale[0, columns]
+        # To drop a column is to give all rows one value there. A drawn row's is likely shared by the others.
+        points = self.lists.points[:, changed]
+        moves = np.where(
+            gone[changed], points - points[counts.argmax()], np.isnan(self.matrix[:, columns]) * refill
+        )
+        moved = np.linalg.norm(moves, self.order, axis=1)
+        return moved + (moved * (counts > 0)).max()
+
+    def _predict_one(self, batch: Batch, r: int, draw: Draw, out: np.ndarray) -> None:
+        """Try ever longer lists, and search afresh for the rows that none of them settles."""
+        n_rows, n_drawn = len(draw.counts), np.count_nonzero(draw.counts)
+        pending = np.arange(batch.bounds[r], batch.bounds[r + 1])
+        if n_drawn < self.k and draw.counts.sum() < self.k:  # The model has its own words for this.
+            return self._refit(batch, r, draw, pending, out)
+        for length in self.lengths:
+            if len(pending) * n_drawn > SHORT_SCAN * n_rows and length * n_drawn > self.k * n_rows:
+                listed, apart = self.lists.of(length, int(batch.rows[pending[0]]))
+                pending = pending[: walk(draw, self.ballot, listed, apart, batch.rows, pending, out)]
+        if len(pending) * n_drawn > LONG_SCAN * n_rows:
+            self._refit(batch, r, draw, pending, out)
+        elif len(pending):
+            scan(draw, self.ballot, np.flatnonzero(draw.counts).astype(np.uint32), batch.rows, pending, out)
+        return None
+
+    def _refit(self, batch: Batch, r: int, draw: Draw, pending: np.ndarray, out: np.ndarray) -> None:
+        rest = replace(batch.only(r), rows=batch.rows[pending], bounds=np.array([0, len(pending)]))
+        output = "value" if self.problem.classes is None else "probability"
+        out[:, pending] = Refit(self.models, replace(self.problem, X=draw.points, output=output)).predict(
+            rest
+        )
+
+
+class Lists:
+    """Each row's nearest rows and their distances, found when first asked for."""
+
+    def __init__(self, points: np.ndarray, order: float) -> None:
+        self.points, self.order = points, order
+        self.known: dict[int, tuple[int, np.ndarray, np.ndarray]] = {}
+        self.lock = threading.Lock()
+
+    def of(self, length: int, first: int) -> tuple[np.ndarray, np.ndarray]:
+        """The lists of the rows from `first` on. With a test set, those before it never need one."""
+        n_rows = len(self.points)
+        first = first if first > n_rows // 4 else 0
+        with self.lock:
+            if length not in self.known:
+                self.known[length] = n_rows, np.empty((n_rows, length), np.uint32), np.empty((n_rows, length))
+            start, listed, apart = self.known[length]
+            if first < start:
+                self._fill(np.arange(first, start, dtype=np.uint32), listed, apart)
+                self.known[length] = first, listed, apart
+        return listed, apart
+
+    def _fill(self, rows: np.ndarray, listed: np.ndarray, apart: np.ndarray) -> None:
+        n_rows, width = self.points.shape
+        centred = self.points - self.points.mean(axis=0)  # A brute search loses digits to an offset.
+        algorithm = "kd_tree" if width <= 15 and n_rows > 2 ** (width + 3) else "brute"
+        search = NearestNeighbors(n_neighbors=listed.shape[1], algorithm=algorithm, p=self.order).fit(centred)
+        for part in np.array_split(rows, 1 + len(rows) * listed.shape[1] // 2**20):
+            listed[part] = search.kneighbors(centred[part], return_distance=False)
+        measure(self.points, self.order, rows, listed, apart)
+
+
+def _ballot(models: Sequence[Any], problem: Problem) -> Ballot:
+    sizes, n_rows = np.array([model.n_neighbors for model in models], np.int64), len(problem.y)
+    falloff = 0 if models[0].weights != "distance" else 2 if models[0].metric == "cosine" else 1
+    if problem.classes is None:
+        return Ballot(
+            sizes,
+            falloff,
+            np.array(problem.y.reshape(n_rows, -1), float, order="C"),
+            np.zeros(n_rows, np.uint32),
+        )
+    return Ballot(sizes, falloff, np.ones((n_rows, 1)), problem.y.astype(np.uint32))
+
+
+def _lengths(k: int, n_rows: int, recoded: bool) -> list[int]:
+    """List lengths to try in turn. The first all but always holds k draws of an ordinary bootstrap."""
+    shortest = int(k + 4 * k**0.5 + 8) * (2 if recoded else 1)
+    if shortest * n_rows > 4 * MAX_ENTRIES:
+        raise Unsupported(f"Lists of {k} neighbours for {n_rows:,} rows would take too much memory.")
+    longer = [length for length in (4 * shortest, 16 * shortest) if length * n_rows <= MAX_ENTRIES]
+    return sorted({min(length, n_rows) for length in (shortest, *longer)})
+
+
+def _searches_by_tree(model: Any, width: int) -> bool:
+    if model.algorithm == "auto":
+        return width <= 15 and model.metric != "cosine"
+    return model.algorithm != "brute"
