@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Iterable
 from functools import cache, partial, wraps
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
+F = TypeVar("F", bound=Callable[..., Any])
+
 _compiling = False
+_untaught: dict[Callable[..., Any], Callable[..., Any]] = {}  # helpers, and what numba is to take them for
 
 
 def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
@@ -14,8 +17,14 @@ def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any
     global _compiling
     if function is None:
         return partial(kernel, **options)
+    from numba import njit
+    from numba.extending import overload
+
+    for name, meaning in list(_untaught.items()):
+        overload(name, strict=False)(lambda *types, meaning=meaning: meaning)
+        _untaught.pop(name, None)
     _compiling = True
-    jit = partial(_numba().njit, nogil=True, error_model="numpy", **options)
+    jit = partial(njit, nogil=True, error_model="numpy", **options)
     try:
         return jit(cache=True)(function)
     except RuntimeError:  # Neither the package nor the user's cache folder is writable.
@@ -37,51 +46,41 @@ def dual(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
+def helper(compiled_as: Callable[..., Any] | None = None) -> Callable[[F], F]:
+    """Let dual functions call a plain one. When compiled they call `compiled_as`, if that is given."""
+
+    def register(function: F) -> F:
+        _untaught[function] = compiled_as or function
+        return function
+
+    return register
+
+
+# Unsigned indices spare numba the test for negative ones, which would keep loops from vectorising.
+@helper(lambda start, stop: range(np.uint64(start), np.uint64(stop)))
 def each(start: int, stop: int) -> Iterable[Any]:
     """The indices from start to stop: one by one when compiled, and as a single slice under NumPy."""
     return (slice(start, stop),)
 
 
+def _count_one(counts: np.ndarray, at: int) -> None:
+    counts[at] += 1
+
+
+@helper(_count_one)
 def count_into(counts: np.ndarray, at: Any) -> None:
     """Add one to `counts` at an index, or at each of an array of indices, repeats included."""
     counts += np.bincount(at.astype(np.intp), minlength=len(counts))
 
 
-def keep_where(condition: Any, values: Any, out: np.ndarray, size: int) -> int:
-    """Append to `out[:size]` the values for which the condition holds, and return the new size.
+def _keep_one(condition: bool, value: int, out: np.ndarray, size: int) -> int:
+    out[np.uint64(size)] = value  # Written either way: a branch here would be unpredictable.
+    return size + condition
 
-    Compiled, it writes every value and moves on only past those kept, so `out` needs one spare place.
-    """
-    kept = values[condition]
+
+@helper(_keep_one)
+def keep_where(condition: Any, values: Any, out: np.ndarray, size: int) -> int:
+    """Append to `out[:size]` the values that meet the condition, and give the new size. Leave a spare place."""
+    kept = np.compress(condition, values)
     out[size : size + len(kept)] = kept
     return size + len(kept)
-
-
-def total(values: Any) -> float:
-    """The sum of an array, or a single number itself."""
-    return values.sum()
-
-
-@cache
-def _numba() -> Any:
-    """Import numba, and give it the one-index meaning of the helpers above."""
-    import numba
-    from numba.extending import overload
-
-    def count_one(counts: np.ndarray, at: Any) -> None:
-        counts[at] += 1
-
-    def keep_one(condition: Any, values: Any, out: np.ndarray, size: int) -> int:
-        out[size] = values
-        return size + condition
-
-    # Unsigned indices spare numba the test for negative ones, which would keep loops from vectorising.
-    meanings: dict[Any, Any] = {
-        each: lambda start, stop: range(np.uint64(start), np.uint64(stop)),
-        count_into: count_one,
-        keep_where: keep_one,
-        total: lambda values: values,
-    }
-    for helper, meaning in meanings.items():
-        overload(helper, strict=False)(lambda *types, meaning=meaning: meaning)
-    return numba

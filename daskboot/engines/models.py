@@ -1,8 +1,12 @@
 """Looking into a user's model, and making the fresh copies that get fitted."""
 
+import inspect
+from functools import cache
 from typing import Any
 
 from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
 
 
 def parameters(model: Any) -> dict[str, Any]:
@@ -18,6 +22,48 @@ def parts(model: Any) -> dict[str, Any]:
 
 def library(model: Any) -> str:
     return type(model).__module__.partition(".")[0]
+
+
+def kind(model: Any) -> str | None:
+    """Either "classifier" or "regressor", if the model shows which it is."""
+    try:
+        declared = get_tags(model).estimator_type
+    except AttributeError:  # It is not built on scikit-learn's classes.
+        declared = None
+    declared = declared or getattr(model, "_estimator_type", None)
+    if declared in ("classifier", "regressor"):
+        return declared
+    return "classifier" if hasattr(model, "predict_proba") else None
+
+
+def describe(model: Any) -> str:
+    """One line with the class and the parameters that differ from their defaults."""
+    if isinstance(model, Pipeline):
+        return " → ".join(describe(step) for _, step in model.steps if hasattr(step, "fit"))
+    name = type(model).__name__
+    if not hasattr(model, "get_params"):
+        return name
+    defaults = _defaults(type(model))
+    changed = {
+        key: _brief(value)
+        for key, value in model.get_params(deep=False).items()
+        if value is not defaults.get(key)
+    }
+    return f"{name}({', '.join(f'{key}={text}' for key, text in changed.items() if text != _brief(defaults.get(key)))})"
+
+
+@cache
+def _defaults(cls: type) -> dict[str, Any]:
+    """scikit-learn's own `repr` looks these up anew each time, and takes as long as a small job."""
+    inits = (inspect.signature(base.__init__).parameters.values() for base in reversed(cls.__mro__))  # type: ignore[misc]
+    return {each.name: each.default for parameters in inits for each in parameters}
+
+
+def _brief(value: Any) -> str:
+    if hasattr(value, "get_params") and not isinstance(value, type):
+        return describe(value)
+    text = " ".join(getattr(value, "__name__", repr(value)).split())
+    return text if len(text) <= 60 else "..."
 
 
 def single_threaded(model: Any) -> Any:

@@ -42,6 +42,20 @@ class Batch:
     def __len__(self) -> int:
         return len(self.replicates)
 
+    @property
+    def n_drawn(self) -> np.ndarray:
+        return self.counts.sum(axis=1, dtype=np.uint32)
+
+    @property
+    def n_scored(self) -> np.ndarray:
+        return self.bounds[1:] - self.bounds[:-1]
+
+    def sum_each(self, values: np.ndarray) -> np.ndarray:
+        """Each replicate's sum of some values that lie like `rows`."""
+        sums, any_rows = np.zeros(len(self)), self.n_scored > 0
+        sums[any_rows] = np.add.reduceat(values, self.bounds[:-1][any_rows])
+        return sums
+
     def span(self, r: int) -> slice:
         return slice(self.bounds[r], self.bounds[r + 1])
 

@@ -1,0 +1,72 @@
+"""The functions that users call."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from daskboot.api.options import Options, takes_options
+from daskboot.api.running import open_data, run
+from daskboot.api.study import Study
+from daskboot.results import Comparison, Decomposition, result_of
+
+
+@takes_options
+def bias_variance(model: Any, X: Any, y: Any, **options: Any) -> Decomposition:
+    """Split a model's error into Bias² and Variance.
+
+    A fresh copy of the model is fitted on each of many resamples, and predicts the rows that its resample
+    lacks. Variance is how much a row's predictions differ from each other. Bias² is how far their mean is from
+    the observed y, so it includes the noise in y.
+
+    Parameters
+    ----------
+    model : estimator
+        Anything with scikit-learn's `fit` and `predict`. It is copied, never changed.
+    X : array, sparse matrix, table, or the path, glob or URL of Parquet or CSV data
+    y : array, or the name of the target column (several names for several outputs)
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.linear_model import Ridge
+    >>> result = bias_variance(Ridge(), *load_diabetes(return_X_y=True))
+    >>> result.bias_squared > 10 * result.variance
+    True
+    """
+    return _answer(Study.single(model), X, y, options)
+
+
+@takes_options
+def compare(models: Mapping[Any, Any], X: Any, y: Any, **options: Any) -> Comparison:
+    """Split the error of several models on the same resamples. `models` maps a name to each."""
+    return _answer(Study.compare(models), X, y, options)
+
+
+@takes_options
+def sweep(
+    model: Any, X: Any, y: Any, *, param_name: str, param_range: Iterable[Any], **options: Any
+) -> Comparison:
+    """Split a model's error for each value of one parameter, on the same resamples.
+
+    `param_name` is as for `set_params`. In a Pipeline, a bare name means that parameter of the last step.
+    """
+    return _answer(Study.sweep(model, param_name, param_range), X, y, options)
+
+
+@takes_options
+def learning_curve(
+    model: Any, X: Any, y: Any, *, train_sizes: Iterable[float] = (0.1, 0.2, 0.4, 0.7, 1.0), **options: Any
+) -> Comparison:
+    """Split a model's error for resamples of several sizes: shares of the rows (floats), or counts (ints)."""
+    return _answer(Study.learning_curve(model, train_sizes), X, y, options)
+
+
+def load(path: Any) -> Decomposition | Comparison:
+    """Open a saved result, or the checkpoint of a finished or running job. Nothing is fitted or unpickled."""
+    from daskboot import checkpoint
+
+    return result_of(checkpoint.load(path))
+
+
+def _answer(study: Study, X: Any, y: Any, keywords: dict[str, Any]) -> Any:
+    options = Options.of(keywords)
+    return run(study, *open_data(X, y, options), options)

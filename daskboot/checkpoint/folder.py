@@ -1,0 +1,108 @@
+"""Files in a local folder or an object store: written whole or not at all, and checked when read."""
+
+import os
+import uuid
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from typing import Any, TypedDict
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyarrow import fs
+
+from daskboot.data.storage import absolute, locate, public_name
+from daskboot.errors import CheckpointError
+
+PARTIAL = ".partial"
+
+
+class File(TypedDict):
+    path: str  # within the folder
+    crc32: int
+
+
+class Folder:
+    """It pickles as its location alone, so each process uses its own credentials."""
+
+    def __init__(self, location: Any) -> None:
+        self.location, self.name = absolute(location), public_name(location)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Folder, (self.location,)
+
+    @cached_property
+    def _place(self) -> tuple[fs.FileSystem, str]:
+        return locate(self.location)
+
+    def names(self) -> list[str]:
+        filesystem, root = self._place
+        with self._reporting("read"):
+            if filesystem.get_file_info(root).is_file:
+                raise CheckpointError(f"{self.name} is a file. A checkpoint needs a folder.")
+            return [
+                info.base_name
+                for info in filesystem.get_file_info(fs.FileSelector(root, allow_not_found=True))
+            ]
+
+    def read(self, path: str) -> pa.Buffer | None:
+        filesystem, root = self._place
+        with self._reporting("read"), suppress(FileNotFoundError, NotADirectoryError):
+            return filesystem.open_input_stream(f"{root}/{path}").read_buffer()
+        return None
+
+    def write(self, path: str, content: Any) -> None:
+        filesystem, root = self._place
+        target = f"{root}/{path}"
+        with self._reporting("write"):
+            if not isinstance(filesystem, fs.LocalFileSystem):  # An object appears whole, once it is closed.
+                with filesystem.open_output_stream(target) as stream:
+                    stream.write(content)
+                return
+            os.makedirs(os.path.dirname(target), exist_ok=True)
+            partial = f"{target}.{uuid.uuid4().hex[:8]}{PARTIAL}"
+            try:
+                with open(partial, "wb") as file:
+                    file.write(content)
+                    file.flush()
+                    os.fsync(file.fileno())
+                os.replace(partial, target)
+            finally:
+                with suppress(FileNotFoundError):
+                    os.remove(partial)
+
+    def remove(self, path: str, folder: bool = False) -> None:
+        """Tidy up. What cannot be removed now does no harm, and goes with a later save."""
+        filesystem, root = self._place
+        with suppress(OSError):
+            (filesystem.delete_dir if folder else filesystem.delete_file)(f"{root}/{path}")
+
+    def write_table(self, stem: str, table: pa.Table) -> File:
+        """The name gets a random part, so that a task which runs twice cannot disturb its own first file."""
+        sink = pa.BufferOutputStream()
+        pq.write_table(table, sink, compression="none", use_dictionary=False, write_statistics=False)
+        content, path = sink.getvalue(), f"{stem}-{uuid.uuid4().hex[:8]}.parquet"
+        self.write(path, content)
+        return File(path=path, crc32=zlib.crc32(content))
+
+    def read_table(self, file: File) -> pa.Table:
+        content = None if ".." in file["path"] else self.read(file["path"])
+        if content is None or zlib.crc32(content) != file["crc32"]:
+            raise self.damaged(
+                f"{file['path']} is {'missing' if content is None else 'not as it was written'}"
+            )
+        return pq.ParquetFile(pa.BufferReader(content)).read()
+
+    def damaged(self, how: str) -> CheckpointError:
+        return CheckpointError(
+            f"The checkpoint {self.name} is damaged: {how}. Restore it, or use a new folder."
+        )
+
+    @contextmanager
+    def _reporting(self, verb: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            kept = " What was saved before is intact." if verb == "write" else ""
+            raise CheckpointError(f"Cannot {verb} the checkpoint {self.name}: {error}.{kept}") from error

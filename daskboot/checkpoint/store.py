@@ -1,0 +1,241 @@
+"""The manifest, which names the files of the last good save, and the steps of saving and opening."""
+
+import json
+import re
+import time
+import uuid
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from daskboot.checkpoint.folder import PARTIAL, Folder
+from daskboot.checkpoint.lease import LOCK, Lease
+from daskboot.checkpoint.tables import (
+    Part,
+    StoredBlocks,
+    read_sums,
+    records_from,
+    records_table,
+    table_of,
+    write_part,
+)
+from daskboot.errors import CheckpointError
+from daskboot.outcome import Outcome
+from daskboot.stats.decompose import Totals
+from daskboot.stats.losses import LOSSES, Loss
+from daskboot.stats.tally import Remark, Tally
+
+FORMAT_VERSION = 1
+MANIFEST = "daskboot.json"
+SAVE_SECONDS = 2.0  # the least time between saves
+SAVE_SHARE = 0.03  # the most of a run's time that they take
+_SAVE = re.compile(r"save-[0-9a-f]{12}")
+
+Manifest = dict[str, Any]
+
+
+class Checkpoint:
+    """A folder that this run holds. Each save goes to a new subfolder, and counts once the manifest names it."""
+
+    def __init__(self, folder: Folder, lease: Lease, identity: dict[str, Any], manifest: Manifest) -> None:
+        self.folder, self._lease, self._identity, self._manifest = folder, lease, identity, manifest
+        self._next_save = time.monotonic() + SAVE_SECONDS
+
+    @property
+    def n_done(self) -> int:
+        return self._manifest["n_resamples"]
+
+    @property
+    def parts(self) -> list[Part]:
+        return self._manifest.get("parts", [])
+
+    def outcome(self) -> Outcome:
+        return _outcome(self.folder, self._manifest)
+
+    def tally(self, loss: Loss, window: range) -> Tally:
+        tally = self.outcome().tally
+        return Tally(
+            loss,
+            read_sums(self.folder, self.parts, loss, window),
+            tally.records,
+            tally.engines,
+            tally.remarks,
+        )
+
+    def due(self) -> bool:
+        return time.monotonic() >= self._next_save
+
+    @contextmanager
+    def timed(self) -> Iterator[None]:
+        """Put the next save off by so much that the time spent in here is a small share of the run's."""
+        began = time.monotonic()
+        yield
+        ended = time.monotonic()
+        self._next_save = ended + max(SAVE_SECONDS, (ended - began) / SAVE_SHARE)
+
+    @contextmanager
+    def new_save(self) -> Iterator[str]:
+        """The subfolder for the next save. On the way out, all that the manifest does not name is removed."""
+        try:
+            yield f"save-{uuid.uuid4().hex[:12]}"
+        finally:
+            self._lease.confirm()
+            current = (_read_manifest(self.folder) or {}).get("save")
+            for name in self.folder.names():
+                if (is_save := bool(_SAVE.fullmatch(name))) and name != current:
+                    self.folder.remove(name, folder=is_save)
+
+    def save(self, outcome: Outcome, tally: Tally | None = None) -> None:
+        """Write an outcome from this process. With the tally of its one block, the run can be continued."""
+        with self.new_save() as name:
+            parts = []
+            for block in outcome.blocks:
+                stop = block.start + len(block.y)
+                window = range(stop) if tally else range(block.start, stop)
+                parts.append(write_part(self.folder, name, window, block, tally.sums if tally else None))
+            self.commit(name, outcome, parts)
+
+    def commit(self, name: str, outcome: Outcome, parts: Sequence[Part]) -> None:
+        """Make the save whose blocks have been written the current one."""
+        tally, totals = outcome.tally, outcome.totals
+        files = {"resamples": self.folder.write_table(f"{name}/resamples", records_table(tally.records))}
+        if outcome.classes is not None:
+            classes = table_of(pd.DataFrame({"label": outcome.classes}), "class labels")
+            files["classes"] = self.folder.write_table(f"{name}/classes", classes)
+        manifest = {
+            "n_resamples": outcome.n_resamples,
+            "identity": self._identity,
+            "about": outcome.about,
+            "loss": [tally.loss.name, tally.loss.size],
+            "engines": tally.engines,
+            "warnings": {remark.text: remark.count for remark in tally.remarks},
+            "totals": {
+                "terms": totals.terms.tolist(),
+                "details": {key: values.tolist() for key, values in totals.details.items()},
+                "n_scored": totals.n_scored.tolist(),
+            },
+            "save": name,
+            "files": files,
+            "parts": parts,
+        }
+        self._lease.confirm()
+        _write_manifest(self.folder, manifest)
+        self._manifest = manifest
+
+
+@contextmanager
+def open_checkpoint(location: Any, identity: dict[str, Any], n_resamples: int) -> Iterator[Checkpoint]:
+    """Hold a new folder, or one that an equal run of at most this many resamples has left."""
+    folder = Folder(location)
+    _usable_manifest(folder, identity, n_resamples)  # Before the lock is written: a refusal touches nothing.
+    with closing(Lease(folder)) as lease:
+        if (manifest := _usable_manifest(folder, identity, n_resamples)) is None:
+            _write_manifest(folder, manifest := {"n_resamples": 0})
+        yield Checkpoint(folder, lease, identity, manifest)
+
+
+def save(outcome: Outcome, location: Any) -> None:
+    """Store a result. It can be opened, but has no sums to continue from."""
+    if (found := _read_manifest(Folder(location))) and found["n_resamples"]:
+        raise CheckpointError(f"{Folder(location).name} already holds a result. Save to a new folder.")
+    with open_checkpoint(location, {}, 0) as checkpoint:
+        checkpoint.save(outcome)
+
+
+def load(location: Any) -> Outcome:
+    folder = Folder(location)
+    while True:
+        if (manifest := _read_manifest(folder)) is None:
+            raise CheckpointError(f"There is no checkpoint or saved result at {folder.name}.")
+        if not manifest["n_resamples"]:
+            raise CheckpointError(f"The run at {folder.name} has saved no replicates yet.")
+        try:
+            return _outcome(folder, manifest, eager=len(manifest.get("parts", ())) == 1)
+        except CheckpointError:
+            if _read_manifest(folder) == manifest:  # Otherwise a running job has just replaced the files.
+                raise
+
+
+def _usable_manifest(folder: Folder, identity: dict[str, Any], n_resamples: int) -> Manifest | None:
+    manifest = _read_manifest(folder)
+    if manifest is None:
+        if foreign := [name for name in folder.names() if name != LOCK and not name.endswith(PARTIAL)]:
+            raise CheckpointError(
+                f"{folder.name} holds {foreign[0]!r} and no {MANIFEST}. Use a new or empty folder."
+            )
+        return None
+    if not manifest["n_resamples"]:
+        return manifest
+    with _well_formed(folder):
+        if not manifest["identity"]:
+            raise CheckpointError(
+                f"{folder.name} is a saved result, which cannot be continued. Use a new folder."
+            )
+        if changed := [key for key, value in identity.items() if manifest["identity"].get(key) != value]:
+            raise CheckpointError(
+                f"The checkpoint {folder.name} is of another run: it differs in {' and '.join(changed)}. "
+                "Repeat the call that made it, or use a new folder."
+            )
+    if manifest["n_resamples"] > n_resamples:
+        raise CheckpointError(
+            f"The checkpoint {folder.name} already has {manifest['n_resamples']:,} resamples, and cannot be cut "
+            f"back to {n_resamples:,}. Ask for at least that many, or use a new folder."
+        )
+    return manifest
+
+
+def _outcome(folder: Folder, manifest: Manifest, eager: bool = False) -> Outcome:
+    with _well_formed(folder):
+        files, totals, (loss, size) = manifest["files"], manifest["totals"], manifest["loss"]
+        classes = (
+            folder.read_table(files["classes"]).to_pandas()["label"].to_numpy()
+            if "classes" in files
+            else None
+        )
+        tally = Tally(
+            LOSSES[loss](size),
+            records=records_from(folder.read_table(files["resamples"])),
+            engines=tuple((name, reason) for name, reason in manifest["engines"]),
+            remarks=tuple(Remark(text, count) for text, count in manifest["warnings"].items()),
+        )
+        details = {key: np.array(values, float) for key, values in totals["details"].items()}
+        sums = Totals(np.array(totals["terms"], float), details, np.array(totals["n_scored"], int))
+        blocks = StoredBlocks(folder, manifest["parts"], len(tally.engines))
+        return Outcome(manifest["about"], classes, tally, sums, list(blocks) if eager else blocks)
+
+
+def _read_manifest(folder: Folder) -> Manifest | None:
+    if (content := folder.read(MANIFEST)) is None:
+        return None
+    with _well_formed(folder):
+        stored = json.loads(bytes(content))
+        if stored["format_version"] > FORMAT_VERSION:
+            raise CheckpointError(
+                f"{folder.name} was written by a newer daskboot. Upgrade daskboot to open it."
+            )
+        if stored["crc32"] != _checksum(stored["run"]) or not isinstance(stored["run"]["n_resamples"], int):
+            raise folder.damaged(f"{MANIFEST} is not as it was written")
+        return stored["run"]
+
+
+def _write_manifest(folder: Folder, manifest: Manifest) -> None:
+    stored = {"format_version": FORMAT_VERSION, "crc32": _checksum(manifest), "run": manifest}
+    folder.write(MANIFEST, json.dumps(stored).encode())
+
+
+def _checksum(manifest: Manifest) -> int:
+    return zlib.crc32(json.dumps(manifest, sort_keys=True).encode())
+
+
+@contextmanager
+def _well_formed(folder: Folder) -> Iterator[None]:
+    try:
+        yield
+    except CheckpointError:
+        raise
+    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError) as error:
+        raise folder.damaged(f"{MANIFEST} cannot be understood ({type(error).__name__}: {error})") from error

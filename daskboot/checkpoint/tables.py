@@ -1,0 +1,121 @@
+"""A run's arrays as Parquet tables, and back."""
+
+from collections.abc import Sequence
+from typing import Any, NotRequired, TypedDict
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from daskboot.checkpoint.folder import File, Folder
+from daskboot.errors import CheckpointError
+from daskboot.outcome import RowBlock
+from daskboot.stats.decompose import RowTerms
+from daskboot.stats.losses import Loss
+from daskboot.stats.tally import RECORD
+
+
+class Part(TypedDict):
+    """The files of one block of rows."""
+
+    start: int  # Its sums cover the rows from start to stop,
+    stop: int
+    first: int  # and its terms those from this one on.
+    rows: File
+    sums: NotRequired[File]
+
+
+def write_part(
+    folder: Folder, version: str, window: range, block: RowBlock, sums: dict[int, np.ndarray] | None
+) -> Part:
+    columns = {"y": block.y, "weight": block.weights, "group": block.groups}
+    for term, values in vars(block.terms).items():
+        columns |= {f"{term}.{model}": each for model, each in enumerate(values)}
+    frame = pd.DataFrame(_flat(columns), index=block.index.set_names(_index_names(block.index)), copy=False)
+    rows = folder.write_table(f"{version}/rows-{window.start}", table_of(frame, "index"))
+    part = Part(start=window.start, stop=window.stop, first=block.start, rows=rows)
+    if sums:
+        lines = {
+            f"{g}.{m}.{j}": sums[g][m, j] for g in sorted(sums) for m, j in np.ndindex(sums[g].shape[:2])
+        }
+        part["sums"] = folder.write_table(f"{version}/sums-{window.start}", pa.table(lines))
+    return part
+
+
+def read_sums(folder: Folder, parts: Sequence[Part], loss: Loss, window: range) -> dict[int, np.ndarray]:
+    """Each branch's sums for some rows, however the rows were cut when they were saved."""
+    sums: dict[int, np.ndarray] = {}
+    for part in parts:
+        start, stop = max(part["start"], window.start), min(part["stop"], window.stop)
+        if start >= stop:
+            continue
+        table = folder.read_table(part["sums"]).slice(start - part["start"], stop - start)
+        n_models = 1 + int(table.column_names[-1].split(".")[1])
+        for name, column in zip(table.column_names, table.columns, strict=True):
+            g, model, line = map(int, name.split("."))
+            if g not in sums:
+                sums[g] = np.empty((n_models, loss.width, len(window)), loss.dtype)
+            sums[g][model, line, start - window.start : stop - window.start] = column.to_numpy()
+    return sums
+
+
+class StoredBlocks(Sequence[RowBlock]):
+    """Blocks of rows that are read each time they are asked for."""
+
+    def __init__(self, folder: Folder, parts: Sequence[Part], n_models: int) -> None:
+        self.folder, self.n_models = folder, n_models
+        self.parts = [part for part in parts if part["first"] < part["stop"]]
+
+    def __len__(self) -> int:
+        return len(self.parts)
+
+    def __getitem__(self, at: Any) -> Any:
+        frame = self.folder.read_table(self.parts[at]["rows"]).to_pandas()
+        terms = (
+            np.array([_column(frame, f"{term}.{model}") for model in range(self.n_models)])
+            for term in RowTerms.__annotations__
+        )
+        y, weights, groups = (_column(frame, name) for name in ("y", "weight", "group"))
+        index = frame.index.set_names([name.partition(":")[2] or None for name in frame.index.names])
+        return RowBlock(self.parts[at]["first"], index, y, weights, groups, RowTerms(*terms))
+
+
+def records_table(records: np.ndarray) -> pa.Table:
+    return pa.table({name: np.ascontiguousarray(records[name]) for name in records.dtype.names or ()})
+
+
+def records_from(table: pa.Table) -> np.ndarray:
+    records = np.empty(len(table), RECORD)
+    for name in RECORD.names or ():
+        records[name] = table[name].to_numpy()
+    return records
+
+
+def table_of(frame: pd.DataFrame, what: str) -> pa.Table:
+    try:
+        return pa.Table.from_pandas(frame, nthreads=1)
+    except pa.ArrowException as error:
+        raise CheckpointError(
+            f"Parquet cannot hold the {what}: {error.args[0]}. Give it one plain type."
+        ) from error
+
+
+def _flat(columns: dict[str, Any]) -> dict[str, np.ndarray]:
+    """An array with several outputs becomes a column for each."""
+    flat = {}
+    for name, values in columns.items():
+        if values is not None:
+            flat |= {name: values} if values.ndim == 1 else {f"{name}:{j}": v for j, v in enumerate(values.T)}
+    return flat
+
+
+def _column(frame: pd.DataFrame, name: str) -> Any:
+    if name in frame:
+        return frame[name].to_numpy()
+    outputs = [column for column in frame if column.startswith(f"{name}:")]
+    return frame[outputs].to_numpy() if outputs else None
+
+
+def _index_names(index: pd.Index) -> list[str]:
+    """Names that cannot collide with a column or with each other."""
+    return [f"index{level}:{'' if name is None else name}" for level, name in enumerate(index.names)]

@@ -1,0 +1,31 @@
+"""How far a run is to go, and how it tells of its progress."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from daskboot.stats.decompose import Totals
+from daskboot.stats.losses import Loss
+from daskboot.stats.uncertainty import estimates, rounds, within
+
+# Takes the replicates done, those that the run now aims for, and a dashboard's link if there is one.
+OnProgress = Callable[[float, int, str | None], None]
+
+
+@dataclass(frozen=True)
+class Goal:
+    n_resamples: int  # with `tol`, the cap
+    tol: float | None
+    per_task: int | None
+    on_progress: OnProgress
+
+    def stops(self, done: int) -> list[int]:
+        """The B at which the run may end, from where it stands. They depend on nothing but the cap."""
+        stops = [self.n_resamples] if self.tol is None else rounds(self.n_resamples)
+        return [stop for stop in stops if stop >= done]
+
+    def reached(self, totals: Totals, loss: Loss, done: int) -> bool:
+        if self.tol is None or done == self.n_resamples:
+            return done == self.n_resamples
+        return done in self.stops(done) and bool(
+            within(self.tol, estimates(totals, loss, done)[1], done).all()
+        )

@@ -1,0 +1,132 @@
+"""Where a job runs: deciding between this process and a cluster, and between whole and split data."""
+
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from multiprocessing import current_process
+from typing import TYPE_CHECKING, Any
+
+import psutil
+from joblib import cpu_count
+
+from daskboot.cluster.goal import Goal
+from daskboot.cluster.graph import Reduction
+from daskboot.cluster.machine import Machine
+from daskboot.cluster.pool import Pool
+from daskboot.cluster.threads import Threads
+from daskboot.data.dataset import Map
+from daskboot.job import Bench, Job
+from daskboot.outcome import Outcome
+
+if TYPE_CHECKING:
+    from daskboot.checkpoint import Checkpoint
+    from daskboot.cluster.remote import Watch
+
+PROCESS_BYTES = 300 * 2**20  # a worker with its libraries loaded, and no data
+
+
+@dataclass(frozen=True)
+class Launch:
+    """A cluster that is started only once the job has been checked, and that ends with it."""
+
+    start: Callable[[], AbstractContextManager["Watch"]]
+
+
+class Venue:
+    def __init__(self, client: Any, stack: ExitStack) -> None:
+        self._stack = stack
+        self._launch = client if isinstance(client, Launch) else None
+        self._watch: Any = None
+        if (where := _current_client() if client is None else client) is not None and not self._launch:
+            from daskboot.cluster.remote import Watch, connected
+
+            self._watch = Watch(stack.enter_context(connected(where)))
+
+    def mapper(self, in_memory: bool) -> Map:
+        """The way to go through a source's blocks: on the workers, if they are there and can read it."""
+        return map if in_memory or self._watch is None else self._watch.map
+
+    def run(self, job: Job, goal: Goal, checkpoint: "Checkpoint | None") -> Outcome:
+        pool: Pool
+        if self._launch or self._watch:
+            pool, memory, threads = self._cluster(job, goal)
+            fits = _needed(job, threads) <= memory
+        else:
+            memory, threads = _free_memory(_needed(job, 1)), cpu_count()
+            if fits := _needed(job, 1) <= memory:
+                pool = self._this_machine(job, memory, threads)
+            else:
+                pool = self._stack.enter_context(closing(Threads(Bench(job), threads)))
+        if fits:
+            return Reduction(pool, job, goal, checkpoint).run()
+        from daskboot.cluster.split import Room, run_split
+
+        return run_split(pool, job, goal, checkpoint, Room(memory, threads, _needed(job, threads)))
+
+    def _cluster(self, job: Job, goal: Goal) -> tuple[Pool, float, int]:
+        from daskboot.cluster.remote import Remote, pack
+
+        packed = pack(job)
+        watch = self._stack.enter_context(self._launch.start()) if self._launch else self._watch
+        assert watch
+        watch.await_workers(lambda: goal.on_progress(0, goal.stops(0)[0], watch.link))
+        limit, threads = watch.worker_memory()
+        memory = 0.8 * limit - PROCESS_BYTES if limit else float("inf")  # Dask pauses a worker at 80%.
+        return self._stack.enter_context(closing(Remote(watch, packed))), max(memory, 0), threads
+
+    def _this_machine(self, job: Job, memory: float, cores: int) -> Pool:
+        bench = Bench(job, cores)
+        if all(engine.releases_gil for engine in bench.engines):
+            threads = max(n for n in range(1, cores + 1) if _needed(job, n) <= memory)
+            return self._stack.enter_context(closing(Threads(bench, threads)))
+        workers = min(cores, int(memory // (PROCESS_BYTES + _needed(job, 1))) - 1)
+        if workers > 1 and not current_process().daemon:  # A daemon may start no processes.
+            return Machine(bench, workers, self._stack)
+        return self._stack.enter_context(closing(Threads(bench, 1)))
+
+
+@contextmanager
+def venue(client: Any) -> Iterator[Venue]:
+    with _ending_cleanly(), ExitStack() as stack:
+        yield Venue(client, stack)
+
+
+def _needed(job: Job, threads: int) -> float:
+    """Bytes to run a job whole: the rows, what engines make of them, a resample for each thread, and tallies."""
+    return (3 + threads) * job.survey.n_bytes + (2 + 0.2 * threads) * job.tally_bytes
+
+
+def _free_memory(needed: float) -> float:
+    free = psutil.virtual_memory().available
+    if needed < 2**26:
+        return free
+    from distributed.system import memory_limit  # It knows the limits of containers and batch jobs.
+
+    return 0.9 * min(free, memory_limit() - psutil.Process().memory_info().rss)
+
+
+def _current_client() -> Any:
+    if "distributed" not in sys.modules:  # Then there is none, and importing it takes a while.
+        return None
+    from distributed import default_client
+
+    try:
+        return default_client()
+    except ValueError:
+        return None
+
+
+@contextmanager
+def _ending_cleanly() -> Iterator[None]:
+    """Have SIGTERM unwind as Ctrl-C does, so that the checkpoint is saved and the cluster released."""
+    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGTERM):
+        yield
+        return
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)

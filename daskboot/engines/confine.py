@@ -1,0 +1,78 @@
+"""Keeping a model's fit to itself: on one thread, and with its warnings counted instead of printed."""
+
+import sys
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import lru_cache
+from typing import Any
+
+from threadpoolctl import ThreadpoolController
+
+from daskboot.stats.tally import Remark
+
+
+class _ThisThread(threading.local):
+    confined = False
+    heard: list[Remark] | None = None
+
+
+_thread = _ThisThread()
+_lock = threading.Lock()
+_process_wide = ExitStack()  # BLAS limits and warning filters last while any thread is confined.
+_n_confined = 0
+
+
+@contextmanager
+def confined() -> Iterator[None]:
+    """Hold BLAS and OpenMP to one thread. Any number of threads may do so at once, and may nest it."""
+    global _n_confined
+    if _thread.confined:
+        yield
+        return
+    with _lock:
+        blas, openmp = _native_libraries(len(sys.modules))
+        if not _n_confined:
+            _process_wide.enter_context(blas.limit(limits=1))
+            _process_wide.enter_context(warnings.catch_warnings(action="always"))
+            warnings.showwarning = _diverted(warnings.showwarning)
+        _n_confined += 1
+    try:
+        _thread.confined = True
+        with openmp.limit(limits=1):  # OpenMP's limit belongs to the calling thread.
+            yield
+    finally:
+        _thread.confined = False
+        with _lock:
+            _n_confined -= 1
+            if not _n_confined:
+                _process_wide.close()
+
+
+@contextmanager
+def overhearing() -> Iterator[list[Remark]]:
+    """Confine this thread and collect its warnings."""
+    with confined():
+        _thread.heard = []
+        try:
+            yield _thread.heard
+        finally:
+            _thread.heard = None
+
+
+def _diverted(show: Any) -> Any:
+    def divert(message: Warning | str, category: type[Warning], *args: Any, **kwargs: Any) -> None:
+        if _thread.heard is None:
+            show(message, category, *args, **kwargs)
+        else:
+            _thread.heard.append(Remark(f"{category.__name__}: {message}", 1, category))
+
+    return divert
+
+
+@lru_cache(maxsize=1)
+def _native_libraries(n_modules: int) -> tuple[ThreadpoolController, ThreadpoolController]:
+    """Finding them takes milliseconds, and only an import can load another."""
+    found = ThreadpoolController()
+    return found.select(user_api="blas"), found.select(user_api="openmp")

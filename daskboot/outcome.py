@@ -1,0 +1,38 @@
+"""What a run leaves behind. Results are views of it, and a checkpoint stores it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from daskboot.data.dataset import Source
+from daskboot.stats.decompose import RowTerms, Totals
+from daskboot.stats.tally import Tally
+
+
+@dataclass(frozen=True)
+class RowBlock:
+    """Consecutive rows that were up for prediction, with their terms under each model."""
+
+    start: int  # the first one's position in the source
+    index: pd.Index
+    y: np.ndarray  # as the loss takes it: (rows, outputs) floats, or class codes
+    weights: np.ndarray | None
+    groups: np.ndarray | None  # codes
+    terms: RowTerms
+
+
+@dataclass(frozen=True)
+class Outcome:
+    about: dict[str, Any]  # JSON-ready: the data, the models and the settings
+    classes: np.ndarray | None
+    tally: Tally  # without its sums
+    totals: Totals
+    blocks: Sequence[RowBlock]  # Those of a dataset larger than memory are read on demand.
+    source: Source | None = None  # for looking up other columns; not stored
+
+    @property
+    def n_resamples(self) -> int:
+        return len(self.tally.records) // len(self.tally.engines)

@@ -1,0 +1,65 @@
+"""The progress bar, on standard error or in a notebook."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+DELAY_SECONDS = 0.3  # A job that is over by then shows nothing, unless a bar was asked for.
+
+
+@contextmanager
+def progress_bar(wanted: bool | str) -> Iterator[Callable[[float, int, str | None], None]]:
+    in_notebook = "ipykernel" in sys.modules
+    if not (wanted is True or (wanted == "auto" and (in_notebook or (sys.stderr and sys.stderr.isatty())))):
+        yield lambda done, total, link: None
+        return
+    with ExitStack() as stack:
+        yield _Bar(stack, 0 if wanted is True else DELAY_SECONDS, in_notebook).show
+
+
+class _Bar:
+    def __init__(self, stack: ExitStack, delay: float, in_notebook: bool) -> None:
+        self._stack, self._in_notebook = stack, in_notebook
+        self._next = time.monotonic() + delay
+        self._progress: Any = None
+        self._link: str | None = None
+
+    def show(self, done: float, total: int, link: str | None) -> None:
+        if time.monotonic() < self._next and (self._progress is None or done < total):
+            return
+        self._next = time.monotonic() + 0.1
+        progress = self._progress = self._progress or self._start(done, total)
+        if link and link != self._link:
+            self._link = link
+            progress.console.print(f"Dashboard: {link}", markup=False)
+        (task,) = progress.tasks
+        rate = task.speed or 0
+        progress.update(
+            task.id, completed=done, total=total, rate=f"{rate:,.{0 if rate > 20 else 1}f}/s", refresh=True
+        )
+
+    def _start(self, done: float, total: int) -> Any:
+        from rich.console import Console
+        from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+
+        # A notebook's streams understand a redrawn line, which spares it the widget extension.
+        terminal: dict[str, Any] = (
+            {"force_jupyter": False, "force_terminal": True} if self._in_notebook else {}
+        )
+        console = Console(stderr=not self._in_notebook, **terminal)
+        columns = (
+            "Resampling",
+            BarColumn(),
+            MofNCompleteColumn(),
+            "{task.fields[rate]}",
+            TimeRemainingColumn(),
+            "left",
+        )
+        quiet: dict[str, Any] = {"auto_refresh": False, "redirect_stdout": False, "redirect_stderr": False}
+        progress = Progress(
+            *columns, console=console, transient=console.is_terminal and not self._in_notebook, **quiet
+        )
+        progress.add_task("", total=total, completed=int(done), rate="")
+        return self._stack.enter_context(progress)

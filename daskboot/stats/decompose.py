@@ -1,0 +1,90 @@
+"""From a tally to the terms of each row, and to their sums over the rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from daskboot.stats.losses import Loss
+from daskboot.stats.tally import Tally
+
+EARLY = (1, 2, 4, 7)  # The estimate is also taken from this many branches, to show it settling.
+_CHUNK_CELLS = 6_000  # The estimates of one chunk of rows should fit the processor's cache together.
+
+
+@dataclass(frozen=True)
+class Totals:
+    """Weighted sums over rows, so those of two blocks of rows add up.
+
+    `terms` has the axes (model, view, sum). The views are: all branches, all but each one, and the `EARLY`
+    ones. The sums are those of `_sum_rows`.
+    """
+
+    terms: np.ndarray
+    details: dict[str, np.ndarray]  # the loss's details, for each model
+    n_scored: np.ndarray  # for each model
+
+    def __add__(self, other: "Totals") -> "Totals":
+        details = {name: values + other.details[name] for name, values in self.details.items()}
+        return Totals(self.terms + other.terms, details, self.n_scored + other.n_scored)
+
+
+@dataclass(frozen=True)
+class RowTerms:
+    """Each array has the axes (model, row). A numeric prediction has a third, for the outputs."""
+
+    n_oob: np.ndarray
+    prediction: np.ndarray
+    bias_squared: np.ndarray
+    variance: np.ndarray
+
+    @classmethod
+    def blank(cls, n_models: int, y: np.ndarray) -> "RowTerms":
+        shape = (n_models, len(y))
+        return cls(np.empty(shape, np.int64), np.empty((n_models, *y.shape), y.dtype), *np.empty((2, *shape)))
+
+
+def decompose(tally: Tally, y: np.ndarray, weights: np.ndarray | None, rows: range, out: RowTerms) -> Totals:
+    """Write the terms of some rows to `out`, and give their sums."""
+    loss, branches = tally.loss, [tally.sums[g] for g in sorted(tally.sums)]
+    n_models, step = len(branches[0]), max(64, _CHUNK_CELLS // loss.width)
+    sums: list[Any] = [0] * n_models
+    details: dict[str, np.ndarray] = {}
+    for start in range(rows.start, rows.stop, step):
+        chunk = slice(start, min(start + step, rows.stop))
+        w = np.ones(chunk.stop - start) if weights is None else weights[chunk]
+        for model in range(n_models):
+            views = _views(loss, [np.ascontiguousarray(branch[model, :, chunk]) for branch in branches])
+            k, (bias, variance) = views[:, 0], loss.terms(views, y[chunk])
+            sums[model] += _sum_rows(k, bias, variance, w)
+            for name, values in loss.details(views[0], y[chunk]).items():
+                details.setdefault(name, np.zeros(n_models))[model] += values @ (w * (k[0] > 0))
+            out.n_oob[model, chunk] = k[0]
+            out.prediction[model, chunk] = loss.prediction(views[0], y[chunk])
+            out.bias_squared[model, chunk], out.variance[model, chunk] = bias[0], variance[0]
+    return Totals(np.array(sums), details, np.count_nonzero(out.n_oob[:, rows.start : rows.stop], axis=1))
+
+
+def _views(loss: Loss, branches: Sequence[np.ndarray]) -> np.ndarray:
+    """The sums of all branches, then of all but each one, then of the first few."""
+    early = [g for g in EARLY if g < len(branches)]
+    views = np.empty((1 + len(branches) + len(early), *branches[0].shape), loss.dtype)
+    whole = views[0]
+    whole[:] = branches[0]
+    for g, branch in enumerate(branches[1:], 1):
+        if g in early:
+            views[1 + len(branches) + early.index(g)] = whole
+        loss.merge(whole, branch, whole)
+    for g, branch in enumerate(branches):
+        loss.merge(whole, branch, views[1 + g], sign=-1)
+    return views
+
+
+def _sum_rows(k: np.ndarray, bias: np.ndarray, variance: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Weight, bias and variance over the rows predicted at all; weight and bias over those predicted twice;
+    and the variance that the base method books as bias, v / (k − 1)."""
+    others = np.maximum(k - 1.0, 0)
+    twice = np.minimum(others, 1)
+    summands = (np.minimum(k, 1.0), bias, variance, twice, bias * twice, variance / np.maximum(others, 1))
+    return np.column_stack([values @ weights for values in summands])
