@@ -1,15 +1,15 @@
 """k nearest neighbours: list each row's neighbours once, and walk the list with each replicate's counts."""
 
-import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.neighbors import NearestNeighbors
 
-from daskboot.engines.base import Problem, Recoding, RecodingEngine, Unsupported, anything, require
-from daskboot.engines.nearest import Ballot, Draw, measure, scan, walk
+from daskboot.engines.base import Output, Problem, Recoding, RecodingEngine, Unsupported, anything, require
+from daskboot.engines.nearest import Ballot, Draw, Found, remeasure, scan, vote, walk
+from daskboot.engines.neighbor_lists import Lists
 from daskboot.engines.recode import recode
 from daskboot.engines.refit import Refit
 from daskboot.stats.batch import Batch
@@ -26,8 +26,9 @@ RULES: dict[str, Any] = {
     "leaf_size": anything,
     "n_jobs": anything,
 }
+PILOT_ROWS = 300
 MAX_ENTRIES = 2**25  # in the lists of one length, at 12 bytes each
-# Distances per row of the table: a scan is cheaper than longer lists below the first, than a refit below both.
+# In distances per row of the table: up to these, a scan is cheaper than longer lists, and than a refit.
 SHORT_SCAN, LONG_SCAN = 8, 200
 
 
@@ -54,38 +55,42 @@ class Neighbors(RecodingEngine):
         self.gappy = np.isnan(self.matrix).any(axis=0)
         if not recoded:
             lengths = np.linalg.norm(self.matrix, axis=1, keepdims=True) if self.cosine else 1
-            self._settle(self.matrix / lengths)
+            self.lists = Lists(self.matrix / lengths, self.order)
+            self._vet_ties(self.lists.points)
 
-    def anchor(self, typical: Recoding) -> None:
-        """List the neighbours under this recoding, near which those of the replicates will lie."""
-        self.typical = typical
-        self._settle(recode(self.matrix, typical, 0))
+    def anchor(self, samples: Recoding) -> None:
+        """List the neighbours under the widest scales seen, so that few replicates bring any rows closer."""
+        scale, kept = samples.scale.max(axis=0, keepdims=True), np.atleast_2d(samples.kept.all(axis=0))
+        self.typical = Recoding(
+            samples.fill[:1], samples.shift[:1], scale, kept if kept.any() else samples.kept[:1]
+        )
+        self.lists = Lists(recode(self.matrix, self.typical, 0), self.order)
+        self._vet_ties(recode(self.matrix, samples, 0))
 
-    def _settle(self, points: np.ndarray) -> None:
-        self.lists = Lists(points, self.order)
-        if _searches_by_tree(self.models[0], points.shape[1]):
-            self._vet_ties()
+    def _vet_ties(self, points: np.ndarray) -> None:
+        """Refuse a table on which it matters that scikit-learn has its own way with equally distant rows.
 
-    def _vet_ties(self) -> None:
-        """Refuse a table on which it matters that a search tree has its own way with equally distant rows.
-
-        The terms move by up to a tenth of the squared gap between the two ways, and their Monte Carlo
-        error is in the order of the variance, about error / k, over the root of the number of rows.
+        A search tree's way moves the terms by up to a tenth of the squared gap between the predictions. Their
+        Monte Carlo error is in the order of the variance, about error / k, over the root of the number of
+        rows. A brute search moves them only if the order of the rows says something about the target.
         """
         rng, n_rows = np.random.default_rng(0), len(self.matrix)
         counts = rng.poisson(size=n_rows).astype(np.int32)
-        rows = np.sort(rng.permutation(np.flatnonzero(counts == 0))[:400]).astype(np.uint32)
+        rows = np.sort(rng.permutation(np.flatnonzero(counts == 0))[:PILOT_ROWS]).astype(np.uint32)
         if counts.sum() < self.k or not len(rows):
             return
         pilot = Batch(np.zeros(1, int), np.zeros(1, int), counts[None], rows, np.array([0, len(rows)]))
-        draw, pending = self._draw(pilot, 0, None), np.arange(len(rows))
+        draw, pending = Draw(points, counts, self.order, 1.0, np.empty(0)), np.arange(len(rows))
         ours, theirs = self._tallies(pilot), self._tallies(pilot)
-        scan(draw, self.ballot, np.flatnonzero(counts).astype(np.uint32), rows, pending, ours)
+        self._search(partial(scan, draw, _drawn(counts)), counts, rows, pending, ours)
         self._refit(pilot, 0, draw, pending, theirs)
         columns = np.arange(ours.shape[2]) if self.problem.classes is not None else 0
         truth = self.ballot.values[rows] * (self.ballot.columns[rows, None] == columns)
-        gap, error = (((ours - other) ** 2).sum(axis=(1, 2)) for other in (theirs, truth))
-        if (gap * self.ballot.sizes * n_rows**0.5 > 4 * error).any():
+        gaps, error = ((ours - theirs) ** 2).sum(axis=1), ((ours - truth) ** 2).sum(axis=(1, 2))
+        material = gaps.sum(axis=1) * self.ballot.sizes * n_rows**0.5 > 4 * error
+        if ((ours - theirs).sum(axis=1) ** 2 > 9 * gaps + 1e-4 * error[:, None]).any():
+            raise Unsupported("So many neighbours are tied that the answer depends on the order of the rows.")
+        if material.any() and _searches_by_tree(self.models[0], points.shape[1]):
             raise Unsupported(
                 "So many neighbours are tied that the answer depends on scikit-learn's search tree; "
                 "with algorithm='brute' it would not."
@@ -106,9 +111,9 @@ class Neighbors(RecodingEngine):
     def _draw(self, batch: Batch, r: int, recoding: Recoding | None) -> Draw:
         counts = batch.counts[r]
         if recoding is None:
-            return Draw(self.lists.points, counts, self.order, 1 - 1e-9, np.empty(0))
+            return Draw(self.lists.points, counts, self.order, 1.0, np.empty(0))
         ratios = (self.typical.scale[0] / recoding.scale[r])[self.typical.kept[0] & recoding.kept[r]]
-        stretch = (1 - 1e-9) * (ratios.min() if len(ratios) else 0)
+        stretch = ratios.min() if len(ratios) else 0.0
         slack = self._slack(counts, recoding, r)
         return Draw(recode(self.matrix, recoding, r), counts, self.order, stretch, slack)
 
@@ -130,58 +135,47 @@ class Neighbors(RecodingEngine):
         return moved + (moved * (counts > 0)).max()
 
     def _predict_one(self, batch: Batch, r: int, draw: Draw, out: np.ndarray) -> None:
-        """Try ever longer lists, and search afresh for the rows that none of them settles."""
-        n_rows, n_drawn = len(draw.counts), np.count_nonzero(draw.counts)
+        """Try ever longer lists, then a scan, and leave to the model itself what neither settles cheaply."""
+        counts, n_drawn = draw.counts, np.count_nonzero(draw.counts)
         pending = np.arange(batch.bounds[r], batch.bounds[r + 1])
-        if n_drawn < self.k and draw.counts.sum() < self.k:  # The model has its own words for this.
-            return self._refit(batch, r, draw, pending, out)
         for length in self.lengths:
-            if len(pending) * n_drawn > SHORT_SCAN * n_rows and length * n_drawn > self.k * n_rows:
-                listed, apart = self.lists.of(length, int(batch.rows[pending[0]]))
-                pending = pending[: walk(draw, self.ballot, listed, apart, batch.rows, pending, out)]
-        if len(pending) * n_drawn > LONG_SCAN * n_rows:
+            if len(pending) * n_drawn > SHORT_SCAN * len(counts) and length * n_drawn > self.k * len(counts):
+                lists = self.lists.of(length, int(batch.rows[pending[0]]))
+                search = partial(remeasure if len(draw.slack) else walk, draw, *lists)
+                pending = self._search(search, counts, batch.rows, pending, out)
+        if 0 < len(pending) * n_drawn <= LONG_SCAN * len(counts):
+            pending = self._search(partial(scan, draw, _drawn(counts)), counts, batch.rows, pending, out)
+        if len(pending):
             self._refit(batch, r, draw, pending, out)
-        elif len(pending):
-            scan(draw, self.ballot, np.flatnonzero(draw.counts).astype(np.uint32), batch.rows, pending, out)
-        return None
+
+    def _search(
+        self,
+        search: Callable[..., None],
+        counts: np.ndarray,
+        rows: np.ndarray,
+        pending: np.ndarray,
+        out: np.ndarray,
+    ) -> np.ndarray:
+        """Predict those of `rows[pending]` that a search settles, and give the places of the others."""
+        settled, step = np.empty(len(pending), bool), 1 + 2**16 // self.k
+        for start in range(0, len(pending), step):
+            places = pending[start : start + step]
+            shape = len(places), self.k + 1
+            found = Found(np.empty(shape, np.uint32), np.empty(shape), settled[start : start + step])
+            search(rows[places], found)
+            vote(self.ballot, counts, found, places, out)
+        return pending[~settled]
 
     def _refit(self, batch: Batch, r: int, draw: Draw, pending: np.ndarray, out: np.ndarray) -> None:
         rest = replace(batch.only(r), rows=batch.rows[pending], bounds=np.array([0, len(pending)]))
-        output = "value" if self.problem.classes is None else "probability"
+        output: Output = "value" if self.problem.classes is None else "probability"
         out[:, pending] = Refit(self.models, replace(self.problem, X=draw.points, output=output)).predict(
             rest
         )
 
 
-class Lists:
-    """Each row's nearest rows and their distances, found when first asked for."""
-
-    def __init__(self, points: np.ndarray, order: float) -> None:
-        self.points, self.order = points, order
-        self.known: dict[int, tuple[int, np.ndarray, np.ndarray]] = {}
-        self.lock = threading.Lock()
-
-    def of(self, length: int, first: int) -> tuple[np.ndarray, np.ndarray]:
-        """The lists of the rows from `first` on. With a test set, those before it never need one."""
-        n_rows = len(self.points)
-        first = first if first > n_rows // 4 else 0
-        with self.lock:
-            if length not in self.known:
-                self.known[length] = n_rows, np.empty((n_rows, length), np.uint32), np.empty((n_rows, length))
-            start, listed, apart = self.known[length]
-            if first < start:
-                self._fill(np.arange(first, start, dtype=np.uint32), listed, apart)
-                self.known[length] = first, listed, apart
-        return listed, apart
-
-    def _fill(self, rows: np.ndarray, listed: np.ndarray, apart: np.ndarray) -> None:
-        n_rows, width = self.points.shape
-        centred = self.points - self.points.mean(axis=0)  # A brute search loses digits to an offset.
-        algorithm = "kd_tree" if width <= 15 and n_rows > 2 ** (width + 3) else "brute"
-        search = NearestNeighbors(n_neighbors=listed.shape[1], algorithm=algorithm, p=self.order).fit(centred)
-        for part in np.array_split(rows, 1 + len(rows) * listed.shape[1] // 2**20):
-            listed[part] = search.kneighbors(centred[part], return_distance=False)
-        measure(self.points, self.order, rows, listed, apart)
+def _drawn(counts: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(counts).astype(np.uint32)
 
 
 def _ballot(models: Sequence[Any], problem: Problem) -> Ballot:

@@ -1,4 +1,4 @@
-"""A Pipeline in front of a fast engine: its steps become a recoding, or else are refitted on each resample."""
+"""A Pipeline in front of a fast engine: its steps become a recoding, or are refitted on each resample."""
 
 import warnings
 from collections.abc import Sequence
@@ -22,13 +22,14 @@ from daskboot.stats.batch import Batch
 # These gain by work that replicates share, so that set up for a single one they are no faster than its fit.
 SHARING = ("linear", "logistic", "neighbors")
 TRIAL_ROWS = 500
+SAMPLES = 24
 
 
 @runtime_checkable
 class Anchored(Protocol):
-    """A recoding engine whose shared work depends on how the whole table is recoded."""
+    """A recoding engine whose shared work depends on what recodings to expect."""
 
-    def anchor(self, typical: Recoding) -> None: ...
+    def anchor(self, samples: Recoding) -> None: ...
 
 
 class Piped(Engine):
@@ -66,7 +67,7 @@ class Piped(Engine):
                 "follow from the counts",
             )
             if isinstance(engine, Anchored):
-                engine.anchor(shared.recoding(np.ones((1, len(problem.y)), np.int32))[0])
+                engine.anchor(shared.samples())
         else:
             raise Unsupported(f"The {self.name} engine takes no recoding.")
         self.reason = f"{engine.reason.removesuffix('.')}; the pipeline's steps {treatment}."
@@ -168,6 +169,14 @@ class Shared:
 
     def recoding(self, counts: np.ndarray) -> tuple[Recoding, np.ndarray]:
         return self.plan.recoding(counts, self.gappy)
+
+    def samples(self) -> Recoding:
+        """The recodings of the whole table and of some resamples."""
+        rng, n_rows = np.random.default_rng(0), len(self.matrix)
+        counts = np.ones((SAMPLES, n_rows), np.int32)
+        for row in counts[1:]:
+            row[:] = np.bincount(rng.integers(n_rows, size=n_rows), minlength=n_rows)
+        return self.recoding(counts)[0]
 
     def _checked(self, problem: Problem, steps: Recipe) -> Self:
         trial = self.trial

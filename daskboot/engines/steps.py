@@ -201,6 +201,8 @@ def _feature(
     rule = Encode(step, strategy if gaps.any() else None, rows, bounds, encoded[first], level[gaps.argmax()])
     if strategy != "most_frequent" or not gaps.any():
         return Plan(encoded).then(rule)
+    if np.isnan(encoded).any():
+        raise Unsupported("The encoder makes new gaps after the imputer has filled the old.")
     return Plan(np.where(gaps[:, None], np.nan, encoded), filled=frozenset(range(encoded.shape[1]))).then(
         rule
     )
