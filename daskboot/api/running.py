@@ -27,12 +27,15 @@ from daskboot.results.names import plain_name
 from daskboot.stats.resampling import Bootstrap, Listed, Resampling
 
 
-def open_data(X: Any, y: Any, options: Options) -> tuple[Source, Source | None]:
-    """The rows to draw from, and the test rows."""
-    columns = {"features": options.features, "drop": options.drop, "csv": options.csv}
-    roles = {"groups": options.groups, "sample_weight": options.sample_weight}
-    source = open_source(X, y, filters=options.filters, **columns, **roles)
-    return source, None if options.test is None else open_source(*options.test, **columns)
+def open_data(X: Any, y: Any, test: Any, **how: Any) -> tuple[Source, Source | None]:
+    """The rows to draw from, and the test rows. `how` is for `open_source`."""
+    source = open_source(X, y, **how)
+    if test is None:
+        return source, None
+    # A test table that names its target has the same columns. Of arrays, only the features are given.
+    by_name = {key: how[key] for key in ("groups", "sample_weight") if isinstance(how.get(key), str)}
+    shared = {key: value for key, value in how.items() if key not in ("groups", "sample_weight", "filters")}
+    return source, open_source(*test, **shared, **(by_name if isinstance(test[1], str) else {}))
 
 
 def run(study: Study, source: Source, test: Source | None, options: Options) -> Decomposition | Comparison:
@@ -47,6 +50,7 @@ def run(study: Study, source: Source, test: Source | None, options: Options) -> 
             from daskboot.checkpoint import identity, open_checkpoint
 
             same = identity(job, place.mapper(job.source.in_memory))
+            job.about["fingerprint"] = same["data"][0]
             checkpoint = stack.enter_context(open_checkpoint(options.checkpoint, same, cap))
         on_progress = stack.enter_context(progress_bar(options.progress))
         outcome = place.run(job, Goal(cap, options.tol, options.resamples_per_task, on_progress), checkpoint)

@@ -69,4 +69,8 @@ def load(path: Any) -> Decomposition | Comparison:
 
 def _answer(study: Study, X: Any, y: Any, keywords: dict[str, Any]) -> Any:
     options = Options.of(keywords)
-    return run(study, *open_data(X, y, options), options)
+    how = {
+        name: getattr(options, name)
+        for name in ("features", "drop", "filters", "csv", "groups", "sample_weight")
+    }
+    return run(study, *open_data(X, y, options.test, **how), options)

@@ -138,10 +138,18 @@ def open_checkpoint(location: Any, identity: dict[str, Any], n_resamples: int) -
         yield Checkpoint(folder, lease, identity, manifest)
 
 
+def require_empty(location: Any) -> None:
+    if (folder := Folder(location)).names():
+        raise CheckpointError(f"{folder.name} is not empty. Save to a new folder.")
+
+
 def save(outcome: Outcome, location: Any) -> None:
     """Store a result. It can be opened, but has no sums to continue from."""
-    if (found := _read_manifest(Folder(location))) and found["n_resamples"]:
-        raise CheckpointError(f"{Folder(location).name} already holds a result. Save to a new folder.")
+    require_empty(location)
+    if outcome.source is not None and "opening" in outcome.about and "fingerprint" not in outcome.about:
+        outcome.about["fingerprint"] = (
+            outcome.source.fingerprint()
+        )  # for checking the data when it is reopened
     with open_checkpoint(location, {}, 0) as checkpoint:
         checkpoint.save(outcome)
 

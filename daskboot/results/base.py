@@ -1,6 +1,7 @@
 """What both kinds of result can do."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -10,8 +11,8 @@ from daskboot.stats.uncertainty import Estimate, estimates
 
 
 class Result(ABC):
-    def __init__(self, outcome: Outcome) -> None:
-        self._outcome = outcome
+    def __init__(self, outcome: Outcome, models: Sequence[int]) -> None:
+        self._outcome, self._models = outcome, models
         self.n_resamples = outcome.n_resamples
         self.loss = outcome.tally.loss.name
         self.tol: float | None = outcome.about["tol"]
@@ -30,6 +31,12 @@ class Result(ABC):
         from daskboot.checkpoint import save
 
         save(self._outcome, path)
+
+    def write_per_row(self, path: Any) -> None:
+        """Write `per_row` to one Parquet file, a block at a time. A comparison's models follow each other."""
+        from daskboot.results.rows import write_rows
+
+        write_rows(self._outcome, self._models, path)
 
     def __repr__(self) -> str:
         from daskboot.report.text import as_text, summary

@@ -26,7 +26,7 @@ class Comparison(Result):
     """A `Decomposition` for each model, parameter value or training size: `comparison[name]`."""
 
     def __init__(self, outcome: Outcome) -> None:
-        super().__init__(outcome)
+        super().__init__(outcome, range(len(outcome.about["names"])))
         self.names = [plain_name(name) for name in outcome.about["names"]]
         self._results = [Decomposition(outcome, model) for model in range(len(self.names))]
 

@@ -34,7 +34,7 @@ class Decomposition(Result):
     """
 
     def __init__(self, outcome: Outcome, model: int = 0) -> None:
-        super().__init__(outcome)
+        super().__init__(outcome, [model])
         self._model = model
         data, totals = outcome.about["data"], outcome.totals
         self.n_rows: int = data["n_test_rows"] or data["n_rows"]

@@ -1,12 +1,16 @@
 """Tables of rows. They are made a block at a time, so they work on data larger than memory."""
 
+from collections.abc import Sequence
+from contextlib import ExitStack
+from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from daskboot.errors import InputError, suggest
+from daskboot.errors import DaskbootError, InputError, suggest
 from daskboot.outcome import Outcome
+from daskboot.report.words import name_of
 from daskboot.results.names import TERMS
 
 
@@ -33,6 +37,30 @@ def row_table(outcome: Outcome, model: int, block: int) -> pd.DataFrame:
     return pd.DataFrame(
         {**observed, "n_oob": rows.terms.n_oob[model], **predicted, **terms}, index=rows.index
     )
+
+
+def write_rows(outcome: Outcome, models: Sequence[int], location: Any) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    from daskboot.data.storage import locate, public_name
+
+    filesystem, path = locate(location)
+    whole = len(models) == len(outcome.blocks) == 1  # Else a range index must be stored value by value.
+    try:
+        with ExitStack() as stack:
+            writer = None
+            for model, block in product(models, range(len(outcome.blocks))):
+                rows = row_table(outcome, model, block)
+                if len(models) > 1:
+                    rows.insert(0, "model", name_of(outcome.about["names"][model]))
+                table = pa.Table.from_pandas(
+                    rows, writer and writer.schema, preserve_index=None if whole else True
+                )
+                writer = writer or stack.enter_context(pq.ParquetWriter(path, table.schema, filesystem))
+                writer.write_table(table)
+    except (OSError, pa.ArrowException) as error:
+        raise DaskbootError(f"Cannot write {public_name(location)}: {error}") from error
 
 
 def highest(outcome: Outcome, model: int, term: str, n: int) -> pd.DataFrame:

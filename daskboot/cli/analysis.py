@@ -1,0 +1,105 @@
+"""From a command's options to a result."""
+
+import csv
+import shlex
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import fields, replace
+from typing import Any
+
+from daskboot.api.options import Options
+from daskboot.api.running import open_data, run
+from daskboot.api.study import Study
+from daskboot.cli.clusters import client_of
+from daskboot.cli.frame import tell
+from daskboot.cli.models import build_model, prepares
+from daskboot.cli.output import check_destinations, deliver
+from daskboot.data.dataset import Source
+from daskboot.data.open import with_test
+from daskboot.data.storage import absolute
+from daskboot.errors import InputError
+from daskboot.results import result_of
+from daskboot.stats.losses import LOSSES
+from daskboot.stats.resampling import BlockBootstrap, Bootstrap, Resampling
+
+__all__ = ["Study", "analyse", "report_on"]
+
+Given = dict[str, Any]
+
+
+def analyse(texts: Sequence[str], study_of: Callable[[dict[str, Any]], Study], given: Given) -> None:
+    if len(set(texts)) < len(texts):
+        raise InputError("The same --model is given twice.")
+    keywords = {
+        field.name: given[field.name] for field in fields(Options) if given.get(field.name) is not None
+    }
+    options = Options(
+        **keywords | {"test": None, "resampling": _resampling(given), "client": client_of(given)}
+    )
+    check_destinations(given)
+    opening = _opening(given) | {"as_numbers": all(map(prepares, texts))}
+    source, test = _open(**opening)
+    for column in given["by"]:
+        (test or source).column(column, 0, 0)  # A misspelt name is better found now than after the run.
+    models, added = {}, {}
+    for text in texts:
+        models[text], lines = build_model(text, source, given["task"] or _task_of(options.loss))
+        added |= dict.fromkeys(f"{text}: {line}" if len(texts) > 1 else line for line in lines)
+    for line in added:
+        tell("Added", line)
+    about = {"command": shlex.join(["daskboot", *sys.argv[1:]]), "added": list(added), "opening": opening}
+    deliver(run(replace(study_of(models), about=about), source, test, options), given)
+
+
+def report_on(location: str, given: Given) -> None:
+    from daskboot.checkpoint import load
+
+    check_destinations(given)
+    outcome = load(location)
+    if set(given["by"]) - set(outcome.about["data"]["targets"]) and "opening" in outcome.about:
+        source, test = _open(**outcome.about["opening"])
+        whole = source if test is None else with_test(source, test)
+        if whole.fingerprint() != outcome.about.get("fingerprint"):
+            raise InputError(
+                f"--by needs the data as it was in the run, and {source.name} has changed since."
+            )
+        outcome = replace(outcome, source=whole)
+    deliver(result_of(outcome), given)
+
+
+def _opening(given: Given) -> Given:
+    """All that it takes to open the data, in a form that a result can record."""
+    reading = {name: given[name] for name in ("sep", "decimal", "skip_rows", "encoding", "missing")}
+    return {
+        "data": [absolute(location) for location in given["data"]],
+        "test": given["test"] and absolute(given["test"]),
+        "target": given["target"][0] if len(given["target"]) == 1 else list(given["target"]),
+        "filters": " and ".join(f"({condition})" for condition in given["filters"]) or None,
+        "csv": reading | {"text": _names(given["text"])},
+        **{name: _names(given[name]) for name in ("features", "drop")},
+        **{name: given[name] for name in ("groups", "sample_weight")},
+    }
+
+
+def _open(data: list[str], target: Any, test: str | None, **how: Any) -> tuple[Source, Source | None]:
+    return open_data(data if len(data) > 1 else data[0], target, test and (test, target), **how)
+
+
+def _names(lists: Sequence[str]) -> list[str] | None:
+    """Column names from an option that may be repeated, with commas between. Quote a name that has one."""
+    return [name for line in csv.reader(lists, skipinitialspace=True) for name in line] or None
+
+
+def _resampling(given: Given) -> Resampling:
+    bootstrap = Bootstrap(given["max_samples"], given["replace"], given["stratify"])
+    if given["block_length"] is None:
+        return bootstrap
+    if bootstrap != Bootstrap():
+        raise InputError("--block-length does not go with --max-samples, --no-replace or --stratify.")
+    return BlockBootstrap(given["block_length"])
+
+
+def _task_of(loss: str) -> str | None:
+    if loss == "auto":
+        return None
+    return "regression" if LOSSES[loss].output == "value" else "classification"

@@ -1,0 +1,114 @@
+"""The options that several commands share, by topic."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+Decorator = Callable[[Any], Any]
+
+
+class Option(click.Option):
+    """An option that `--help` lists under a heading."""
+
+    def __init__(self, *args: Any, topic: str, **settings: Any) -> None:
+        super().__init__(*args, **settings)
+        self.topic = topic
+
+
+def topic(heading: str, *options: tuple[str, str, dict[str, Any]]) -> Decorator:
+    """A decorator that adds options, each given as its names, its help and its further settings."""
+
+    def decorate(command: Any) -> Any:
+        for names, text, settings in reversed(options):
+            command = click.option(*names.split(), cls=Option, topic=heading, help=text, **settings)(command)
+        return command
+
+    return decorate
+
+
+def size(text: str) -> int | float:
+    """A count of rows, or a share of them."""
+    return int(text) if text.strip().isdigit() else float(text)
+
+
+def value(metavar: str, **settings: Any) -> dict[str, Any]:
+    return {"metavar": metavar, **settings}
+
+
+FLAG = {"is_flag": True}
+COLUMNS = value("COLUMNS", multiple=True)
+
+data = topic(
+    "Data",
+    (
+        "--target -t",
+        "The column to predict. Repeat it for several.",
+        value("COLUMN", multiple=True, required=True),
+    ),
+    ("--features", "The columns to use, with commas between. By default all others.", COLUMNS),
+    ("--drop", "Columns to leave out.", COLUMNS),
+    (
+        "--filter --filters filters",
+        "The rows to use, such as 'year >= 2020'.",
+        value("CONDITION", multiple=True),
+    ),
+    ("--groups", "Draw rows with the same value together.", value("COLUMN")),
+    ("--sample-weight", "Weights for the fit and for the means.", value("COLUMN")),
+    ("--test", "Score these rows in place of the out-of-bag ones.", value("DATA")),
+    (
+        "--task",
+        "For a short model name. By default the target decides.",
+        {"type": click.Choice(["regression", "classification"])},
+    ),
+)
+
+csv = topic(
+    "CSV files",
+    ("--sep", "The separator.", value("CHAR")),
+    ("--decimal", "The decimal mark.", value("CHAR")),
+    ("--skip-rows", "Lines above the header.", value("N", type=int)),
+    ("--encoding", "If it is not UTF-8.", value("NAME")),
+    ("--missing", "A further spelling of a missing value.", value("TEXT", multiple=True)),
+    ("--text", "Columns to read as text, though they look like numbers.", COLUMNS),
+)
+
+method = topic(
+    "Method",
+    ("--n-resamples -n", "How many resamples: 200 by default. With --tol, the cap.", value("B", type=int)),
+    (
+        "--tol",
+        "Stop once every term is within this share of the error, such as 0.01.",
+        value("SHARE", type=float),
+    ),
+    ("--loss", "squared_error, zero_one, brier, log_loss or poisson.", value("NAME", default="auto")),
+    (
+        "--seed --random-state random_state",
+        "The same seed gives the same answer.",
+        value("S", type=int, default=0),
+    ),
+    ("--max-samples", "Rows per resample: a count or a share.", value("SIZE", type=size)),
+    ("--replace/--no-replace", "Whether a row can be drawn twice.", {"default": True}),
+    ("--stratify", "Keep the shares of the classes.", FLAG),
+    ("--block-length", "Draw runs of this many rows, for ordered data.", value("ROWS", type=int)),
+    ("--engine", "auto, or refit for the model's own fit.", value("NAME", default="auto")),
+    ("--checkpoint", "Save progress in this folder or URL, and resume from it.", value("FOLDER")),
+    ("--resamples-per-task", "By default, chosen by cost.", value("N", type=int)),
+    ("--progress/--no-progress", "By default, a bar on a terminal.", {"default": None}),
+)
+
+output = topic(
+    "Output",
+    ("--json as_json", "Print the figures as JSON, and nothing else.", FLAG),
+    (
+        "--by",
+        "Also give the terms per value of a column, and the hardest rows.",
+        value("COLUMN", multiple=True),
+    ),
+    ("--bins", "Cut a numeric --by column into this many ranges.", value("N", type=int)),
+    ("--highest", "List the rows with the highest bias and variance.", value("N", type=click.IntRange(1))),
+    ("--per-row", "Write each row's terms to a Parquet file.", value("FILE")),
+    ("--plot", "Draw the result to a PNG, SVG or PDF file.", value("FILE")),
+    ("--html", "Write one self-contained page.", value("FILE")),
+    ("--save", "Store the result for `daskboot report`.", value("FOLDER")),
+)

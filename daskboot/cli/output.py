@@ -1,0 +1,84 @@
+"""Showing a result, and writing the files that were asked for."""
+
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+
+from daskboot.errors import InputError
+from daskboot.report import text
+from daskboot.report.words import LABELS, name_of
+from daskboot.results import Comparison, Decomposition
+
+PLOT_FORMATS = (".png", ".svg", ".pdf")
+LISTED_WITH_SEGMENTS = 5
+
+
+def console() -> Console:
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    plain = not sys.stdout.isatty() or os.environ.get("NO_COLOR")
+    return Console(
+        highlight=False, width=None if sys.stdout.isatty() else 110, color_system=None if plain else "auto"
+    )
+
+
+def check_destinations(given: dict[str, Any]) -> None:
+    """Find out now, not after hours of fitting, that an output cannot be written or would destroy the data."""
+    inputs = [Path(place).resolve() for place in (*given.get("data", ()), given.get("test")) if place]
+    for option in ("per_row", "plot", "html"):
+        if given[option] is None or (option == "per_row" and "://" in given[option]):
+            continue
+        flag, path = f"--{option.replace('_', '-')}", Path(given[option]).resolve()
+        if path.is_dir() or not os.access(path.parent, os.W_OK):
+            raise InputError(
+                f"{flag} cannot write {given[option]}: it needs a file in a folder that is writable."
+            )
+        if path in inputs or (option == "per_row" and any(map(path.is_relative_to, inputs))):
+            raise InputError(f"{flag} {given[option]} would change the data. Write it somewhere else.")
+    if given["plot"] and not given["plot"].lower().endswith(PLOT_FORMATS):
+        raise InputError(f"--plot needs a file name that ends in {', '.join(PLOT_FORMATS)}.")
+    if given["per_row"] and given["per_row"].lower().endswith((".csv", ".tsv", ".xlsx", ".json")):
+        raise InputError("--per-row writes Parquet. Give a file name that ends in .parquet.")
+    if given["save"]:
+        from daskboot.checkpoint import require_empty
+
+        require_empty(given["save"])
+
+
+def deliver(result: Decomposition | Comparison, given: dict[str, Any]) -> None:
+    segments = {column: result.by(column, given["bins"]) for column in given["by"]}
+    if given["as_json"]:
+        tables = {
+            name: json.loads(
+                table.reset_index().to_json(orient="records", date_format="iso", double_precision=15)
+            )
+            for name, table in segments.items()
+        }
+        print(json.dumps(result.to_dict() | ({"segments": tables} if tables else {}), indent=2))
+    else:
+        _show(result, list(segments.values()), given["highest"] or LISTED_WITH_SEGMENTS * bool(segments))
+    if given["save"]:
+        result.save(given["save"])
+    if given["per_row"]:
+        result.write_per_row(given["per_row"])
+    if given["plot"]:
+        result.plot().savefig(given["plot"])
+    if given["html"]:
+        result.write_html(given["html"], by=given["by"])
+
+
+def _show(result: Decomposition | Comparison, segments: list[Any], n_highest: int) -> None:
+    parts = [text.summary(result.to_dict()), *map(text.segments, segments)]
+    one, whose = (
+        (result[result.best], f" under {name_of(result.best)}")
+        if isinstance(result, Comparison)
+        else (result, "")
+    )
+    for term in ("bias_squared", "variance") if n_highest else ():
+        parts.append(text.rows(f"Rows with the highest {LABELS[term]}{whose}", one.highest(term, n_highest)))
+    terminal = console()
+    for at, part in enumerate(parts):
+        terminal.print(*[""] * bool(at), part, sep="\n")
