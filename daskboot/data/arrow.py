@@ -7,6 +7,9 @@ import pyarrow as pa
 
 from daskboot.errors import InputError
 
+# What text may spell, the narrowest first.
+SPELLED_TYPES = (pa.int64(), pa.float64(), pa.bool_(), pa.timestamp("us"), pa.timestamp("us", "UTC"))
+
 
 def plain_type(kind: pa.DataType) -> pa.DataType:
     """The type in which a column is handed on. Those that pandas would box in objects become numeric."""
@@ -62,6 +65,10 @@ def is_whole(kind: pa.DataType) -> bool:
 def cast(column: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
     if column.type == kind:
         return column
+    if pa.types.is_dictionary(kind) and not pa.types.is_dictionary(column.type):
+        column = cast(column, kind.value_type).dictionary_encode()
+    if pa.types.is_decimal(column.type):  # The direct cast makes 19.990000000000002 of 19.99.
+        column = column.cast(pa.string())
     if pa.types.is_time(column.type) and pa.types.is_duration(kind):
         column = column.cast(pa.time64("ns")).cast(pa.int64()).cast(pa.duration("ns"))
     return column.cast(kind, safe=not pa.types.is_floating(kind))

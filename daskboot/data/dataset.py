@@ -80,7 +80,6 @@ class Source(ABC):
 
     name: str  # for reports: free of credentials
     in_memory: bool  # whether it carries its rows with it
-    dates: tuple[Any, ...] = ()  # the features that `as_numbers` has turned from dates or times into days
 
     @abstractmethod
     def survey(self, labels: bool, run: Map = map) -> Survey:

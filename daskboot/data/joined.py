@@ -17,7 +17,7 @@ from daskboot.errors import InputError
 class JoinedSource(Source):
     def __init__(self, train: Source, test: Source) -> None:
         self.train, self.test = train, test
-        self.name, self.dates = train.name, train.dates
+        self.name = train.name
         self.in_memory = train.in_memory and test.in_memory
         self.n_train = self.n_rows = 0
         self.template: Dataset | None = None  # no rows, but the columns and dtypes of every range

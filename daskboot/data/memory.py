@@ -1,16 +1,17 @@
 """Sources whose rows are already in this process."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from scipy import sparse
 
 from daskboot.data.arrays import as_features, n_bytes
-from daskboot.data.dataset import Dataset, Map, Roles, Source, Survey, require_columns
+from daskboot.data.arrow import cast, plain_type, require_flat, stored_index, to_frame, with_index
+from daskboot.data.dataset import Dataset, Map, Roles, Source, Survey, require_columns, require_distinct
 from daskboot.data.limits import MAX_COLUMNS, at_most
-from daskboot.data.numbers import as_numbers, date_columns
 from daskboot.data.request import Request, convert, require_length, target_names
 from daskboot.data.vetting import examine
 from daskboot.errors import InputError
@@ -24,7 +25,6 @@ class MemorySource(Source):
     targets: tuple[Any, ...]
     table: pd.DataFrame | None = None  # all columns, before filtering
     kept: np.ndarray | None = None  # the table's rows that passed the filter
-    dates: tuple[Any, ...] = ()
     in_memory: bool = True
     surveys: dict[bool, Survey] = field(default_factory=dict)
 
@@ -115,10 +115,30 @@ def from_frame(
 
     X = chosen(selection.features)
     y, weights, groups = selection.values(chosen(selection.vetted), slice(None) if kept is None else kept)
-    dates = date_columns(X) if request.as_numbers else ()
-    data = Dataset(as_numbers(X) if request.as_numbers else X, y, X.index, weights, groups)
+    data = Dataset(X, y, X.index, weights, groups)
     targets = target_names(request.y, selection.roles, y)
-    return MemorySource(data, name, selection.roles, targets, table, kept, dates)
+    return MemorySource(data, name, selection.roles, targets, table, kept)
+
+
+def from_arrow(
+    frame: Any, request: Request, name: str = "table", index: dict[str, Any] | None = None
+) -> MemorySource:
+    """A source of anything that Arrow can take as a table. Columns without a role are not converted."""
+    table = pa.table(frame)
+    require_distinct(table.column_names)
+    index = stored_index(table.schema) if index is None else index
+    columns = [column for column in table.column_names if column not in index]
+    selection = request.select(columns, [level for level in index.values() if level is not None])
+    used = list(dict.fromkeys([*selection.features, *selection.vetted, *selection.tested, *index]))
+    require_flat(table.schema, used)
+    converted = to_frame(table.select(used))
+    idle = table.drop_columns(used)
+    wrapped = {
+        name: pd.arrays.ArrowExtensionArray(cast(column, plain_type(column.type)))
+        for name, column in zip(idle.column_names, idle.columns, strict=True)
+    }
+    whole = pd.concat([converted, pd.DataFrame(wrapped, converted.index, copy=False)], axis=1)
+    return from_frame(with_index(whole, index), replace(request, features=selection.features), name, False)
 
 
 def require_matches(n_rows: int) -> None:

@@ -1,21 +1,23 @@
 """What a caller asks of a table: which rows, and which columns or arrays in which role."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from daskboot.data.arrays import as_column, as_target, as_weights
 from daskboot.data.dataset import Roles, require_columns, require_distinct
+from daskboot.data.filters import Condition
 from daskboot.data.limits import MAX_COLUMNS, at_most
 from daskboot.errors import InputError
 
-if TYPE_CHECKING:
-    from daskboot.data.filters import Condition
-
-_CONVERTERS = {"y": as_target, "sample_weight": as_weights, "groups": as_column}
+_CONVERTERS: dict[str, Callable[[Any], np.ndarray]] = {
+    "y": as_target,
+    "sample_weight": as_weights,
+    "groups": as_column,
+}
 
 
 @dataclass(frozen=True)
@@ -27,8 +29,7 @@ class Request:
     drop: Any
     groups: Any
     sample_weight: Any
-    condition: "Condition | None"
-    as_numbers: bool
+    condition: Condition | None
 
     def roles(self, columns: Sequence[Any]) -> Roles:
         """The roles of the arguments that name columns."""
@@ -90,7 +91,7 @@ class Selection:
 
 
 def convert(beside: dict[str, Any]) -> dict[str, np.ndarray]:
-    return {argument: _CONVERTERS[argument](values) for argument, values in beside.items()}  # type: ignore[operator]
+    return {argument: _CONVERTERS[argument](values) for argument, values in beside.items()}
 
 
 def require_length(arrays: dict[str, np.ndarray], n_rows: int) -> None:

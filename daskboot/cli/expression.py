@@ -1,0 +1,175 @@
+"""Models written as text, such as "make_pipeline(StandardScaler(), SVR(C=10))".
+
+The text is parsed and never evaluated. It can hold literals, and call estimators and pipeline builders.
+"""
+
+import ast
+import inspect
+import math
+import re
+import warnings
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from sklearn.base import BaseEstimator
+
+from daskboot.errors import InputError, suggest
+
+MAX_LENGTH = 10_000
+
+_SKLEARN_MODULES = """
+    linear_model tree ensemble neighbors neural_network svm pipeline preprocessing compose impute dummy
+    naive_bayes discriminant_analysis decomposition cross_decomposition feature_selection feature_extraction
+    feature_extraction.text gaussian_process kernel_ridge kernel_approximation random_projection calibration
+    isotonic cluster mixture manifold model_selection multiclass multioutput semi_supervised
+"""
+_BOOSTERS = {
+    **dict.fromkeys(("XGBRegressor", "XGBClassifier", "XGBRFRegressor", "XGBRFClassifier"), "xgboost"),
+    **dict.fromkeys(("LGBMRegressor", "LGBMClassifier"), "lightgbm"),
+}
+_BUILDERS = ("make_pipeline", "make_union", "make_column_transformer", "make_column_selector")
+_PACKAGES = ("sklearn", "xgboost", "xgb", "lightgbm", "lgb")  # may stand before a name
+_CONSTANTS = {"none": None, "true": True, "false": False, "inf": math.inf, "nan": math.nan}
+
+
+def parse_model(text: str) -> Any:
+    """The object that an expression describes. A class's name alone means its defaults."""
+    text = text.strip()
+    tree = _parse(text, text)
+    if isinstance(tree, ast.Name | ast.Attribute):
+        tree = ast.copy_location(ast.Call(tree, [], []), tree)
+    return _Reader(text, bare_words=False).value(tree)
+
+
+def parse_values(text: str) -> list[Any]:
+    """Values separated by commas, as in "2,4,None" or "(32,),(32,32)". A bare word is text."""
+    listed = f"[{text.strip()}]"
+    values = _Reader(listed, bare_words=True).value(_parse(listed, text))
+    if not isinstance(values, list) or not values:
+        raise InputError(f"There are no values in {text[:80]!r}. Separate them with commas, as in 2,4,8.")
+    return values[0] if len(values) == 1 and isinstance(values[0], list) and values[0] else values
+
+
+def find_estimator(name: str, also: tuple[str, ...] = ()) -> Callable[..., Any]:
+    """The estimator class or builder of that name. `also` are other names to suggest."""
+    for module in [_BOOSTERS[name]] if name in _BOOSTERS else _modules_that_mention(name):
+        try:
+            found = getattr(import_module(module), name, None)
+        except ImportError as error:
+            remedy = f"Install it: pip install {module}" if name in _BOOSTERS else "Use a file.py:name model."
+            raise InputError(f"{name} cannot be imported from {module}. {remedy}") from error
+        if found and (name in _BUILDERS or (isinstance(found, type) and issubclass(found, BaseEstimator))):
+            return found
+    raise InputError(
+        f"{name[:80]!r} is no estimator of scikit-learn, XGBoost or LightGBM. "
+        f"{suggest(name[:80], [*also, *_known_names()])} For an object of your own, give file.py:name."
+    )
+
+
+def _modules_that_mention(name: str) -> list[str]:
+    """Searching their sources takes a millisecond, where importing them all takes most of a second."""
+    mention = re.compile(
+        rf'^ *"{re.escape(name)}",$|^__all__ = .*"{re.escape(name)}"|^class {re.escape(name)}\(', re.M
+    )
+    return (
+        []
+        if name.startswith("_")
+        else [module for module, text in _sources().items() if mention.search(text)]
+    )
+
+
+@cache
+def _sources() -> dict[str, str]:
+    root = Path(inspect.getfile(BaseEstimator)).parent
+    places = {f"sklearn.{module}": root.joinpath(*module.split(".")) for module in _SKLEARN_MODULES.split()}
+    return {
+        module: (place / "__init__.py" if place.is_dir() else place.with_suffix(".py")).read_text("utf-8")
+        for module, place in places.items()
+    }
+
+
+@cache
+def _known_names() -> list[str]:
+    from sklearn.utils import all_estimators
+
+    names = [name for name, _ in all_estimators() if _modules_that_mention(name)]
+    return [*names, *_BOOSTERS, *_BUILDERS]
+
+
+def _parse(source: str, given: str) -> ast.expr:
+    if len(source) > MAX_LENGTH:
+        raise InputError(f"The expression is longer than {MAX_LENGTH:,} characters. Give file.py:name.")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(source, mode="eval").body
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        cause = error.msg if isinstance(error, SyntaxError) else "it is too deep, or not plain text"
+        raise InputError(
+            f"Cannot read {given[:80]!r}: {cause}. Write it as in Python, such as \"SVR(C=3, kernel='rbf')\"."
+        ) from error
+
+
+class _Reader:
+    def __init__(self, text: str, bare_words: bool) -> None:
+        self.text, self.bare_words = text, bare_words
+
+    def value(self, node: ast.expr | None) -> Any:
+        match node:
+            case ast.Constant(value=None | bool() | int() | float() | str() as constant):
+                return constant
+            case ast.UnaryOp(op=ast.USub() | ast.UAdd(), operand=ast.Constant() | ast.Name() as operand):
+                if isinstance(number := self.value(operand), int | float):
+                    return -number if isinstance(node.op, ast.USub) else number
+            case ast.Name(id=word) if word.lower() in _CONSTANTS:
+                return _CONSTANTS[word.lower()]
+            case ast.Name(id=word) if self.bare_words:
+                return word
+            case ast.Name(id=word):
+                raise InputError(
+                    f"Cannot read {word[:80]}. Write {word[:80]!r} for text, or add () to call it."
+                )
+            case ast.List(elts=items):
+                return [self.value(item) for item in items]
+            case ast.Tuple(elts=items):
+                return tuple(self.value(item) for item in items)
+            case ast.Dict(keys=keys, values=values) if all(isinstance(key, ast.Constant) for key in keys):
+                return {self.value(key): self.value(value) for key, value in zip(keys, values, strict=True)}
+            case ast.Call():
+                return self.call(node)
+        raise self.refusal(node)
+
+    def call(self, node: ast.Call) -> Any:
+        name = self.name(node.func)
+        make = find_estimator(name)
+        arguments = [self.value(argument) for argument in node.args]
+        keywords = {keyword.arg: self.value(keyword.value) for keyword in node.keywords if keyword.arg}
+        if len(keywords) < len(node.keywords):
+            raise InputError(f"Give each parameter of {name} once, by its name.")
+        parameters = inspect.signature(make).parameters
+        if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+            for unknown in keywords.keys() - parameters:
+                raise InputError(f"{name} has no parameter {unknown!r}. {suggest(unknown, parameters)}")
+        try:
+            return make(*arguments, **keywords)
+        except Exception as error:  # Whatever a constructor raises, its arguments are the cause.
+            raise InputError(f"Cannot make {name}: {error}. Check its arguments.") from error
+
+    def name(self, node: ast.expr) -> str:
+        if isinstance(node, ast.Name):
+            return node.id
+        root = node
+        while isinstance(root, ast.Attribute):
+            root = root.value
+        if isinstance(node, ast.Attribute) and isinstance(root, ast.Name) and root.id in _PACKAGES:
+            return node.attr
+        raise self.refusal(node)
+
+    def refusal(self, node: ast.expr | None) -> InputError:
+        part = (node and ast.get_source_segment(self.text, node)) or self.text
+        return InputError(
+            f"Cannot use {part[:80]!r}: an expression holds only estimators, numbers, quoted text, lists, "
+            "tuples and dicts. For anything else, write the model in a file and give file.py:name."
+        )
