@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import train_test_split
+from sklearn.neural_network import MLPRegressor
+from sklearn.preprocessing import StandardScaler
 
 from daskboot.engines import network
 from daskboot.engines.base import Problem, Recoding, RecodingEngine, Unsupported, anything, require
@@ -48,7 +50,7 @@ class MLP(RecodingEngine):
 
     def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:
         super().__init__(models, problem)
-        (self.model,) = models
+        self.model, self.scales_target = _unwrapped(*models)
         require(self.model, RULES)
         self.matrix = problem.matrix if recoded else problem.finite_matrix
         self.hidden = [int(size) for size in np.ravel(self.model.hidden_layer_sizes)]
@@ -76,7 +78,9 @@ class MLP(RecodingEngine):
         y, drawn, seed = self.problem.y, one.drawn(0), int(one.seeds[0])
         if self.problem.classes is None:
             targets = np.array(y.reshape(len(y), -1), float, order="C")
-            return network.answer(self._fit(X, targets, network.IDENTITY, drawn, seed), X, one.rows)
+            shift, scale = self._target_scaling(targets[drawn])
+            net = self._fit(X, (targets - shift) / scale, network.IDENTITY, drawn, seed)
+            return network.answer(net, X, one.rows) * scale + shift
         present = np.unique(y[drawn])
         if len(present) == 1:
             raise ValueError("There is a single class.")
@@ -89,6 +93,12 @@ class MLP(RecodingEngine):
         if self.problem.output == "label":
             return present[answers.argmax(axis=1), None]
         return answers @ np.eye(self.problem.width)[present]
+
+    def _target_scaling(self, targets: np.ndarray) -> tuple[Any, Any]:
+        if not self.scales_target:
+            return 0, 1
+        scaler = StandardScaler().fit(targets)
+        return scaler.mean_, scaler.scale_
 
     def _fit(self, X: np.ndarray, targets: np.ndarray, output: int, drawn: np.ndarray, seed: int) -> Network:
         model = self.model
@@ -122,6 +132,18 @@ class MLP(RecodingEngine):
         if output == network.IDENTITY and not spreads.all():
             raise ValueError("R² is not defined.")
         return rows, held_out, spreads
+
+
+def _unwrapped(model: Any) -> tuple[Any, bool]:
+    """The network itself, and whether it is fitted to a standardized target."""
+    if type(model).__name__ != "TransformedTargetRegressor":
+        return model, False
+    if type(model.regressor) is not MLPRegressor or type(model.transformer) is not StandardScaler:
+        raise Unsupported("No fast engine knows TransformedTargetRegressor, but for a standardized network.")
+    unset = dict.fromkeys(("func", "inverse_func"), (None,))
+    require(model, dict.fromkeys(("regressor", "transformer", "check_inverse"), anything) | unset)
+    require(model.transformer, {"copy": anything, "with_mean": (True,), "with_std": (True,)})
+    return model.regressor, True
 
 
 def _initial(generator: np.random.RandomState, inputs: int, outputs: int, activation: str) -> np.ndarray:

@@ -87,7 +87,7 @@ class Neighbors(RecodingEngine):
         columns = np.arange(ours.shape[2]) if self.problem.classes is not None else 0
         truth = self.ballot.values[rows] * (self.ballot.columns[rows, None] == columns)
         gaps, error = ((ours - theirs) ** 2).sum(axis=1), ((ours - truth) ** 2).sum(axis=(1, 2))
-        material = gaps.sum(axis=1) * self.ballot.sizes * n_rows**0.5 > 4 * error
+        material = gaps.sum(axis=1) * self.ballot.sizes * n_rows**0.5 > 1.5 * error
         if ((ours - theirs).sum(axis=1) ** 2 > 9 * gaps + 1e-4 * error[:, None]).any():
             raise Unsupported("So many neighbours are tied that the answer depends on the order of the rows.")
         if material.any() and _searches_by_tree(self.models[0], points.shape[1]):

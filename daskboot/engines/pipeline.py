@@ -1,7 +1,8 @@
 """A Pipeline in front of a fast engine: its steps become a recoding, or are refitted on each resample."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, Self, runtime_checkable
 
@@ -14,6 +15,7 @@ from sklearn.utils import get_tags
 
 from daskboot.data.dataset import take
 from daskboot.engines.base import Engine, Problem, Recoding, RecodingEngine, Unsupported
+from daskboot.engines.recode import recode
 from daskboot.engines.refit import Recipe, Refit, blaming
 from daskboot.engines.steps import Plan, plan_of
 from daskboot.errors import FitError
@@ -49,10 +51,10 @@ class Piped(Engine):
             try:
                 self.shared = Shared.of(models[0], problem, self.steps)
                 self.engine = self._sharing_engine(self.shared)
-            except Unsupported as reason:
+            except Unsupported:
                 if self.name in SHARING:
                     raise
-                self._try_afresh(reason)
+                self._try_afresh()
             if self.shared is not None and self.shared.sparse:
                 self._try_sparse(self.shared.trial)
 
@@ -74,26 +76,19 @@ class Piped(Engine):
         self.releases_gil, self.min_batch = engine.releases_gil, engine.min_batch
         return engine
 
-    def _try_afresh(self, reason: Unsupported) -> None:
+    def _try_afresh(self) -> None:
         """Make sure that an engine can be set up for a replicate of its own."""
-        trial = _trial(len(self.problem.y)) if self.shared is None else self.shared.trial
-        try:
-            own = self._own_problem(trial)
-        except FitError as error:
-            raise Unsupported(f"The pipeline failed a trial fit: {error.__cause__}") from error
-        if own is None:
-            raise reason
-        engine = self.engine_class(self.finals, own[0])
+        with _on_trial():
+            problem, _ = self._own_problem(_trial(len(self.problem.y)))
+        engine = self.engine_class(self.finals, problem)
         treatment = "are refitted on each resample" if self.shared is None else "follow from the counts"
         self.reason = f"{engine.reason.removesuffix('.')}; the pipeline's steps {treatment}."
         self.releases_gil = engine.releases_gil and self.shared is not None
 
     def _try_sparse(self, trial: Batch) -> None:
         """Engines work on dense matrices. A model may refuse a sparse one, or solve it only roughly."""
-        try:
+        with _on_trial():
             expected = self.refit.predict(trial)
-        except FitError as error:
-            raise Unsupported(f"The pipeline failed a trial fit: {error.__cause__}") from error
         if self.name == "linear":
             gap = self.predict(trial) - expected
             shift = self.predict(replace(trial, counts=_redrawn(trial.counts))) - expected
@@ -104,16 +99,15 @@ class Piped(Engine):
                 )
 
     def predict(self, batch: Batch) -> np.ndarray:
-        if self.engine is None:
+        if self.shared is None or self.engine is None:
             return np.concatenate([self._predict_afresh(batch.only(r)) for r in range(len(batch))], axis=1)
-        assert self.shared is not None
         if not self.shared.plan.rules:
             return self.engine.predict(batch)
         recoding, odd = self.shared.recoding(batch.counts)
         if not odd.any():
             return self.engine.predict(batch, recoding)
         parts = [
-            self.refit.predict(batch.only(r))
+            self._predict_afresh(batch.only(r))
             if odd[r]
             else self.engine.predict(batch.only(r), _only(recoding, r))
             for r in range(len(batch))
@@ -121,23 +115,23 @@ class Piped(Engine):
         return np.concatenate(parts, axis=1)
 
     def _predict_afresh(self, one: Batch) -> np.ndarray:
-        try:
-            if len(one.rows) and (own := self._own_problem(one)) is not None:
-                return self.engine_class(self.finals, own[0]).predict(own[1])
-        except Unsupported:
-            pass  # The steps made something of this resample that only the real model can judge.
+        """Set up an engine for one replicate, unless that is no gain or only the real model can judge it."""
+        with suppress(Unsupported):
+            if self.name not in SHARING and len(one.rows):
+                problem, own = self._own_problem(one)
+                return self.engine_class(self.finals, problem).predict(own)
         return self.refit.predict(one)
 
-    def _own_problem(self, one: Batch) -> tuple[Problem, Batch] | None:
-        """One replicate's rows as its model sees them. None if it is a case for the real pipeline."""
+    def _own_problem(self, one: Batch) -> tuple[Problem, Batch]:
+        """One replicate's rows as its model sees them."""
         if self.shared is not None:
             recoding, odd = self.shared.recoding(one.counts)
-            return None if odd[0] else (replace(self.problem, X=recoding.apply(self.shared.matrix, 0)), one)
-        if (tables := _transformed(self.steps, self.problem, one)) is None:
-            return None
-        if sparse.issparse(tables[0]):
+            if not odd[0]:
+                return replace(self.problem, X=recode(self.shared.matrix, recoding, 0)), one
+        tables = _transformed(self.steps, self.problem, one)
+        if self.shared is None and sparse.issparse(tables[0]):
             raise Unsupported("The pipeline's steps give a sparse matrix.")
-        return _distinct(self.problem, one, *(replace(self.problem, X=table).matrix for table in tables))
+        return _distinct(self.problem, one, *(_dense(self.problem, table) for table in tables))
 
 
 @dataclass(frozen=True)
@@ -159,6 +153,8 @@ class Shared:
             matrix = plan.matrix()
         except (ValueError, TypeError, LookupError, AttributeError) as error:
             raise Unsupported(f"The pipeline's steps failed on the whole table: {error}") from error
+        if plan.rules and np.isinf(matrix).any():
+            raise Unsupported("The features have infinite values.")
         gappy = np.isnan(matrix).any(axis=0)
         if (
             set(np.flatnonzero(gappy)) - plan.filled
@@ -183,18 +179,12 @@ class Shared:
         if self.recoding(trial.counts)[1][0]:
             trial = replace(trial, counts=trial.counts + 1)
         recoding, odd = self.recoding(trial.counts)
-        try:
+        with _on_trial():
             tables = _transformed(steps, problem, trial)
-        except FitError as error:
-            raise Unsupported(f"The pipeline failed a trial fit: {error.__cause__}") from error
-        if tables is None or odd[0]:
-            raise Unsupported("The pipeline's steps gave no table in a trial.")
-        is_sparse = sparse.issparse(tables[1])
-        real = replace(problem, X=tables[1].toarray() if is_sparse else tables[1]).matrix
-        ours = recoding.apply(self.matrix[trial.rows], 0)
-        if ours.shape != real.shape or not np.allclose(ours, real, rtol=1e-5, atol=1e-5, equal_nan=True):
+        ours, real = recoding.apply(self.matrix[trial.rows], 0), _dense(problem, tables[1])
+        if odd[0] or ours.shape != real.shape or not np.allclose(ours, real, 1e-5, 1e-5, equal_nan=True):
             raise Unsupported("The pipeline's steps and their shortcut differ on a trial fit.")
-        return replace(self, trial=trial, sparse=is_sparse)
+        return replace(self, trial=trial, sparse=sparse.issparse(tables[1]))
 
 
 class Receiver(BaseEstimator):
@@ -211,11 +201,25 @@ class Receiver(BaseEstimator):
         return X
 
 
-def _transformed(steps: Recipe, problem: Problem, one: Batch) -> tuple[Any, Any] | None:
-    """What the real steps make of the drawn rows, and of those to predict. None with a single class."""
+def _transformed(steps: Recipe, problem: Problem, one: Batch) -> tuple[Any, Any]:
+    """What the real steps make of the drawn rows, and of those to predict."""
     with blaming(steps.model, one.replicates[0]):
         fitted = steps.fit(problem, one.drawn(0), int(one.seeds[0])).model
-        return None if fitted is None else (fitted[-1].table_, fitted.predict(take(problem.X, one.rows)))
+        if fitted is not None:
+            return fitted[-1].table_, fitted.predict(take(problem.X, one.rows))
+    raise Unsupported("A resample has a single class.")
+
+
+def _dense(problem: Problem, table: Any) -> np.ndarray:
+    return replace(problem, X=table.toarray() if sparse.issparse(table) else table).matrix
+
+
+@contextmanager
+def _on_trial() -> Iterator[None]:
+    try:
+        yield
+    except FitError as error:
+        raise Unsupported(f"The pipeline failed a trial fit: {error.__cause__}") from error
 
 
 def _distinct(problem: Problem, one: Batch, train: np.ndarray, test: np.ndarray) -> tuple[Problem, Batch]:

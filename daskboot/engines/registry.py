@@ -18,7 +18,7 @@ ENGINES: dict[str, tuple[str, ...]] = {
     "linear.Linear": ("LinearRegression", "Ridge"),
     "logistic.Logistic": ("LogisticRegression",),
     "neighbors.Neighbors": ("KNeighborsRegressor", "KNeighborsClassifier"),
-    "mlp.MLP": ("MLPRegressor", "MLPClassifier"),
+    "mlp.MLP": ("MLPRegressor", "MLPClassifier", "TransformedTargetRegressor"),
     "weighted.Weighted": ("SVR", "SVC", "Lasso", "ElasticNet", "PoissonRegressor"),
 }
 

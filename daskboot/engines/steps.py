@@ -75,9 +75,7 @@ class Plan:
 
     def matrix(self) -> np.ndarray:
         table = self.table.toarray() if sparse.issparse(self.table) else self.table
-        return check_array(
-            table, dtype=np.float64, order="C", ensure_all_finite="allow-nan", ensure_min_features=0
-        )
+        return check_array(table, dtype=np.float64, order="C", ensure_all_finite=False, ensure_min_features=0)
 
     def then(self, rule: Rule) -> "Plan":
         return replace(self, table=self.matrix(), rules=(*self.rules, (0, self.table.shape[1], rule)))
@@ -137,13 +135,20 @@ def _row_by_row(step: Any, plan: Plan) -> Plan:
     return Plan(clone(step).fit_transform(_fixed_table(step, plan)))
 
 
-def _scaled(step: Any, plan: Plan) -> Plan:
+def _numbers(plan: Plan) -> Plan:
     plan = replace(plan, table=plan.matrix())
+    if np.isinf(plan.table).any():
+        raise Unsupported("The features have infinite values.")
+    return plan
+
+
+def _scaled(step: Any, plan: Plan) -> Plan:
+    plan = _numbers(plan)
     return plan.then(Scale(step, Columns(plan.table)))
 
 
 def _imputed(step: Any, plan: Plan) -> Plan:
-    plan = replace(plan, table=plan.matrix())
+    plan = _numbers(plan)
     if plan.filled or not (isinstance(step.missing_values, float) and np.isnan(step.missing_values)):
         raise Unsupported("The imputer follows another, or looks for something other than NaN.")
     gaps = np.isnan(plan.table)

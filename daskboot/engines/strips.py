@@ -12,8 +12,9 @@ from numba import extending, types
 
 from daskboot.jit import kernel
 
-# Four strips of sums and one of factors must fit in the registers.
-LANES, REGISTERS = (8, 5) if binding.get_host_cpu_features().get("avx512f") else (4, 2)
+# Four strips of sums and one of factors must fit in the registers. Off x86, LLVM may not know the features.
+_AVX512 = binding.get_process_triple().startswith("x86") and binding.get_host_cpu_features().get("avx512f")
+LANES, REGISTERS = (8, 5) if _AVX512 else (4, 2)
 STRIP = LANES * REGISTERS
 PLAIN, RECTIFIED, GATED = range(3)
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)

@@ -1,5 +1,7 @@
 """Shuffling as `numpy.random.RandomState` does, from a copy of its state and free of the GIL."""
 
+from typing import Any
+
 import numpy as np
 
 from daskboot.jit import kernel
@@ -16,7 +18,8 @@ def state_of(generator: np.random.RandomState) -> np.ndarray:
 @kernel
 def shuffle(items: np.ndarray, state: np.ndarray) -> None:
     """Fisher-Yates from the end. A number out of range swaps an item with itself, which spares a branch."""
-    top, used, mask = len(items) - 1, np.int64(state[WORDS]), 2**32 - 1
+    top, mask = len(items) - 1, 2**32 - 1
+    used: Any = np.int64(state[WORDS])
     while top > 0:
         if used == WORDS:
             _twist(state)

@@ -2,8 +2,11 @@ import warnings
 
 import numpy as np
 import pytest
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import Ridge
 from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 from daskboot.engines.choice import choose
 from daskboot.engines.mlp import MLP
@@ -122,3 +125,20 @@ def test_shuffles_follow_numpys_stream():
         items = np.arange(size, dtype=np.uint32)
         shuffle(items, state)
         np.testing.assert_array_equal(items, generator.permutation(size))
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_standardized_target_is_scaled_on_each_resample(weighted):
+    X, y = table(np.random.default_rng(0))
+    model = TransformedTargetRegressor(MLPRegressor(max_iter=9), transformer=StandardScaler())
+    problem = problem_of(X, 1e4 * y + 1e6, weights=np.exp(y) if weighted else None)
+    np.testing.assert_allclose(*both("mlp", [model], problem, resamples(150)), rtol=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("regressor", "scaler"), [(Ridge(), StandardScaler()), (MLPRegressor(), MinMaxScaler())]
+)
+def test_other_transformed_targets_are_refitted(regressor, scaler):
+    model = TransformedTargetRegressor(regressor, transformer=scaler)
+    ((_, engine),) = choose([model], problem_of(*table(np.random.default_rng(0))))
+    assert engine.name == "refit"

@@ -122,7 +122,7 @@ def terms(predictions, rows, y):
 
 @pytest.mark.parametrize("ordered", [False, True])
 @pytest.mark.parametrize(
-    ("algorithm", "width", "levels"), [("brute", 3, 4), ("brute", 20, 2), ("auto", 2, 70)]
+    ("algorithm", "width", "levels"), [("brute", 3, 4), ("brute", 20, 2), ("auto", 2, 150)]
 )
 def test_ties_move_the_terms_by_less_than_their_monte_carlo_error(algorithm, width, levels, ordered):
     rng = np.random.default_rng(0)
