@@ -28,11 +28,12 @@ RULES: dict[str, Any] = {
 }
 PILOT_ROWS = 300
 MAX_ENTRIES = 2**25  # in the lists of one length, at 12 bytes each
-# In distances per row of the table: up to these, a scan is cheaper than longer lists, and than a refit.
-SHORT_SCAN, LONG_SCAN = 8, 200
+SHORT_SCAN = 8  # distances for each row of the table, up to which a scan is cheaper than longer lists
 
 
 class Neighbors(RecodingEngine):
+    """With `recoded`, it is ready to predict once `anchor` has been called."""
+
     name = "neighbors"
     reason = "Each row's neighbours are listed once, and every resample takes the first ones that it drew."
     tolerance = 1e-7
@@ -136,14 +137,15 @@ class Neighbors(RecodingEngine):
 
     def _predict_one(self, batch: Batch, r: int, draw: Draw, out: np.ndarray) -> None:
         """Try ever longer lists, then a scan, and leave to the model itself what neither settles cheaply."""
-        counts, n_drawn = draw.counts, np.count_nonzero(draw.counts)
+        counts, n_drawn, n_rows = draw.counts, np.count_nonzero(draw.counts), len(draw.counts)
         pending = np.arange(batch.bounds[r], batch.bounds[r + 1])
+        needed = self.k * (1.3 if len(draw.slack) else 1)  # drawn rows on a list, for it to be worth a try
         for length in self.lengths:
-            if len(pending) * n_drawn > SHORT_SCAN * len(counts) and length * n_drawn > self.k * len(counts):
+            if len(pending) * n_drawn > SHORT_SCAN * n_rows and length * n_drawn > needed * n_rows:
                 lists = self.lists.of(length, int(batch.rows[pending[0]]))
                 search = partial(remeasure if len(draw.slack) else walk, draw, *lists)
                 pending = self._search(search, counts, batch.rows, pending, out)
-        if 0 < len(pending) * n_drawn <= LONG_SCAN * len(counts):
+        if len(pending) and _scan_beats_refit(len(pending), n_drawn, draw.points.shape[1]):
             pending = self._search(partial(scan, draw, _drawn(counts)), counts, batch.rows, pending, out)
         if len(pending):
             self._refit(batch, r, draw, pending, out)
@@ -174,6 +176,11 @@ class Neighbors(RecodingEngine):
         )
 
 
+def _scan_beats_refit(n_asked: int, n_drawn: int, width: int) -> bool:
+    """The model searches faster, but only after a fit that costs a millisecond and a scan for 50 rows."""
+    return (n_asked - 50) * n_drawn * (width + 25) < 4e6
+
+
 def _drawn(counts: np.ndarray) -> np.ndarray:
     return np.flatnonzero(counts).astype(np.uint32)
 
@@ -196,7 +203,8 @@ def _lengths(k: int, n_rows: int, recoded: bool) -> list[int]:
     shortest = int(k + 4 * k**0.5 + 8) * (2 if recoded else 1)
     if shortest * n_rows > 4 * MAX_ENTRIES:
         raise Unsupported(f"Lists of {k} neighbours for {n_rows:,} rows would take too much memory.")
-    longer = [length for length in (4 * shortest, 16 * shortest) if length * n_rows <= MAX_ENTRIES]
+    longest = min(MAX_ENTRIES // n_rows, n_rows // (6 if recoded else 1))  # To measure more is to scan.
+    longer = [length for length in (4 * shortest, 16 * shortest) if length <= longest]
     return sorted({min(length, n_rows) for length in (shortest, *longer)})
 
 
