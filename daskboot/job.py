@@ -60,8 +60,8 @@ class Job:
 
     def schemes(self) -> Iterator[tuple[Resampling, list[int]]]:
         """Each distinct way of resampling, with the positions of the models that use it."""
-        for resampling in dict.fromkeys(self.resamplings):
-            yield resampling, [at for at, other in enumerate(self.resamplings) if other == resampling]
+        for resampling in {id(each): each for each in self.resamplings}.values():
+            yield resampling, [at for at, other in enumerate(self.resamplings) if other is resampling]
 
     def outcome(self, tally: Tally, totals: Totals, blocks: Sequence[RowBlock]) -> Outcome:
         return Outcome(self.about, self.classes, tally, totals, blocks, self.source)
@@ -213,7 +213,7 @@ class Bench:
         with overhearing() as heard, config_context(**self.job.sklearn_config):
             yield heard
 
-    def on_batch(self, n_replicates: int) -> None:
+    def on_batch(self, n_replicates: float) -> None:
         """Called after each batch. A pool in this process puts its own function here."""
 
     def _batches(self, replicates: range) -> Iterator[range]:

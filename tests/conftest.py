@@ -1,4 +1,19 @@
 import os
 
+import pytest
+
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["MPLBACKEND"] = "agg"
+
+
+@pytest.fixture(scope="session")
+def client():
+    """Two worker processes of two threads each, shared by the tests that do them no harm."""
+    from distributed import Client, LocalCluster
+
+    loopback = {"dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=2, host="127.0.0.1", **loopback) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client

@@ -77,7 +77,7 @@ def _job(
         survey = source.survey(labels=classification, run=run)
     loss = choose_loss(study.models, options.loss, survey, classification)
     schemes = _schemes(study, scheme)
-    for each in dict.fromkeys(schemes):
+    for each in schemes:
         each.check(n_train, options.groups is not None, test is not None)
         if isinstance(each, Bootstrap) and each.stratify and not classification:
             raise InputError("Stratified draws need classes. With a regressor, leave `stratify` out.")

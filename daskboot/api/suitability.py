@@ -18,28 +18,26 @@ MAX_FRACTIONAL_CLASSES = 20  # Half-star ratings are classes; prices are not.
 def require_model(model: Any, weighted: bool) -> None:
     if isinstance(model, type):
         raise InputError(f"{model.__name__} is a class. Give a model made from it: {model.__name__}().")
-    name = type(model).__name__
+    name, last = type(model).__name__, _last_step(model)
     for method in ("fit", "predict"):
-        if not callable(getattr(model, method, None)):
+        if not _has(last, method):
             raise InputError(f"The model must have `fit` and `predict`, and this {name} has no `{method}`.")
+    if kind(model) not in ("regressor", "classifier", None):
+        raise InputError(f"{name} is neither a regressor nor a classifier, so it has no error to split.")
     try:
         copy_with(model, {})
     except Exception as error:
         raise InputError(
             f"Each resample needs a fresh copy of the model, but copying {name} fails: {error}"
         ) from error
-    while isinstance(model, Pipeline):
-        model = model[-1]
-    if getattr(model, "kernel", None) == "precomputed" or getattr(model, "metric", None) == "precomputed":
+    if "precomputed" in (str(getattr(last, "kernel", "")), str(getattr(last, "metric", ""))):
         raise InputError(
-            "A precomputed kernel or distance matrix cannot be resampled by rows. Give the features."
+            "A precomputed kernel or distance matrix cannot be resampled by rows. Give features."
         )
     if weighted:
-        takes = inspect.signature(model.fit).parameters.values()
+        takes = inspect.signature(last.fit).parameters.values()
         if not any(each.name == "sample_weight" or each.kind is each.VAR_KEYWORD for each in takes):
-            raise InputError(
-                f"{type(model).__name__} cannot be fitted with weights. Leave sample_weight out."
-            )
+            raise InputError(f"{type(last).__name__} cannot be fitted with weights. Leave sample_weight out.")
 
 
 def classifies(models: Sequence[Any], loss: str) -> bool | None:
@@ -89,8 +87,18 @@ def choose_loss(models: Sequence[Any], name: str, survey: Survey, classification
         )
     loss = LOSSES["zero_one" if name == "auto" else name](len(labels))
     for model in models:
-        if loss.output == "probability" and not hasattr(model, "predict_proba"):
+        if loss.output == "probability" and not _has(_last_step(model), "predict_proba"):
             raise InputError(
                 f"The {name} loss needs probabilities, and {type(model).__name__} gives none. Use zero_one."
             )
     return loss
+
+
+def _last_step(model: Any) -> Any:
+    return _last_step(model.steps[-1][1]) if isinstance(model, Pipeline) and model.steps else model
+
+
+def _has(model: Any, method: str) -> bool:
+    """Stacking with its default final estimator shows its methods only once it is fitted."""
+    holder = type(model) if getattr(model, "final_estimator", 0) is None else model
+    return callable(getattr(holder, method, None))

@@ -1,10 +1,8 @@
-"""The manifest, which names the files of the last good save, and the steps of saving and opening."""
+"""The steps of saving a run, and of opening it again."""
 
-import json
 import re
 import time
 import uuid
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Any
@@ -14,6 +12,7 @@ import pandas as pd
 
 from daskboot.checkpoint.folder import PARTIAL, Folder
 from daskboot.checkpoint.lease import LOCK, Lease
+from daskboot.checkpoint.manifest import MANIFEST, Manifest, read_manifest, well_formed, write_manifest
 from daskboot.checkpoint.tables import (
     Part,
     StoredBlocks,
@@ -25,17 +24,13 @@ from daskboot.checkpoint.tables import (
 )
 from daskboot.errors import CheckpointError
 from daskboot.outcome import Outcome
-from daskboot.stats.decompose import Totals
+from daskboot.stats.decompose import N_SUMS, Totals, n_views
 from daskboot.stats.losses import LOSSES, Loss
-from daskboot.stats.tally import Remark, Tally
+from daskboot.stats.tally import BRANCHES, Remark, Tally
 
-FORMAT_VERSION = 1
-MANIFEST = "daskboot.json"
 SAVE_SECONDS = 2.0  # the least time between saves
 SAVE_SHARE = 0.03  # the most of a run's time that they take
 _SAVE = re.compile(r"save-[0-9a-f]{12}")
-
-Manifest = dict[str, Any]
 
 
 class Checkpoint:
@@ -84,7 +79,7 @@ class Checkpoint:
             yield f"save-{uuid.uuid4().hex[:12]}"
         finally:
             self._lease.confirm()
-            current = (_read_manifest(self.folder) or {}).get("save")
+            current = (read_manifest(self.folder) or {}).get("save")
             for name in self.folder.names():
                 if (is_save := bool(_SAVE.fullmatch(name))) and name != current:
                     self.folder.remove(name, folder=is_save)
@@ -123,7 +118,7 @@ class Checkpoint:
             "parts": parts,
         }
         self._lease.confirm()
-        _write_manifest(self.folder, manifest)
+        write_manifest(self.folder, manifest)
         self._manifest = manifest
 
 
@@ -134,7 +129,7 @@ def open_checkpoint(location: Any, identity: dict[str, Any], n_resamples: int) -
     _usable_manifest(folder, identity, n_resamples)  # Before the lock is written: a refusal touches nothing.
     with closing(Lease(folder)) as lease:
         if (manifest := _usable_manifest(folder, identity, n_resamples)) is None:
-            _write_manifest(folder, manifest := {"n_resamples": 0})
+            write_manifest(folder, manifest := {"n_resamples": 0})
         yield Checkpoint(folder, lease, identity, manifest)
 
 
@@ -157,19 +152,19 @@ def save(outcome: Outcome, location: Any) -> None:
 def load(location: Any) -> Outcome:
     folder = Folder(location)
     while True:
-        if (manifest := _read_manifest(folder)) is None:
+        if (manifest := read_manifest(folder)) is None:
             raise CheckpointError(f"There is no checkpoint or saved result at {folder.name}.")
         if not manifest["n_resamples"]:
             raise CheckpointError(f"The run at {folder.name} has saved no replicates yet.")
         try:
-            return _outcome(folder, manifest, eager=len(manifest.get("parts", ())) == 1)
+            return _outcome(folder, manifest)
         except CheckpointError:
-            if _read_manifest(folder) == manifest:  # Otherwise a running job has just replaced the files.
+            if read_manifest(folder) == manifest:  # Otherwise a running job has just replaced the files.
                 raise
 
 
 def _usable_manifest(folder: Folder, identity: dict[str, Any], n_resamples: int) -> Manifest | None:
-    manifest = _read_manifest(folder)
+    manifest = read_manifest(folder)
     if manifest is None:
         if foreign := [name for name in folder.names() if name != LOCK and not name.endswith(PARTIAL)]:
             raise CheckpointError(
@@ -178,16 +173,15 @@ def _usable_manifest(folder: Folder, identity: dict[str, Any], n_resamples: int)
         return None
     if not manifest["n_resamples"]:
         return manifest
-    with _well_formed(folder):
-        if not manifest["identity"]:
-            raise CheckpointError(
-                f"{folder.name} is a saved result, which cannot be continued. Use a new folder."
-            )
-        if changed := [key for key, value in identity.items() if manifest["identity"].get(key) != value]:
-            raise CheckpointError(
-                f"The checkpoint {folder.name} is of another run: it differs in {' and '.join(changed)}. "
-                "Repeat the call that made it, or use a new folder."
-            )
+    if not manifest["identity"]:
+        raise CheckpointError(
+            f"{folder.name} is a saved result, which cannot be continued. Use a new folder."
+        )
+    if changed := [key for key, value in identity.items() if manifest["identity"].get(key) != value]:
+        raise CheckpointError(
+            f"The checkpoint {folder.name} is of another run: it differs in {' and '.join(changed)}. "
+            "Repeat the call that made it, or use a new folder."
+        )
     if manifest["n_resamples"] > n_resamples:
         raise CheckpointError(
             f"The checkpoint {folder.name} already has {manifest['n_resamples']:,} resamples, and cannot be cut "
@@ -196,54 +190,33 @@ def _usable_manifest(folder: Folder, identity: dict[str, Any], n_resamples: int)
     return manifest
 
 
-def _outcome(folder: Folder, manifest: Manifest, eager: bool = False) -> Outcome:
-    with _well_formed(folder):
-        files, totals, (loss, size) = manifest["files"], manifest["totals"], manifest["loss"]
-        classes = (
-            folder.read_table(files["classes"]).to_pandas()["label"].to_numpy()
-            if "classes" in files
-            else None
-        )
+def _outcome(folder: Folder, manifest: Manifest) -> Outcome:
+    """The rows of a single block are read at once, before a running job can replace them."""
+    with well_formed(folder):
+        about, files, sums, (loss, size) = (manifest[key] for key in ("about", "files", "totals", "loss"))
+        labels = folder.read_table(files["classes"]).to_pandas()["label"] if "classes" in files else None
         tally = Tally(
-            LOSSES[loss](size),
+            LOSSES[loss](int(size)),
             records=records_from(folder.read_table(files["resamples"])),
             engines=tuple((name, reason) for name, reason in manifest["engines"]),
-            remarks=tuple(Remark(text, count) for text, count in manifest["warnings"].items()),
+            remarks=tuple(Remark(text, int(count)) for text, count in manifest["warnings"].items()),
         )
-        details = {key: np.array(values, float) for key, values in totals["details"].items()}
-        sums = Totals(np.array(totals["terms"], float), details, np.array(totals["n_scored"], int))
-        blocks = StoredBlocks(folder, manifest["parts"], len(tally.engines))
-        return Outcome(manifest["about"], classes, tally, sums, list(blocks) if eager else blocks)
-
-
-def _read_manifest(folder: Folder) -> Manifest | None:
-    if (content := folder.read(MANIFEST)) is None:
-        return None
-    with _well_formed(folder):
-        stored = json.loads(bytes(content))
-        if stored["format_version"] > FORMAT_VERSION:
-            raise CheckpointError(
-                f"{folder.name} was written by a newer daskboot. Upgrade daskboot to open it."
-            )
-        if stored["crc32"] != _checksum(stored["run"]) or not isinstance(stored["run"]["n_resamples"], int):
-            raise folder.damaged(f"{MANIFEST} is not as it was written")
-        return stored["run"]
-
-
-def _write_manifest(folder: Folder, manifest: Manifest) -> None:
-    stored = {"format_version": FORMAT_VERSION, "crc32": _checksum(manifest), "run": manifest}
-    folder.write(MANIFEST, json.dumps(stored).encode())
-
-
-def _checksum(manifest: Manifest) -> int:
-    return zlib.crc32(json.dumps(manifest, sort_keys=True).encode())
-
-
-@contextmanager
-def _well_formed(folder: Folder) -> Iterator[None]:
-    try:
-        yield
-    except CheckpointError:
-        raise
-    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError) as error:
-        raise folder.damaged(f"{MANIFEST} cannot be understood ({type(error).__name__}: {error})") from error
+        details = {key: np.array(values, float) for key, values in sums["details"].items()}
+        totals = Totals(np.array(sums["terms"], float), details, np.array(sums["n_scored"], int))
+        n_models, n_branches = len(tally.engines), min(BRANCHES, manifest["n_resamples"])
+        per_model = [
+            about["names"],
+            about["models"],
+            about["resamplings"],
+            totals.n_scored,
+            *details.values(),
+        ]
+        if (
+            {len(values) for values in per_model} != {n_models}
+            or len(tally.records) != n_models * manifest["n_resamples"]
+            or totals.terms.shape != (n_models, n_views(n_branches), N_SUMS)
+        ):
+            raise ValueError("its counts disagree")
+        blocks = StoredBlocks(folder, manifest["parts"], n_models)
+        classes = None if labels is None else labels.to_numpy()
+        return Outcome(about, classes, tally, totals, blocks if len(blocks) > 1 else [blocks[0]])

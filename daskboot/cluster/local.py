@@ -12,7 +12,7 @@ from distributed import LocalCluster
 
 from daskboot.cluster.remote import Watch, connected, silenced
 
-_SETTINGS = {
+SETTINGS = {
     "distributed.worker.profile.enabled": False,  # Sampling every 10 ms takes the GIL from the fits.
     "distributed.admin.system-monitor.gil.enabled": False,
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2
@@ -26,7 +26,7 @@ def local_cluster(workers: int, threads: int = 1, memory: str | int = "auto") ->
     """Start workers that listen on loopback only, and end them on the way out, whatever happens."""
     with ExitStack() as stack:
         stack.enter_context(silenced())
-        stack.enter_context(dask.config.set(_SETTINGS))
+        stack.enter_context(dask.config.set(SETTINGS))
         stack.enter_context(_main_hidden())
         with _deaf_to_interrupts():
             cluster = LocalCluster(

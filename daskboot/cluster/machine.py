@@ -24,7 +24,7 @@ class Machine(Pool):
         self.on_trial, self.remote, self.lookahead = True, False, 1
 
     @property
-    def n_done(self) -> int:  # type: ignore[override]
+    def n_done(self) -> float:  # type: ignore[override]
         return sum(pool.n_done for pool in {self._here, self._pool})
 
     @property
@@ -48,7 +48,7 @@ class Machine(Pool):
         self.remote, self.lookahead, self.link = pool.remote, pool.lookahead, pool.link
 
     def map(
-        self, task: Callable[..., Any], calls: Sequence[tuple[Any, ...]], worth: Sequence[int] = ()
+        self, task: Callable[..., Any], calls: Sequence[tuple[Any, ...]], worth: Sequence[float] = ()
     ) -> list[Future]:
         return self._pool.map(task, calls, worth)
 

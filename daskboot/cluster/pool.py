@@ -27,7 +27,7 @@ class Pool(ABC):
     link: str | None = None  # to the dashboard
 
     def __init__(self) -> None:
-        self.n_done = 0  # replicates finished so far
+        self.n_done: float = 0  # replicates finished so far
 
     @property
     @abstractmethod
@@ -36,7 +36,7 @@ class Pool(ABC):
 
     @abstractmethod
     def map(
-        self, task: Callable[..., Any], calls: Sequence[tuple[Any, ...]], worth: Sequence[int] = ()
+        self, task: Callable[..., Any], calls: Sequence[tuple[Any, ...]], worth: Sequence[float] = ()
     ) -> list[Future]:
         """Start a task for each tuple of arguments, behind those already started.
 

@@ -119,7 +119,7 @@ class Remote(Pool):
         return max(1, self._watch.threads)
 
     def map(
-        self, task: Callable[..., Any], calls: Sequence[tuple[Any, ...]], worth: Sequence[int] = ()
+        self, task: Callable[..., Any], calls: Sequence[tuple[Any, ...]], worth: Sequence[float] = ()
     ) -> list[Future]:
         futures = self._start(task, calls, priority=-self._serial)
         for future, n_replicates in zip(futures, worth, strict=False):
@@ -154,17 +154,12 @@ class Remote(Pool):
             warnings.filterwarnings(
                 "ignore", "Sending large graph"
             )  # A tally sent this way outlives workers.
-            futures = self._client.map(
-                partial(on_bench, self._name, task),
-                *zip(*calls, strict=True),
-                key=keys,
-                priority=priority,
-                pure=False,
-            )
+            columns = zip(*((self._name, task, *args) for args in calls), strict=True)
+            futures = self._client.map(on_bench, *columns, key=keys, priority=priority, pure=False)
         self._live.update(zip(keys, futures, strict=True))
         return futures
 
-    def _advance(self, n_replicates: int, future: Future) -> None:
+    def _advance(self, n_replicates: float, future: Future) -> None:
         self.n_done += n_replicates
 
 

@@ -40,7 +40,7 @@ class Threads(Pool):
         return len(self._threads)
 
     def map(
-        self, task: Callable[..., Any], calls: Sequence[tuple[Any, ...]], worth: Sequence[int] = ()
+        self, task: Callable[..., Any], calls: Sequence[tuple[Any, ...]], worth: Sequence[float] = ()
     ) -> list[Future]:
         return [self._start(_IN_TURN, task, args) for args in calls]
 
@@ -90,7 +90,7 @@ class Threads(Pool):
             future.set_exception(error)
         return True
 
-    def _advance(self, n_replicates: int) -> None:
+    def _advance(self, n_replicates: float) -> None:
         if self._ended is not None:
             raise CancelledError
         with self._lock:

@@ -1,14 +1,16 @@
 """Picking the engine for each model, by rules that depend on the model and the data alone."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from sklearn.pipeline import Pipeline
 
 from daskboot.engines.base import Engine, Problem, Unsupported
 from daskboot.engines.check import check
+from daskboot.engines.models import library
 from daskboot.engines.refit import Refit
 from daskboot.engines.registry import ENGINES, engine_for, locate
+from daskboot.engines.spelling import spelled
 from daskboot.errors import InputError
 
 CHOICES = ("auto", "refit", *(place.partition(".")[0] for place in ENGINES))
@@ -17,10 +19,36 @@ TINY = 3_000  # rows × features, counting at least 10 features
 
 def choose(models: Sequence[Any], problem: Problem, wanted: str = "auto") -> list[tuple[list[int], Engine]]:
     """Engines for the models, each with the positions of those that it serves in one pass."""
+
+    def sweeps(model: Any) -> tuple[str, ...]:
+        try:
+            return _fast_class(model, problem, wanted).sweeps
+        except Unsupported:
+            return ()
+
     chosen = []
-    for positions in _passes(models, problem, wanted):
-        chosen.append((positions, _engine([models[at] for at in positions], problem, wanted)))
+    for positions in alike_groups(models, sweeps):
+        engine = _engine([models[at] for at in positions], problem, wanted)
+        if isinstance(engine, Refit) and len(positions) > 1:  # One odd value must not slow the others down.
+            chosen += [([at], _engine([models[at]], problem, wanted)) for at in positions]
+        else:
+            chosen.append((positions, engine))
     return chosen
+
+
+def alike_groups(models: Sequence[Any], sweeps: Callable[[Any], tuple[str, ...]]) -> list[list[int]]:
+    """The positions of models that differ in nothing but the parameters which `sweeps` names for them."""
+    if len(models) == 1:
+        return [[0]]
+    groups: dict[Any, list[int]] = {}
+    for at, model in enumerate(models):
+        last, free = _last_step(model), sweeps(model)
+        key: Any = at
+        if free and library(last) == "sklearn":
+            settings = {name: value for name, value in vars(last).items() if name not in free}
+            key = spelled([type(last), settings, model.steps[:-1] if last is not model else None])
+        groups.setdefault(key, []).append(at)
+    return list(groups.values())
 
 
 def _engine(models: list[Any], problem: Problem, wanted: str) -> Engine:
@@ -52,33 +80,6 @@ def _fast_class(model: Any, problem: Problem, wanted: str) -> type[Engine]:
     if wanted == "auto" and cells <= TINY and name not in ("forest", "mlp"):  # Those are slow at any size.
         raise Unsupported("The table is so small that refitting is done before a compiler would be.")
     return engine_for(last)
-
-
-def _passes(models: Sequence[Any], problem: Problem, wanted: str) -> list[list[int]]:
-    """Group the models that differ only in parameters which their engine can sweep."""
-    passes: list[list[int]] = []
-    for at, model in enumerate(models):
-        try:
-            sweeps = _fast_class(model, problem, wanted).sweeps if passes else ()
-        except Unsupported:
-            sweeps = ()
-        alike = (each for each in passes if sweeps and _alike(models[each[0]], model, sweeps))
-        if (shared := next(alike, None)) is None:
-            passes.append([at])
-        else:
-            shared.append(at)
-    return passes
-
-
-def _alike(one: Any, other: Any, but_for: tuple[str, ...]) -> bool:
-    from joblib import hash as digest
-
-    def fixed(model: Any) -> str:
-        last = _last_step(model)
-        settings = {name: value for name, value in vars(last).items() if name not in but_for}
-        return digest((type(last), settings, model.steps[:-1] if last is not model else None))
-
-    return fixed(one) == fixed(other)
 
 
 def _last_step(model: Any) -> Any:

@@ -22,10 +22,23 @@ def cross_validates(model: Any) -> bool:
 
 
 def keep_copies_together(
-    model: Any, drawn: np.ndarray, groups: np.ndarray | None, y: np.ndarray, seed: int
+    model: Any,
+    drawn: np.ndarray,
+    groups: np.ndarray | None,
+    y: np.ndarray,
+    seed: int,
+    numbers: np.ndarray | None = None,
 ) -> Any:
-    """Change the folds of an unfitted model, at any depth, for a fit on the rows `drawn`."""
-    origins = Origins(drawn, y)
+    """Change the folds of an unfitted model, at any depth, for a fit on the rows `drawn`.
+
+    If those are positions in only a part of the data, `numbers` gives that part's positions in the whole.
+    """
+    origins = Origins(drawn, y, numbers)
+    for part in parts(model).values():
+        if type(part).__name__ == "StackingRegressor" and part.final_estimator is None:
+            from sklearn.linear_model import RidgeCV
+
+            part.final_estimator = RidgeCV()  # Its default, which has folds of its own.
     for part in parts(model).values():
         if not _has_folds(part):
             continue
@@ -45,8 +58,8 @@ class Origins:
     and each fold cut from it are noted under that pattern.
     """
 
-    def __init__(self, drawn: np.ndarray, y: np.ndarray) -> None:
-        self.known = {_pattern(y): drawn}
+    def __init__(self, drawn: np.ndarray, y: np.ndarray, numbers: np.ndarray | None) -> None:
+        self.known, self.numbers = {_pattern(y): drawn}, numbers
 
     def note(self, rows: np.ndarray, y: Any) -> None:
         self.known.setdefault(_pattern(y), rows)
@@ -84,6 +97,7 @@ class WholeFolds:
         if rows is None:  # Something like bagging drew these rows: equal ones count as copies.
             units = _equal_rows(X)
         elif isinstance(splitter, PredefinedSplit) or isinstance(self.cv, list | tuple):
+            rows = rows if self.origins.numbers is None else self.origins.numbers[rows]
             yield from ((np.isin(rows, train), np.isin(rows, test)) for train, test in splitter.split())
             return
         else:

@@ -25,15 +25,13 @@ def library(model: Any) -> str:
 
 
 def kind(model: Any) -> str | None:
-    """Either "classifier" or "regressor", if the model shows which it is."""
+    """Such as "classifier" or "regressor", if the model shows what it is."""
     try:
         declared = get_tags(model).estimator_type
     except AttributeError:  # It is not built on scikit-learn's classes.
         declared = None
     declared = declared or getattr(model, "_estimator_type", None)
-    if declared in ("classifier", "regressor"):
-        return declared
-    return "classifier" if hasattr(model, "predict_proba") else None
+    return declared or ("classifier" if hasattr(model, "predict_proba") else None)
 
 
 def describe(model: Any) -> str:

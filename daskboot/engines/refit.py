@@ -86,7 +86,9 @@ class Recipe:
         self.needs_numbered_classes = any(library(part) == "xgboost" for part in inside)
         self.lock = _SHARED_GENERATOR if any(map(_shares_generator, inside)) else nullcontext()
 
-    def fit(self, problem: Problem, drawn: np.ndarray, seed: int) -> Fitted:
+    def fit(
+        self, problem: Problem, drawn: np.ndarray, seed: int, numbers: np.ndarray | None = None
+    ) -> Fitted:
         y, present, labels = problem.y[drawn], None, None
         if problem.classes is not None:
             present = np.flatnonzero(np.bincount(y))
@@ -97,7 +99,7 @@ class Recipe:
             y = labels[np.searchsorted(present, y)]
         model = copy_with(self.model, {name: (seed + k) % 2**31 for k, name in enumerate(self.seeds)})
         if self.cross_validates:
-            model = keep_copies_together(model, drawn, problem.groups, y, seed)
+            model = keep_copies_together(model, drawn, problem.groups, y, seed, numbers)
         weights = {} if problem.weights is None else {weight_keyword(model): problem.weights[drawn]}
         with self.lock:
             model.fit(take(problem.X, drawn), y, **weights)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from daskboot.stats.losses import Loss
 from daskboot.stats.tally import Tally
 
 EARLY = (1, 2, 4, 7)  # The estimate is also taken from this many branches, to show it settling.
+N_SUMS = 6  # see _sum_rows
 _CHUNK_CELLS = 6_000  # The estimates of one chunk of rows should fit the processor's cache together.
 
 
@@ -49,7 +49,7 @@ def decompose(tally: Tally, y: np.ndarray, weights: np.ndarray | None, rows: ran
     """Write the terms of some rows to `out`, and give their sums."""
     loss, branches = tally.loss, [tally.sums[g] for g in sorted(tally.sums)]
     n_models, step = len(branches[0]), max(64, _CHUNK_CELLS // loss.width)
-    sums: list[Any] = [0] * n_models
+    sums = np.zeros((n_models, n_views(len(branches)), N_SUMS))
     details: dict[str, np.ndarray] = {}
     for start in range(rows.start, rows.stop, step):
         chunk = slice(start, min(start + step, rows.stop))
@@ -63,13 +63,17 @@ def decompose(tally: Tally, y: np.ndarray, weights: np.ndarray | None, rows: ran
             out.n_oob[model, chunk] = k[0]
             out.prediction[model, chunk] = loss.prediction(views[0], y[chunk])
             out.bias_squared[model, chunk], out.variance[model, chunk] = bias[0], variance[0]
-    return Totals(np.array(sums), details, np.count_nonzero(out.n_oob[:, rows.start : rows.stop], axis=1))
+    return Totals(sums, details, np.count_nonzero(out.n_oob[:, rows.start : rows.stop], axis=1))
+
+
+def n_views(n_branches: int) -> int:
+    return 1 + n_branches + sum(g < n_branches for g in EARLY)
 
 
 def _views(loss: Loss, branches: Sequence[np.ndarray]) -> np.ndarray:
     """The sums of all branches, then of all but each one, then of the first few."""
     early = [g for g in EARLY if g < len(branches)]
-    views = np.empty((1 + len(branches) + len(early), *branches[0].shape), loss.dtype)
+    views = np.empty((n_views(len(branches)), *branches[0].shape), loss.dtype)
     whole = views[0]
     whole[:] = branches[0]
     for g, branch in enumerate(branches[1:], 1):

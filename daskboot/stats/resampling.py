@@ -113,6 +113,8 @@ class Bootstrap(Resampling):
 
     def check(self, n: int, grouped: bool, tested: bool) -> None:
         what, size = "groups" if grouped else "rows", self.size(n)
+        if n == 1 and not tested:
+            raise InputError("All rows are in one group, so none can be out of bag.")
         if size > n:
             raise InputError(f"max_samples={size:,} is more than the {n:,} {what} that there are.")
         if size == n and not self.replace and not tested:
