@@ -1,5 +1,6 @@
 """Showing a result, and writing the files that were asked for."""
 
+import codecs
 import json
 import os
 import sys
@@ -10,19 +11,28 @@ from rich.console import Console
 
 from daskboot.errors import InputError
 from daskboot.report import text
-from daskboot.report.words import LABELS, name_of
+from daskboot.report.words import LABELS, best_of, mention
 from daskboot.results import Comparison, Decomposition
 
 PLOT_FORMATS = (".png", ".svg", ".pdf")
-LISTED_WITH_SEGMENTS = 5
+PLOT_DPI, LISTED_WITH_SEGMENTS = 200, 5
+_IN_ASCII = dict(zip("█▒²±×−–→…", "#=2~x-->~", strict=True))  # a letter each, so that columns stay in line
 
 
 def console() -> Console:
-    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
-    plain = not sys.stdout.isatty() or os.environ.get("NO_COLOR")
+    codecs.register_error("daskboot", _stand_ins)
+    sys.stdout.reconfigure(errors="daskboot")  # type: ignore[union-attr]
+    on_terminal = sys.stdout.isatty()
     return Console(
-        highlight=False, width=None if sys.stdout.isatty() else 110, color_system=None if plain else "auto"
+        highlight=False,
+        width=min(Console().width, text.WIDTH) if on_terminal else text.WIDTH,
+        color_system="auto" if on_terminal and not os.environ.get("NO_COLOR") else None,
     )
+
+
+def _stand_ins(error: Any) -> tuple[str, int]:
+    """What to print for letters that the output's encoding lacks."""
+    return "".join(_IN_ASCII.get(letter, "?") for letter in error.object[error.start : error.end]), error.end
 
 
 def check_destinations(given: dict[str, Any]) -> None:
@@ -65,15 +75,16 @@ def deliver(result: Decomposition | Comparison, given: dict[str, Any]) -> None:
     if given["per_row"]:
         result.write_per_row(given["per_row"])
     if given["plot"]:
-        result.plot().savefig(given["plot"])
+        result.plot().savefig(given["plot"], dpi=PLOT_DPI)
     if given["html"]:
-        result.write_html(given["html"], by=given["by"])
+        result.write_html(given["html"], by=given["by"], bins=given["bins"])
 
 
 def _show(result: Decomposition | Comparison, segments: list[Any], n_highest: int) -> None:
-    parts = [text.summary(result.to_dict()), *map(text.segments, segments)]
+    run = result.to_dict()
+    parts = [text.summary(run), *map(text.segments, segments)]
     one, whose = (
-        (result[result.best], f" under {name_of(result.best)}")
+        (result[result.best], f", for {mention(run, best_of(run))}")
         if isinstance(result, Comparison)
         else (result, "")
     )

@@ -1,156 +1,130 @@
 """Summaries and tables for the terminal. Users' names go in as `Text`, so they are never read as markup."""
 
 import io
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import pandas as pd
-from rich.console import Console, Group, RenderableType
-from rich.table import Table
+from rich.cells import cell_len
+from rich.console import Console, ConsoleOptions, Group, RenderableType
 from rich.text import Text
 
-from daskboot.report import words
-from daskboot.report.words import LABELS, Figures, column_scale, name_of, number, printable
+from daskboot.report import tables, words
+from daskboot.report.tables import Line, Listing
+from daskboot.report.words import Figures
 
-BAR_WIDTH, MOST_SEGMENTS = 20, 30
-_BARS = {"bias_squared": ("█", "blue"), "variance": ("▒", "yellow")}
+WIDTH = 100  # Longer lines are hard to read.
+GAP, SHORTEST_BAR, LONGEST_BAR, SHORT_NAME = "  ", 8, 24, 8
+_BIAS, _VARIANCE = ("█", "blue"), ("▒", "yellow")
+_KEY = Text.assemble(_BIAS, (" Bias² ", "dim"), _VARIANCE, (" Variance", "dim"))
 
 
 def as_text(renderable: RenderableType) -> str:
-    console = Console(file=(out := io.StringIO()), width=100, color_system=None, force_jupyter=False)
+    console = Console(file=(out := io.StringIO()), width=WIDTH, color_system=None, force_jupyter=False)
     console.print(renderable)
-    return "\n".join(line.rstrip() for line in out.getvalue().splitlines())
+    return out.getvalue().rstrip()
 
 
 def summary(run: Figures) -> RenderableType:
-    single = run["kind"] == "single"
-    models = [run] if single else run["table"]
-    subject = f"{len(models)} models" if run["kind"] == "compare" else printable(models[0]["model"])
-    if run["kind"] == "sweep":
-        subject = f"{len(models)} values of {printable(run['parameter'])}"
-    title = Text(f"{subject} predicting {printable(', '.join(run['data']['targets']))}", "bold")
-    reasons = dict.fromkeys(
-        f"Engine: {model['engine']}. {printable(model['engine_reason'])}" for model in models
-    )
+    lead, rest = words.conclusion(run)
+    notes = [*words.caveats(run), *(f"Engine: {line}" for line in words.engines(run))]
     return Group(
-        title,
-        Text(words.what_was_run(run)),
+        _Paragraph(words.title(run), "bold"),
+        _Paragraph(words.what_was_run(run)),
         "",
-        *(_one_model(run) if single else _many_models(run)),
-        *(Text(line, "dim") for line in (*words.caveats(run), *reasons)),
+        *(part for listing in tables.answer(run) for part in (_Table(listing), "")),
+        _Paragraph(lead, "bold"),
+        _Paragraph(rest),
+        *([_Paragraph(words.majority_vote(run))] if run.get("domingos") else []),
+        "",
+        *(_Paragraph(note, "dim") for note in notes),
     )
 
 
 def segments(table: pd.DataFrame) -> RenderableType:
-    """The table of `by`. Of very many segments, those with the highest error."""
-    shown = (
-        table.nlargest(MOST_SEGMENTS, "error") if len(table) > MOST_SEGMENTS * table.index.nlevels else table
-    )
-    names = [
-        " / ".join(map(name_of, key)) if table.index.nlevels > 1 else name_of(key) for key in shown.index
-    ]
-    rows = [{**row, "margin": 1.96 * row["standard_error"]} for row in shown.to_dict("records")]
-    heading = " / ".join(printable(name or "segment") for name in table.index.names)
-    listing = _terms_table(heading, names, rows, [f"{n:,}" for n in shown["n_rows"]])
-    more = f"These are the {len(shown)} of {len(table):,} segments with the highest error."
-    return Group(listing, Text(more, "dim")) if len(shown) < len(table) else listing
+    listing = tables.segments(table)
+    return Group(_Paragraph(f"By {listing.heading}", "bold"), _Table(listing))
 
 
 def rows(title: str, frame: pd.DataFrame) -> RenderableType:
-    table = _table(printable(frame.index.name or "row"), *map(printable, frame.columns))
-    columns = [_cells(frame[name]) for name in frame.columns]
-    for key, *cells in zip(frame.index, *columns, strict=True):
-        table.add_row(Text(name_of(key)), *map(Text, cells))
-    return Group(Text(title, "bold"), table)
+    return Group(_Paragraph(title, "bold"), _Table(tables.rows(frame)))
 
 
-def _one_model(run: Figures) -> list[RenderableType]:
-    corrected, scale = words.correction_shows(run), column_scale([run[term] for term in LABELS])
-    table = _table("", "estimate", "95% interval", *["corrected"] * corrected, "share", "")
-    for term, label in LABELS.items():
-        low, high = run["interval"][term]
-        share = run["error"] and run[term] is not None and run[term] / run["error"]
-        table.add_row(
-            label,
-            number(run[term], scale),
-            "–" if low is None else f"{number(low, scale)} to {number(high, scale)}",
-            *[number(run["corrected"][term], scale)] * corrected,
-            f"{share:.0%}" if run["error"] else "–",
-            _bar(run, run["error"], list(_BARS) if term == "error" else [term]),
-            style="bold" if term == "error" else None,
-        )
-    parts: list[RenderableType] = [table, ""]
-    if outputs := run["per_output"]:
-        parts += [_terms_table("output", list(map(printable, outputs)), list(outputs.values())), ""]
-    parts.append(Text(words.finding(run)))
-    if votes := run["domingos"]:
-        bias, unbiased, biased = (
-            number(votes[key], scale) for key in ("bias", "unbiased_variance", "biased_variance")
-        )
-        parts.append(
-            Text(
-                f"By majority vote (Domingos): bias {bias} + variance {unbiased} where right − {biased} where wrong."
-            )
-        )
-    return parts
+@dataclass(frozen=True)
+class _Paragraph:
+    text: str
+    style: str = ""
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
+        for line in Text(self.text, self.style).wrap(console, options.max_width):
+            line.rstrip()
+            yield line
 
 
-def _many_models(run: Figures) -> list[RenderableType]:
-    models = run["table"]
-    rows = [{**model, "margin": _margin(model)} for model in models]
-    sizes = [f"{model['training_size']:,}" for model in models] if run["kind"] == "learning_curve" else None
-    table = _terms_table(
-        printable(run["parameter"]), [name_of(model["name"]) for model in models], rows, sizes
-    )
-    best = next(model for model in models if model["name"] == run["best"])
-    return [table, "", Text(f"{words.verdict(run)}\nAt the lowest error: {words.finding(best)}")]
+@dataclass(frozen=True)
+class _Table:
+    """A table that never cuts a name or a figure.
+
+    Where it is short of room the bars shrink. Then long names move to lines of their own, then the bars go, and
+    last the columns continue in a second table.
+    """
+
+    listing: Listing
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[RenderableType]:
+        listing, room = self.listing, options.max_width
+        header = Line(listing.heading, listing.columns)
+        lines = [header, *listing.lines]
+        widths = [max(map(cell_len, cells)) for cells in zip(*(line.cells for line in lines), strict=True)]
+        figures = sum(widths) + len(GAP) * len(widths)
+        longest = max(cell_len(line.name) for line in lines)
+        spare = room - figures - longest
+        if longest > SHORT_NAME and spare < (len(GAP) + SHORTEST_BAR if listing.has_bars else 0):
+            # Names of ordinary length are worth more beside their figures than a bar is.
+            longest = longest if spare >= 0 and longest <= LONGEST_BAR else 0
+        bar = min(room - figures - longest - len(GAP), LONGEST_BAR)
+        bar = bar if listing.has_bars and bar >= SHORTEST_BAR else 0
+        for at, columns in enumerate(_runs(widths, room - longest)):
+            yield from [""] * bool(at)
+            yield from self._lines(header, longest, {column: widths[column] for column in columns}, bar)
+        if listing.note:
+            yield _Paragraph(listing.note, "dim")
+
+    def _lines(self, header: Line, names: int, widths: dict[int, int], bar: int) -> Iterator[RenderableType]:
+        needs_key = bool(bar and header.name)  # In the table of the terms, each bar has its name.
+        top = _figures(header, names, widths, "dim")
+        yield Text.assemble(top, GAP, _KEY) if needs_key and bar >= len(_KEY) else top
+        section = ""
+        for line in self.listing.lines:
+            style = "bold" if line.strong else ""
+            if line.section != section:
+                yield _Paragraph(section := line.section, "underline")
+            if not names:
+                yield _Paragraph(line.name, style)
+            text = Text.assemble(_figures(line, names, widths, style), GAP, *_bar(*line.bar, bar))
+            text.rstrip()
+            yield text
+        if needs_key and bar < len(_KEY):
+            yield _KEY
 
 
-def _terms_table(
-    heading: str, names: Sequence[str], rows: Sequence[Figures], sizes: Sequence[str] | None = None
-) -> Table:
-    margins = "margin" in rows[0]
-    table = _table(
-        heading, *["rows"] * bool(sizes), *LABELS.values(), *["± 95%"] * margins, "█ Bias²  ▒ Variance"
-    )
-    errors = [row["error"] for row in rows]
-    scale, longest = column_scale(errors), max((error for error in errors if error and error > 0), default=0)
-    for at, (name, row) in enumerate(zip(names, rows, strict=True)):
-        figures = [number(row[key], scale) for key in (*LABELS, *["margin"] * margins)]
-        table.add_row(Text(name), *(sizes or ())[at : at + 1], *figures, _bar(row, longest, list(_BARS)))
-    return table
+def _figures(line: Line, names: int, widths: dict[int, int], style: str) -> Text:
+    name = line.name + " " * (names - cell_len(line.name)) if names else ""
+    cells = (" " * (width - cell_len(line.cells[at])) + line.cells[at] for at, width in widths.items())
+    return Text(GAP.join([name, *cells]), style)
 
 
-def _margin(model: Figures) -> float | None:
-    high = model["interval"]["error"][1]
-    return None if high is None else high - model["error"]
+def _bar(bias: float, variance: float, width: int) -> list[tuple[str, str]]:
+    turn, end = round(width * bias), round(width * (bias + variance))
+    return [(mark * count, colour) for (mark, colour), count in ((_BIAS, turn), (_VARIANCE, end - turn))]
 
 
-def _bar(figures: Figures, full: float | None, terms: Sequence[str]) -> Text:
-    bar, reached = Text(), 0.0
-    for term in terms:
-        if full and figures[term] and figures[term] > 0:
-            reached += BAR_WIDTH * figures[term] / full
-            bar.append(_BARS[term][0] * (round(reached) - len(bar)), _BARS[term][1])
-    return bar
-
-
-def _table(first: str, *others: str) -> Table:
-    table = Table(box=None, pad_edge=False, header_style="dim")
-    table.add_column(Text(first), overflow="fold")
-    for heading in others:
-        is_bar = not heading or heading.startswith("█")
-        table.add_column(
-            Text(heading),
-            justify="left" if is_bar else "right",
-            no_wrap=not is_bar,
-            overflow="crop" if is_bar else "fold",
-        )
-    return table
-
-
-def _cells(column: Any) -> list[str]:
-    if column.dtype.kind != "f":
-        return list(map(printable, column))
-    scale = column_scale(column.tolist())
-    return [number(value, scale) for value in column]
+def _runs(widths: Sequence[int], room: int) -> Iterator[range]:
+    """The columns, in runs that fit."""
+    start, used = 0, 0
+    for at, width in enumerate(widths):
+        if used and used + len(GAP) + width > room:
+            yield range(start, at)
+            start, used = at, 0
+        used += len(GAP) + width
+    yield range(start, len(widths))

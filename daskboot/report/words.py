@@ -1,6 +1,7 @@
 """The sentences and number formats that every kind of report shares."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 Figures = dict[str, Any]  # from a result's `to_dict()`
@@ -15,6 +16,8 @@ LOSS_NAMES = {
     "poisson": "Poisson deviance",
 }
 DOMINANT = 0.6  # the share of the error from which one term is said to dominate
+LONGEST_NAME, LONGEST_TICK = 300, 24
+BLUE, ORANGE = "#0072b2", "#e69f00"  # of Bias² and Variance, from the colour-blind-safe set of Okabe and Ito
 
 
 def number(value: float | None, scale: float | None = None) -> str:
@@ -24,7 +27,7 @@ def number(value: float | None, scale: float | None = None) -> str:
     size = abs(scale or value)
     if size and not 1e-4 <= size < 1e12:
         return f"{value:.3e}" if value else "0"
-    return f"{value:,.{max(0, 3 - math.floor(math.log10(size))) if size else 0}f}"
+    return f"{value:z,.{max(0, 3 - math.floor(math.log10(size))) if size else 0}f}"
 
 
 def column_scale(values: list[float | None]) -> float:
@@ -38,6 +41,21 @@ def printable(text: Any) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
 
 
+def shortened(text: str, most: int) -> str:
+    """A text without its middle. Names tend to differ at one of their ends."""
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - (most + 1) // 2 :]}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def listed(names: Sequence[str]) -> str:
+    """A few names for a sentence, and a count of the rest."""
+    *others, last = names if len(names) <= 4 else [*names[:3], f"{len(names) - 3:,} others"]
+    return f"{', '.join(others)} and {last}" if others else last
+
+
 def name_of(name: Any) -> str:
     """A model's name or a parameter's value."""
     if isinstance(name, list):
@@ -45,28 +63,71 @@ def name_of(name: Any) -> str:
     return f"{name:g}" if isinstance(name, float) else printable(name)
 
 
-def bias_share(figures: Figures) -> float | None:
-    return min(max(figures["bias_squared"] / figures["error"], 0), 1) if figures["error"] else None
+def models_of(run: Figures) -> list[Figures]:
+    return run.get("table", [run])
 
 
-def finding(figures: Figures) -> str:
+def best_of(run: Figures) -> Figures:
+    """The model with the lowest error. Equal errors go to the first, as in `Comparison.best`."""
+    return min(models_of(run), key=lambda model: model["error"] or 0)
+
+
+def label_of(run: Figures, model: Figures) -> str:
+    """What a table or an axis calls a model."""
+    if run["kind"] == "learning_curve" and isinstance(model["name"], float):
+        return f"{100 * model['name']:g}%"
+    return shortened(name_of(model.get("name", model["model"])), LONGEST_NAME)
+
+
+def mention(run: Figures, model: Figures) -> str:
+    """What a sentence calls it."""
+    if run["kind"] == "learning_curve":
+        return counted(model["training_size"], "row")
+    return (
+        f"{printable(run['parameter'])}={label_of(run, model)}"
+        if run["kind"] == "sweep"
+        else label_of(run, model)
+    )
+
+
+def natural_plot(run: Figures) -> str:
+    """The kind of plot that shows a run best. A sweep's values must be short enough for an axis."""
+    if run["kind"] == "sweep" and all(len(label_of(run, model)) <= LONGEST_TICK for model in run["table"]):
+        return "tradeoff"
+    return "learning_curve" if run["kind"] == "learning_curve" else "terms"
+
+
+def title(run: Figures) -> str:
+    models = models_of(run)
+    subject = printable(models[0]["model"])
+    if run["kind"] == "compare":
+        subject = counted(len(models), "model")
+    if run["kind"] == "sweep":
+        subject = f"{counted(len(models), 'value')} of {printable(run['parameter'])}"
+    return f"{subject} predicting {printable(listed(run['data']['targets']))}"
+
+
+def finding(figures: Figures) -> tuple[str, str]:
     """Which term dominates one model's error, and what usually reduces it."""
-    share = bias_share(figures)
-    if share is None:
-        return "The model made no error on the rows that it predicted." if figures["error"] == 0 else ""
+    if figures["error"] == 0:
+        return "The model made no error on the rows that it predicted.", "Check that no feature gives y away."
+    if figures["error"] is None or figures["corrected"]["variance"] is None:
+        return "Too few resamples to split the error.", "Variance needs several predictions for a row."
+    share = min(max(figures["bias_squared"] / figures["error"], 0), 1)
     if share >= DOMINANT:
         return (
-            f"Bias² dominates, at {_percent(share)} of the error. A more flexible model, less regularisation or "
-            "better features usually reduce it, down to the noise in y; more rows seldom do."
+            f"Bias² dominates, at {percent(share)} of the error.",
+            "A more flexible model, less regularisation or better features usually reduce it, down to the noise "
+            "in y; more rows seldom do.",
         )
     if share <= 1 - DOMINANT:
         return (
-            f"Variance dominates, at {_percent(1 - share)} of the error. Averaging many models (bagging), more "
-            "regularisation or more rows usually reduce it."
+            f"Variance dominates, at {percent(1 - share)} of the error.",
+            "Averaging many models (bagging), more regularisation or more rows usually reduce it.",
         )
     return (
-        f"Neither term dominates: Bias² is {_percent(share)} of the error and Variance {_percent(1 - share)}. "
-        "Averaging many models (bagging) usually reduces the variance without adding bias."
+        f"Neither term dominates: Bias² is {percent(share)} of the error and Variance {percent(1 - share)}.",
+        "Averaging many models (bagging) usually reduces the variance without adding bias.",
     )
 
 
@@ -74,35 +135,71 @@ def verdict(run: Figures) -> str:
     """Which model of a comparison is best, and whether its lead is more than chance."""
     if run["kind"] == "learning_curve":
         return _gain_from_rows(run)
-    best, prefix = run["best"], f"{printable(run['parameter'])}=" if run["kind"] == "sweep" else ""
-    lead = f"{prefix}{name_of(best)} has the lowest error"
-    gaps = [gap for gap in run["differences"] if best in (gap["first"], gap["second"])]
-    close = [gap["second" if gap["first"] == best else "first"] for gap in gaps if not gap["significant"]]
-    if close:
-        return f"{lead}, but the gap to {prefix}{', '.join(map(name_of, close))} is within its uncertainty."
-    return f"{lead}, and its lead exceeds the uncertainty." if gaps else f"{lead}."
+    best = best_of(run)
+    lead = f"{mention(run, best)} has the lowest error"
+    by_name = {repr(model["name"]): model for model in run["table"]}
+    close = [
+        by_name[repr(gap[other])]
+        for gap in run["differences"]
+        for own, other in (("first", "second"), ("second", "first"))
+        if not gap["significant"] and repr(gap[own]) == repr(best["name"])
+    ]
+    if not close:
+        return f"{lead}, and its lead exceeds the uncertainty." if len(by_name) > 1 else f"{lead}."
+    first, *rest = sorted(close, key=lambda model: model["error"] or 0)
+    rivals = listed([mention(run, first), *(label_of(run, model) for model in rest)])
+    return f"{lead}, but the gap to {rivals} is within its uncertainty."
+
+
+def conclusion(run: Figures) -> tuple[str, str]:
+    """The finding of any kind of run: one sentence to lead with, and the rest."""
+    if run["kind"] == "single":
+        return finding(run)
+    lead, advice = finding(best_of(run))
+    return verdict(run), f"At the lowest error: {lead} {advice}"
+
+
+def majority_vote(figures: Figures) -> str:
+    votes, scale = figures["domingos"], column_scale([figures[term] for term in LABELS])
+    bias, right, wrong = (
+        number(votes[key], scale) for key in ("bias", "unbiased_variance", "biased_variance")
+    )
+    return f"By majority vote (Domingos): bias {bias} + variance {right} where right − {wrong} where wrong."
 
 
 def what_was_run(run: Figures) -> str:
+    return f"{size_of(run['data'])}, {method(run)}"
+
+
+def method(run: Figures) -> str:
     data = run["data"]
-    scored = f"{data['n_test_rows']:,} test rows" if data["n_test_rows"] else "out-of-bag rows"
+    scored = counted(data["n_test_rows"], "test row") if data["n_test_rows"] else "out-of-bag rows"
     return (
-        f"{data['n_rows']:,} rows × {data['n_features']:,} features, {run['n_resamples']:,} resamples"
-        f"{' of whole groups' if data['grouped'] else ''}, {'weighted ' if data['weighted'] else ''}"
-        f"{LOSS_NAMES[run['loss']]} on {scored}"
+        f"{counted(run['n_resamples'], 'resample')}{' of whole groups' if data['grouped'] else ''}, "
+        f"{'weighted ' if data['weighted'] else ''}{LOSS_NAMES[run['loss']]} on {scored}"
     )
+
+
+def size_of(data: Figures) -> str:
+    return f"{counted(data['n_rows'], 'row')} × {counted(data['n_features'], 'feature')}"
+
+
+def engines(run: Figures) -> list[str]:
+    lines = (f"{model['engine']}. {printable(model['engine_reason'])}" for model in models_of(run))
+    return list(dict.fromkeys(lines))
 
 
 def caveats(run: Figures) -> list[str]:
     """What a reader must know to take the figures rightly, the most pressing first."""
-    models, notes = run.get("table", [run]), []
+    models, notes = models_of(run), []
     if run["n_resamples"] < run["n_resamples_asked"] and not run["converged"]:
         notes.append(f"The run is not finished: these are its first {run['n_resamples']:,} resamples.")
     elif run["converged"] is False:
         notes.append(not_converged(run["tol"], run["n_resamples"]))
     elif run["converged"]:
         notes.append(
-            f"Every term is within {100 * run['tol']:g}% of the error of its limit, and corrected for finite B."
+            f"Converged: each term is corrected for finite B, and within {100 * run['tol']:g}% of the error "
+            "from its limit."
         )
     if never := max(model["n_rows"] - model["n_rows_scored"] for model in models):
         notes.append(f"{never:,} of {models[0]['n_rows']:,} rows were never out of bag, and are left out.")
@@ -127,14 +224,14 @@ def correction_shows(figures: Figures) -> bool:
 def _gain_from_rows(run: Figures) -> str:
     *smaller, last = sorted(run["table"], key=lambda model: model["training_size"])
     if not smaller:
-        return ""
+        return "One training size cannot show what more rows would bring."
     pair = [smaller[-1]["name"], last["name"]]
     gap = next(gap for gap in run["differences"] if [gap["first"], gap["second"]] in (pair, pair[::-1]))
     step = f"From {smaller[-1]['training_size']:,} to {last['training_size']:,} rows the error"
     if gap["significant"] and last["error"] < smaller[-1]["error"]:
-        return f"{step} still falls by {_percent(1 - last['error'] / smaller[-1]['error'])}."
+        return f"{step} still falls by {percent(1 - last['error'] / smaller[-1]['error'])}."
     return f"{step} no longer falls by more than its uncertainty, so more rows are unlikely to help."
 
 
-def _percent(share: float) -> str:
-    return f"{share:.1%}" if share < 0.01 or 0.99 < share < 1 else f"{share:.0%}"
+def percent(share: float) -> str:
+    return f"{share:.1%}" if 0 < share < 0.01 or 0.99 < share < 1 else f"{share:.0%}"

@@ -3,11 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from daskboot.outcome import Outcome
 from daskboot.report.words import NOISE
 from daskboot.stats.uncertainty import Estimate, estimates
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 
 class Result(ABC):
@@ -38,6 +42,40 @@ class Result(ABC):
 
         write_rows(self._outcome, self._models, path)
 
+    def plot(
+        self, kind: str | None = None, *, ax: "Axes | None" = None, by: Any = None, bins: int | None = None
+    ) -> "Figure":
+        """Draw the result, and give the Matplotlib figure.
+
+        Parameters
+        ----------
+        kind : {"terms", "tradeoff", "learning_curve", "rows", "segments", "settling"}, optional
+            By default "tradeoff" for a sweep, "learning_curve" for one, "segments" if `by` is given, and else
+            "terms". The last three kinds show a comparison's best model.
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. By default on a new figure that pyplot does not know of.
+        by, bins : optional
+            The segments, as for the method `by`. By default those of the target.
+        """
+        from daskboot.results.showing import plot
+
+        return plot(self._outcome, self._best_model, self.to_dict(), kind, ax, by, bins)
+
+    def write_html(self, path: Any, *, by: Any = (), bins: int | None = None) -> None:
+        """Write one self-contained page: the finding, plots, the hardest rows, segments, and what was run.
+
+        The segments are those of the target and of `by`: a column, an array, or a list of those. `bins` is as
+        for the method `by`, and applies to these.
+        """
+        from daskboot.results.showing import write_page
+
+        write_page(self._outcome, self._best_model, self.to_dict(), path, by, bins)
+
+    def _repr_html_(self) -> str:
+        from daskboot.report.markup import notebook_table
+
+        return notebook_table(self.to_dict())
+
     def __repr__(self) -> str:
         from daskboot.report.text import as_text, summary
 
@@ -51,6 +89,10 @@ class Result(ABC):
     def _answer(self) -> Estimate:
         plain, corrected = self._estimates
         return corrected if self.tol else plain
+
+    @property
+    def _best_model(self) -> int:
+        return min(self._models, key=lambda model: self._answer.value[model, 2])
 
     def _run(self) -> dict[str, Any]:
         """What all of a run's models have in common."""

@@ -52,7 +52,7 @@ class Comparison(Result):
     @property
     def best(self) -> Any:
         """The name with the lowest error."""
-        return self.names[int(np.argmin([result.error for result in self._results]))]
+        return self.names[self._best_model]
 
     @cached_property
     def table(self) -> pd.DataFrame:

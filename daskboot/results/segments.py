@@ -43,8 +43,9 @@ def _values(outcome: Outcome, segments: Any) -> tuple[Values, Any]:
         if isinstance(segments, pd.Series) and len(outcome.blocks) == 1:
             series = _aligned(series, outcome.blocks[0].index)
         return lambda block: series.iloc[block.start - first :].iloc[: len(block.y)], series.name
-    if [str(segments)] == data["targets"]:
-        return lambda block: pd.Series(block.y[:, 0] if classes is None else classes[block.y]), segments
+    if [str(segments)] == data["targets"] or segments in data["targets"]:
+        output = data["targets"].index(str(segments))
+        return lambda block: pd.Series(block.y[:, output] if classes is None else classes[block.y]), segments
     if source is None:
         raise InputError(
             f"A stored result does not hold the column {segments!r}. Give its values as an array."

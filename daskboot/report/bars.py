@@ -1,0 +1,90 @@
+"""Plots that stack Variance on Bias²: for each model, and for each segment."""
+
+import textwrap
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from daskboot.report import tables, words
+from daskboot.report.sheet import LEGEND, VERBATIM, Sheet, colours, legend, loss_axis
+from daskboot.report.words import Figures
+
+_LINE_INCHES = 0.17  # Rows are laid out in lines of small text.
+
+
+def terms(sheet: Sheet, run: Figures) -> Axes:
+    models, best = words.models_of(run), words.best_of(run)
+    figures = [{**model, "margin": tables.margin(model)} for model in models]
+    names = [words.label_of(run, model) for model in models]
+    title = words.conclusion(run)[0] if run["kind"] == "single" else words.title(run)
+    return _rows(sheet, run, title, names, figures, models.index(best) if len(models) > 1 else None)
+
+
+def segments(sheet: Sheet, run: Figures, table: pd.DataFrame) -> Axes:
+    """Ranges and numbers run along the x axis. Other segments get a row each."""
+    shown, note = tables.worst_segments(table)
+    names, figures = tables.segment_names(shown), tables.segment_figures(shown)
+    column = words.printable("segment" if table.index.name is None else table.index.name)
+    title = f"Error by {column}, for {words.mention(run, words.best_of(run))}{note and '. '}{note}"
+    if note or not (table.index.dtype.kind in "iufMm" or getattr(table.index, "ordered", False)):
+        return _rows(sheet, run, title, names, figures, None)
+    ax, places = sheet.axes(title), list(range(len(names)))
+    _stack(ax, places, figures, 0.8, upright=True)
+    sheet.name_ticks(ax, places, names)
+    ax.set_xlabel(words.shortened(column, sheet.letters // 2), **VERBATIM)
+    loss_axis(ax.yaxis, run)
+    return ax
+
+
+def _rows(
+    sheet: Sheet, run: Figures, title: str, names: list[str], figures: list[Figures], best: int | None
+) -> Axes:
+    """A bar for each name. Long names stand above their bars, so that they need no room at the side."""
+    beside = max(map(len, names)) <= min(sheet.letters - 44, 28)
+    above = [[] if beside else textwrap.wrap(name, sheet.letters - 4) for name in names]
+    places = np.cumsum([1.7 + len(lines) for lines in above])
+    ax = sheet.axes(title, 1.1 + _LINE_INCHES * places[-1])
+    ends = _stack(ax, places.tolist(), figures, 1.15, upright=False)
+    ax.set_ylim(places[-1] + 1.1, 0.6)
+    ax.set_yticks(places if beside else [], names if beside else [], **VERBATIM)
+    ax.tick_params(axis="y", length=0)
+    ax.spines["left"].set_visible(False)
+    scale = words.column_scale([each["error"] for each in figures])
+    for at, (place, lines, each) in enumerate(zip(places, above, figures, strict=True)):
+        font = {"fontsize": "small", "fontweight": "bold" if at == best else "normal", **VERBATIM}
+        value = words.number(each["error"], scale) + "  lowest" * (at == best)
+        ax.annotate(
+            value, (ends[at], place), (5, 0), textcoords="offset points", va="center_baseline", **font
+        )
+        if lines:
+            ax.text(
+                0, place - 0.7, "\n".join(lines), va="bottom", fontsize="small", in_layout=False, **VERBATIM
+            )
+    ax.set_xlim(right=(ends.max() or 1) * (1 + 11 / sheet.letters))
+    ax.xaxis.set_major_locator(MaxNLocator(max(sheet.letters // 14, 2), steps=[1, 2, 5, 10]))
+    loss_axis(ax.xaxis, run)
+    ax.xaxis.grid(beside)  # It would strike through the names.
+    return ax
+
+
+def _stack(
+    ax: Axes, places: Sequence[float], figures: list[Figures], size: float, upright: bool
+) -> np.ndarray:
+    """Draw the bars and the error's interval, and give where each ends."""
+    error, bias, margin = (
+        np.array([each[key] for each in figures], float) for key in ("error", "bias_squared", "margin")
+    )
+    bias = np.clip(bias, 0, error)  # A corrected Bias² can be negative, and the bar still ends at the error.
+    bar, colour = ax.bar if upright else ax.barh, colours()
+    bar(places, bias, size, color=colour["bias_squared"], label=LEGEND["bias_squared"])
+    bar(places, error - bias, size, bias, color=colour["variance"], label=LEGEND["variance"])
+    where = (
+        {"x": places, "y": error, "yerr": margin} if upright else {"x": error, "y": places, "xerr": margin}
+    )
+    ax.errorbar(**where, fmt="none", color=colour["error"], linewidth=1.2, capsize=2.5, label=LEGEND["error"])
+    (ax.set_ylim if upright else ax.set_xlim)(0, None if np.any(error > 0) else 1)
+    legend(ax)
+    return np.nan_to_num(error) + np.nan_to_num(margin)

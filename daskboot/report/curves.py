@@ -1,0 +1,133 @@
+"""Plots with a line for each term: along a parameter, the training size, or the number of resamples."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from daskboot.report import tables, words
+from daskboot.report.sheet import GREY, LEGEND, VERBATIM, Sheet, colours, legend, loss_axis, tick_text
+from daskboot.report.words import LABELS, LONGEST_TICK, Figures
+
+_MARKERS = {"bias_squared": "s", "variance": "^", "error": "o"}  # for print, and for any kind of eye
+_MOST_MARKED = 30
+
+
+def tradeoff(sheet: Sheet, run: Figures) -> Axes:
+    models, best = run["table"], words.best_of(run)
+    values, parameter = [model["name"] for model in models], words.printable(run["parameter"])
+    ax = sheet.axes(words.title(run))
+    if all(type(value) in (int, float) for value in values):
+        models = sorted(models, key=lambda model: model["name"])
+        places = _number_axis(sheet, ax, [model["name"] for model in models])
+    else:
+        places = list(range(len(models)))
+        sheet.name_ticks(ax, places, [words.label_of(run, model) for model in models])
+    unordered = all(value is None or isinstance(value, str) for value in values)
+    _lines(ax, run, places, models, joined=not unordered)
+    if unordered:
+        ax.set_xlim(-0.5, len(models) - 0.5)
+    ax.set_xlabel(parameter, **VERBATIM)
+    _mark(ax, places[models.index(best)], best, words.shortened(words.label_of(run, best), LONGEST_TICK))
+    return ax
+
+
+def learning_curve(sheet: Sheet, run: Figures) -> Axes:
+    models = sorted(run["table"], key=lambda model: model["training_size"])
+    ax = sheet.axes(words.title(run))
+    _lines(ax, run, _number_axis(sheet, ax, [model["training_size"] for model in models]), models)
+    ax.set_xlabel("Rows in each resample")
+    return ax
+
+
+def settling(sheet: Sheet, run: Figures) -> Axes:
+    """The estimate from the first few resamples, against a band for the final one's interval."""
+    model = words.best_of(run)
+    *early, _ = model["settling"]
+    unknown = {"interval": dict.fromkeys(LABELS, (None, None))}
+    sizes = [step["n_resamples"] for step in model["settling"]]
+    ax = sheet.axes(f"The estimate as resamples are added, for {words.mention(run, model)}")
+    for term, (low, high) in model["interval"].items():
+        if low is not None:
+            ax.axhspan(low, high, color=colours()[term], alpha=0.15, linewidth=0)
+    _lines(ax, run, sizes, [*(step | unknown for step in early), model])
+    ax.set_xlim(0, 1.05 * sizes[-1])
+    ax.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
+    ax.xaxis.set_major_formatter(tick_text)
+    ax.set_xlabel("Resamples")
+    return ax
+
+
+def _lines(
+    ax: Axes, run: Figures, places: Sequence[float], models: list[Figures], joined: bool = True
+) -> None:
+    few = len(models) <= _MOST_MARKED
+    for term, colour in colours().items():
+        values = np.array([model[term] for model in models], float)
+        margins = np.array([tables.margin(model, term) for model in models], float)
+        look: dict[str, Any] = {"color": colour, "linewidth": 1.8, "label": LEGEND[term]}
+        if few or not joined:
+            shape = _MARKERS[term] + "-" * joined
+            ax.errorbar(places, values, margins, fmt=shape, markersize=4.5, elinewidth=1, capsize=2.5, **look)
+        else:
+            ax.plot(places, values, **look)
+            ax.fill_between(places, values - margins, values + margins, color=colour, alpha=0.2, linewidth=0)
+    lowest = min(0, *(model[term] or 0 for model in models for term in LABELS))
+    top = ax.dataLim.y1 if ax.dataLim.y1 > 0 else 1
+    ax.set_ylim(lowest - 0.025 * top, 1.12 * top)
+    loss_axis(ax.yaxis, run)
+    legend(ax)
+
+
+def _number_axis(sheet: Sheet, ax: Axes, values: list[float]) -> list[float]:
+    """Scale the x axis to suit some sorted numbers, and give their places on it."""
+    positive = np.array([value for value in values if value > 0], float)
+    geometric = (
+        len(positive) > 2
+        and positive[-1] >= 16 * positive[0]
+        and _evenness(np.log(positive)) > _evenness(positive)
+    )
+    places = list(values)
+    if geometric and len(positive) < len(values):  # A log scale has no place for 0.
+        places = list(range(len(values)))
+        sheet.name_ticks(ax, places, list(map(words.name_of, values)))
+        return places
+    if geometric:
+        ax.set_xscale("log")
+    ax.xaxis.set_major_formatter(tick_text)
+    ax.tick_params(axis="x", which="minor", labelbottom=False)
+    names = [f"{value:,}" if isinstance(value, int) else f"{value:,.4g}" for value in values]
+    gaps = np.diff(np.log(positive) if geometric else np.array(values, float))
+    if len(values) == 1 or gaps.min() * sheet.letters >= gaps.sum() * max(3, *map(len, names)):
+        sheet.name_ticks(ax, places, names)
+    elif not geometric:
+        whole = all(isinstance(value, int) for value in values)
+        ax.xaxis.set_major_locator(
+            MaxNLocator(max(sheet.letters // 12, 2), integer=whole, steps=[1, 2, 5, 10])
+        )
+    return places
+
+
+def _evenness(values: np.ndarray) -> float:
+    """The widest gap, turned so that more is better."""
+    return float(np.ptp(values) / np.diff(values).max())
+
+
+def _mark(ax: Axes, place: float, best: Figures, name: str) -> None:
+    ax.axvline(place, color=GREY, linestyle=":", linewidth=1, zorder=1)
+    ax.plot(place, best["error"] or 0, "o", markersize=12, fillstyle="none", color=colours()["error"])
+    ax.autoscale_view()
+    on_left = ax.transLimits.transform(ax.transScale.transform((place, 0)))[0] < 0.55
+    ax.annotate(
+        f"lowest error at {name}",
+        (place, 1),
+        (5 if on_left else -5, -2),
+        xycoords=("data", "axes fraction"),
+        textcoords="offset points",
+        ha="left" if on_left else "right",
+        va="top",
+        fontsize="small",
+        **VERBATIM,
+    )

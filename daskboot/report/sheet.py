@@ -1,0 +1,92 @@
+"""The axes that a plot is drawn on, and the look that all plots share.
+
+Everything is set on the artists, not in rcParams, and pyplot is never imported. So a user's style applies, and
+nothing is left behind.
+"""
+
+import io
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib as mpl
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+
+from daskboot.report.words import BLUE, LONGEST_TICK, LOSS_NAMES, ORANGE, Figures, shortened
+
+GREY = "#808080"  # which shows on light and on dark
+LEGEND = {"bias_squared": "Bias² (with noise)", "variance": "Variance", "error": "Error ± 95%"}
+VERBATIM: dict[str, Any] = {"parse_math": False, "usetex": False}  # for any text with a user's name in it
+_LETTERS_PER_INCH = 14  # of small text
+
+
+class Plot(Figure):
+    """A figure that a notebook can show without pyplot."""
+
+    def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
+        self.savefig(png := io.BytesIO(), format="png", dpi=2 * self.dpi)
+        return png.getvalue(), {"width": round(self.bbox.width)}
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """Where to draw: on the user's axes, or on a new figure that is `width` inches wide."""
+
+    ax: Axes | None = None
+    width: float = 7
+    titled: bool = True
+
+    @property
+    def letters(self) -> int:
+        """About how many letters of small text fit across."""
+        inches = self.width - 0.6 if self.ax is None else self.ax.bbox.width / self.ax.figure.dpi
+        return max(round(_LETTERS_PER_INCH * inches), 10)
+
+    def axes(self, title: str, height: float | None = None) -> Axes:
+        lines = textwrap.wrap(shortened(title, 2 * self.letters), round(0.85 * self.letters)) * self.titled
+        size = (self.width, (height or 2 + 0.27 * self.width) + 0.2 * len(lines))
+        ax = self.ax or Plot(figsize=size, layout="constrained").add_subplot()
+        ax.set_title("\n".join(lines), loc="left", fontsize="medium", fontweight="bold", pad=26, **VERBATIM)
+        ax.spines[["top", "right"]].set_visible(False)
+        ax.spines[["left", "bottom"]].set_color(GREY)
+        ax.tick_params(which="both", color=GREY, labelsize="small")
+        ax.set_axisbelow(True)
+        return ax
+
+    def name_ticks(self, ax: Axes, places: Sequence[float], names: Sequence[str]) -> None:
+        """Label the x axis. Crowded names are slanted, and then thinned."""
+        names = [shortened(name, LONGEST_TICK) for name in names]
+        crowded = (max(map(len, names)) + 1) * len(names) > 0.85 * self.letters
+        slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+        step = -(-4 * len(names) // self.letters)
+        ax.set_xticks(places[::step], names[::step], **slant, **VERBATIM)
+        ax.set_xticks([], minor=True)
+
+
+def colours() -> dict[str, Any]:
+    return {"bias_squared": BLUE, "variance": ORANGE, "error": mpl.rcParams["text.color"]}
+
+
+def legend(ax: Axes) -> None:
+    """In one line above the axes, where it covers nothing."""
+    spacing: dict[str, Any] = {
+        "handlelength": 1.3,
+        "handletextpad": 0.5,
+        "columnspacing": 1.2,
+        "borderpad": 0,
+    }
+    ax.legend(loc="lower left", bbox_to_anchor=(0, 1.0), ncols=3, frameon=False, fontsize="small", **spacing)
+
+
+def loss_axis(axis: Axis, run: Figures) -> None:
+    name = LOSS_NAMES[run["loss"]]
+    axis.set_label_text(name[0].upper() + name[1:])
+    axis.set_major_formatter(tick_text)
+    axis.grid(True, color=GREY, alpha=0.2, linewidth=0.8)
+
+
+def tick_text(value: float, _position: int | None = None) -> str:
+    return f"{value:z,.7g}"
