@@ -116,9 +116,7 @@ class Rows:
     def no_sums(self) -> np.ndarray:
         return np.zeros((len(self.job.models), self.job.loss.width, len(self.y)), self.job.loss.dtype)
 
-    def add(
-        self, sums: np.ndarray, positions: list[int], batch: Batch, predictions: np.ndarray
-    ) -> np.ndarray:
+    def add(self, sums: np.ndarray, positions: list[int], batch: Batch, predictions: np.ndarray) -> np.ndarray:
         """Add the predictions of the models at these positions to the sums, and give their records."""
         loss = self.job.loss
         weights = None if self.problem.weights is None else self.problem.weights[batch.rows]
@@ -175,16 +173,12 @@ class Bench:
     @property
     def passes(self) -> list[tuple[Resampling, list[tuple[list[int], Engine]]]]:
         """For each way of resampling: its engines, each with the positions of the models that it serves."""
-        return self._once(
-            "passes", lambda: [(scheme, self._prepare(users)) for scheme, users in self.job.schemes()]
-        )
+        return self._once("passes", lambda: [(scheme, self._prepare(users)) for scheme, users in self.job.schemes()])
 
     @property
     def engines(self) -> list[Engine]:
         """The engine of each model."""
-        served = {
-            at: engine for _, engines in self.passes for positions, engine in engines for at in positions
-        }
+        served = {at: engine for _, engines in self.passes for positions, engine in engines for at in positions}
         return [served[at] for at in sorted(served)]
 
     def tally(self, replicates: range) -> Tally:
@@ -199,9 +193,7 @@ class Bench:
                         records.append(rows.add(sums, positions, batch, engine.predict(batch)))
         names = tuple((engine.name, engine.reason) for engine in self.engines)
         branch = replicates.start % BRANCHES
-        return Tally(
-            self.job.loss, {branch: sums}, np.concatenate(records, dtype=RECORD), names, counted(heard)
-        )
+        return Tally(self.job.loss, {branch: sums}, np.concatenate(records, dtype=RECORD), names, counted(heard))
 
     def summarise(self, tally: Tally) -> tuple[Tally, Totals, RowBlock]:
         """All that the client needs of a tally, which is much less than its sums."""

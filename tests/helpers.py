@@ -39,9 +39,7 @@ def squared_terms(predictions, y, weights=None):
     rows = [row for row, each in enumerate(predictions) if len(each)]
     bias = [np.mean((predictions[row].mean(axis=0) - y[row]) ** 2) for row in rows]
     variance = [np.mean(predictions[row].var(axis=0)) for row in rows]
-    bias, variance = (
-        np.average(each, weights=None if weights is None else weights[rows]) for each in (bias, variance)
-    )
+    bias, variance = (np.average(each, weights=None if weights is None else weights[rows]) for each in (bias, variance))
     return bias, variance, bias + variance
 
 

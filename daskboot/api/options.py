@@ -88,13 +88,9 @@ class Options:
         for name in ("n_resamples", "resamples_per_task"):
             if (value := getattr(self, name)) is not None and not (_whole(value) and value >= 1):
                 raise InputError(f"{name} must be a whole number of at least 1, not {value!r}.")
-        at_most(
-            self.n_resamples or 0, MAX_RESAMPLES, "resamples", "Give `tol` to run just as many as it takes."
-        )
+        at_most(self.n_resamples or 0, MAX_RESAMPLES, "resamples", "Give `tol` to run just as many as it takes.")
         if self.tol is not None and not (isinstance(self.tol, Real) and 0 < self.tol < 1):
-            raise InputError(
-                f"tol must be a share of the error between 0 and 1, such as 0.01, not {self.tol!r}."
-            )
+            raise InputError(f"tol must be a share of the error between 0 and 1, such as 0.01, not {self.tol!r}.")
         for name, choices in {"loss": ("auto", *LOSSES), "engine": CHOICES}.items():
             if (value := getattr(self, name)) not in choices:
                 raise InputError(f"There is no {name} {value!r}. {suggest(value, choices)}")
@@ -116,9 +112,7 @@ class Options:
             return int(self.n_resamples or (DEFAULT_CAP if self.tol else DEFAULT_RESAMPLES))
         listed = len(scheme.resamples)
         if listed < (self.n_resamples or 1):
-            raise InputError(
-                f"resampling lists {listed} resamples, fewer than the {self.n_resamples or 1} needed."
-            )
+            raise InputError(f"resampling lists {listed} resamples, fewer than the {self.n_resamples or 1} needed.")
         return int(self.n_resamples or listed)
 
     def seed(self) -> int:

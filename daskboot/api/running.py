@@ -61,9 +61,7 @@ def run(study: Study, source: Source, test: Source | None, options: Options) -> 
     return result
 
 
-def _job(
-    study: Study, source: Source, test: Source | None, options: Options, scheme: Resampling, place: Venue
-) -> Job:
+def _job(study: Study, source: Source, test: Source | None, options: Options, scheme: Resampling, place: Venue) -> Job:
     run = place.mapper(source.in_memory)
     classification = classifies(study.models, options.loss)
     if classification is None:

@@ -35,9 +35,7 @@ class Study:
     @classmethod
     def compare(cls, models: Mapping[Any, Any]) -> Self:
         if not isinstance(models, Mapping):
-            raise InputError(
-                "Give the models as a dict with a name for each: {'tree': tree, 'ridge': ridge}."
-            )
+            raise InputError("Give the models as a dict with a name for each: {'tree': tree, 'ridge': ridge}.")
         return cls("compare", "model", list(models), list(models.values()))
 
     @classmethod

@@ -27,13 +27,9 @@ def require_model(model: Any, weighted: bool) -> None:
     try:
         copy_with(model, {})
     except Exception as error:
-        raise InputError(
-            f"Each resample needs a fresh copy of the model, but copying {name} fails: {error}"
-        ) from error
+        raise InputError(f"Each resample needs a fresh copy of the model, but copying {name} fails: {error}") from error
     if "precomputed" in (str(getattr(last, "kernel", "")), str(getattr(last, "metric", ""))):
-        raise InputError(
-            "A precomputed kernel or distance matrix cannot be resampled by rows. Give features."
-        )
+        raise InputError("A precomputed kernel or distance matrix cannot be resampled by rows. Give features.")
     if weighted:
         takes = inspect.signature(last.fit).parameters.values()
         if not any(each.name == "sample_weight" or each.kind is each.VAR_KEYWORD for each in takes):
@@ -49,12 +45,8 @@ def classifies(models: Sequence[Any], loss: str) -> bool | None:
         return "classifier" in kinds if kinds else None
     needed = "regressor" if LOSSES[loss].output == "value" else "classifier"
     if kinds - {needed}:
-        fitting = [
-            name for name, each in LOSSES.items() if (each.output == "value") != (needed == "regressor")
-        ]
-        raise InputError(
-            f"The {loss} loss needs a {needed}. For a {kinds.pop()}, use {' or '.join(fitting)}."
-        )
+        fitting = [name for name, each in LOSSES.items() if (each.output == "value") != (needed == "regressor")]
+        raise InputError(f"The {loss} loss needs a {needed}. For a {kinds.pop()}, use {' or '.join(fitting)}.")
     return needed == "classifier"
 
 
@@ -62,29 +54,21 @@ def choose_loss(models: Sequence[Any], name: str, survey: Survey, classification
     target = ", ".join(map(repr, survey.targets))
     if not classification:
         if not survey.numeric:
-            raise InputError(
-                f"The target {target} is not numbers, so it needs a classifier, not a regressor."
-            )
+            raise InputError(f"The target {target} is not numbers, so it needs a classifier, not a regressor.")
         if name == "poisson" and len(survey.targets) > 1:
             raise InputError("The poisson loss takes one target at a time.")
         if name == "poisson" and survey.minimum < 0:
-            raise InputError(
-                f"The poisson loss needs counts, but the target {target} goes down to {survey.minimum:g}."
-            )
+            raise InputError(f"The poisson loss needs counts, but the target {target} goes down to {survey.minimum:g}.")
         return LOSSES["squared_error" if name == "auto" else name](len(survey.targets))
     labels = survey.labels
     if len(survey.targets) > 1:
         raise InputError(f"Classification takes one target at a time, and {len(survey.targets)} were given.")
     if labels is None:
-        raise InputError(
-            f"The target {target} has more than {MAX_CLASSES:,} classes. For a quantity, use a regressor."
-        )
+        raise InputError(f"The target {target} has more than {MAX_CLASSES:,} classes. For a quantity, use a regressor.")
     if labels.dtype.kind == "f" and len(labels) > MAX_FRACTIONAL_CLASSES and (labels % 1).any():
         raise InputError(f"The target {target} is continuous, so it needs a regressor, not a classifier.")
     if len(labels) < 2:
-        raise InputError(
-            f"The target {target} has the one class {labels.tolist()[0]!r}, so there is nothing to learn."
-        )
+        raise InputError(f"The target {target} has the one class {labels.tolist()[0]!r}, so there is nothing to learn.")
     loss = LOSSES["zero_one" if name == "auto" else name](len(labels))
     for model in models:
         if loss.output == "probability" and not _has(_last_step(model), "predict_proba"):

@@ -42,9 +42,7 @@ def compare(models: Mapping[Any, Any], X: Any, y: Any, **options: Any) -> Compar
 
 
 @takes_options
-def sweep(
-    model: Any, X: Any, y: Any, *, param_name: str, param_range: Iterable[Any], **options: Any
-) -> Comparison:
+def sweep(model: Any, X: Any, y: Any, *, param_name: str, param_range: Iterable[Any], **options: Any) -> Comparison:
     """Split a model's error for each value of one parameter, on the same resamples.
 
     `param_name` is as for `set_params`. In a Pipeline, a bare name means that parameter of the last step.
@@ -69,8 +67,5 @@ def load(path: Any) -> Decomposition | Comparison:
 
 def _answer(study: Study, X: Any, y: Any, keywords: dict[str, Any]) -> Any:
     options = Options.of(keywords)
-    how = {
-        name: getattr(options, name)
-        for name in ("features", "drop", "filters", "csv", "groups", "sample_weight")
-    }
+    how = {name: getattr(options, name) for name in ("features", "drop", "filters", "csv", "groups", "sample_weight")}
     return run(study, *open_data(X, y, options.test, **how), options)

@@ -41,10 +41,7 @@ class Folder:
         with self._reporting("read"):
             if filesystem.get_file_info(root).is_file:
                 raise CheckpointError(f"{self.name} is a file. A checkpoint needs a folder.")
-            return [
-                info.base_name
-                for info in filesystem.get_file_info(fs.FileSelector(root, allow_not_found=True))
-            ]
+            return [info.base_name for info in filesystem.get_file_info(fs.FileSelector(root, allow_not_found=True))]
 
     def read(self, path: str) -> pa.Buffer | None:
         filesystem, root = self._place
@@ -89,15 +86,11 @@ class Folder:
     def read_table(self, file: File) -> pa.Table:
         content = None if ".." in file["path"] else self.read(file["path"])
         if content is None or zlib.crc32(content) != file["crc32"]:
-            raise self.damaged(
-                f"{file['path']} is {'missing' if content is None else 'not as it was written'}"
-            )
+            raise self.damaged(f"{file['path']} is {'missing' if content is None else 'not as it was written'}")
         return pq.ParquetFile(pa.BufferReader(content)).read()
 
     def damaged(self, how: str) -> CheckpointError:
-        return CheckpointError(
-            f"The checkpoint {self.name} is damaged: {how}. Restore it, or use a new folder."
-        )
+        return CheckpointError(f"The checkpoint {self.name} is damaged: {how}. Restore it, or use a new folder.")
 
     @contextmanager
     def _reporting(self, verb: str) -> Iterator[None]:

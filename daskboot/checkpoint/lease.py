@@ -59,10 +59,7 @@ class Lease:
         if holder.get("host") == self._mine["host"]:
             with suppress(psutil.Error, KeyError, TypeError, ValueError):
                 process = psutil.Process(holder["pid"])
-                return (
-                    abs(process.create_time() - holder["born"]) < 2
-                    and process.status() != psutil.STATUS_ZOMBIE
-                )
+                return abs(process.create_time() - holder["born"]) < 2 and process.status() != psutil.STATUS_ZOMBIE
             return False
         deadline = time.monotonic() + STALE_SECONDS
         while (now := self._holder()) == holder and time.monotonic() < deadline:

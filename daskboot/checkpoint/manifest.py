@@ -53,9 +53,7 @@ def read_manifest(folder: Folder) -> Manifest | None:
     with well_formed(folder):
         stored = json.loads(bytes(content))
         if stored["format_version"] > FORMAT_VERSION:
-            raise CheckpointError(
-                f"{folder.name} was written by a newer daskboot. Upgrade daskboot to open it."
-            )
+            raise CheckpointError(f"{folder.name} was written by a newer daskboot. Upgrade daskboot to open it.")
         manifest = stored["run"]
         if stored["crc32"] != checksum(manifest):
             raise folder.damaged(f"{MANIFEST} is not as it was written")

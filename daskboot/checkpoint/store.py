@@ -142,9 +142,7 @@ def save(outcome: Outcome, location: Any) -> None:
     """Store a result. It can be opened, but has no sums to continue from."""
     require_empty(location)
     if outcome.source is not None and "opening" in outcome.about and "fingerprint" not in outcome.about:
-        outcome.about["fingerprint"] = (
-            outcome.source.fingerprint()
-        )  # for checking the data when it is reopened
+        outcome.about["fingerprint"] = outcome.source.fingerprint()  # for checking the data when it is reopened
     with open_checkpoint(location, {}, 0) as checkpoint:
         checkpoint.save(outcome)
 
@@ -167,16 +165,12 @@ def _usable_manifest(folder: Folder, identity: dict[str, Any], n_resamples: int)
     manifest = read_manifest(folder)
     if manifest is None:
         if foreign := [name for name in folder.names() if name != LOCK and not name.endswith(PARTIAL)]:
-            raise CheckpointError(
-                f"{folder.name} holds {foreign[0]!r} and no {MANIFEST}. Use a new or empty folder."
-            )
+            raise CheckpointError(f"{folder.name} holds {foreign[0]!r} and no {MANIFEST}. Use a new or empty folder.")
         return None
     if not manifest["n_resamples"]:
         return manifest
     if not manifest["identity"]:
-        raise CheckpointError(
-            f"{folder.name} is a saved result, which cannot be continued. Use a new folder."
-        )
+        raise CheckpointError(f"{folder.name} is a saved result, which cannot be continued. Use a new folder.")
     if changed := [key for key, value in identity.items() if manifest["identity"].get(key) != value]:
         raise CheckpointError(
             f"The checkpoint {folder.name} is of another run: it differs in {' and '.join(changed)}. "

@@ -35,9 +35,7 @@ def write_part(
     rows = folder.write_table(f"{version}/rows-{window.start}", table_of(frame, "index"))
     part = Part(start=window.start, stop=window.stop, first=block.start, rows=rows)
     if sums:
-        lines = {
-            f"{g}.{m}.{j}": sums[g][m, j] for g in sorted(sums) for m, j in np.ndindex(sums[g].shape[:2])
-        }
+        lines = {f"{g}.{m}.{j}": sums[g][m, j] for g in sorted(sums) for m, j in np.ndindex(sums[g].shape[:2])}
         part["sums"] = folder.write_table(f"{version}/sums-{window.start}", pa.table(lines))
     return part
 
@@ -95,14 +93,12 @@ def table_of(frame: pd.DataFrame, what: str) -> pa.Table:
     try:
         return pa.Table.from_pandas(frame, nthreads=1)
     except pa.ArrowException as error:
-        raise CheckpointError(
-            f"Parquet cannot hold the {what}: {error.args[0]}. Give it one plain type."
-        ) from error
+        raise CheckpointError(f"Parquet cannot hold the {what}: {error.args[0]}. Give it one plain type.") from error
 
 
 def _flat(columns: dict[str, Any]) -> dict[str, np.ndarray]:
     """An array with several outputs becomes a column for each."""
-    flat = {}
+    flat: dict[str, np.ndarray] = {}
     for name, values in columns.items():
         if values is not None:
             flat |= {name: values} if values.ndim == 1 else {f"{name}:{j}": v for j, v in enumerate(values.T)}

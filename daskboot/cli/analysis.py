@@ -12,7 +12,7 @@ from daskboot.api.running import open_data, run
 from daskboot.api.study import Study
 from daskboot.cli.clusters import client_of
 from daskboot.cli.frame import tell
-from daskboot.cli.models import build_model, prepares
+from daskboot.cli.models import build_model
 from daskboot.cli.output import check_destinations, deliver
 from daskboot.data.dataset import Source
 from daskboot.data.open import with_test
@@ -30,18 +30,15 @@ Given = dict[str, Any]
 def analyse(texts: Sequence[str], study_of: Callable[[dict[str, Any]], Study], given: Given) -> None:
     if len(set(texts)) < len(texts):
         raise InputError("The same --model is given twice.")
-    keywords = {
-        field.name: given[field.name] for field in fields(Options) if given.get(field.name) is not None
-    }
-    options = Options(
-        **keywords | {"test": None, "resampling": _resampling(given), "client": client_of(given)}
-    )
+    keywords = {field.name: given[field.name] for field in fields(Options) if given.get(field.name) is not None}
+    options = Options.of(keywords | {"test": None, "resampling": _resampling(given), "client": client_of(given)})
     check_destinations(given)
-    opening = _opening(given) | {"as_numbers": all(map(prepares, texts))}
+    opening = _opening(given)
     source, test = _open(**opening)
     for column in given["by"]:
         (test or source).column(column, 0, 0)  # A misspelt name is better found now than after the run.
-    models, added = {}, {}
+    models: dict[str, Any] = {}
+    added: dict[str, None] = {}
     for text in texts:
         models[text], lines = build_model(text, source, given["task"] or _task_of(options.loss))
         added |= dict.fromkeys(f"{text}: {line}" if len(texts) > 1 else line for line in lines)
@@ -60,9 +57,7 @@ def report_on(location: str, given: Given) -> None:
         source, test = _open(**outcome.about["opening"])
         whole = source if test is None else with_test(source, test)
         if whole.fingerprint() != outcome.about.get("fingerprint"):
-            raise InputError(
-                f"--by needs the data as it was in the run, and {source.name} has changed since."
-            )
+            raise InputError(f"--by needs the data as it was in the run, and {source.name} has changed since.")
         outcome = replace(outcome, source=whole)
     deliver(result_of(outcome), given)
 

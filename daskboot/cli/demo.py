@@ -19,9 +19,7 @@ def demonstrate() -> None:
     rng, terminal = np.random.default_rng(1), console()
     table = pd.DataFrame(rng.normal(size=(N_ROWS, 5)), columns=["X1", "X2", "X3", "X4", "X5"])
     table["Y"] = 15 + 3 * table.X1 - 2 * table.X2 + table.X3 * table.X4 + rng.normal(size=N_ROWS)
-    terminal.print(
-        text.rows(f"1. A table of {N_ROWS} rows, with Y = 15 + 3 X1 − 2 X2 + X3 X4 + noise", table.head(3))
-    )
+    terminal.print(text.rows(f"1. A table of {N_ROWS} rows, with Y = 15 + 3 X1 − 2 X2 + X3 X4 + noise", table.head(3)))
 
     resamples = [np.sort(rng.integers(N_ROWS, size=N_ROWS)) for _ in range(SHOWN)]
     tree = DecisionTreeRegressor(random_state=0)
@@ -30,9 +28,7 @@ def demonstrate() -> None:
     alone = [bias_variance(tree, table, "Y", resampling=[drawn]).per_row.loc[row] for drawn in resamples]
     predictions = [each["mean_prediction"] for each in alone]
     steps = together.per_resample[["n_drawn", "n_oob"]].set_axis(["rows drawn", "out of bag (OOB)"], axis=1)
-    steps[f"prediction for row {row}"] = [
-        "(drawn)" if np.isnan(each) else f"{each:.2f}" for each in predictions
-    ]
+    steps[f"prediction for row {row}"] = ["(drawn)" if np.isnan(each) else f"{each:.2f}" for each in predictions]
     title = f"2. B = {SHOWN} resamples. A tree is fitted on each, and predicts the rows that were not drawn"
     terminal.print("", text.rows(title, steps), sep="\n")
 

@@ -33,7 +33,7 @@ class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             with warnings.catch_warnings():
-                warnings.showwarning = lambda message, *_: tell("Warning", message)  # type: ignore[misc]
+                warnings.showwarning = lambda message, *_: tell("Warning", message)
                 return super().invoke(ctx)
         except KeyboardInterrupt:
             tell("Stopped", "interrupted.")
@@ -47,9 +47,7 @@ class Commands(click.Group):
             if ctx.meta.get("debug"):
                 raise
             known = isinstance(error, DaskbootError)
-            tell(
-                "Error", error if known else f"{type(error).__name__}: {error} (--debug shows the traceback)"
-            )
+            tell("Error", error if known else f"{type(error).__name__}: {error} (--debug shows the traceback)")
             sys.exit(BAD_INPUT if isinstance(error, InputError) else FAILED)
 
 

@@ -26,6 +26,4 @@ class Goal:
     def reached(self, totals: Totals, loss: Loss, done: int) -> bool:
         if self.tol is None or done == self.n_resamples:
             return done == self.n_resamples
-        return done in self.stops(done) and bool(
-            within(self.tol, estimates(totals, loss, done)[1], done).all()
-        )
+        return done in self.stops(done) and bool(within(self.tol, estimates(totals, loss, done)[1], done).all())

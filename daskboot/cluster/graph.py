@@ -67,7 +67,7 @@ class Reduction:
         self.pending: deque[tuple[int, list[Future]]] = deque()  # each stretch's end, and its branches
         self.seconds_each: float | None = None  # that a replicate occupies a thread
         self.began = self.history_began = time.monotonic()
-        self.mark = (self.began, 0)
+        self.mark = (self.began, 0.0)
         self.history_tasks = 0
 
     def run(self) -> Outcome:
@@ -90,7 +90,7 @@ class Reduction:
         self.goal.on_progress(min(finished, self.stop), self.stop, self.pool.link)
         # With `tol` the end is unknown, and as much again as so far is the best guess.
         left = max(self.stop - finished, self.pool.n_done if self.goal.tol else 0)
-        self.pool.expect(left - 1, self.seconds_each or now - self.began, now - self.began)
+        self.pool.expect(int(left) - 1, self.seconds_each or now - self.began, now - self.began)
         self._look_ahead()
 
     def _look_ahead(self) -> None:
@@ -124,9 +124,7 @@ class Reduction:
         # One scheduler serves all workers, and each task's tally has to travel.
         overhead = 0.002 * pool.width + self.job.tally_bytes / BRANCHES / 3e8
         longest, shortest = max(TASK_SECONDS, 20 * overhead) * per_second, 10 * overhead * per_second
-        return n_tasks, max(
-            1, min(even, int(longest), max(even // 2, int(shortest)))
-        )  # They shrink at the end.
+        return n_tasks, max(1, min(even, int(longest), max(even // 2, int(shortest))))  # They shrink at the end.
 
     def _take_in_stretch(self) -> None:
         self._look_ahead()

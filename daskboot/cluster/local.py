@@ -15,8 +15,7 @@ from daskboot.cluster.remote import Watch, connected, silenced
 SETTINGS = {
     "distributed.worker.profile.enabled": False,  # Sampling every 10 ms takes the GIL from the fits.
     "distributed.admin.system-monitor.gil.enabled": False,
-    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2
-    ** 28,  # Dask's 64 kB makes fits page-fault.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**28,  # Dask's 64 kB makes fits page-fault.
     "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**25,
 }
 
@@ -47,7 +46,7 @@ def local_cluster(workers: int, threads: int = 1, memory: str | int = "auto") ->
 def _main_hidden() -> Iterator[None]:
     """Keep new workers from running the user's script again, which they would do to rebuild `__main__`."""
     main = vars(sys.modules["__main__"])
-    hidden = {name: main.pop(name) for name in ("__file__", "__spec__") if name in main}
+    hidden: dict[str, object] = {name: main.pop(name) for name in ("__file__", "__spec__") if name in main}
     main["__spec__"] = None
     try:
         yield

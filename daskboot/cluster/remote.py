@@ -6,7 +6,7 @@ import time
 import uuid
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, wait
 from concurrent.futures import Future as LocalFuture
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -18,7 +18,7 @@ import cloudpickle
 import dask
 from distributed import Client, Future, KilledWorker
 
-from daskboot.cluster.pool import Pool, Tick, idle
+from daskboot.cluster.pool import TICK_SECONDS, Pool, Tick, idle
 from daskboot.cluster.worker import Janitor, JobPlugin, on_bench, require_same_versions
 from daskboot.errors import ClusterError, InputError
 from daskboot.job import Job
@@ -76,9 +76,8 @@ class Watch:
             except BaseException as error:
                 outcome.set_exception(error)
 
-        thread = threading.Thread(target=call, daemon=True)
-        thread.start()
-        while thread.join(0.05) or thread.is_alive():
+        threading.Thread(target=call, daemon=True).start()
+        while not wait([outcome], TICK_SECONDS).done:
             self.look()
             tick()
         with _explained():
@@ -144,16 +143,12 @@ class Remote(Pool):
                 self._client.unregister_worker_plugin(self._name)
                 self._client.unregister_scheduler_plugin(self._name)
 
-    def _start(
-        self, task: Callable[..., Any], calls: Sequence[tuple[Any, ...]], priority: int
-    ) -> list[Future]:
+    def _start(self, task: Callable[..., Any], calls: Sequence[tuple[Any, ...]], priority: int) -> list[Future]:
         group = f"{task.__name__.strip('_')}-{self._name[-32:]}"
         keys = [(group, self._serial + i) for i in range(len(calls))]
         self._serial += len(calls)
         with warnings.catch_warnings():
-            warnings.filterwarnings(
-                "ignore", "Sending large graph"
-            )  # A tally sent this way outlives workers.
+            warnings.filterwarnings("ignore", "Sending large graph")  # A tally sent this way outlives workers.
             columns = zip(*((self._name, task, *args) for args in calls), strict=True)
             futures = self._client.map(on_bench, *columns, key=keys, priority=priority, pure=False)
         self._live.update(zip(keys, futures, strict=True))
@@ -166,9 +161,7 @@ class Remote(Pool):
 def pack(job: Job) -> bytes:
     """The job as it travels. Models defined in a script or a notebook go by value."""
     if job.source.in_memory and job.survey.n_bytes > MAX_SENT_BYTES:
-        raise InputError(
-            "More than 2 GB in memory cannot be sent to workers. Write Parquet, and give its path."
-        )
+        raise InputError("More than 2 GB in memory cannot be sent to workers. Write Parquet, and give its path.")
     try:
         return cloudpickle.dumps(job)
     except Exception as error:
@@ -182,18 +175,12 @@ def connected(where: Any) -> Iterator[Client]:
         yield where
         return
     if not (isinstance(where, str) or hasattr(where, "scheduler_address")):
-        raise InputError(
-            f"client must be a Dask client, a cluster or an address, not {type(where).__name__}."
-        )
+        raise InputError(f"client must be a Dask client, a cluster or an address, not {type(where).__name__}.")
     try:
         with warnings.catch_warnings(action="ignore"):  # Versions that matter get an error of their own.
-            client = Client(
-                where, set_as_default=False, timeout=dask.config.get("daskboot.connect-timeout", "10 s")
-            )
+            client = Client(where, set_as_default=False, timeout=dask.config.get("daskboot.connect-timeout", "10 s"))
     except (OSError, ValueError, TypeError, RuntimeError) as error:
-        raise ClusterError(
-            f"Cannot connect to the scheduler at {where}: {error.__cause__ or error}"
-        ) from error
+        raise ClusterError(f"Cannot connect to the scheduler at {where}: {error.__cause__ or error}") from error
     try:
         yield client
     finally:

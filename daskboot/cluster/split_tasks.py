@@ -51,9 +51,7 @@ class Target:
     earlier: Sequence[Part] = ()
 
     def after(self, parts: Sequence[Part], window: range) -> "Target":
-        return replace(
-            self, earlier=[p for p in parts if p["start"] < window.stop and p["stop"] > window.start]
-        )
+        return replace(self, earlier=[p for p in parts if p["start"] < window.stop and p["stop"] > window.start])
 
 
 @dataclass(frozen=True)
@@ -82,9 +80,7 @@ def hold(bench: Bench, value: Any) -> Any:
     return value
 
 
-def gather(
-    bench: Bench, window: range, groups: Any, sizes: Any, starts: Any, shares: list[Share]
-) -> Progress:
+def gather(bench: Bench, window: range, groups: Any, sizes: Any, starts: Any, shares: list[Share]) -> Progress:
     with _working_on(bench, window, Census(groups, sizes, starts)) as (rows, heard):
         items = []
         for share in shares:
@@ -115,9 +111,7 @@ def weigh(bench: Bench, fits: Progress) -> int:
     return sum(len(cloudpickle.dumps(fitted)) for _, fitted in fits.items)
 
 
-def score(
-    bench: Bench, window: range, groups: Any, sizes: Any, starts: Any, fits: Progress, target: Target
-) -> Scored:
+def score(bench: Bench, window: range, groups: Any, sizes: Any, starts: Any, fits: Progress, target: Target) -> Scored:
     job, records = bench.job, []
     if target.folder.read(MANIFEST) is None:
         raise InputError(
@@ -153,9 +147,7 @@ def _working_on(bench: Bench, window: range, census: Census) -> Iterator[tuple[R
         with bench.fitting() as heard:
             yield Rows(bench.job, window, census), heard
     except Unsupported as reason:  # The first rows did not show it.
-        raise InputError(
-            f"Rows {window.start:,} to {window.stop - 1:,} do not suit the model. {reason}"
-        ) from None
+        raise InputError(f"Rows {window.start:,} to {window.stop - 1:,} do not suit the model. {reason}") from None
     finally:
         pa.default_memory_pool().release_unused()
 
@@ -163,9 +155,7 @@ def _working_on(bench: Bench, window: range, census: Census) -> Iterator[tuple[R
 def _worth(bench: Bench, window: range, share: Share) -> float:
     """How many whole replicates one pass of a share over a block amounts to."""
     job = bench.job
-    return (
-        len(share.replicates) * len(share.positions) / len(job.models) * len(window) / job.survey.n_rows / 2
-    )
+    return len(share.replicates) * len(share.positions) / len(job.models) * len(window) / job.survey.n_rows / 2
 
 
 def _remarks(results: Sequence[Progress | Scored]) -> tuple[Remark, ...]:

@@ -29,9 +29,7 @@ class Threads(Pool):
         self._serial = count()
         self._lock = threading.Lock()
         self._ended: BaseException | None = None
-        self._threads = [
-            threading.Thread(target=self._work, name="daskboot", daemon=True) for _ in range(width)
-        ]
+        self._threads = [threading.Thread(target=self._work, name="daskboot", daemon=True) for _ in range(width)]
         for thread in self._threads:
             thread.start()
 

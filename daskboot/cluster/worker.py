@@ -16,7 +16,7 @@ def _version_probe() -> Callable[[], dict[str, str | None]]:
         from importlib import import_module
         from importlib.util import find_spec
 
-        return {name: find_spec(name) and import_module(name).__version__ for name in ("daskboot", "sklearn")}
+        return {name: import_module(name).__version__ if find_spec(name) else None for name in ("daskboot", "sklearn")}
 
     return versions
 
@@ -46,9 +46,7 @@ class JobPlugin(WorkerPlugin):
                 try:
                     self.unpacked = Bench(pickle.loads(self.packed))
                 except (ImportError, AttributeError) as error:
-                    raise ClusterError(
-                        f"Worker {address} cannot load the model: {error}. Install it there."
-                    ) from error
+                    raise ClusterError(f"Worker {address} cannot load the model: {error}. Install it there.") from error
                 self.packed = b""
             return self.unpacked
 
@@ -76,6 +74,4 @@ def _compare(ours: dict[str, str | None], theirs: dict[str, str | None], address
         package = module.replace("sklearn", "scikit-learn")
         if theirs[module] != version:
             has = f"has {package} {theirs[module]}" if theirs[module] else f"lacks {package}"
-            raise ClusterError(
-                f"Worker {address} {has}. Install {package} {version} there, as on this machine."
-            )
+            raise ClusterError(f"Worker {address} {has}. Install {package} {version} there, as on this machine.")

@@ -4,15 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from daskboot.stats.batch import Batch
-
-Output = Literal["value", "label", "probability"]
+from daskboot.stats.losses import Output
 
 
 class Unsupported(Exception):

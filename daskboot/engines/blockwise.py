@@ -47,7 +47,8 @@ class Fitter(ABC):
 def fitters(models: Sequence[Any], head: Problem, wanted: str) -> list[tuple[list[int], Fitter]]:
     """Fitters for the models, each with the positions of those that it serves. `head` is the first rows."""
     chosen: list[tuple[list[int], Fitter]] = []
-    sampled, reason = [], "It was asked for."
+    sampled: list[int] = []
+    reason = "The refit engine was asked for."
     for positions in alike_groups(models, lambda model: ("alpha",)):
         try:
             if wanted == "refit":
@@ -111,9 +112,7 @@ class Sampled(Fitter):
     def gather(self, block: Problem, start: int, batch: Batch) -> list[Drawn]:
         at = np.flatnonzero(batch.counts[0])
         rows = replace(block, **{name: take(values, at) for name, values in _columns(block).items()})
-        return [
-            Drawn(rows, start + at, replace(batch, counts=batch.counts[:, at], rows=np.empty(0, np.uint32)))
-        ]
+        return [Drawn(rows, start + at, replace(batch, counts=batch.counts[:, at], rows=np.empty(0, np.uint32)))]
 
     def merge(self, parts: Sequence[list[Drawn]]) -> list[Drawn]:
         return [drawn for part in parts for drawn in part]
@@ -142,11 +141,7 @@ class Sampled(Fitter):
 
 
 def _columns(problem: Problem) -> dict[str, Any]:
-    return {
-        name: values
-        for name in ("X", "y", "weights", "groups")
-        if (values := getattr(problem, name)) is not None
-    }
+    return {name: values for name in ("X", "y", "weights", "groups") if (values := getattr(problem, name)) is not None}
 
 
 def stack(parts: Sequence[Any]) -> Any:

@@ -41,19 +41,17 @@ def describe(model: Any) -> str:
     name = type(model).__name__
     if not hasattr(model, "get_params"):
         return name
-    defaults = _defaults(type(model))
-    changed = {
-        key: _brief(value)
-        for key, value in model.get_params(deep=False).items()
-        if value is not defaults.get(key)
-    }
-    return f"{name}({', '.join(f'{key}={text}' for key, text in changed.items() if text != _brief(defaults.get(key)))})"
+    defaults, changed = _defaults(model.__class__), []
+    for key, value in model.get_params(deep=False).items():
+        if value is not defaults.get(key) and _brief(value) != _brief(defaults.get(key)):
+            changed.append(f"{key}={_brief(value)}")
+    return f"{name}({', '.join(changed)})"
 
 
 @cache
-def _defaults(cls: type) -> dict[str, Any]:
+def _defaults(cls: Any) -> dict[str, Any]:
     """scikit-learn's own `repr` looks these up anew each time, and takes as long as a small job."""
-    inits = (inspect.signature(base.__init__).parameters.values() for base in reversed(cls.__mro__))  # type: ignore[misc]
+    inits = (inspect.signature(base.__init__).parameters.values() for base in reversed(cls.__mro__))
     return {each.name: each.default for parameters in inits for each in parameters}
 
 

@@ -86,9 +86,7 @@ class Recipe:
         self.needs_numbered_classes = any(library(part) == "xgboost" for part in inside)
         self.lock = _SHARED_GENERATOR if any(map(_shares_generator, inside)) else nullcontext()
 
-    def fit(
-        self, problem: Problem, drawn: np.ndarray, seed: int, numbers: np.ndarray | None = None
-    ) -> Fitted:
+    def fit(self, problem: Problem, drawn: np.ndarray, seed: int, numbers: np.ndarray | None = None) -> Fitted:
         y, present, labels = problem.y[drawn], None, None
         if problem.classes is not None:
             present = np.flatnonzero(np.bincount(y))

@@ -24,9 +24,7 @@ def spelled(value: Any, within: tuple[int, ...] = ()) -> str:
     if isinstance(value, CodeType):
         return spell([value.co_code, value.co_names, value.co_consts])
     if isinstance(value, type | FunctionType):
-        return value.__qualname__ + (
-            "" if value.__module__.partition(".")[0] in _INSTALLED else spell(_code(value))
-        )
+        return value.__qualname__ + ("" if value.__module__.partition(".")[0] in _INSTALLED else spell(_code(value)))
     if isinstance(value, partial):
         return spell([value.func, value.args, value.keywords])
     if isinstance(value, np.random.RandomState):

@@ -74,9 +74,7 @@ class Batch:
 
 
 @dual
-def _list_undrawn(
-    counts: np.ndarray, numbers: np.ndarray, first: int, rows: np.ndarray, bounds: np.ndarray
-) -> None:
+def _list_undrawn(counts: np.ndarray, numbers: np.ndarray, first: int, rows: np.ndarray, bounds: np.ndarray) -> None:
     size = 0
     for r in range(len(counts)):
         for i in each(first, len(numbers)):

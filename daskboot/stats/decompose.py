@@ -73,7 +73,7 @@ def n_views(n_branches: int) -> int:
 def _views(loss: Loss, branches: Sequence[np.ndarray]) -> np.ndarray:
     """The sums of all branches, then of all but each one, then of the first few."""
     early = [g for g in EARLY if g < len(branches)]
-    views = np.empty((n_views(len(branches)), *branches[0].shape), loss.dtype)
+    views: np.ndarray = np.empty((n_views(len(branches)), *branches[0].shape), loss.dtype)
     whole = views[0]
     whole[:] = branches[0]
     for g, branch in enumerate(branches[1:], 1):

@@ -14,6 +14,7 @@ from daskboot.errors import InputError
 from daskboot.jit import dual, each
 from daskboot.stats.batch import Batch
 
+Output = Literal["value", "label", "probability"]
 Terms = tuple[np.ndarray, np.ndarray]
 
 
@@ -23,7 +24,7 @@ class Loss(ABC):
 
     size: int
     name: ClassVar[str]
-    output: ClassVar[Literal["value", "label", "probability"]]
+    output: ClassVar[Output]
     demands: ClassVar[str] = "predicted NaN or infinity"  # what is wrong when a loss is not finite
     quadratic: ClassVar[bool] = True  # whether the finite-B bias is known exactly, or needs the jackknife
     dtype: ClassVar[type] = np.float64
@@ -63,7 +64,7 @@ class SquaredError(Loss):
     """
 
     name = "squared_error"
-    output = "value"
+    output: ClassVar[Output] = "value"
 
     @property
     def width(self) -> int:

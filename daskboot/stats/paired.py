@@ -1,6 +1,7 @@
 """How much the gap between two models' errors depends on which rows happen to be in the data."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -9,9 +10,7 @@ from daskboot.stats.decompose import RowTerms
 Block = tuple[RowTerms, np.ndarray | None, np.ndarray | None]  # with its weights and group codes
 
 
-def row_error(
-    blocks: Iterable[Block], first: np.ndarray, second: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def row_error(blocks: Iterable[Block], first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each pair of models: the standard error of the mean gap, and how many independent units it rests on.
 
     A unit is a group, or else a row. Without weights or groups this is sd(gaps) / √n.
@@ -37,5 +36,5 @@ def row_error(
         return np.sqrt(np.maximum(gg - 2 * mean * wg + mean**2 * ww, 0) * n / (n - 1)) / weight, n
 
 
-def _moments(w: np.ndarray, gaps: np.ndarray) -> list[float]:
+def _moments(w: np.ndarray, gaps: np.ndarray) -> list[Any]:
     return [np.count_nonzero(w), w.sum(), gaps.sum(), w @ w, w @ gaps, gaps @ gaps]

@@ -48,9 +48,7 @@ class Population:
 
 class Resampling(ABC):
     @abstractmethod
-    def count(
-        self, population: Population, replicates: np.ndarray, keys: np.ndarray, out: np.ndarray
-    ) -> None:
+    def count(self, population: Population, replicates: np.ndarray, keys: np.ndarray, out: np.ndarray) -> None:
         """Count each replicate's draws into `out`: zeros, with a column for each drawable row of the window."""
 
     @abstractmethod
@@ -72,9 +70,7 @@ class Resampling(ABC):
         if drawable:
             self.count(population, replicates, keys, counts[:, :drawable])
         seeds = (keys >> np.uint64(33)).astype(np.int64)
-        return Batch.of(
-            replicates, seeds, counts, self.orders(replicates), drawable if population.tested else 0
-        )
+        return Batch.of(replicates, seeds, counts, self.orders(replicates), drawable if population.tested else 0)
 
 
 @dataclass(frozen=True)
@@ -126,9 +122,7 @@ class Bootstrap(Resampling):
     def describe(self) -> dict[str, Any]:
         return {"scheme": "bootstrap", **asdict(self)}
 
-    def count(
-        self, population: Population, replicates: np.ndarray, keys: np.ndarray, out: np.ndarray
-    ) -> None:
+    def count(self, population: Population, replicates: np.ndarray, keys: np.ndarray, out: np.ndarray) -> None:
         groups = population.groups
         n, start = (population.n, population.window.start) if groups is None else (population.n_groups, 0)
         self.check(n, groups is not None, population.tested)
@@ -169,9 +163,7 @@ class BlockBootstrap(Resampling):
     def describe(self) -> dict[str, Any]:
         return {"scheme": "blocks", "length": int(self.length)}
 
-    def count(
-        self, population: Population, replicates: np.ndarray, keys: np.ndarray, out: np.ndarray
-    ) -> None:
+    def count(self, population: Population, replicates: np.ndarray, keys: np.ndarray, out: np.ndarray) -> None:
         n, start = population.n, population.window.start
         for stream, (number, run) in enumerate([(n // self.length, self.length), (1, n % self.length)]):
             # A row is drawn once for each run that starts on it or on one of the run − 1 rows before it.
@@ -194,22 +186,18 @@ class Listed(Resampling):
             if rows.ndim != 1 or not len(rows) or rows.dtype.kind not in "iu":
                 raise InputError(f"Resample {b} is not a flat, non-empty array of row positions (integers).")
             if len(wrong := rows[(rows < 0) | (rows >= n)]):
-                raise InputError(
-                    f"Resample {b} has the index {wrong[0]}, out of range for rows 0 to {n - 1}."
-                )
+                raise InputError(f"Resample {b} has the index {wrong[0]}, out of range for rows 0 to {n - 1}.")
 
     def describe(self) -> dict[str, Any]:
         digest = hashlib.sha256()
         for rows in self.resamples:
-            digest.update(np.append(len(rows), rows).astype("<i8"))
+            digest.update(np.append(len(rows), rows).astype("<i8").tobytes())
         return {"scheme": "listed", "sha256": digest.hexdigest()}
 
     def orders(self, replicates: np.ndarray) -> list[np.ndarray]:
         return [self.resamples[b].astype(np.intp, copy=False) for b in replicates]
 
-    def count(
-        self, population: Population, replicates: np.ndarray, keys: np.ndarray, out: np.ndarray
-    ) -> None:
+    def count(self, population: Population, replicates: np.ndarray, keys: np.ndarray, out: np.ndarray) -> None:
         for counts, rows in zip(out, self.orders(replicates), strict=True):
             rows = rows - population.window.start
             counts[:] = np.bincount(rows[(rows >= 0) & (rows < len(counts))], minlength=len(counts))

@@ -34,9 +34,7 @@ def estimates(totals: Totals, loss: Loss, n_resamples: int) -> tuple[Estimate, E
     with np.errstate(invalid="ignore", divide="ignore"):
         plain = _estimate(bias / weight, variance / weight, g)
         if loss.quadratic:
-            return plain, _estimate(
-                (bias_twice - misbooked) / weight_twice, (variance + misbooked) / weight_twice, g
-            )
+            return plain, _estimate((bias_twice - misbooked) / weight_twice, (variance + misbooked) / weight_twice, g)
     shift = (g - 1) * (plain.value - plain.left_out.mean(axis=1))
     return plain, Estimate(plain.value + shift, plain.left_out + shift[:, None], plain.early)
 

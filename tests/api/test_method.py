@@ -57,9 +57,7 @@ def test_each_resample_has_its_own_out_of_bag_loss():
     X, y = friedman(30)
     resamples = draws(30, 12)
     expected = [np.mean((np.delete(y, drawn) - y[drawn].mean()) ** 2) for drawn in resamples]
-    assert bias_variance(Mean(), X, y, resampling=resamples).per_resample["oob_loss"].tolist() == approx(
-        expected
-    )
+    assert bias_variance(Mean(), X, y, resampling=resamples).per_resample["oob_loss"].tolist() == approx(expected)
 
 
 def test_a_row_that_is_never_out_of_bag_is_counted_and_not_scored_as_zero():
@@ -105,9 +103,7 @@ def test_the_iris_figures_of_mlxtend():
     X, X_test, y, y_test = train_test_split(X, y, test_size=0.3, random_state=123, stratify=y)
     model, resamples = DecisionTreeClassifier(random_state=123), mlxtend_draws(len(y), 200, 123)
     result = bias_variance(model, X, y, resampling=resamples, test=(X_test, y_test))
-    assert (result.error, result.domingos.bias, result.domingos.variance) == approx(
-        (0.06156, 0.02222, 0.04), abs=1e-5
-    )
+    assert (result.error, result.domingos.bias, result.domingos.variance) == approx((0.06156, 0.02222, 0.04), abs=1e-5)
 
 
 def test_regression_agrees_with_mlxtend_on_the_same_resamples_and_test_set():
@@ -141,9 +137,7 @@ def test_several_outputs_are_averaged_and_also_given_apart():
     X, y = friedman(50)
     Y, resamples = pd.DataFrame({"a": y, "b": 10 * X[:, 0] - y}), draws(50)
     result = bias_variance(Ridge(), X, Y, resampling=resamples)
-    assert terms(result) == approx(
-        squared_terms(oob_predictions(Ridge(), X, Y.to_numpy(), resamples), Y.to_numpy())
-    )
+    assert terms(result) == approx(squared_terms(oob_predictions(Ridge(), X, Y.to_numpy(), resamples), Y.to_numpy()))
     alone = bias_variance(Ridge(), X, Y["b"], resampling=resamples)
     assert tuple(result.per_output.loc["b"]) == approx(terms(alone))
     assert result.per_row["mean_prediction_b"].tolist() == approx(alone.per_row["mean_prediction"].tolist())
@@ -167,10 +161,7 @@ class TestClassification:
     def test_zero_one_terms_are_kohavi_and_wolperts_and_domingoss(self):
         model = DecisionTreeClassifier(random_state=0)
         shares = np.array(
-            [
-                np.bincount(p, minlength=3) / len(p)
-                for p in oob_predictions(model, self.X, self.y, self.resamples)
-            ]
+            [np.bincount(p, minlength=3) / len(p) for p in oob_predictions(model, self.X, self.y, self.resamples)]
         )
         result, right, main = self.run(model), shares[np.arange(60), self.y], shares.argmax(axis=1)
         bias, variance = (
@@ -193,10 +184,7 @@ class TestClassification:
     def test_log_loss_terms_add_up_to_the_mean_log_loss(self):
         model = LogisticRegression()
         logs = np.array(
-            [
-                np.log(p).mean(axis=0)
-                for p in oob_predictions(model, self.X, self.y, self.resamples, "predict_proba")
-            ]
+            [np.log(p).mean(axis=0) for p in oob_predictions(model, self.X, self.y, self.resamples, "predict_proba")]
         )
         result = self.run(model, loss="log_loss")
         assert (result.variance, result.error) == approx(
@@ -271,9 +259,7 @@ def test_drawing_groups_shows_the_error_that_drawing_rows_hides():
     X, y = friedman(40)
     groups = np.repeat(np.arange(40), 5)
     model = KNeighborsRegressor(1)
-    by_row, by_group = (
-        bias_variance(model, X[groups], y[groups], groups=g, n_resamples=100) for g in (None, groups)
-    )
+    by_row, by_group = (bias_variance(model, X[groups], y[groups], groups=g, n_resamples=100) for g in (None, groups))
     assert by_group.bias_squared == approx(bias_variance(model, X, y, n_resamples=100).bias_squared, rel=0.1)
     assert by_row.bias_squared < by_group.bias_squared / 20
 

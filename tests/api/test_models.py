@@ -65,16 +65,12 @@ def test_xgboost_and_lightgbm_equal_the_loop():
     small = {"n_estimators": 3, "random_state": 0, "n_jobs": 1}
     for model in (XGBRegressor(**small), LGBMRegressor(**small, min_child_samples=3, verbose=-1)):
         found = [each.astype(float) for each in oob_predictions(model, X, y, draws(40, 5))]
-        assert terms(bias_variance(model, X, y, resampling=draws(40, 5))) == pytest.approx(
-            squared_terms(found, y)
-        )
+        assert terms(bias_variance(model, X, y, resampling=draws(40, 5))) == pytest.approx(squared_terms(found, y))
 
 
 def test_sparse_features_give_the_dense_answer():
     model = KNeighborsRegressor()
-    assert terms(bias_variance(model, sparse.coo_array(X), y)) == pytest.approx(
-        terms(bias_variance(model, X, y))
-    )
+    assert terms(bias_variance(model, sparse.coo_array(X), y)) == pytest.approx(terms(bias_variance(model, X, y)))
 
 
 def test_names_and_dtypes_reach_the_model_and_the_index_the_result():
@@ -135,14 +131,10 @@ def test_a_fit_that_raises_names_the_replicate_and_its_own_message():
             raise ZeroDivisionError("no luck")
 
     with pytest.raises(FitError, match="Spy failed on replicate 2: ZeroDivisionError: no luck"):
-        bias_variance(
-            Spy(fail_without_row_0), X, np.arange(40.0), resampling=[[0, 1], [0, 2], [1, 2], [0, 3]]
-        )
+        bias_variance(Spy(fail_without_row_0), X, np.arange(40.0), resampling=[[0, 1], [0, 2], [1, 2], [0, 3]])
 
 
-@pytest.mark.parametrize(
-    ("prediction", "message"), [(np.nan, "NaN"), (np.inf, "infinity"), ([1, 2], "shape")]
-)
+@pytest.mark.parametrize(("prediction", "message"), [(np.nan, "NaN"), (np.inf, "infinity"), ([1, 2], "shape")])
 def test_a_senseless_prediction_stops_the_run(prediction, message):
     class Senseless(Mean):
         def predict(self, X):
@@ -238,6 +230,5 @@ str(daskboot.bias_variance(DecisionTreeRegressor(), X, X[:, 0], n_resamples=50))
 print({"numba", "distributed", "matplotlib"} & set(sys.modules))
 """
     assert (
-        subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
-        == "set()\n"
+        subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout == "set()\n"
     )

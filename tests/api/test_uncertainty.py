@@ -23,9 +23,7 @@ def leaving_out_each_branch(loss, resamples):
 
 def test_the_corrected_terms_use_sample_variances_over_rows_predicted_twice():
     (X, y), resamples = friedman(40), draws(40, 6)
-    found = [
-        (p, target) for p, target in zip(oob_predictions(TREE, X, y, resamples), y, strict=True) if len(p) > 1
-    ]
+    found = [(p, target) for p, target in zip(oob_predictions(TREE, X, y, resamples), y, strict=True) if len(p) > 1]
     corrected = bias_variance(TREE, X, y, resampling=resamples).corrected
     assert corrected.variance == pytest.approx(np.mean([p.var(ddof=1) for p, _ in found]))
     assert corrected.bias_squared == pytest.approx(
@@ -52,9 +50,7 @@ def test_losses_without_an_exact_correction_get_the_jackknifes(loss):
 def test_the_settling_estimates_are_those_of_the_first_branches():
     resamples = draws(40, 23)
     step = bias_variance(*CASES["squared_error"], resampling=resamples).to_dict()["settling"][2]
-    early = bias_variance(
-        *CASES["squared_error"], resampling=[d for b, d in enumerate(resamples) if b % 10 < 4]
-    )
+    early = bias_variance(*CASES["squared_error"], resampling=[d for b, d in enumerate(resamples) if b % 10 < 4])
     assert (step["n_resamples"], step["variance"]) == (early.n_resamples, pytest.approx(early.variance))
 
 
@@ -67,9 +63,7 @@ def test_one_resample_has_no_standard_error():
 def test_tol_stops_at_the_first_round_that_is_accurate_enough():
     def accurate(size):
         figures = bias_variance(Mean(), X, y, n_resamples=size).to_dict()
-        return (
-            2.2622 * max(figures["corrected_standard_error"].values()) <= 0.01 * figures["corrected"]["error"]
-        )
+        return 2.2622 * max(figures["corrected_standard_error"].values()) <= 0.01 * figures["corrected"]["error"]
 
     X, y = friedman(25)
     result = bias_variance(Mean(), X, y, tol=0.01)

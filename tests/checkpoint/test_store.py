@@ -168,9 +168,7 @@ def test_another_machines_lock_holds_only_while_it_is_renewed(folder, monkeypatc
     ended = threading.Event()
 
     def beat():
-        (folder / "new.partial").write_text(
-            json.dumps({"host": "elsewhere", "run": "x", "beat": time.time()})
-        )
+        (folder / "new.partial").write_text(json.dumps({"host": "elsewhere", "run": "x", "beat": time.time()}))
         (folder / "new.partial").replace(folder / "lock.json")
         if not ended.wait(0.05):
             threading.Thread(target=beat).start()
@@ -206,9 +204,7 @@ def test_a_run_that_failed_before_saving_does_not_claim_the_folder(tmp_path):
 def saveable_results():
     index = pd.MultiIndex.from_product([list("abc"), pd.date_range("2020", periods=20)], names=["y", None])
     features, labels = blobs(60)
-    yield bias_variance(
-        GaussianNB(), pd.DataFrame(features, index), np.array(["x", "y", "z"])[labels], n_resamples=5
-    )
+    yield bias_variance(GaussianNB(), pd.DataFrame(features, index), np.array(["x", "y", "z"])[labels], n_resamples=5)
     yield bias_variance(Ridge(), X, X[:, :2], sample_weight=X[:, 0], groups=np.arange(60) // 3, n_resamples=1)
     yield bias_variance(Ridge(), X, y, test=(X[:9], y[:9]), n_resamples=12)
     yield sweep(DecisionTreeRegressor(), X, y, param_name="max_depth", param_range=[1, None], n_resamples=12)

@@ -67,9 +67,7 @@ def scheduler(tmp_path):
         where = ["--host", "127.0.0.1", "--scheduler-file", file, "--dashboard-address", "127.0.0.1:0"]
         own = ["--port", "0"] if role == "scheduler" else ["--no-nanny", "--nthreads", "1"]
         code = f"{first}\nfrom dask.__main__ import main; main()"
-        processes.append(
-            subprocess.Popen([sys.executable, "-c", code, role, *where, *own], stderr=subprocess.DEVNULL)
-        )
+        processes.append(subprocess.Popen([sys.executable, "-c", code, role, *where, *own], stderr=subprocess.DEVNULL))
         return processes[-1]
 
     start.process = start("scheduler")
@@ -159,9 +157,7 @@ def assert_gone(processes):
 
 def test_a_script_without_a_main_guard_moves_to_a_cluster_on_loopback(tmp_path):
     process, children = unguarded_script(tmp_path, 200)
-    sockets = [
-        each for one in (process, *children) for each in one.net_connections() if each.status == "LISTEN"
-    ]
+    sockets = [each for one in (process, *children) for each in one.net_connections() if each.status == "LISTEN"]
     assert {each.laddr.ip for each in sockets} == {"127.0.0.1"}
     out, err = process.communicate(timeout=120)
     started, error, name = out.split()

@@ -30,9 +30,7 @@ def test_workers_and_batching_do_not_change_the_answer(client, engine, per_task)
     models = {"tree": DecisionTreeRegressor(), "ridge": Ridge()}
     expected = compare(models, X, y, n_resamples=53, engine=engine)
     for where in (None, client):
-        found = compare(
-            models, X, y, n_resamples=53, engine=engine, client=where, resamples_per_task=per_task
-        )
+        found = compare(models, X, y, n_resamples=53, engine=engine, client=where, resamples_per_task=per_task)
         for name in models:
             assert_same(found[name], expected[name])
 
@@ -40,9 +38,7 @@ def test_workers_and_batching_do_not_change_the_answer(client, engine, per_task)
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_models_with_one_random_generator_per_process_survive_threaded_workers(client):
     model = LinearSVR(max_iter=200, C=100)
-    assert_same(
-        bias_variance(model, X, y, n_resamples=40, client=client), bias_variance(model, X, y, n_resamples=40)
-    )
+    assert_same(bias_variance(model, X, y, n_resamples=40, client=client), bias_variance(model, X, y, n_resamples=40))
 
 
 def test_tol_stops_at_the_same_b_on_a_cluster(client):
@@ -117,9 +113,7 @@ def test_workers_read_parquet_themselves(client, tmp_path, monkeypatch):
     expected = bias_variance(Ridge(), X, y, n_resamples=20)
     monkeypatch.delattr(StoredSource, "read")
     monkeypatch.setattr(StoredSource, "read", None, raising=False)
-    assert_same(
-        bias_variance(Ridge(), tmp_path / "table.parquet", "y", n_resamples=20, client=client), expected
-    )
+    assert_same(bias_variance(Ridge(), tmp_path / "table.parquet", "y", n_resamples=20, client=client), expected)
 
 
 def test_a_failed_fit_and_warnings_come_back_from_workers(client):

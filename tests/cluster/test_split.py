@@ -71,9 +71,7 @@ def test_the_split_path_equals_the_in_memory_path(model, resampling, extra, bloc
 def test_workers_split_parquet_files_and_a_checkpoint_moves_between_the_paths(client, tmp_path):
     (tmp_path / "data").mkdir()
     for part in range(3):
-        table()[300 * part : 300 * (part + 1)].to_parquet(
-            tmp_path / "data" / f"part.{part}.parquet", index=False
-        )
+        table()[300 * part : 300 * (part + 1)].to_parquet(tmp_path / "data" / f"part.{part}.parquet", index=False)
     models = {"ridge": Ridge(), "tree": DecisionTreeRegressor(max_depth=2)}
 
     def run(size, **options):
@@ -117,9 +115,7 @@ def test_a_job_that_cannot_fit_is_refused_with_the_figures_and_the_ways_out(monk
     monkeypatch.setattr(venue, "_free_memory", lambda needed: 20 * 2**20)
     monkeypatch.setattr(venue, "cpu_count", lambda: 2)
     X, y = friedman(100_000)
-    with pytest.raises(
-        InputError, match=r"needs about [\d.]+ MiB.*20.00 MiB is available.*max_samples.*Ridge"
-    ):
+    with pytest.raises(InputError, match=r"needs about [\d.]+ MiB.*20.00 MiB is available.*max_samples.*Ridge"):
         bias_variance(DecisionTreeRegressor(), X, y)
     result = bias_variance(DecisionTreeRegressor(), X, y, resampling=Bootstrap(500), n_resamples=3)
     assert "Each fit had 500 rows" in str(result)

@@ -79,9 +79,7 @@ def test_no_fold_shares_a_row_or_a_group_with_its_training_set(name, grouped):
 def test_below_bagging_equal_rows_stay_together():
     Watchful.leaks = []
     X, y = friedman(N)
-    model = BaggingRegressor(
-        make_pipeline(search(WatchfulRegressor(), KFold(3, shuffle=True))), n_estimators=2
-    )
+    model = BaggingRegressor(make_pipeline(search(WatchfulRegressor(), KFold(3, shuffle=True))), n_estimators=2)
     bias_variance(model, X, y, n_resamples=2)
     assert len(Watchful.leaks) > 9
     assert not any(Watchful.leaks)
@@ -107,9 +105,7 @@ def test_ridgecv_leaves_out_all_copies_of_a_row_at_once():
     for model, drawn in fitted(make_pipeline(RidgeCV(alphas)), X, y)[:3]:
 
         def error(alpha, drawn=drawn):
-            fits = {
-                row: Ridge(alpha).fit(X[drawn[drawn != row]], y[drawn[drawn != row]]) for row in set(drawn)
-            }
+            fits = {row: Ridge(alpha).fit(X[drawn[drawn != row]], y[drawn[drawn != row]]) for row in set(drawn)}
             return sum((fits[row].predict(X[[row]])[0] - y[row]) ** 2 for row in drawn)
 
         best = min(alphas, key=error)

@@ -1,0 +1,36 @@
+import argparse
+import os
+import platform
+import warnings
+from importlib import import_module
+from importlib.metadata import version
+
+from joblib import cpu_count
+
+SUITES = {
+    "engines": "each fast engine beside the peers",
+    "others": "models with no compiled engine beside the peers, and the time to equal accuracy",
+    "cold": "whole commands from a cold start, and first runs that compile",
+    "growth": "time and memory at ten times the rows, and at ten times the resamples",
+    "features": "sweeps, standard errors, checkpoints, and each loss, scheme, source and report",
+    "coverage": "a simulation of the intervals, of tol, and of the terms against their true values",
+    "large": "data larger than the workers' memory, and many small files",
+    "scheduling": "64 worker threads, 100,000 tasks, and kills at random moments",
+}
+
+if __name__ == "__main__":
+    listing = "\n".join(f"  {name:12}{text}" for name, text in SUITES.items())
+    parser = argparse.ArgumentParser(
+        "python -m benchmarks", epilog=listing, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help="engines and others by default, or all")
+    parser.add_argument("-k", default="", metavar="TEXT", help="only the cases whose name has this text")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.suites) - {*SUITES, "all"}:
+        parser.error(f"no suite {unknown.pop()!r}")
+    warnings.simplefilter("ignore")
+    os.environ["PYTHONWARNINGS"] = "ignore"
+    packages = ", ".join(f"{name} {version(name)}" for name in ("scikit-learn", "numpy", "numba", "distributed"))
+    print(f"{cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, {packages}")
+    for suite in SUITES if "all" in arguments.suites else arguments.suites or ["engines", "others"]:
+        import_module(f"benchmarks.{suite}").main(arguments.k)
