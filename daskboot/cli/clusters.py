@@ -1,32 +1,115 @@
 """From the options that say where to run, to the `client` of a job."""
 
+import json
 from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import click
 
+from daskboot.cli.frame import tell
 from daskboot.cli.options import topic, value
 from daskboot.errors import InputError
 
+COUNT = value("N", type=click.IntRange(1))
+SIZE = (
+    ("--workers", "How many workers to start. On a cluster each is a job or a Pod.", COUNT),
+    ("--cores", "Cores for each worker. It runs a process on each.", COUNT),
+    ("--memory", "Memory for each worker, such as 4GB. Its processes share it.", value("SIZE")),
+)
+BATCH = (
+    ("--walltime", "Batch systems: how long a job lives before it is replaced, such as 2h.", value("TIME")),
+    ("--queue", "Batch systems: the queue or partition.", value("NAME")),
+    ("--account", "Batch systems: the account or project to charge.", value("NAME")),
+)
+PODS = (
+    ("--image", "Kubernetes: an image with daskboot in it.", value("IMAGE")),
+    ("--namespace", "Kubernetes: by default, that of the current context.", value("NAME")),
+    ("--secret", "Kubernetes: the Secret that holds the storage's credentials.", value("NAME")),
+)
+TAKES = {
+    "local": SIZE,
+    **dict.fromkeys(("slurm", "pbs", "sge", "lsf"), SIZE + BATCH),
+    "kubernetes": SIZE + PODS,
+}
+EXTRAS = {"hpc": ("dask_jobqueue", "cryptography"), "kubernetes": ("kr8s",)}
+
 options = topic(
     "Where it runs",
-    ("--cluster", "Start a cluster for this run.", {"type": click.Choice(["local"])}),
-    ("--scheduler", "Use a running Dask scheduler.", value("ADDRESS")),
-    ("--workers", "How many workers to start.", value("N", type=click.IntRange(1))),
-    ("--memory", "Memory for each worker, such as 4GB.", value("SIZE")),
+    ("--cluster", "Start a cluster for this run.", {"type": click.Choice(list(TAKES))}),
+    ("--scheduler", "Use a running Dask scheduler: its address, or its scheduler file.", value("ADDRESS")),
+    *SIZE,
+    *BATCH,
+    *PODS,
 )
 
 
 def client_of(given: dict[str, Any]) -> Any:
     """None leaves the choice to daskboot. A cluster starts only after the job has been checked."""
-    from joblib import cpu_count
-
     from daskboot.cluster.venue import Launch
 
-    if given["scheduler"] and (given["cluster"] or given["workers"] or given["memory"]):
+    asked = chosen(given, SIZE + BATCH + PODS)
+    if not (given["cluster"] or asked):
+        return None if given["scheduler"] is None else _address(given["scheduler"])
+    if given["scheduler"] is not None:
         raise InputError("--scheduler uses a running cluster as it is. Leave out the options that start one.")
-    if not (given["cluster"] or given["workers"] or given["memory"]):
-        return given["scheduler"]
-    from daskboot.cluster.local import local_cluster
+    kind = given["cluster"] or "local"
+    for name in asked.keys() - chosen(given, TAKES[kind]).keys():
+        takers = [other for other, taken in TAKES.items() if name in chosen(given, taken)]
+        raise InputError(f"--{name} needs --cluster {'|'.join(takers)}.")
+    if kind == "local":
+        return Launch(_local(**asked))
+    return Launch(_kubernetes(given, asked) if kind == "kubernetes" else _batch(kind, asked))
 
-    return Launch(partial(local_cluster, given["workers"] or cpu_count(), memory=given["memory"] or "auto"))
+
+def chosen(given: dict[str, Any], among: tuple[tuple[str, str, Any], ...]) -> dict[str, Any]:
+    """The values of those options that were given, by name."""
+    names = [flag.removeprefix("--") for flag, _, _ in among]
+    return {name: given[name] for name in names if given.get(name) is not None}
+
+
+def require_extra(extra: str) -> None:
+    for module in EXTRAS[extra]:
+        if not find_spec(module):
+            raise InputError(f"This needs {module}. Install it with: pip install 'daskboot[{extra}]'")
+
+
+def _local(workers: int | None = None, cores: int = 1, memory: str | None = None) -> Any:
+    from joblib import cpu_count
+
+    from daskboot.cluster.local import local_cluster
+    from daskboot.cluster.size import Size
+
+    size = Size.of(workers or max(1, cpu_count() // cores), cores, memory)
+    return partial(local_cluster, size.workers * cores, memory=size.memory_per_process if memory else "auto")
+
+
+def _batch(system: str, asked: dict[str, Any]) -> Any:
+    require_extra("hpc")
+    from daskboot.cluster.hpc import batch_cluster
+    from daskboot.cluster.jobscript import Request
+
+    return partial(batch_cluster, Request.of(system, **asked))
+
+
+def _kubernetes(given: dict[str, Any], asked: dict[str, Any]) -> Any:
+    require_extra("kubernetes")
+    from daskboot.cluster.kubernetes import kubernetes_cluster
+    from daskboot.cluster.manifests import Pods
+
+    pods = Pods.of(**asked)
+    for place in filter(None, (*given["data"], given["test"])):
+        pods.reachable(place)
+    return partial(kubernetes_cluster, pods, partial(tell, "Pods"))
+
+
+def _address(scheduler: str) -> str:
+    if "://" in scheduler or not (scheduler.endswith(".json") or Path(scheduler).is_file()):
+        return scheduler
+    try:
+        return str(json.loads(Path(scheduler).read_text())["address"])
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(
+            f"Cannot read an address from {scheduler} ({error}). `dask scheduler --scheduler-file` writes one."
+        ) from error

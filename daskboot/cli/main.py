@@ -8,6 +8,7 @@ from daskboot import __version__
 from daskboot.cli import clusters, options
 from daskboot.cli.frame import Commands, debug_option
 from daskboot.cli.options import topic, value
+from daskboot.cli.submit import submitting
 
 MODEL_HELP = (
     "tree, forest, boosting, linear, ridge, logistic, knn or mlp; an expression such as 'Ridge(alpha=3)'; "
@@ -134,6 +135,9 @@ def learning_curve(model: str, train_sizes: list[float], **given: Any) -> None:
     from daskboot.cli.analysis import Study, analyse
 
     analyse([model], lambda models: Study.learning_curve(models[model], train_sizes), given)
+
+
+main.add_command(submitting(run, compare, sweep, learning_curve))
 
 
 @main.command()

@@ -1,0 +1,176 @@
+"""`daskboot submit`: a command that Kubernetes runs unattended."""
+
+import ast
+import re
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from daskboot.cli.clusters import PODS, SIZE, chosen, require_extra
+from daskboot.cli.frame import Command, tell
+from daskboot.cli.options import FLAG, topic, value
+from daskboot.errors import ClusterError, InputError
+
+NAME = (("--name", "The DaskJob's name. By default a new one.", value("NAME")),)
+MAX_FILE_BYTES = 10**6  # what a ConfigMap holds
+_WHERE = "Where it runs"
+_options = topic(
+    _WHERE,
+    *SIZE,
+    *PODS,
+    *NAME,
+    ("--detach", "Return as soon as the job has been created.", FLAG),
+    ("--dry-run", "Print the manifest, and create nothing.", FLAG),
+)
+
+
+class _RunByDefault(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        named = not args or args[0] in (*self.commands, *ctx.help_option_names)
+        return super().parse_args(ctx, args if named else ["run", *args])
+
+
+def submitting(*commands: click.Command) -> click.Group:
+    """A group with a twin of each command, which takes the same options but for where it runs."""
+    group = _RunByDefault(
+        "submit",
+        help="""Run a command on Kubernetes, unattended, and follow it.
+
+        It takes the options of COMMAND, which is `run` if left out. The result is left in the checkpoint.
+
+        \b
+        Example:
+          daskboot submit s3://lake/sales --target price --model forest \\
+            --checkpoint s3://lake/runs/forest --image team/daskboot:1 --workers 20
+        """,
+    )
+    for command in commands:
+        kept = [each for each in command.params if _topic(each) not in (_WHERE, "Other")]
+        own = _options(click.Command(None)).params[::-1]
+        summary = f"{(command.help or '').splitlines()[0]} It runs on Kubernetes, and needs --checkpoint."
+        group.add_command(Command(command.name, params=kept + own, callback=_submit, help=summary))
+    return group
+
+
+def _submit(**given: Any) -> None:
+    require_extra("kubernetes")
+    from daskboot.cli.analysis import report_on
+    from daskboot.cli.output import check_destinations
+    from daskboot.cluster.manifests import SCHEDULER, Pods, as_yaml, literal, manifests
+
+    pods = Pods.of(**chosen(given, SIZE + PODS + NAME))
+    if given["checkpoint"] is None:
+        raise InputError(
+            "submit leaves its result in a checkpoint. Give --checkpoint, such as s3://bucket/run."
+        )
+    _check_method(given)
+    check_destinations(given)
+    files: dict[str, str] = {}
+    travelling = {
+        **{name: _each(pods.reachable, given[name]) for name in ("data", "test", "checkpoint")},
+        "model": _each(partial(_packed, files), given["model"]),
+    }
+    ctx = click.get_current_context()
+    arguments = map(literal, _arguments(ctx, given | travelling))
+    objects = manifests(pods, ["daskboot", str(ctx.command.name), SCHEDULER, *arguments], files)
+    if given["dry_run"]:
+        click.echo(as_yaml(objects), nl=False)
+    elif _run(objects, given["checkpoint"], follow=not given["detach"]):
+        report_on(given["checkpoint"], given)
+
+
+def _run(objects: list[dict[str, Any]], checkpoint: str, follow: bool) -> bool:
+    """Whether the job was followed to a good end."""
+    from daskboot.cluster.kubernetes import Deployed, Unreachable
+
+    job = Deployed(objects)
+    tell(
+        "Submitted",
+        f"{job.name}. It goes on without this terminal. `daskboot report {checkpoint}` shows its progress, "
+        f"and `kubectl delete daskjob {job.name} -n {job.namespace}` stops it.",
+    )
+    if not follow:
+        return False
+    try:
+        status, words = job.follow(lambda status: status.ending(), partial(tell, "Pods"))
+    except Unreachable:
+        raise
+    except ClusterError:
+        job.delete()  # It would hold its other Pods for ever.
+        raise
+    if status:
+        raise (InputError if status == 2 else ClusterError)(
+            f"{job.name} failed. {words} (`kubectl logs {job.name}-runner -n {job.namespace}` has the whole log.)"
+        )
+    return True
+
+
+def _check_method(given: dict[str, Any]) -> None:
+    """Refuse now what would otherwise be refused only once the Pods have started."""
+    from daskboot.api.options import Options
+
+    Options(**{name: given[name] for name in ("n_resamples", "tol", "loss", "engine", "resamples_per_task")})
+
+
+def _arguments(ctx: click.Context, given: dict[str, Any]) -> Iterator[str]:
+    """The call again, for the runner. Outputs are made here, from the checkpoint."""
+    for option in ctx.command.params:
+        name = str(option.name)
+        if not isinstance(option, click.Option) or _topic(option) in (_WHERE, "Output", "Other"):
+            continue
+        if ctx.get_parameter_source(name) is not ParameterSource.COMMANDLINE:
+            continue
+        if option.is_flag:
+            yield (option.opts if given[name] else option.secondary_opts)[0]
+            continue
+        for each in given[name] if option.multiple else [given[name]]:
+            yield f"{option.opts[0]}={','.join(map(str, each)) if isinstance(each, list) else each}"
+    yield from given["data"]
+
+
+def _packed(files: dict[str, str], model: str) -> str:
+    """The model as the runner is to name it. A file that it needs is added to `files`."""
+    if not (match := re.fullmatch(r"(.+\.py)(:\w*)?", model.strip())):
+        return model
+    path = Path(match[1]).expanduser()
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        imported = set(_imports(ast.parse(text, path.name)))
+    except (OSError, ValueError, SyntaxError) as error:
+        raise InputError(f"Cannot send {path} to the Pod: {error}") from error
+    for module in sorted(imported - {path.stem}):
+        if path.with_name(f"{module}.py").exists() or (path.with_name(module) / "__init__.py").exists():
+            raise InputError(
+                f"{path} imports {module} from beside it, and only the file itself is sent to the Pod. Put that "
+                "code in the file, or install it in the image and move it away from the file."
+            )
+    if not re.fullmatch(r"[\w-][\w.-]*", path.name, re.ASCII) or files.setdefault(path.name, text) != text:
+        raise InputError(
+            f"Rename {path}: each model file needs its own name, of letters, digits and ._- only."
+        )
+    if sum(len(each.encode()) for each in files.values()) > MAX_FILE_BYTES:
+        raise InputError(
+            "Model files of more than 1 MB cannot be sent to the Pod. Put the code in the image."
+        )
+    return path.name + (match[2] or "")
+
+
+def _imports(tree: ast.AST) -> Iterator[str]:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.partition(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module:
+            yield node.module.partition(".")[0]
+
+
+def _each(change: Any, given: str | tuple[str, ...] | None) -> Any:
+    """For an option that was left out, given once or repeated."""
+    return given and (tuple(map(change, given)) if isinstance(given, tuple) else change(given))
+
+
+def _topic(parameter: click.Parameter) -> str | None:
+    return getattr(parameter, "topic", "Other") if isinstance(parameter, click.Option) else None
