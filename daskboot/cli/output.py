@@ -36,16 +36,14 @@ def _stand_ins(error: Any) -> tuple[str, int]:
 
 
 def check_destinations(given: dict[str, Any]) -> None:
-    """Find out now, not after hours of fitting, that an output cannot be written or would destroy the data."""
+    """Find out now, not after hours of fitting, that an output cannot be written or would harm the data."""
     inputs = [Path(place).resolve() for place in (*given.get("data", ()), given.get("test")) if place]
     for option in ("per_row", "plot", "html"):
         if given[option] is None or (option == "per_row" and "://" in given[option]):
             continue
         flag, path = f"--{option.replace('_', '-')}", Path(given[option]).resolve()
         if path.is_dir() or not os.access(path.parent, os.W_OK):
-            raise InputError(
-                f"{flag} cannot write {given[option]}: it needs a file in a folder that is writable."
-            )
+            raise InputError(f"{flag} cannot write {given[option]}: it needs a file in a folder that is writable.")
         if path in inputs or (option == "per_row" and any(map(path.is_relative_to, inputs))):
             raise InputError(f"{flag} {given[option]} would change the data. Write it somewhere else.")
     if given["plot"] and not given["plot"].lower().endswith(PLOT_FORMATS):
@@ -62,9 +60,7 @@ def deliver(result: Decomposition | Comparison, given: dict[str, Any]) -> None:
     segments = {column: result.by(column, given["bins"]) for column in given["by"]}
     if given["as_json"]:
         tables = {
-            name: json.loads(
-                table.reset_index().to_json(orient="records", date_format="iso", double_precision=15)
-            )
+            name: json.loads(table.reset_index().to_json(orient="records", date_format="iso", double_precision=15))
             for name, table in segments.items()
         }
         print(json.dumps(result.to_dict() | ({"segments": tables} if tables else {}), indent=2))
@@ -84,9 +80,7 @@ def _show(result: Decomposition | Comparison, segments: list[Any], n_highest: in
     run = result.to_dict()
     parts = [text.summary(run), *map(text.segments, segments)]
     one, whose = (
-        (result[result.best], f", for {mention(run, best_of(run))}")
-        if isinstance(result, Comparison)
-        else (result, "")
+        (result[result.best], f", for {mention(run, best_of(run))}") if isinstance(result, Comparison) else (result, "")
     )
     for term in ("bias_squared", "variance") if n_highest else ():
         parts.append(text.rows(f"Rows with the highest {LABELS[term]}{whose}", one.highest(term, n_highest)))

@@ -1,6 +1,5 @@
 """Plots that stack Variance on Bias²: for each model, and for each segment."""
 
-import textwrap
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from daskboot.report import tables, words
-from daskboot.report.sheet import LEGEND, VERBATIM, Sheet, colours, legend, loss_axis
+from daskboot.report.sheet import LEGEND, VERBATIM, Sheet, colours, legend, loss_axis, wrapped
 from daskboot.report.words import Figures
 
 _LINE_INCHES = 0.17  # Rows are laid out in lines of small text.
@@ -19,8 +18,11 @@ def terms(sheet: Sheet, run: Figures) -> Axes:
     models, best = words.models_of(run), words.best_of(run)
     figures = [{**model, "margin": tables.margin(model)} for model in models]
     names = [words.label_of(run, model) for model in models]
-    title = words.conclusion(run)[0] if run["kind"] == "single" else words.title(run)
-    return _rows(sheet, run, title, names, figures, models.index(best) if len(models) > 1 else None)
+    title = words.conclusion(run)[0] if run["kind"] == "single" else words.subject(run)
+    ax = _rows(sheet, run, [title], names, figures, models.index(best) if len(models) > 1 else None)
+    if run["kind"] in ("sweep", "learning_curve"):
+        ax.set_ylabel(words.printable(run["parameter"]), **VERBATIM)
+    return ax
 
 
 def segments(sheet: Sheet, run: Figures, table: pd.DataFrame) -> Axes:
@@ -28,10 +30,11 @@ def segments(sheet: Sheet, run: Figures, table: pd.DataFrame) -> Axes:
     shown, note = tables.worst_segments(table)
     names, figures = tables.segment_names(shown), tables.segment_figures(shown)
     column = words.printable("segment" if table.index.name is None else table.index.name)
-    title = f"Error by {column}, for {words.mention(run, words.best_of(run))}{note and '. '}{note}"
-    if note or not (table.index.dtype.kind in "iufMm" or getattr(table.index, "ordered", False)):
+    title = [f"Error by {column}", words.mention(run, words.best_of(run)), *filter(None, [note])]
+    ordered = table.index.dtype.kind in "iufMm" or getattr(table.index, "ordered", False)
+    if note or not ordered or max(map(len, names)) > words.LONGEST_TICK:
         return _rows(sheet, run, title, names, figures, None)
-    ax, places = sheet.axes(title), list(range(len(names)))
+    ax, places = sheet.axes(*title), list(range(len(names)))
     _stack(ax, places, figures, 0.8, upright=True)
     sheet.name_ticks(ax, places, names)
     ax.set_xlabel(words.shortened(column, sheet.letters // 2), **VERBATIM)
@@ -40,13 +43,14 @@ def segments(sheet: Sheet, run: Figures, table: pd.DataFrame) -> Axes:
 
 
 def _rows(
-    sheet: Sheet, run: Figures, title: str, names: list[str], figures: list[Figures], best: int | None
+    sheet: Sheet, run: Figures, title: list[str], names: list[str], figures: list[Figures], best: int | None
 ) -> Axes:
     """A bar for each name. Long names stand above their bars, so that they need no room at the side."""
-    beside = max(map(len, names)) <= min(sheet.letters - 44, 28)
-    above = [[] if beside else textwrap.wrap(name, sheet.letters - 4) for name in names]
+    longest = max(map(len, names))
+    beside = len(names) > 1 and longest <= min(sheet.letters - 44, 28)
+    above = [[] if beside else wrapped(name, sheet.letters - 2) for name in names]
     places = np.cumsum([1.7 + len(lines) for lines in above])
-    ax = sheet.axes(title, 1.1 + _LINE_INCHES * places[-1])
+    ax = sheet.axes(*title, height=1.1 + _LINE_INCHES * places[-1], indent=beside * longest)
     ends = _stack(ax, places.tolist(), figures, 1.15, upright=False)
     ax.set_ylim(places[-1] + 1.1, 0.6)
     ax.set_yticks(places if beside else [], names if beside else [], **VERBATIM)
@@ -56,23 +60,17 @@ def _rows(
     for at, (place, lines, each) in enumerate(zip(places, above, figures, strict=True)):
         font = {"fontsize": "small", "fontweight": "bold" if at == best else "normal", **VERBATIM}
         value = words.number(each["error"], scale) + "  lowest" * (at == best)
-        ax.annotate(
-            value, (ends[at], place), (5, 0), textcoords="offset points", va="center_baseline", **font
-        )
+        ax.annotate(value, (ends[at], place), (5, 0), textcoords="offset points", va="center_baseline", **font)
         if lines:
-            ax.text(
-                0, place - 0.7, "\n".join(lines), va="bottom", fontsize="small", in_layout=False, **VERBATIM
-            )
+            ax.text(0, place - 0.7, "\n".join(lines), va="bottom", fontsize="small", in_layout=False, **VERBATIM)
     ax.set_xlim(right=(ends.max() or 1) * (1 + 11 / sheet.letters))
-    ax.xaxis.set_major_locator(MaxNLocator(max(sheet.letters // 14, 2), steps=[1, 2, 5, 10]))
+    ax.xaxis.set_major_locator(MaxNLocator(max(sheet.letters // 10, 2), steps=[1, 2, 5, 10]))
     loss_axis(ax.xaxis, run)
     ax.xaxis.grid(beside)  # It would strike through the names.
     return ax
 
 
-def _stack(
-    ax: Axes, places: Sequence[float], figures: list[Figures], size: float, upright: bool
-) -> np.ndarray:
+def _stack(ax: Axes, places: Sequence[float], figures: list[Figures], size: float, upright: bool) -> np.ndarray:
     """Draw the bars and the error's interval, and give where each ends."""
     error, bias, margin = (
         np.array([each[key] for each in figures], float) for key in ("error", "bias_squared", "margin")
@@ -81,9 +79,7 @@ def _stack(
     bar, colour = ax.bar if upright else ax.barh, colours()
     bar(places, bias, size, color=colour["bias_squared"], label=LEGEND["bias_squared"])
     bar(places, error - bias, size, bias, color=colour["variance"], label=LEGEND["variance"])
-    where = (
-        {"x": places, "y": error, "yerr": margin} if upright else {"x": error, "y": places, "xerr": margin}
-    )
+    where = {"x": places, "y": error, "yerr": margin} if upright else {"x": error, "y": places, "xerr": margin}
     ax.errorbar(**where, fmt="none", color=colour["error"], linewidth=1.2, capsize=2.5, label=LEGEND["error"])
     (ax.set_ylim if upright else ax.set_xlim)(0, None if np.any(error > 0) else 1)
     legend(ax)

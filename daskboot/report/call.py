@@ -2,7 +2,7 @@
 
 import ast
 
-from daskboot.report.words import Figures, models_of
+from daskboot.report.words import Figures, best_of, models_of
 
 _VERBS = {"single": "bias_variance"}
 _SCHEMES = {"bootstrap": "Bootstrap", "blocks": "BlockBootstrap"}
@@ -39,7 +39,7 @@ def _models(run: Figures) -> str:
         )
         return f"{{\n{''.join(entries)}    }}"
     names_a_step = run["kind"] == "sweep" and "__" in run["parameter"]  # and steps' names are not recorded
-    return "model" if names_a_step else _model(models_of(run)[0], "model")
+    return "model" if names_a_step else _model(best_of(run), "model")
 
 
 def _model(figures: Figures, variable: str) -> str:
@@ -55,15 +55,14 @@ def _resampling(run: Figures) -> str | None:
         return "resamples"
     if run["kind"] == "learning_curve":
         del settings["max_samples"]
-    changed = [
-        f"{name}={value!r}" for name, value in settings.items() if value is not _BOOTSTRAP_DEFAULTS.get(name)
-    ]
+    changed = [f"{name}={value!r}" for name, value in settings.items() if value is not _BOOTSTRAP_DEFAULTS.get(name)]
     return f"daskboot.{_SCHEMES[scheme]}({', '.join(changed)})" if changed else None
 
 
 def _are_values(run: Figures) -> bool:
     """Whether a sweep's names are its values. An object, such as a function, is recorded as a text."""
-    return all(not isinstance(model["name"], str) or model["name"].isidentifier() for model in run["table"])
+    texts = [(model["name"], model["model"]) for model in run["table"] if isinstance(model["name"], str)]
+    return all(name.isidentifier() and f"={name}" not in description for name, description in texts)
 
 
 def _is_code(text: str) -> bool:

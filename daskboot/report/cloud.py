@@ -9,7 +9,7 @@ from matplotlib.colors import LinearSegmentedColormap, LogNorm
 from matplotlib.ticker import FuncFormatter
 
 from daskboot.report import words
-from daskboot.report.sheet import GREY, LEGEND, Sheet, legend, tick_text
+from daskboot.report.sheet import GREY, LEGEND, Sheet, colours, legend, tick_text
 from daskboot.report.words import BLUE, ORANGE, Figures
 
 Blocks = Callable[[], Iterable[np.ndarray]]  # Each call gives all blocks anew, each as (2 terms, rows).
@@ -24,7 +24,7 @@ def rows(sheet: Sheet, run: Figures, blocks: Blocks) -> Axes:
     The axes are square-root scales: squared errors have a long tail, and a log scale would lose the zeros.
     """
     model = words.best_of(run)
-    ax = sheet.axes(f"Bias² and Variance of each row, for {words.mention(run, model)}")
+    ax = sheet.axes("Bias² and Variance of each row", words.mention(run, model))
     tops = np.max([block.max(axis=1, initial=0) for block in blocks()], axis=0)
     tops = np.where(tops > 0, tops, tops.max() or 1)
     if model["n_rows_scored"] <= MOST_DOTS:
@@ -32,7 +32,7 @@ def rows(sheet: Sheet, run: Figures, blocks: Blocks) -> Axes:
     else:
         _density(ax, blocks, tops)
     both = [0, tops.min()]
-    ax.plot(both, both, color=GREY, linestyle="--", linewidth=1, label="Equal")
+    ax.plot(both, both, color=colours()["error"], linestyle="--", linewidth=0.8, label="Equal")
     ax.set_xscale("function", functions=(_root, _square))
     ax.set_yscale("function", functions=(_root, _square))
     ax.set(xlim=(-3e-4 * tops[0], 1.06 * tops[0]), ylim=(-3e-4 * tops[1], 1.06 * tops[1]))
@@ -55,7 +55,7 @@ def _density(ax: Axes, blocks: Blocks, tops: np.ndarray) -> None:
         counts += np.bincount(up * CELLS + across, minlength=len(counts))
     edges = np.outer(tops, np.linspace(0, 1, CELLS + 1) ** 2)
     grid = np.ma.masked_equal(counts.reshape(CELLS, CELLS), 0)
-    mesh = ax.pcolormesh(*edges, grid, cmap=_DENSITY, norm=LogNorm(1, max(grid.max(), 10)), rasterized=True)
+    mesh = ax.pcolormesh(*edges, grid, cmap=_DENSITY, norm=LogNorm(1, max(int(counts.max()), 10)), rasterized=True)
     key = ax.figure.colorbar(mesh, ax=ax, label="Rows", format=FuncFormatter(tick_text), aspect=30, pad=0.02)
     key.minorticks_off()
     key.ax.tick_params(color=GREY, labelsize="small")

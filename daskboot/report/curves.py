@@ -18,14 +18,14 @@ _MOST_MARKED = 30
 def tradeoff(sheet: Sheet, run: Figures) -> Axes:
     models, best = run["table"], words.best_of(run)
     values, parameter = [model["name"] for model in models], words.printable(run["parameter"])
-    ax = sheet.axes(words.title(run))
+    ax = sheet.axes(words.subject(run))
     if all(type(value) in (int, float) for value in values):
         models = sorted(models, key=lambda model: model["name"])
         places = _number_axis(sheet, ax, [model["name"] for model in models])
     else:
-        places = list(range(len(models)))
+        places = range(len(models))
         sheet.name_ticks(ax, places, [words.label_of(run, model) for model in models])
-    unordered = all(value is None or isinstance(value, str) for value in values)
+    unordered = all(value is None or isinstance(value, str | bool) for value in values)
     _lines(ax, run, places, models, joined=not unordered)
     if unordered:
         ax.set_xlim(-0.5, len(models) - 0.5)
@@ -36,7 +36,7 @@ def tradeoff(sheet: Sheet, run: Figures) -> Axes:
 
 def learning_curve(sheet: Sheet, run: Figures) -> Axes:
     models = sorted(run["table"], key=lambda model: model["training_size"])
-    ax = sheet.axes(words.title(run))
+    ax = sheet.axes(words.subject(run))
     _lines(ax, run, _number_axis(sheet, ax, [model["training_size"] for model in models]), models)
     ax.set_xlabel("Rows in each resample")
     return ax
@@ -48,7 +48,7 @@ def settling(sheet: Sheet, run: Figures) -> Axes:
     *early, _ = model["settling"]
     unknown = {"interval": dict.fromkeys(LABELS, (None, None))}
     sizes = [step["n_resamples"] for step in model["settling"]]
-    ax = sheet.axes(f"The estimate as resamples are added, for {words.mention(run, model)}")
+    ax = sheet.axes("The estimate as resamples are added", words.mention(run, model))
     for term, (low, high) in model["interval"].items():
         if low is not None:
             ax.axhspan(low, high, color=colours()[term], alpha=0.15, linewidth=0)
@@ -60,9 +60,7 @@ def settling(sheet: Sheet, run: Figures) -> Axes:
     return ax
 
 
-def _lines(
-    ax: Axes, run: Figures, places: Sequence[float], models: list[Figures], joined: bool = True
-) -> None:
+def _lines(ax: Axes, run: Figures, places: Sequence[float], models: list[Figures], joined: bool = True) -> None:
     few = len(models) <= _MOST_MARKED
     for term, colour in colours().items():
         values = np.array([model[term] for model in models], float)
@@ -81,37 +79,31 @@ def _lines(
     legend(ax)
 
 
-def _number_axis(sheet: Sheet, ax: Axes, values: list[float]) -> list[float]:
+def _number_axis(sheet: Sheet, ax: Axes, values: list[float]) -> Sequence[float]:
     """Scale the x axis to suit some sorted numbers, and give their places on it."""
     positive = np.array([value for value in values if value > 0], float)
     geometric = (
-        len(positive) > 2
-        and positive[-1] >= 16 * positive[0]
-        and _evenness(np.log(positive)) > _evenness(positive)
+        len(positive) > 2 and positive[-1] >= 16 * positive[0] and _evenness(np.log(positive)) > _evenness(positive)
     )
-    places = list(values)
+    names = [f"{value:,}" if isinstance(value, int) else tick_text(float(f"{value:.4g}")) for value in values]
     if geometric and len(positive) < len(values):  # A log scale has no place for 0.
-        places = list(range(len(values)))
-        sheet.name_ticks(ax, places, list(map(words.name_of, values)))
-        return places
+        sheet.name_ticks(ax, range(len(values)), names)
+        return range(len(values))
     if geometric:
         ax.set_xscale("log")
     ax.xaxis.set_major_formatter(tick_text)
     ax.tick_params(axis="x", which="minor", labelbottom=False)
-    names = [f"{value:,}" if isinstance(value, int) else f"{value:,.4g}" for value in values]
     gaps = np.diff(np.log(positive) if geometric else np.array(values, float))
     if len(values) == 1 or gaps.min() * sheet.letters >= gaps.sum() * max(3, *map(len, names)):
-        sheet.name_ticks(ax, places, names)
+        sheet.name_ticks(ax, values, names)
     elif not geometric:
         whole = all(isinstance(value, int) for value in values)
-        ax.xaxis.set_major_locator(
-            MaxNLocator(max(sheet.letters // 12, 2), integer=whole, steps=[1, 2, 5, 10])
-        )
-    return places
+        ax.xaxis.set_major_locator(MaxNLocator(max(sheet.letters // 12, 2), integer=whole, steps=[1, 2, 5, 10]))
+    return values
 
 
 def _evenness(values: np.ndarray) -> float:
-    """The widest gap, turned so that more is better."""
+    """How many times the widest gap goes into the whole span."""
     return float(np.ptp(values) / np.diff(values).max())
 
 

@@ -4,6 +4,7 @@ from functools import cache
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
 from daskboot.report import tables, words
 from daskboot.report.words import Figures
@@ -19,10 +20,17 @@ def notebook_table(run: Figures) -> str:
 
 @cache
 def _templates() -> Environment:
-    return Environment(
+    templates = Environment(
         loader=PackageLoader("daskboot.report"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    templates.filters["breakable"] = _breakable
+    return templates
+
+
+def _breakable(text: str) -> Markup:
+    """Let a browser break a long name after a bracket, not in the middle of a word."""
+    return Markup().join(piece + Markup("<wbr>") * piece.endswith("(") for piece in words.pieces(text))

@@ -21,7 +21,7 @@ from daskboot.report.words import Figures, printable
 Draw = Callable[[Sheet], Axes]
 
 WIDE, HALF, PHONE = 8.6, 4.3, 3.9  # inches, such that the text of a plot comes out at the size of the page's
-MOST_WARNINGS, LONGEST_FACT = 20, 1_000
+MOST_BARS, MOST_WARNINGS, LONGEST_FACT, LONGEST_CALL = 30, 20, 1_000, 100_000
 _PLOTS = {"terms": bars.terms, "tradeoff": curves.tradeoff, "learning_curve": curves.learning_curve}
 _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
 
@@ -31,26 +31,30 @@ def page(
 ) -> str:
     """The rows, in `blocks`, `hardest` and `segments`, are those of the model with the lowest error."""
     svg = partial(_svg, serial=count().__next__)
-    lead = partial(_PLOTS[words.natural_plot(run)], run=run)
+    kind, models = words.natural_plot(run), words.models_of(run)
+    drawn = models
+    if kind == "terms" and len(models) > MOST_BARS:
+        drawn = sorted(models, key=lambda model: model["error"] or 0)[:MOST_BARS]
+    lead = partial(_PLOTS[kind], run=run | {"table": drawn})
     return render(
         "page.html",
         run,
         lead=[] if run["kind"] == "single" else [svg(lead, WIDE), svg(lead, PHONE)],
+        left_out=len(models) - len(drawn),
         cloud=svg(partial(cloud.rows, run=run, blocks=blocks), HALF),
         settling=svg(partial(curves.settling, run=run), HALF),
         hardest={term: tables.rows(frame) for term, frame in hardest.items()},
         segments=[
-            (svg(partial(bars.segments, run=run, table=table), HALF), tables.segments(table))
-            for table in segments
+            (svg(partial(bars.segments, run=run, table=table), HALF), tables.segments(table)) for table in segments
         ],
         facts=_facts(run),
-        repeat=run.get("command") or python_call(run),
+        repeat=words.shortened(run.get("command") or python_call(run), LONGEST_CALL),
     )
 
 
 def _svg(draw: Draw, width: float, serial: Callable[[], int]) -> Markup:
-    """A plot in Matplotlib's default style, whose black and fonts the style sheet replaces with the page's."""
-    # The salt keeps apart the ids of plots that share the page. The browser, not Matplotlib, finds the glyphs.
+    """A plot in Matplotlib's default style. The style sheet gives it the page's ink and font."""
+    # The salt keeps the plots' ids apart. Glyphs that Matplotlib lacks are the browser's to find.
     style = {"svg.fonttype": "none", "svg.hashsalt": str(serial())}
     with matplotlib.style.context(["default", style]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")

@@ -1,9 +1,11 @@
 """The progress bar, on standard error or in a notebook."""
 
+import math
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from datetime import timedelta
 from typing import Any
 
 DELAY_SECONDS = 0.3  # A job that is over by then shows nothing, unless a bar was asked for.
@@ -22,7 +24,8 @@ def progress_bar(wanted: bool | str) -> Iterator[Callable[[float, int, str | Non
 class _Bar:
     def __init__(self, stack: ExitStack, delay: float, in_notebook: bool) -> None:
         self._stack, self._in_notebook = stack, in_notebook
-        self._next = time.monotonic() + delay
+        self._began = time.monotonic()
+        self._next = self._began + delay
         self._progress: Any = None
         self._link: str | None = None
 
@@ -33,33 +36,40 @@ class _Bar:
         progress = self._progress = self._progress or self._start(done, total)
         if link and link != self._link:
             self._link = link
-            progress.console.print(f"Dashboard: {link}", markup=False)
+            progress.console.print(f"Dashboard: {link}", markup=False, highlight=False, soft_wrap=True)
         (task,) = progress.tasks
-        rate = task.speed or 0
-        progress.update(
-            task.id, completed=done, total=total, rate=f"{rate:,.{0 if rate > 20 else 1}f}/s", refresh=True
-        )
+        progress.update(task.id, completed=done, total=total)
+        pace = f"in {_clock(time.monotonic() - self._began)}" if done >= total else _pace(task)
+        progress.update(task.id, status=f"{int(done):,}/{total:,}  {pace}", refresh=True)
 
     def _start(self, done: float, total: int) -> Any:
         from rich.console import Console
-        from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+        from rich.progress import BarColumn, Progress
 
         # A notebook's streams understand a redrawn line, which spares it the widget extension.
-        terminal: dict[str, Any] = (
-            {"force_jupyter": False, "force_terminal": True} if self._in_notebook else {}
-        )
+        terminal: dict[str, Any] = {"force_jupyter": False, "force_terminal": True} if self._in_notebook else {}
         console = Console(stderr=not self._in_notebook, **terminal)
-        columns = (
-            "Resampling",
-            BarColumn(),
-            MofNCompleteColumn(),
-            "{task.fields[rate]}",
-            TimeRemainingColumn(),
-            "left",
-        )
-        quiet: dict[str, Any] = {"auto_refresh": False, "redirect_stdout": False, "redirect_stderr": False}
         progress = Progress(
-            *columns, console=console, transient=console.is_terminal and not self._in_notebook, **quiet
+            "Resampling",
+            BarColumn(30, complete_style="blue", finished_style="blue"),
+            "{task.fields[status]}",
+            console=console,
+            transient=console.is_terminal and not self._in_notebook,
+            auto_refresh=False,
+            redirect_stdout=False,
+            redirect_stderr=False,
         )
-        progress.add_task("", total=total, completed=int(done), rate="")
+        progress.add_task("", total=total, completed=int(done), status="")
         return self._stack.enter_context(progress)
+
+
+def _pace(task: Any) -> str:
+    """The rate and the time left, once they are known."""
+    if not task.speed:
+        return ""
+    digits = ",.0f" if task.speed >= 10 else ".2g"
+    return f"{task.speed:{digits}}/s  {_clock(task.remaining / task.speed)} left"
+
+
+def _clock(seconds: float) -> str:
+    return str(timedelta(seconds=math.ceil(seconds))).removeprefix("0:")

@@ -1,11 +1,10 @@
 """The axes that a plot is drawn on, and the look that all plots share.
 
-Everything is set on the artists, not in rcParams, and pyplot is never imported. So a user's style applies, and
-nothing is left behind.
+Everything is set on the artists, not in rcParams, and pyplot is never imported. So a user's style applies,
+and nothing is left behind.
 """
 
 import io
-import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
-from daskboot.report.words import BLUE, LONGEST_TICK, LOSS_NAMES, ORANGE, Figures, shortened
+from daskboot.report.words import BLUE, LONGEST_TICK, LOSS_NAMES, ORANGE, Figures, pieces, shortened
 
 GREY = "#808080"  # which shows on light and on dark
 LEGEND = {"bias_squared": "Bias² (with noise)", "variance": "Variance", "error": "Error ± 95%"}
@@ -45,8 +44,10 @@ class Sheet:
         inches = self.width - 0.6 if self.ax is None else self.ax.bbox.width / self.ax.figure.dpi
         return max(round(_LETTERS_PER_INCH * inches), 10)
 
-    def axes(self, title: str, height: float | None = None) -> Axes:
-        lines = textwrap.wrap(shortened(title, 2 * self.letters), round(0.85 * self.letters)) * self.titled
+    def axes(self, *title: str, height: float | None = None, indent: int = 0) -> Axes:
+        """`indent` is how many letters the labels at the left take from the title's room."""
+        room = max(round(0.7 * (self.letters - indent)), 10)
+        lines = [line for part in title if self.titled for line in wrapped(shortened(part, 2 * room), room)]
         size = (self.width, (height or 2 + 0.27 * self.width) + 0.2 * len(lines))
         ax = self.ax or Plot(figsize=size, layout="constrained").add_subplot()
         ax.set_title("\n".join(lines), loc="left", fontsize="medium", fontweight="bold", pad=26, **VERBATIM)
@@ -64,6 +65,16 @@ class Sheet:
         step = -(-4 * len(names) // self.letters)
         ax.set_xticks(places[::step], names[::step], **slant, **VERBATIM)
         ax.set_xticks([], minor=True)
+
+
+def wrapped(text: str, width: int) -> list[str]:
+    lines = [""]
+    for piece in pieces(text):
+        for start in range(0, len(piece), width):
+            if len(lines[-1] + (part := piece[start : start + width]).rstrip()) > width:
+                lines.append("")
+            lines[-1] += part
+    return [line.rstrip() for line in lines]
 
 
 def colours() -> dict[str, Any]:
@@ -88,5 +99,5 @@ def loss_axis(axis: Axis, run: Figures) -> None:
     axis.grid(True, color=GREY, alpha=0.2, linewidth=0.8)
 
 
-def tick_text(value: float, _position: int | None = None) -> str:
+def tick_text(value: float, _position: float | None = None) -> str:
     return f"{value:z,.7g}"

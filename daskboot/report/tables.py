@@ -54,7 +54,7 @@ def segments(table: pd.DataFrame, noun: str = "segments") -> Listing:
     listing = _stacked(heading, segment_names(shown), segment_figures(shown), sizes)
     if not owner:
         return replace(listing, note=note)
-    sections = (f"{owner[0]} {name_of(name)}" for name in _level(shown, 0, None))
+    sections = (f"{owner[0]}: {name_of(name)}" for name in _level(shown, 0, None))
     lines = [replace(line, section=section) for line, section in zip(listing.lines, sections, strict=True)]
     return replace(listing, lines=lines, note=note)
 
@@ -86,7 +86,7 @@ def rows(frame: pd.DataFrame) -> Listing:
     each_output = [name for name in frame if name.startswith(("y_", "mean_prediction_"))]
     if len(each_output) > 2 * MOST_OUTPUTS_PER_ROW:
         frame = frame.drop(columns=each_output)
-    columns = [_cells(frame[name]) for name in frame]
+    columns = [_cells(frame, name) for name in frame]
     lines = [
         Line(shortened(name_of(key), words.LONGEST_NAME), cells)
         for key, *cells in zip(frame.index, *columns, strict=True)
@@ -161,11 +161,14 @@ def _level(table: pd.DataFrame, level: int, missing: str | None) -> list[Any]:
     return [missing if gap else label for label, gap in zip(labels, labels.isna(), strict=True)]
 
 
-def _cells(column: pd.Series) -> list[str]:
-    if column.dtype.kind != "f":
-        return list(map(_cell, column))
-    scale = column_scale(column.tolist())
-    return [number(value, scale) for value in column]
+def _cells(frame: pd.DataFrame, name: str) -> list[str]:
+    if frame[name].dtype.kind != "f":
+        return list(map(_cell, frame[name]))
+    scale = column_scale(frame[name].tolist())
+    if name in ("y", "mean_prediction"):  # Both get the digits that it takes to tell them apart.
+        miss = (frame["y"] - frame["mean_prediction"]).abs().max()
+        scale = min(frame["y"].abs().max() or scale, max(100 * miss, 1e-4) if miss else scale)
+    return [number(value, scale) for value in frame[name]]
 
 
 def _cell(value: Any) -> str:

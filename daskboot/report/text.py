@@ -65,8 +65,8 @@ class _Paragraph:
 class _Table:
     """A table that never cuts a name or a figure.
 
-    Where it is short of room the bars shrink. Then long names move to lines of their own, then the bars go, and
-    last the columns continue in a second table.
+    Where room is short, the bars shrink and then go, long names move to lines of their own, and the columns
+    continue in a second table.
     """
 
     listing: Listing
@@ -115,7 +115,8 @@ def _figures(line: Line, names: int, widths: dict[int, int], style: str) -> Text
 
 
 def _bar(bias: float, variance: float, width: int) -> list[tuple[str, str]]:
-    turn, end = round(width * bias), round(width * (bias + variance))
+    end = round(width * (bias + variance))
+    turn = end - round(width * variance)
     return [(mark * count, colour) for (mark, colour), count in ((_BIAS, turn), (_VARIANCE, end - turn))]
 
 

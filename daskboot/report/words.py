@@ -1,6 +1,7 @@
-"""The sentences and number formats that every kind of report shares."""
+"""The sentences, number formats and colours that every kind of report shares."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -46,6 +47,11 @@ def shortened(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - (most + 1) // 2 :]}"
 
 
+def pieces(text: str) -> list[str]:
+    """A text cut where a line may break: at spaces, and after the brackets that open in a model's name."""
+    return re.split(r"(?<= )|(?<=\()(?!\))", text)
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
@@ -76,18 +82,14 @@ def label_of(run: Figures, model: Figures) -> str:
     """What a table or an axis calls a model."""
     if run["kind"] == "learning_curve" and isinstance(model["name"], float):
         return f"{100 * model['name']:g}%"
-    return shortened(name_of(model.get("name", model["model"])), LONGEST_NAME)
+    return shortened(name_of(model["name"] if "name" in model else _estimator(model)), LONGEST_NAME)
 
 
 def mention(run: Figures, model: Figures) -> str:
     """What a sentence calls it."""
     if run["kind"] == "learning_curve":
-        return counted(model["training_size"], "row")
-    return (
-        f"{printable(run['parameter'])}={label_of(run, model)}"
-        if run["kind"] == "sweep"
-        else label_of(run, model)
-    )
+        return f"fits on {counted(model['training_size'], 'row')}"
+    return f"{printable(run['parameter'])}={label_of(run, model)}" if run["kind"] == "sweep" else label_of(run, model)
 
 
 def natural_plot(run: Figures) -> str:
@@ -97,14 +99,20 @@ def natural_plot(run: Figures) -> str:
     return "learning_curve" if run["kind"] == "learning_curve" else "terms"
 
 
-def title(run: Figures) -> str:
+def subject(run: Figures) -> str:
     models = models_of(run)
-    subject = printable(models[0]["model"])
-    if run["kind"] == "compare":
-        subject = counted(len(models), "model")
+    who = counted(len(models), "model") if run["kind"] == "compare" else _estimator(models[0])
+    who = who.partition("(")[0] if run["kind"] == "sweep" else who
+    return printable(f"{who} predicting {listed(run['data']['targets'])}")
+
+
+def title(run: Figures) -> str:
+    count = len(models_of(run))
     if run["kind"] == "sweep":
-        subject = f"{counted(len(models), 'value')} of {printable(run['parameter'])}"
-    return f"{subject} predicting {printable(listed(run['data']['targets']))}"
+        return f"{subject(run)}, for {counted(count, 'value')} of {printable(run['parameter'])}"
+    if run["kind"] == "learning_curve":
+        return f"{subject(run)}, for {counted(count, 'training size')}"
+    return subject(run)
 
 
 def finding(figures: Figures) -> tuple[str, str]:
@@ -117,8 +125,8 @@ def finding(figures: Figures) -> tuple[str, str]:
     if share >= DOMINANT:
         return (
             f"Bias² dominates, at {percent(share)} of the error.",
-            "A more flexible model, less regularisation or better features usually reduce it, down to the noise "
-            "in y; more rows seldom do.",
+            "A more flexible model, less regularisation or better features usually reduce it, down to the "
+            "noise in y; more rows seldom do.",
         )
     if share <= 1 - DOMINANT:
         return (
@@ -148,6 +156,8 @@ def verdict(run: Figures) -> str:
         return f"{lead}, and its lead exceeds the uncertainty." if len(by_name) > 1 else f"{lead}."
     first, *rest = sorted(close, key=lambda model: model["error"] or 0)
     rivals = listed([mention(run, first), *(label_of(run, model) for model in rest)])
+    if len(rivals) > 2 * LONGEST_TICK:
+        rivals = counted(len(close), "other value" if run["kind"] == "sweep" else "other model")
     return f"{lead}, but the gap to {rivals} is within its uncertainty."
 
 
@@ -161,9 +171,7 @@ def conclusion(run: Figures) -> tuple[str, str]:
 
 def majority_vote(figures: Figures) -> str:
     votes, scale = figures["domingos"], column_scale([figures[term] for term in LABELS])
-    bias, right, wrong = (
-        number(votes[key], scale) for key in ("bias", "unbiased_variance", "biased_variance")
-    )
+    bias, right, wrong = (number(votes[key], scale) for key in ("bias", "unbiased_variance", "biased_variance"))
     return f"By majority vote (Domingos): bias {bias} + variance {right} where right − {wrong} where wrong."
 
 
@@ -219,6 +227,13 @@ def correction_shows(figures: Figures) -> bool:
     """Whether the corrected terms differ from the answer by enough to be worth a reader's time."""
     pairs = [(figures[term], figures["corrected"][term]) for term in LABELS]
     return any(b is not None and abs(a - b) > 0.001 * figures["error"] for a, b in pairs if a is not None)
+
+
+def _estimator(figures: Figures) -> str:
+    """A model's description, or of a pipeline that of its last step."""
+    steps = figures["model"].split(" → ")
+    tails = (" → ".join(steps[at:]) for at in reversed(range(len(steps))))
+    return next((tail for tail in tails if tail.count("(") == tail.count(")")), figures["model"])
 
 
 def _gain_from_rows(run: Figures) -> str:

@@ -106,10 +106,6 @@ class Result(ABC):
             "converged": self.converged,
             "estimate": "corrected" if self.tol else "plain",
             "note": NOISE,
-            **{
-                key: about[key]
-                for key in ("data", "random_state", "versions", "command", "added")
-                if key in about
-            },
+            **{key: about[key] for key in ("data", "random_state", "versions", "command", "added") if key in about},
             "warnings": {remark.text: remark.count for remark in self._outcome.tally.remarks},
         }

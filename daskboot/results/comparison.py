@@ -35,9 +35,7 @@ class Comparison(Result):
         for spell in (repr, plain_name):
             if (wanted := spell(plain_name(name))) in (known := list(map(spell, self.names))):
                 return self._results[known.index(wanted)]
-        raise UnknownName(
-            f"There is no {self._outcome.about['parameter']} {name!r}. {suggest(name, self.names)}"
-        )
+        raise UnknownName(f"There is no {self._outcome.about['parameter']} {name!r}. {suggest(name, self.names)}")
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.names)
@@ -67,8 +65,8 @@ class Comparison(Result):
     def differences(self) -> pd.DataFrame:
         """For each pair, the first one's terms minus the second's, and whether the gap in error is real.
 
-        `monte_carlo_se` comes from the finite number of resamples and `rows_se` from the choice of rows. `low`
-        and `high` bound the gap at 95% by both, and `significant` says that they exclude zero.
+        `monte_carlo_se` comes from the finite number of resamples and `rows_se` from the choice of rows.
+        `low` and `high` bound the gap at 95% by both, and `significant` says that they exclude zero.
         """
         first, second = np.array(list(combinations(range(len(self)), 2)), int).reshape(-1, 2).T
         answer, index = self._answer, pd.MultiIndex.from_arrays([self._index[first], self._index[second]])
@@ -78,9 +76,7 @@ class Comparison(Result):
         table["monte_carlo_se"] = jackknife_error(answer.left_out[first] - answer.left_out[second])[:, 2]
         blocks = ((block.terms, block.weights, block.groups) for block in self._outcome.blocks)
         table["rows_se"], n_units = row_error(blocks, first, second)
-        margin = np.hypot(
-            reach(self.n_resamples) * table["monte_carlo_se"], student(n_units - 1) * table["rows_se"]
-        )
+        margin = np.hypot(reach(self.n_resamples) * table["monte_carlo_se"], student(n_units - 1) * table["rows_se"])
         table["low"], table["high"] = table["error"] - margin, table["error"] + margin
         # Equal models from different engines differ by rounding, and then so does the margin.
         table["significant"] = table["error"].abs() > np.maximum(margin, 1e-9 * answer.value[first, 2])
@@ -99,12 +95,8 @@ class Comparison(Result):
             {
                 "parameter": self._outcome.about["parameter"],
                 "best": self.best,
-                "table": [
-                    {"name": name, **each._figures()} for name, each in zip(self, self._results, strict=True)
-                ],
-                "differences": [
-                    {"first": first, "second": second, **figures} for (first, second), figures in pairs
-                ],
+                "table": [{"name": name, **each._figures()} for name, each in zip(self, self._results, strict=True)],
+                "differences": [{"first": first, "second": second, **figures} for (first, second), figures in pairs],
                 **self._run(),
             }
         )

@@ -40,9 +40,7 @@ class Decomposition(Result):
         self.n_rows: int = data["n_test_rows"] or data["n_rows"]
         self.n_rows_scored = int(totals.n_scored[model])
         if not (weight := totals.terms[model, 0, 0]):
-            raise InputError(
-                "No row with any weight was ever out of bag. Use more resamples, or smaller ones."
-            )
+            raise InputError("No row with any weight was ever out of bag. Use more resamples, or smaller ones.")
         self.engine, self.engine_reason = outcome.tally.engines[model]
         self.plain, self.corrected = (Terms(*each.value[model].tolist()) for each in self._estimates)
         self.bias_squared, self.variance, self.error = self._answer.value[model].tolist()
@@ -65,14 +63,11 @@ class Decomposition(Result):
     def interval(self) -> dict[str, tuple[float, float]]:
         """Each term's 95% Monte Carlo interval."""
         margins = {term: reach(self.n_resamples) * self.standard_error[term] for term in TERMS}
-        return {
-            term: (getattr(self, term) - margin, getattr(self, term) + margin)
-            for term, margin in margins.items()
-        }
+        return {term: (getattr(self, term) - margin, getattr(self, term) + margin) for term, margin in margins.items()}
 
     @cached_property
     def per_row(self) -> pd.DataFrame:
-        """Each row's terms, by the base method, in the input's order and index. NaN if it was never out of bag.
+        """Each row's plain terms, in the input's order and index. NaN if it was never out of bag.
 
         For data larger than memory this is a Dask DataFrame.
         """
@@ -123,9 +118,7 @@ class Decomposition(Result):
         if "variance.0" not in self._details:
             return None
         names = enumerate(self._outcome.about["data"]["targets"])
-        pairs = {
-            name: (self._details[f"bias_squared.{j}"], self._details[f"variance.{j}"]) for j, name in names
-        }
+        pairs = {name: (self._details[f"bias_squared.{j}"], self._details[f"variance.{j}"]) for j, name in names}
         return {name: vars(Terms(*pair, sum(pair))) for name, pair in pairs.items()}
 
     def _figures(self) -> dict[str, Any]:
@@ -133,10 +126,7 @@ class Decomposition(Result):
         steps = [*self._answer.early[model], self._answer.value[model]]
         sizes = [*early_sizes(self.n_resamples), self.n_resamples]
         return {
-            **{
-                name: getattr(self, name)
-                for name in (*TERMS, "plain", "corrected", "standard_error", "interval")
-            },
+            **{name: getattr(self, name) for name in (*TERMS, "plain", "corrected", "standard_error", "interval")},
             "corrected_standard_error": Terms(*self._estimates[1].standard_error[model]),
             "domingos": self.domingos,
             "per_output": self._per_output,

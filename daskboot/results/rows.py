@@ -24,19 +24,13 @@ def row_table(outcome: Outcome, model: int, block: int) -> pd.DataFrame:
         suffixes = [f"_{name}" for name in targets] if len(targets) > 1 else [""]
         observed = {f"y{suffix}": values for suffix, values in zip(suffixes, rows.y.T, strict=True)}
         means = np.where(scored, prediction.T, np.nan)
-        predicted = {
-            f"mean_prediction{suffix}": values for suffix, values in zip(suffixes, means, strict=True)
-        }
+        predicted = {f"mean_prediction{suffix}": values for suffix, values in zip(suffixes, means, strict=True)}
     else:
-        labels = (
-            pd.array(classes) if classes.dtype.kind in "biu" else pd.Index(classes).array
-        )  # These hold gaps.
+        labels = pd.array(classes) if classes.dtype.kind in "biu" else pd.Index(classes).array  # These hold gaps.
         observed = {"y": classes[rows.y]}
         predicted = {"mean_prediction": labels.take(np.where(scored, prediction, -1), allow_fill=True)}
     terms = {term: np.where(scored, getattr(rows.terms, term)[model], np.nan) for term in TERMS[:2]}
-    return pd.DataFrame(
-        {**observed, "n_oob": rows.terms.n_oob[model], **predicted, **terms}, index=rows.index
-    )
+    return pd.DataFrame({**observed, "n_oob": rows.terms.n_oob[model], **predicted, **terms}, index=rows.index)
 
 
 def write_rows(outcome: Outcome, models: Sequence[int], location: Any) -> None:
@@ -54,9 +48,7 @@ def write_rows(outcome: Outcome, models: Sequence[int], location: Any) -> None:
                 rows = row_table(outcome, model, block)
                 if len(models) > 1:
                     rows.insert(0, "model", name_of(outcome.about["names"][model]))
-                table = pa.Table.from_pandas(
-                    rows, writer and writer.schema, preserve_index=None if whole else True
-                )
+                table = pa.Table.from_pandas(rows, writer and writer.schema, preserve_index=None if whole else True)
                 writer = writer or stack.enter_context(pq.ParquetWriter(path, table.schema, filesystem))
                 writer.write_table(table)
     except (OSError, pa.ArrowException) as error:

@@ -16,9 +16,7 @@ _EDGE_SAMPLE = 1_000_000  # Bin edges need not be exact quantiles. The terms use
 Values = Callable[[RowBlock], pd.Series]
 
 
-def by_segment(
-    outcome: Outcome, models: Sequence[int], segments: Any, bins: int | None
-) -> list[pd.DataFrame]:
+def by_segment(outcome: Outcome, models: Sequence[int], segments: Any, bins: int | None) -> list[pd.DataFrame]:
     values, name = _values(outcome, segments)
     edges = _edges(outcome, values, bins)
     parts: list[list[pd.DataFrame]] = [[] for _ in models]
@@ -37,9 +35,7 @@ def _values(outcome: Outcome, segments: Any) -> tuple[Values, Any]:
     if np.ndim(segments):
         series, first = pd.Series(segments), data["n_rows"] if data["n_test_rows"] else 0
         if len(series) != (n_rows := data["n_test_rows"] or data["n_rows"]):
-            raise InputError(
-                f"Segments need a value for each of the {n_rows:,} rows, and {len(series):,} were given."
-            )
+            raise InputError(f"Segments need a value for each of the {n_rows:,} rows, and {len(series):,} were given.")
         if isinstance(segments, pd.Series) and len(outcome.blocks) == 1:
             series = _aligned(series, outcome.blocks[0].index)
         return lambda block: series.iloc[block.start - first :].iloc[: len(block.y)], series.name
@@ -47,9 +43,7 @@ def _values(outcome: Outcome, segments: Any) -> tuple[Values, Any]:
         output = data["targets"].index(str(segments))
         return lambda block: pd.Series(block.y[:, output] if classes is None else classes[block.y]), segments
     if source is None:
-        raise InputError(
-            f"A stored result does not hold the column {segments!r}. Give its values as an array."
-        )
+        raise InputError(f"A stored result does not hold the column {segments!r}. Give its values as an array.")
     return lambda block: source.column(segments, block.start, block.start + len(block.y)), segments
 
 
@@ -81,9 +75,7 @@ def _labels(edges: pd.Index) -> list[str]:
     """Ranges such as "0.31 to 0.35", with just enough digits to tell all edges apart."""
     texts = list(edges.astype(str))
     for digits in range(3, 17) if edges.dtype.kind in "iuf" else ():
-        short = [
-            np.format_float_positional(float(edge), digits, fractional=False, trim="-") for edge in edges
-        ]
+        short = [np.format_float_positional(float(edge), digits, fractional=False, trim="-") for edge in edges]
         if len(set(short)) == len(short):
             texts = short
             break
