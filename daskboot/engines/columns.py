@@ -156,9 +156,7 @@ def _quantiles(
 
 
 @kernel
-def _ranked(
-    values: np.ndarray, rows: np.ndarray, counts: np.ndarray, total: int, rank: int
-) -> tuple[float, float]:
+def _ranked(values: np.ndarray, rows: np.ndarray, counts: np.ndarray, total: int, rank: int) -> tuple[float, float]:
     """The drawn values of this rank and the next, which are infinite beyond the ends."""
     if rank < -1 or total == 0:
         return -np.inf if rank < 0 else np.inf, -np.inf if rank < -1 else np.inf
@@ -179,9 +177,7 @@ def _ranked(
 
 
 @kernel
-def _modes(
-    values: np.ndarray, order: np.ndarray, sizes: np.ndarray, counts: np.ndarray, out: np.ndarray
-) -> None:
+def _modes(values: np.ndarray, order: np.ndarray, sizes: np.ndarray, counts: np.ndarray, out: np.ndarray) -> None:
     for r in range(len(counts)):
         for c in range(len(values)):
             mode, most, run = np.nan, 0, 0

@@ -36,9 +36,7 @@ RULES: dict[str, Any] = {
         (*Schedule._fields, "hidden_layer_sizes", "alpha", "early_stopping", "validation_fraction"), anything
     ),
     # These have no effect on one fit with Adam.
-    **dict.fromkeys(
-        ("learning_rate", "power_t", "momentum", "nesterovs_momentum", "max_fun", "warm_start"), anything
-    ),
+    **dict.fromkeys(("learning_rate", "power_t", "momentum", "nesterovs_momentum", "max_fun", "warm_start"), anything),
 }
 MAX_WEIGHTS = 100_000  # beyond which the time is all in products that BLAS does as well
 
@@ -85,9 +83,7 @@ class MLP(RecodingEngine):
         if len(present) == 1:
             raise ValueError("There is a single class.")
         shown, output = (present[1:], network.LOGISTIC) if len(present) == 2 else (present, network.SOFTMAX)
-        answers = network.answer(
-            self._fit(X, (y[:, None] == shown).astype(float), output, drawn, seed), X, one.rows
-        )
+        answers = network.answer(self._fit(X, (y[:, None] == shown).astype(float), output, drawn, seed), X, one.rows)
         if len(present) == 2:
             answers = np.hstack([1 - answers, answers])
         if self.problem.output == "label":
@@ -164,10 +160,6 @@ def _network(model: Any, output: int, weights: list[np.ndarray], batch_size: int
     units, errors = aligned_zeros(tops[-1], batch_size), aligned_zeros(tops[-1], batch_size)
     units[tops[1:] - 1] = 1
     starts = np.cumsum([0, *(matrix.size for matrix in weights)])
-    penalties = [
-        np.tile([float(model.alpha)] * (matrix.shape[1] - 1) + [0], len(matrix)) for matrix in weights
-    ]
+    penalties = [np.tile([float(model.alpha)] * (matrix.shape[1] - 1) + [0], len(matrix)) for matrix in weights]
     flat = np.concatenate([matrix.ravel() for matrix in weights])
-    return Network(
-        ACTIVATIONS[model.activation], output, tops, starts, flat, np.concatenate(penalties), units, errors
-    )
+    return Network(ACTIVATIONS[model.activation], output, tops, starts, flat, np.concatenate(penalties), units, errors)

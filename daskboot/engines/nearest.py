@@ -116,9 +116,7 @@ def vote(ballot: Ballot, counts: np.ndarray, found: Found, places: np.ndarray, o
 
 
 @kernel
-def measure(
-    points: np.ndarray, order: float, rows: np.ndarray, listed: np.ndarray, apart: np.ndarray
-) -> None:
+def measure(points: np.ndarray, order: float, rows: np.ndarray, listed: np.ndarray, apart: np.ndarray) -> None:
     """Measure the lists of some rows as `scan` would, and mend what rounding did to their order."""
     for i in rows:
         for place in range(listed.shape[1]):
@@ -133,9 +131,7 @@ def measure(
 @kernel(fastmath={"reassoc", "contract", "nsz"}, forceinline=True)
 def _distance(points: np.ndarray, i: int, j: int, order: float) -> float:
     total = 0.0
-    for c in range(
-        points.shape[1]
-    ):  # One loop keeps numba from counting references, and LLVM splits it again.
+    for c in range(points.shape[1]):  # One loop keeps numba from counting references, and LLVM splits it again.
         gap = abs(points[i, c] - points[j, c])
         if order == 2:
             total += gap * gap

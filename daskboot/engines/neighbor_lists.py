@@ -32,9 +32,7 @@ class Lists:
 
     def _search(self, rows: np.ndarray, listed: np.ndarray) -> None:
         (n_rows, width), length = self.points.shape, listed.shape[1]
-        centred = self.points - self.points.mean(
-            axis=0
-        )  # A search by dot products loses digits to an offset.
+        centred = self.points - self.points.mean(axis=0)  # A search by dot products loses digits to an offset.
         if width <= 15 and n_rows > 2 ** (width + 3):
             tree = KDTree(self.points, leafsize=24, balanced_tree=False)
             # In the tree's own order, one row after another searches the same leaves.
@@ -45,9 +43,7 @@ class Lists:
             for part in _parts(rows, n_rows):
                 scores = halves - centred[part] @ centred.T
                 nearest = scores.argpartition(length - 1)[:, :length]
-                listed[part] = np.take_along_axis(
-                    nearest, np.take_along_axis(scores, nearest, 1).argsort(), 1
-                )
+                listed[part] = np.take_along_axis(nearest, np.take_along_axis(scores, nearest, 1).argsort(), 1)
         else:
             brute = NearestNeighbors(n_neighbors=length, algorithm="brute", p=self.order).fit(centred)
             for part in _parts(rows, length):

@@ -62,9 +62,7 @@ class Neighbors(RecodingEngine):
     def anchor(self, samples: Recoding) -> None:
         """List the neighbours under the widest scales seen, so that few replicates bring any rows closer."""
         scale, kept = samples.scale.max(axis=0, keepdims=True), np.atleast_2d(samples.kept.all(axis=0))
-        self.typical = Recoding(
-            samples.fill[:1], samples.shift[:1], scale, kept if kept.any() else samples.kept[:1]
-        )
+        self.typical = Recoding(samples.fill[:1], samples.shift[:1], scale, kept if kept.any() else samples.kept[:1])
         self.lists = Lists(recode(self.matrix, self.typical, 0), self.order)
         self._vet_ties(recode(self.matrix, samples, 0))
 
@@ -129,9 +127,7 @@ class Neighbors(RecodingEngine):
         refill = (recoding.fill[r, columns] - self.typical.fill[0, columns]) / self.typical.scale[0, columns]
         # To drop a column is to give all rows one value there. A drawn row's is likely shared by the others.
         points = self.lists.points[:, changed]
-        moves = np.where(
-            gone[changed], points - points[counts.argmax()], np.isnan(self.matrix[:, columns]) * refill
-        )
+        moves = np.where(gone[changed], points - points[counts.argmax()], np.isnan(self.matrix[:, columns]) * refill)
         moved = np.linalg.norm(moves, self.order, axis=1)
         return moved + (moved * (counts > 0)).max()
 
@@ -141,7 +137,7 @@ class Neighbors(RecodingEngine):
         pending = np.arange(batch.bounds[r], batch.bounds[r + 1])
         needed = self.k * (1.3 if len(draw.slack) else 1)  # drawn rows on a list, for it to be worth a try
         for length in self.lengths:
-            if len(pending) * n_drawn > SHORT_SCAN * n_rows and length * n_drawn > needed * n_rows:
+            if len(pending) * n_drawn > SHORT_SCAN * n_rows and needed * n_rows / n_drawn < length < 2 * n_drawn:
                 lists = self.lists.of(length, int(batch.rows[pending[0]]))
                 search = partial(remeasure if len(draw.slack) else walk, draw, *lists)
                 pending = self._search(search, counts, batch.rows, pending, out)
@@ -171,9 +167,7 @@ class Neighbors(RecodingEngine):
     def _refit(self, batch: Batch, r: int, draw: Draw, pending: np.ndarray, out: np.ndarray) -> None:
         rest = replace(batch.only(r), rows=batch.rows[pending], bounds=np.array([0, len(pending)]))
         output: Output = "value" if self.problem.classes is None else "probability"
-        out[:, pending] = Refit(self.models, replace(self.problem, X=draw.points, output=output)).predict(
-            rest
-        )
+        out[:, pending] = Refit(self.models, replace(self.problem, X=draw.points, output=output)).predict(rest)
 
 
 def _scan_beats_refit(n_asked: int, n_drawn: int, width: int) -> bool:

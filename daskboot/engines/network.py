@@ -23,9 +23,7 @@ class Network(NamedTuple):
     output: int  # and that of the last
     tops: np.ndarray  # (layers + 1,) where each layer starts in `units` and `errors`
     starts: np.ndarray  # (layers,) where the weights that leave each layer start
-    weights: (
-        np.ndarray
-    )  # a (units of the next layer, units + 1) matrix for each layer but the last, end to end
+    weights: np.ndarray  # a (units of the next layer, units + 1) matrix for each layer but the last, end to end
     penalties: np.ndarray  # alpha for each weight, and zero for an intercept
     units: np.ndarray
     errors: np.ndarray  # the derivative of the loss by each unit's input

@@ -42,9 +42,7 @@ class Piped(Engine):
         self.engine_class, self.name = engine_class, engine_class.name
         self.finals = [model.steps[-1][1] for model in models]
         self.refit = Refit(models, problem)
-        self.steps = Recipe(
-            Pipeline([*models[0].steps[:-1], (models[0].steps[-1][0], Receiver(self.finals[0]))])
-        )
+        self.steps = Recipe(Pipeline([*models[0].steps[:-1], (models[0].steps[-1][0], Receiver(self.finals[0]))]))
         self.shared: Shared | None = None
         self.engine: Any = None
         with warnings.catch_warnings(action="ignore"):
@@ -107,9 +105,7 @@ class Piped(Engine):
         if not odd.any():
             return self.engine.predict(batch, recoding)
         parts = [
-            self._predict_afresh(batch.only(r))
-            if odd[r]
-            else self.engine.predict(batch.only(r), _only(recoding, r))
+            self._predict_afresh(batch.only(r)) if odd[r] else self.engine.predict(batch.only(r), _only(recoding, r))
             for r in range(len(batch))
         ]
         return np.concatenate(parts, axis=1)
@@ -156,10 +152,7 @@ class Shared:
         if plan.rules and np.isinf(matrix).any():
             raise Unsupported("The features have infinite values.")
         gappy = np.isnan(matrix).any(axis=0)
-        if (
-            set(np.flatnonzero(gappy)) - plan.filled
-            and not get_tags(pipeline.steps[-1][1]).input_tags.allow_nan
-        ):
+        if set(np.flatnonzero(gappy)) - plan.filled and not get_tags(pipeline.steps[-1][1]).input_tags.allow_nan:
             raise Unsupported("The pipeline's steps leave missing values.")
         return cls(plan, matrix, gappy, _trial(len(matrix)))._checked(problem, steps)
 

@@ -16,9 +16,7 @@ def recode(matrix: np.ndarray, recoding: Recoding, r: int) -> np.ndarray:
 
 
 @kernel
-def _recode(
-    matrix: np.ndarray, fill: np.ndarray, shift: np.ndarray, scale: np.ndarray, out: np.ndarray
-) -> None:
+def _recode(matrix: np.ndarray, fill: np.ndarray, shift: np.ndarray, scale: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(matrix)):
         for c in range(len(fill)):
             value, substitute = matrix[i, c], fill[c]

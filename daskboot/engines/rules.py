@@ -131,9 +131,7 @@ class Encode:
         draws, gaps = tallies[:, :-1], tallies[:, -1]
         if self.strategy is not None:
             odd |= ~draws.any(axis=1)
-            level = (
-                np.full(len(draws), self.constant) if self.strategy == "constant" else draws.argmax(axis=1)
-            )
+            level = np.full(len(draws), self.constant) if self.strategy == "constant" else draws.argmax(axis=1)
             draws[np.arange(len(draws)), level] += gaps
             state.fill[:] = self.outputs[level]
         if self.step.categories == "auto" and not draws.all():
@@ -149,6 +147,4 @@ class Encode:
         if isinstance(self.step.drop, str) and self.step.drop == "if_binary" and seen.shape[1] > 2:
             odd |= seen.sum(axis=1) == 2
         if self.step.drop is not None or self.step.handle_unknown == "warn":
-            warnings.warn(
-                "OneHotEncoder met unknown categories, and encoded them as all zeros.", stacklevel=1
-            )
+            warnings.warn("OneHotEncoder met unknown categories, and encoded them as all zeros.", stacklevel=1)

@@ -57,9 +57,7 @@ PARAMETERS: dict[str, dict[str, Any]] = {
         **_any_value("kw_args", "inv_kw_args"),
         # Anyone else's function may look at several rows at once.
         "func": lambda func: (
-            func is None
-            or isinstance(func, np.ufunc)
-            or getattr(func, "__module__", "").startswith("daskboot.")
+            func is None or isinstance(func, np.ufunc) or getattr(func, "__module__", "").startswith("daskboot.")
         ),
     },
 }
@@ -166,9 +164,7 @@ def _encoded(step: Any, plan: Plan, imputer: Any = None) -> Plan:
     table = _fixed_table(step, plan)
     gaps = np.zeros(table.shape, bool)
     if imputer is not None:
-        gaps = np.asarray(
-            MissingIndicator(missing_values=imputer.missing_values, features="all").fit_transform(table)
-        )
+        gaps = np.asarray(MissingIndicator(missing_values=imputer.missing_values, features="all").fit_transform(table))
         if imputer.add_indicator or imputer.strategy in ("mean", "median") or gaps.all(axis=0).any():
             raise Unsupported("The imputer can give the encoder other levels or columns on each resample.")
         table = clone(imputer).fit_transform(table)
@@ -182,9 +178,7 @@ def _encoded(step: Any, plan: Plan, imputer: Any = None) -> Plan:
     levels = np.asarray(OrdinalEncoder(encoded_missing_value=-1).fit_transform(table), np.int64)
     strategy = None if imputer is None else imputer.strategy
     parts = np.split(matrix, np.cumsum(_widths(encoder))[:-1], axis=1)
-    return _side_by_side(
-        [_feature(step, strategy, *each) for each in zip(parts, levels.T, gaps.T, strict=True)]
-    )
+    return _side_by_side([_feature(step, strategy, *each) for each in zip(parts, levels.T, gaps.T, strict=True)])
 
 
 def _widths(encoder: Any) -> list[int]:
@@ -195,9 +189,7 @@ def _widths(encoder: Any) -> list[int]:
     return [len(levels) - (at is not None) for levels, at in zip(encoder.categories_, dropped, strict=True)]
 
 
-def _feature(
-    step: Any, strategy: str | None, encoded: np.ndarray, level: np.ndarray, gaps: np.ndarray
-) -> Plan:
+def _feature(step: Any, strategy: str | None, encoded: np.ndarray, level: np.ndarray, gaps: np.ndarray) -> Plan:
     level = np.where(level < 0, level.max() + 1, level)  # NaN is the last level.
     _, first = np.unique(level, return_index=True)
     sets = np.where(gaps, len(first), level)
@@ -208,9 +200,7 @@ def _feature(
         return Plan(encoded).then(rule)
     if np.isnan(encoded).any():
         raise Unsupported("The encoder makes new gaps after the imputer has filled the old.")
-    return Plan(np.where(gaps[:, None], np.nan, encoded), filled=frozenset(range(encoded.shape[1]))).then(
-        rule
-    )
+    return Plan(np.where(gaps[:, None], np.nan, encoded), filled=frozenset(range(encoded.shape[1]))).then(rule)
 
 
 def _by_column(step: Any, plan: Plan) -> Plan:

@@ -36,9 +36,7 @@ class StripType(types.Type):
 
 
 _strip = StripType("strip")
-extending.register_model(StripType)(
-    lambda manager, strip: extending.models.PrimitiveModel(manager, strip, _STRIP)
-)
+extending.register_model(StripType)(lambda manager, strip: extending.models.PrimitiveModel(manager, strip, _STRIP))
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -50,9 +48,7 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 def _by_register(builder: Any, operation: Any, *strips: Any) -> Any:
     result = ir.Constant(_STRIP, None)
     for at in range(REGISTERS):
-        result = builder.insert_value(
-            result, operation(*(builder.extract_value(strip, at) for strip in strips)), at
-        )
+        result = builder.insert_value(result, operation(*(builder.extract_value(strip, at) for strip in strips)), at)
     return result
 
 
@@ -105,9 +101,7 @@ def _where_positive(typing: Any, strip: Any, gate: Any) -> Any:
 
 
 @kernel
-def multiply(
-    a: np.ndarray, b: np.ndarray, out: np.ndarray, width: int, finish: int, gate: np.ndarray
-) -> None:
+def multiply(a: np.ndarray, b: np.ndarray, out: np.ndarray, width: int, finish: int, gate: np.ndarray) -> None:
     """Write `a @ b` to the strips that hold the first `width` columns of `out`.
 
     It is set to zero where it is negative if RECTIFIED, and where `gate` is not positive if GATED.

@@ -16,9 +16,7 @@ from daskboot.errors import FitError
 from daskboot.stats.batch import Batch
 from tests.engines.agreement import both, problem_of, resamples
 
-pytestmark = pytest.mark.filterwarnings(
-    "ignore::sklearn.exceptions.ConvergenceWarning", "ignore:Got `batch_size`"
-)
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning", "ignore:Got `batch_size`")
 
 
 def table(rng, n_rows=150, width=4):
@@ -85,9 +83,7 @@ def test_a_resample_may_lack_classes(output):
 def test_a_users_own_order_of_rows_is_followed():
     rng = np.random.default_rng(0)
     order = rng.integers(150, size=170)
-    batch = Batch.of(
-        np.arange(1), np.arange(1), np.bincount(order, minlength=150)[None].astype(np.int32), [order]
-    )
+    batch = Batch.of(np.arange(1), np.arange(1), np.bincount(order, minlength=150)[None].astype(np.int32), [order])
     agree(MLPRegressor(hidden_layer_sizes=5, batch_size=20, max_iter=5), problem_of(*table(rng)), batch)
 
 
@@ -108,9 +104,7 @@ def test_divergence_fails_in_the_models_own_words():
         MLP([MLPRegressor(max_iter=3)], problem_of(X * 1e200, y)).predict(resamples(150, 1))
 
 
-@pytest.mark.parametrize(
-    "settings", [{"solver": "lbfgs"}, {"loss": "poisson"}, {"hidden_layer_sizes": (600, 600)}]
-)
+@pytest.mark.parametrize("settings", [{"solver": "lbfgs"}, {"loss": "poisson"}, {"hidden_layer_sizes": (600, 600)}])
 def test_other_networks_are_refitted(settings):
     X, y = table(np.random.default_rng(0))
     ((_, engine),) = choose([MLPRegressor(max_iter=1, **settings)], problem_of(X, y**2))
@@ -135,9 +129,7 @@ def test_a_standardized_target_is_scaled_on_each_resample(weighted):
     np.testing.assert_allclose(*both("mlp", [model], problem, resamples(150)), rtol=1e-10)
 
 
-@pytest.mark.parametrize(
-    ("regressor", "scaler"), [(Ridge(), StandardScaler()), (MLPRegressor(), MinMaxScaler())]
-)
+@pytest.mark.parametrize(("regressor", "scaler"), [(Ridge(), StandardScaler()), (MLPRegressor(), MinMaxScaler())])
 def test_other_transformed_targets_are_refitted(regressor, scaler):
     model = TransformedTargetRegressor(regressor, transformer=scaler)
     ((_, engine),) = choose([model], problem_of(*table(np.random.default_rng(0))))

@@ -57,9 +57,7 @@ def test_it_is_exact_when_whole_clusters_are_left_out(size):
     groups = np.arange(3000) // size
     X += 100 * rng.normal(size=(3000, 2))[groups]
     counts = np.array([groups % 3, (groups + 1) % 2])
-    np.testing.assert_allclose(
-        *both("neighbors", [KNeighborsRegressor()], problem_of(X, y), batch_of(counts))
-    )
+    np.testing.assert_allclose(*both("neighbors", [KNeighborsRegressor()], problem_of(X, y), batch_of(counts)))
 
 
 def test_a_test_set_is_predicted_but_never_a_neighbour():
@@ -94,12 +92,8 @@ def test_it_is_exact_behind_steps_that_differ_between_resamples(seed):
     encoder = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
     steps = make_column_transformer((encoder, [0]), remainder=SimpleImputer())
     scaler = [StandardScaler, MinMaxScaler, RobustScaler][seed % 3]()
-    model = make_pipeline(
-        steps, scaler, KNeighborsRegressor(weights="distance", p=1 + seed % 2, algorithm="kd_tree")
-    )
-    np.testing.assert_allclose(
-        *both("neighbors", [model], problem_of(X, y), resamples(n_rows, 5, seed)), atol=1e-8
-    )
+    model = make_pipeline(steps, scaler, KNeighborsRegressor(weights="distance", p=1 + seed % 2, algorithm="kd_tree"))
+    np.testing.assert_allclose(*both("neighbors", [model], problem_of(X, y), resamples(n_rows, 5, seed)), atol=1e-8)
 
 
 def test_of_equally_distant_rows_the_earlier_are_taken():
@@ -107,9 +101,7 @@ def test_of_equally_distant_rows_the_earlier_are_taken():
     X, y = rng.integers(6, size=(300, 3)).astype(float), rng.normal(size=300)
     batch = resamples(300, 1)
     drawn = batch.drawn(0)
-    expected = [
-        y[drawn[((X[drawn] - X[i]) ** 2).sum(axis=1).argsort(kind="stable")[:5]]].mean() for i in batch.rows
-    ]
+    expected = [y[drawn[((X[drawn] - X[i]) ** 2).sum(axis=1).argsort(kind="stable")[:5]]].mean() for i in batch.rows]
     ours = Neighbors([KNeighborsRegressor(algorithm="brute")], problem_of(X, y)).predict(batch)
     np.testing.assert_allclose(ours.ravel(), expected, atol=1e-12)
 
@@ -121,9 +113,7 @@ def terms(predictions, rows, y):
 
 
 @pytest.mark.parametrize("ordered", [False, True])
-@pytest.mark.parametrize(
-    ("algorithm", "width", "levels"), [("brute", 3, 4), ("brute", 20, 2), ("auto", 2, 150)]
-)
+@pytest.mark.parametrize(("algorithm", "width", "levels"), [("brute", 3, 4), ("brute", 20, 2), ("auto", 2, 150)])
 def test_ties_move_the_terms_by_less_than_their_monte_carlo_error(algorithm, width, levels, ordered):
     rng = np.random.default_rng(0)
     X = rng.integers(levels, size=(400, width)).astype(float)
@@ -149,11 +139,7 @@ def test_a_table_on_which_a_search_trees_ties_decide_is_refitted():
     assert "tied" in engine.reason
 
 
-@pytest.mark.parametrize(
-    "settings", [{"weights": np.exp}, {"metric": "canberra"}, {"metric_params": {"w": [1, 2, 3]}}]
-)
+@pytest.mark.parametrize("settings", [{"weights": np.exp}, {"metric": "canberra"}, {"metric_params": {"w": [1, 2, 3]}}])
 def test_other_distances_and_weights_are_refitted(settings):
-    ((_, engine),) = choose(
-        [KNeighborsRegressor(**settings)], problem_of(*table(np.random.default_rng(0), 400, 3))
-    )
+    ((_, engine),) = choose([KNeighborsRegressor(**settings)], problem_of(*table(np.random.default_rng(0), 400, 3)))
     assert engine.name == "refit"

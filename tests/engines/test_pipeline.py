@@ -35,9 +35,7 @@ NETWORK = MLPRegressor(hidden_layer_sizes=6, max_iter=6, learning_rate_init=0.02
 
 def frame():
     rng = np.random.default_rng(0)
-    X = pd.DataFrame(
-        rng.normal(size=(N_ROWS, 3)) * [1, 30, 0.01], columns=list("abc"), index=rng.permutation(N_ROWS)
-    )
+    X = pd.DataFrame(rng.normal(size=(N_ROWS, 3)) * [1, 30, 0.01], columns=list("abc"), index=rng.permutation(N_ROWS))
     X["town"] = [f"t{level}" for level in rng.geometric(0.4, N_ROWS)]
     X["kind"] = pd.Categorical(rng.choice(["x", "y", None], N_ROWS))
     y = (X["a"] + (X["town"] == "t1") + rng.normal(size=N_ROWS)).to_numpy()
@@ -48,9 +46,7 @@ def frame():
 def prepared(model, encoder=None, *more):
     encoder = encoder or OneHotEncoder(handle_unknown="ignore", sparse_output=False)
     numbers = make_pipeline(SimpleImputer(strategy="median"), StandardScaler())
-    columns = make_column_transformer(
-        (numbers, make_column_selector(dtype_include="number")), remainder=encoder
-    )
+    columns = make_column_transformer((numbers, make_column_selector(dtype_include="number")), remainder=encoder)
     return make_pipeline(columns, *more, model)
 
 
@@ -82,9 +78,7 @@ def test_text_and_gaps_keep_the_fast_path(name, model, output, atol):
 
 
 def test_a_sweep_shares_one_pass_behind_the_steps():
-    assert (
-        agreeing([prepared(KNeighborsRegressor(k)) for k in (2, 9)], problem_of(*frame())).name == "neighbors"
-    )
+    assert agreeing([prepared(KNeighborsRegressor(k)) for k in (2, 9)], problem_of(*frame())).name == "neighbors"
 
 
 @pytest.mark.parametrize("more", [(), (PCA(3),)])
@@ -112,9 +106,7 @@ def test_ordinal_codes_shift_when_a_level_is_not_drawn():
 
 
 def test_an_unseen_level_fails_as_it_does_in_the_real_pipeline():
-    ((_, engine),) = choose(
-        [prepared(NETWORK, OneHotEncoder(sparse_output=False))], problem_of(*frame()), "mlp"
-    )
+    ((_, engine),) = choose([prepared(NETWORK, OneHotEncoder(sparse_output=False))], problem_of(*frame()), "mlp")
     with pytest.raises(FitError, match="unknown categories"):
         engine.predict(resamples(N_ROWS))
 
@@ -127,17 +119,12 @@ def test_other_steps_are_refitted_with_their_seeds_before_the_fast_model(step):
 
 
 def test_steps_that_cross_fit_keep_their_folds():
-    assert (
-        agreeing([prepared(NETWORK, TargetEncoder(target_type="continuous"))], problem_of(*frame())).name
-        == "mlp"
-    )
+    assert agreeing([prepared(NETWORK, TargetEncoder(target_type="continuous"))], problem_of(*frame())).name == "mlp"
 
 
 def test_steps_may_tell_copies_of_a_row_apart_and_see_the_users_order():
     order = np.random.default_rng(0).integers(N_ROWS, size=300)
-    batch = Batch.of(
-        np.arange(1), np.arange(1), np.bincount(order, minlength=N_ROWS)[None].astype(np.int32), [order]
-    )
+    batch = Batch.of(np.arange(1), np.arange(1), np.bincount(order, minlength=N_ROWS)[None].astype(np.int32), [order])
     for step in (FunctionTransformer(lambda X: X.cumsum(axis=0) / 100), PCA(2)):
         assert agreeing([prepared(NETWORK, None, step)], problem_of(*frame()), batch).name == "mlp"
 

@@ -66,9 +66,7 @@ def numbers(rng, n_rows=40):
 
 
 def words(rng, n_rows=40):
-    frame = pd.DataFrame(
-        {"u": rng.choice(list("ab"), n_rows), "v": pd.Categorical(rng.choice(list("xyz"), n_rows))}
-    )
+    frame = pd.DataFrame({"u": rng.choice(list("ab"), n_rows), "v": pd.Categorical(rng.choice(list("xyz"), n_rows))})
     frame.loc[:1, "u"] = "c"
     frame.loc[5:8, "v"] = np.nan
     return frame
