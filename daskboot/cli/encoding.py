@@ -57,15 +57,11 @@ def encode(dtypes: dict[Any, Any], columns: dict[Any, Contents], needs: Needs) -
             numbers.append(name)
             treatment = _number_treatment(name, dtype, contents, needs)
         treated[treatment].append(name)
-    notes = [
-        f"{', '.join(map(str, names))}: {treatment}" for treatment, names in treated.items() if treatment
-    ]
+    notes = [f"{', '.join(map(str, names))}: {treatment}" for treatment, names in treated.items() if treatment]
     if not notes:
         return [], []
     if not numbers and not levels:
-        raise InputError(
-            f"No column can serve as a feature. {'; '.join(notes)}. Give a pipeline of your own."
-        )
+        raise InputError(f"No column can serve as a feature. {'; '.join(notes)}. Give a pipeline of your own.")
     steps = _number_steps([dtypes[name] for name in numbers], [columns[name] for name in numbers], needs)
     if len(numbers) < len(dtypes):
         steps = [_by_column(numbers, steps, levels, needs)]

@@ -71,14 +71,8 @@ def find_estimator(name: str, also: tuple[str, ...] = ()) -> Callable[..., Any]:
 
 def _modules_that_mention(name: str) -> list[str]:
     """Searching their sources takes a millisecond, where importing them all takes most of a second."""
-    mention = re.compile(
-        rf'^ *"{re.escape(name)}",$|^__all__ = .*"{re.escape(name)}"|^class {re.escape(name)}\(', re.M
-    )
-    return (
-        []
-        if name.startswith("_")
-        else [module for module, text in _sources().items() if mention.search(text)]
-    )
+    mention = re.compile(rf'^ *"{re.escape(name)}",$|^__all__ = .*"{re.escape(name)}"|^class {re.escape(name)}\(', re.M)
+    return [] if name.startswith("_") else [module for module, text in _sources().items() if mention.search(text)]
 
 
 @cache
@@ -128,9 +122,7 @@ class _Reader:
             case ast.Name(id=word) if self.bare_words:
                 return word
             case ast.Name(id=word):
-                raise InputError(
-                    f"Cannot read {word[:80]}. Write {word[:80]!r} for text, or add () to call it."
-                )
+                raise InputError(f"Cannot read {word[:80]}. Write {word[:80]!r} for text, or add () to call it.")
             case ast.List(elts=items):
                 return [self.value(item) for item in items]
             case ast.Tuple(elts=items):

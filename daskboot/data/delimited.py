@@ -83,9 +83,7 @@ def from_delimited(files: Files, request: Request, options: dict[str, Any]) -> M
 
 def _column(name: str, tables: dict[str, pa.Table]) -> pa.ChunkedArray:
     kind = common_type(name, {path: table.schema for path, table in tables.items()})
-    return pa.chunked_array(
-        [part for each in tables.values() for part in cast(each[name], kind).chunks], kind
-    )
+    return pa.chunked_array([part for each in tables.values() for part in cast(each[name], kind).chunks], kind)
 
 
 def _read_all(files: Files, dialect: Dialect) -> dict[str, pa.Table]:
@@ -139,9 +137,7 @@ def _parse(stream: Any, dialect: Dialect, sep: str, gaps: list[str]) -> pa.Table
 
 def _without_blanks(path: str, names: list[str], columns: list[pa.ChunkedArray]) -> pa.Table:
     """Spreadsheets pad a table with rows and columns that hold nothing at all."""
-    kept = [
-        place for place, name in enumerate(names) if name or columns[place].null_count < len(columns[place])
-    ]
+    kept = [place for place, name in enumerate(names) if name or columns[place].null_count < len(columns[place])]
     if unnamed := [place for place in kept[1:] if not names[place]]:
         raise InputError(
             f"Column {unnamed[0] + 1} of {path} has no name. Name it, or if the header is further down, "

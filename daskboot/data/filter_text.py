@@ -77,9 +77,7 @@ class _Parser:
         else:
             negated = self.accept("not")
             if not self.accept("in"):
-                self.fail(
-                    "a comparison such as ==, <, 'in' or 'is null' (put a name with spaces in `backticks`)"
-                )
+                self.fail("a comparison such as ==, <, 'in' or 'is null' (put a name with spaces in `backticks`)")
             check = Check(column, "in", self.values())
         return Not(check) if negated else check
 

@@ -29,15 +29,11 @@ class JoinedSource(Source):
         except InputError as error:
             raise InputError(f"In the test set: {error}") from error
         if len(train.targets) != len(test.targets) or train.numeric != test.numeric:
-            raise InputError(
-                f"The target is {_describe(train)}, but that of the test set is {_describe(test)}."
-            )
+            raise InputError(f"The target is {_describe(train)}, but that of the test set is {_describe(test)}.")
         self.n_train, self.n_rows = train.n_rows, train.n_rows + test.n_rows
         at_most(self.n_rows, MAX_ROWS, "rows")
         self.template = self.template or self._template(run)
-        united = (
-            None if train.labels is None or test.labels is None else np.union1d(train.labels, test.labels)
-        )
+        united = None if train.labels is None or test.labels is None else np.union1d(train.labels, test.labels)
         return replace(
             train,
             n_rows=self.n_rows,

@@ -57,9 +57,7 @@ class MemorySource(Source):
         if data.X.ndim != 2 or not isinstance(name, int | np.integer) or not 0 <= name < data.X.shape[1]:
             raise InputError(f"X has no column {name!r}. Pass an array with a value for each row instead.")
         values = data.X[:, [name]]
-        return pd.Series(
-            (values.toarray() if sparse.issparse(values) else values)[:, 0], data.index, name=name
-        )
+        return pd.Series((values.toarray() if sparse.issparse(values) else values)[:, 0], data.index, name=name)
 
     def fingerprint(self, run: Map = map) -> str:
         return super().fingerprint(map)  # Sending the rows away would cost more than hashing them.
@@ -96,9 +94,7 @@ def from_array(X: Any, request: Request) -> MemorySource:
     return MemorySource(data, name, roles, target_names(request.y, roles, y))
 
 
-def from_frame(
-    table: pd.DataFrame, request: Request, name: str = "DataFrame", indexed: bool = True
-) -> MemorySource:
+def from_frame(table: pd.DataFrame, request: Request, name: str = "DataFrame", indexed: bool = True) -> MemorySource:
     """A source of a table's rows. Unless it is `indexed`, its index is only a count of the rows."""
     selection = request.select(list(table.columns), _index_names(table))
     require_length(selection.arrays, len(table))
@@ -120,9 +116,7 @@ def from_frame(
     return MemorySource(data, name, selection.roles, targets, table, kept)
 
 
-def from_arrow(
-    frame: Any, request: Request, name: str = "table", index: dict[str, Any] | None = None
-) -> MemorySource:
+def from_arrow(frame: Any, request: Request, name: str = "table", index: dict[str, Any] | None = None) -> MemorySource:
     """A source of anything that Arrow can take as a table. Columns without a role are not converted."""
     table = pa.table(frame)
     require_distinct(table.column_names)
@@ -169,9 +163,7 @@ def _index_names(table: pd.DataFrame) -> list[str]:
 def _shared_index(arguments: dict[str, Any]) -> pd.Index | None:
     """The index of those arguments that have one. Rows are paired by position, so they must agree."""
     indexes = {
-        argument: values.index
-        for argument, values in arguments.items()
-        if isinstance(values, pd.Series | pd.DataFrame)
+        argument: values.index for argument, values in arguments.items() if isinstance(values, pd.Series | pd.DataFrame)
     }
     if not indexes:
         return None

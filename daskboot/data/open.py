@@ -38,9 +38,7 @@ def open_source(
     `y`, `groups` and `sample_weight` are arrays or the names of columns. `filters` is a text or pyarrow's
     list of tuples. `csv` holds any of sep, decimal, skip_rows, encoding, missing and text.
     """
-    request = Request(
-        _computed(y), features, drop, _computed(groups), _computed(sample_weight), _condition(filters)
-    )
+    request = Request(_computed(y), features, drop, _computed(groups), _computed(sample_weight), _condition(filters))
     options = {name: value for name, value in (csv or {}).items() if value not in (None, (), [])}
     if _is_location(X, y):
         return _from_files(X, request, options)

@@ -57,11 +57,11 @@ class ParquetTable(Table):
         telling = np.flatnonzero(wanted & (np.diff(self.file_starts) > 0)).tolist() or [0]
         schemas = _distinct({files.paths[file]: footers[file].schema for file in telling})
         self._settle_columns(schemas)
-        self.unsettled = set(self.keys).union(*(footers[file].gaps for file in telling))
+        gaps = set(self.keys).union(*(footers[file].gaps for file in telling))
         self.unsettled = {
             name
             for name, kind in self.types.items()
-            if pa.types.is_dictionary(kind) or (is_whole(kind) and name in self.unsettled)
+            if pa.types.is_dictionary(kind) or (is_whole(kind) and name in gaps)
         }
 
     def require(self, names: list[str]) -> None:
@@ -76,6 +76,8 @@ class ParquetTable(Table):
         return list(zip(starts.tolist(), stops.tolist(), strict=True))
 
     def load(self, columns: list[Any], start: int, stop: int) -> pd.DataFrame:
+        numbers, asked = self.numbering[start:stop], columns
+        columns = [name for name in asked if name != numbers.name]
         self.require(columns)
         shares = np.diff(np.clip(self.file_starts, start, stop))
         files = np.flatnonzero(shares)
@@ -89,8 +91,8 @@ class ParquetTable(Table):
         with reading(self.name, "Rewrite the files with one type for each column."):
             loaded |= _joined(tables, self.types)
         frame = to_frame(pa.table(loaded)) if loaded else pd.DataFrame(index=range(stop - start))
-        numbers = self.numbering[start:stop]
-        return frame.set_axis(numbers)
+        frame.index = numbers
+        return frame.assign(**{numbers.name: numbers}) if numbers.name in asked else frame
 
     def place(self, row: int) -> str:
         file = int(self._file_of(row))
@@ -125,17 +127,17 @@ class ParquetTable(Table):
     def _follow_pandas(self, notes: dict[str, Any]) -> None:
         """Restore what pandas keeps only in its notes: column order, categories of numbers, a range index."""
         noted = {column.get("field_name"): column for column in notes.get("columns", [])}
-        if noted.keys() >= set(self.columns):
-            self.columns = (
-                [name for name in noted if name in set(self.columns)] if self.keys else self.columns
-            )
+        if self.keys and noted.keys() >= (columns := set(self.columns)):
+            self.columns = [name for name in noted if name in columns]
         for name, kind in self.types.items():
             if noted.get(name, {}).get("pandas_type") == "categorical" and name not in self.keys:
                 self.types[name] = kind if pa.types.is_dictionary(kind) else pa.dictionary(pa.int32(), kind)
-        for level in notes.get("index_columns", []) if len(self.files.paths) == 1 else []:
-            if isinstance(level, dict) and level.get("kind") == "range":
-                numbering = pd.RangeIndex(level["start"], level["stop"], level["step"], name=level["name"])
-                self.numbering = numbering if len(numbering) == self.n_rows else self.numbering
+        levels = notes.get("index_columns", [])
+        if len(self.files.paths) == len(levels) == 1 and isinstance(level := levels[0], dict):
+            name = level["name"] if isinstance(level["name"], str) and level["name"] not in noted else None
+            numbering = pd.RangeIndex(level["start"], level["stop"], level["step"], name=name)
+            if len(numbering) == self.n_rows:
+                self.numbering, self.index = numbering, {name: name} if name else {}
 
     def _read(self, columns: list[str], files: list[int], start: int, stop: int) -> list[pa.Table]:
         if not columns or not files:

@@ -99,9 +99,7 @@ def require_length(arrays: dict[str, np.ndarray], n_rows: int) -> None:
         raise InputError("The data has no rows.")
     for argument, values in arrays.items():
         if len(values) != n_rows:
-            raise InputError(
-                f"X has {n_rows:,} rows but {argument} has {len(values):,}. Give one value for each row."
-            )
+            raise InputError(f"X has {n_rows:,} rows but {argument} has {len(values):,}. Give one value for each row.")
 
 
 def target_names(y: Any, roles: Roles, values: np.ndarray) -> tuple[Any, ...]:

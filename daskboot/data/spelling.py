@@ -15,7 +15,11 @@ from daskboot.errors import InputError
 _PLAIN = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 _WITH_COMMA = r"^[-+]?\d+(,\d+)?([eE][-+]?\d+)?$"
 # With a sign of any shape, a currency, grouped digits or a percent sign.
-_DRESSED = r"^['(+−–-]?\p{Sc}?[\s\pZ]?[+−-]?(\d{1,3}([,.'\x{2019}\pZ]\d{2,3})*|\d+)([.,]\d+)?[\s\pZ]?[%\p{Sc}]?[)-]?$"
+_DRESSED = (
+    r"^['(+−–-]?\p{Sc}?\pZ?[+−-]?"
+    r"(\d{1,3}([,.'\x{2019}\pZ]\d{2,3})*|\d+)([.,]\d+)?"
+    r"\pZ?[%\p{Sc}]?[)-]?$"
+)
 _DATE = r"^(\d{1,4}[-/. ]+(\d{1,2}|\pL{3,9})[-/., ]+\d{2,4}|\pL{3,9}\.? \d{1,2},? \d{4})([ T]\d.*)?$"
 _FEW = 3  # so few distinct words among numbers are marks of a gap, not categories
 
@@ -35,11 +39,7 @@ def tidy(column: pa.ChunkedArray, gaps: list[str]) -> pa.ChunkedArray:
 def interpret(name: str, column: pa.ChunkedArray, decimal: str, strict: bool) -> pa.ChunkedArray:
     """The column as numbers or dates where that is certain. Where it is in doubt, `strict` refuses it."""
     values = column.drop_null().unique()
-    pointed = (
-        pc.replace_substring(pc.replace_substring(values, ".", "·"), decimal, ".")
-        if decimal != "."
-        else values
-    )
+    pointed = pc.replace_substring(pc.replace_substring(values, ".", "·"), decimal, ".") if decimal != "." else values
     for kind in SPELLED_TYPES:
         with suppress(pa.ArrowInvalid):
             return pointed.cast(kind).take(pc.index_in(column, values))
@@ -70,9 +70,7 @@ def _doubt(column: pa.ChunkedArray, values: pa.Array, pointed: pa.Array, decimal
         return ""
     if len(words) < len(odd):
         return f"has numbers, but with {found}. Write them without currency, percent or grouping signs"
-    return (
-        f"has numbers, but also {found}. If that marks a gap, say so with {option('missing', odd[0].as_py())}"
-    )
+    return f"has numbers, but also {found}. If that marks a gap, say so with {option('missing', odd[0].as_py())}"
 
 
 def _as_dates(values: pa.Array) -> list[pa.Array]:

@@ -152,12 +152,8 @@ class StoredSource(Source):
             frame, rows = self.reader.load([*columns, *index], stored)
             frame = frame.iloc[wanted]
             labels = with_index(frame[list(index)], index).index
-            typed = {
-                name: with_dtype(frame[name], self.dtypes.get(name, frame[name].dtype)) for name in columns
-            }
-            frames.append(
-                pd.DataFrame({name: each.array for name, each in typed.items()}, labels, copy=False)
-            )
+            typed = {name: with_dtype(frame[name], self.dtypes.get(name, frame[name].dtype)) for name in columns}
+            frames.append(pd.DataFrame({name: each.array for name, each in typed.items()}, labels, copy=False))
             numbers.append((np.arange(*stored) if isinstance(rows, slice) else rows)[wanted])
         return frames[0] if len(frames) == 1 else pd.concat(frames), np.concatenate(numbers)
 
@@ -167,9 +163,7 @@ class StoredSource(Source):
             return
         n_rows = self.survey(labels=False).n_rows
         stop = n_rows if stop is None else min(stop, n_rows)
-        for block in range(
-            np.searchsorted(self.offsets, start, "right") - 1, np.searchsorted(self.offsets, stop)
-        ):
+        for block in range(np.searchsorted(self.offsets, start, "right") - 1, np.searchsorted(self.offsets, stop)):
             offset, size = int(self.offsets[block]), int(self.offsets[block + 1] - self.offsets[block])
             first, last = max(start - offset, 0), min(stop - offset, size)
             begin, end = self.stored[block]
