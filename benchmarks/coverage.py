@@ -18,7 +18,7 @@ T_975 = 2.2622  # with the 9 degrees of freedom of 10 branches
 
 def main(only, runs=600):
     row = table(
-        f"Share of {runs} runs whose 95% interval of the corrected estimate covers its limit (Bias² / Variance / Error)",
+        f"Share of {runs} runs whose corrected 95% interval covers its limit (Bias² / Variance / Error)",
         *("engine", "rows", "B = 20", "B = 50", "B = 200", "tol = 0.01 met", "median B"),
     )
     for engine, model in MODELS.items():

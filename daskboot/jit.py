@@ -63,6 +63,12 @@ def each(start: int, stop: int) -> Iterable[Any]:
     return (slice(start, stop),)
 
 
+@helper(lambda index: index)
+def number(index: Any) -> Any:
+    """What `each` gave, as an unsigned number or an array of them."""
+    return np.arange(index.start, index.stop, dtype=np.uint64)
+
+
 def _count_one(counts: np.ndarray, at: int) -> None:
     counts[at] += 1
 

@@ -35,7 +35,7 @@ def open_data(X: Any, y: Any, test: Any, **how: Any) -> tuple[Source, Source | N
     # A test table that names its target has the same columns. Of arrays, only the features are given.
     by_name = {key: how[key] for key in ("groups", "sample_weight") if isinstance(how.get(key), str)}
     shared = {key: value for key, value in how.items() if key not in ("groups", "sample_weight", "filters")}
-    return source, open_source(*test, **shared, **(by_name if isinstance(test[1], str) else {}))
+    return source, open_source(test[0], test[1], **shared, **(by_name if isinstance(test[1], str) else {}))
 
 
 def run(study: Study, source: Source, test: Source | None, options: Options) -> Decomposition | Comparison:

@@ -82,9 +82,8 @@ def well_formed(folder: Folder) -> Iterator[None]:
 
 
 def _require(value: Any, shape: Any, name: str) -> None:
-    if not isinstance(value, type(shape) if isinstance(shape, dict | list) else shape) or (
-        value == [] and shape != object
-    ):
+    kind = type(shape) if isinstance(shape, dict | list) else shape
+    if not isinstance(value, kind) or (kind is list and not value):
         raise ValueError(f"{name} is {value!r:.40}")
     if isinstance(shape, dict):
         for key, inner in shape.items():

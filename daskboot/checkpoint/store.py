@@ -207,10 +207,11 @@ def _outcome(folder: Folder, manifest: Manifest) -> Outcome:
         ]
         if (
             {len(values) for values in per_model} != {n_models}
+            or not 0 < (about["tol"] or 0.5) < 1
             or len(tally.records) != n_models * manifest["n_resamples"]
             or totals.terms.shape != (n_models, n_views(n_branches), N_SUMS)
         ):
-            raise ValueError("its counts disagree")
+            raise ValueError("its figures disagree")
         blocks = StoredBlocks(folder, manifest["parts"], n_models)
         classes = None if labels is None else labels.to_numpy()
         return Outcome(about, classes, tally, totals, blocks if len(blocks) > 1 else [blocks[0]])

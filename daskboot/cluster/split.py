@@ -84,15 +84,15 @@ class SplitRun:
     def _run(self, stretch: range, store: Checkpoint, keep_sums: bool) -> None:
         pool, shares = self.pool, self._shares(stretch)
         worth = [len(stretch) / len(self.windows) / 2] * len(self.windows)
-        calls = [(window, *census, shares) for window, census in zip(self.windows, self.censuses, strict=True)]
-        gathered = tree(pool, tasks.merge_parts, pool.map(tasks.gather, calls, worth))
+        blocks = [(window, *census) for window, census in zip(self.windows, self.censuses, strict=True)]
+        gathered = tree(pool, tasks.merge_parts, pool.map(tasks.gather, [(*block, shares) for block in blocks], worth))
         fits = tree(pool, tasks.bundle, pool.map(tasks.fit, [(gathered, at) for at in range(len(shares))]))
         del gathered
         if self.fit_bytes is None:
             self.fit_bytes = pool.fetch(pool.submit(tasks.weigh, fits), self._tick) / len(stretch)
         with store.new_save() as name:
             target = tasks.Target(store.folder, name, keep_sums)
-            calls = [(*call[:-1], fits, target.after(store.parts, call[0])) for call in calls]
+            calls = [(*block, fits, target.after(store.parts, block[0])) for block in blocks]
             scored: Scored = pool.fetch(tree(pool, tasks.merge_scored, pool.map(tasks.score, calls, worth)), self._tick)
             names = {at: (fitter.name, fitter.reason) for positions, fitter in self.plan for at in positions}
             tally = Tally(self.job.loss, {}, scored.records, tuple(names[at] for at in sorted(names)), scored.remarks)

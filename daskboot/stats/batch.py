@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from daskboot.jit import dual, each, keep_where
+from daskboot.jit import dual, each, keep_where, number
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Batch:
         """The batch that predicts every undrawn row from `first_scored` on."""
         rows = np.empty(counts.size + 1, np.uint32)
         bounds = np.zeros(len(counts) + 1, np.int64)
-        _list_undrawn(counts, np.arange(counts.shape[1], dtype=np.uint32), first_scored, rows, bounds)
+        _list_undrawn(counts, first_scored, rows, bounds)
         return cls(replicates, seeds, counts, rows[: bounds[-1]], bounds, orders)
 
     def __len__(self) -> int:
@@ -44,7 +44,7 @@ class Batch:
 
     @property
     def n_drawn(self) -> np.ndarray:
-        return self.counts.sum(axis=1, dtype=np.uint32)
+        return self.counts.sum(axis=1, dtype=np.int32)
 
     @property
     def n_scored(self) -> np.ndarray:
@@ -74,9 +74,9 @@ class Batch:
 
 
 @dual
-def _list_undrawn(counts: np.ndarray, numbers: np.ndarray, first: int, rows: np.ndarray, bounds: np.ndarray) -> None:
+def _list_undrawn(counts: np.ndarray, first: int, rows: np.ndarray, bounds: np.ndarray) -> None:
     size = 0
     for r in range(len(counts)):
-        for i in each(first, len(numbers)):
-            size = keep_where(counts[r, i] == 0, numbers[i], rows, size)
+        for i in each(first, counts.shape[1]):
+            size = keep_where(counts[r, i] == 0, number(i), rows, size)
         bounds[r + 1] = size

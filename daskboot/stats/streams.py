@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from daskboot.jit import count_into, dual, each, helper
+from daskboot.jit import count_into, dual, each, helper, number
 
 BLOCK = 65_536
 _STEP = np.uint64(0x9E3779B97F4A7C15)  # The three constants are those of the SplitMix64 generator.
@@ -31,19 +31,19 @@ def substream(keys: np.ndarray, number: int) -> np.ndarray:
 def draw(keys: np.ndarray, n: int, m: int, replace: bool, start: int, out: np.ndarray) -> None:
     """Draw m of n units for each key, and count the draws of those from `start` on into `out`, which is zeros."""
     totals, stop = _block_totals(keys, n, m, replace), start + out.shape[1]
-    within = _with_replacement if replace else _without_replacement
+    within = _throw if replace else _without_replacement
     for block in range(start // BLOCK, -(-stop // BLOCK)):
         first, end = block * BLOCK, min((block + 1) * BLOCK, n)
         wanted = out[:, max(first - start, 0) : end - start]
         counts = wanted if wanted.shape[1] == end - first else np.zeros((len(keys), end - first), np.int32)
-        within(substream(keys, block), totals[:, block], counts)
+        within(substream(keys, block), totals[block], counts)
         if counts is not wanted:
             wanted[:] = counts[:, max(start - first, 0) : stop - first]
 
 
 def _block_totals(keys: np.ndarray, n: int, m: int, replace: bool) -> np.ndarray:
     if n <= BLOCK:
-        return np.full((len(keys), 1), m)
+        return np.full((1, len(keys)), m)
     sizes = np.diff([*range(0, n, BLOCK), n])
     totals = np.zeros((len(keys), len(sizes)), np.int64)
     for key, shares in zip(keys, totals, strict=True):
@@ -57,12 +57,7 @@ def _block_totals(keys: np.ndarray, n: int, m: int, replace: bool) -> np.ndarray
             units -= size
             shares[block] = random.hypergeometric(size, units, draws) if draws else 0
             draws -= shares[block]
-    return totals
-
-
-def _with_replacement(keys: np.ndarray, totals: np.ndarray, out: np.ndarray) -> None:
-    steps = np.arange(totals.max(), dtype=np.uint64) * _STEP
-    _throw(keys, np.ascontiguousarray(totals), steps, out)
+    return totals.T.copy()
 
 
 def _without_replacement(keys: np.ndarray, totals: np.ndarray, out: np.ndarray) -> None:
@@ -88,9 +83,14 @@ def _derive(keys: np.ndarray, offset: np.uint64, out: np.ndarray) -> None:
 
 
 @dual
-def _throw(keys: np.ndarray, totals: np.ndarray, steps: np.ndarray, out: np.ndarray) -> None:
+def _throw(keys: np.ndarray, totals: np.ndarray, out: np.ndarray) -> None:
+    """Draw with replacement. Each scrambled number has enough bits for two draws."""
     size = np.uint64(out.shape[1])
     for r in range(len(keys)):
-        key, counts = keys[r], out[r]
-        for i in each(0, totals[r]):
-            count_into(counts, (_scramble(key + steps[i]) >> _32) * size >> _32)
+        key, counts, pairs = keys[r], out[r], totals[r] // 2
+        for i in each(0, pairs):
+            bits = _scramble(key + number(i) * _STEP)
+            count_into(counts, (bits >> _32) * size >> _32)
+            count_into(counts, (bits << _32 >> _32) * size >> _32)
+        for i in each(pairs, totals[r] - pairs):
+            count_into(counts, (_scramble(key + number(i) * _STEP) >> _32) * size >> _32)

@@ -119,15 +119,16 @@ UNGUARDED = """
     from tests.helpers import Mean, friedman
     from daskboot.cluster import venue
     venue.cpu_count = lambda: 2
+    _, folder, size = sys.argv
     print("started", flush=True)
 
     class Slow(Mean):
         def fit(self, X, y):
             time.sleep(0.05)
-            open(os.path.join(sys.argv[1], f"fit-{os.getpid()}"), "w").close()
+            open(os.path.join(folder, f"fit-{os.getpid()}"), "w").close()
             return super().fit(X, y)
 
-    result = daskboot.bias_variance(Slow(), *friedman(400), n_resamples=int(sys.argv[2]), checkpoint=sys.argv[1] + "/run")
+    result = daskboot.bias_variance(Slow(), *friedman(400), n_resamples=int(size), checkpoint=folder + "/run")
     print(result.error, os.path.basename(__file__))
 """
 

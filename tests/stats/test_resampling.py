@@ -99,11 +99,12 @@ from daskboot import Bootstrap, jit
 from daskboot.stats.resampling import Population
 for _ in range(2):
     batches = [s.batch(Population(70_000, range(70_000)), 5, np.arange(3)) for s in (Bootstrap(), Bootstrap(99, False))]
-    print(zlib.crc32(b"".join(a.tobytes() for b in batches for a in (b.counts, b.rows, b.seeds))), "numba" in sys.modules)
+    drawn = b"".join(a.tobytes() for b in batches for a in (b.counts, b.rows, b.seeds))
+    print(zlib.crc32(drawn), "numba" in sys.modules)
     jit.kernel(lambda: 0)
 """
     out = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
-    assert out.split() == ["1834220586", "False", "1834220586", "True"]
+    assert out.split() == ["2286699211", "False", "2286699211", "True"]
 
 
 @pytest.mark.parametrize("size", [0, -1, 1.5, "half", True, float("nan")])
