@@ -103,7 +103,7 @@ def _why_useless(dtype: Any, contents: Contents) -> str:
 
 def _levels(dtype: Any, contents: Contents, limit: int) -> list[Any]:
     """The most frequent levels: in their own order if they have one, and else sorted."""
-    counts = contents.levels or {}
+    counts: dict[Any, int] = contents.levels or {}
     commonest = sorted(counts, key=lambda level: (-counts[level], str(level)))[:limit]
     if all(isinstance(level, int | float) for level in commonest):
         return sorted(commonest)  # The encoders insist on it.

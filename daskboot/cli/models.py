@@ -53,7 +53,7 @@ def build_model(text: str, source: Source, task: str | None = None, run: Map = m
 def _short(name: str, source: Source, task: str | None, run: Map) -> tuple[Any, list[str]]:
     regressor, classifier = SHORT_NAMES[name]
     survey = source.survey(labels=True, run=run)
-    notes = []
+    notes: list[str] = []
     if task is None and regressor is None:
         task = "classification" if _has_whole_labels(survey) else "regression"
     elif task is None:

@@ -36,13 +36,23 @@ def as_target(y: Any) -> np.ndarray:
 
 
 def as_weights(weights: Any) -> np.ndarray:
-    values = as_column(weights, "sample_weight")
+    values = _as_column(weights, "sample_weight")
     if values.dtype.kind not in "biuf" and not pd.isna(values).all():
         raise InputError(f"sample_weight must be numbers, but it holds values such as {values[0]!r}.")
     return values.astype(np.float64, copy=False)
 
 
-def as_column(column: Any, argument: str = "groups") -> np.ndarray:
+def as_groups(groups: Any) -> np.ndarray:
+    values = _as_column(groups, "groups")
+    if values.dtype.kind == "f" and (np.abs(values) > 2.0 ** (np.finfo(values.dtype).nmant + 1)).any():
+        raise InputError(
+            "The groups are numbers too long for floating point, so different groups may have become equal. "
+            "Store them as text or as 64-bit integers (for a CSV file, name the column in --text)."
+        )
+    return values
+
+
+def _as_column(column: Any, argument: str) -> np.ndarray:
     values = _as_values(column, argument)
     if values.ndim != 1:
         raise InputError(f"{argument} has shape {values.shape}. Give one value for each row.")

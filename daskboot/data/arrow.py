@@ -13,6 +13,8 @@ SPELLED_TYPES = (pa.int64(), pa.float64(), pa.bool_(), pa.timestamp("us"), pa.ti
 
 def plain_type(kind: pa.DataType) -> pa.DataType:
     """The type in which a column is handed on. Those that pandas would box in objects become numeric."""
+    if pa.types.is_decimal(kind) and kind.scale == 0 and kind.precision <= 18:
+        return pa.int64()
     if pa.types.is_decimal(kind) or pa.types.is_null(kind):
         return pa.float64()
     if pa.types.is_float16(kind):

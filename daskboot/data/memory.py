@@ -23,7 +23,7 @@ class MemorySource(Source):
     name: str
     roles: Roles
     targets: tuple[Any, ...]
-    table: pd.DataFrame | None = None  # all columns, before filtering
+    others: pd.DataFrame | None = None  # a table's columns that are no features, before filtering
     kept: np.ndarray | None = None  # the table's rows that passed the filter
     in_memory: bool = True
     surveys: dict[bool, Survey] = field(default_factory=dict)
@@ -50,9 +50,12 @@ class MemorySource(Source):
         )
 
     def column(self, name: Any, start: int = 0, stop: int | None = None) -> pd.Series:
-        if self.table is not None:
+        if self.others is not None:
+            require_columns([name], [*self.data.X.columns, *self.others.columns, *_index_names(self.others)])
+            if name in self.data.X.columns:
+                return self.data.X[name].iloc[start:stop]
             rows = slice(start, stop) if self.kept is None else self.kept[start:stop]
-            return column_of(self.table, name).iloc[rows]
+            return _column_of(self.others, name).iloc[rows]
         data = self.read(start, stop)
         if data.X.ndim != 2 or not isinstance(name, int | np.integer) or not 0 <= name < data.X.shape[1]:
             raise InputError(f"X has no column {name!r}. Pass an array with a value for each row instead.")
@@ -102,18 +105,19 @@ def from_frame(table: pd.DataFrame, request: Request, name: str = "DataFrame", i
         _shared_index({"X": table, **request.beside(selection.roles)})
     kept = None
     if request.condition:
-        kept = request.condition.rows(columns_of(table, selection.tested))
+        kept = request.condition.rows(_columns_of(table, selection.tested))
         require_matches(len(kept))
 
     def chosen(names: list[Any]) -> pd.DataFrame:
-        frame = columns_of(table, names)
+        frame = _columns_of(table, names)
         return frame if kept is None else frame.take(kept)
 
     X = chosen(selection.features)
     y, weights, groups = selection.values(chosen(selection.vetted), slice(None) if kept is None else kept)
     data = Dataset(X, y, X.index, weights, groups)
     targets = target_names(request.y, selection.roles, y)
-    return MemorySource(data, name, selection.roles, targets, table, kept)
+    others = table.drop(columns=selection.features, errors="ignore")
+    return MemorySource(data, name, selection.roles, targets, others, kept)
 
 
 def from_arrow(frame: Any, request: Request, name: str = "table", index: dict[str, Any] | None = None) -> MemorySource:
@@ -140,19 +144,18 @@ def require_matches(n_rows: int) -> None:
         raise InputError("No row passes the filter. Check its values, and their letter case.")
 
 
-def column_of(table: pd.DataFrame, name: Any) -> pd.Series:
+def _column_of(table: pd.DataFrame, name: Any) -> pd.Series:
     """A column, or a named level of the index."""
     if name in table.columns:
         return table[name]
-    require_columns([name], [*table.columns, *_index_names(table)])
     return table.index.get_level_values(name).to_series(table.index)
 
 
-def columns_of(table: pd.DataFrame, names: list[Any]) -> pd.DataFrame:
+def _columns_of(table: pd.DataFrame, names: list[Any]) -> pd.DataFrame:
     if names == list(table.columns):
         return table
     if levels := [name for name in names if name not in table.columns]:
-        table = table.assign(**{name: column_of(table, name).array for name in levels})
+        table = table.assign(**{name: _column_of(table, name).array for name in levels})
     return table[names]
 
 

@@ -134,10 +134,10 @@ class ParquetTable(Table):
                 self.types[name] = kind if pa.types.is_dictionary(kind) else pa.dictionary(pa.int32(), kind)
         levels = notes.get("index_columns", [])
         if len(self.files.paths) == len(levels) == 1 and isinstance(level := levels[0], dict):
-            name = level["name"] if isinstance(level["name"], str) and level["name"] not in noted else None
-            numbering = pd.RangeIndex(level["start"], level["stop"], level["step"], name=name)
+            label = level["name"] if isinstance(level["name"], str) and level["name"] not in noted else None
+            numbering = pd.RangeIndex(level["start"], level["stop"], level["step"], name=label)
             if len(numbering) == self.n_rows:
-                self.numbering, self.index = numbering, {name: name} if name else {}
+                self.numbering, self.index = numbering, {label: label} if label else {}
 
     def _read(self, columns: list[str], files: list[int], start: int, stop: int) -> list[pa.Table]:
         if not columns or not files:
@@ -183,7 +183,7 @@ def _footer(files: Files, filesystem: fs.FileSystem, file: int) -> _Footer:
 
 
 def _may_be_whole(kind: pa.DataType) -> bool:
-    return is_whole(kind) or pa.types.is_null(kind)
+    return is_whole(kind) or pa.types.is_null(kind) or pa.types.is_decimal(kind)
 
 
 def _distinct(schemas: dict[str, pa.Schema]) -> dict[str, pa.Schema]:

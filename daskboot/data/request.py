@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from daskboot.data.arrays import as_column, as_target, as_weights
+from daskboot.data.arrays import as_groups, as_target, as_weights
 from daskboot.data.dataset import Roles, require_columns, require_distinct
 from daskboot.data.filters import Condition
 from daskboot.data.limits import MAX_COLUMNS, at_most
@@ -16,7 +16,7 @@ from daskboot.errors import InputError
 _CONVERTERS: dict[str, Callable[[Any], np.ndarray]] = {
     "y": as_target,
     "sample_weight": as_weights,
-    "groups": as_column,
+    "groups": as_groups,
 }
 
 
@@ -86,7 +86,7 @@ class Selection:
         if self.roles.weights is not None:
             values["sample_weight"] = as_weights(frame[self.roles.weights])
         if self.roles.groups is not None:
-            values["groups"] = as_column(frame[self.roles.groups])
+            values["groups"] = as_groups(frame[self.roles.groups])
         return values["y"], values.get("sample_weight"), values.get("groups")
 
 

@@ -77,7 +77,8 @@ def _as_dates(values: pa.Array) -> list[pa.Array]:
     """The different ways in which all the values read as dates."""
     if _share(values[:100], _DATE) < 1:
         return []
-    texts, readings = values.to_pandas(), []
+    texts = values.to_pandas()
+    readings: list[pa.Array] = []
     for layout in _layouts(texts[:20]):
         with suppress(ValueError):
             dates = pa.array(pd.to_datetime(texts, format=layout, utc="%z" in layout))

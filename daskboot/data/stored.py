@@ -159,7 +159,7 @@ class StoredSource(Source):
 
     def _ranges(self, start: int, stop: int | None) -> Iterator[tuple[Range, slice]]:
         """For each block with wanted rows: what to load, and what to keep of the rows that pass."""
-        if start == stop and self.surveyed:
+        if start == stop:
             return
         n_rows = self.survey(labels=False).n_rows
         stop = n_rows if stop is None else min(stop, n_rows)

@@ -82,9 +82,9 @@ def test_identifiers_and_many_levels_do_not_explode(monkeypatch):
     table, notes = encoded("ridge", raw()[["street", "id"]])
     assert table.shape[1] == MAX_DUMMIES
     assert table.sum() == raw().street.value_counts()[:MAX_DUMMIES].sum()
-    assert notes[1].startswith("id: left out")
+    assert notes[-1].startswith("id: left out")
     monkeypatch.setattr(census, "MAX_COUNTED_LEVELS", 100)
-    assert "too many distinct" in encoded("ridge", raw()[["street", "size"]])[1][0]
+    assert "too many distinct" in encoded("ridge", raw()[["street", "size"]])[1][1]
 
 
 def test_the_decision_is_made_block_by_block_and_does_not_depend_on_the_files(tmp_path, monkeypatch):

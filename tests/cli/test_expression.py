@@ -21,7 +21,7 @@ from daskboot.errors import InputError
 EXAMPLES = {
     "Ridge": Ridge(),
     " sklearn.linear_model.Ridge(3e-1, tol=+1) ": Ridge(0.3, tol=1),
-    "MLPRegressor(hidden_layer_sizes=(8, 4), shuffle=False)": MLPRegressor((8, 4), shuffle=False),
+    "MLPRegressor(hidden_layer_sizes=(8, 4), shuffle=False)": MLPRegressor(hidden_layer_sizes=(8, 4), shuffle=False),
     "make_pipeline(StandardScaler(), SVR(C=10, max_iter=-1))": make_pipeline(StandardScaler(), SVR(C=10)),
     "make_column_transformer((OneHotEncoder(), ['a']))": make_column_transformer((OneHotEncoder(), ["a"])),
     "xgb.XGBRegressor(max_depth=2)": XGBRegressor(max_depth=2),
@@ -93,6 +93,7 @@ def test_nothing_but_estimators_is_called(tmp_path, form):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.filterwarnings("ignore::FutureWarning")
 def test_any_text_gives_a_result_or_a_refusal():
     rng, parsed = random.Random(0), 0
     pieces = [*"()[]{},.=-*:'\"\\\0\n#é\ud800 19", "**", "None", "Ridge()", "Pipeline(", "sklearn.", ".a", "1j"]

@@ -6,7 +6,7 @@ import pytest
 from distributed import Client
 
 from daskboot.errors import InputError
-from tests.data.helpers import opened, read, sales, write_parts
+from tests.data.helpers import opened, sales, write_parts
 
 
 def assert_same(data, frame):
@@ -58,7 +58,8 @@ def test_a_frame_that_is_held_by_a_cluster_is_read():
     }
     with Client(n_workers=1, threads_per_worker=1, processes=False, **options):
         lazy = dd.from_pandas(sales(), 3).persist()
-        assert_same(read(lazy.drop(columns="price"), lazy.price), sales())
+        source = opened(lazy.drop(columns="price"), lazy.price)
+    assert_same(source.read(), sales())
 
 
 def test_a_missing_target_is_placed_in_its_partition():

@@ -1,3 +1,4 @@
+import pickle
 import subprocess
 import sys
 from decimal import Decimal
@@ -73,6 +74,15 @@ def test_columns_take_their_roles_and_leave_the_features():
     assert data.groups.tolist() == source.column("city", 5, 9).tolist() == frame.city[5:9].tolist()
 
 
+def test_any_column_can_be_had_and_none_is_sent_twice():
+    frame = pd.DataFrame(np.arange(50_000.0).reshape(-1, 10)).add_prefix("x")
+    assert len(pickle.dumps(opened(frame, "x0"))) < 1.2 * len(pickle.dumps(frame))
+    source = opened(frame, "x0", drop="x1", filters="x0 > 10")
+    assert [source.column(name, 1, 2).to_dict() for name in ("x1", "x2")] == [{3: 31}, {3: 32}]
+    with pytest.raises(InputError, match="Did you mean 'x2'"):
+        source.column("X2")
+
+
 def test_a_named_index_can_give_the_groups():
     data = read(sales().set_index("city"), "price", groups="city")
     assert list(data.X) == ["size", "rooms", "year"]
@@ -138,6 +148,7 @@ def test_labels_are_listed_up_to_the_limit(count, listed):
         (X, Y, {"sample_weight": [0, 0, 0, 0]}, "Every weight is zero"),
         (X, Y, {"sample_weight": list("abcd")}, "must be numbers"),
         (X, Y, {"groups": ["a", None, "b", "b"]}, "groups has 1 missing"),
+        (X, Y, {"groups": [Decimal(10**19 + row) for row in range(4)]}, "too long for floating point"),
         (X, Y, {"csv": {"sep": ";"}}, "for CSV files"),
         (X[:0], Y[:0], {}, "no rows"),
         (X[:, :0], Y, {}, "no columns"),

@@ -143,6 +143,13 @@ def test_partition_keys_get_the_type_that_they_spell(tmp_path, keys, values):
     assert repr(read(tmp_path, "y").X.key.tolist()) == repr(values)
 
 
+def test_whole_decimals_stay_exact(tmp_path):
+    ids = pa.array([Decimal(10**17 + 1), None], pa.decimal128(18, 0))
+    source = opened(write_parts(tmp_path, {"id": ids[:1], "y": [1]}, {"id": ids[1:], "y": [1]}), "y")
+    assert source.read(0, 1).X.id.dtype == "Int64"
+    assert source.read().X.id.tolist() == [10**17 + 1, pd.NA]
+
+
 def test_types_widen_across_files(tmp_path):
     first = {"n": pa.array([1], pa.int32()), "t": pa.array([None]), "k": [True], "y": [1]}
     second = {"y": [2.5], "t": ["a"], "n": [0.5], "k": pa.array([None])}
