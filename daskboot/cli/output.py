@@ -4,6 +4,7 @@ import codecs
 import json
 import os
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from daskboot.errors import InputError
 from daskboot.report import text
 from daskboot.report.words import LABELS, best_of, mention
 from daskboot.results import Comparison, Decomposition
+from daskboot.results.segments import bins_if_numeric
 
 PLOT_FORMATS = (".png", ".svg", ".pdf")
 PLOT_DPI, LISTED_WITH_SEGMENTS = 200, 5
@@ -50,6 +52,8 @@ def check_destinations(given: dict[str, Any]) -> None:
         raise InputError(f"--plot needs a file name that ends in {', '.join(PLOT_FORMATS)}.")
     if given["per_row"] and given["per_row"].lower().endswith((".csv", ".tsv", ".xlsx", ".json")):
         raise InputError("--per-row writes Parquet. Give a file name that ends in .parquet.")
+    if given["bins"] is not None and given["bins"] < 2:
+        raise InputError("--bins must be at least 2.")
     if given["save"]:
         from daskboot.checkpoint import require_empty
 
@@ -57,7 +61,14 @@ def check_destinations(given: dict[str, Any]) -> None:
 
 
 def deliver(result: Decomposition | Comparison, given: dict[str, Any]) -> None:
-    segments = {column: result.by(column, given["bins"]) for column in given["by"]}
+    try:
+        _print(result, given)
+    finally:  # A closed pipe, as after `| head`, must not cost the files.
+        _write(result, given)
+
+
+def _print(result: Decomposition | Comparison, given: dict[str, Any]) -> None:
+    segments = {column: bins_if_numeric(partial(result.by, column), given["bins"]) for column in given["by"]}
     if given["as_json"]:
         tables = {
             name: json.loads(table.reset_index().to_json(orient="records", date_format="iso", double_precision=15))
@@ -66,6 +77,9 @@ def deliver(result: Decomposition | Comparison, given: dict[str, Any]) -> None:
         print(json.dumps(result.to_dict() | ({"segments": tables} if tables else {}), indent=2))
     else:
         _show(result, list(segments.values()), given["highest"] or LISTED_WITH_SEGMENTS * bool(segments))
+
+
+def _write(result: Decomposition | Comparison, given: dict[str, Any]) -> None:
     if given["save"]:
         result.save(given["save"])
     if given["per_row"]:

@@ -19,7 +19,7 @@ def tradeoff(sheet: Sheet, run: Figures) -> Axes:
     models, best = run["table"], words.best_of(run)
     values, parameter = [model["name"] for model in models], words.printable(run["parameter"])
     ax = sheet.axes(words.subject(run))
-    if all(type(value) in (int, float) for value in values):
+    if all(map(words.is_number, values)):
         models = sorted(models, key=lambda model: model["name"])
         places = _number_axis(sheet, ax, [model["name"] for model in models])
     else:
@@ -120,6 +120,7 @@ def _mark(ax: Axes, place: float, best: Figures, name: str) -> None:
         textcoords="offset points",
         ha="left" if on_left else "right",
         va="top",
+        bbox={"facecolor": ax.get_facecolor(), "linewidth": 0, "pad": 1.5},  # over any grid line
         fontsize="small",
         **VERBATIM,
     )

@@ -13,7 +13,7 @@ DELAY_SECONDS = 0.3  # A job that is over by then shows nothing, unless a bar wa
 
 @contextmanager
 def progress_bar(wanted: bool | str) -> Iterator[Callable[[float, int, str | None], None]]:
-    in_notebook = "ipykernel" in sys.modules
+    in_notebook = "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
     if not (wanted is True or (wanted == "auto" and (in_notebook or (sys.stderr and sys.stderr.isatty())))):
         yield lambda done, total, link: None
         return

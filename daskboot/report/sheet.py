@@ -13,6 +13,7 @@ import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from daskboot.report.words import BLUE, LONGEST_TICK, LOSS_NAMES, ORANGE, Figures, pieces, shortened
 
@@ -49,7 +50,8 @@ class Sheet:
         room = max(round(0.7 * (self.letters - indent)), 10)
         lines = [line for part in title if self.titled for line in wrapped(shortened(part, 2 * room), room)]
         size = (self.width, (height or 2 + 0.27 * self.width) + 0.2 * len(lines))
-        ax = self.ax or Plot(figsize=size, layout="constrained").add_subplot()
+        edge = 0.1 if self.titled else 0.04  # A page has margins of its own.
+        ax = self.ax or Plot(figsize=size, layout=ConstrainedLayoutEngine(w_pad=edge, h_pad=edge)).add_subplot()
         ax.set_title("\n".join(lines), loc="left", fontsize="medium", fontweight="bold", pad=26, **VERBATIM)
         ax.spines[["top", "right"]].set_visible(False)
         ax.spines[["left", "bottom"]].set_color(GREY)
@@ -100,4 +102,7 @@ def loss_axis(axis: Axis, run: Figures) -> None:
 
 
 def tick_text(value: float, _position: float | None = None) -> str:
+    for unit, suffix in ((1e12, "T"), (1e9, "B"), (1e6, "M")):
+        if unit <= abs(value) < 1000 * unit:
+            return f"{value / unit:.7g}{suffix}"
     return f"{value:z,.7g}"

@@ -87,12 +87,9 @@ def rows(frame: pd.DataFrame) -> Listing:
     if len(each_output) > 2 * MOST_OUTPUTS_PER_ROW:
         frame = frame.drop(columns=each_output)
     columns = [_cells(frame, name) for name in frame]
-    lines = [
-        Line(shortened(name_of(key), words.LONGEST_NAME), cells)
-        for key, *cells in zip(frame.index, *columns, strict=True)
-    ]
+    lines = [Line(_row_name(key), cells) for key, *cells in zip(frame.index, *columns, strict=True)]
     headings = [_ROW_HEADINGS.get(name, name.replace("mean_prediction_", "predicted_")) for name in frame]
-    return Listing(printable(frame.index.name or "row"), list(map(_cell, headings)), lines)
+    return Listing(_row_name(tuple(name or "row" for name in frame.index.names)), list(map(_cell, headings)), lines)
 
 
 def margin(figures: Figures, term: str = "error") -> float | None:
@@ -159,6 +156,11 @@ def _level(table: pd.DataFrame, level: int, missing: str | None) -> list[Any]:
     """One level's labels. pandas keeps None, as in max_depth=None, as NaN."""
     labels = table.index.get_level_values(level)
     return [missing if gap else label for label, gap in zip(labels, labels.isna(), strict=True)]
+
+
+def _row_name(key: Any) -> str:
+    parts = key if isinstance(key, tuple) else [key]
+    return shortened(" / ".join(map(printable, parts)), words.LONGEST_NAME)
 
 
 def _cells(frame: pd.DataFrame, name: str) -> list[str]:

@@ -115,8 +115,7 @@ def _figures(line: Line, names: int, widths: dict[int, int], style: str) -> Text
 
 
 def _bar(bias: float, variance: float, width: int) -> list[tuple[str, str]]:
-    end = round(width * (bias + variance))
-    turn = end - round(width * variance)
+    turn, end = round(width * bias), round(width * (bias + variance))
     return [(mark * count, colour) for (mark, colour), count in ((_BIAS, turn), (_VARIANCE, end - turn))]
 
 

@@ -69,6 +69,10 @@ def name_of(name: Any) -> str:
     return f"{name:g}" if isinstance(name, float) else printable(name)
 
 
+def is_number(value: Any) -> bool:
+    return type(value) in (int, float)  # and so not True
+
+
 def models_of(run: Figures) -> list[Figures]:
     return run.get("table", [run])
 
@@ -102,7 +106,7 @@ def natural_plot(run: Figures) -> str:
 def subject(run: Figures) -> str:
     models = models_of(run)
     who = counted(len(models), "model") if run["kind"] == "compare" else _estimator(models[0])
-    who = who.partition("(")[0] if run["kind"] == "sweep" else who
+    who = _without_parameters(who) if run["kind"] == "sweep" else who
     return printable(f"{who} predicting {listed(run['data']['targets'])}")
 
 
@@ -165,7 +169,9 @@ def conclusion(run: Figures) -> tuple[str, str]:
     """The finding of any kind of run: one sentence to lead with, and the rest."""
     if run["kind"] == "single":
         return finding(run)
-    lead, advice = finding(best_of(run))
+    lead, advice = finding(best := best_of(run))
+    if run["kind"] == "sweep" and best["error"] and run["n_resamples"] > 1:
+        advice = _after_sweep(run, best)
     return verdict(run), f"At the lowest error: {lead} {advice}"
 
 
@@ -230,10 +236,22 @@ def correction_shows(figures: Figures) -> bool:
 
 
 def _estimator(figures: Figures) -> str:
-    """A model's description, or of a pipeline that of its last step."""
-    steps = figures["model"].split(" → ")
-    tails = (" → ".join(steps[at:]) for at in reversed(range(len(steps))))
-    return next((tail for tail in tails if tail.count("(") == tail.count(")")), figures["model"])
+    """A model's description, without the encoding of columns and the scaling of y around it."""
+    text = figures["model"].removeprefix("ColumnTransformer(transformers=...) → ")
+    return re.sub(r"TransformedTargetRegressor\(regressor=(.*), transformer=StandardScaler\(\)\)", r"\1", text)
+
+
+def _without_parameters(description: str) -> str:
+    shorter = re.sub(r"\([^()]*\)", "", description)
+    return shorter if shorter == description else _without_parameters(shorter)
+
+
+def _after_sweep(run: Figures, best: Figures) -> str:
+    """The usual advice is to make the model more or less flexible, which a sweep has just tried."""
+    values = [model["name"] for model in run["table"]]
+    if all(map(is_number, values)) and best["name"] in (min(values), max(values)):
+        return "That value is at an end of the range, so one beyond it may do better."
+    return "Better features usually reduce Bias² further, and bagging or more rows the Variance."
 
 
 def _gain_from_rows(run: Figures) -> str:

@@ -65,7 +65,7 @@ class Result(ABC):
         """Write one self-contained page: the finding, plots, the hardest rows, segments, and what was run.
 
         The segments are those of the target and of `by`: a column, an array, or a list of those. `bins` is as
-        for the method `by`, and applies to these.
+        for the method `by`, and applies to the numbers and times in `by`.
         """
         from daskboot.results.showing import write_page
 
@@ -92,7 +92,7 @@ class Result(ABC):
 
     @property
     def _best_model(self) -> int:
-        return min(self._models, key=lambda model: self._answer.value[model, 2])
+        return self._models[self._answer.value[list(self._models), 2].argmin()]
 
     def _run(self) -> dict[str, Any]:
         """What all of a run's models have in common."""

@@ -16,6 +16,18 @@ _EDGE_SAMPLE = 1_000_000  # Bin edges need not be exact quantiles. The terms use
 Values = Callable[[RowBlock], pd.Series]
 
 
+class _NotNumbers(InputError):
+    """Bins were asked of values that have no order to cut."""
+
+
+def bins_if_numeric(table_of: Callable[[int | None], pd.DataFrame], bins: int | None) -> pd.DataFrame:
+    """For one `bins` that is given with several columns, of which some may be texts."""
+    try:
+        return table_of(bins)
+    except _NotNumbers:
+        return table_of(None)
+
+
 def by_segment(outcome: Outcome, models: Sequence[int], segments: Any, bins: int | None) -> list[pd.DataFrame]:
     values, name = _values(outcome, segments)
     edges = _edges(outcome, values, bins)
@@ -56,7 +68,8 @@ def _aligned(series: pd.Series, index: pd.Index) -> pd.Series:
 def _edges(outcome: Outcome, values: Values, bins: int | None) -> pd.Index | None:
     kind = values(outcome.blocks[0]).dtype.kind
     if bins is not None and (kind not in "iufMm" or bins < 2):
-        raise InputError("Only numbers and times can be cut into bins, and into no fewer than 2.")
+        refusal = InputError if bins < 2 else _NotNumbers
+        raise refusal("Only numbers and times can be cut into bins, and into no fewer than 2.")
     if bins is None and kind not in "fMm":
         return None
     step = 1 + outcome.about["data"]["n_rows"] // _EDGE_SAMPLE

@@ -19,7 +19,7 @@ from daskboot.report.tables import MOST_OUTPUTS_PER_ROW, MOST_SEGMENTS
 from daskboot.report.words import Figures, natural_plot
 from daskboot.results.names import TERMS
 from daskboot.results.rows import highest
-from daskboot.results.segments import DECILES, by_segment
+from daskboot.results.segments import DECILES, bins_if_numeric, by_segment
 
 HARDEST_ROWS = 10
 _MADE_BY = {"tradeoff": "sweep", "learning_curve": "learning_curve"}
@@ -60,7 +60,7 @@ def write_page(outcome: Outcome, model: int, run: Figures, path: Any, by: Any, b
         {term: highest(outcome, model, term, HARDEST_ROWS) for term in TERMS[:2]},
         [
             *(_segments(outcome, model, target, None) for target in targets),
-            *(_segments(outcome, model, column, bins) for column in columns),
+            *(bins_if_numeric(partial(_segments, outcome, model, column), bins) for column in columns),
         ],
     )
     try:
