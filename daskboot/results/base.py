@@ -92,7 +92,7 @@ class Result(ABC):
 
     @property
     def _best_model(self) -> int:
-        return self._models[self._answer.value[list(self._models), 2].argmin()]
+        return self._models[int(self._answer.value[list(self._models), 2].argmin())]
 
     def _run(self) -> dict[str, Any]:
         """What all of a run's models have in common."""
