@@ -20,6 +20,7 @@ from daskboot.errors import InputError
 MAX_DUMMIES = 50
 MAX_CODES = 1_000
 _MAX_NATIVE_LEVELS = 255
+_MAX_ROUTINE_NAMES = 12
 _BOOSTERS = ("HistGradientBoosting", "LGBM")  # They take categories and infinity as they are.
 _TREES = ("DecisionTree", "ExtraTree", "RandomForest", "GradientBoosting", "XGB", *_BOOSTERS)
 
@@ -57,7 +58,7 @@ def encode(dtypes: dict[Any, Any], columns: dict[Any, Contents], needs: Needs) -
             numbers.append(name)
             treatment = _number_treatment(name, dtype, contents, needs)
         treated[treatment].append(name)
-    notes = [f"{', '.join(map(str, names))}: {treatment}" for treatment, names in treated.items() if treatment]
+    notes = [f"{_listed(names, treatment)}: {treatment}" for treatment, names in treated.items() if treatment]
     if not notes:
         return [], []
     if not numbers and not levels:
@@ -82,6 +83,12 @@ def _floats(column: pd.Series) -> np.ndarray:
     return column.to_numpy(np.float64, na_value=np.nan)
 
 
+def _listed(names: list[Any], treatment: str) -> str:
+    if treatment == "standardized" and len(names) > _MAX_ROUTINE_NAMES:
+        return f"{len(names):,} columns of plain numbers"
+    return ", ".join(map(str, names))
+
+
 def _is_native(dtype: Any) -> bool:
     if isinstance(dtype, pd.CategoricalDtype):
         return len(dtype.categories) <= _MAX_NATIVE_LEVELS
@@ -95,6 +102,8 @@ def _why_useless(dtype: Any, contents: Contents) -> str:
         return ""
     if contents.levels is None:
         return "an identifier or free text: too many distinct values"
+    if any(isinstance(level, bytes) for level in contents.levels):
+        return "binary data"
     singles = sum(count == 1 for count in contents.levels.values())
     if len(contents.levels) > 10 and singles > 0.9 * contents.n_values:
         return "an identifier or free text: nearly every value occurs once"

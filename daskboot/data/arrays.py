@@ -59,11 +59,16 @@ def _as_column(column: Any, argument: str) -> np.ndarray:
     return values
 
 
-def with_dtype(column: pd.Series, dtype: Any) -> pd.Series:
-    """Like `astype`, which takes two orders of the same categories for one dtype."""
-    if isinstance(column.dtype, pd.CategoricalDtype) and isinstance(dtype, pd.CategoricalDtype):
-        return column.cat.set_categories(dtype.categories, ordered=dtype.ordered)
-    return column if column.dtype == dtype else column.astype(dtype)
+def with_dtypes(frame: pd.DataFrame, dtypes: dict[Any, Any]) -> pd.DataFrame:
+    """Like `astype`, but for its taking two orders of the same categories for one dtype."""
+    frame = frame.copy(deep=False)
+    for position, (name, found) in enumerate(frame.dtypes.items()):
+        wanted = dtypes.get(name, found)
+        if isinstance(found, pd.CategoricalDtype) and isinstance(wanted, pd.CategoricalDtype):
+            frame.isetitem(position, frame[name].array.set_categories(wanted.categories, wanted.ordered))
+        elif found != wanted:
+            frame.isetitem(position, frame[name].astype(wanted).array)
+    return frame
 
 
 def n_bytes(values: Any) -> int:

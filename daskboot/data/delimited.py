@@ -130,6 +130,8 @@ def _parse(stream: Any, dialect: Dialect, sep: str, gaps: list[str]) -> pa.Table
             decimal_point=dialect.decimal,
             null_values=gaps,
             strings_can_be_null=True,
+            # Other layouts are read later: here they would get nanoseconds, in which the year 9999 wraps.
+            timestamp_parsers=["%Y-%m-%d %H:%M:%S"],
             column_types=dict.fromkeys(dialect.text, pa.string()),
         ),
     )

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from daskboot.data.arrays import with_dtype
+from daskboot.data.arrays import with_dtypes
 from daskboot.data.dataset import Dataset, Map, Source, Survey
 from daskboot.data.limits import MAX_CLASSES, MAX_ROWS, at_most
 from daskboot.errors import InputError
@@ -125,8 +125,7 @@ def _levels(source: Source, name: Any, block: tuple[int, int]) -> set[Any]:
 def _like(template: Any, X: Any) -> Any:
     if not isinstance(X, pd.DataFrame):
         return X if X.dtype == template.dtype else X.astype(template.dtype)
-    columns = {name: with_dtype(X[name], dtype).array for name, dtype in template.dtypes.items()}
-    return pd.DataFrame(columns, X.index, copy=False)
+    return with_dtypes(X[template.columns], template.dtypes.to_dict())
 
 
 def _stack(first: Any, second: Any) -> Any:

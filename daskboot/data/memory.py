@@ -130,7 +130,7 @@ def from_arrow(frame: Any, request: Request, name: str = "table", index: dict[st
     used = list(dict.fromkeys([*selection.features, *selection.vetted, *selection.tested, *index]))
     require_flat(table.schema, used)
     converted = to_frame(table.select(used))
-    idle = table.drop_columns(used)
+    idle = table.select(sorted(set(table.column_names).difference(used)))
     wrapped = {
         name: pd.arrays.ArrowExtensionArray(cast(column, plain_type(column.type)))
         for name, column in zip(idle.column_names, idle.columns, strict=True)

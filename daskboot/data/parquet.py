@@ -82,14 +82,12 @@ class ParquetTable(Table):
         shares = np.diff(np.clip(self.file_starts, start, stop))
         files = np.flatnonzero(shares)
         tables = self._read([name for name in columns if name not in self.keys], files.tolist(), start, stop)
-        loaded = {
-            name: pa.chunked_array([self.keys[name].take(np.repeat(files, shares[files]))])
-            if name in self.keys
-            else pa.chunked_array([], self.types[name])
-            for name in columns
-        }
         with reading(self.name, "Rewrite the files with one type for each column."):
-            loaded |= _joined(tables, self.types)
+            loaded = _joined(tables, self.types)
+        file_of_row = np.repeat(files, shares[files]) if self.keys else files
+        for name in [name for name in columns if name not in loaded]:
+            is_key = name in self.keys
+            loaded[name] = self.keys[name].take(file_of_row) if is_key else pa.nulls(0, self.types[name])
         frame = to_frame(pa.table(loaded)) if loaded else pd.DataFrame(index=range(stop - start))
         frame.index = numbers
         return frame.assign(**{numbers.name: numbers}) if numbers.name in asked else frame

@@ -14,7 +14,8 @@ def all_names(schemas: dict[str, pa.Schema]) -> list[str]:
 
 def common_type(name: Any, schemas: dict[str, pa.Schema]) -> pa.DataType:
     """The type that holds a column's values in every file. `schemas` is keyed by the name of a file."""
-    kinds = {file: schema.field(name).type for file, schema in schemas.items() if name in schema.names}
+    having = {file: schema for file, schema in schemas.items() if schema.get_field_index(name) >= 0}
+    kinds = {file: schema.field(name).type for file, schema in having.items()}
     remedy = f"Rewrite the files alike, or leave the column out with drop=[{name!r}] (--drop)."
     if lacking := [file for file in schemas if file not in kinds]:
         raise InputError(f"Column {name!r} is in {next(iter(kinds))} but not in {lacking[0]}. {remedy}")

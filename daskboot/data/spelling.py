@@ -21,6 +21,8 @@ _DRESSED = (
     r"\pZ?[%\p{Sc}]?[)-]?$"
 )
 _DATE = r"^(\d{1,4}[-/. ]+(\d{1,2}|\pL{3,9})[-/., ]+\d{2,4}|\pL{3,9}\.? \d{1,2},? \d{4})([ T]\d.*)?$"
+_BAND = r"^(\d+\+|[<>]=? ?\d+)$"  # the open end of a scale such as 0, 1, 2, 3+
+_MAX_BANDS = 12
 _FEW = 3  # so few distinct words among numbers are marks of a gap, not categories
 
 
@@ -67,6 +69,8 @@ def _doubt(column: pa.ChunkedArray, values: pa.Array, pointed: pa.Array, decimal
     words = odd.filter(pc.invert(pc.match_substring_regex(odd, _DRESSED)))
     n_numbers = len(values) - len(words)
     if n_numbers <= len(words) or (len(words) > _FEW and n_numbers < 0.95 * len(values)):
+        return ""
+    if len(values) <= _MAX_BANDS and _share(odd, _BAND) == 1:
         return ""
     if len(words) < len(odd):
         return f"has numbers, but with {found}. Write them without currency, percent or grouping signs"

@@ -1,7 +1,6 @@
 """Sources whose rows stay where they are stored until somebody reads a range of them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from daskboot.data.arrays import n_bytes, with_dtype
+from daskboot.data.arrays import n_bytes, with_dtypes
 from daskboot.data.arrow import with_index
 from daskboot.data.dataset import BLOCK_BYTES, Dataset, Map, Source, Survey, even_ranges, require_columns
 from daskboot.data.filters import Condition
@@ -20,6 +19,7 @@ from daskboot.data.vetting import Findings, combine, examine
 
 Range = tuple[int, int]
 
+_ALL = slice(None)
 _SAMPLES, _SAMPLE_ROWS = 5, 1_000  # from which the size of text is estimated
 
 
@@ -148,29 +148,31 @@ class StoredSource(Source):
     def _load(self, columns: list[Any], start: int, stop: int | None) -> tuple[pd.DataFrame, np.ndarray]:
         index = self.reader.table.index
         frames, numbers = [], []
-        for stored, wanted in list(self._ranges(start, stop)) or [((0, 0), slice(None))]:
+        for stored, wanted in self._ranges(start, stop) or [((0, 0), _ALL)]:
             frame, rows = self.reader.load([*columns, *index], stored)
             frame = frame.iloc[wanted]
             labels = with_index(frame[list(index)], index).index
-            typed = {name: with_dtype(frame[name], self.dtypes.get(name, frame[name].dtype)) for name in columns}
-            frames.append(pd.DataFrame({name: each.array for name, each in typed.items()}, labels, copy=False))
+            frames.append(with_dtypes(frame[columns], self.dtypes).set_axis(labels))
             numbers.append((np.arange(*stored) if isinstance(rows, slice) else rows)[wanted])
         return frames[0] if len(frames) == 1 else pd.concat(frames), np.concatenate(numbers)
 
-    def _ranges(self, start: int, stop: int | None) -> Iterator[tuple[Range, slice]]:
-        """For each block with wanted rows: what to load, and what to keep of the rows that pass."""
+    def _ranges(self, start: int, stop: int | None) -> list[tuple[Range, slice]]:
+        """What to load for some rows, and what to keep of those that pass the filter."""
+        ranges: list[tuple[Range, slice]] = []
         if start == stop:
-            return
+            return ranges
         n_rows = self.survey(labels=False).n_rows
-        stop = n_rows if stop is None else min(stop, n_rows)
-        for block in range(np.searchsorted(self.offsets, start, "right") - 1, np.searchsorted(self.offsets, stop)):
-            offset, size = int(self.offsets[block]), int(self.offsets[block + 1] - self.offsets[block])
-            first, last = max(start - offset, 0), min(stop - offset, size)
+        shares = np.clip(self.offsets, start, n_rows if stop is None else stop)
+        for block in np.flatnonzero(np.diff(shares) > 0):
+            first, last = (shares[block : block + 2] - self.offsets[block]).tolist()
             begin, end = self.stored[block]
-            if end - begin == size:  # Every row passes, so the wanted ones can be found without looking.
-                yield (begin + first, begin + last), slice(None)
+            if end - begin > self.offsets[block + 1] - self.offsets[block]:  # Some rows fail the filter.
+                ranges.append(((begin, end), slice(first, last)))
+            elif ranges and ranges[-1][1] == _ALL and ranges[-1][0][1] == begin:
+                ranges[-1] = ((ranges[-1][0][0], begin + last), _ALL)
             else:
-                yield (begin, end), slice(first, last)
+                ranges.append(((begin + first, begin + last), _ALL))
+        return ranges
 
 
 def _blocks(pieces: list[Range], size: int) -> list[Range]:

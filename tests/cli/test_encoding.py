@@ -20,13 +20,14 @@ def raw(n=600):
             "size": np.where(rng.random(n) < 0.1, np.nan, rng.normal(size=n)),
             "rooms": pd.array(rng.choice([1, 2, None], n), "Int64"),
             "garden": pd.array(rng.choice([True, False, None], n), "boolean"),
-            "sold": pd.Timestamp("2020-01-01", tz="UTC") + pd.to_timedelta(rng.choice([1, 9, np.nan], n), "D"),
+            "sold": pd.to_datetime(rng.choice(["2020-01-01", "2020-01-09", None], n), utc=True),
             "city": [*rng.choice(["Oslo", "Lima", None], n - 1), "Pune"],
             "agent": pd.array(rng.choice(["x", "y", None], n), "string"),
             "zone": pd.Categorical(rng.choice([10, 9, None], n)),
             "street": rng.integers(120, size=n).astype(str),
             "id": [f"h{row}" for row in range(n)],
             "empty": np.nan,
+            "blob": [bytes([row % 3]) for row in range(n)],
             "price": rng.normal(size=n),
         }
     )

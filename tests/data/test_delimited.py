@@ -81,8 +81,18 @@ def test_numbers_and_dates_are_taken_for_text_only_on_request(tmp_path, values):
     assert list(read_text(tmp_path, text, drop="x").X) == ["z"]
 
 
-def test_codes_of_which_some_are_digits_are_text(tmp_path):
-    codes = ["A/5 21171", "113803", "373450", "PC 17599", "STON 31", "330877", "C.A. 2", "17463", "349909"]
+@pytest.mark.parametrize(
+    "stamp", ["2024-01-02 03:04:05", "2024-01-02T03:04", "2024-01-02 03:04:05.123456789", "2024-01-02T03:04:05+02:00"]
+)
+def test_iso_times_are_read_in_any_precision(tmp_path, stamp):
+    assert read_text(tmp_path, f"at,price\n{stamp},1\n").X["at"][0] == pd.Timestamp(stamp)
+
+
+@pytest.mark.parametrize(
+    "codes",
+    [["A/5 21171", "113803", "373450", "PC 17599", "STON 31", "330877", "C.A. 2", "17463", "349909"], ["0", "1", "2+"]],
+)
+def test_codes_of_which_some_are_digits_are_text(tmp_path, codes):
     assert read_text(tmp_path, "x,price\n" + "".join(f"{code},1\n" for code in codes)).X.x.tolist() == codes
 
 

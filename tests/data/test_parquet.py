@@ -155,7 +155,7 @@ def test_types_widen_across_files(tmp_path):
     second = {"y": [2.5], "t": ["a"], "n": [0.5], "k": pa.array([None])}
     source = opened(write_parts(tmp_path, first, second), "y")
     assert source.read(0, 1).X.dtypes.equals(source.read(1, 2).X.dtypes)
-    assert source.read().X.astype(object).fillna("gap").values.tolist() == [[1, "gap", True], [0.5, "a", "gap"]]
+    assert source.read().X.to_csv(index=False).split() == ["n,t,k", "1.0,,True", "0.5,a,"]
     assert source.read().y.tolist() == [1, 2.5]
 
 
