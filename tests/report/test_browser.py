@@ -21,7 +21,7 @@ def browser():
         yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
 
 
-@pytest.mark.parametrize(("width", "scheme"), [(1200, "light"), (360, "dark")])
+@pytest.mark.parametrize(("width", "scheme"), [(1200, "light"), (800, "dark"), (360, "dark")])
 @pytest.mark.parametrize("name", [*ORDINARY, "outputs"])
 def test_the_page_fits_the_screen_with_no_error_and_no_request(browser, result, tmp_path, name, width, scheme):
     result(name).write_html(path := tmp_path / "page.html")
@@ -33,6 +33,8 @@ def test_the_page_fits_the_screen_with_no_error_and_no_request(browser, result, 
         page.goto(path.as_uri())
         assert (problems, requests) == ([], [path.as_uri()])
         assert page.evaluate("document.documentElement.scrollWidth") == width
+        cut = page.locator(".table").evaluate_all("all => all.some(t => t.scrollWidth > t.clientWidth)")
+        assert not cut or width == 360  # Only a phone may have to scroll a table sideways.
         assert page.locator("svg:visible").count() >= 3
         paper = page.locator("body").evaluate(LIGHTNESS, "backgroundColor")
         assert (paper < 128) == (scheme == "dark")
