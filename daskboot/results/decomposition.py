@@ -44,6 +44,8 @@ class Decomposition(Result):
         self.engine, self.engine_reason = outcome.tally.engines[model]
         self.plain, self.corrected = (Terms(*each.value[model].tolist()) for each in self._estimates)
         self.bias_squared, self.variance, self.error = self._answer.value[model].tolist()
+        if not np.isfinite(self.error):
+            raise InputError("No row was out of bag twice, as the corrected terms need. Use more resamples.")
         self.standard_error = Terms(*self._answer.standard_error[model].tolist())
         self._details = {name: float(sums[model] / weight) for name, sums in totals.details.items()}
         outcome.tally.loss.vet(self.plain.error, self._details)
