@@ -90,7 +90,7 @@ def _batch(system: str, asked: dict[str, Any]) -> Any:
     from daskboot.cluster.hpc import batch_cluster
     from daskboot.cluster.jobscript import Request
 
-    return partial(batch_cluster, Request.of(system, **asked))
+    return partial(batch_cluster, Request.of(system, **asked), partial(tell, "Jobs"))
 
 
 def _kubernetes(given: dict[str, Any], asked: dict[str, Any]) -> Any:
@@ -111,5 +111,5 @@ def _address(scheduler: str) -> str:
         return str(json.loads(Path(scheduler).read_text())["address"])
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(
-            f"Cannot read an address from {scheduler} ({error}). `dask scheduler --scheduler-file` writes one."
+            f"Cannot read an address from {scheduler} ({error}). `dask scheduler --scheduler-file` makes it."
         ) from error

@@ -64,9 +64,7 @@ def _submit(**given: Any) -> None:
 
     pods = Pods.of(**chosen(given, SIZE + PODS + NAME))
     if given["checkpoint"] is None:
-        raise InputError(
-            "submit leaves its result in a checkpoint. Give --checkpoint, such as s3://bucket/run."
-        )
+        raise InputError("submit leaves its result in a checkpoint. Give --checkpoint, such as s3://bucket/run.")
     _check_method(given)
     check_destinations(given)
     files: dict[str, str] = {}
@@ -85,9 +83,10 @@ def _submit(**given: Any) -> None:
 
 def _run(objects: list[dict[str, Any]], checkpoint: str, follow: bool) -> bool:
     """Whether the job was followed to a good end."""
-    from daskboot.cluster.kubernetes import Deployed, Unreachable
+    from daskboot.cluster.kubernetes import Deployed
+    from daskboot.cluster.pods import Status, Stuck
 
-    job = Deployed(objects)
+    job = Deployed(objects, partial(tell, "Pods"))
     tell(
         "Submitted",
         f"{job.name}. It goes on without this terminal. `daskboot report {checkpoint}` shows its progress, "
@@ -96,16 +95,13 @@ def _run(objects: list[dict[str, Any]], checkpoint: str, follow: bool) -> bool:
     if not follow:
         return False
     try:
-        status, words = job.follow(lambda status: status.ending(), partial(tell, "Pods"))
-    except Unreachable:
-        raise
-    except ClusterError:
+        status, words = job.follow(Status.ending)
+    except Stuck:
         job.delete()  # It would hold its other Pods for ever.
         raise
     if status:
-        raise (InputError if status == 2 else ClusterError)(
-            f"{job.name} failed. {words} (`kubectl logs {job.name}-runner -n {job.namespace}` has the whole log.)"
-        )
+        log = f"kubectl logs {job.name}-runner -n {job.namespace}"
+        raise (InputError if status == 2 else ClusterError)(f"{job.name} failed. {words} See `{log}`.")
     return True
 
 
@@ -145,17 +141,13 @@ def _packed(files: dict[str, str], model: str) -> str:
     for module in sorted(imported - {path.stem}):
         if path.with_name(f"{module}.py").exists() or (path.with_name(module) / "__init__.py").exists():
             raise InputError(
-                f"{path} imports {module} from beside it, and only the file itself is sent to the Pod. Put that "
-                "code in the file, or install it in the image and move it away from the file."
+                f"{path} imports {module} from beside it, and only the file itself is sent to the Pod. "
+                "Put that code in the file, or install it in the image and move it away from the file."
             )
     if not re.fullmatch(r"[\w-][\w.-]*", path.name, re.ASCII) or files.setdefault(path.name, text) != text:
-        raise InputError(
-            f"Rename {path}: each model file needs its own name, of letters, digits and ._- only."
-        )
+        raise InputError(f"Rename {path}: each model file needs its own name, of letters, digits and ._- only.")
     if sum(len(each.encode()) for each in files.values()) > MAX_FILE_BYTES:
-        raise InputError(
-            "Model files of more than 1 MB cannot be sent to the Pod. Put the code in the image."
-        )
+        raise InputError("Model files of more than 1 MB cannot be sent to the Pod. Put the code in the image.")
     return path.name + (match[2] or "")
 
 

@@ -10,9 +10,10 @@ import shlex
 import subprocess
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import count
+from math import inf
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -26,11 +27,13 @@ from daskboot.errors import ClusterError, InputError
 
 TRIES = 3  # failures in a row, after which no more jobs are submitted until workers join again
 FIRST_PAUSE, LONGEST_PAUSE = 2.0, 30.0  # between listings of the queue, which sites ask to keep rare
+LAG_SECONDS = 60.0  # A new job may take this long to be listed, and the log of an ended one to appear.
+QUIET_SECONDS = 10.0  # A longer wait for the first worker is explained.
 LOG_LINES = 5
 
 
 @contextmanager
-def batch_cluster(request: Request) -> Iterator[Watch]:
+def batch_cluster(request: Request, tell: Callable[[str], None]) -> Iterator[Watch]:
     with ExitStack() as stack:
         stack.enter_context(silenced())
         stack.enter_context(dask.config.set(tuning()))
@@ -42,7 +45,7 @@ def batch_cluster(request: Request) -> Iterator[Watch]:
         cluster = stack.enter_context(_scheduler(request, security, roll))
         address = cluster.scheduler.contact_address or cluster.scheduler_address
         client = stack.enter_context(connected(cluster))
-        jobs = stack.enter_context(closing(Jobs(request, address, folder, roll)))
+        jobs = stack.enter_context(closing(Jobs(request, address, folder, roll, tell)))
         watch = Watch(client, jobs.keep_up)
         watch.link = watch.link and f"http://127.0.0.1:{cluster.scheduler.http_server.port}/status"
         yield watch
@@ -66,10 +69,12 @@ class Roll(SchedulerPlugin):
 class Jobs:
     """Holds the number of jobs: one that leaves the queue, for whatever reason, is replaced."""
 
-    def __init__(self, request: Request, scheduler: str, folder: Path, roll: Roll) -> None:
+    def __init__(self, request: Request, scheduler: str, folder: Path, roll: Roll, tell: Callable[[str], None]) -> None:
         self._request, self._scheduler, self._folder, self._roll = request, scheduler, folder, roll
         self._names = (f"job{serial}" for serial in count())
         self._ids: dict[str, str] = {}  # the batch system's number for each name
+        self._submitted: dict[str, float] = {}
+        self._tell, self._tell_at = tell, time.monotonic() + QUIET_SECONDS
         self._present: set[str] = set()
         self._failures, self._trouble = 0, ""
         self._pause = FIRST_PAUSE
@@ -88,14 +93,15 @@ class Jobs:
         self._submit_missing()
         if self._given_up and not present and not (self._ids and self._roll.joined):
             raise ClusterError(self._trouble)
+        if not self._roll.joined and time.monotonic() > self._tell_at:
+            self._tell(f"{len(self._ids)} submitted. The run begins when the first one starts.")
+            self._tell_at = inf
         return True
 
     def close(self) -> None:
         if self._ids:
             with suppress(ClusterError):  # Some may have ended. Any others end when they find no scheduler.
-                self._call(
-                    [*shlex.split(SYSTEMS[self._request.system].job.cancel_command), *self._ids.values()]
-                )
+                self._call([*shlex.split(SYSTEMS[self._request.system].job.cancel_command), *self._ids.values()])
 
     @property
     def _given_up(self) -> bool:
@@ -104,15 +110,25 @@ class Jobs:
     def _forget_ended(self) -> None:
         self._pause = min(1.5 * self._pause, LONGEST_PAUSE)
         self._list_at = time.monotonic() + self._pause
-        try:
-            queued = re.findall(r"^\s*(\d+)", self._call(self._request.listing), re.MULTILINE)
-        except ClusterError:
-            return  # A busy batch system often fails to answer, which says nothing about the jobs.
+        queued = self._queued()
         for name, number in list(self._ids.items()):
-            if number not in queued and name not in self._present:
+            if number in queued or name in self._present:
+                continue
+            if name in self._roll.joined:
                 del self._ids[name]
-                if name not in self._roll.joined:
-                    self._fail(f"Job {number} ended before its workers joined. {self._last_words(number)}")
+                self._failures = 0  # Under a limit on jobs, there is room again.
+            elif (log := self._log(number)) or time.monotonic() > self._submitted[name] + LAG_SECONDS:
+                del self._ids[name]
+                self._fail(f"Job {number} ended before its workers joined. {self._why(log)}")
+
+    def _queued(self) -> list[str]:
+        try:
+            return re.findall(r"^\s*(\d+)", self._call(self._request.listing), re.MULTILINE)
+        except ClusterError as error:
+            if "No unfinished job found" in str(error):  # LSF takes an empty list for a failure.
+                return []
+            warnings.warn(f"Jobs that end are not replaced until the queue can be listed. {error}", stacklevel=1)
+            return list(self._ids.values())
 
     def _submit_missing(self) -> None:
         began = time.monotonic()  # A second at a time, so that the run goes on while many are submitted.
@@ -121,7 +137,7 @@ class Jobs:
                 return
             name = next(self._names)
             try:
-                self._ids[name] = self._submit(name)
+                self._ids[name], self._submitted[name] = self._submit(name), time.monotonic()
             except ClusterError as error:
                 self._submit_at = time.monotonic() + LONGEST_PAUSE
                 self._fail(str(error))
@@ -144,20 +160,25 @@ class Jobs:
         if self._present:
             warnings.warn(f"The run goes on with fewer workers for now. {trouble}", stacklevel=1)
 
-    def _last_words(self, number: str) -> str:
-        lines = [
+    def _log(self, number: str) -> list[str]:
+        return [
             line
             for log in (self._folder / self._request.log_folder).glob(f"*{number}*")
             if number in re.findall(r"\d+", log.name)
             for line in log.read_text(errors="replace").splitlines()
             if line.strip()
         ]
-        if lines:
-            return f"Its log ends: {' | '.join(lines[-LOG_LINES:])}"
-        return (
-            f"It left no log: it was cancelled, or its node cannot write to {self._folder.parent}. "
-            f"Dask's jobqueue.{self._request.system}.shared-temp-directory names another shared folder."
-        )
+
+    def _why(self, log: list[str]) -> str:
+        settings = f"Dask's jobqueue.{self._request.system}"
+        if not log:
+            return (
+                f"It left no log: it was cancelled, or its node cannot write to {self._folder.parent}. "
+                f"{settings}.shared-temp-directory names another shared folder."
+            )
+        if any("Timed out" in line for line in log):
+            return f"Its node cannot reach {self._scheduler}. Name a shared network in {settings}.interface."
+        return f"Its log ends: {' | '.join(log[-LOG_LINES:])}"
 
     def _call(self, command: list[str], text: str = "") -> str:
         try:
@@ -178,13 +199,11 @@ def _shared_folder(request: Request) -> TemporaryDirectory[str]:
     """For the run's key and its jobs' logs. Only this user can enter it."""
     parent = os.path.expanduser(os.path.expandvars(request.setting("shared-temp-directory") or "."))
     try:
-        return TemporaryDirectory(
-            prefix=".daskboot-", dir=os.path.abspath(parent), ignore_cleanup_errors=True
-        )
+        return TemporaryDirectory(prefix=".daskboot-", dir=os.path.abspath(parent), ignore_cleanup_errors=True)
     except OSError as error:
         raise InputError(
-            f"Cannot write the workers' key to {os.path.abspath(parent)}: {error.strerror}. Start in a folder "
-            f"that the nodes share, or name one in Dask's jobqueue.{request.system}.shared-temp-directory."
+            f"Cannot write the workers' key to {os.path.abspath(parent)}: {error.strerror}. Start in a "
+            f"shared folder, or name one in Dask's jobqueue.{request.system}.shared-temp-directory."
         ) from error
 
 
@@ -194,8 +213,6 @@ def _scheduler(request: Request, security: Security, roll: Roll) -> SpecCluster:
     if "host" not in site:
         options.setdefault("interface", request.setting("interface"))
     try:
-        return SpecCluster(
-            scheduler={"cls": Scheduler, "options": options | {"plugins": [roll]}}, security=security
-        )
+        return SpecCluster(scheduler={"cls": Scheduler, "options": options | {"plugins": [roll]}}, security=security)
     except RuntimeError as error:
         raise ClusterError(f"{error} See jobqueue.{request.system} in Dask's configuration.") from error

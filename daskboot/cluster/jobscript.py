@@ -4,16 +4,22 @@ import getpass
 import os
 import re
 import shlex
+import signal
 import sys
 from dataclasses import dataclass
 from math import ceil
 from typing import Any, Self
 
 import dask
-from dask_jobqueue import LSFCluster, PBSCluster, SGECluster, SLURMCluster
 
 from daskboot.cluster.size import Size, exports
 from daskboot.errors import InputError
+
+# Importing dask-jobqueue makes Ctrl-C end the process with status 0, as if the run had succeeded.
+_on_interrupt = signal.getsignal(signal.SIGINT)
+from dask_jobqueue import LSFCluster, PBSCluster, SGECluster, SLURMCluster  # noqa: E402
+
+signal.signal(signal.SIGINT, _on_interrupt)
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
 _UNITS = {"s": 1, "m": MINUTE, "h": HOUR, "d": DAY}
@@ -25,16 +31,12 @@ class System:
     job: Any  # dask-jobqueue's class
     account: str  # its keyword for the account
     listing: str  # a command that lists a user's unfinished jobs, each on a line that starts with its number
-    clock: tuple[
-        tuple[int, ...], ...
-    ]  # the seconds that each field stands for, in a time of 1, 2 or 3 fields
+    clock: tuple[tuple[int, ...], ...]  # the seconds that each field stands for, in a time of 1, 2 or 3 fields
 
 
 _SECONDS_LAST = ((1,), (MINUTE, 1), (HOUR, MINUTE, 1))
 SYSTEMS = {
-    "slurm": System(
-        SLURMCluster.job_cls, "account", "squeue --all -h -o %A -u", ((MINUTE,), *_SECONDS_LAST[1:])
-    ),
+    "slurm": System(SLURMCluster.job_cls, "account", "squeue --all -h -o %A -u", ((MINUTE,), *_SECONDS_LAST[1:])),
     "pbs": System(PBSCluster.job_cls, "account", "qstat -u", _SECONDS_LAST),
     "sge": System(SGECluster.job_cls, "project", "qstat -u", _SECONDS_LAST),
     "lsf": System(LSFCluster.job_cls, "project", "bjobs -u", ((MINUTE,), (HOUR, MINUTE), _SECONDS_LAST[2])),
@@ -71,8 +73,8 @@ class Request:
         request = cls(system, size, _seconds(str(walltime), system) if walltime else None, queue, account)
         if system == "sge" and size.cores > 1 and "-pe " not in str(request.setting("job-extra-directives")):
             raise InputError(
-                "SGE gives a job several cores only in one of the site's parallel environments. Use --cores 1, "
-                f"or add one such as '-pe smp {size.cores}' to Dask's jobqueue.sge.job-extra-directives."
+                "SGE gives a job several cores only in one of the site's parallel environments. Add one, "
+                f"such as '-pe smp {size.cores}', to Dask's jobqueue.sge.job-extra-directives."
             )
         return request
 
@@ -96,9 +98,7 @@ class Request:
         arguments = [*tls, "--no-dashboard", "--dashboard-address", "127.0.0.1:0", *self._lifetime()]
         own = {system.account: self.account}
         if self.system == "sge":  # dask-jobqueue asks it for no memory.
-            own["resource_spec"] = (
-                self.setting("resource-spec") or f"mem_free={ceil(self.size.memory / 2**20)}M"
-            )
+            own["resource_spec"] = self.setting("resource-spec") or f"mem_free={ceil(self.size.memory / 2**20)}M"
         return system.job(
             scheduler,
             name=name,
@@ -127,7 +127,7 @@ class Request:
         return f"{self.seconds // HOUR:02}:{self.seconds // MINUTE % 60:02}:{self.seconds % 60:02}"
 
     def _lifetime(self) -> list[str]:
-        """Have processes retire ahead of the walltime, and not all at once, so that they hand their tallies on.
+        """Have processes retire ahead of the walltime, and not all at once, so that they hand on tallies.
 
         Were they killed, Dask would blame their tasks, and give up on one that had met several such deaths.
         """

@@ -1,6 +1,9 @@
 """Creating a DaskJob, following its Pods, and using its cluster from outside."""
 
+import json
+import re
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
@@ -11,14 +14,12 @@ import kr8s
 from kr8s.objects import Deployment, Pod, new_class, object_from_spec
 
 from daskboot.cluster.manifests import CLUSTER_LABEL, DASHBOARD_PORT, PORT, Manifest, Pods, manifests
-from daskboot.cluster.pods import Status
+from daskboot.cluster.pods import Status, Stuck
 from daskboot.cluster.remote import Watch, connected, silenced
 from daskboot.errors import ClusterError
 
-POLL_SECONDS = 2.0
-DaskJob = new_class(
-    "DaskJob", "kubernetes.dask.org/v1"
-)  # It also makes the kind known to `object_from_spec`.
+POLL_SECONDS, ANSWER_SECONDS, OUTAGE_SECONDS = 2.0, 30, 120
+new_class("DaskJob", "kubernetes.dask.org/v1")  # This makes the kind known to `object_from_spec`.
 
 
 class Unreachable(ClusterError):
@@ -28,12 +29,13 @@ class Unreachable(ClusterError):
 class Deployed:
     """A DaskJob, which owns all other objects of the run: deleting it deletes them."""
 
-    def __init__(self, objects: Sequence[Manifest]) -> None:
-        self.name = objects[-1]["metadata"]["name"]
+    def __init__(self, objects: Sequence[Manifest], tell: Callable[[str], None]) -> None:
+        self.name, self._tell, self._told = objects[-1]["metadata"]["name"], tell, ""
         with _explained(f"create {self.name}"), ExitStack() as undo:
-            api = kr8s.api()
-            self.namespace = objects[-1]["metadata"].get("namespace") or api.namespace
-            *parts, self._job = [object_from_spec(each, api) for each in objects]
+            self._api = kr8s.api()
+            self._api.timeout = ANSWER_SECONDS
+            self.namespace = objects[-1]["metadata"].get("namespace") or self._api.namespace
+            *parts, self._job = [object_from_spec(each, self._api) for each in objects]
             for each in (*parts, self._job):
                 each.create()
                 undo.callback(each.delete)
@@ -41,35 +43,35 @@ class Deployed:
             for each in parts:
                 each.patch({"metadata": {"ownerReferences": [owner | {"uid": self._job.metadata.uid}]}})
             undo.pop_all()
-        self._api = api
-        patience = dask.utils.parse_timedelta(dask.config.get("daskboot.operator-timeout", "1 minute"))
-        self._pods_due = time.monotonic() + patience
+        # After a passing error, the operator waits a minute before it tries again.
+        patience = dask.utils.parse_timedelta(dask.config.get("daskboot.operator-timeout", "3 minutes"))
+        self._runner_due = time.monotonic() + patience
 
-    def status(self) -> Status:
-        where = {"namespace": self.namespace, "label_selector": {CLUSTER_LABEL: self.name}}
+    def look(self) -> Status:
+        """The state of the Pods, which is told if it has changed. Raises if they will never run."""
         with _explained(f"look at {self.name}"):
-            pods = [pod.raw.to_dict() for pod in self._api.get(Pod, **where)]
-            status = Status(pods, [each.raw.to_dict() for each in self._api.get(Deployment, **where)])
-            if status.of("job-runner"):
-                return status
-            if not self._job.exists():
-                raise ClusterError(f"The DaskJob {self.name} was deleted.")
-        if time.monotonic() > self._pods_due:
-            raise ClusterError(
-                f"The DaskJob {self.name} has no runner Pod. It was refused or deleted, or no Dask operator "
-                f"watches the namespace. See `kubectl get events -n {self.namespace}`."
-            )
+            status = Status(self._listed(Pod), self._listed(Deployment))
+            if not status.of("job-runner"):
+                self._expect_runner()
+        if not status.ending():
+            status.check()
+            if status.summary() != self._told:
+                self._told = status.summary()
+                self._tell(self._told)
         return status
 
-    def follow(self, until: Callable[[Status], Any], tell: Callable[[str], None]) -> Any:
-        """Wait until `until` has a result, and tell of each change on the way. Raises for Pods that will never run."""
-        told = ""
-        while not (result := until(status := self.status())):
-            status.check()
-            if status.summary() != told:
-                tell(told := status.summary())
+    def follow(self, until: Callable[[Status], Any]) -> Any:
+        """The first result that `until` has."""
+        answered = time.monotonic()
+        while True:
+            try:
+                if result := until(self.look()):
+                    return result
+                answered = time.monotonic()
+            except Unreachable:
+                if time.monotonic() > answered + OUTAGE_SECONDS:
+                    raise
             time.sleep(POLL_SECONDS)
-        return result
 
     @contextmanager
     def forwarded(self, pod: Manifest, port: int) -> Iterator[int]:
@@ -78,36 +80,61 @@ class Deployed:
             yield local
 
     def delete(self) -> None:
-        with _explained(f"delete the DaskJob {self.name}"), suppress(kr8s.NotFoundError):
-            self._job.delete()
+        """A failure to do so must not hide the run's result, or its own error."""
+        try:
+            with _explained(f"delete the DaskJob {self.name}"), suppress(kr8s.NotFoundError):
+                self._job.delete()
+        except ClusterError as error:
+            warnings.warn(str(error), stacklevel=1)
+
+    def _listed(self, kind: Any) -> list[Manifest]:
+        found: Any = self._api.get(kind, namespace=self.namespace, label_selector={CLUSTER_LABEL: self.name})
+        return [each.raw.to_dict() for each in found if "deletionTimestamp" not in each.metadata]
+
+    def _expect_runner(self) -> None:
+        try:
+            self._job.refresh()
+        except kr8s.NotFoundError:
+            raise ClusterError(f"The DaskJob {self.name} was deleted.") from None
+        # The operator notes what it could not do in these annotations, and nowhere else but its log.
+        for key, note in self._job.annotations.items():
+            if key.startswith("kopf.zalando.org/daskjob") and re.search("is (forbidden|invalid)", note):
+                raise Stuck(f"The runner Pod was refused: {json.loads(note)['message']}")
+        if time.monotonic() > self._runner_due:
+            raise Stuck(
+                f"The DaskJob {self.name} has no runner Pod. Either that was deleted, or no Dask operator is "
+                f"running and watching the namespace {self.namespace}."
+            )
 
 
 @contextmanager
 def kubernetes_cluster(pods: Pods, tell: Callable[[str], None]) -> Iterator[Watch]:
     with ExitStack() as stack:
         stack.enter_context(silenced())
-        job = Deployed(manifests(pods, ["python", "-m", "daskboot.cluster.caretaker"], {}))
+        job = Deployed(manifests(pods, ["python", "-m", "daskboot.cluster.caretaker"], {}), tell)
         stack.callback(job.delete)
-        scheduler = job.follow(lambda status: status.ready("scheduler"), tell)[0]
-        port, dashboard = (
-            stack.enter_context(job.forwarded(scheduler, each)) for each in (PORT, DASHBOARD_PORT)
-        )
-        client = stack.enter_context(connected(f"tcp://127.0.0.1:{port}"))
+        scheduler = job.follow(_scheduler)
+        port = stack.enter_context(job.forwarded(scheduler, PORT))
+        dashboard = stack.enter_context(job.forwarded(scheduler, DASHBOARD_PORT))
         looked, expected = 0.0, True
 
         def expects_workers() -> bool:
             nonlocal looked, expected
             if not watch.threads and time.monotonic() > looked + POLL_SECONDS:
                 with suppress(Unreachable):
-                    status = job.status()
-                    status.check()
-                    expected = len(status.ready("worker")) < pods.size.workers
+                    expected = not job.look().ready("worker")
                 looked = time.monotonic()
             return expected
 
-        watch = Watch(client, expects_workers)
+        watch = Watch(stack.enter_context(connected(f"tcp://127.0.0.1:{port}")), expects_workers)
         watch.link = watch.link and f"http://127.0.0.1:{dashboard}/status"
         yield watch
+
+
+def _scheduler(status: Status) -> Manifest | None:
+    if ending := status.ending():
+        raise ClusterError(f"The cluster's runner Pod ended before the run began. {ending[1]}")
+    return next(iter(status.ready("scheduler")), None)
 
 
 @contextmanager
@@ -115,11 +142,11 @@ def _explained(action: str) -> Iterator[None]:
     try:
         yield
     except kr8s.ServerError as error:
-        if not isinstance(error.status, dict) and error.response and error.response.status_code == 404:
-            raise ClusterError(
-                "This Kubernetes does not know DaskJobs. Install the Dask operator."
-            ) from error
-        raise ClusterError(f"Kubernetes refused to {action}: {error}") from error
+        code = error.response.status_code if error.response else 0
+        if code == 404 and not isinstance(error.status, dict):
+            raise ClusterError("This Kubernetes has no DaskJobs. Install the Dask operator.") from error
+        passing = code == 429 or code >= 500
+        raise (Unreachable if passing else ClusterError)(f"Kubernetes refused to {action}: {error}") from error
     except (httpx.HTTPError, kr8s.APITimeoutError, OSError, ValueError) as error:
         raise Unreachable(
             f"Cannot reach Kubernetes to {action}: {error}. Check that `kubectl get pods` works."

@@ -1,6 +1,6 @@
-"""The Kubernetes objects of a run. `submit`, `--cluster kubernetes` and deploy/kubernetes/job all come from here.
+"""The Kubernetes objects of a run, for `submit`, `--cluster kubernetes` and deploy/kubernetes/job alike.
 
-A run is a DaskJob: a scheduler, workers and a runner. The operator deletes the first two when the runner ends.
+A run is a DaskJob: a scheduler, workers and a runner. When the runner ends, the operator deletes the rest.
 """
 
 import re
@@ -55,17 +55,13 @@ class Pods:
     secret: str | None
 
     @classmethod
-    def of(
-        cls, workers: int | None = None, cores: int | None = None, memory: str | None = None, **given: str
-    ) -> Self:
+    def of(cls, workers: int | None = None, cores: int | None = None, memory: str | None = None, **given: str) -> Self:
         names = {option: given.get(option, _setting(option)) for option in _FORMS}
         for option, (form, words) in _FORMS.items():
             if names[option] is not None and not re.fullmatch(form, str(names[option])):
                 raise InputError(f"--{option} must be {words}, not {names[option]!r}.")
         if names["image"] is None:
-            raise InputError(
-                "Kubernetes needs --image, an image with daskboot. deploy/Dockerfile builds one."
-            )
+            raise InputError("Kubernetes needs --image, an image with daskboot. deploy/Dockerfile builds one.")
         names["name"] = names["name"] or f"daskboot-{secrets.token_hex(4)}"
         return cls(Size.of(workers, cores, memory), **names)
 
@@ -76,8 +72,8 @@ class Pods:
         path = PurePosixPath(place.removeprefix("file://"))
         if ("://" not in place or place.startswith("file://")) and not any(map(path.is_relative_to, mounts)):
             raise InputError(
-                f"Pods cannot reach {location}, which is on this machine. Give a URL such as s3://bucket/folder, "
-                "or mount a volume there with Dask's daskboot.kubernetes settings."
+                f"Pods cannot reach {location}, which is on this machine. Give a URL such as "
+                "s3://bucket/folder, or mount a volume there with Dask's daskboot.kubernetes settings."
             )
         return place
 

@@ -14,7 +14,12 @@ _HOPELESS = (
     "CreateContainerConfigError",
     "CreateContainerError",
 )
+_ROLES = ("scheduler", "job-runner", "worker")
 LOG_LINES = 5
+
+
+class Stuck(ClusterError):
+    """Pods that the run needs will never run."""
 
 
 @dataclass(frozen=True)
@@ -38,18 +43,17 @@ class Status:
         return None
 
     def summary(self) -> str:
-        roles = ("scheduler", "worker", "job-runner")
-        counts = ", ".join(f"{role} {len(self.ready(role))}/{len(self.of(role))}" for role in roles)
+        counts = ", ".join(f"{role} {len(self.ready(role))}/{len(self.of(role))}" for role in _ROLES)
         unplaced = (_condition(pod, "PodScheduled", "False").get("message") for pod in self.pods)
         why = next(filter(None, unplaced), None)
-        return f"{counts} ready.{f' Waiting for a node: {why}' if why else ''}"
+        return f"{counts} ready.{f' Waiting for a node: {why}' if why else ''}" if self.pods else ""
 
     def check(self) -> None:
         """Raise if no Pod of some role can run. Some workers are enough, and a Pod may wait for a node."""
-        for role in ("scheduler", "job-runner", "worker"):
+        for role in _ROLES:
             faults = list(self._faults(role))
             if faults and all(faults):
-                raise ClusterError(f"The {role} Pod cannot run: {faults[0]}")
+                raise Stuck(f"The {role} Pod cannot run: {faults[0]}")
 
     def _faults(self, role: str) -> Iterator[str | None]:
         for deployment in _with_role(self.deployments, role):
@@ -60,9 +64,7 @@ class Status:
             crash = _container(pod).get("lastState", {}).get("terminated", {})
             if waiting.get("reason") in _HOPELESS:
                 yield f"{waiting['reason']}: {waiting.get('message', '')}"
-            elif waiting.get("reason") == "CrashLoopBackOff" and (
-                role != "worker" or self._had_scheduler(crash)
-            ):
+            elif waiting.get("reason") == "CrashLoopBackOff" and (role != "worker" or self._had_scheduler(crash)):
                 yield f"it keeps ending. {_last_words(crash)}"
             else:
                 yield None

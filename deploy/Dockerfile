@@ -1,0 +1,21 @@
+# From the top of the repository:
+#   docker build -f deploy/Dockerfile -t IMAGE .
+# PACKAGES adds your model's libraries, or pins versions:
+#   --build-arg PYTHON=3.13 --build-arg PACKAGES="scikit-learn==1.7.2 lightgbm"
+ARG PYTHON=3.12
+FROM python:${PYTHON}-slim
+ARG PACKAGES=""
+
+# LightGBM links against it.
+RUN apt-get update && apt-get install -y --no-install-recommends libgomp1 && rm -rf /var/lib/apt/lists/*
+
+WORKDIR /src
+COPY pyproject.toml README.md LICENSE ./
+COPY daskboot daskboot
+RUN python -m pip install --no-cache-dir ".[dashboard]" $PACKAGES
+
+# The user has no home of its own, and caches of compiled code go under HOME.
+USER 10001:10001
+ENV HOME=/tmp
+WORKDIR /tmp
+CMD ["daskboot", "--help"]

@@ -1,0 +1,59 @@
+"""The options that say where to run."""
+
+import json
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+from daskboot.cli import clusters
+from daskboot.cli.main import run
+from daskboot.errors import InputError
+
+
+def client_of(options):
+    return clusters.client_of(run.make_context("run", shlex.split(f"d.csv -t y -m tree {options}")).params)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ("--scheduler tcp://a:1 --cores 2", "as it is"),
+        ("--scheduler gone.json", "Cannot read an address from gone.json"),
+        ("--queue long", r"--queue needs --cluster slurm\|pbs\|sge\|lsf"),
+        ("--cluster slurm --image a", "--image needs --cluster kubernetes"),
+        ("--memory plenty", "such as 4GB"),
+        ("--cluster local --memory 16", "with its unit"),
+        ("--cluster kubernetes", "needs --image"),
+        ("--cluster kubernetes --image a", "Pods cannot reach d.csv"),
+    ],
+)
+def test_options_that_cannot_work_are_refused_before_anything_starts(options, words):
+    with pytest.raises(InputError, match=words):
+        client_of(options)
+
+
+@pytest.mark.parametrize(("kind", "extra"), [("lsf", "hpc"), ("kubernetes", "kubernetes")])
+def test_a_missing_extra_gives_the_command_that_installs_it(kind, extra, monkeypatch):
+    monkeypatch.setattr(clusters, "find_spec", lambda module: None)
+    with pytest.raises(InputError, match=rf"pip install 'daskboot\[{extra}\]'"):
+        client_of(f"--cluster {kind}")
+
+
+def test_a_scheduler_file_stands_for_its_address(tmp_path):
+    (tmp_path / "scheduler").write_text(json.dumps({"address": "tls://a:1"}))
+    assert client_of(f"--scheduler {tmp_path}/scheduler") == client_of("--scheduler tls://a:1") == "tls://a:1"
+
+
+def test_a_local_worker_splits_its_memory_among_a_process_for_each_core():
+    with client_of("--workers 1 --cores 2 --memory 2GB").start() as watch:
+        assert len(watch.client.nthreads()) == 2
+        assert watch.worker_memory() == (10**9, 1)
+
+
+def test_the_help_of_submit_loads_no_heavy_library():
+    code = "import sys; from daskboot.cli.main import main; main(['submit', 'run', '-h'], standalone_mode=False)"
+    done = subprocess.run([sys.executable, "-c", f"{code}; print(*sys.modules)"], capture_output=True, text=True)
+    assert "--dry-run" in done.stdout
+    assert not {"numpy", "dask", "kr8s"} & set(done.stdout.splitlines()[-1].split())

@@ -1,0 +1,171 @@
+"""A stand-in for a node, which runs each Pod's command as a plain process.
+
+It supplies the Pod's variables, Secret and volumes, reports its status, and serves port forwards. All Pods
+share loopback, so a scheduler is given a port of its own there, in place of its Service's name. Images,
+probes, limits and NetworkPolicies have no effect. Any image but IMAGE fails to be pulled.
+"""
+
+import asyncio
+import base64
+import os
+import re
+import socket
+import ssl
+import threading
+from collections import defaultdict
+from contextlib import ExitStack, suppress
+from datetime import UTC, datetime
+
+import httpx
+import pytest
+from aiohttp import web
+
+from tests.servers.kube import NAMESPACE
+from tests.servers.processes import free_ports, running
+
+IMAGE = "daskboot"
+HERE = f"/api/v1/namespaces/{NAMESPACE}"
+
+
+class Kubelet:
+    def __init__(self, kube):
+        self.kube, self.processes, self.reported = kube, {}, {}
+        self.ports = defaultdict(lambda: free_ports(1)[0])  # by the host name of a scheduler
+        self.stopped = threading.Event()
+        self.api = httpx.Client(
+            base_url=kube.url,
+            headers={"Authorization": f"Bearer {kube.token}"},
+            verify=ssl.create_default_context(cafile=kube.folder / "certificate.pem"),
+            trust_env=False,
+            timeout=60,
+        )
+
+    async def serve(self):
+        tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        tls.load_cert_chain(self.kube.folder / "certificate.pem", self.kube.folder / "key.pem")
+        application, (port,) = web.Application(), free_ports(1)
+        application.router.add_get("/portForward/{namespace}/{pod}", self.forward)
+        runner = web.AppRunner(application, shutdown_timeout=0.1)
+        await runner.setup()
+        await web.TCPSite(runner, "127.0.0.1", port, ssl_context=tls).start()
+        status = {
+            "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}],
+            "daemonEndpoints": {"kubeletEndpoint": {"Port": port}},
+        }
+        self.api.post("/api/v1/nodes", json={"metadata": {"name": "node"}, "status": status}).raise_for_status()
+        try:
+            while not await asyncio.to_thread(self.stopped.wait, 0.3):
+                for pod in self.api.get(f"{HERE}/pods").json()["items"]:
+                    self.tend(pod)
+        finally:
+            for _, stack in self.processes.values():
+                stack.close()
+            await runner.cleanup()
+
+    def tend(self, pod):
+        name, uid = pod["metadata"]["name"], pod["metadata"]["uid"]
+        (container,) = pod["spec"]["containers"]
+        if "deletionTimestamp" in pod["metadata"]:
+            self.processes.pop(uid, (None, ExitStack()))[1].close()
+            self.api.delete(f"{HERE}/pods/{name}", params={"gracePeriodSeconds": 0})
+        elif "nodeName" not in pod["spec"]:
+            binding = {"metadata": {"name": name}, "target": {"name": "node"}}
+            self.api.post(f"{HERE}/pods/{name}/binding", json=binding)
+        elif container["image"] != IMAGE:
+            self.report(pod, "Pending", {"waiting": {"reason": "ImagePullBackOff", "message": container["image"]}})
+        elif uid not in self.processes:
+            self.processes[uid] = self.start(pod, container)
+        elif (code := self.processes[uid][0].poll()) is not None:
+            message = (self.kube.folder / f"{name}.log").read_text()[-2048:] if code else ""
+            ended = {"terminated": {"exitCode": code, "message": message}}
+            self.report(pod, "Failed" if code else "Succeeded", ended)
+        elif container["name"] != "scheduler" or _listens(self.port_of(name)):
+            self.report(pod, "Running", {"running": {}})
+
+    def start(self, pod, container):
+        folders = self.mount(pod, container)
+        env = {name: os.environ[name] for name in ("PATH", "AWS_EC2_METADATA_DISABLED")}
+        for source in container.get("envFrom", []):
+            data = self.api.get(f"{HERE}/secrets/{source['secretRef']['name']}").json().get("data", {})
+            env |= {name: base64.b64decode(value).decode() for name, value in data.items()}
+        for variable in container["env"]:
+            env[variable["name"]] = _expanded(str(folders.get(variable["value"], variable["value"])), env)
+        if address := env.get("DASK_SCHEDULER_ADDRESS"):
+            env["DASK_SCHEDULER_ADDRESS"] = f"tcp://127.0.0.1:{self.port_of(address.removeprefix('tcp://'))}"
+        command = [_expanded(each, env) for each in container["command"]]
+        if container["name"] == "scheduler":
+            command += ["--host=127.0.0.1", f"--port={self.port_of(pod['metadata']['name'])}"]
+        stack, log = ExitStack(), self.kube.folder / f"{pod['metadata']['name']}.log"
+        cwd = folders[container.get("workingDir", "/tmp")]
+        return stack.enter_context(running(command, log, env=env, cwd=cwd)), stack
+
+    def mount(self, pod, container):
+        """A folder for each mount path."""
+        folders, volumes = {}, {volume["name"]: volume for volume in pod["spec"]["volumes"]}
+        for mount in container["volumeMounts"]:
+            folder = folders[mount["mountPath"]] = self.kube.folder / pod["metadata"]["uid"] / mount["name"]
+            folder.mkdir(parents=True)
+            if source := volumes[mount["name"]].get("configMap"):
+                for file, text in self.api.get(f"{HERE}/configmaps/{source['name']}").json()["data"].items():
+                    (folder / file).write_text(text)
+        return folders
+
+    def port_of(self, name):
+        """For the name of a scheduler's Pod or Service."""
+        return self.ports[name.rpartition("-scheduler")[0]]
+
+    def report(self, pod, phase, state):
+        if self.reported.get(pod["metadata"]["uid"]) == phase:
+            return
+        self.reported[pod["metadata"]["uid"]] = phase
+        ready, (container,) = phase == "Running", pod["spec"]["containers"]
+        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        status = {
+            "phase": phase,
+            "conditions": [{"type": "Ready", "status": str(ready), "lastTransitionTime": now}],
+            "containerStatuses": [{"name": container["name"], "ready": ready, "state": state}],
+        }
+        headers = {"Content-Type": "application/merge-patch+json"}
+        self.api.patch(f"{HERE}/pods/{pod['metadata']['name']}/status", json={"status": status}, headers=headers)
+
+    async def forward(self, request):
+        """Each message starts with its channel, 0 for data. A channel's first message holds the port."""
+        assert request.query["port"] == "8786"
+        link = web.WebSocketResponse()
+        await link.prepare(request)
+        reader, writer = await asyncio.open_connection("127.0.0.1", self.port_of(request.match_info["pod"]))
+        for channel in (b"\0", b"\1"):
+            await link.send_bytes(channel + (8786).to_bytes(2, "little"))
+
+        async def answer():
+            with suppress(ConnectionError):
+                while data := await reader.read(2**15):
+                    await link.send_bytes(b"\0" + data)
+            await link.close()
+
+        answering = asyncio.create_task(answer())
+        async for message in link:
+            writer.write(message.data[1:])
+        answering.cancel()
+        writer.close()
+        return link
+
+
+@pytest.fixture(scope="module")
+def kubelet(kube_server):
+    node = Kubelet(kube_server)
+    thread = threading.Thread(target=asyncio.run, args=(node.serve(),))
+    thread.start()
+    yield node
+    node.stopped.set()
+    thread.join()
+
+
+def _expanded(text, env):
+    """By Kubernetes' rule: $(NAME) is a variable if there is one, and $$ is a dollar sign."""
+    return re.sub(r"\$\$|\$\((\w+)\)", lambda match: env.get(match[1], match[0]) if match[1] else "$", text)
+
+
+def _listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0

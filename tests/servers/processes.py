@@ -1,0 +1,56 @@
+"""Starting servers for a test, waiting for them, and ending them."""
+
+import os
+import signal
+import socket
+import subprocess
+import time
+from contextlib import ExitStack, contextmanager, suppress
+
+import pytest
+
+
+@contextmanager
+def running(command, log, **how):
+    """A process in a group of its own, which is killed on the way out."""
+    with open(log, "a") as file:
+        process = subprocess.Popen(
+            list(map(str, command)),
+            **{"stdin": subprocess.DEVNULL, "stdout": file, "stderr": file, "start_new_session": True} | how,
+        )
+    try:
+        yield process
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+def until(condition, what, seconds=180):
+    """The first true result. The limit only keeps a failure from hanging."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        if time.monotonic() > deadline:
+            pytest.fail(f"Waited in vain for {what}.")
+        time.sleep(0.2)
+    return result
+
+
+def output(*command, **how):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **how)
+    assert done.returncode == 0, f"{command}: {done.stdout}{done.stderr}"
+    return done.stdout
+
+
+def free_ports(count):
+    with ExitStack() as stack:
+        sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [each.getsockname()[1] for each in sockets]
+
+
+def certificate(folder):
+    """A self-signed certificate for 127.0.0.1, and its key."""
+    cert, key = folder / "certificate.pem", folder / "key.pem"
+    options = "-x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    output("openssl", "req", *options.split(), "-out", cert, "-keyout", key)
+    return cert, key

@@ -1,0 +1,34 @@
+import json
+import os
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from tests.servers.kube import kube, kube_server  # noqa: F401
+from tests.servers.kubelet import kubelet  # noqa: F401
+from tests.servers.processes import output
+from tests.servers.s3 import s3, s3_server  # noqa: F401
+from tests.servers.slurm import slurm, slurm_server  # noqa: F401
+from tests.system.study import Study
+
+
+@pytest.fixture(autouse=True)
+def own_settings(tmp_path, monkeypatch):
+    """Commands come from this Python's environment, and Dask's settings from the test alone."""
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("DASK_CONFIG", str(tmp_path / "dask"))
+
+
+@pytest.fixture(scope="session")
+def laptop(tmp_path_factory):
+    """The answer without a cluster."""
+    study = Study(tmp_path_factory.mktemp("laptop"), None)
+    return json.loads(output(sys.executable, "-m", "daskboot", "run", *study.arguments(), cwd=study.folder))
+
+
+@pytest.fixture
+def study(tmp_path):
+    with ExitStack() as stack:
+        yield Study(tmp_path / "Ann's $HOME & work", stack)  # Scripts have to quote this.

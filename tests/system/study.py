@@ -1,0 +1,99 @@
+"""One analysis, run in many places, with a model that can be held back half-way."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from subprocess import Popen
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.servers.processes import running, until
+
+N_RESAMPLES = 300
+TARGET = "cost $(HOME) $$ 'net'"
+MODEL = """
+import os
+import time
+from pathlib import Path
+
+from sklearn.tree import DecisionTreeRegressor
+
+
+class Logged(DecisionTreeRegressor):
+    def fit(self, X, y):
+        folder = Path({folder!r})
+        with open(folder / "fits", "a") as fits:
+            print(os.environ.get("SLURM_JOB_ID") or os.getpid(), file=fits)
+        if (folder / "brake").exists() and len((folder / "fits").read_text().split()) > {half}:
+            time.sleep(1)
+        return super().fit(X, y)
+
+
+model = Logged(max_depth=4)
+"""
+
+
+class Study:
+    def __init__(self, folder, stack):
+        self.folder, self.stack = folder, stack
+        folder.mkdir(exist_ok=True)
+        rng = np.random.default_rng(0)
+        self.table = pd.DataFrame(rng.normal(size=(200, 3)), columns=["a", "b", "c"])
+        self.table[TARGET] = self.table.a * self.table.b + rng.normal(size=200)
+        self.table.to_parquet(folder / "data.parquet")
+        (folder / "own.py").write_text(MODEL.format(folder=str(folder), half=N_RESAMPLES // 2))
+        (folder / "fits").touch()
+
+    def arguments(self, data="data.parquet"):
+        method = ["-n", str(N_RESAMPLES), "--resamples-per-task", "2"]
+        return [data, "--target", TARGET, "--model", "own.py:model", *method, "--json"]
+
+    def start(self, *command):
+        out, err = self.folder / "out", self.folder / "err"
+        err.write_text("")
+        with open(out, "w") as file:
+            return Run(self.stack.enter_context(running(command, err, cwd=self.folder, stdout=file)), out, err)
+
+    def fitters(self):
+        """For each fit so far, the job or else the process that made it."""
+        return (self.folder / "fits").read_text().split()
+
+    def brake_half_way(self):
+        (self.folder / "brake").touch()
+
+    def await_half_way(self, run, n_fitters):
+        """Until the fits are slow, and that many jobs or processes have made a slow one."""
+        run.until(lambda: len(set(self.fitters()[N_RESAMPLES // 2 :])) >= n_fitters, "half of the fits")
+
+    def release(self):
+        (self.folder / "brake").unlink()
+
+
+@dataclass(frozen=True)
+class Run:
+    process: Popen
+    out: Path
+    err: Path
+
+    def until(self, condition, what):
+        result = until(lambda: condition() or self.process.poll() is not None, what)
+        assert self.process.poll() is None, f"It ended before {what}: {self.err.read_text()}"
+        return result
+
+    def ending(self):
+        return self.process.wait(240), self.err.read_text()
+
+    def answer(self):
+        status, said = self.ending()
+        assert status == 0, said
+        assert "Traceback" not in said
+        return json.loads(self.out.read_text())
+
+
+def assert_same(answer, laptop):
+    assert answer["n_resamples"] == N_RESAMPLES
+    for term in ("bias_squared", "variance", "error"):
+        assert answer[term] == pytest.approx(laptop[term], rel=1e-10)
+        assert answer["standard_error"][term] == pytest.approx(laptop["standard_error"][term], rel=1e-8)

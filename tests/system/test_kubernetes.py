@@ -1,0 +1,117 @@
+import json
+import os
+import signal
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import yaml
+
+from tests.servers.kube import DEPLOY
+from tests.servers.kubelet import IMAGE
+from tests.servers.processes import output, until
+from tests.system.study import assert_same
+
+pytestmark = [pytest.mark.system, pytest.mark.usefixtures("kubelet", "kube")]
+STRICT = ("--validate=strict", "--warnings-as-errors")
+
+
+@pytest.fixture
+def on_s3(study, s3, kube):
+    """The study's arguments, with its data on S3 and the credentials in the usual Secret."""
+    pq.write_table(pa.Table.from_pandas(study.table), f"{s3.path}/data.parquet", filesystem=s3.filesystem)
+    values = [f"--from-literal={name}={value}" for name, value in os.environ.items() if name.startswith("AWS_")]
+    kube("create", "secret", "generic", "daskboot-credentials", *values)
+    return [*study.arguments(f"{s3.url}/data.parquet"), "--checkpoint", f"{s3.url}/run", "--workers", "2"]
+
+
+def roles(pods):
+    return sorted(pod["metadata"]["labels"]["dask.org/component"] for pod in pods)
+
+
+def selected(pods, labels):
+    return [pod for pod in pods if labels.items() <= pod["metadata"]["labels"].items()]
+
+
+def test_the_namespace_refuses_a_pod_below_the_restricted_level(kube):
+    assert not kube.succeeds("run", "plain", f"--image={IMAGE}", "--dry-run=server")
+
+
+def test_the_operator_makes_the_pods_of_deploy_and_of_submit_each_behind_their_own_policy(study, kube):
+    kube("apply", *STRICT, "-k", DEPLOY / "kubernetes/job")
+    options = ["--checkpoint", "s3://b/run", "--name", "own", "--image", "other", "--cores", "3", "--workers", "1"]
+    manifest = output("daskboot", "submit", *study.arguments("s3://b/d"), *options, "--dry-run", cwd=study.folder)
+    kube("create", *STRICT, "-f", "-", input=manifest)
+
+    pods = until(lambda: len(pods := kube.get("pods")) == 9 and pods, "the Pods of both jobs")
+    policies = {each["metadata"]["name"]: each["spec"] for each in kube.get("networkpolicies")}
+    services = {each["metadata"]["name"]: each["spec"] for each in kube.get("services")}
+    for name, n_workers, image in (("forest", 4, "your-registry.example/daskboot:1"), ("own", 1, "other")):
+        own = [pod for pod in pods if pod["metadata"]["name"].startswith(name)]
+        assert roles(own) == ["job-runner", "scheduler"] + ["worker"] * n_workers
+        assert {pod["spec"]["containers"][0]["image"] for pod in own} == {image}
+        ((peer,),) = (rule["from"] for rule in policies[name]["ingress"])
+        assert selected(pods, policies[name]["podSelector"]["matchLabels"]) == own
+        assert selected(pods, peer["podSelector"]["matchLabels"]) == own
+        (scheduler,) = selected(pods, services[f"{name}-scheduler"]["selector"])
+        ((port,), (target,)) = services[f"{name}-scheduler"]["ports"], scheduler["spec"]["containers"][0]["ports"]
+        assert (port["port"], port["targetPort"], target["containerPort"]) == (8786, target["name"], 8786)
+
+
+def test_a_submitted_job_gives_the_answer_of_the_laptop_though_a_worker_is_deleted(study, kube, s3, on_s3, laptop):
+    study.brake_half_way()
+    run = study.start("daskboot", "submit", *on_s3, "--image", IMAGE, "--secret", "daskboot-credentials")
+    study.await_half_way(run, 2)
+    assert s3.secret not in yaml.dump(kube.get("daskjobs,pods,configmaps"))
+    kube("delete", "pod", selected(kube.get("pods"), {"dask.org/component": "worker"})[0]["metadata"]["name"])
+    study.release()
+    assert_same(run.answer(), laptop)
+    assert_same(json.loads(output("daskboot", "report", f"{s3.url}/run", "--json")), laptop)
+
+    until(lambda: roles(kube.get("pods")) == ["job-runner"], "the operator to delete the cluster")
+    until(lambda: kube.get("daskjobs")[0]["status"]["jobStatus"] == "Successful", "the job's status")
+    kube("delete", "daskjobs", "--all")
+    until(lambda: not kube.leftovers(), "the job's policy to go with it")
+
+
+def test_a_submitted_job_that_fails_shows_its_error(study, on_s3):
+    status, said = study.start("daskboot", "submit", *on_s3, "--image", IMAGE, "--drop", "nonesuch").ending()
+    assert status == 2
+    assert "nonesuch" in said
+
+
+def test_a_cluster_driven_from_the_laptop_gives_its_answer_and_is_deleted(study, kube, on_s3, laptop):
+    run = study.start("daskboot", "run", *on_s3, "--cluster", "kubernetes", "--image", IMAGE)
+    assert_same(run.answer(), laptop)
+    assert str(run.process.pid) not in study.fitters()
+    until(lambda: not kube.leftovers(), "everything to be deleted")
+
+
+def test_a_cluster_ends_by_itself_once_its_laptop_is_gone(study, kube, on_s3, monkeypatch):
+    timeout = [{"name": "DASK_DASKBOOT__CLIENT_TIMEOUT", "value": "8s"}]
+    monkeypatch.setenv("DASK_DASKBOOT__KUBERNETES__CONTAINER__ENV", repr(timeout))
+    study.brake_half_way()
+    run = study.start("daskboot", "run", *on_s3, "--cluster", "kubernetes", "--image", IMAGE)
+    study.await_half_way(run, 2)
+    run.process.send_signal(signal.SIGKILL)
+    until(lambda: roles(kube.get("pods")) == ["job-runner"], "the operator to delete the cluster")
+
+
+@pytest.mark.parametrize("command", [["submit"], ["run", "--cluster", "kubernetes"]])
+def test_an_image_that_cannot_be_pulled_ends_the_run_and_leaves_nothing(study, kube, on_s3, command):
+    status, said = study.start("daskboot", *command, *on_s3, "--image", "misspelt").ending()
+    assert status == 1
+    assert "ImagePullBackOff: misspelt" in said
+    until(lambda: not kube.leftovers(), "everything to be deleted")
+
+
+def test_a_quota_and_a_lack_of_rights_show_the_words_of_kubernetes(study, kube, on_s3):
+    status, said = study.start("daskboot", "submit", *on_s3, "--image", IMAGE, "--namespace", "default").ending()
+    assert status == 1
+    assert 'User "submitter" cannot create' in said
+
+    kube("create", "quota", "small", "--hard=limits.memory=1Gi")
+    until(lambda: kube.get("quota")[0]["status"], "the quota to take effect")
+    status, said = study.start("daskboot", "submit", *on_s3, "--image", IMAGE).ending()
+    assert status == 1
+    assert "exceeded quota: small" in said

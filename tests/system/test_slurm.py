@@ -1,0 +1,134 @@
+import json
+import re
+import signal
+import socket
+
+import psutil
+import pytest
+from distributed import Client, Security
+
+from tests.servers.kube import DEPLOY
+from tests.servers.processes import until
+from tests.system.study import assert_same
+
+# SLURM is set up first, so that a run is killed before the queue is cleared, and cannot refill it.
+pytestmark = [pytest.mark.system, pytest.mark.usefixtures("slurm")]
+
+
+@pytest.fixture
+def on_slurm(study, slurm, monkeypatch):
+    monkeypatch.setenv("DASK_JOBQUEUE__SLURM__INTERFACE", "lo")
+    return lambda *more: study.start("daskboot", "run", *study.arguments(), "--cluster", "slurm", *more)
+
+
+def assert_nothing_left(study, slurm):
+    assert slurm.jobs() == []
+    assert list(study.folder.glob(".daskboot-*")) == []
+
+
+def assert_admits_only_its_own(address, folder):
+    cert, key = str(folder / "certificate.pem"), str(folder / "key.pem")
+    stranger = Security.temporary()
+    stranger.tls_ca_file = cert  # It trusts the scheduler, so only the scheduler can be the one to refuse.
+    for where, security in ((address, stranger), (address.replace("tls:", "tcp:"), None)):
+        with pytest.raises(OSError, match=r"closed|Timed out"):
+            Client(where, security=security, timeout=1, set_as_default=False)
+    own = Security(tls_ca_file=cert, tls_client_cert=cert, tls_client_key=key)
+    with Client(address, security=own, set_as_default=False) as client:
+        assert all(worker.startswith("tls://") for worker in client.nthreads())
+        return len(client.nthreads())
+
+
+def test_a_job_cancelled_half_way_is_replaced_and_strangers_are_turned_away(study, slurm, on_slurm, laptop):
+    study.brake_half_way()
+    run = on_slurm("--workers", "2", "--memory", "1GB", "--queue", "open", "--account", "lab")
+    study.await_half_way(run, 2)
+    first = slurm.jobs()
+    (private,) = study.folder.glob(".daskboot-*")
+    assert private.stat().st_mode & 0o077 == 0
+    address = re.search(r"tls://\S+", slurm("scontrol", "write", "batch_script", first[0], "-"))[0]
+    assert assert_admits_only_its_own(address, private) == 2
+
+    slurm("scancel", first[0])
+    run.until(lambda: set(study.fitters()) - set(first), "a new job's first fit")
+    assert len(slurm.jobs()) == 2
+    study.release()
+    assert_same(run.answer(), laptop)
+    assert all(line.startswith("Jobs: ") for line in run.err.read_text().splitlines())
+    assert_nothing_left(study, slurm)
+
+
+def test_a_job_of_several_cores_retires_before_its_walltime_and_is_replaced(study, slurm, on_slurm, laptop):
+    study.brake_half_way()
+    run = on_slurm("--workers", "1", "--cores", "2", "--walltime", "20s")
+    (first,) = run.until(slurm.jobs, "a job")
+    run.until(lambda: first in slurm.jobs("COMPLETED"), "the job to end by itself")
+    study.release()
+    assert_same(run.answer(), laptop)
+    assert set(study.fitters()) > {first}
+
+
+def test_dashboards_stay_on_loopback_when_the_scheduler_does_not(study, slurm, on_slurm, monkeypatch):
+    # 127.0.0.2 plays the part of the cluster's network.
+    monkeypatch.setenv("DASK_JOBQUEUE__SLURM__SCHEDULER_OPTIONS__HOST", "127.0.0.2")
+    run = on_slurm("--workers", "3", "--queue", "closed")
+    run.until(lambda: len(slurm.jobs("PENDING")) == 3, "three queued jobs")
+    sockets = psutil.Process(run.process.pid).net_connections()
+    assert sorted(each.laddr.ip for each in sockets if each.status == "LISTEN") == ["127.0.0.1", "127.0.0.2"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_takes_waiting_jobs_out_of_the_queue(study, slurm, on_slurm, number):
+    run = on_slurm("--workers", "3", "--queue", "closed")
+    run.until(lambda: len(slurm.jobs("PENDING")) == 3, "three queued jobs")
+    run.process.send_signal(number)
+    assert run.ending()[0] == 128 + number
+    assert_nothing_left(study, slurm)
+
+
+def test_a_refused_job_shows_the_words_of_slurm(study, slurm, on_slurm):
+    status, said = on_slurm("--queue", "nowhere").ending()
+    assert status == 1
+    assert "invalid partition specified: nowhere" in said
+    assert len(said.splitlines()) == 1
+    assert_nothing_left(study, slurm)
+
+
+def test_a_job_that_finds_no_scheduler_names_the_setting_for_the_network(on_slurm, monkeypatch):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"tls://127.0.0.1:{deaf.getsockname()[1]}"
+        monkeypatch.setenv("DASK_JOBQUEUE__SLURM__SCHEDULER_OPTIONS__CONTACT_ADDRESS", address)
+        monkeypatch.setenv("DASK_JOBQUEUE__SLURM__DEATH_TIMEOUT", "1")
+        status, said = on_slurm("--workers", "1").ending()
+    assert status == 1
+    assert f"cannot reach {address}" in said
+    assert "jobqueue.slurm.interface" in said
+
+
+def test_a_job_that_dies_at_its_start_shows_its_log(study, slurm, on_slurm, monkeypatch):
+    monkeypatch.setenv("DASK_JOBQUEUE__SLURM__PYTHON", "/no/such/python")
+    status, said = on_slurm().ending()
+    assert status == 1
+    assert "/no/such/python: No such file or directory" in said
+    assert_nothing_left(study, slurm)
+
+
+def test_the_batch_script_runs_within_one_allocation_and_resumes_after_its_warning(study, slurm, laptop, monkeypatch):
+    monkeypatch.setenv("INTERFACE", "lo")
+    script = [DEPLOY / "slurm/allocation.sbatch", "run", *study.arguments(), "--checkpoint", "saved"]
+    command = ["sbatch", "--wait", "--ntasks=2", "--output=answer", "--error=log", *script]
+    study.brake_half_way()
+    run = study.start(*command)
+    study.await_half_way(run, 1)
+    slurm("scancel", "--batch", "--signal=TERM", *slurm.jobs())  # as SLURM does ahead of the time limit
+    assert run.ending()[0] != 0
+    before = len(study.fitters())
+    study.release()
+
+    assert study.start(*command).ending()[0] == 0, (study.folder / "log").read_text()
+    assert_same(json.loads((study.folder / "answer").read_text()), laptop)
+    assert len(study.fitters()) - before < laptop["n_resamples"]
+    assert "tls://" in (study.folder / "log").read_text()
+    until(lambda: not slurm.jobs(), "the job to leave the queue")
+    assert_nothing_left(study, slurm)
