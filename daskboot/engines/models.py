@@ -4,9 +4,12 @@ import inspect
 from functools import cache
 from typing import Any
 
+import sklearn
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
+
+SKLEARN = tuple(map(int, sklearn.__version__.split(".")[:2]))
 
 
 def parameters(model: Any) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""Growing decision trees from counts, for the tree and forest engines."""

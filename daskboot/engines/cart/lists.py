@@ -1,0 +1,97 @@
+"""Lists of a node's rows in the order of one feature."""
+
+import numpy as np
+
+from daskboot.engines.cart.state import RADIX_BITS, Room, inlined, lean
+
+_FEW = 32  # rows that are sorted faster by comparing all pairs, which needs no branches
+
+
+@lean
+def select(order: np.ndarray, values: np.ndarray, weight: np.ndarray, out: np.ndarray) -> None:
+    """The root's list: the table's order, less the rows without weight."""
+    size = np.uint64(0)
+    for row in order:
+        out[size].row, out[size].value = row, values[row]
+        size += np.uint64(weight[row] > 0)
+
+
+@inlined
+def hand_down(entries: np.ndarray, goes_left: np.ndarray, n_left: int, out: np.ndarray) -> None:
+    """Part a list between two children. Each part stays sorted."""
+    left, right = np.uint64(0), np.uint64(n_left)
+    for i in range(len(entries)):
+        flag = np.uint64(goes_left[entries[i].row])
+        out[right + flag * (left - right)] = entries[i]
+        left += flag
+        right += np.uint64(1) - flag
+
+
+@lean
+def sort(members: np.ndarray, ranks: np.ndarray, values: np.ndarray, room: Room) -> None:
+    """Make a list in `room.line[0]`. Ranks are small whole numbers, so a pass or two of counting sorts them."""
+    size, out, keys, spare = len(members), room.line[0], room.keys[0], room.keys[1]
+    low, high = 2**32, 0
+    for i in range(size):
+        rank = np.int64(ranks[members[i]])
+        keys[i], low, high = rank << 32 | members[i], min(low, rank), max(high, rank)
+    if size <= _FEW and low < high:
+        for i in range(size):
+            place, key = 0, keys[i]
+            for other in range(size):
+                place += keys[other] < key
+            spare[np.uint64(place)] = key
+        keys = spare
+    elif low < high:
+        n_bits, widest = _bit_length(high - low), min(RADIX_BITS, _bit_length(size) + 1)
+        width = -(-n_bits // -(-n_bits // widest))
+        for shift in range(32, 32 + n_bits, width):
+            _count_out(keys[:size], low << 32, shift, room.buckets[: 1 << width], spare)
+            keys, spare = spare, keys
+    for i in range(size):
+        row = np.uint32(keys[i] & 0xFFFFFFFF)
+        out[i].row, out[i].value = row, values[row]
+
+
+@lean
+def settle(entries: np.ndarray) -> None:
+    """Move the list's last run of equal values to where it belongs. Gaps sort last, also once they are filled."""
+    fill, start = entries[-1].value, len(entries) - 1
+    while start and entries[start - 1].value == fill:
+        start -= 1
+    place = start
+    while place and entries[place - 1].value > fill:
+        place -= 1
+    if place < start:
+        _reverse(entries[place:start])
+        _reverse(entries[place:])
+
+
+@inlined
+def _count_out(keys: np.ndarray, base: int, shift: int, buckets: np.ndarray, out: np.ndarray) -> None:
+    mask, reached = len(buckets) - 1, 0
+    for digit in range(len(buckets)):
+        buckets[digit] = 0
+    for key in keys:
+        buckets[np.uint64((key - base) >> shift & mask)] += 1
+    for digit in range(len(buckets)):
+        buckets[digit], reached = reached, reached + buckets[digit]
+    for key in keys:
+        at = np.uint64((key - base) >> shift & mask)
+        out[buckets[at]] = key
+        buckets[at] += 1
+
+
+@inlined
+def _bit_length(number: int) -> int:
+    length = 0
+    while number >> length:
+        length += 1
+    return length
+
+
+@inlined
+def _reverse(entries: np.ndarray) -> None:
+    for i in range(len(entries) // 2):
+        one, other = entries[i], entries[len(entries) - 1 - i]
+        one.row, one.value, other.row, other.value = other.row, other.value, one.row, one.value
