@@ -19,7 +19,8 @@ from daskboot.cluster.remote import Watch, connected, silenced
 from daskboot.errors import ClusterError
 
 POLL_SECONDS, ANSWER_SECONDS, OUTAGE_SECONDS = 2.0, 30, 120
-new_class("DaskJob", "kubernetes.dask.org/v1")  # This makes the kind known to `object_from_spec`.
+# `object_from_spec` knows the kind for as long as its class lives.
+DaskJob = new_class("DaskJob", "kubernetes.dask.org/v1")
 
 
 class Unreachable(ClusterError):
