@@ -1,0 +1,132 @@
+"""Solving normal equations that may be singular, and knowing when the answer cannot be trusted."""
+
+import numpy as np
+
+from daskboot.jit import kernel
+
+NOISE = 1e-13  # the share of a sum of squares that rounding may account for
+_DEPENDENT = 1e-7  # a column with less than this share left, after those before it, depends on them
+_SWAMPED = 1e-11  # a penalty that leaves less than this share is being lost in rounding
+_SUMS = {"reassoc", "contract"}
+
+
+@kernel
+def solve(matrix: np.ndarray, sizes: np.ndarray, alpha: float, cutoff: float, sides: np.ndarray) -> bool:
+    """Replace each row b of `sides` by the shortest x that best solves (matrix + alpha I) x = b.
+
+    Only the upper triangle is read. Rounding in it is judged against `sizes`, its diagonal before centring.
+    Returns False where that takes an SVD: if columns are nearly but not exactly dependent, or if a singular
+    value of the data may be under `cutoff` times the largest.
+    """
+    factor, pivots = matrix.copy(), np.empty(len(matrix))
+    n_null = _factorise(factor, sizes, alpha, pivots)
+    if alpha > 0 and n_null:
+        return False
+    null = np.zeros((n_null, len(matrix)))
+    if alpha == 0 and not (_find_null(factor, sizes, pivots, null) and _clears(matrix, factor, cutoff)):
+        return False
+    for k in range(len(sides)):
+        _project_off(null, sides[k])
+        _substitute(factor, sides[k])
+        _project_off(null, sides[k])
+    return True
+
+
+@kernel(fastmath=_SUMS)
+def _factorise(matrix: np.ndarray, sizes: np.ndarray, alpha: float, pivots: np.ndarray) -> int:
+    """Cholesky's upper factor in place. Dependent columns get a row of zeros, and are counted."""
+    n_null = 0
+    for j in range(len(matrix)):
+        row = matrix[j, j:]
+        row[0] += alpha
+        for k in range(0, j - 3, 4):  # Four rows at a time, since storing is what takes the time.
+            a, b, c, d = matrix[k, j:], matrix[k + 1, j:], matrix[k + 2, j:], matrix[k + 3, j:]
+            a0, b0, c0, d0 = a[0], b[0], c[0], d[0]
+            for i in range(len(row)):
+                row[i] -= a0 * a[i] + b0 * b[i] + c0 * c[i] + d0 * d[i]
+        for k in range(j - j % 4, j):
+            _subtract(row, matrix[k, j], matrix[k, j:])
+        pivots[j] = row[0]
+        independent = row[0] > (_SWAMPED if alpha > 0 else _DEPENDENT) * sizes[j]
+        n_null += not independent
+        _multiply(row, 1 / np.sqrt(row[0]) if independent else 0.0)
+    return n_null
+
+
+@kernel
+def _find_null(factor: np.ndarray, sizes: np.ndarray, pivots: np.ndarray, null: np.ndarray) -> bool:
+    """Fill `null` with an orthonormal basis of the dependences. False unless each of them is exact."""
+    found = 0
+    for j in range(len(factor)):
+        if factor[j, j] == 0:
+            vector = null[found]
+            for k in range(j):
+                vector[k] = -factor[k, j]
+            _back_substitute(factor, vector[:j])
+            vector[j] = 1
+            size = 0.0
+            for k in range(j + 1):
+                size += vector[k] ** 2 * sizes[k]
+            if not abs(pivots[j]) <= NOISE * size:
+                return False
+            _project_off(null[:found], vector)
+            _multiply(vector, 1 / np.sqrt(_dot(vector, vector)))
+            found += 1
+    return True
+
+
+@kernel
+def _clears(matrix: np.ndarray, factor: np.ndarray, cutoff: float) -> bool:
+    """Whether the least eigenvalue, by inverse iteration, is well over cutoff² times the trace."""
+    vector, trace, growth = np.empty(len(matrix)), 0.0, 0.0
+    for j in range(len(matrix)):
+        vector[j] = np.sin(1.0 + j * j)
+        trace += matrix[j, j]
+    for _ in range(3):
+        _substitute(factor, vector)
+        growth = np.sqrt(_dot(vector, vector))
+        if growth == 0:
+            break
+        _multiply(vector, 1 / growth)
+    return 10 * cutoff**2 * trace * growth < 1
+
+
+@kernel
+def _substitute(factor: np.ndarray, vector: np.ndarray) -> None:
+    for j in range(len(vector)):
+        vector[j] = vector[j] / factor[j, j] if factor[j, j] else 0.0
+        _subtract(vector[j + 1 :], vector[j], factor[j, j + 1 :])
+    _back_substitute(factor, vector)
+
+
+@kernel
+def _back_substitute(factor: np.ndarray, vector: np.ndarray) -> None:
+    for j in range(len(vector) - 1, -1, -1):
+        rest = vector[j] - _dot(vector[j + 1 :], factor[j, j + 1 :])
+        vector[j] = rest / factor[j, j] if factor[j, j] else 0.0
+
+
+@kernel
+def _project_off(basis: np.ndarray, vector: np.ndarray) -> None:
+    for k in range(len(basis)):
+        _subtract(vector, _dot(vector, basis[k]), basis[k])
+
+
+@kernel(fastmath=_SUMS)
+def _dot(one: np.ndarray, other: np.ndarray) -> float:
+    total = 0.0
+    for i in range(len(one)):
+        total += one[i] * other[i]
+    return total
+
+
+@kernel(fastmath=_SUMS)
+def _subtract(vector: np.ndarray, times: float, other: np.ndarray) -> None:
+    for i in range(len(vector)):
+        vector[i] -= times * other[i]
+
+
+@kernel
+def _multiply(vector: np.ndarray, times: float) -> None:
+    for i in range(len(vector)):
+        vector[i] *= times

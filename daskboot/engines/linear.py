@@ -1,0 +1,129 @@
+"""LinearRegression and Ridge, from sums of products that need no copy of the drawn rows."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from daskboot.engines import cholesky
+from daskboot.engines.base import Problem, Recoding, RecodingEngine, Unsupported
+from daskboot.engines.design import Design, medians
+from daskboot.engines.gram import grams
+from daskboot.engines.least_squares import LeastSquares, Solver
+from daskboot.engines.shared_rows import features, lanes_for, refit_one, row_weights
+from daskboot.stats.batch import Batch
+
+_GRAM_CELLS = 2**19  # of the Gram matrices held at a time
+
+
+class Linear(RecodingEngine):
+    name = "linear"
+    reason = "A least-squares fit needs only sums of products, and all resamples take theirs from one matrix."
+    tolerance = 1e-8
+    sweeps = ("alpha",)
+
+    def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:
+        super().__init__(models, problem, recoded)
+        X, gappy = features(problem, recoded)
+        goal = LeastSquares.of(models, X.shape)
+        targets, weights = targets_of(problem), row_weights(problem)
+        self.min_batch = lanes_for(len(X))
+        self.form: _ByColumns | _ByRows
+        if X.shape[1] > len(X):
+            self.form = _ByRows(goal, X, targets, weights, recoded)
+        else:
+            self.form = _ByColumns(Solver(goal, X, targets, gappy), X, targets, weights)
+        if not recoded and X.shape[1] > max(32, len(X) / 8) and self.form.needs_svd():
+            raise Unsupported("The table is so wide and so nearly collinear that each fit takes a full SVD.")
+
+    def predict(self, batch: Batch, recoding: Recoding | None = None) -> np.ndarray:
+        predictions, settled = self.form.predict(batch, recoding)
+        for r in np.flatnonzero(~settled).tolist():
+            predictions[:, batch.span(r)] = refit_one(self.models, self.problem, batch, recoding, r)
+        return predictions
+
+
+def targets_of(problem: Problem) -> np.ndarray:
+    return np.asarray(problem.y, float).reshape(len(problem.y), problem.width)
+
+
+class _ByColumns:
+    """The usual form: one equation for each feature."""
+
+    def __init__(self, solver: Solver, X: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> None:
+        self.solver, self.weights = solver, weights
+        self.design = Design.of(solver.basis, X, targets)
+
+    def needs_svd(self) -> bool:
+        whole = grams(self.design, np.ones((1, len(self.weights)), np.int32), self.weights)
+        return not self.solver.by_cholesky(whole, self.solver.basis.coding(None, 1))[1].all()
+
+    def predict(self, batch: Batch, recoding: Recoding | None) -> tuple[np.ndarray, np.ndarray]:
+        basis = self.solver.basis
+        coding = basis.coding(recoding, len(batch))
+        shape = (len(batch), len(self.solver.goal.alphas), len(basis.target_centre), basis.inputs)
+        coefficients, settled = np.zeros(shape), np.zeros(len(batch), bool)
+        step = max(1, _GRAM_CELLS // basis.size**2)
+        for start in range(0, len(batch), step):
+            sums = grams(self.design, batch.counts[start : start + step], self.weights)
+            weighty = sums[:, 0, 0] > 0
+            if len(some := start + np.flatnonzero(weighty)):
+                coefficients[some] = self.solver.solve(sums if weighty.all() else sums[weighty], coding.of(some))
+                settled[some] = True
+        return self.design.predict(coefficients, batch), settled
+
+
+class _ByRows:
+    """The form for more features than rows: one equation for each distinct drawn row.
+
+    Unless the replicates recode the features, the products of all pairs of rows are formed only once.
+    """
+
+    def __init__(
+        self, goal: LeastSquares, X: np.ndarray, targets: np.ndarray, weights: np.ndarray, recoded: bool
+    ) -> None:
+        self.goal, self.X, self.targets, self.weights = goal, X, targets, weights
+        if not recoded:
+            centred = self._centred(X)
+            self.products = centred @ centred.T
+
+    def needs_svd(self) -> bool:
+        return self._fit(self.products, self.targets, self.weights) is None
+
+    def predict(self, batch: Batch, recoding: Recoding | None) -> tuple[np.ndarray, np.ndarray]:
+        predictions = np.empty((len(self.goal.alphas), len(batch.rows), self.targets.shape[1]))
+        settled = np.zeros(len(batch), bool)
+        for r, mass in enumerate(batch.counts * self.weights):
+            drawn, rows = np.flatnonzero(mass), batch.rows[batch.span(r)]
+            if recoding is None:
+                columns = self.products[drawn]
+                among, across = columns.take(drawn, axis=1), columns.take(rows, axis=1)
+            else:
+                X = self._centred(recoding.apply(self.X, r))
+                train = X[drawn]
+                among, across = train @ train.T, train @ X[rows].T
+            if len(drawn) and (fit := self._fit(among, self.targets[drawn], mass[drawn])):
+                predictions[:, batch.span(r)], settled[r] = (fit[0] @ across + fit[1]).mT, True
+        return predictions, settled
+
+    def _centred(self, X: np.ndarray) -> np.ndarray:
+        return X - medians(X[:15]) if self.goal.intercept else X
+
+    def _fit(
+        self, products: np.ndarray, targets: np.ndarray, mass: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray] | None:
+        """(models, outputs, rows) multipliers of the products with these rows, and the intercepts."""
+        share, root = self.goal.intercept * mass / mass.sum(), np.sqrt(mass)
+        means, level = products @ share, share @ targets
+        matrix = products - means
+        matrix -= (means - share @ means)[:, None]
+        matrix *= root
+        matrix *= root[:, None]
+        sizes = mass * (products.diagonal() + share @ means)
+        sides = np.array([(targets - level).T * root] * len(self.goal.alphas), order="C")
+        for alpha, side in zip(self.goal.alphas, sides, strict=True):
+            if not cholesky.solve(matrix, sizes, alpha, self.goal.cutoff, side):
+                return None
+        multipliers = sides * root
+        multipliers -= multipliers.sum(axis=-1, keepdims=True) * share
+        return multipliers, (level - multipliers @ means)[..., None]
