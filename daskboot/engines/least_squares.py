@@ -6,17 +6,17 @@ from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-import sklearn
 
 from daskboot.engines import cholesky
 from daskboot.engines.base import Rule, anything, require
 from daskboot.engines.design import SPARSE, Basis, Coding, medians, spaced
+from daskboot.engines.models import SKLEARN
 from daskboot.jit import kernel
 
 _EPSILON = np.finfo(float).eps
 _COLLINEAR = 3e-4  # the ratio of singular values under which their squares lose too many digits
 # From 1.9 LinearRegression drops singular values under `tol` times the largest; before, only rounding noise.
-_CUTS_AT_TOL = tuple(map(int, sklearn.__version__.split(".")[:2])) >= (1, 9)
+_CUTS_AT_TOL = SKLEARN >= (1, 9)
 _RULES: dict[str, Rule] = {
     "alpha": lambda alpha: isinstance(alpha, Real) and 0 <= float(alpha) < np.inf,
     "fit_intercept": (True, False),

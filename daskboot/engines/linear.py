@@ -10,7 +10,7 @@ from daskboot.engines.base import Problem, Recoding, RecodingEngine, Unsupported
 from daskboot.engines.design import Design, medians
 from daskboot.engines.gram import grams
 from daskboot.engines.least_squares import LeastSquares, Solver
-from daskboot.engines.shared_rows import features, lanes_for, refit_one, row_weights
+from daskboot.engines.shared_rows import features, lanes_for, refit_one, row_weights, targets_of
 from daskboot.stats.batch import Batch
 
 _GRAM_CELLS = 2**19  # of the Gram matrices held at a time
@@ -41,10 +41,6 @@ class Linear(RecodingEngine):
         for r in np.flatnonzero(~settled).tolist():
             predictions[:, batch.span(r)] = refit_one(self.models, self.problem, batch, recoding, r)
         return predictions
-
-
-def targets_of(problem: Problem) -> np.ndarray:
-    return np.asarray(problem.y, float).reshape(len(problem.y), problem.width)
 
 
 class _ByColumns:
@@ -109,9 +105,7 @@ class _ByRows:
     def _centred(self, X: np.ndarray) -> np.ndarray:
         return X - medians(X[:15]) if self.goal.intercept else X
 
-    def _fit(
-        self, products: np.ndarray, targets: np.ndarray, mass: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray] | None:
+    def _fit(self, products: np.ndarray, targets: np.ndarray, mass: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
         """(models, outputs, rows) multipliers of the products with these rows, and the intercepts."""
         share, root = self.goal.intercept * mass / mass.sum(), np.sqrt(mass)
         means, level = products @ share, share @ targets

@@ -21,6 +21,10 @@ def features(problem: Problem, recoded: bool) -> tuple[np.ndarray, np.ndarray]:
     return X, np.flatnonzero(np.isnan(X).any(axis=0) if recoded else [])
 
 
+def targets_of(problem: Problem) -> np.ndarray:
+    return np.asarray(problem.y, float).reshape(len(problem.y), problem.width)
+
+
 def row_weights(problem: Problem) -> np.ndarray:
     return np.ones(len(problem.y)) if problem.weights is None else np.array(problem.weights, float)
 
@@ -30,9 +34,7 @@ def lanes_for(n_rows: int) -> int:
     return int(np.clip(2**25 // n_rows, 1, 16))
 
 
-def refit_one(
-    models: Sequence[Any], problem: Problem, batch: Batch, recoding: Recoding | None, r: int
-) -> np.ndarray:
+def refit_one(models: Sequence[Any], problem: Problem, batch: Batch, recoding: Recoding | None, r: int) -> np.ndarray:
     """The predictions of an odd replicate, from the models themselves."""
     if recoding is not None:
         problem = replace(problem, X=recoding.apply(problem.matrix, r))
