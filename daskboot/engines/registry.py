@@ -15,6 +15,7 @@ ENGINES: dict[str, tuple[str, ...]] = {
         "ExtraTreesRegressor",
         "ExtraTreesClassifier",
     ),
+    "boosting.Boosting": ("HistGradientBoostingRegressor", "HistGradientBoostingClassifier"),
     "linear.Linear": ("LinearRegression", "Ridge"),
     "logistic.Logistic": ("LogisticRegression",),
     "neighbors.Neighbors": ("KNeighborsRegressor", "KNeighborsClassifier"),

@@ -1,0 +1,1 @@
+"""Compiled gradient boosting on binned features, step for step as scikit-learn does it."""

@@ -1,0 +1,99 @@
+"""A resample's bins, from how often it holds each distinct value of a feature."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from daskboot.jit import kernel
+
+
+class Levels(NamedTuple):
+    """The features, sorted once for all replicates."""
+
+    values: np.ndarray  # each feature's distinct values in order and then NaN, end to end
+    starts: np.ndarray  # (p + 1,) where each feature's values start
+    ranks: np.ndarray  # (p, n) uint32: each row's place among its feature's values
+
+    @classmethod
+    def of(cls, matrix: np.ndarray) -> Self:
+        values, ranks = [], np.empty(matrix.shape[::-1], np.uint32)
+        for column, out in zip(matrix.T, ranks, strict=True):
+            distinct, places = np.unique(np.append(column, np.nan), return_inverse=True)
+            values.append(distinct)
+            out[:] = places[:-1]
+        return cls(np.concatenate(values), np.cumsum([0, *map(len, values)]), ranks)
+
+
+class Bins(NamedTuple):
+    """Some rows' bins. A histogram has a cell for each bin, and each feature's last bin is for its gaps."""
+
+    by_feature: np.ndarray  # (p, rows) uint8
+    by_row: np.ndarray  # (training rows, p) uint8
+    starts: np.ndarray  # (p + 1,) uint32: each feature's first cell
+    gappy: np.ndarray  # (p,) whether any training row has a gap
+
+    @classmethod
+    def of(cls, levels: Levels, counts: np.ndarray, max_bins: int, rows: np.ndarray, n_train: int) -> Self | None:
+        """Cut the features by `counts` and place the rows. None if those counted leave a feature empty."""
+        quantiles = np.linspace(0, 100, max_bins + 1)[1:-1] / 100
+        by_feature = np.empty((len(levels.ranks), len(rows)), np.uint8)
+        gap_bins = _place(levels, counts, quantiles, rows, by_feature)
+        if not gap_bins.all():
+            return None
+        training = by_feature[:, :n_train]
+        starts = np.append(0, np.cumsum(gap_bins + 1)).astype(np.uint32)
+        return cls(by_feature, np.ascontiguousarray(training.T), starts, training.max(axis=1) == gap_bins)
+
+
+@kernel
+def _place(levels: Levels, counts: np.ndarray, quantiles: np.ndarray, rows: np.ndarray, out: np.ndarray) -> np.ndarray:
+    """Write each row's bin of each feature, and give the features' numbers of bins, gaps aside."""
+    n_bins, cuts = np.zeros(len(out), np.int64), np.empty(len(quantiles))
+    for feature in range(len(out)):
+        values, ranks = levels.values[levels.starts[feature] : levels.starts[feature + 1]], levels.ranks[feature]
+        tally, bin_of = np.zeros(len(values), np.int64), np.empty(len(values), np.uint8)
+        for row in range(len(ranks)):
+            tally[ranks[row]] += counts[row]
+        n_bins[feature] = size = 1 + _cut(values, tally, quantiles, cuts)
+        below = 0
+        for level in range(len(values) - 1):
+            while below < size - 1 and cuts[below] < values[level]:
+                below += 1
+            bin_of[level] = below
+        bin_of[-1] = size
+        for at in range(len(rows)):
+            out[feature, at] = bin_of[ranks[rows[at]]]
+    return n_bins
+
+
+@kernel
+def _cut(values: np.ndarray, tally: np.ndarray, quantiles: np.ndarray, cuts: np.ndarray) -> int:
+    """Write the thresholds between bins and give their number, or -1 if there is no value. Uses up `tally`."""
+    held, size, total = np.empty(len(values)), 0, 0
+    for level in range(len(values) - 1):
+        count = tally[level]
+        total += count
+        held[size], tally[size] = values[level], total
+        size += count > 0
+    if size > len(quantiles) + 1:
+        return _cut_at_quantiles(held, tally, total, quantiles, cuts)
+    for k in range(size - 1):
+        cuts[k] = (held[k] + held[k + 1]) / 2
+    return size - 1
+
+
+@kernel
+def _cut_at_quantiles(held: np.ndarray, ends: np.ndarray, total: int, quantiles: np.ndarray, cuts: np.ndarray) -> int:
+    """The distinct ones among NumPy's "averaged_inverted_cdf" quantiles, rounded as it rounds them."""
+    size = level = 0
+    for quantile in quantiles:
+        position = total * quantile
+        while ends[level] <= position:
+            level += 1
+        cut = held[level]
+        if level > 0 and ends[level - 1] == position:
+            cut -= (cut - held[level - 1]) * 0.5
+        if size == 0 or cut != cuts[size - 1]:
+            cuts[size] = cut
+            size += 1
+    return size

@@ -1,0 +1,152 @@
+"""Growing one tree, best leaf first.
+
+Rows are never moved. Each has a byte that names its leaf, and a split rewrites these bytes in one vectorised
+pass, which also takes the rows to predict down the tree. The smaller child becomes a new leaf and has its
+histogram summed. The larger keeps its parent's name, and what is left of its histogram.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from daskboot.engines.cart.state import inlined, lean
+from daskboot.engines.histogram.bins import Bins
+from daskboot.engines.histogram.splits import MIN_HESSIAN, find_split, value_of
+from daskboot.engines.histogram.state import Room, Rules
+from daskboot.engines.histogram.vectors import WORD, add_record, bits, matches
+
+STRIDE = 8  # rows listed between two looks at whether a word has more
+
+
+@lean
+def grow(bins: Bins, terms: np.ndarray, rules: Rules, room: Room) -> None:
+    """Fit a tree to the training rows' gradients, leaving its values in `leaves` and each row's in `leaf_of`."""
+    leaves, histograms = room.leaves, room.histograms
+    _plant(bins, terms, room)
+    waiting = _offer(0, 0, bins, rules, room) if leaves[0].hessian >= MIN_HESSIAN else 0
+    for new in range(1, rules.max_leaves):
+        if waiting == 0:
+            break
+        old, waiting = _pop(room.queue, waiting, leaves), waiting - 1
+        parent = leaves[old]
+        new_is_left = 2 * parent.left_count < parent.count
+        gap_bin = bins.starts[parent.feature + 1] - bins.starts[parent.feature] - 1
+        _move_rows(room.leaf_of, bins.by_feature[parent.feature], parent, gap_bin, old, new, new_is_left)
+        left, right = (new, old) if new_is_left else (old, new)
+        _divide(parent, leaves[left], leaves[right], rules.l2)
+        if new + 1 < rules.max_leaves and _may_split(leaves[old], rules):
+            size = _list_rows(room.leaf_of, len(terms), new, room.members)
+            _sum_up(histograms[new], room.members[:size], terms, bins.by_row, bins.starts)
+            _subtract(histograms[old].view(np.float64), histograms[new].view(np.float64))
+            for child in (left, right):
+                waiting = _offer(child, waiting, bins, rules, room)
+
+
+@inlined
+def _plant(bins: Bins, terms: np.ndarray, room: Room) -> None:
+    """Put all rows in one leaf."""
+    root, histogram = room.leaves[0], room.histograms[0]
+    for row in range(len(room.leaf_of)):
+        room.leaf_of[row] = 0
+    for row in range(len(terms)):
+        room.members[row] = row
+    _sum_up(histogram, room.members[: len(terms)], terms, bins.by_row, bins.starts)
+    root.gradient = root.hessian = root.count = root.value = root.depth = 0
+    for cell in histogram[: bins.starts[1]]:
+        root.gradient += cell.gradient
+        root.hessian += cell.hessian
+        root.count += cell.count
+
+
+@inlined
+def _may_split(leaf: Any, rules: Rules) -> bool:
+    return leaf.depth < rules.max_depth and leaf.count >= 2 * rules.min_leaf
+
+
+@inlined
+def _divide(parent: Any, left: Any, right: Any, l2: float) -> None:
+    """Share out the parent's sums. One of the children takes its place."""
+    left.gradient, right.gradient = parent.left_gradient, parent.gradient - parent.left_gradient
+    left.hessian, right.hessian = parent.left_hessian, parent.hessian - parent.left_hessian
+    left.count, right.count = parent.left_count, parent.count - parent.left_count
+    left.value, right.value = value_of(left.gradient, left.hessian, l2), value_of(right.gradient, right.hessian, l2)
+    left.depth = right.depth = parent.depth + 1
+
+
+@lean
+def _move_rows(
+    leaf_of: np.ndarray, column: np.ndarray, split: Any, gap_bin: int, old: int, new: int, new_is_left: bool
+) -> None:
+    last, source, target = np.uint8(split.bin), np.uint8(old), np.uint8(new)
+    also = np.uint8(gap_bin if split.gaps_left else 0)
+    for row in range(len(column)):
+        leaf, goes_left = leaf_of[row], (column[row] <= last) | (column[row] == also)
+        leaf_of[row] = target if (leaf == source) & (goes_left == new_is_left) else leaf
+
+
+@lean
+def _list_rows(leaf_of: np.ndarray, n_rows: int, leaf: int, out: np.ndarray) -> int:
+    """List a leaf's rows among the first `n_rows`. Writing past the end is cheaper than a branch for each."""
+    size = 0
+    for start in range(0, n_rows, WORD):
+        word = matches(leaf_of, start, leaf)
+        at, size = size, size + bits(word)[0]
+        while True:
+            for k in range(STRIDE):
+                out[np.uintp(at + k)] = start + bits(word)[1]
+                word &= word - 1
+            at += STRIDE
+            if word == 0:
+                break
+    while size > 0 and out[size - 1] >= n_rows:
+        size -= 1
+    return size
+
+
+@lean
+def _sum_up(histogram: np.ndarray, rows: np.ndarray, terms: np.ndarray, by_row: np.ndarray, starts: np.ndarray) -> None:
+    numbers = histogram.view(np.float64)
+    for at in range(len(numbers)):
+        numbers[at] = 0.0
+    for row in rows:
+        for feature in range(by_row.shape[1]):
+            add_record(histogram, starts[feature] + by_row[row, feature], terms, row)
+
+
+@lean
+def _subtract(whole: np.ndarray, part: np.ndarray) -> None:
+    for at in range(len(whole)):
+        whole[at] -= part[at]
+
+
+@inlined
+def _offer(name: int, waiting: int, bins: Bins, rules: Rules, room: Room) -> int:
+    """Queue a leaf if some split of it helps, and give the queue's new length."""
+    leaf = room.leaves[name]
+    if not _may_split(leaf, rules):
+        return waiting
+    find_split(leaf, room.histograms[name], bins.starts, bins.gappy, rules, room.running)
+    if leaf.gain <= 0:
+        return waiting
+    _rise(room.queue, waiting, name, room.leaves)
+    return waiting + 1
+
+
+@inlined
+def _rise(queue: np.ndarray, at: int, name: int, leaves: np.ndarray) -> None:
+    while at > 0 and leaves[name].gain > leaves[queue[(at - 1) // 2]].gain:
+        queue[at], at = queue[(at - 1) // 2], (at - 1) // 2
+    queue[at] = name
+
+
+@inlined
+def _pop(queue: np.ndarray, size: int, leaves: np.ndarray) -> int:
+    """Take the leaf with the largest gain. Among equals it must be the one that Python's `heapq` would take."""
+    top, last, at = queue[0], size - 1, 0
+    while 2 * at + 1 < last:
+        child = 2 * at + 1
+        if child + 1 < last and leaves[queue[child]].gain <= leaves[queue[child + 1]].gain:
+            child += 1
+        queue[at], at = queue[child], child
+    _rise(queue, at, queue[last], leaves)
+    return top
