@@ -7,12 +7,13 @@ from sklearn.datasets import load_digits
 from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
+from daskboot import bias_variance
 from daskboot.engines import tree
 from daskboot.engines.choice import choose
 from daskboot.engines.refit import Refit
 from tests.engines.agreement import both, problem_of, resamples
 from tests.engines.recodings import dummies, refit_recoded, standardising, with_gaps
-from tests.helpers import friedman
+from tests.helpers import TERMS, friedman
 
 seeded = settings(max_examples=120, deadline=None, derandomize=True, database=None)
 
@@ -106,9 +107,10 @@ def test_filled_scaled_and_dropped_columns_give_the_trees_of_the_recoded_table(m
 
 
 def tied_table(n_rows=320):
+    """Whole targets add up exactly. With others, scikit-learn's rounding settles some of the ties."""
     rng = np.random.default_rng(0)
     X, y = friedman(n_rows)
-    return np.column_stack([np.zeros((n_rows, 3)), with_gaps(rng, (4 * X).round(), [1]), rng.random((n_rows, 2))]), y
+    return np.column_stack([np.zeros((n_rows, 3)), with_gaps(rng, (4 * X).round(), [1]), rng.random((n_rows, 2))]), y.round()
 
 
 SMALL = {"n_estimators": 4}
@@ -147,6 +149,15 @@ def test_where_chance_decides_the_predictions_have_scikit_learns_distribution(mo
     noise = (ours.var(axis=0) + theirs.var(axis=0)).mean() / size
     assert np.mean((ours.mean(axis=0) - theirs.mean(axis=0)) ** 2) < 2.2 * noise
     assert ours.var(axis=0).mean() == pytest.approx(theirs.var(axis=0).mean(), rel=0.1)
+
+
+def test_the_terms_of_an_unpruned_tree_agree_with_refit_within_monte_carlo_error():
+    X, y = friedman(400)
+    ours, theirs = (
+        bias_variance(DecisionTreeRegressor(), X.round(1), y, n_resamples=400, engine=name) for name in ("tree", "refit")
+    )
+    for term in TERMS:
+        assert getattr(ours, term) == pytest.approx(getattr(theirs, term), abs=2 * theirs.standard_error[term])
 
 
 def test_a_forest_without_chance_is_its_one_tree():

@@ -12,6 +12,8 @@ from daskboot.engines.cart.state import ENTROPY, GINI, OUTPUTS, SINGLE, Room, Ru
 
 SAME = np.float32(1e-7)  # scikit-learn cuts only between values that are further apart
 _EQUAL_GAINS = 1e-12  # as a share of the node's impurity
+_SLIGHT = 1e-15  # A side with less of the weight is lost in rounding.
+_NEVER = 1e300
 _WHOLE_XLOGX = np.arange(4096) * np.log(np.arange(4096).clip(min=1))
 
 
@@ -36,27 +38,53 @@ def best_cut(entries: np.ndarray, node: Node, bar: float, table: Table, rules: R
     return _with_gaps_left(entries, cut, node, table, rules, room) if has_gaps else cut
 
 
-@lean
+@inlined
 def random_cut(
     members: np.ndarray, values: np.ndarray, state: int, node: Node, bar: float, table: Table, rules: Rules, room: Room
 ) -> tuple[bool, Cut]:
     """Whether the feature varies in the node, and a cut drawn evenly between its extremes."""
-    size, line, seen = len(members), room.line[0], room.line[1]
-    low, high, n_gaps = np.float32(np.inf), np.float32(-np.inf), 0
+    size, seen = len(members), room.gathered
     for i in range(size):
-        seen[i].value = value = values[members[i]]
-        low, high, n_gaps = min(low, value), max(high, value if value < np.inf else high), n_gaps + (value == np.inf)
+        seen[i] = values[members[i]]
+    low, high, n_gaps = _extremes(seen[:size])
     if n_gaps == size or (high <= low + SAME and not n_gaps):
         return False, Cut(bar, 0.0, 0)
     threshold = low + (np.float64(high) - low) * below(state, 2**31) / 2**31
-    gaps, left, right = (state >> 31) & 1 if n_gaps else -1, np.uint64(0), np.uint64(size - 1)
+    gaps = (state >> 31) & 1 if n_gaps else -1
+    if rules.criterion == SINGLE and rules.min_leaf == 1 and not node.min_leaf_weight and gaps < 1:
+        left, pull = 0.0, 0.0
+        for i in range(size):
+            flag, mass = seen[i] <= threshold, room.mass[members[i]]
+            left, pull = left + flag * mass.weight, pull + flag * mass.pull
+        gain = _score(left, pull, node) * node.weight
+        return True, Cut(passing(gain, node) if gain > bar else bar, threshold, gaps)
+    line, front, back = room.line[0], np.uint64(0), np.uint64(size - 1)
     for i in range(size):  # A list with just two values leaves the scan just this cut.
-        flag = np.uint64((seen[i].value <= threshold) | ((seen[i].value == np.inf) & (gaps == 1)))
-        entry = line[right + flag * (left - right)]
-        entry.row, entry.value = members[i], np.uint64(1) - flag
-        left += flag
-        right -= np.uint64(1) - flag
+        goes = np.uint64((seen[i] <= threshold) | ((seen[i] == np.inf) & (gaps == 1)))
+        entry = line[back + goes * (front - back)]
+        entry.row, entry.value = members[i], goes == 0
+        front += goes
+        back -= np.uint64(1) - goes
     return True, Cut(_scan(line[:size], node, bar, table, rules, room)[1], threshold, gaps)
+
+
+@inlined
+def _extremes(values: np.ndarray) -> tuple[float, float, int]:
+    """The least and greatest value, gaps aside, and the number of gaps."""
+    low, high, n_gaps = values[0], values[0], 0
+    for value in values:
+        low, high = low if low < value else value, high if high > value else value
+    if high == np.inf:
+        high = low
+        for value in values:
+            high, n_gaps = max(high, value if value < np.inf else high), n_gaps + (value == np.inf)
+    return low, high, n_gaps
+
+
+@inlined
+def _score(left: float, pull: float, node: Node) -> float:
+    """A cut's gain ÷ the node's weight, where pull is the left side's summed distance from the node's mean."""
+    return pull * pull / max(left * (node.weight - left), _SLIGHT * node.weight**2)
 
 
 @inlined
@@ -96,6 +124,8 @@ def _scan(entries: np.ndarray, node: Node, bar: float, table: Table, rules: Rule
         stop += 1 - _smallest_leaf(entries, stop, -1, node, rules.min_leaf, room)
     if rules.criterion == SINGLE:
         return _scan_single(entries, first, stop, node, bar, room.mass)
+    if rules.criterion == GINI:  # As a constant, so that the usual case gets a loop of its own.
+        return _scan_several(entries, first, stop, node, bar, GINI, table, room)
     return _scan_several(entries, first, stop, node, bar, rules.criterion, table, room)
 
 
@@ -112,23 +142,18 @@ def _smallest_leaf(entries: np.ndarray, start: int, step: int, node: Node, min_l
 def _scan_single(
     entries: np.ndarray, first: int, stop: int, node: Node, bar: float, mass: np.ndarray
 ) -> tuple[int, float]:
-    """The gain is pull² × W / (left × right), with pull the left side's summed distance from the node's mean.
-
-    It is compared without dividing.
-    """
-    at, left, pull, limit = 0, 0.0, 0.0, bar / node.weight
-    for i in range(np.uint64(stop)):
-        left += mass[entries[i].row, 0]
-        pull += mass[entries[i].row, 1]
-        sides = left * (node.weight - left)
-        apart = entries[i + np.uint64(1)].value > entries[i].value + SAME
-        if (pull * pull > limit * sides) & apart and i >= first and sides > 0:
-            at, bar = np.int64(i), passing(pull * pull * node.weight / sides, node)
-            limit = bar / node.weight
-    return at, bar
+    """The loop has no branch, since in a small node any would be mispredicted."""
+    at, left, pull, best, margin = np.uint64(0), 0.0, 0.0, -1.0, passing(0.0, node) / node.weight
+    for i in range(np.uint64(first)):
+        left, pull = left + mass[entries[i].row].weight, pull + mass[entries[i].row].pull
+    for i in range(np.uint64(first), np.uint64(stop)):
+        left, pull = left + mass[entries[i].row].weight, pull + mass[entries[i].row].pull
+        score = _score(left, pull, node) - _NEVER * (entries[i + np.uint64(1)].value <= entries[i].value + SAME)
+        at, best = i if score > best + margin else at, best if best > score else score
+    return np.int64(at), passing(best * node.weight, node) if best >= 0 and best * node.weight > bar else bar
 
 
-@lean
+@inlined
 def _scan_several(
     entries: np.ndarray, first: int, stop: int, node: Node, bar: float, criterion: int, table: Table, room: Room
 ) -> tuple[int, float]:
@@ -156,11 +181,11 @@ def _scan_several(
             of_left += w * (2 * was + w) if criterion == GINI else xlogx(was + w) - xlogx(was)
             of_right += w * (w - 2 * rest) if criterion == GINI else xlogx(rest - w) - xlogx(rest)
         right = node.weight - left
-        if criterion == ENTROPY:
-            score, scale = of_left + of_right - xlogx(left) - xlogx(right), 1.0
-        else:
-            score, scale = of_left * right + of_right * left, left * right
-        apart = entries[i + np.uint64(1)].value > entries[i].value + SAME
-        if (score > (bar + before) * scale) & apart and i >= first and right > 0:
-            at, bar = np.int64(i), passing(max(score / scale - before, 0.0), node)
+        if entries[i + np.uint64(1)].value > entries[i].value + SAME and np.int64(i) >= first and right > 0:
+            if criterion == ENTROPY:
+                gain = of_left + of_right - xlogx(left) - xlogx(right) - before
+            else:
+                gain = (of_left * right + of_right * left) / (left * right) - before
+            if gain > bar:
+                at, bar = np.int64(i), passing(max(gain, 0.0), node)
     return at, bar

@@ -49,7 +49,7 @@ def grow(
         n_left, n_asked_left = _part(members, asked, rows, table.values[feature], cut, node, room)
         sizes = n_left * (n_asked_left > 0), (len(members) - n_left) * (n_asked_left < len(asked))
         if rules.keeps_lists and depth + 1 < rules.max_depth and max(sizes) > _UNLISTED:
-            mine, theirs = room.lists[depth & 1], room.lists[~depth & 1]
+            mine, theirs = room.packed[depth & 1], room.packed[~depth & 1]
             for each in features[:n_varying]:
                 lists.hand_down(mine[each, start:stop], room.goes_left, n_left, theirs[each, start:stop])
         for i in range(n_varying):
@@ -113,7 +113,7 @@ def _weigh(members: np.ndarray, min_leaf_weight: float, table: Table, rules: Rul
         offset /= weight
         for row in members:
             distance = table.targets[row, j] - centre - offset
-            room.mass[row, 0], room.mass[row, 1] = room.weight[row], room.weight[row] * distance
+            room.mass[row].weight, room.mass[row].pull = room.weight[row], room.weight[row] * distance
             impurity += room.weight[row] * distance * distance
         if not table.n_classes:
             sums[j] = centre + offset
@@ -130,7 +130,7 @@ def _may_split(node: Node, depth: int, table: Table, rules: Rules) -> bool:
     )
 
 
-@lean
+@inlined
 def _search(
     start: int,
     members: np.ndarray,

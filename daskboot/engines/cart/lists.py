@@ -18,16 +18,16 @@ def select(order: np.ndarray, values: np.ndarray, weight: np.ndarray, out: np.nd
 
 @inlined
 def hand_down(entries: np.ndarray, goes_left: np.ndarray, n_left: int, out: np.ndarray) -> None:
-    """Part a list between two children. Each part stays sorted."""
+    """Part a packed list between two children. Each part stays sorted."""
     left, right = np.uint64(0), np.uint64(n_left)
-    for i in range(len(entries)):
-        flag = np.uint64(goes_left[entries[i].row])
-        out[right + flag * (left - right)] = entries[i]
+    for entry in entries:
+        flag = np.uint64(goes_left[np.uint32(entry)])
+        out[left if flag else right] = entry
         left += flag
         right += np.uint64(1) - flag
 
 
-@lean
+@inlined
 def sort(members: np.ndarray, ranks: np.ndarray, values: np.ndarray, room: Room) -> None:
     """Make a list in `room.line[0]`. Ranks are small whole numbers, so a pass or two of counting sorts them."""
     size, out, keys, spare = len(members), room.line[0], room.keys[0], room.keys[1]

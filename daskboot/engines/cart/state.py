@@ -11,6 +11,7 @@ lean = kernel(_nrt=False)
 inlined = kernel(_nrt=False, forceinline=True)
 
 ENTRY = np.dtype([("row", np.uint32), ("value", np.float32)], align=True)  # A gap has the value infinity.
+MASS = np.dtype([("weight", float), ("pull", float)], align=True)  # pull = weight × (target − the node's mean)
 SINGLE, OUTPUTS, GINI, ENTROPY = range(4)  # Gini for two classes is SINGLE, on a target of 0 and 1.
 MAX_PENDING = 40  # Nodes that wait their turn. The smaller child goes first, so log2(rows) of them suffice.
 RADIX_BITS = 11
@@ -45,12 +46,14 @@ class Room(NamedTuple):
 
     weight: np.ndarray  # (n,)
     copies: np.ndarray  # (n,) how many rows each counts as, for min_samples_*
-    mass: np.ndarray  # (n, 2) weight, and weight × (target − the node's mean)
+    mass: np.ndarray  # (n,)
     goes_left: np.ndarray  # (n,)
     members: np.ndarray  # the training rows, each node's together
     asked: np.ndarray  # positions among the rows to predict, each node's together
     lists: np.ndarray  # (2, p, rows + 1) entries. A node's lists are in one half, and its children's in the other.
+    packed: np.ndarray  # the same memory, with each entry as one number whose low half is the row
     line: np.ndarray  # (2, rows) entries, for a list that is made on demand
+    gathered: np.ndarray  # (rows,) a node's values of one feature
     keys: np.ndarray  # (2, rows)
     buckets: np.ndarray
     features: np.ndarray  # (MAX_PENDING + 1, p) for each waiting node, those not known to be constant in it
@@ -63,12 +66,14 @@ class Room(NamedTuple):
         return cls(
             np.empty(n),
             np.empty(n, np.int32),
-            np.empty((n, 2)),
+            np.empty(n, MASS),
             np.empty(n, np.uint8),
             np.empty(n + 1, np.uint32),
             np.empty(n, np.uint32),
-            np.empty((2, p, (n + 1) * keeps_lists), ENTRY),
+            lists := np.empty((2, p, (n + 1) * keeps_lists), ENTRY),
+            lists.view(np.uint64),
             np.empty((2, n), ENTRY),
+            np.empty(n, np.float32),
             np.empty((2, n), np.int64),
             np.empty(2**RADIX_BITS, np.uint32),
             np.empty((MAX_PENDING + 1, p), np.uint32),
