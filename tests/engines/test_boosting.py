@@ -56,7 +56,7 @@ def assert_agrees(models, problem, batch=None):
         {"max_bins": 20, "l2_regularization": 3.0, "min_samples_leaf": 5},
         {"min_samples_leaf": 400},
         {"early_stopping": True, "n_iter_no_change": 2, "learning_rate": 0.5, "max_iter": 40},
-        {"early_stopping": True, "validation_fraction": 100, "random_state": 5},
+        {"early_stopping": True, "validation_fraction": 20, "random_state": 5},
         {"early_stopping": True, "validation_fraction": None, "tol": 0.05, "n_iter_no_change": 1},
     ],
     ids=str,
@@ -106,7 +106,7 @@ def test_a_class_too_rare_to_split_fails_as_it_does_under_refit():
     X, y = table(n_classes=2)
     y[0] = 2
     ((_, engine),) = choose([Classifier(early_stopping=True, max_iter=2)], problem_of(X, y, "label"), "boosting")
-    with pytest.raises(FitError, match="replicate 0.*least populated"):
+    with pytest.raises(FitError, match=r"replicate 0.*least populated"):
         engine.predict(batch_of([np.arange(700) < 500]))
 
 
