@@ -139,7 +139,9 @@ class Remote(Pool):
     def close(self) -> None:
         if self._client.status == "running":
             with suppress(OSError):  # Then the scheduler's Janitor does it, if there is still a scheduler.
-                self._client.cancel(list(self._live.values()))
+                # Not `cancel`: at a merge whose future is gone, the scheduler fails and drops the client.
+                for future in list(self._live.values()):
+                    future.release()
                 self._client.unregister_worker_plugin(self._name)
                 self._client.unregister_scheduler_plugin(self._name)
 
