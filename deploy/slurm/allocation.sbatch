@@ -7,11 +7,11 @@
 #SBATCH --cpus-per-task=1
 #SBATCH --mem-per-cpu=2G
 #SBATCH --time=02:00:00
-#SBATCH --signal=B:TERM@60
+#SBATCH --signal=B:USR1@60
 set -euo pipefail
 
 private=$(mktemp -d "$PWD/.daskboot-XXXXXX")
-# shellcheck disable=SC2046
+log=daskboot-$SLURM_JOB_ID-cluster.log  # of the scheduler and the workers
 trap 'kill $(jobs -p) 2>/dev/null || true; wait; rm -rf "$private"' EXIT
 
 # One certificate, made for this job, admits its scheduler, workers and client and no one else.
@@ -29,14 +29,17 @@ eval "$tuning"
 # INTERFACE=ib0 before sbatch picks the network.
 shared=(--protocol tls --scheduler-file "$private/scheduler.json" ${INTERFACE:+--interface "$INTERFACE"}
   --no-dashboard --dashboard-address 127.0.0.1:0)
-dask scheduler "${shared[@]}" --port 0 &
+dask scheduler "${shared[@]}" --port 0 2>>"$log" &
 scheduler=$!
-until [ -s "$private/scheduler.json" ]; do kill -0 $scheduler; sleep 0.5; done
+until [ -s "$private/scheduler.json" ]; do
+  kill -0 $scheduler 2>/dev/null || { cat "$log" >&2; exit 1; }
+  sleep 0.5
+done
 srun --no-kill dask worker "${shared[@]}" --nthreads 1 \
-  --memory-limit "${SLURM_MEM_PER_CPU:?Ask for memory with --mem-per-cpu}MiB" &
+  --memory-limit "${SLURM_MEM_PER_CPU:?Ask for memory with --mem-per-cpu}MiB" 2>>"$log" &
 
 # A minute before the end, daskboot alone is told to stop, and saves its checkpoint while the workers live.
 daskboot "$@" --scheduler "$private/scheduler.json" &
 client=$!
-trap 'kill $client; wait $client' TERM
-wait $client
+trap 'kill $client' USR1
+wait $client || wait $client  # The signal ends the first wait.

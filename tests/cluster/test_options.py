@@ -1,7 +1,9 @@
 """The options that say where to run."""
 
 import json
+import os
 import shlex
+import socket
 import subprocess
 import sys
 
@@ -57,3 +59,20 @@ def test_the_help_of_submit_loads_no_heavy_library():
     done = subprocess.run([sys.executable, "-c", f"{code}; print(*sys.modules)"], capture_output=True, text=True)
     assert "--dry-run" in done.stdout
     assert not {"numpy", "dask", "kr8s"} & set(done.stdout.splitlines()[-1].split())
+
+
+def test_a_kubernetes_that_does_not_answer_is_named(tmp_path):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        config = {
+            "clusters": [{"name": "a", "cluster": {"server": f"http://127.0.0.1:{deaf.getsockname()[1]}"}}],
+            "users": [{"name": "a", "user": {"token": "a"}}],
+            "contexts": [{"name": "a", "context": {"cluster": "a", "user": "a"}}],
+            "current-context": "a",
+        }
+        (tmp_path / "config").write_text(json.dumps(config))
+        call = "-m daskboot submit s3://b/d -t y -m tree --checkpoint s3://b/run --image a"
+        env = os.environ | {"KUBECONFIG": str(tmp_path / "config")}
+        done = subprocess.run([sys.executable, *call.split()], env=env, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert done.stderr.startswith("Error: Cannot reach Kubernetes")

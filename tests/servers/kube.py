@@ -105,7 +105,7 @@ def kube(kube_server, monkeypatch):
     """An empty namespace, in which daskboot acts as the submitter."""
     monkeypatch.setenv("KUBECONFIG", str(kube_server.config("submitter")))
     yield kube_server
-    kube_server("delete", "daskjobs,networkpolicies,secrets,resourcequotas", "--all")
+    kube_server("delete", "daskjobs,networkpolicies,secrets", "--all")
     until(lambda: not kube_server.leftovers(), "the namespace to empty")
 
 

@@ -26,7 +26,7 @@ def running(command, log, **how):
         process.wait()
 
 
-def until(condition, what, seconds=180):
+def until(condition, what, seconds=120):
     """The first true result. The limit only keeps a failure from hanging."""
     deadline = time.monotonic() + seconds
     while not (result := condition()):

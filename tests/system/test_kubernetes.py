@@ -105,13 +105,16 @@ def test_an_image_that_cannot_be_pulled_ends_the_run_and_leaves_nothing(study, k
     until(lambda: not kube.leftovers(), "everything to be deleted")
 
 
-def test_a_quota_and_a_lack_of_rights_show_the_words_of_kubernetes(study, kube, on_s3):
-    status, said = study.start("daskboot", "submit", *on_s3, "--image", IMAGE, "--namespace", "default").ending()
+def test_a_lack_of_rights_and_a_quota_show_the_words_of_kubernetes(study, kube, on_s3, monkeypatch):
+    kube("create", "namespace", "small")
+    kube("create", "quota", "tight", "--hard=limits.memory=1Gi", "--namespace=small")
+    command = ["daskboot", "submit", *on_s3, "--image", IMAGE, "--namespace", "small"]
+    status, said = study.start(*command).ending()
     assert status == 1
     assert 'User "submitter" cannot create' in said
 
-    kube("create", "quota", "small", "--hard=limits.memory=1Gi")
-    until(lambda: kube.get("quota")[0]["status"], "the quota to take effect")
-    status, said = study.start("daskboot", "submit", *on_s3, "--image", IMAGE).ending()
+    monkeypatch.setenv("KUBECONFIG", str(kube.config("admin")))
+    until(lambda: "used:" in kube("get", "quota", "--namespace=small", "--output=yaml"), "the quota")
+    status, said = study.start(*command).ending()
     assert status == 1
-    assert "exceeded quota: small" in said
+    assert "exceeded quota: tight" in said

@@ -44,7 +44,7 @@ def test_a_worker_that_is_cut_off_mid_run_changes_nothing(network, study, laptop
         monkeypatch.setenv(f"DASK_DISTRIBUTED__COMM__TLS__{role}__CERT", str(cert))
         monkeypatch.setenv(f"DASK_DISTRIBUTED__COMM__TLS__{role}__KEY", str(key))
     for wait in ("TCP", "CONNECT"):  # Dask's own 30 s would only make the test longer.
-        monkeypatch.setenv(f"DASK_DISTRIBUTED__COMM__TIMEOUTS__{wait}", "5s")
+        monkeypatch.setenv(f"DASK_DISTRIBUTED__COMM__TIMEOUTS__{wait}", "11s")
     file, log = tmp_path / "scheduler.json", tmp_path / "cluster.log"
 
     def start(host, *command):
@@ -53,7 +53,7 @@ def test_a_worker_that_is_cut_off_mid_run_changes_nothing(network, study, laptop
 
     start("scheduler", "scheduler")
     workers = {host: start(host, "worker", "--nthreads=1", "--no-nanny") for host in HOSTS[1:]}
-    until(lambda: log.read_text().count("Registered to") == 2, "both workers")
+    until(lambda: log.read_text().count("Registered to") == 2, "both workers", 60)
     study.brake_half_way()
     run = study.start(*inside("scheduler"), "daskboot", "run", *study.arguments(), "--scheduler", file)
     study.await_half_way(run, 2)

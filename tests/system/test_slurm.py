@@ -117,18 +117,26 @@ def test_a_job_that_dies_at_its_start_shows_its_log(study, slurm, on_slurm, monk
 def test_the_batch_script_runs_within_one_allocation_and_resumes_after_its_warning(study, slurm, laptop, monkeypatch):
     monkeypatch.setenv("INTERFACE", "lo")
     script = [DEPLOY / "slurm/allocation.sbatch", "run", *study.arguments(), "--checkpoint", "saved"]
-    command = ["sbatch", "--wait", "--ntasks=2", "--output=answer", "--error=log", *script]
+    log = study.folder / "log"
+
+    def submit():
+        options = ["--parsable", "--ntasks=2", "--output=answer", "--error=log"]
+        return slurm("sbatch", *options, *script, cwd=study.folder).strip()
+
+    def exit_status(job):
+        until(lambda: job not in slurm.jobs("PENDING,RUNNING,COMPLETING"), "the job to end")
+        return int(re.search(r" ExitCode=(\d+)", slurm("scontrol", "show", "job", job))[1])
+
     study.brake_half_way()
-    run = study.start(*command)
-    study.await_half_way(run, 1)
-    slurm("scancel", "--batch", "--signal=TERM", *slurm.jobs())  # as SLURM does ahead of the time limit
-    assert run.ending()[0] != 0
+    job = submit()
+    until(lambda: len(study.fitters()) > 160 or not slurm.jobs(), "half of the fits")
+    slurm("scancel", "--batch", "--signal=USR1", job)  # as SLURM does ahead of the time limit
+    assert exit_status(job) == 128 + signal.SIGTERM, log.read_text()
     before = len(study.fitters())
     study.release()
 
-    assert study.start(*command).ending()[0] == 0, (study.folder / "log").read_text()
+    assert exit_status(submit()) == 0, log.read_text()
     assert_same(json.loads((study.folder / "answer").read_text()), laptop)
     assert len(study.fitters()) - before < laptop["n_resamples"]
-    assert "tls://" in (study.folder / "log").read_text()
-    until(lambda: not slurm.jobs(), "the job to leave the queue")
+    assert re.search("Registered to: +tls://", (study.folder / f"daskboot-{job}-cluster.log").read_text())
     assert_nothing_left(study, slurm)
