@@ -82,8 +82,8 @@ class Tree(RecodingEngine):
     def _sample(self, batch: Batch, r: int) -> replicate.Sample:
         counts, weights = batch.counts[r], self.weights
         if getattr(self.model, "class_weight", None) == "balanced":
-            sizes = np.bincount(self.table.labels, counts, self.table.n_classes)
-            weights = weights * (sizes.sum() / np.count_nonzero(sizes) / sizes.clip(min=1))[self.table.labels]
+            sizes = np.bincount(self.problem.y, counts, self.table.n_classes)
+            weights = weights * (sizes.sum() / np.count_nonzero(sizes) / sizes.clip(min=1))[self.problem.y]
         return replicate.Sample(counts, weights, 1, 0, *_NO_COPIES)
 
     def _fixed_class_weights(self) -> Any:
@@ -94,7 +94,7 @@ class Tree(RecodingEngine):
             return 1.0
         if set(given) != set(classes.tolist()) or min(given.values()) <= 0:
             raise Unsupported("class_weight does not give each class a positive weight.")
-        return np.array([given[label] for label in classes.tolist()], float)[self.table.labels]
+        return np.array([given[label] for label in classes.tolist()], float)[self.problem.y]
 
     def _rules(self, n_drawn: int, n_features: int) -> Rules:
         model, n_classes, n_outputs = self.model, self.table.n_classes, self.table.targets.shape[1]
@@ -143,9 +143,8 @@ def _sorted(problem: Problem, recoded: bool, unsorted: bool) -> tuple[Table, np.
         column = np.nan_to_num(X[:, feature], nan=np.inf) if recoded else values[feature]
         _rank(column.astype(float), column.argsort(), order[feature], ranks[feature])
     targets = np.array(problem.y, float, order="C").reshape(len(X), -1)
-    labels = np.empty(0, np.uint32) if problem.classes is None else problem.y.astype(np.uint32)
     n_classes = 0 if problem.classes is None else len(problem.classes)
-    return Table(values, order, ranks, targets, labels, n_classes), gaps.any(axis=1)
+    return Table(values, order, ranks, targets, n_classes), gaps.any(axis=1)
 
 
 @kernel

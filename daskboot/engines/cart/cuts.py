@@ -18,6 +18,7 @@ _WHOLE_XLOGX = np.arange(4096) * np.log(np.arange(4096).clip(min=1))
 
 
 class Node(NamedTuple):
+    members: np.ndarray
     weight: float
     copies: int
     impurity: float  # times the weight
@@ -40,12 +41,12 @@ def best_cut(entries: np.ndarray, node: Node, bar: float, table: Table, rules: R
 
 @inlined
 def random_cut(
-    members: np.ndarray, values: np.ndarray, state: int, node: Node, bar: float, table: Table, rules: Rules, room: Room
+    values: np.ndarray, state: int, node: Node, bar: float, table: Table, rules: Rules, room: Room
 ) -> tuple[bool, Cut]:
     """Whether the feature varies in the node, and a cut drawn evenly between its extremes."""
-    size, seen = len(members), room.gathered
+    members, size, seen = node.members, len(node.members), room.gathered
     for i in range(size):
-        seen[i] = values[members[i]]
+        seen[i] = values[members[i].row]
     low, high, n_gaps = _extremes(seen[:size])
     if n_gaps == size or (high <= low + SAME and not n_gaps):
         return False, Cut(bar, 0.0, 0)
@@ -54,15 +55,15 @@ def random_cut(
     if rules.criterion == SINGLE and rules.min_leaf == 1 and not node.min_leaf_weight and gaps < 1:
         left, pull = 0.0, 0.0
         for i in range(size):
-            flag, mass = seen[i] <= threshold, room.mass[members[i]]
-            left, pull = left + flag * mass.weight, pull + flag * mass.pull
+            flag = seen[i] <= threshold
+            left, pull = left + flag * members[i].weight, pull + flag * members[i].pull
         gain = _score(left, pull, node) * node.weight
         return True, Cut(passing(gain, node) if gain > bar else bar, threshold, gaps)
     line, front, back = room.line[0], np.uint64(0), np.uint64(size - 1)
     for i in range(size):  # A list with just two values leaves the scan just this cut.
         goes = np.uint64((seen[i] <= threshold) | ((seen[i] == np.inf) & (gaps == 1)))
         entry = line[back + goes * (front - back)]
-        entry.row, entry.value = members[i], goes == 0
+        entry.at, entry.value = i, goes == 0
         front += goes
         back -= np.uint64(1) - goes
     return True, Cut(_scan(line[:size], node, bar, table, rules, room)[1], threshold, gaps)
@@ -102,7 +103,7 @@ def xlogx(x: float) -> float:
 def _with_gaps_left(entries: np.ndarray, cut: Cut, node: Node, table: Table, rules: Rules, room: Room) -> Cut:
     size, turned, n_gaps = len(entries), room.line[1], 0
     while entries[size - 1 - n_gaps].value == np.inf:
-        turned[n_gaps].row, turned[n_gaps].value = entries[size - 1 - n_gaps].row, -np.inf
+        turned[n_gaps].at, turned[n_gaps].value = entries[size - 1 - n_gaps].at, -np.inf
         n_gaps += 1
     for i in range(size - n_gaps):
         turned[n_gaps + i] = entries[i]
@@ -120,34 +121,34 @@ def _scan(entries: np.ndarray, node: Node, bar: float, table: Table, rules: Rule
     """The position after which to cut, and the new bar. The bar stays as it is if no cut passes it."""
     first, stop = 0, len(entries) - 1
     if rules.min_leaf > 1 or node.min_leaf_weight > 0:
-        first = _smallest_leaf(entries, 0, 1, node, rules.min_leaf, room) - 1
-        stop += 1 - _smallest_leaf(entries, stop, -1, node, rules.min_leaf, room)
+        first = _smallest_leaf(entries, 0, 1, node, rules.min_leaf) - 1
+        stop += 1 - _smallest_leaf(entries, stop, -1, node, rules.min_leaf)
     if rules.criterion == SINGLE:
-        return _scan_single(entries, first, stop, node, bar, room.mass)
+        return _scan_single(entries, first, stop, node, bar)
     if rules.criterion == GINI:  # As a constant, so that the usual case gets a loop of its own.
         return _scan_several(entries, first, stop, node, bar, GINI, table, room)
     return _scan_several(entries, first, stop, node, bar, rules.criterion, table, room)
 
 
 @inlined
-def _smallest_leaf(entries: np.ndarray, start: int, step: int, node: Node, min_leaf: int, room: Room) -> int:
+def _smallest_leaf(entries: np.ndarray, start: int, step: int, node: Node, min_leaf: int) -> int:
     size, copies, weight = 0, 0, 0.0
     while size < len(entries) and (copies < min_leaf or weight < node.min_leaf_weight):
-        row = entries[start + step * size].row
-        size, copies, weight = size + 1, copies + room.copies[row], weight + room.weight[row]
+        member = node.members[entries[start + step * size].at]
+        size, copies, weight = size + 1, copies + member.copies, weight + member.weight
     return size
 
 
 @inlined
-def _scan_single(
-    entries: np.ndarray, first: int, stop: int, node: Node, bar: float, mass: np.ndarray
-) -> tuple[int, float]:
+def _scan_single(entries: np.ndarray, first: int, stop: int, node: Node, bar: float) -> tuple[int, float]:
     """The loop has no branch, since in a small node any would be mispredicted."""
     at, left, pull, best, margin = np.uint64(0), 0.0, 0.0, -1.0, passing(0.0, node) / node.weight
     for i in range(np.uint64(first)):
-        left, pull = left + mass[entries[i].row].weight, pull + mass[entries[i].row].pull
+        member = node.members[entries[i].at]
+        left, pull = left + member.weight, pull + member.pull
     for i in range(np.uint64(first), np.uint64(stop)):
-        left, pull = left + mass[entries[i].row].weight, pull + mass[entries[i].row].pull
+        member = node.members[entries[i].at]
+        left, pull = left + member.weight, pull + member.pull
         score = _score(left, pull, node) - _NEVER * (entries[i + np.uint64(1)].value <= entries[i].value + SAME)
         at, best = i if score > best + margin else at, best if best > score else score
     return np.int64(at), passing(best * node.weight, node) if best >= 0 and best * node.weight > bar else bar
@@ -165,17 +166,17 @@ def _scan_several(
         of_right += xlogx(whole[c]) if criterion == ENTROPY else whole[c] ** 2 * (criterion == GINI)
     before = of_right - xlogx(node.weight) if criterion == ENTROPY else of_right / node.weight
     for i in range(np.uint64(stop)):
-        row = entries[i].row
-        w = room.weight[row]
+        member = node.members[entries[i].at]
+        w = member.weight
         left += w
         if criterion == OUTPUTS:
             of_left = 0.0
             for j in range(len(whole)):
-                on_left[j] += w * (table.targets[row, j] - whole[j])
+                on_left[j] += w * (table.targets[member.row, j] - whole[j])
                 of_left += on_left[j] ** 2
             of_right = of_left
         else:
-            c = table.labels[row]
+            c = np.uint32(member.target)
             was, rest = on_left[c], whole[c] - on_left[c]
             on_left[c] = was + w
             of_left += w * (2 * was + w) if criterion == GINI else xlogx(was + w) - xlogx(was)

@@ -8,7 +8,20 @@ import numpy as np
 
 from daskboot.engines.cart import lists
 from daskboot.engines.cart.cuts import SAME, Cut, Node, best_cut, passing, random_cut, xlogx
-from daskboot.engines.cart.state import ENTROPY, SINGLE, Room, Rules, Table, advance, below, branch, inlined, lean
+from daskboot.engines.cart.state import (
+    ENTROPY,
+    GINI,
+    OUTPUTS,
+    RIGHT,
+    Room,
+    Rules,
+    Table,
+    advance,
+    below,
+    branch,
+    inlined,
+    lean,
+)
 
 _PURE = np.finfo(float).eps
 _UNLISTED = 2  # Nodes with no more rows sort them on demand, which spares their parents handing lists down.
@@ -35,23 +48,24 @@ def grow(
         n_pending -= 1
         job = room.pending[n_pending]
         start, stop, first, last, depth, n_varying, state = job[0], job[1], job[2], job[3], job[4], job[5], job[6]
-        members, asked = room.members[start:stop], room.asked[first:last]
+        members, asked = room.members[depth & 1, start:stop], room.asked[first:last]
         node = _weigh(members, rules.min_weight_fraction * total, table, rules, room)
         feature, cut, features = -1, Cut(-1.0, 0.0, 0), room.features[n_pending]
         if _may_split(node, depth, table, rules):
             feature, cut, n_varying = _search(
-                start, members, depth, features[:n_varying], len(kept), filled, state, node, table, rules, room
+                start, depth, features[:n_varying], len(kept), filled, state, node, table, rules, room
             )
         is_leaf = feature < 0 or cut.bar + _PURE * total < rules.min_decrease * total
         _predict(asked, depth, is_leaf, node, table, rules, room, out)
         if is_leaf:
             continue
-        n_left, n_asked_left = _part(members, asked, rows, table.values[feature], cut, node, room)
+        n_left, gaps_left = _part(node, table.values[feature], cut, room.moved, room.members[~depth & 1, start:stop])
+        n_asked_left = _part_asked(asked, rows, table.values[feature], cut.threshold, gaps_left)
         sizes = n_left * (n_asked_left > 0), (len(members) - n_left) * (n_asked_left < len(asked))
         if rules.keeps_lists and depth + 1 < rules.max_depth and max(sizes) > _UNLISTED:
             mine, theirs = room.packed[depth & 1], room.packed[~depth & 1]
             for each in features[:n_varying]:
-                lists.hand_down(mine[each, start:stop], room.goes_left, n_left, theirs[each, start:stop])
+                lists.hand_down(mine[each, start:stop], room.moved, n_left, theirs[each, start:stop])
         for i in range(n_varying):
             room.features[n_pending + 1, i] = features[i]
         middle, between = start + n_left, first + n_asked_left
@@ -69,14 +83,16 @@ def _plant(
     """Set up the root, and give its number of distinct rows and its weight."""
     size, total = 0, 0.0
     for row in range(len(room.weight)):
-        room.members[np.uint64(size)] = row
-        size, total = size + (room.weight[row] > 0), total + room.weight[row]
+        member, weight = room.members[0, np.uint64(size)], room.weight[row]
+        member.row, member.copies, member.weight, member.target = row, room.copies[row], weight, table.targets[row, 0]
+        room.moved[row] = size + RIGHT * (weight == 0)
+        size, total = size + (weight > 0), total + weight
     for i in range(n_asked):
         room.asked[i] = i
     for i, feature in enumerate(kept):
         room.features[0, i] = feature
         if rules.keeps_lists:
-            lists.select(table.order[feature], table.values[feature], room.weight, room.lists[0, feature])
+            lists.select(table.order[feature], table.values[feature], room.moved, room.lists[0, feature])
             if filled[feature]:
                 lists.settle(room.lists[0, feature, :size])
     return size, total
@@ -97,27 +113,31 @@ def _weigh(members: np.ndarray, min_leaf_weight: float, table: Table, rules: Rul
     sums, weight, copies, impurity = room.sums[0], 0.0, 0, 0.0
     for j in range(len(sums)):
         sums[j] = 0
-    for row in members:
-        weight, copies = weight + room.weight[row], copies + room.copies[row]
-        if table.n_classes:
-            sums[table.labels[row]] += room.weight[row]
-    if table.n_classes and rules.criterion != SINGLE:
+    for member in members:
+        weight, copies = weight + member.weight, copies + member.copies
+    if rules.criterion in (GINI, ENTROPY):
+        for member in members:
+            sums[np.uint32(member.target)] += member.weight
         impurity = xlogx(weight) if rules.criterion == ENTROPY else weight
         for of_class in sums:
             impurity -= xlogx(of_class) if rules.criterion == ENTROPY else of_class * (of_class / weight)
-        return Node(weight, copies, impurity, min_leaf_weight)
+        return Node(members, weight, copies, impurity, min_leaf_weight)
     for j in range(table.targets.shape[1]):
-        centre, offset = table.targets[members[0], j], 0.0  # So equal targets have exactly their own mean.
-        for row in members:
-            offset += room.weight[row] * (table.targets[row, j] - centre)
-        offset /= weight
-        for row in members:
-            distance = table.targets[row, j] - centre - offset
-            room.mass[row].weight, room.mass[row].pull = room.weight[row], room.weight[row] * distance
-            impurity += room.weight[row] * distance * distance
-        if not table.n_classes:
-            sums[j] = centre + offset
-    return Node(weight, copies, impurity, min_leaf_weight)
+        if rules.criterion == OUTPUTS:
+            for member in members:
+                member.target = table.targets[member.row, j]
+        centre, offset = members[0].target, 0.0  # So equal targets have exactly their own mean.
+        for member in members:
+            offset += member.weight * (member.target - centre)
+        for member in members:
+            distance = member.target - centre - offset / weight
+            member.pull = member.weight * distance
+            impurity += member.pull * distance
+        if table.n_classes:  # Two of them: the offset is the weight of the class that the first member lacks.
+            sums[np.uint32(centre)], sums[np.uint32(1 - centre)] = weight - abs(offset), abs(offset)
+        else:
+            sums[j] = centre + offset / weight
+    return Node(members, weight, copies, impurity, min_leaf_weight)
 
 
 @inlined
@@ -133,7 +153,6 @@ def _may_split(node: Node, depth: int, table: Table, rules: Rules) -> bool:
 @inlined
 def _search(
     start: int,
-    members: np.ndarray,
     depth: int,
     features: np.ndarray,
     n_features: int,
@@ -149,23 +168,23 @@ def _search(
     Features are drawn one by one. As in scikit-learn, constant ones count towards `max_features`, but the
     search goes on until it has seen one that varies.
     """
-    best, best_feature, size = Cut(-1.0, 0.0, 0), -1, len(members)
+    best, best_feature, size = Cut(-1.0, 0.0, 0), -1, len(node.members)
     n_tried, n_varying, n_drawn = 0, len(features), 0
     listed = rules.keeps_lists and size > _UNLISTED
     limited = rules.max_features < n_features
     while n_tried < n_varying and (n_drawn < rules.max_features or not n_tried) and best.bar < node.impurity:
         state = advance(state)
-        at = n_tried + np.int64(below(state, n_features - n_drawn if limited else n_varying - n_tried))
+        at = n_tried + below(state, n_features - n_drawn if limited else n_varying - n_tried)
         n_drawn += 1
         if at >= n_varying:
             continue
         feature, cut = features[at], best
         if rules.random_cuts:
             state = advance(state)
-            varies, cut = random_cut(members, table.values[feature], state, node, best.bar, table, rules, room)
+            varies, cut = random_cut(table.values[feature], state, node, best.bar, table, rules, room)
         else:
             if not listed:
-                lists.sort(members, table.ranks[feature], table.values[feature], room)
+                lists.sort(node.members, table.ranks[feature], table.values[feature], room)
                 if filled[feature]:
                     lists.settle(room.line[0, :size])
             entries = room.lists[depth & 1, feature, start : start + size] if listed else room.line[0, :size]
@@ -182,22 +201,28 @@ def _search(
 
 
 @inlined
-def _part(
-    members: np.ndarray, asked: np.ndarray, rows: np.ndarray, values: np.ndarray, cut: Cut, node: Node, room: Room
-) -> tuple[int, int]:
-    """Move the rows that go left to the front, both training rows and asked ones, and count them."""
-    n_left, copies_left = np.uint64(0), 0
+def _part(node: Node, values: np.ndarray, cut: Cut, moved: np.ndarray, out: np.ndarray) -> tuple[int, bool]:
+    """Write the left child's members to `out`, then the right's. Gives the left's size, and the way for gaps."""
+    members, n_left, copies_left = node.members, 0, 0
     for i in range(len(members)):
-        row = members[i]
-        flag = cut.gaps == 1 if values[row] == np.inf else values[row] <= cut.threshold
-        room.goes_left[row], members[i], members[n_left] = flag, members[n_left], row
-        n_left, copies_left = n_left + np.uint64(flag), copies_left + flag * room.copies[row]
-    gaps_left, n_asked_left = 2 * copies_left > node.copies if cut.gaps < 0 else cut.gaps == 1, np.uint64(0)
+        value = values[members[i].row]
+        goes_left = (value <= cut.threshold) & (value < np.inf) | (value == np.inf) & (cut.gaps == 1)
+        moved[i] = n_left if goes_left else RIGHT + i - n_left
+        n_left, copies_left = n_left + goes_left, copies_left + goes_left * members[i].copies
+    for i in range(len(members)):
+        out[np.uint64(moved[i] + (moved[i] >> 31) * (n_left - RIGHT))] = members[i]
+    return n_left, 2 * copies_left > node.copies if cut.gaps < 0 else cut.gaps == 1
+
+
+@inlined
+def _part_asked(asked: np.ndarray, rows: np.ndarray, values: np.ndarray, threshold: float, gaps_left: bool) -> int:
+    """Move the asked rows that go left to the front, and count them."""
+    n_left = 0
     for i in range(len(asked)):
         at, value = asked[i], values[rows[asked[i]]]
-        asked[i], asked[n_asked_left] = asked[n_asked_left], at
-        n_asked_left += np.uint64(gaps_left if value == np.inf else value <= cut.threshold)
-    return np.int64(n_left), np.int64(n_asked_left)
+        asked[i], asked[np.uint64(n_left)] = asked[np.uint64(n_left)], at
+        n_left += gaps_left if value == np.inf else value <= threshold
+    return n_left
 
 
 @inlined

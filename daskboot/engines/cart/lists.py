@@ -2,29 +2,31 @@
 
 import numpy as np
 
-from daskboot.engines.cart.state import RADIX_BITS, Room, inlined, lean
+from daskboot.engines.cart.state import RADIX_BITS, RIGHT, Room, inlined, lean
 
+_VALUE, _PLACE = np.uint64(2**64 - 2**32), np.uint64(2**31 - 1)
 _FEW = 32  # rows that are sorted faster by comparing all pairs, which needs no branches
 
 
 @lean
-def select(order: np.ndarray, values: np.ndarray, weight: np.ndarray, out: np.ndarray) -> None:
-    """The root's list: the table's order, less the rows without weight."""
+def select(order: np.ndarray, values: np.ndarray, places: np.ndarray, out: np.ndarray) -> None:
+    """The root's list: the table's order, less the rows that have no place in the root."""
     size = np.uint64(0)
     for row in order:
-        out[size].row, out[size].value = row, values[row]
-        size += np.uint64(weight[row] > 0)
+        out[size].at, out[size].value = places[row], values[row]
+        size += np.uint64(places[row] < RIGHT)
 
 
 @inlined
-def hand_down(entries: np.ndarray, goes_left: np.ndarray, n_left: int, out: np.ndarray) -> None:
+def hand_down(entries: np.ndarray, moved: np.ndarray, n_left: int, out: np.ndarray) -> None:
     """Part a packed list between two children. Each part stays sorted."""
     left, right = np.uint64(0), np.uint64(n_left)
     for entry in entries:
-        flag = np.uint64(goes_left[np.uint32(entry)])
-        out[left if flag else right] = entry
-        left += flag
-        right += np.uint64(1) - flag
+        place = np.uint64(moved[np.uint32(entry)])
+        goes_right = place >> np.uint64(31)
+        out[right if goes_right else left] = entry & _VALUE | place & _PLACE
+        left += np.uint64(1) - goes_right
+        right += goes_right
 
 
 @inlined
@@ -33,8 +35,8 @@ def sort(members: np.ndarray, ranks: np.ndarray, values: np.ndarray, room: Room)
     size, out, keys, spare = len(members), room.line[0], room.keys[0], room.keys[1]
     low, high = 2**32, 0
     for i in range(size):
-        rank = np.int64(ranks[members[i]])
-        keys[i], low, high = rank << 32 | members[i], min(low, rank), max(high, rank)
+        rank, room.gathered[i] = np.int64(ranks[members[i].row]), values[members[i].row]
+        keys[i], low, high = rank << 32 | i, min(low, rank), max(high, rank)
     if size <= _FEW and low < high:
         for i in range(size):
             place, key = 0, keys[i]
@@ -49,8 +51,8 @@ def sort(members: np.ndarray, ranks: np.ndarray, values: np.ndarray, room: Room)
             _count_out(keys[:size], low << 32, shift, room.buckets[: 1 << width], spare)
             keys, spare = spare, keys
     for i in range(size):
-        row = np.uint32(keys[i] & 0xFFFFFFFF)
-        out[i].row, out[i].value = row, values[row]
+        at = np.uint32(keys[i])
+        out[i].at, out[i].value = at, room.gathered[at]
 
 
 @lean
@@ -94,4 +96,4 @@ def _bit_length(number: int) -> int:
 def _reverse(entries: np.ndarray) -> None:
     for i in range(len(entries) // 2):
         one, other = entries[i], entries[len(entries) - 1 - i]
-        one.row, one.value, other.row, other.value = other.row, other.value, one.row, one.value
+        one.at, one.value, other.at, other.value = other.at, other.value, one.at, one.value

@@ -52,9 +52,9 @@ def _bootstrap(sample: Sample, state: int, room: Room) -> None:
         sample.hits[copy] = False
     for _ in range(sample.n_draws):
         state = advance(state)
-        at = below(state, len(sample.drawn))
+        at = np.uint64(below(state, len(sample.drawn)))
         if len(sample.cumulative):
-            at = np.uint64(np.searchsorted(sample.cumulative, (below(state, 2**32) + 0.5) / 2**32))
+            at = np.uint64(np.searchsorted(sample.cumulative, (below(state, 2**31) + 0.5) / 2**31))
         room.weight[sample.drawn[at]] += 1
         room.copies[sample.drawn[at]] += not sample.hits[at]
         sample.hits[at] = True

@@ -10,8 +10,13 @@ from daskboot.jit import kernel
 lean = kernel(_nrt=False)
 inlined = kernel(_nrt=False, forceinline=True)
 
-ENTRY = np.dtype([("row", np.uint32), ("value", np.float32)], align=True)  # A gap has the value infinity.
-MASS = np.dtype([("weight", float), ("pull", float)], align=True)  # pull = weight × (target − the node's mean)
+# A distinct training row. A node's members lie together, so a small node stays in the cache however large the
+# table. `copies` counts for min_samples_*, and `pull` is weight × (target − the node's mean).
+MEMBER = np.dtype([("row", "u4"), ("copies", "i4"), ("weight", "f8"), ("target", "f8"), ("pull", "f8")], align=True)
+# A member's place in its node, and its value of one feature. A gap has the value infinity.
+ENTRY = np.dtype([("at", "u4"), ("value", "f4")], align=True)
+RIGHT = np.uint32(2**31)  # added to a member's new place if that is in the right child
+
 SINGLE, OUTPUTS, GINI, ENTROPY = range(4)  # Gini for two classes is SINGLE, on a target of 0 and 1.
 MAX_PENDING = 40  # Nodes that wait their turn. The smaller child goes first, so log2(rows) of them suffice.
 RADIX_BITS = 11
@@ -23,8 +28,7 @@ class Table(NamedTuple):
     values: np.ndarray  # (p, n) float32, as scikit-learn's trees see them
     order: np.ndarray  # (p, n) uint32: rows by value, gaps last
     ranks: np.ndarray  # (p, n) uint32: each row's place among the distinct values
-    targets: np.ndarray  # (n, outputs) float64
-    labels: np.ndarray  # (n,) uint32
+    targets: np.ndarray  # (n, outputs) float64: numbers, or class codes
     n_classes: int  # 0 for regression
 
 
@@ -42,43 +46,42 @@ class Rules(NamedTuple):
 
 
 class Room(NamedTuple):
-    """One thread's scratch space. `weight` and `copies` describe the rows of the tree being grown."""
+    """One thread's scratch space. Of an array with two halves, a node uses one and its children the other."""
 
-    weight: np.ndarray  # (n,)
-    copies: np.ndarray  # (n,) how many rows each counts as, for min_samples_*
-    mass: np.ndarray  # (n,)
-    goes_left: np.ndarray  # (n,)
-    members: np.ndarray  # the training rows, each node's together
+    weight: np.ndarray  # (n,) each row's, in the tree being grown
+    copies: np.ndarray  # (n,)
+    members: np.ndarray  # (2, rows + 1)
+    moved: np.ndarray  # (rows,) each member's place in its child
     asked: np.ndarray  # positions among the rows to predict, each node's together
-    lists: np.ndarray  # (2, p, rows + 1) entries. A node's lists are in one half, and its children's in the other.
-    packed: np.ndarray  # the same memory, with each entry as one number whose low half is the row
+    lists: np.ndarray  # (2, p, rows + 1) entries, by value
+    packed: np.ndarray  # the same memory, with each entry as one number whose low half is `at`
     line: np.ndarray  # (2, rows) entries, for a list that is made on demand
     gathered: np.ndarray  # (rows,) a node's values of one feature
     keys: np.ndarray  # (2, rows)
     buckets: np.ndarray
     features: np.ndarray  # (MAX_PENDING + 1, p) for each waiting node, those not known to be constant in it
     pending: np.ndarray  # (MAX_PENDING, 7)
-    sums: np.ndarray  # (2, width) the node's mean or class weights, and the same for a scan's left side
+    sums: np.ndarray  # (2, width) the node's means or class weights, and the same for a scan's left side
 
     @classmethod
     def of(cls, table: Table, keeps_lists: bool) -> Self:
         p, n = table.values.shape
+        lists = np.empty((2, p, (n + 1) * keeps_lists), ENTRY)
         return cls(
-            np.empty(n),
-            np.empty(n, np.int32),
-            np.empty(n, MASS),
-            np.empty(n, np.uint8),
-            np.empty(n + 1, np.uint32),
-            np.empty(n, np.uint32),
-            lists := np.empty((2, p, (n + 1) * keeps_lists), ENTRY),
-            lists.view(np.uint64),
-            np.empty((2, n), ENTRY),
-            np.empty(n, np.float32),
-            np.empty((2, n), np.int64),
-            np.empty(2**RADIX_BITS, np.uint32),
-            np.empty((MAX_PENDING + 1, p), np.uint32),
-            np.empty((MAX_PENDING, 7), np.int64),
-            np.empty((2, table.n_classes or table.targets.shape[1])),
+            weight=np.empty(n),
+            copies=np.empty(n, np.int32),
+            members=np.empty((2, n + 1), MEMBER),
+            moved=np.empty(n, np.uint32),
+            asked=np.empty(n, np.uint32),
+            lists=lists,
+            packed=lists.view(np.uint64),
+            line=np.empty((2, n), ENTRY),
+            gathered=np.empty(n, np.float32),
+            keys=np.empty((2, n), np.int64),
+            buckets=np.empty(2**RADIX_BITS, np.uint32),
+            features=np.empty((MAX_PENDING + 1, p), np.uint32),
+            pending=np.empty((MAX_PENDING, 7), np.int64),
+            sums=np.empty((2, table.n_classes or table.targets.shape[1])),
         )
 
 
@@ -92,10 +95,11 @@ def advance(state: int) -> int:
 def branch(state: int, way: int) -> int:
     """An unrelated stream. A node's follows from its path, so it does not depend on what else is grown."""
     state = advance(state + way)
-    state = advance(state ^ np.int64(np.uint64(state) >> np.uint64(29)))
-    return state ^ np.int64(np.uint64(state) >> np.uint64(32))
+    state = advance(state ^ (state >> 29 & 2**35 - 1))
+    return state ^ (state >> 32 & 2**32 - 1)
 
 
 @inlined
-def below(state: int, limit: int) -> np.uint64:
-    return (np.uint64(state) >> np.uint64(32)) * np.uint64(limit) >> np.uint64(32)
+def below(state: int, limit: int) -> int:
+    """A whole number from 0 up to the limit, which is at most 2**31."""
+    return (state >> 32 & 2**32 - 1) * limit >> 32
