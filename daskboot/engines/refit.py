@@ -86,7 +86,14 @@ class Recipe:
         self.needs_numbered_classes = any(library(part) == "xgboost" for part in inside)
         self.lock = _SHARED_GENERATOR if any(map(_shares_generator, inside)) else nullcontext()
 
-    def fit(self, problem: Problem, drawn: np.ndarray, seed: int, numbers: np.ndarray | None = None) -> Fitted:
+    def fit(
+        self,
+        problem: Problem,
+        drawn: np.ndarray,
+        seed: int,
+        numbers: np.ndarray | None = None,
+        settings: dict[str, Any] | None = None,
+    ) -> Fitted:
         y, present, labels = problem.y[drawn], None, None
         if problem.classes is not None:
             present = np.flatnonzero(np.bincount(y))
@@ -95,13 +102,17 @@ class Recipe:
             if len(present) == 1:  # Most classifiers refuse this, and there is only one thing to learn.
                 return Fitted(None, present, labels)
             y = labels[np.searchsorted(present, y)]
-        model = copy_with(self.model, {name: (seed + k) % 2**31 for k, name in enumerate(self.seeds)})
+        seeds = {name: (seed + k) % 2**31 for k, name in enumerate(self.seeds)}
+        model = self.fresh(seeds | (settings or {}))
         if self.cross_validates:
             model = keep_copies_together(model, drawn, problem.groups, y, seed, numbers)
         weights = {} if problem.weights is None else {weight_keyword(model): problem.weights[drawn]}
         with self.lock:
             model.fit(take(problem.X, drawn), y, **weights)
         return Fitted(model, present, labels)
+
+    def fresh(self, settings: dict[str, Any]) -> Any:
+        return copy_with(self.model, settings)
 
 
 def weight_keyword(model: Any) -> str:

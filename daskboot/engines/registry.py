@@ -20,7 +20,18 @@ ENGINES: dict[str, tuple[str, ...]] = {
     "logistic.Logistic": ("LogisticRegression",),
     "neighbors.Neighbors": ("KNeighborsRegressor", "KNeighborsClassifier"),
     "mlp.MLP": ("MLPRegressor", "MLPClassifier", "TransformedTargetRegressor"),
-    "weighted.Weighted": ("SVR", "SVC", "Lasso", "ElasticNet", "PoissonRegressor"),
+    "weighted.Weighted": (
+        "SVR",
+        "NuSVR",
+        "SVC",
+        "KernelRidge",
+        "Lasso",
+        "ElasticNet",
+        "RidgeClassifier",
+        "PoissonRegressor",
+        "GammaRegressor",
+        "TweedieRegressor",
+    ),
 }
 
 

@@ -1,0 +1,114 @@
+"""Models whose loss is a sum over rows: a row drawn k times is one row of weight k, and 37% of the rows go."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn import config_context
+
+from daskboot.engines.base import Problem, Recoding, RecodingEngine, Rule, anything, require
+from daskboot.engines.refit import Fitted, Recipe, blaming
+from daskboot.engines.shared_rows import row_weights
+from daskboot.stats.batch import Batch
+
+
+def _any_value(*names: str) -> dict[str, Rule]:
+    return dict.fromkeys(names, anything)
+
+
+_KERNEL: dict[str, Rule] = {
+    **_any_value("degree", "gamma"),
+    # Other kernels need not be positive definite, and then the solver's path decides where it ends.
+    "kernel": ("linear", "poly", "rbf"),
+    "coef0": lambda coef0: isinstance(coef0, Real) and float(coef0) >= 0,
+}
+_SVM: dict[str, Rule] = {
+    **_KERNEL,
+    **_any_value("C", "epsilon", "nu", "tol", "shrinking", "cache_size", "verbose", "random_state"),
+    **_any_value("class_weight", "break_ties", "decision_function_shape"),
+    "max_iter": (-1,),
+    "probability": (False, "deprecated"),
+}
+_LINEAR = _any_value("alpha", "fit_intercept", "max_iter", "tol", "warm_start", "copy_X", "random_state", "verbose")
+_NET: dict[str, Rule] = {**_LINEAR, **_any_value("l1_ratio", "positive", "selection"), "precompute": (False, True)}
+_GLM: dict[str, Rule] = {**_LINEAR, **_any_value("power", "link", "solver")}
+RULES: dict[str, dict[str, Rule]] = {
+    **dict.fromkeys(("SVR", "NuSVR", "SVC"), _SVM),
+    **dict.fromkeys(("Lasso", "ElasticNet"), _NET),
+    **dict.fromkeys(("PoissonRegressor", "GammaRegressor", "TweedieRegressor"), _GLM),
+    "KernelRidge": {**_KERNEL, "alpha": lambda alpha: bool(np.all(np.greater(alpha, 0))), "kernel_params": (None,)},
+    "RidgeClassifier": {
+        **_LINEAR,
+        "class_weight": anything,
+        "positive": (False,),
+        "solver": ("auto", "cholesky", "svd"),
+    },
+}
+_LONG_FITS = 1_000  # rows from which libsvm, which lets go of the GIL, takes most of a replicate's time
+
+
+class Weighted(RecodingEngine):
+    name = "weighted"
+    reason = "For this model a row drawn k times equals one row of weight k, so each fit takes only distinct rows."
+    tolerance = 1e-2
+
+    def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:
+        super().__init__(models, problem, recoded)
+        (model,) = models
+        rules = RULES[type(model).__name__]
+        require(model, rules)
+        self.recipe, self.weights = _FlatRecipe(model), row_weights(problem)
+        self.releases_gil = rules is _SVM and len(problem.y) >= _LONG_FITS
+        X = problem.X if sparse.issparse(problem.X) else problem.matrix if recoded else problem.finite_matrix
+        self.plain = replace(problem, X=problem.X if isinstance(problem.X, np.ndarray) else X)
+
+    def predict(self, batch: Batch, recoding: Recoding | None = None) -> np.ndarray:
+        predictions = self.blank(batch)
+        for r in np.flatnonzero(batch.n_scored).tolist():
+            problem = self.plain if recoding is None else replace(self.plain, X=recoding.apply(self.plain.X, r))
+            # The trial fit has vetted the parameters, and the constructor a dense table's values.
+            with (
+                blaming(self.recipe.model, batch.replicates[r]),
+                config_context(skip_parameter_validation=True, assume_finite=not sparse.issparse(problem.X)),
+            ):
+                fitted = self._fit(problem, batch.counts[r], int(batch.seeds[r]))
+                predictions[0, batch.span(r)] = fitted.predict(problem, batch.rows[batch.span(r)])
+        return predictions
+
+    def _fit(self, problem: Problem, counts: np.ndarray, seed: int) -> Fitted:
+        """What a model works out from its rows regardless of their weights is worked out here instead."""
+        model, distinct = self.recipe.model, np.flatnonzero(counts > 0)
+        if counts.max() == 1:
+            return self.recipe.fit(problem, distinct, seed)
+        weights, settings = counts * self.weights, dict[str, Any]()
+        if getattr(model, "gamma", None) == "scale":
+            settings["gamma"] = _scaled_gamma(problem.X[distinct], counts[distinct])
+        if getattr(model, "class_weight", None) == "balanced":
+            sizes = np.bincount(problem.y, counts)
+            weights *= sizes.sum() / (np.count_nonzero(sizes) * sizes.clip(min=1)[problem.y])
+            settings["class_weight"] = None
+        return self.recipe.fit(replace(problem, weights=weights), distinct, seed, settings=settings)
+
+
+class _FlatRecipe(Recipe):
+    """For a model with no other inside it. `clone` and `set_params` would take a fifth of a small fit."""
+
+    def fresh(self, settings: dict[str, Any]) -> Any:
+        model = deepcopy(self.model)
+        vars(model).update(settings)
+        return model
+
+
+def _scaled_gamma(X: Any, counts: np.ndarray) -> float:
+    """One over the number of features times the variance of all cells of the repeated rows."""
+    X, share = X.astype(float, copy=False), counts / (counts.sum() * X.shape[1])
+    if sparse.issparse(X):
+        variance = (share @ X.multiply(X)).sum() - (share @ X).sum() ** 2
+    else:
+        X = X - X[0, 0]  # so that a constant table has no variance at all
+        variance = (share @ (X - (share @ X).sum()) ** 2).sum()
+    return 1 / (X.shape[1] * variance) if variance > 0 else 1.0
