@@ -4,6 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from daskboot.engines.histogram.vectors import LANES
 from daskboot.jit import kernel
 
 
@@ -25,24 +26,35 @@ class Levels(NamedTuple):
 
 
 class Bins(NamedTuple):
-    """Some rows' bins. A histogram has a cell for each bin, and each feature's last bin is for its gaps."""
+    """Some rows' bins: 0 for a gap, and from 1 up for values.
+
+    Features with about as many bins form blocks of `LANES`. In a histogram, a block's cells for one bin lie
+    side by side, so that its features are scanned together.
+    """
 
     by_feature: np.ndarray  # (p, rows) uint8
-    by_row: np.ndarray  # (training rows, p) uint8
-    starts: np.ndarray  # (p + 1,) uint32: each feature's first cell
+    by_block: np.ndarray  # (blocks, training rows, LANES) uint8
+    sizes: np.ndarray  # (p,) each feature's last bin
     gappy: np.ndarray  # (p,) whether any training row has a gap
+    slots: np.ndarray  # (p,) each feature's block × LANES + lane
+    starts: np.ndarray  # (blocks + 1,) each block's first cell
+    gappy_blocks: np.ndarray  # (blocks,)
 
     @classmethod
     def of(cls, levels: Levels, counts: np.ndarray, max_bins: int, rows: np.ndarray, n_train: int) -> Self | None:
         """Cut the features by `counts` and place the rows. None if those counted leave a feature empty."""
         quantiles = np.linspace(0, 100, max_bins + 1)[1:-1] / 100
         by_feature = np.empty((len(levels.ranks), len(rows)), np.uint8)
-        gap_bins = _place(levels, counts, quantiles, rows, by_feature)
-        if not gap_bins.all():
+        sizes = _place(levels, counts, quantiles, rows, by_feature)
+        if not sizes.all():
             return None
-        training = by_feature[:, :n_train]
-        starts = np.append(0, np.cumsum(gap_bins + 1)).astype(np.uint32)
-        return cls(by_feature, np.ascontiguousarray(training.T), starts, training.max(axis=1) == gap_bins)
+        gappy, order = by_feature[:, :n_train].min(axis=1) == 0, np.argsort(-sizes, kind="stable")
+        starts = np.append(0, np.cumsum(sizes[order[::LANES]] + 1)) * LANES
+        by_block = np.zeros((len(starts) - 1, n_train, LANES), np.uint8)
+        for slot, feature in enumerate(order):
+            by_block[slot // LANES, :, slot % LANES] = by_feature[feature, :n_train]
+        gappy_blocks = np.logical_or.reduceat(gappy[order], np.arange(0, len(order), LANES))
+        return cls(by_feature, by_block, sizes, gappy, np.argsort(order), starts, gappy_blocks)
 
 
 @kernel
@@ -59,8 +71,8 @@ def _place(levels: Levels, counts: np.ndarray, quantiles: np.ndarray, rows: np.n
         for level in range(len(values) - 1):
             while below < size - 1 and cuts[below] < values[level]:
                 below += 1
-            bin_of[level] = below
-        bin_of[-1] = size
+            bin_of[level] = below + 1
+        bin_of[-1] = 0
         for at in range(len(rows)):
             out[feature, at] = bin_of[ranks[rows[at]]]
     return n_bins

@@ -11,9 +11,9 @@ import numpy as np
 
 from daskboot.engines.cart.state import inlined, lean
 from daskboot.engines.histogram.bins import Bins
-from daskboot.engines.histogram.splits import MIN_HESSIAN, find_split, value_of
+from daskboot.engines.histogram.splits import MIN_HESSIAN, find_split, screen, value_of
 from daskboot.engines.histogram.state import Room, Rules
-from daskboot.engines.histogram.vectors import WORD, add_record, bits, matches
+from daskboot.engines.histogram.vectors import LANES, WORD, bits, load, matches, store
 
 STRIDE = 8  # rows listed between two looks at whether a word has more
 
@@ -21,41 +21,60 @@ STRIDE = 8  # rows listed between two looks at whether a word has more
 @lean
 def grow(bins: Bins, terms: np.ndarray, rules: Rules, room: Room) -> None:
     """Fit a tree to the training rows' gradients, leaving its values in `leaves` and each row's in `leaf_of`."""
-    leaves, histograms = room.leaves, room.histograms
-    _plant(bins, terms, room)
-    waiting = _offer(0, 0, bins, rules, room) if leaves[0].hessian >= MIN_HESSIAN else 0
+    leaves = room.leaves
+    _plant(bins, terms, rules, room)
+    waiting = _offer(0, room.promise[0], 0, bins, rules, room) if leaves[0].hessian >= MIN_HESSIAN else 0
     for new in range(1, rules.max_leaves):
         if waiting == 0:
             break
         old, waiting = _pop(room.queue, waiting, leaves), waiting - 1
         parent = leaves[old]
         new_is_left = 2 * parent.left_count < parent.count
-        gap_bin = bins.starts[parent.feature + 1] - bins.starts[parent.feature] - 1
-        _move_rows(room.leaf_of, bins.by_feature[parent.feature], parent, gap_bin, old, new, new_is_left)
+        _move_rows(room.leaf_of, bins.by_feature[parent.feature], parent, old, new, new_is_left)
         left, right = (new, old) if new_is_left else (old, new)
         _divide(parent, leaves[left], leaves[right], rules.l2)
         if new + 1 < rules.max_leaves and _may_split(leaves[old], rules):
-            size = _list_rows(room.leaf_of, len(terms), new, room.members)
-            _sum_up(histograms[new], room.members[:size], terms, bins.by_row, bins.starts)
-            _subtract(histograms[old].view(np.float64), histograms[new].view(np.float64))
+            _part_histogram(old, new, bins, terms, rules, room)
             for child in (left, right):
-                waiting = _offer(child, waiting, bins, rules, room)
+                waiting = _offer(child, room.promise[int(child == new)], waiting, bins, rules, room)
 
 
 @inlined
-def _plant(bins: Bins, terms: np.ndarray, room: Room) -> None:
-    """Put all rows in one leaf."""
-    root, histogram = room.leaves[0], room.histograms[0]
+def _plant(bins: Bins, terms: np.ndarray, rules: Rules, room: Room) -> None:
+    """Put all rows in one leaf, and screen it."""
+    root, rows = room.leaves[0], room.members[: len(terms)]
     for row in range(len(room.leaf_of)):
         room.leaf_of[row] = 0
-    for row in range(len(terms)):
-        room.members[row] = row
-    _sum_up(histogram, room.members[: len(terms)], terms, bins.by_row, bins.starts)
+    for row in range(len(rows)):
+        rows[row] = row
+    for block in range(len(bins.by_block)):
+        cells = room.histograms[0, bins.starts[block] : bins.starts[block + 1]]
+        _sum_up(cells, rows, terms, bins.by_block[block], len(bins.slots) - block * LANES)
+        if block == 0:
+            _start(root, cells)
+        screen(root, cells, bins.gappy_blocks[block], rules, room.promise[0, block * LANES :])
+
+
+@inlined
+def _start(root: Any, cells: np.ndarray) -> None:
     root.gradient = root.hessian = root.count = root.value = root.depth = 0
-    for cell in histogram[: bins.starts[1]]:
-        root.gradient += cell.gradient
-        root.hessian += cell.hessian
-        root.count += cell.count
+    for at in range(0, len(cells), LANES):
+        gradient, hessian = root.gradient + cells[at].gradient, root.hessian + cells[at].hessian
+        root.gradient, root.hessian, root.count = gradient, hessian, root.count + cells[at].count
+
+
+@inlined
+def _part_histogram(old: int, new: int, bins: Bins, terms: np.ndarray, rules: Rules, room: Room) -> None:
+    """Take the new leaf's histogram out of the old one's, and screen both while each block is in the cache."""
+    rows = room.members[: _list_rows(room.leaf_of, len(terms), new, room.members)]
+    for block in range(len(bins.by_block)):
+        start, stop, gappy = bins.starts[block], bins.starts[block + 1], bins.gappy_blocks[block]
+        whole, part = room.histograms[old, start:stop], room.histograms[new, start:stop]
+        _sum_up(part, rows, terms, bins.by_block[block], len(bins.slots) - block * LANES)
+        _subtract(whole.view(np.float64), part.view(np.float64))
+        screen(room.leaves[old], whole, gappy, rules, room.promise[0, block * LANES :])
+        if _may_split(room.leaves[new], rules):
+            screen(room.leaves[new], part, gappy, rules, room.promise[1, block * LANES :])
 
 
 @inlined
@@ -74,13 +93,10 @@ def _divide(parent: Any, left: Any, right: Any, l2: float) -> None:
 
 
 @lean
-def _move_rows(
-    leaf_of: np.ndarray, column: np.ndarray, split: Any, gap_bin: int, old: int, new: int, new_is_left: bool
-) -> None:
-    last, source, target = np.uint8(split.bin), np.uint8(old), np.uint8(new)
-    also = np.uint8(gap_bin if split.gaps_left else 0)
+def _move_rows(leaf_of: np.ndarray, column: np.ndarray, split: Any, old: int, new: int, new_is_left: bool) -> None:
+    first, last, source, target = np.uint8(1 - split.gaps_left), np.uint8(split.bin), np.uint8(old), np.uint8(new)
     for row in range(len(column)):
-        leaf, goes_left = leaf_of[row], (column[row] <= last) | (column[row] == also)
+        leaf, goes_left = leaf_of[row], (first <= column[row]) & (column[row] <= last)
         leaf_of[row] = target if (leaf == source) & (goes_left == new_is_left) else leaf
 
 
@@ -104,13 +120,17 @@ def _list_rows(leaf_of: np.ndarray, n_rows: int, leaf: int, out: np.ndarray) -> 
 
 
 @lean
-def _sum_up(histogram: np.ndarray, rows: np.ndarray, terms: np.ndarray, by_row: np.ndarray, starts: np.ndarray) -> None:
-    numbers = histogram.view(np.float64)
+def _sum_up(cells: np.ndarray, rows: np.ndarray, terms: np.ndarray, block: np.ndarray, n_features: int) -> None:
+    """One block of the rows' histogram."""
+    numbers = cells.view(np.float64)
     for at in range(len(numbers)):
         numbers[at] = 0.0
     for row in rows:
-        for feature in range(by_row.shape[1]):
-            add_record(histogram, starts[feature] + by_row[row, feature], terms, row)
+        term = load(terms, row)
+        for lane in range(LANES):  # With a fixed length the loop is unrolled.
+            if lane < n_features:
+                at = block[row, lane] * LANES + lane
+                store(cells, at, load(cells, at) + term)
 
 
 @lean
@@ -120,12 +140,12 @@ def _subtract(whole: np.ndarray, part: np.ndarray) -> None:
 
 
 @inlined
-def _offer(name: int, waiting: int, bins: Bins, rules: Rules, room: Room) -> int:
+def _offer(name: int, promise: np.ndarray, waiting: int, bins: Bins, rules: Rules, room: Room) -> int:
     """Queue a leaf if some split of it helps, and give the queue's new length."""
     leaf = room.leaves[name]
     if not _may_split(leaf, rules):
         return waiting
-    find_split(leaf, room.histograms[name], bins.starts, bins.gappy, rules, room.running)
+    find_split(leaf, room.histograms[name], promise, bins, rules, room.running)
     if leaf.gain <= 0:
         return waiting
     _rise(room.queue, waiting, name, room.leaves)

@@ -1,6 +1,7 @@
 """Finding a leaf's best split in its histogram.
 
-The arithmetic is scikit-learn's, operation for operation, since rounding decides between equal splits.
+A quick screen of whole blocks tells which features may hold it, mostly just one. Those are then scanned with
+scikit-learn's arithmetic, operation for operation, since rounding decides between equal splits.
 """
 
 from typing import Any
@@ -8,9 +9,12 @@ from typing import Any
 import numpy as np
 
 from daskboot.engines.cart.state import inlined, lean
+from daskboot.engines.histogram.bins import Bins
 from daskboot.engines.histogram.state import Rules
+from daskboot.engines.histogram.vectors import LANES, load_fields, spread, store, where_less
 
 MIN_HESSIAN = 1e-3
+NEARLY = 1 - 1e-9  # far more room than the screen's rounding needs
 
 
 @inlined
@@ -19,21 +23,48 @@ def value_of(gradient: float, hessian: float, l2: float) -> float:
 
 
 @lean
+def screen(leaf: Any, block: np.ndarray, gappy: bool, rules: Rules, out: np.ndarray) -> None:
+    """For each feature of a block, the most that a split makes of its sides' gradient² / hessian."""
+    all_gradient, all_hessian, all_count = spread(leaf.gradient), spread(leaf.hessian), spread(leaf.count)
+    l2, min_count, min_hessian = spread(rules.l2 + 1e-15), spread(rules.min_leaf), spread(MIN_HESSIAN)
+    best = zero = spread(0.0)
+    for backward in range(1 + gappy):
+        gradient = hessian = count = zero
+        for at in range(LANES, len(block), LANES):
+            cells = load_fields(block, len(block) - at if backward else at)
+            gradient, hessian, count = gradient + cells[0], hessian + cells[1], count + cells[2]
+            far_gradient, far_hessian = all_gradient - gradient, all_hessian - hessian
+            near, far = hessian + l2, far_hessian + l2
+            worth = (gradient * gradient * far + far_gradient * far_gradient * near) / (near * far)
+            worth = where_less(_least(count, all_count - count), min_count, zero, worth)
+            worth = where_less(_least(hessian, far_hessian), min_hessian, zero, worth)
+            best = where_less(best, worth, worth, best)
+    store(out, 0, best)
+
+
+@inlined
+def _least(a: Any, b: Any) -> Any:
+    return where_less(a, b, a, b)
+
+
+@lean
 def find_split(
-    leaf: Any, histogram: np.ndarray, starts: np.ndarray, gappy: np.ndarray, rules: Rules, running: np.ndarray
+    leaf: Any, histogram: np.ndarray, promise: np.ndarray, bins: Bins, rules: Rules, running: np.ndarray
 ) -> None:
     """Note in the leaf the first of its best splits. Its gain stays 0 if none helps."""
-    leaf.gain = 0.0
-    for feature in range(len(gappy)):
-        first, n_bins = np.int64(starts[feature]), np.int64(starts[feature + 1] - starts[feature]) - 1
-        at = _scan(leaf, histogram, first, 1, n_bins - 1 + gappy[feature], rules, running)
-        if at >= 0:
-            leaf.feature, leaf.bin = feature, at
-            leaf.gaps_left = not gappy[feature] and 2 * leaf.left_count > leaf.count
-        if gappy[feature]:  # Scanned from the other end, the gaps are among what remains on the left.
-            at = _scan(leaf, histogram, first + n_bins - 1, -1, n_bins - 1, rules, running)
+    leaf.gain = bar = 0.0
+    for worth in promise:
+        bar = max(bar, worth * NEARLY)
+    for feature, slot in enumerate(bins.slots):
+        if promise[slot] < bar:
+            continue
+        gap, size, gappy = bins.starts[slot // LANES] + slot % LANES, bins.sizes[feature], bins.gappy[feature]
+        for backward in range(1 + gappy):  # The gaps are always among what remains on the far side.
+            first, step = (gap + size * LANES, -LANES) if backward else (gap + LANES, LANES)
+            at = _scan(leaf, histogram, first, step, size - 1 + gappy - backward, rules, running)
             if at >= 0:
-                leaf.feature, leaf.bin, leaf.gaps_left = feature, n_bins - 2 - at, True
+                leaf.feature, leaf.bin = feature, size - 1 - at if backward else at + 1
+                leaf.gaps_left = backward if gappy else int(2 * leaf.left_count > leaf.count)
 
 
 @inlined

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from daskboot.engines.histogram.bins import Bins
-from daskboot.engines.histogram.vectors import WORD
+from daskboot.engines.histogram.vectors import LANES, WORD
 
 MAX_LEAVES = 256  # A row's leaf is one byte.
 MAX_BINS = 256
@@ -55,6 +55,7 @@ class Room(NamedTuple):
     queue: np.ndarray  # a heap of the leaves that can be split
     leaf_of: np.ndarray  # (rows + a spare word,) uint8
     members: np.ndarray  # the training rows of the newest leaf
+    promise: np.ndarray  # (2, slots) for two sibling leaves, about how good each feature's best split is
     running: np.ndarray  # (4, MAX_BINS) a feature's running gradient, hessian and count, and the gains
 
     @classmethod
@@ -64,7 +65,8 @@ class Room(NamedTuple):
             aligned(rules.max_leaves, int(bins.starts[-1]), cell),
             np.empty(rules.max_leaves, np.int64),
             np.zeros(bins.by_feature.shape[1] + WORD, np.uint8),
-            np.empty(len(bins.by_row) + 2 * WORD, np.uint32),
+            np.empty(bins.by_block.shape[1] + 2 * WORD, np.uint32),
+            np.empty((2, len(bins.by_block) * LANES)),
             np.empty((4, MAX_BINS + 8)),
         )
 

@@ -1,12 +1,46 @@
-"""Three steps that a processor does in an instruction or two, and that numba does not find by itself."""
+"""Vector instructions for loops that numba does not vectorise by itself. LLVM fits them to any processor.
 
+Arrays must be contiguous, and records must consist of float64.
+"""
+
+import operator
 from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+LANES = 8  # numbers in a vector
 WORD = 64  # bytes that `matches` compares at once
+
+
+class Vector(types.Type):
+    """Some float64 in a register. Two of one size can be added, subtracted, multiplied and divided."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        super().__init__(f"daskboot.Vector({size})")
+
+    @property
+    def llvm(self) -> Any:
+        return ir.VectorType(ir.DoubleType(), self.size)
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, vector.llvm)
+
+
+def _teach(operation: Any, instruction: str) -> None:
+    type_callable(operation)(lambda typing: lambda a, b: a if isinstance(a, Vector) and a == b else None)
+    lower_builtin(operation, Vector, Vector)(lambda context, builder, _, args: getattr(builder, instruction)(*args))
+
+
+_teach(operator.add, "fadd")
+_teach(operator.sub, "fsub")
+_teach(operator.mul, "fmul")
+_teach(operator.truediv, "fdiv")
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any, vector: Any) -> Any:
@@ -14,17 +48,61 @@ def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any, vect
     return builder.bitcast(builder.gep(data, [index]), vector.as_pointer())
 
 
+def _pick(builder: Any, vector: Any, places: Any) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.VectorType(ir.IntType(32), len(places))(list(places)))
+
+
+def _repeat(builder: Any, number: Any, size: int) -> Any:
+    first = builder.insert_element(ir.VectorType(number.type, size)(None), number, ir.IntType(32)(0))
+    return _pick(builder, first, [0] * size)
+
+
 @intrinsic
-def add_record(typing: Any, target: Any, at: Any, source: Any, index: Any) -> Any:
-    """`target[at] += source[index]` for contiguous arrays of records whose fields are all float64."""
+def spread(typing: Any, number: Any) -> Any:
+    """One number in every lane."""
+    return Vector(LANES)(types.float64), lambda context, builder, _, args: _repeat(builder, args[0], LANES)
 
+
+@intrinsic
+def where_less(typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """In each lane, `then if a < b else otherwise`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", *args[:2]), *args[2:])
+
+    return then(a, b, then, otherwise), emit
+
+
+@intrinsic
+def load(typing: Any, array: Any, at: Any) -> Any:
+    """All that lies in one record."""
+    vector = Vector(array.dtype.size // 8)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, array, *args, vector.llvm), align=8)
+
+    return vector(array, types.intp), emit
+
+
+@intrinsic
+def load_fields(typing: Any, array: Any, start: Any) -> Any:
+    """A vector for each field of the `LANES` records from `start` on."""
+    width, firsts = array.dtype.size // 8, [array.dtype.offset(name) // 8 for name in array.dtype.fields]
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        records = builder.load(_address(context, builder, array, *args, Vector(LANES * width).llvm), align=8)
+        fields = [_pick(builder, records, range(first, LANES * width, width)) for first in firsts]
+        return context.make_tuple(builder, signature.return_type, fields)
+
+    return types.UniTuple(Vector(LANES), len(firsts))(array, types.intp), emit
+
+
+@intrinsic
+def store(typing: Any, array: Any, at: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        vector = ir.VectorType(ir.DoubleType(), target.dtype.size // 8)
-        total = _address(context, builder, target, *args[:2], vector)
-        term = _address(context, builder, source, *args[2:], vector)
-        builder.store(builder.fadd(builder.load(total, align=8), builder.load(term, align=8)), total, align=8)
+        builder.store(args[2], _address(context, builder, array, *args[:2], vector.llvm), align=8)
 
-    return types.void(target, types.intp, source, types.intp), emit
+    return types.void(array, types.intp, vector), emit
 
 
 @intrinsic
@@ -32,10 +110,8 @@ def matches(typing: Any, array: Any, start: Any, byte: Any) -> Any:
     """A word whose k-th bit says whether `array[start + k] == byte`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = ir.VectorType(ir.IntType(8), WORD)
-        found = builder.load(_address(context, builder, array, *args[:2], vector), align=1)
-        first = builder.insert_element(vector(None), args[2], ir.IntType(32)(0))
-        wanted = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), WORD)(None))
+        wanted = _repeat(builder, args[2], WORD)
+        found = builder.load(_address(context, builder, array, *args[:2], wanted.type), align=1)
         return builder.bitcast(builder.icmp_unsigned("==", found, wanted), ir.IntType(WORD))
 
     return types.int64(array, types.intp, types.uint8), emit
