@@ -13,8 +13,9 @@ from sklearn.exceptions import ConvergenceWarning
 
 from daskboot.engines.base import Problem, Recoding, RecodingEngine, Rule, Unsupported, anything, require
 from daskboot.engines.design import Basis, Coding, medians, spaced
-from daskboot.engines.logit.fit import Goals, Room, Rows, class_sums, descend, score
+from daskboot.engines.logit.fit import TURN, Goals, Room, Rows, class_sums, descend, predict
 from daskboot.engines.logit.lbfgs import EXHAUSTED, FAILED, Descents
+from daskboot.engines.logit.tiles import Tiles
 from daskboot.engines.shared_rows import features, lanes_for, refit_one, row_weights
 from daskboot.stats.batch import Batch
 
@@ -28,7 +29,7 @@ _RULES: dict[str, Rule] = {
     **dict.fromkeys(("C", "tol", "max_iter", "fit_intercept", "class_weight"), anything),
     **dict.fromkeys(("intercept_scaling", "random_state", "warm_start", "n_jobs"), anything),  # without effect
 }
-_NEVER = -1e200  # the score of a class that a resample lacks
+_HOPELESS = -1e200  # the score of a class that a resample lacks
 _WEIGHTS = 2**13  # of the models fitted at a time, so that the solver's memory of them stays in the cache
 _DRIFT = 0.02  # of the difference between two resamples: how far rounding may move the probabilities
 
@@ -47,9 +48,8 @@ class Logistic(RecodingEngine):
             raise Unsupported("The target does not have two or more classes.")
         X, gappy = features(problem, recoded)
         self.classes = problem.classes.tolist()
-        self.width = 1 if len(self.classes) == 2 else len(self.classes)
         self.basis = Basis(medians(X), gappy, np.empty(0))
-        self.rows = Rows.of(self.basis, X, problem.y, row_weights(problem))
+        self.rows = Rows(Tiles.of(self.basis, X), np.array(problem.y, np.int32), row_weights(problem), gappy)
         self.min_batch = lanes_for(len(X))
         if not recoded:
             self.anchor(None)
@@ -66,9 +66,10 @@ class Logistic(RecodingEngine):
         batch = Batch(places, places, counts, np.tile(rows, 3), len(rows) * np.arange(4))
         coding = self.basis.coding(samples, 1).of(np.zeros(3, int))
         coding.scale[1] *= 1 + _rounding(self.problem.X) * rng.normal(size=coding.scale.shape[1])
+        probabilities = np.empty((len(batch.rows), len(self.classes)))
         for model in self.models:
-            scores, status = self._scores(model, batch, coding)
-            first, again, second = np.split(_probabilities(scores), 3, axis=1)
+            status = self._fit(model, batch, coding, probabilities)
+            first, again, second = np.split(probabilities, 3)
             drift, spread = np.linalg.norm(again - first), np.linalg.norm(second - first)
             if (status != FAILED).all() and drift > _DRIFT * spread:
                 raise Unsupported(
@@ -79,11 +80,7 @@ class Logistic(RecodingEngine):
     def predict(self, batch: Batch, recoding: Recoding | None = None) -> np.ndarray:
         predictions, coding = self.blank(batch), self.basis.coding(recoding, len(batch))
         for model, out in zip(self.models, predictions, strict=True):
-            scores, status = self._scores(model, batch, coding)
-            if self.problem.output == "probability":
-                out[:] = _probabilities(scores).T
-            else:
-                out[:, 0] = scores[0] > 0 if self.width == 1 else scores.argmax(axis=0)
+            status = self._fit(model, batch, coding, out)
             for r in np.flatnonzero(status == FAILED).tolist():
                 out[batch.span(r)] = refit_one([model], self.problem, batch, recoding, r)[0]
             for _ in range((status == EXHAUSTED).sum()):
@@ -91,19 +88,19 @@ class Logistic(RecodingEngine):
                 warnings.warn(message, ConvergenceWarning, stacklevel=1)
         return predictions
 
-    def _scores(self, model: Any, batch: Batch, coding: Coding) -> tuple[np.ndarray, np.ndarray]:
-        """The (width, rows) scores of `batch.rows`, and how each replicate's descent ended."""
-        scores, status = np.empty((self.width, len(batch.rows))), np.empty(len(batch), int)
-        size = self.width * (1 + len(self.basis.centre))
-        step = 4 * max(_WEIGHTS // size // 4, 4 if self.width == 1 else 1)
+    def _fit(self, model: Any, batch: Batch, coding: Coding, out: np.ndarray) -> np.ndarray:
+        """Write one model's predictions, and give the status in which each replicate's descent ended."""
+        status, size = np.empty(len(batch), int), len(self.classes) * (1 + len(self.basis.centre))
+        step = TURN * max(_WEIGHTS // size // TURN, TURN // (len(self.classes) - 1), 1)
         for start in range(0, len(batch), step):
             some = slice(start, start + step)
             goals = self._goals(model, batch.counts[some], coding.of(some))
-            descents, room = Descents.of(len(goals.counts), size, model.tol, model.max_iter), Room.of(self.rows, goals)
+            descents = Descents.of(len(goals.counts), size, model.tol, model.max_iter)
+            room = Room.of(self.rows, goals)
             descend(self.rows, goals, descents, room)
-            score(self.rows.tiles, room, batch.rows, batch.bounds[start : start + step + 1], scores)
+            predict(self.rows.tiles, goals, room, batch.rows, batch.bounds[start : start + step + 1], out)
             status[some] = descents.status
-        return scores, status
+        return status
 
     def _goals(self, model: Any, counts: np.ndarray, coding: Coding) -> Goals:
         drawn, masses = np.zeros((2, len(counts), len(self.classes)))
@@ -112,14 +109,10 @@ class Logistic(RecodingEngine):
         class_weights = _class_weights(model.class_weight, self.classes, present, masses)
         totals = (masses * class_weights if class_weights.size else masses).sum(axis=1)
         C = np.inf if getattr(model, "penalty", "l2") is None else float(model.C)
-        return Goals(counts, class_weights, totals, *_roles(present), coding, bool(model.fit_intercept), C)
-
-
-def _roles(present: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Which scores each replicate fits, and what the others are. Of two classes, the first scores zero."""
-    free = present & ((present.sum(axis=1, keepdims=True) > 2) | (present.cumsum(axis=1) > 1))
-    fixed = np.where(present, 0.0, _NEVER)
-    return (free[:, 1:].copy(), np.diff(fixed)) if present.shape[1] == 2 else (free, fixed)
+        # Of two classes, only the second has weights.
+        free = present & ((present.sum(axis=1, keepdims=True) > 2) | (present.cumsum(axis=1) > 1))
+        floors = np.where(present, 0.0, _HOPELESS)
+        return Goals(counts, class_weights, totals, free, floors, coding, bool(model.fit_intercept), C)
 
 
 def _class_weights(setting: Any, classes: list[Any], present: np.ndarray, masses: np.ndarray) -> np.ndarray:
@@ -132,15 +125,6 @@ def _class_weights(setting: Any, classes: list[Any], present: np.ndarray, masses
     named = (present & [label in setting for label in classes]).sum(axis=1, keepdims=True)
     understood = (named == len(setting)) | (named == present.sum(axis=1, keepdims=True))
     return np.where(understood, [float(setting.get(label, 1)) for label in classes], np.nan)
-
-
-def _probabilities(scores: np.ndarray) -> np.ndarray:
-    """(classes, rows)"""
-    odds = np.concatenate([np.zeros_like(scores), scores]) if len(scores) == 1 else scores.copy()
-    odds -= odds.max(axis=0)
-    np.exp(odds, out=odds)
-    odds /= odds.sum(axis=0)
-    return odds
 
 
 def _rounding(X: Any) -> float:

@@ -1,66 +1,61 @@
-"""Fitting many resamples' logistic models with one pass over the rows for each step that they all take.
+"""Fitting many resamples' logistic models, with one pass over the rows for each step that they all take.
 
-A model's weights are a row for each score: an intercept, then a slope for each feature as that replicate
-recodes it. They become "lanes" of coefficients on the shared columns. A lane's sums are formed in the same
-order whichever lanes are beside it, so a replicate's steps are the same to the last bit in any batch.
+A model's weights are a row for each class: an intercept, then a slope for each feature as that replicate
+recodes it. Only differences between scores matter, so each row but the first, less the first, becomes a lane
+of coefficients on the shared columns. A replicate's steps are the same to the last bit in any batch.
 """
 
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from daskboot.engines.design import Basis, Coding
+from daskboot.engines.design import Coding
 from daskboot.engines.logit import link
 from daskboot.engines.logit.lbfgs import RUNNING, Descents, advance, dot
-from daskboot.engines.strips import PLAIN, STRIP, aligned_zeros, correlate, multiply
+from daskboot.engines.logit.tiles import TILE, Tiles, add_back, score
+from daskboot.engines.strips import aligned_zeros
 from daskboot.jit import kernel
 
-TILE = 400 // STRIP * STRIP  # rows that stay in the cache while the replicates take turns on them
-_TOGETHER = 4  # replicates in a turn: the products work on four lanes at a time
+TURN = 4  # replicates that take a tile together, since the products work on four lanes at a time
 
 
 class Rows(NamedTuple):
-    tiles: np.ndarray  # (tiles, columns, TILE) the shared matrix, each tile by column
+    tiles: Tiles
     labels: np.ndarray  # (n,) int32
     weights: np.ndarray  # (n,)
     gappy: np.ndarray  # the features that have a marker
 
-    @classmethod
-    def of(cls, basis: Basis, X: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> Self:
-        tiles = aligned_zeros(-(-len(X) // TILE) * basis.size, TILE).reshape(-1, basis.size, TILE)
-        for at, tile in enumerate(tiles):
-            part = X[at * TILE : (at + 1) * TILE]
-            tile[:, : len(part)] = basis.expand(part, part[:, :0]).T
-        return cls(tiles, np.array(labels, np.int32), weights, basis.gappy)
-
 
 class Goals(NamedTuple):
-    """What R replicates minimise: the mean log loss, plus the squared slopes over 2 C × total."""
+    """What R replicates minimise: the summed log loss, plus the squared slopes over 2 C, all over the total."""
 
     counts: np.ndarray  # (R, n)
     class_weights: np.ndarray  # (R, classes), or (R, 0) for none
     totals: np.ndarray  # (R,) of count × weight × class weight
-    free: np.ndarray  # (R, scores) False for a score that is not fitted, since the resample lacks classes
-    fixed: np.ndarray  # (R, scores) what those scores are
+    free: np.ndarray  # (R, classes) whose weights are fitted; the others' stay zero
+    floors: np.ndarray  # (R, classes) added to the scores: zero, or hopeless for a class that is not drawn
     coding: Coding
     intercept: bool
     C: float
 
 
 class Room(NamedTuple):
-    lanes: np.ndarray  # (R × scores, columns) coefficients of the replicates still at work
-    sums: np.ndarray  # like `lanes`: the derivatives of their summed loss
+    """Each replicate still at work has a slot of `width` lanes."""
+
+    width: int
+    lanes: np.ndarray  # (R × width, columns)
+    sums: np.ndarray  # like `lanes`: the derivatives of the summed loss
     losses: np.ndarray  # (R,)
     scores: np.ndarray  # (lanes of a turn, TILE)
-    partial: np.ndarray  # (lanes of a turn, columns)
-    by_row: np.ndarray  # (3, TILE)
+    by_column: np.ndarray  # (lanes of a turn, columns)
+    by_row: np.ndarray  # (5, TILE)
 
     @classmethod
     def of(cls, rows: Rows, goals: Goals) -> Self:
-        n_columns, turn = rows.tiles.shape[1], _TOGETHER * goals.free.shape[1]
-        lanes, sums = np.empty((2, goals.free.size, n_columns))
-        scores, partial = aligned_zeros(turn, TILE), np.empty((turn, n_columns))
-        return cls(lanes, sums, np.empty(len(goals.free)), scores, partial, aligned_zeros(3, TILE))
+        size, width, n_columns = len(goals.free), goals.free.shape[1] - 1, len(rows.tiles.order)
+        lanes, sums = np.empty((2, size * width, n_columns))
+        scores, by_column = aligned_zeros(TURN * width, TILE), np.empty((TURN * width, n_columns))
+        return cls(width, lanes, sums, np.empty(size), scores, by_column, aligned_zeros(5, TILE))
 
 
 @kernel
@@ -68,123 +63,141 @@ def descend(rows: Rows, goals: Goals, descents: Descents, room: Room) -> None:
     """Run every descent to its end, and leave the solutions in `room.lanes`."""
     active, gradient = np.empty(len(goals.free), np.intp), np.empty(descents.trials.shape[1])
     while True:
-        n_active = 0
+        n_active = np.intp(0)
         for r in range(len(active)):
             if descents.status[r] <= RUNNING:
-                _spread(rows.gappy, goals, r, descents.trials[r], room, n_active)
+                _spread(rows, goals, r, descents.trials[r], room, n_active)
                 active[n_active] = r
                 n_active += 1
         if not n_active:
             break
         _add_up(rows, goals, active[:n_active], room)
-        for slot in range(n_active):
-            r = active[slot]
-            advance(descents, r, _fold(rows.gappy, goals, r, descents.trials[r], room, slot, gradient), gradient)
+        for slot, r in enumerate(active[:n_active]):
+            _fold(rows, goals, r, room, slot, gradient)
+            advance(descents, r, _penalise(goals, r, descents.trials[r], room.losses[slot], gradient), gradient)
     for r in range(len(active)):
-        _spread(rows.gappy, goals, r, descents.trials[r], room, r)
+        _spread(rows, goals, r, descents.trials[r], room, r)
 
 
 @kernel
-def _spread(gappy: np.ndarray, goals: Goals, r: int, weights: np.ndarray, room: Room, slot: int) -> None:
+def _spread(rows: Rows, goals: Goals, r: int, weights: np.ndarray, room: Room, slot: int) -> None:
     """Set the lanes of a slot to the r-th replicate's weights, and clear its sums."""
     gap, offset, scale = goals.coding.gap[r], goals.coding.offset[r], goals.coding.scale[r]
-    width, size = goals.free.shape[1], 1 + len(scale)
+    size, order, coefficients = 1 + len(scale), rows.tiles.order, room.by_column[0]
     room.losses[slot] = 0
-    for k in range(width):
-        own, lane, sums = weights[k * size :], room.lanes[slot * width + k], room.sums[slot * width + k]
+    for k in range(room.width):
+        own, lane = weights[(k + 1) * size :], slot * room.width + k
         for j in range(len(scale)):
-            lane[1 + j] = own[1 + j] / scale[j]
-        for marker in range(len(gappy)):
-            lane[size + marker] = lane[1 + gappy[marker]] * gap[marker]
-        lane[0] = own[0] + dot(offset, lane[1:]) if goals.free[r, k] else goals.fixed[r, k]
-        for j in range(len(sums)):
-            sums[j] = 0
+            coefficients[1 + j] = (own[1 + j] - weights[1 + j]) / scale[j]
+        for marker, j in enumerate(rows.gappy):
+            coefficients[size + marker] = coefficients[1 + j] * gap[marker]
+        coefficients[0] = own[0] - weights[0] + dot(offset, coefficients[1:]) + goals.floors[r, k + 1]
+        for j in range(len(order)):
+            room.lanes[lane, order[j]], room.sums[lane, j] = coefficients[j], 0
 
 
 @kernel
-def _fold(
-    gappy: np.ndarray, goals: Goals, r: int, weights: np.ndarray, room: Room, slot: int, gradient: np.ndarray
-) -> float:
-    """The transpose of `_spread`: write the r-th goal's gradient from a slot's sums, and give its value."""
-    gap, offset, scale, kept = goals.coding.gap[r], goals.coding.offset[r], goals.coding.scale[r], goals.coding.kept[r]
-    width, size, squares = goals.free.shape[1], 1 + len(scale), 0.0
-    share, penalty = 1 / goals.totals[r], 1 / goals.C
-    for k in range(width):
-        slopes, out, free = weights[k * size + 1 : (k + 1) * size], gradient[k * size :], goals.free[r, k]
-        sums = room.sums[slot * width + k]
-        for marker in range(len(gappy)):
-            sums[1 + gappy[marker]] += sums[size + marker] * gap[marker]
-        level = sums[0]
-        for j in range(len(slopes)):
-            slope = share * ((sums[1 + j] + level * offset[j]) / scale[j] + penalty * slopes[j])
-            out[1 + j] = slope if free & kept[j] else 0.0
-        out[0] = share * level if free and goals.intercept else 0.0
-        squares += dot(slopes, slopes)
-    return share * (room.losses[slot] + penalty * squares / 2)
+def _fold(rows: Rows, goals: Goals, r: int, room: Room, slot: int, gradient: np.ndarray) -> None:
+    """The transpose of `_spread`: from a slot's sums to the derivatives by the r-th replicate's weights."""
+    gap, offset, scale = goals.coding.gap[r], goals.coding.offset[r], goals.coding.scale[r]
+    size, order, sums = 1 + len(scale), rows.tiles.order, room.by_column[0]
+    gradient[:size] = 0
+    for k in range(room.width):
+        own, lane = gradient[(k + 1) * size :], slot * room.width + k
+        for j in range(len(order)):
+            sums[j] = room.sums[lane, order[j]]
+        for marker, j in enumerate(rows.gappy):
+            sums[1 + j] += sums[size + marker] * gap[marker]
+        own[0] = sums[0]
+        for j in range(len(scale)):
+            own[1 + j] = (sums[1 + j] + sums[0] * offset[j]) / scale[j]
+        for j in range(size):
+            gradient[j] -= own[j]
+
+
+@kernel
+def _penalise(goals: Goals, r: int, weights: np.ndarray, loss: float, gradient: np.ndarray) -> float:
+    """Turn the summed loss and its gradient into the r-th goal's. Weights that are not fitted get no slope."""
+    kept, share, penalty = goals.coding.kept[r], 1 / goals.totals[r], 1 / goals.C
+    size = 1 + len(kept)
+    for k, free in enumerate(goals.free[r]):
+        slopes, own = weights[k * size + 1 : (k + 1) * size], gradient[k * size :]
+        own[0] = share * own[0] if free and goals.intercept else 0.0
+        for j in range(len(kept)):
+            own[1 + j] = share * (own[1 + j] + penalty * slopes[j]) if free & kept[j] else 0.0
+        loss += penalty * dot(slopes, slopes) / 2
+    return share * loss
 
 
 @kernel
 def _add_up(rows: Rows, goals: Goals, active: np.ndarray, room: Room) -> None:
     """The pass over the rows: each active replicate's summed loss, and its derivatives by the lanes."""
-    width, scores, partial = goals.free.shape[1], room.scores, room.partial
-    mass, losses, totals = room.by_row[0], room.by_row[1], room.by_row[2]
-    for at in range(len(rows.tiles)):
-        tile, part = rows.tiles[at], slice(at * TILE, (at + 1) * TILE)
+    width, scores, by_row = room.width, room.scores, room.by_row
+    for at in range(len(rows.tiles.dense)):
+        part = slice(at * TILE, (at + 1) * TILE)
         labels, weights = rows.labels[part], rows.weights[part]
-        for first in range(0, len(active), _TOGETHER):
-            size = min(_TOGETHER, len(active) - first)
+        for first in range(0, len(active), TURN):
+            size = min(TURN, len(active) - first)
             turn = slice(first * width, (first + size) * width)
-            multiply(room.lanes[turn], tile, scores, len(labels), PLAIN, tile)
+            score(rows.tiles, at, len(labels), room.lanes[turn], scores)
             for place in range(size):
-                r = active[first + place]
-                _weigh(goals.counts[r, part], weights, goals.class_weights[r], labels, mass)
-                if width == 1:
-                    link.binomial(scores[place], labels, mass, losses)
+                r, own = active[first + place], scores[place * width : (place + 1) * width]
+                counts, each = goals.counts[r, part], _weighed(weights, goals.class_weights[r], labels, by_row[-1])
+                if width == 1 and goals.floors[r, 0] == 0:
+                    loss = link.binomial(own[0], labels, counts, each, by_row)
                 else:
-                    link.multinomial(scores[place * width : (place + 1) * width], labels, mass, losses, totals)
-                room.losses[first + place] += dot(mass[: len(labels)], losses)
-            correlate(scores[: size * width], tile, partial, len(labels))
-            sums = room.sums[turn]
-            for lane in range(len(sums)):
-                for j in range(sums.shape[1]):
-                    sums[lane, j] += partial[lane, j]
+                    loss = link.multinomial(goals.floors[r, 0], own, labels, counts, each, by_row)
+                room.losses[first + place] += loss
+            add_back(rows.tiles, at, len(labels), scores, room.by_column, room.sums[turn])
 
 
 @kernel
-def _weigh(
-    counts: np.ndarray, weights: np.ndarray, class_weights: np.ndarray, labels: np.ndarray, mass: np.ndarray
-) -> None:
-    for i in range(len(counts)):
-        mass[i] = counts[i] * weights[i]
-    if len(class_weights):
-        for i in range(len(counts)):
-            mass[i] *= class_weights[np.uintp(labels[i])]
+def _weighed(weights: np.ndarray, class_weights: np.ndarray, labels: np.ndarray, out: np.ndarray) -> np.ndarray:
+    if not len(class_weights):
+        return weights
+    for i in range(len(labels)):
+        out[i] = weights[i] * class_weights[np.uintp(labels[i])]
+    return out
 
 
 @kernel
-def score(tiles: np.ndarray, room: Room, wanted: np.ndarray, bounds: np.ndarray, out: np.ndarray) -> None:
-    """Write to `out` (scores, rows) the scores of the rows that each replicate wants, as a `Batch` lists them."""
-    width, done, scores = len(out), bounds.copy(), room.scores
-    for at in range(len(tiles)):
-        start = at * TILE
+def predict(tiles: Tiles, goals: Goals, room: Room, wanted: np.ndarray, bounds: np.ndarray, out: np.ndarray) -> None:
+    """Write the probabilities, or in a single column the labels, of rows that are listed as in a `Batch`."""
+    width, scores, done = room.width, room.scores, bounds.copy()
+    for at in range(len(tiles.dense)):
         for r in range(len(bounds) - 1):
-            place = r % _TOGETHER
+            place = r % TURN
             if place == 0:
-                multiply(room.lanes[r * width : (r + _TOGETHER) * width], tiles[at], scores, TILE, PLAIN, scores)
-            first = last = done[r]
-            while last < bounds[r + 1] and wanted[np.uintp(last)] < start + TILE:
-                last += 1
-            done[r] = last
-            for k in range(width):
-                for cell in range(np.uintp(first), np.uintp(last)):
-                    out[k, cell] = scores[place * width + k, np.uintp(wanted[cell] - start)]
+                score(tiles, at, np.intp(TILE), room.lanes[r * width : (r + TURN) * width], scores)
+            own, rest = scores[place * width : (place + 1) * width], wanted[done[r] : bounds[r + 1]]
+            size = _pick(own, rest, at * TILE)
+            if out.shape[1] == 1:
+                link.likeliest(goals.floors[r, 0], own, out[done[r] : done[r] + size], room.by_row)
+            else:
+                link.probabilities(goals.floors[r, 0], own, out[done[r] : done[r] + size], room.by_row)
+            done[r] += size
 
 
 @kernel
+def _pick(scores: np.ndarray, wanted: np.ndarray, start: int) -> int:
+    """Move to the front the scores of the wanted rows in the tile that begins at `start`, and count them."""
+    size = 0
+    while size < len(wanted) and wanted[np.uintp(size)] < start + TILE:
+        size += 1
+    for k in range(len(scores)):
+        for i in range(size):
+            scores[k, i] = scores[k, np.uintp(wanted[i] - start)]
+    return size
+
+
+@kernel(fastmath={"reassoc", "contract"})
 def class_sums(rows: Rows, counts: np.ndarray, drawn: np.ndarray, masses: np.ndarray) -> None:
-    """Add up each replicate's (R, classes) draws of each class, and their weights."""
+    """Write each replicate's (R, classes) draws of each class, and their weight."""
     labels, weights = rows.labels, rows.weights
     for r in range(len(counts)):
-        for i in range(len(labels)):
-            drawn[r, np.uintp(labels[i])] += counts[r, i]
-            masses[r, np.uintp(labels[i])] += counts[r, i] * weights[i]
+        for k in range(drawn.shape[1]):
+            number, mass = 0, 0.0
+            for i in range(len(labels)):
+                count = counts[r, i] * (labels[i] == k)
+                number, mass = number + count, mass + count * weights[i]
+            drawn[r, k], masses[r, k] = number, mass
