@@ -138,6 +138,7 @@ def _sorted(problem: Problem, recoded: bool, unsorted: bool) -> tuple[Table, np.
         raise Unsupported("The features have infinite values, or some too large for float32.")
     gaps = np.isnan(values)
     values[gaps] = np.inf
+    values += 0  # Minus zero becomes zero: equal values must have equal bits.
     order, ranks = np.empty((2, len(values), 0 if unsorted else len(X)), np.uint32)
     for feature in range(0 if unsorted else len(values)):
         column = np.nan_to_num(X[:, feature], nan=np.inf) if recoded else values[feature]
@@ -169,3 +170,4 @@ def _recode(columns: np.ndarray, fill: np.ndarray, shift: np.ndarray, scale: np.
         for row in range(columns.shape[1]):
             value = columns[feature, row]
             out[feature, row] = ((gap if np.isnan(value) else value) - by) / over
+            out[feature, row] += 0

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskboot.engines.cart.state import ENTROPY, GINI, OUTPUTS, SINGLE, Room, Rules, Table, below, inlined, lean
+from daskboot.engines.cart.state import ENTROPY, GINI, ONE, OUTPUTS, SINGLE, Room, Rules, Table, below, inlined
 
 SAME = np.float32(1e-7)  # scikit-learn cuts only between values that are further apart
 _EQUAL_GAINS = 1e-12  # as a share of the node's impurity
@@ -33,10 +33,17 @@ class Cut(NamedTuple):
 
 @inlined
 def best_cut(entries: np.ndarray, node: Node, bar: float, table: Table, rules: Rules, room: Room) -> Cut:
-    has_gaps = entries[len(entries) - 1].value == np.inf
-    at, bar = _scan(entries, node, bar, table, rules, room)
-    cut = Cut(bar, _between(entries, at), 0 if has_gaps else -1)
-    return _with_gaps_left(entries, cut, node, table, rules, room) if has_gaps else cut
+    """Gaps are at the top of the list. Scanned with the rest they go right, and left out they go left."""
+    size, cut = len(entries), Cut(bar, 0.0, 0)
+    has_gaps = entries[size - 1].value == np.inf
+    for gaps_left in range(1 + has_gaps):
+        while gaps_left and entries[size - 1].value == np.inf:
+            size -= 1
+        at, bar = _scan(entries[:size], node, cut.bar, table, rules, room)
+        if bar > cut.bar:
+            threshold = np.float64(entries[at - 1].value) / 2 + np.float64(entries[at].value) / 2
+            cut = Cut(bar, threshold, gaps_left if has_gaps else -1)
+    return cut
 
 
 @inlined
@@ -59,7 +66,7 @@ def random_cut(
             left, pull = left + flag * members[i].weight, pull + flag * members[i].pull
         gain = _score(left, pull, node) * node.weight
         return True, Cut(passing(gain, node) if gain > bar else bar, threshold, gaps)
-    line, front, back = room.line[0], np.uint64(0), np.uint64(size - 1)
+    line, front, back = room.line, np.uint64(0), np.uint64(size - 1)
     for i in range(size):  # A list with just two values leaves the scan just this cut.
         goes = np.uint64((seen[i] <= threshold) | ((seen[i] == np.inf) & (gaps == 1)))
         entry = line[back + goes * (front - back)]
@@ -83,9 +90,9 @@ def _extremes(values: np.ndarray) -> tuple[float, float, int]:
 
 
 @inlined
-def _score(left: float, pull: float, node: Node) -> float:
-    """A cut's gain ÷ the node's weight, where pull is the left side's summed distance from the node's mean."""
-    return pull * pull / max(left * (node.weight - left), _SLIGHT * node.weight**2)
+def _score(side: float, pull: float, node: Node) -> float:
+    """A cut's gain ÷ the node's weight, where pull is one side's summed distance from the node's mean."""
+    return pull * pull / max(side * (node.weight - side), _SLIGHT * node.weight**2)
 
 
 @inlined
@@ -99,94 +106,88 @@ def xlogx(x: float) -> float:
     return _WHOLE_XLOGX[whole] if whole == x or x <= 0 else x * np.log(x)
 
 
-@lean
-def _with_gaps_left(entries: np.ndarray, cut: Cut, node: Node, table: Table, rules: Rules, room: Room) -> Cut:
-    size, turned, n_gaps = len(entries), room.line[1], 0
-    while entries[size - 1 - n_gaps].value == np.inf:
-        turned[n_gaps].at, turned[n_gaps].value = entries[size - 1 - n_gaps].at, -np.inf
-        n_gaps += 1
-    for i in range(size - n_gaps):
-        turned[n_gaps + i] = entries[i]
-    at, bar = _scan(turned[:size], node, cut.bar, table, rules, room)
-    return Cut(bar, _between(turned, at), 1) if bar > cut.bar else cut
-
-
-@inlined
-def _between(entries: np.ndarray, at: int) -> float:
-    return np.float64(entries[at].value) / 2 + np.float64(entries[at + 1].value) / 2
-
-
 @inlined
 def _scan(entries: np.ndarray, node: Node, bar: float, table: Table, rules: Rules, room: Room) -> tuple[int, float]:
-    """The position after which to cut, and the new bar. The bar stays as it is if no cut passes it."""
-    first, stop = 0, len(entries) - 1
+    """The first entry to the right of the best cut, and the new bar, which is the old one if no cut passes it."""
+    low, high = 0, len(entries)
     if rules.min_leaf > 1 or node.min_leaf_weight > 0:
-        first = _smallest_leaf(entries, 0, 1, node, rules.min_leaf) - 1
-        stop += 1 - _smallest_leaf(entries, stop, -1, node, rules.min_leaf)
+        low, high = _allowed(entries, node, rules.min_leaf)
     if rules.criterion == SINGLE:
-        return _scan_single(entries, first, stop, node, bar)
-    if rules.criterion == GINI:  # As a constant, so that the usual case gets a loop of its own.
-        return _scan_several(entries, first, stop, node, bar, GINI, table, room)
-    return _scan_several(entries, first, stop, node, bar, rules.criterion, table, room)
+        at, gain = _scan_single(entries, low, high, node)
+    elif rules.criterion == GINI:  # As a constant, so that the usual case gets a loop of its own.
+        at, gain = _scan_several(entries, low, high, node, GINI, table, room)
+    else:
+        at, gain = _scan_several(entries, low, high, node, rules.criterion, table, room)
+    return np.int64(at), passing(gain, node) if gain > bar and gain >= 0 else bar
 
 
 @inlined
-def _smallest_leaf(entries: np.ndarray, start: int, step: int, node: Node, min_leaf: int) -> int:
-    size, copies, weight = 0, 0, 0.0
-    while size < len(entries) and (copies < min_leaf or weight < node.min_leaf_weight):
-        member = node.members[entries[start + step * size].at]
-        size, copies, weight = size + 1, copies + member.copies, weight + member.weight
-    return size
+def _allowed(entries: np.ndarray, node: Node, min_leaf: int) -> tuple[int, int]:
+    """Both sides are large enough if the right one starts above the value at `low`, and no higher than `high`."""
+    low, high, copies, weight = len(entries) - 1, 0, 0, 0.0
+    while entries[low].value > entries[0].value:
+        member = node.members[entries[low].at]
+        copies, weight = copies + member.copies, weight + member.weight
+        if node.copies - copies < min_leaf or node.weight - weight < node.min_leaf_weight:
+            break
+        if not high and copies >= min_leaf and weight >= node.min_leaf_weight:
+            high = low
+        low -= 1
+    return low, high
 
 
 @inlined
-def _scan_single(entries: np.ndarray, first: int, stop: int, node: Node, bar: float) -> tuple[int, float]:
-    """The loop has no branch, since in a small node any would be mispredicted."""
-    at, left, pull, best, margin = np.uint64(0), 0.0, 0.0, -1.0, passing(0.0, node) / node.weight
-    for i in range(np.uint64(first)):
+def _scan_single(entries: np.ndarray, low: int, high: int, node: Node) -> tuple[np.uint64, float]:
+    """The best cut for one numeric target. Only the loop's end is a branch, as others would be mispredicted."""
+    i = at = np.uint64(len(entries)) - ONE
+    right, pull, best, margin, lowest = 0.0, 0.0, -1.0, passing(0.0, node) / node.weight, entries[low].value
+    while entries[i].value > lowest:
         member = node.members[entries[i].at]
-        left, pull = left + member.weight, pull + member.pull
-    for i in range(np.uint64(first), np.uint64(stop)):
-        member = node.members[entries[i].at]
-        left, pull = left + member.weight, pull + member.pull
-        score = _score(left, pull, node) - _NEVER * (entries[i + np.uint64(1)].value <= entries[i].value + SAME)
-        at, best = i if score > best + margin else at, best if best > score else score
-    return np.int64(at), passing(best * node.weight, node) if best >= 0 and best * node.weight > bar else bar
+        right, pull = right + member.weight, pull + member.pull
+        score = _score(right, pull, node) - _NEVER * (not _is_cut(entries, i, high))
+        i, at, best = i - ONE, i if score >= best - margin else at, best if best > score else score
+    return at, best * node.weight
 
 
 @inlined
 def _scan_several(
-    entries: np.ndarray, first: int, stop: int, node: Node, bar: float, criterion: int, table: Table, room: Room
-) -> tuple[int, float]:
-    """A row changes the sums of its own class alone, so a step costs the same for any number of classes."""
-    whole, on_left = room.sums[0], room.sums[1]
-    at, left, of_left, of_right = 0, 0.0, 0.0, 0.0
+    entries: np.ndarray, low: int, high: int, node: Node, criterion: int, table: Table, room: Room
+) -> tuple[np.uint64, float]:
+    """The same for several outputs or classes. A member changes the sums of its own class alone."""
+    whole, on_right = room.sums[0], room.sums[1]
+    i = at = np.uint64(len(entries)) - ONE
+    right, of_left, of_right, best, lowest = 0.0, 0.0, 0.0, -1.0, entries[low].value
     for c in range(len(whole)):
-        on_left[c] = 0
-        of_right += xlogx(whole[c]) if criterion == ENTROPY else whole[c] ** 2 * (criterion == GINI)
-    before = of_right - xlogx(node.weight) if criterion == ENTROPY else of_right / node.weight
-    for i in range(np.uint64(stop)):
+        on_right[c] = 0
+        of_left += xlogx(whole[c]) if criterion == ENTROPY else whole[c] ** 2 * (criterion == GINI)
+    before = of_left - xlogx(node.weight) if criterion == ENTROPY else of_left / node.weight
+    while entries[i].value > lowest:
         member = node.members[entries[i].at]
         w = member.weight
-        left += w
+        right += w
         if criterion == OUTPUTS:
-            of_left = 0.0
+            of_right = 0.0
             for j in range(len(whole)):
-                on_left[j] += w * (table.targets[member.row, j] - whole[j])
-                of_left += on_left[j] ** 2
-            of_right = of_left
+                on_right[j] += w * (table.targets[member.row, j] - whole[j])
+                of_right += on_right[j] ** 2
+            of_left = of_right
         else:
             c = np.uint32(member.target)
-            was, rest = on_left[c], whole[c] - on_left[c]
-            on_left[c] = was + w
-            of_left += w * (2 * was + w) if criterion == GINI else xlogx(was + w) - xlogx(was)
-            of_right += w * (w - 2 * rest) if criterion == GINI else xlogx(rest - w) - xlogx(rest)
-        right = node.weight - left
-        if entries[i + np.uint64(1)].value > entries[i].value + SAME and np.int64(i) >= first and right > 0:
+            was, rest = on_right[c], whole[c] - on_right[c]
+            on_right[c] = was + w
+            of_right += w * (2 * was + w) if criterion == GINI else xlogx(was + w) - xlogx(was)
+            of_left += w * (w - 2 * rest) if criterion == GINI else xlogx(rest - w) - xlogx(rest)
+        left = node.weight - right
+        if _is_cut(entries, i, high) and left > 0:
             if criterion == ENTROPY:
-                gain = of_left + of_right - xlogx(left) - xlogx(right) - before
+                gain = max(of_left + of_right - xlogx(left) - xlogx(right) - before, 0.0)
             else:
-                gain = (of_left * right + of_right * left) / (left * right) - before
-            if gain > bar:
-                at, bar = np.int64(i), passing(max(gain, 0.0), node)
-    return at, bar
+                gain = max((of_left * right + of_right * left) / (left * right) - before, 0.0)
+            at, best = i if passing(gain, node) >= best else at, max(best, gain)
+        i -= ONE
+    return at, best
+
+
+@inlined
+def _is_cut(entries: np.ndarray, i: np.uint64, high: int) -> bool:
+    return (entries[i].value > entries[i - ONE].value + SAME) & (np.int64(i) <= high)

@@ -186,8 +186,8 @@ def _search(
             if not listed:
                 lists.sort(node.members, table.ranks[feature], table.values[feature], room)
                 if filled[feature]:
-                    lists.settle(room.line[0, :size])
-            entries = room.lists[depth & 1, feature, start : start + size] if listed else room.line[0, :size]
+                    lists.settle(room.line[:size])
+            entries = room.lists[depth & 1, feature, start : start + size] if listed else room.line[:size]
             varies = entries[size - 1].value > entries[0].value + SAME
             if varies:
                 cut = best_cut(entries, node, best.bar, table, rules, room)

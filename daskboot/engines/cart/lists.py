@@ -1,8 +1,13 @@
-"""Lists of a node's rows in the order of one feature."""
+"""Lists of a node's members in the order of one feature.
+
+A list is only ever walked from its top down to its lowest value, since the sums of the members that have that
+value follow from the node's. So those need no entries but a first and a last one, and a feature that is mostly
+zero costs only its other values.
+"""
 
 import numpy as np
 
-from daskboot.engines.cart.state import RADIX_BITS, RIGHT, Room, inlined, lean
+from daskboot.engines.cart.state import ONE, RADIX_BITS, RIGHT, Room, inlined, lean
 
 _VALUE, _PLACE = np.uint64(2**64 - 2**32), np.uint64(2**31 - 1)
 _FEW = 32  # rows that are sorted faster by comparing all pairs, which needs no branches
@@ -20,19 +25,23 @@ def select(order: np.ndarray, values: np.ndarray, places: np.ndarray, out: np.nd
 @inlined
 def hand_down(entries: np.ndarray, moved: np.ndarray, n_left: int, out: np.ndarray) -> None:
     """Part a packed list between two children. Each part stays sorted."""
-    left, right = np.uint64(0), np.uint64(n_left)
-    for entry in entries:
-        place = np.uint64(moved[np.uint32(entry)])
+    i = right = np.uint64(len(entries)) - ONE
+    left, lowest = np.uint64(n_left) - ONE, entries[0]
+    while (entries[i] ^ lowest) & _VALUE:
+        place = np.uint64(moved[np.uint32(entries[i])])
         goes_right = place >> np.uint64(31)
-        out[right if goes_right else left] = entry & _VALUE | place & _PLACE
-        left += np.uint64(1) - goes_right
-        right += goes_right
+        out[right if goes_right else left] = entries[i] & _VALUE | place & _PLACE
+        i, left, right = i - ONE, left + goes_right - ONE, right - goes_right
+    if np.int64(left) >= 0:
+        out[0] = out[left] = lowest
+    if np.int64(right) >= n_left:
+        out[n_left] = out[right] = lowest
 
 
 @inlined
 def sort(members: np.ndarray, ranks: np.ndarray, values: np.ndarray, room: Room) -> None:
-    """Make a list in `room.line[0]`. Ranks are small whole numbers, so a pass or two of counting sorts them."""
-    size, out, keys, spare = len(members), room.line[0], room.keys[0], room.keys[1]
+    """Make a list in `room.line`. Ranks are small whole numbers, so a pass or two of counting sorts them."""
+    size, out, keys, spare = len(members), room.line, room.keys[0], room.keys[1]
     low, high = 2**32, 0
     for i in range(size):
         rank, room.gathered[i] = np.int64(ranks[members[i].row]), values[members[i].row]

@@ -15,6 +15,7 @@ inlined = kernel(_nrt=False, forceinline=True)
 MEMBER = np.dtype([("row", "u4"), ("copies", "i4"), ("weight", "f8"), ("target", "f8"), ("pull", "f8")], align=True)
 # A member's place in its node, and its value of one feature. A gap has the value infinity.
 ENTRY = np.dtype([("at", "u4"), ("value", "f4")], align=True)
+ONE = np.uint64(1)  # Unsigned indices spare numba the test for negative ones.
 RIGHT = np.uint32(2**31)  # added to a member's new place if that is in the right child
 
 SINGLE, OUTPUTS, GINI, ENTROPY = range(4)  # Gini for two classes is SINGLE, on a target of 0 and 1.
@@ -55,13 +56,13 @@ class Room(NamedTuple):
     asked: np.ndarray  # positions among the rows to predict, each node's together
     lists: np.ndarray  # (2, p, rows + 1) entries, by value
     packed: np.ndarray  # the same memory, with each entry as one number whose low half is `at`
-    line: np.ndarray  # (2, rows) entries, for a list that is made on demand
+    line: np.ndarray  # (rows,) entries, for a list that is made on demand
     gathered: np.ndarray  # (rows,) a node's values of one feature
     keys: np.ndarray  # (2, rows)
     buckets: np.ndarray
     features: np.ndarray  # (MAX_PENDING + 1, p) for each waiting node, those not known to be constant in it
     pending: np.ndarray  # (MAX_PENDING, 7)
-    sums: np.ndarray  # (2, width) the node's means or class weights, and the same for a scan's left side
+    sums: np.ndarray  # (2, width) the node's means or class weights, and the same for a scan's right side
 
     @classmethod
     def of(cls, table: Table, keeps_lists: bool) -> Self:
@@ -75,7 +76,7 @@ class Room(NamedTuple):
             asked=np.empty(n, np.uint32),
             lists=lists,
             packed=lists.view(np.uint64),
-            line=np.empty((2, n), ENTRY),
+            line=np.empty(n, ENTRY),
             gathered=np.empty(n, np.float32),
             keys=np.empty((2, n), np.int64),
             buckets=np.empty(2**RADIX_BITS, np.uint32),
