@@ -11,6 +11,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OrdinalEncoder, StandardScaler
 
+from daskboot.engines import boosting
 from daskboot.engines.choice import choose
 from daskboot.engines.models import SKLEARN
 from daskboot.errors import FitError
@@ -18,6 +19,12 @@ from daskboot.stats.batch import Batch
 from tests.engines.agreement import both, problem_of, resamples
 
 pytestmark = pytest.mark.skipif(SKLEARN < (1, 9), reason="Older versions cut their bins otherwise.")
+
+
+@pytest.fixture
+def unaided(monkeypatch):
+    """Fail if the engine hands a replicate to refit, which would agree with itself."""
+    monkeypatch.setattr(boosting, "Refit", None)
 
 
 def table(n_rows=700, n_classes=0, seed=0):
@@ -61,7 +68,7 @@ def assert_agrees(models, problem, batch=None):
     ],
     ids=str,
 )
-def test_predictions_equal_those_of_refit(n_classes, settings):
+def test_predictions_equal_those_of_refit(n_classes, settings, unaided):
     assert_agrees(*case(n_classes, **settings))
 
 
@@ -75,13 +82,52 @@ def test_predictions_equal_those_of_refit(n_classes, settings):
         (load_wine, Classifier(max_iter=10), "label"),
     ],
 )
-def test_real_tables_get_the_predictions_of_refit(load, model, output):
+def test_real_tables_get_the_predictions_of_refit(load, model, output, unaided):
     assert_agrees([model], problem_of(*load(return_X_y=True), output))
 
 
 @pytest.mark.parametrize("n_rows", [10_000, 10_001, 230_000])
-def test_large_resamples_are_split_and_binned_by_the_same_draws(n_rows):
+def test_large_resamples_are_split_and_binned_by_the_same_draws(n_rows, unaided):
     assert_agrees(*case(2, n_rows, max_iter=2), resamples(n_rows, 1))
+
+
+@pytest.mark.parametrize("n_classes", [0, 2, 3])
+@pytest.mark.parametrize("whole", [False, True])
+def test_sample_weights_shape_the_bins_the_trees_and_the_stop(n_classes, whole, unaided):
+    models, problem = case(n_classes, early_stopping=True, n_iter_no_change=1, learning_rate=0.4, max_bins=45)
+    weights = np.random.default_rng(0).exponential(2, size=700)
+    assert_agrees(models, replace(problem, weights=weights.round() if whole else weights))
+
+
+def test_a_large_resample_is_binned_from_a_weighted_draw(unaided):
+    models, problem = case(0, 210_000, max_iter=2, early_stopping=False)
+    assert_agrees(models, replace(problem, weights=np.linspace(0, 2, 210_000)), resamples(210_000, 1))
+
+
+def test_weights_whose_rounding_decides_a_cut_get_the_bins_of_refit():
+    models, problem = case(0, max_bins=50)
+    assert_agrees(models, replace(problem, weights=np.full(700, 0.1)))
+
+
+@pytest.mark.parametrize("class_weight", ["balanced", {0: 1, 1: 5, 2: 2}])
+def test_class_weights_follow_each_resample(class_weight, unaided):
+    assert_agrees(*case(3, class_weight=class_weight, max_bins=31))
+
+
+def test_counts_are_boosted_under_the_poisson_loss(unaided):
+    X, y = table()
+    model = Regressor(loss="poisson", early_stopping=True, n_iter_no_change=2, learning_rate=0.3)
+    assert_agrees([model], problem_of(X, np.exp(y / 3).round()))
+
+
+@pytest.mark.parametrize(
+    ("loss", "y", "weights"),
+    [("poisson", np.linspace(-1, 9, 700), None), ("squared_error", np.ones(700), np.zeros(700))],
+)
+def test_a_resample_that_the_model_refuses_fails_as_it_does_under_refit(loss, y, weights):
+    ((_, engine),) = choose([Regressor(loss, max_iter=2)], problem_of(table()[0], y, weights=weights), "boosting")
+    with pytest.raises(FitError, match="replicate 0"):
+        engine.predict(resamples(700, 1))
 
 
 def test_models_that_differ_in_length_are_stages_of_one():

@@ -7,6 +7,8 @@ import numpy as np
 from daskboot.engines.histogram.vectors import LANES
 from daskboot.jit import kernel
 
+EPSILON = float(np.finfo(np.float64).eps)
+
 
 class Levels(NamedTuple):
     """The features, sorted once for all replicates."""
@@ -25,6 +27,14 @@ class Levels(NamedTuple):
         return cls(np.concatenate(values), np.cumsum([0, *map(len, values)]), ranks)
 
 
+class Census(NamedTuple):
+    """The rows that bins are cut from."""
+
+    mass: np.ndarray  # (n,) float64: each row's count, times its weight if weighted
+    weighted: bool
+    doubt: float  # how far a sum of masses may be from scikit-learn's, which adds them in another order
+
+
 class Bins(NamedTuple):
     """Some rows' bins: 0 for a gap, and from 1 up for values.
 
@@ -41,11 +51,11 @@ class Bins(NamedTuple):
     gappy_blocks: np.ndarray  # (blocks,)
 
     @classmethod
-    def of(cls, levels: Levels, counts: np.ndarray, max_bins: int, rows: np.ndarray, n_train: int) -> Self | None:
-        """Cut the features by `counts` and place the rows. None if those counted leave a feature empty."""
+    def of(cls, levels: Levels, census: Census, max_bins: int, rows: np.ndarray, n_train: int) -> Self | None:
+        """Cut the features and place the rows. None if a feature has no value, or rounding decides a cut."""
         quantiles = np.linspace(0, 100, max_bins + 1)[1:-1] / 100
         by_feature = np.empty((len(levels.ranks), len(rows)), np.uint8)
-        sizes = _place(levels, counts, quantiles, rows, by_feature)
+        sizes = _place(levels, census, quantiles, rows, by_feature)
         if not sizes.all():
             return None
         gappy, order = by_feature[:, :n_train].min(axis=1) == 0, np.argsort(-sizes, kind="stable")
@@ -58,15 +68,15 @@ class Bins(NamedTuple):
 
 
 @kernel
-def _place(levels: Levels, counts: np.ndarray, quantiles: np.ndarray, rows: np.ndarray, out: np.ndarray) -> np.ndarray:
+def _place(levels: Levels, census: Census, quantiles: np.ndarray, rows: np.ndarray, out: np.ndarray) -> np.ndarray:
     """Write each row's bin of each feature, and give the features' numbers of bins, gaps aside."""
     n_bins, cuts = np.zeros(len(out), np.int64), np.empty(len(quantiles))
     for feature in range(len(out)):
         values, ranks = levels.values[levels.starts[feature] : levels.starts[feature + 1]], levels.ranks[feature]
-        tally, bin_of = np.zeros(len(values), np.int64), np.empty(len(values), np.uint8)
+        tally, bin_of = np.zeros(len(values)), np.empty(len(values), np.uint8)
         for row in range(len(ranks)):
-            tally[ranks[row]] += counts[row]
-        n_bins[feature] = size = 1 + _cut(values, tally, quantiles, cuts)
+            tally[ranks[row]] += census.mass[row]
+        n_bins[feature] = size = 1 + _cut(values, tally, census, quantiles, cuts)
         below = 0
         for level in range(len(values) - 1):
             while below < size - 1 and cuts[below] < values[level]:
@@ -79,32 +89,37 @@ def _place(levels: Levels, counts: np.ndarray, quantiles: np.ndarray, rows: np.n
 
 
 @kernel
-def _cut(values: np.ndarray, tally: np.ndarray, quantiles: np.ndarray, cuts: np.ndarray) -> int:
-    """Write the thresholds between bins and give their number, or -1 if there is no value. Uses up `tally`."""
-    held, size, total = np.empty(len(values)), 0, 0
+def _cut(values: np.ndarray, tally: np.ndarray, census: Census, quantiles: np.ndarray, cuts: np.ndarray) -> int:
+    """Write the thresholds between bins and give their number, or -1 on failure. Uses up `tally`."""
+    held, size, total = np.empty(len(values)), 0, 0.0
     for level in range(len(values) - 1):
-        count = tally[level]
-        total += count
+        mass = tally[level]
+        total += mass
         held[size], tally[size] = values[level], total
-        size += count > 0
+        size += mass > 0
     if size > len(quantiles) + 1:
-        return _cut_at_quantiles(held, tally, total, quantiles, cuts)
+        return _cut_at_quantiles(held, tally[:size], census, quantiles, cuts)
     for k in range(size - 1):
         cuts[k] = (held[k] + held[k + 1]) / 2
     return size - 1
 
 
 @kernel
-def _cut_at_quantiles(held: np.ndarray, ends: np.ndarray, total: int, quantiles: np.ndarray, cuts: np.ndarray) -> int:
-    """The distinct ones among NumPy's "averaged_inverted_cdf" quantiles, rounded as it rounds them."""
+def _cut_at_quantiles(
+    held: np.ndarray, ends: np.ndarray, census: Census, quantiles: np.ndarray, cuts: np.ndarray
+) -> int:
+    """The distinct "averaged_inverted_cdf" quantiles, rounded as by NumPy or, with weights, by scikit-learn."""
     size = level = 0
     for quantile in quantiles:
-        position = total * quantile
-        while ends[level] <= position:
+        position = ends[-1] * quantile
+        while ends[level] < position - census.doubt:
             level += 1
-        cut = held[level]
-        if level > 0 and ends[level - 1] == position:
-            cut -= (cut - held[level - 1]) * 0.5
+        cut, excess = held[level], ends[level] - position
+        if excess < census.doubt:
+            return -1
+        if excess <= EPSILON * census.weighted:
+            above = held[level + 1]
+            cut = (cut + above) / 2 if census.weighted else above - (above - cut) * 0.5
         if size == 0 or cut != cuts[size - 1]:
             cuts[size] = cut
             size += 1

@@ -1,16 +1,17 @@
 """The rounds of boosting: gradients, a tree for each score, and the rule for stopping early.
 
-A row has one score under squared error and for two classes, and else one for each class.
+A row has one score, or with more than two classes one for each.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
 from daskboot.engines.cart.state import inlined, lean
 from daskboot.engines.histogram.bins import Bins
 from daskboot.engines.histogram.grow import grow
-from daskboot.engines.histogram.state import Room, Rules, Sample
+from daskboot.engines.histogram.state import BINARY, MULTICLASS, POISSON, SQUARED, Room, Rules, Sample
 
 
 @lean
@@ -19,7 +20,7 @@ def boost(
     sample: Sample,
     rules: Rules,
     room: Room,
-    classifies: bool,
+    loss: int,
     terms: np.ndarray,
     scores: np.ndarray,
     losses: np.ndarray,
@@ -28,15 +29,15 @@ def boost(
     """Go on from `done` rounds to `len(losses) - 1` or to an early stop, and give the number then done."""
     while done + 1 < len(losses):
         if len(sample.judges):
-            losses[done] = _loss(sample, scores, classifies)
+            losses[done] = _mean_loss(sample, scores, loss)
             if _stalled(losses, done, rules):
                 break
-        if not classifies:
-            _squared_terms(sample, scores[0], terms[0])
-        elif len(scores) == 1:
-            _binary_terms(sample, scores[0], terms[0])
-        else:
+        if loss == MULTICLASS:
             _multiclass_terms(sample, scores, terms)
+        else:
+            for row in range(terms.shape[1]):
+                gradient, hessian = _slopes(loss, scores[0, row], sample.targets[row])
+                _set(terms[0, row], gradient, hessian, sample.weights[row], sample.copies[row])
         for k in range(len(scores)):
             grow(bins, terms[k], rules, room)
             for row in range(scores.shape[1]):
@@ -56,29 +57,22 @@ def _stalled(losses: np.ndarray, done: int, rules: Rules) -> bool:
 
 
 @inlined
-def _set(terms: np.ndarray, row: int, gradient: float, hessian: float, copies: float) -> None:
+def _set(term: Any, gradient: float, hessian: float, weight: float, copies: float) -> None:
     """scikit-learn keeps these as float32 and sums them as float64, so a multiple is exactly the copies' sum."""
-    term = terms[row]
-    term.gradient, term.hessian, term.count = np.float32(gradient) * copies, np.float32(hessian) * copies, copies
+    term.gradient, term.hessian = np.float32(gradient * weight) * copies, np.float32(hessian * weight) * copies
+    term.count = copies
 
 
 @inlined
-def _squared_terms(sample: Sample, scores: np.ndarray, terms: np.ndarray) -> None:
-    for row in range(len(terms)):
-        _set(terms, row, scores[row] - sample.targets[row], 1.0, sample.copies[row])
-
-
-@inlined
-def _binary_terms(sample: Sample, scores: np.ndarray, terms: np.ndarray) -> None:
-    for row in range(len(terms)):
-        target = sample.targets[row]
-        if scores[row] > -37:
-            odds = math.exp(-scores[row])
-            gradient, hessian = ((1 - target) - target * odds) / (1 + odds), odds / ((1 + odds) * (1 + odds))
-        else:
-            hessian = math.exp(scores[row])
-            gradient = hessian - target
-        _set(terms, row, gradient, hessian, sample.copies[row])
+def _slopes(loss: int, score: float, target: float) -> tuple[float, float]:
+    """The gradient and the hessian."""
+    if loss == SQUARED:
+        return score - target, 1.0
+    if loss == BINARY and score > -37:  # Below that, scikit-learn takes the chance for exp(score).
+        odds = math.exp(-score)
+        return ((1 - target) - target * odds) / (1 + odds), odds / ((1 + odds) * (1 + odds))
+    mean = math.exp(score)
+    return mean - target, mean
 
 
 @inlined
@@ -90,7 +84,8 @@ def _multiclass_terms(sample: Sample, scores: np.ndarray, terms: np.ndarray) -> 
             total += odds
         for k in range(len(scores)):
             chance = terms[k, row].gradient / total
-            _set(terms[k], row, chance - (sample.targets[row] == k), chance * (1 - chance), sample.copies[row])
+            gradient, hessian = chance - (sample.targets[row] == k), chance * (1 - chance)
+            _set(terms[k, row], gradient, hessian, sample.weights[row], sample.copies[row])
 
 
 @inlined
@@ -102,18 +97,23 @@ def _top(scores: np.ndarray, row: int) -> float:
 
 
 @inlined
-def _loss(sample: Sample, scores: np.ndarray, classifies: bool) -> float:
+def _mean_loss(sample: Sample, scores: np.ndarray, loss: int) -> float:
     mean = 0.0
     for at, row in enumerate(sample.judges):
-        score, target = scores[0, row], sample.targets[row]
-        if not classifies:
-            loss = 0.5 * (score - target) * (score - target)
-        elif len(scores) == 1:
-            loss = math.log(1 + math.exp(-abs(score))) + max(score, 0.0) - target * score
-        else:
-            top, total = _top(scores, row), 0.0
-            for k in range(len(scores)):
-                total += math.exp(scores[k, row] - top)
-            loss = math.log(total) + top - scores[int(target), row]
-        mean += sample.shares[at] * loss
+        mean += sample.shares[at] * _row_loss(scores, row, sample.targets[row], loss)
     return mean
+
+
+@inlined
+def _row_loss(scores: np.ndarray, row: int, target: float, loss: int) -> float:
+    score = scores[0, row]
+    if loss == SQUARED:
+        return 0.5 * (score - target) * (score - target)
+    if loss == POISSON:
+        return math.exp(score) - target * score
+    if loss == BINARY:
+        return math.log(1 + math.exp(-abs(score))) + max(score, 0.0) - target * score
+    top, total = _top(scores, row), 0.0
+    for k in range(len(scores)):
+        total += math.exp(scores[k, row] - top)
+    return math.log(total) + top - scores[int(target), row]

@@ -112,5 +112,5 @@ def _rate(leaf: Any, start: int, stop: int, from_left: bool, l2: float, running:
         far = far_gradient * value_of(far_gradient, far_hessian, l2)
         gain = loss - near - far if from_left else loss - far - near
         running[3, at] = gain = gain if min(near_hessian, far_hessian) >= MIN_HESSIAN else 0.0
-        best = max(best, np.float64(gain).view(np.int64))
+        best = max(best, int(np.float64(gain).view(np.int64)))
     return np.int64(best).view(np.float64)

@@ -7,11 +7,12 @@ import numpy as np
 from daskboot.engines.histogram.bins import Bins
 from daskboot.engines.histogram.vectors import LANES, WORD
 
+SQUARED, POISSON, BINARY, MULTICLASS = range(4)
 MAX_LEAVES = 256  # A row's leaf is one byte.
 MAX_BINS = 256
 CACHE_LINE = 64
 
-# The sums over a histogram's cell, or one row's share of them. Under squared error the hessian is the count.
+# The sums over a histogram's cell, or a row's share. Under plain squared error, hessian and count are one.
 _SUMS = {"names": ["gradient", "hessian", "count"], "formats": [np.float64] * 3}
 FLAT_CELL = np.dtype({**_SUMS, "offsets": [0, 8, 8], "itemsize": 16}, align=True)  # type: ignore[call-overload]
 CURVED_CELL = np.dtype({**_SUMS, "offsets": [0, 8, 16], "itemsize": 32}, align=True)  # type: ignore[call-overload]
@@ -41,9 +42,11 @@ class Rules(NamedTuple):
 class Sample(NamedTuple):
     """One replicate's rows: first those that it trains on, then those that only pass through its trees."""
 
+    rows: np.ndarray
     targets: np.ndarray  # (rows,) float64
     copies: np.ndarray  # (training rows,) float64
-    judges: np.ndarray  # the rows whose loss stops the boosting early, if any
+    weights: np.ndarray  # (training rows,) of each copy
+    judges: np.ndarray  # the places of the rows whose loss stops the boosting early, if any
     shares: np.ndarray  # the weight of each in that loss
 
 

@@ -7,8 +7,10 @@ import operator
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba import extending, types
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+intrinsic: Any = extending.intrinsic  # Callers leave out the first argument, which mypy cannot know.
 
 LANES = 8  # numbers in a vector
 WORD = 64  # bytes that `matches` compares at once
@@ -43,9 +45,10 @@ _teach(operator.mul, "fmul")
 _teach(operator.truediv, "fdiv")
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any, vector: Any) -> Any:
-    data = context.make_array(kind)(context, builder, array).data
-    return builder.bitcast(builder.gep(data, [index]), vector.as_pointer())
+def _address(context: Any, builder: Any, kind: Any, args: Any, vector: Any) -> Any:
+    """Where `args[0][args[1]]` lies."""
+    data = context.make_array(kind)(context, builder, args[0]).data
+    return builder.bitcast(builder.gep(data, [args[1]]), vector.as_pointer())
 
 
 def _pick(builder: Any, vector: Any, places: Any) -> Any:
@@ -79,7 +82,7 @@ def load(typing: Any, array: Any, at: Any) -> Any:
     vector = Vector(array.dtype.size // 8)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, array, *args, vector.llvm), align=8)
+        return builder.load(_address(context, builder, array, args, vector.llvm), align=8)
 
     return vector(array, types.intp), emit
 
@@ -90,7 +93,7 @@ def load_fields(typing: Any, array: Any, start: Any) -> Any:
     width, firsts = array.dtype.size // 8, [array.dtype.offset(name) // 8 for name in array.dtype.fields]
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        records = builder.load(_address(context, builder, array, *args, Vector(LANES * width).llvm), align=8)
+        records = builder.load(_address(context, builder, array, args, Vector(LANES * width).llvm), align=8)
         fields = [_pick(builder, records, range(first, LANES * width, width)) for first in firsts]
         return context.make_tuple(builder, signature.return_type, fields)
 
@@ -100,7 +103,7 @@ def load_fields(typing: Any, array: Any, start: Any) -> Any:
 @intrinsic
 def store(typing: Any, array: Any, at: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _address(context, builder, array, *args[:2], vector.llvm), align=8)
+        builder.store(args[2], _address(context, builder, array, args, vector.llvm), align=8)
 
     return types.void(array, types.intp, vector), emit
 
@@ -111,7 +114,7 @@ def matches(typing: Any, array: Any, start: Any, byte: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         wanted = _repeat(builder, args[2], WORD)
-        found = builder.load(_address(context, builder, array, *args[:2], wanted.type), align=1)
+        found = builder.load(_address(context, builder, array, args, wanted.type), align=1)
         return builder.bitcast(builder.icmp_unsigned("==", found, wanted), ir.IntType(WORD))
 
     return types.int64(array, types.intp, types.uint8), emit
