@@ -5,7 +5,7 @@ of the spread between resamples, even on scaled columns.
 """
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,8 @@ _RULES: dict[str, Rule] = {
 }
 _HOPELESS = -1e200  # the score of a class that a resample lacks
 _WEIGHTS = 2**13  # of the models fitted at a time, so that the solver's memory of them stays in the cache
+_CACHED = 2**19  # numbers in a table that stays in the cache from one pass to the next
+_STREAMING = 16  # lanes that take as long as reading a larger table does
 _DRIFT = 0.02  # of the difference between two resamples: how far rounding may move the probabilities
 
 
@@ -48,6 +50,7 @@ class Logistic(RecodingEngine):
             raise Unsupported("The target does not have two or more classes.")
         X, gappy = features(problem, recoded)
         self.classes = problem.classes.tolist()
+        self.size = len(self.classes) * (1 + X.shape[1])  # of a model's weights
         self.basis = Basis(medians(X), gappy, np.empty(0))
         self.rows = Rows(Tiles.of(self.basis, X), np.array(problem.y, np.int32), row_weights(problem), gappy)
         self.min_batch = lanes_for(len(X))
@@ -90,17 +93,31 @@ class Logistic(RecodingEngine):
 
     def _fit(self, model: Any, batch: Batch, coding: Coding, out: np.ndarray) -> np.ndarray:
         """Write one model's predictions, and give the status in which each replicate's descent ended."""
-        status, size = np.empty(len(batch), int), len(self.classes) * (1 + len(self.basis.centre))
-        step = TURN * max(_WEIGHTS // size // TURN, TURN // (len(self.classes) - 1), 1)
-        for start in range(0, len(batch), step):
-            some = slice(start, start + step)
-            goals = self._goals(model, batch.counts[some], coding.of(some))
-            descents = Descents.of(len(goals.counts), size, model.tol, model.max_iter)
-            room = Room.of(self.rows, goals)
-            descend(self.rows, goals, descents, room)
-            predict(self.rows.tiles, goals, room, batch.rows, batch.bounds[start : start + step + 1], out)
+        status, goals = np.full(len(batch), FAILED), self._goals(model, batch.counts, coding)
+        for some, rows, counts in self._groups(batch.counts):
+            own = goals.of(some)
+            descents, room = Descents.of(len(some), self.size, model.tol, model.max_iter), Room.of(rows, own)
+            descend(rows, counts, own, descents, room)
+            predict(self.rows.tiles, own, room, batch.rows, batch.bounds[some], batch.bounds[some + 1], out)
             status[some] = descents.status
         return status
+
+    def _groups(self, counts: np.ndarray) -> Iterator[tuple[np.ndarray, Rows, np.ndarray]]:
+        """Replicates to fit together, their rows and their counts of those.
+
+        One with few rows or many classes does better alone, on a copy of the rows that it drew.
+        """
+        width, n_columns = len(self.classes) - 1, self.rows.tiles.dense.shape[1]
+        distinct = np.array([np.count_nonzero(drawn) for drawn in counts])
+        lanes = np.maximum(-(-width // TURN) * TURN + 1, _STREAMING * (distinct * n_columns > _CACHED))
+        alone = distinct * lanes < counts.shape[1] * width
+        for r in np.flatnonzero(alone & (distinct > 0)):
+            drawn = np.flatnonzero(counts[r] > 0)
+            yield np.array([r]), self.rows.only(drawn), counts[r, drawn][None]
+        others, step = np.flatnonzero(~alone), TURN * max(_WEIGHTS // self.size // TURN, TURN // width, 1)
+        for start in range(0, len(others), step):
+            some = others[start : start + step]
+            yield some, self.rows, counts if len(some) == len(counts) else counts[some]
 
     def _goals(self, model: Any, counts: np.ndarray, coding: Coding) -> Goals:
         drawn, masses = np.zeros((2, len(counts), len(self.classes)))
@@ -112,7 +129,7 @@ class Logistic(RecodingEngine):
         # Of two classes, only the second has weights.
         free = present & ((present.sum(axis=1, keepdims=True) > 2) | (present.cumsum(axis=1) > 1))
         floors = np.where(present, 0.0, _HOPELESS)
-        return Goals(counts, class_weights, totals, free, floors, coding, bool(model.fit_intercept), C)
+        return Goals(class_weights, totals, free, floors, coding, bool(model.fit_intercept), C)
 
 
 def _class_weights(setting: Any, classes: list[Any], present: np.ndarray, masses: np.ndarray) -> np.ndarray:

@@ -15,6 +15,7 @@ from daskboot.engines.logit.lbfgs import RUNNING, Descents, advance, dot
 from daskboot.engines.logit.tiles import TILE, Tiles, add_back, score
 from daskboot.engines.strips import aligned_zeros
 from daskboot.jit import kernel
+from daskboot.engines.logit.lean import lean
 
 TURN = 4  # replicates that take a tile together, since the products work on four lanes at a time
 
@@ -25,11 +26,13 @@ class Rows(NamedTuple):
     weights: np.ndarray  # (n,)
     gappy: np.ndarray  # the features that have a marker
 
+    def only(self, some: np.ndarray) -> "Rows":
+        return Rows(self.tiles.only(some), self.labels[some], self.weights[some], self.gappy)
+
 
 class Goals(NamedTuple):
     """What R replicates minimise: the summed log loss, plus the squared slopes over 2 C, all over the total."""
 
-    counts: np.ndarray  # (R, n)
     class_weights: np.ndarray  # (R, classes), or (R, 0) for none
     totals: np.ndarray  # (R,) of count × weight × class weight
     free: np.ndarray  # (R, classes) whose weights are fitted; the others' stay zero
@@ -37,6 +40,10 @@ class Goals(NamedTuple):
     coding: Coding
     intercept: bool
     C: float
+
+    def of(self, some: np.ndarray) -> "Goals":
+        arrays = self.class_weights[some], self.totals[some], self.free[some], self.floors[some]
+        return Goals(*arrays, self.coding.of(some), self.intercept, self.C)
 
 
 class Room(NamedTuple):
@@ -59,7 +66,7 @@ class Room(NamedTuple):
 
 
 @kernel
-def descend(rows: Rows, goals: Goals, descents: Descents, room: Room) -> None:
+def descend(rows: Rows, counts: np.ndarray, goals: Goals, descents: Descents, room: Room) -> None:
     """Run every descent to its end, and leave the solutions in `room.lanes`."""
     active, gradient = np.empty(len(goals.free), np.intp), np.empty(descents.trials.shape[1])
     while True:
@@ -71,7 +78,7 @@ def descend(rows: Rows, goals: Goals, descents: Descents, room: Room) -> None:
                 n_active += 1
         if not n_active:
             break
-        _add_up(rows, goals, active[:n_active], room)
+        _add_up(rows, counts, goals, active[:n_active], room)
         for slot, r in enumerate(active[:n_active]):
             _fold(rows, goals, r, room, slot, gradient)
             advance(descents, r, _penalise(goals, r, descents.trials[r], room.losses[slot], gradient), gradient)
@@ -79,7 +86,7 @@ def descend(rows: Rows, goals: Goals, descents: Descents, room: Room) -> None:
         _spread(rows, goals, r, descents.trials[r], room, r)
 
 
-@kernel
+@lean
 def _spread(rows: Rows, goals: Goals, r: int, weights: np.ndarray, room: Room, slot: int) -> None:
     """Set the lanes of a slot to the r-th replicate's weights, and clear its sums."""
     gap, offset, scale = goals.coding.gap[r], goals.coding.offset[r], goals.coding.scale[r]
@@ -96,7 +103,7 @@ def _spread(rows: Rows, goals: Goals, r: int, weights: np.ndarray, room: Room, s
             room.lanes[lane, order[j]], room.sums[lane, j] = coefficients[j], 0
 
 
-@kernel
+@lean
 def _fold(rows: Rows, goals: Goals, r: int, room: Room, slot: int, gradient: np.ndarray) -> None:
     """The transpose of `_spread`: from a slot's sums to the derivatives by the r-th replicate's weights."""
     gap, offset, scale = goals.coding.gap[r], goals.coding.offset[r], goals.coding.scale[r]
@@ -115,7 +122,7 @@ def _fold(rows: Rows, goals: Goals, r: int, room: Room, slot: int, gradient: np.
             gradient[j] -= own[j]
 
 
-@kernel
+@lean
 def _penalise(goals: Goals, r: int, weights: np.ndarray, loss: float, gradient: np.ndarray) -> float:
     """Turn the summed loss and its gradient into the r-th goal's. Weights that are not fitted get no slope."""
     kept, share, penalty = goals.coding.kept[r], 1 / goals.totals[r], 1 / goals.C
@@ -129,8 +136,8 @@ def _penalise(goals: Goals, r: int, weights: np.ndarray, loss: float, gradient: 
     return share * loss
 
 
-@kernel
-def _add_up(rows: Rows, goals: Goals, active: np.ndarray, room: Room) -> None:
+@lean
+def _add_up(rows: Rows, counts: np.ndarray, goals: Goals, active: np.ndarray, room: Room) -> None:
     """The pass over the rows: each active replicate's summed loss, and its derivatives by the lanes."""
     width, scores, by_row = room.width, room.scores, room.by_row
     for at in range(len(rows.tiles.dense)):
@@ -142,16 +149,16 @@ def _add_up(rows: Rows, goals: Goals, active: np.ndarray, room: Room) -> None:
             score(rows.tiles, at, len(labels), room.lanes[turn], scores)
             for place in range(size):
                 r, own = active[first + place], scores[place * width : (place + 1) * width]
-                counts, each = goals.counts[r, part], _weighed(weights, goals.class_weights[r], labels, by_row[-1])
+                drawn, each = counts[r, part], _weighed(weights, goals.class_weights[r], labels, by_row[-1])
                 if width == 1 and goals.floors[r, 0] == 0:
-                    loss = link.binomial(own[0], labels, counts, each, by_row)
+                    loss = link.binomial(own[0], labels, drawn, each, by_row)
                 else:
-                    loss = link.multinomial(goals.floors[r, 0], own, labels, counts, each, by_row)
+                    loss = link.multinomial(goals.floors[r, 0], own, labels, drawn, each, by_row)
                 room.losses[first + place] += loss
             add_back(rows.tiles, at, len(labels), scores, room.by_column, room.sums[turn])
 
 
-@kernel
+@lean
 def _weighed(weights: np.ndarray, class_weights: np.ndarray, labels: np.ndarray, out: np.ndarray) -> np.ndarray:
     if not len(class_weights):
         return weights
@@ -160,25 +167,29 @@ def _weighed(weights: np.ndarray, class_weights: np.ndarray, labels: np.ndarray,
     return out
 
 
-@kernel
-def predict(tiles: Tiles, goals: Goals, room: Room, wanted: np.ndarray, bounds: np.ndarray, out: np.ndarray) -> None:
-    """Write the probabilities, or in a single column the labels, of rows that are listed as in a `Batch`."""
-    width, scores, done = room.width, room.scores, bounds.copy()
+@lean
+def predict(
+    tiles: Tiles, goals: Goals, room: Room, wanted: np.ndarray, starts: np.ndarray, ends: np.ndarray, out: np.ndarray
+) -> None:
+    """Write the probabilities, or in a single column the labels, of each replicate's span of the wanted rows.
+
+    The starts are used up.
+    """
+    width, scores = room.width, room.scores
     for at in range(len(tiles.dense)):
-        for r in range(len(bounds) - 1):
-            place = r % TURN
+        for r in range(len(starts)):
+            place, start = r % TURN, starts[r]
             if place == 0:
                 score(tiles, at, np.intp(TILE), room.lanes[r * width : (r + TURN) * width], scores)
-            own, rest = scores[place * width : (place + 1) * width], wanted[done[r] : bounds[r + 1]]
-            size = _pick(own, rest, at * TILE)
+            own = scores[place * width : (place + 1) * width]
+            starts[r] += _pick(own, wanted[start : ends[r]], at * TILE)
             if out.shape[1] == 1:
-                link.likeliest(goals.floors[r, 0], own, out[done[r] : done[r] + size], room.by_row)
+                link.likeliest(goals.floors[r, 0], own, out[start : starts[r]], room.by_row)
             else:
-                link.probabilities(goals.floors[r, 0], own, out[done[r] : done[r] + size], room.by_row)
-            done[r] += size
+                link.probabilities(goals.floors[r, 0], own, out[start : starts[r]], room.by_row)
 
 
-@kernel
+@lean
 def _pick(scores: np.ndarray, wanted: np.ndarray, start: int) -> int:
     """Move to the front the scores of the wanted rows in the tile that begins at `start`, and count them."""
     size = 0
@@ -190,7 +201,7 @@ def _pick(scores: np.ndarray, wanted: np.ndarray, start: int) -> int:
     return size
 
 
-@kernel(fastmath={"reassoc", "contract"})
+@lean(fastmath={"reassoc", "contract"})
 def class_sums(rows: Rows, counts: np.ndarray, drawn: np.ndarray, masses: np.ndarray) -> None:
     """Write each replicate's (R, classes) draws of each class, and their weight."""
     labels, weights = rows.labels, rows.weights

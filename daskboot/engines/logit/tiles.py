@@ -9,7 +9,7 @@ import numpy as np
 
 from daskboot.engines.design import Basis, spaced
 from daskboot.engines.strips import PLAIN, STRIP, aligned_zeros, correlate, multiply
-from daskboot.jit import kernel
+from daskboot.engines.logit.lean import lean
 
 TILE = 400 // STRIP * STRIP  # rows that stay in the cache while the replicates take turns on them
 _SPARSE = 0.04  # the share of non-zeros under which a column is cheaper as a list of them
@@ -25,14 +25,25 @@ class Tiles(NamedTuple):
     @classmethod
     def of(cls, basis: Basis, X: np.ndarray) -> Self:
         listed = (_expanded(basis, spaced(X)) != 0).mean(axis=0) < _SPARSE
-        n_tiles, n_dense = -(-len(X) // TILE), (~listed).sum()
-        dense, cells = aligned_zeros(n_tiles * n_dense, TILE).reshape(n_tiles, n_dense, TILE), []
+        dense, cells = _blank(len(X), (~listed).sum()), []
         for at, tile in enumerate(dense):
             rows = _expanded(basis, X[at * TILE : (at + 1) * TILE])
             tile[:, : len(rows)] = rows.T[~listed]
-            cells.append(_non_zeros(rows[:, listed], n_dense))
+            cells.append(_non_zeros(rows[:, listed], len(tile)))
         order = listed.argsort(kind="stable").argsort().astype(np.uintp)
         return cls(dense, order, np.concatenate(cells), np.cumsum([0, *map(len, cells)]))
+
+    def only(self, rows: np.ndarray) -> "Tiles":
+        """A copy of some rows, given in ascending order."""
+        dense = _blank(len(rows), self.dense.shape[1])
+        some = Tiles(dense, self.order, np.empty_like(self.cells), np.zeros(len(dense) + 1, np.int64))
+        _copy(self, rows, some)
+        return some
+
+
+def _blank(n_rows: int, n_columns: int) -> np.ndarray:
+    n_tiles = -(-n_rows // TILE)
+    return aligned_zeros(n_tiles * n_columns, TILE).reshape(n_tiles, n_columns, TILE)
 
 
 def _expanded(basis: Basis, X: np.ndarray) -> np.ndarray:
@@ -46,7 +57,7 @@ def _non_zeros(table: np.ndarray, first_column: int) -> np.ndarray:
     return cells
 
 
-@kernel(fastmath={"contract"})
+@lean(fastmath={"contract"})
 def score(tiles: Tiles, at: int, n_rows: int, lanes: np.ndarray, scores: np.ndarray) -> None:
     """Write the products of some lanes with the rows of a tile."""
     tile, cells = tiles.dense[at], tiles.cells[tiles.starts[at] : tiles.starts[at + 1]]
@@ -56,7 +67,7 @@ def score(tiles: Tiles, at: int, n_rows: int, lanes: np.ndarray, scores: np.ndar
             scores[lane, cell.row] += cell.value * lanes[lane, cell.column]
 
 
-@kernel(fastmath={"contract"})
+@lean(fastmath={"contract"})
 def add_back(tiles: Tiles, at: int, n_rows: int, errors: np.ndarray, room: np.ndarray, sums: np.ndarray) -> None:
     """The transpose of `score`: add to each lane of `sums` the rows of a tile, times that lane's errors."""
     tile, cells = tiles.dense[at], tiles.cells[tiles.starts[at] : tiles.starts[at + 1]]
@@ -66,3 +77,20 @@ def add_back(tiles: Tiles, at: int, n_rows: int, errors: np.ndarray, room: np.nd
             sums[lane, j] += room[lane, j]
         for cell in cells:
             sums[lane, cell.column] += cell.value * errors[lane, cell.row]
+
+
+@lean
+def _copy(source: Tiles, rows: np.ndarray, target: Tiles) -> None:
+    cell = size = 0
+    for place, row in enumerate(rows):
+        (at, i), (to, k) = divmod(row, TILE), divmod(place, TILE)
+        for j in range(source.dense.shape[1]):
+            target.dense[to, j, k] = source.dense[at, j, i]
+        cell = max(cell, source.starts[at])
+        while cell < source.starts[at + 1] and source.cells[cell].row <= i:
+            if source.cells[cell].row == i:
+                target.cells[size] = source.cells[cell]
+                target.cells[size].row = k
+                size += 1
+            cell += 1
+        target.starts[to + 1] = size
