@@ -33,7 +33,9 @@ _HOPELESS = -1e200  # the score of a class that a resample lacks
 _WEIGHTS = 2**13  # of the models fitted at a time, so that the solver's memory of them stays in the cache
 _CACHED = 2**19  # numbers in a table that stays in the cache from one pass to the next
 _STREAMING = 16  # lanes that take as long as reading a larger table does
-_DRIFT = 0.02  # of the difference between two resamples: how far rounding may move the probabilities
+# How far rounding may move the probabilities, as a share of the difference between two resamples. Where max_iter
+# cuts the solver off, some resamples drift thousands of times as far as others.
+_DRIFT, _CUT_OFF_DRIFT = 0.02, 1e-4
 
 
 class Logistic(RecodingEngine):
@@ -60,21 +62,20 @@ class Logistic(RecodingEngine):
     def anchor(self, samples: Recoding | None) -> None:
         """Raise `Unsupported` if rounding steers the solver, for then only the model itself gives its answer.
 
-        One resample is fitted twice, with the features' scales apart by rounding error, and beside another.
+        Two resamples are each fitted twice, with the features' scales apart by rounding error.
         """
         n_rows, rng = len(self.problem.y), np.random.default_rng(0)
-        one, other = (np.bincount(rng.integers(n_rows, size=n_rows), minlength=n_rows) for _ in range(2))
-        rows, places = spaced(np.arange(n_rows, dtype=np.uint32)), np.arange(3)
-        counts = np.array([one, one, other], np.int32)
-        batch = Batch(places, places, counts, np.tile(rows, 3), len(rows) * np.arange(4))
-        coding = self.basis.coding(samples, 1).of(np.zeros(3, int))
-        coding.scale[1] *= 1 + _rounding(self.problem.X) * rng.normal(size=coding.scale.shape[1])
-        probabilities = np.empty((len(batch.rows), len(self.classes)))
+        pair = [np.bincount(rng.integers(n_rows, size=n_rows), minlength=n_rows) for _ in range(2)]
+        rows, places = spaced(np.arange(n_rows, dtype=np.uint32)), np.arange(4)
+        batch = Batch(places, places, np.array(2 * pair, np.int32), np.tile(rows, 4), len(rows) * np.arange(5))
+        coding = self.basis.coding(samples, 1).of(np.zeros(4, int))
+        coding.scale[2:] *= 1 + _rounding(self.problem.X) * rng.normal(size=coding.scale[2:].shape)
+        probabilities = np.zeros((len(batch.rows), len(self.classes)))
         for model in self.models:
             status = self._fit(model, batch, coding, probabilities)
-            first, again, second = np.split(probabilities, 3)
-            drift, spread = np.linalg.norm(again - first), np.linalg.norm(second - first)
-            if (status != FAILED).all() and drift > _DRIFT * spread:
+            first, again = probabilities.reshape(2, 2, -1)
+            drift, spread = np.linalg.norm(again - first, axis=1).max(), np.linalg.norm(first[0] - first[1])
+            if FAILED not in status and drift > (_CUT_OFF_DRIFT if EXHAUSTED in status else _DRIFT) * spread:
                 raise Unsupported(
                     "The model's solver stops so far from the optimum that rounding decides where; "
                     "scaled features or a lower C would let it converge."
