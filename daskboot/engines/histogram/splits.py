@@ -8,21 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from daskboot.engines.cart.state import inlined, lean
 from daskboot.engines.histogram.bins import Bins
-from daskboot.engines.histogram.state import Rules
+from daskboot.engines.histogram.state import Rules, step
 from daskboot.engines.histogram.vectors import LANES, load_fields, spread, store, where_less
 
 MIN_HESSIAN = 1e-3
 NEARLY = 1 - 1e-9  # far more room than the screen's rounding needs
 
 
-@inlined
+@step
 def value_of(gradient: float, hessian: float, l2: float) -> float:
     return -gradient / (hessian + l2 + 1e-15)
 
 
-@lean
+@step
 def screen(leaf: Any, block: np.ndarray, gappy: bool, rules: Rules, out: np.ndarray) -> None:
     """For each feature of a block, the most that a split makes of its sides' gradient² / hessian."""
     all_gradient, all_hessian, all_count = spread(leaf.gradient), spread(leaf.hessian), spread(leaf.count)
@@ -42,12 +41,12 @@ def screen(leaf: Any, block: np.ndarray, gappy: bool, rules: Rules, out: np.ndar
     store(out, 0, best)
 
 
-@inlined
+@step
 def _least(a: Any, b: Any) -> Any:
     return where_less(a, b, a, b)
 
 
-@lean
+@step
 def find_split(
     leaf: Any, histogram: np.ndarray, promise: np.ndarray, bins: Bins, rules: Rules, running: np.ndarray
 ) -> None:
@@ -60,39 +59,41 @@ def find_split(
             continue
         gap, size, gappy = bins.starts[slot // LANES] + slot % LANES, bins.sizes[feature], bins.gappy[feature]
         for backward in range(1 + gappy):  # The gaps are always among what remains on the far side.
-            first, step = (gap + size * LANES, -LANES) if backward else (gap + LANES, LANES)
-            at = _scan(leaf, histogram, first, step, size - 1 + gappy - backward, rules, running)
+            first, stride = (gap + size * LANES, -LANES) if backward else (gap + LANES, LANES)
+            at = _scan(leaf, histogram, first, stride, size - 1 + gappy - backward, rules, running)
             if at >= 0:
                 leaf.feature, leaf.bin = feature, size - 1 - at if backward else at + 1
                 leaf.gaps_left = backward if gappy else int(2 * leaf.left_count > leaf.count)
 
 
-@inlined
-def _scan(leaf: Any, histogram: np.ndarray, first: int, step: int, size: int, rules: Rules, running: np.ndarray) -> int:
+@step
+def _scan(
+    leaf: Any, histogram: np.ndarray, first: int, stride: int, size: int, rules: Rules, running: np.ndarray
+) -> int:
     """Try parting 1 to `size` cells from the rest. Give the place of the best cut if it beats the leaf's, or -1."""
-    start, stop = _accumulate(histogram, first, step, size, rules.min_leaf, leaf.count - rules.min_leaf, running)
-    gain = _rate(leaf, start, stop, step > 0, rules.l2, running)
+    start, stop = _accumulate(histogram, first, stride, size, rules.min_leaf, leaf.count - rules.min_leaf, running)
+    gain = _rate(leaf, start, stop, stride > 0, rules.l2, running)
     if not gain > leaf.gain:
         return -1
     at = start
     while running[3, at] != gain:
         at += 1
     leaf.gain = gain
-    leaf.left_gradient = running[0, at] if step > 0 else leaf.gradient - running[0, at]
-    leaf.left_hessian = running[1, at] if step > 0 else leaf.hessian - running[1, at]
-    leaf.left_count = running[2, at] if step > 0 else leaf.count - running[2, at]
+    leaf.left_gradient = running[0, at] if stride > 0 else leaf.gradient - running[0, at]
+    leaf.left_hessian = running[1, at] if stride > 0 else leaf.hessian - running[1, at]
+    leaf.left_count = running[2, at] if stride > 0 else leaf.count - running[2, at]
     return at
 
 
-@inlined
+@step
 def _accumulate(
-    histogram: np.ndarray, first: int, step: int, size: int, least: float, most: float, running: np.ndarray
+    histogram: np.ndarray, first: int, stride: int, size: int, least: float, most: float, running: np.ndarray
 ) -> tuple[int, int]:
     """Write the running sums, and give the range of places at which both sides have enough rows."""
     gradient = hessian = count = 0.0
     start = 0
     for at in range(size):
-        cell = histogram[np.uintp(first + step * at)]
+        cell = histogram[np.uintp(first + stride * at)]
         gradient, hessian, count = gradient + cell.gradient, hessian + cell.hessian, count + cell.count
         if count > most:
             return start, at
@@ -101,7 +102,7 @@ def _accumulate(
     return start, size
 
 
-@inlined
+@step
 def _rate(leaf: Any, start: int, stop: int, from_left: bool, l2: float, running: np.ndarray) -> float:
     """Write each cut's gain, and give the largest. Compared as integers, they let the loop be vectorised."""
     gradient, hessian, loss, best = leaf.gradient, leaf.hessian, leaf.gradient * leaf.value, 0
