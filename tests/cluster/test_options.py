@@ -6,6 +6,8 @@ import shlex
 import socket
 import subprocess
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
@@ -61,18 +63,44 @@ def test_the_help_of_submit_loads_no_heavy_library():
     assert not {"numpy", "dask", "kr8s"} & set(done.stdout.splitlines()[-1].split())
 
 
+def submit_to(port, folder):
+    config = {
+        "clusters": [{"name": "a", "cluster": {"server": f"http://127.0.0.1:{port}"}}],
+        "users": [{"name": "a", "user": {"token": "a"}}],
+        "contexts": [{"name": "a", "context": {"cluster": "a", "user": "a"}}],
+        "current-context": "a",
+    }
+    (folder / "config").write_text(json.dumps(config))
+    call = "-m daskboot submit s3://b/d -t y -m tree --checkpoint s3://b/run --image a --name job"
+    env = os.environ | {"KUBECONFIG": str(folder / "config")}
+    done = subprocess.run([sys.executable, *call.split()], env=env, capture_output=True, text=True)
+    assert done.returncode == 1
+    return done.stderr
+
+
 def test_a_kubernetes_that_does_not_answer_is_named(tmp_path):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
-        config = {
-            "clusters": [{"name": "a", "cluster": {"server": f"http://127.0.0.1:{deaf.getsockname()[1]}"}}],
-            "users": [{"name": "a", "user": {"token": "a"}}],
-            "contexts": [{"name": "a", "context": {"cluster": "a", "user": "a"}}],
-            "current-context": "a",
-        }
-        (tmp_path / "config").write_text(json.dumps(config))
-        call = "-m daskboot submit s3://b/d -t y -m tree --checkpoint s3://b/run --image a"
-        env = os.environ | {"KUBECONFIG": str(tmp_path / "config")}
-        done = subprocess.run([sys.executable, *call.split()], env=env, capture_output=True, text=True)
-    assert done.returncode == 1
-    assert done.stderr.startswith("Error: Cannot reach Kubernetes")
+        assert "Cannot reach Kubernetes" in submit_to(deaf.getsockname()[1], tmp_path)
+
+
+def test_without_the_operator_its_installation_is_asked_for_and_nothing_is_left(tmp_path):
+    calls = []
+
+    class Plain(BaseHTTPRequestHandler):
+        def answer(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            calls.append((self.command, self.path.rpartition("/")[2]))
+            known = "dask.org" not in self.path
+            self.send_response(200 if known else 404)
+            self.end_headers()
+            self.wfile.write((body or b'{"gitVersion": "v1.34.0"}') if known else b"404 page not found")
+
+        do_GET = do_POST = do_DELETE = answer
+
+    with HTTPServer(("127.0.0.1", 0), Plain) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        said = submit_to(server.server_port, tmp_path)
+        server.shutdown()
+    assert "Install the Dask operator" in said
+    assert calls[-3:] == [("POST", "networkpolicies"), ("POST", "daskjobs"), ("DELETE", "job")]
