@@ -52,10 +52,11 @@ class Logistic(RecodingEngine):
             raise Unsupported("The target does not have two or more classes.")
         X, gappy = features(problem, recoded)
         self.classes = problem.classes.tolist()
-        self.size = len(self.classes) * (1 + X.shape[1])  # of a model's weights
+        self.fitted = [1] if len(self.classes) == 2 else [*range(1, len(self.classes)), 0]  # classes with weights
+        self.size = len(self.fitted) * (1 + X.shape[1])
         self.basis = Basis(medians(X), gappy, np.empty(0))
         self.rows = Rows(Tiles.of(self.basis, X), np.array(problem.y, np.int32), row_weights(problem), gappy)
-        self.min_batch = lanes_for(len(X))
+        self.min_batch = 2 * lanes_for(len(X) * len(self.classes))  # Many passes make sharing worth more.
         if not recoded:
             self.anchor(None)
 
@@ -127,9 +128,9 @@ class Logistic(RecodingEngine):
         class_weights = _class_weights(model.class_weight, self.classes, present, masses)
         totals = (masses * class_weights if class_weights.size else masses).sum(axis=1)
         C = np.inf if getattr(model, "penalty", "l2") is None else float(model.C)
-        # Of two classes, only the second has weights.
+        # A resample with just two classes fits only the second.
         free = present & ((present.sum(axis=1, keepdims=True) > 2) | (present.cumsum(axis=1) > 1))
-        floors = np.where(present, 0.0, _HOPELESS)
+        free, floors = free.take(self.fitted, axis=1), np.where(present, 0.0, _HOPELESS)
         return Goals(class_weights, totals, free, floors, coding, bool(model.fit_intercept), C)
 
 

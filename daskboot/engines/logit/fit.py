@@ -1,8 +1,9 @@
 """Fitting many resamples' logistic models, with one pass over the rows for each step that they all take.
 
 A model's weights are a row for each class: an intercept, then a slope for each feature as that replicate
-recodes it. Only differences between scores matter, so each row but the first, less the first, becomes a lane
-of coefficients on the shared columns. A replicate's steps are the same to the last bit in any batch.
+recodes it. The first class's row comes last, and of two classes it has none. Only differences between scores
+matter, so each other row, less that one, becomes a lane of coefficients on the shared columns.
+A replicate's steps are the same to the last bit in any batch.
 """
 
 from typing import NamedTuple, Self
@@ -12,10 +13,10 @@ import numpy as np
 from daskboot.engines.design import Coding
 from daskboot.engines.logit import link
 from daskboot.engines.logit.lbfgs import RUNNING, Descents, advance, dot
+from daskboot.engines.logit.lean import lean
 from daskboot.engines.logit.tiles import TILE, Tiles, add_back, score
 from daskboot.engines.strips import aligned_zeros
 from daskboot.jit import kernel
-from daskboot.engines.logit.lean import lean
 
 TURN = 4  # replicates that take a tile together, since the products work on four lanes at a time
 
@@ -35,7 +36,7 @@ class Goals(NamedTuple):
 
     class_weights: np.ndarray  # (R, classes), or (R, 0) for none
     totals: np.ndarray  # (R,) of count × weight × class weight
-    free: np.ndarray  # (R, classes) whose weights are fitted; the others' stay zero
+    free: np.ndarray  # (R, rows of weights) those that are fitted; the others stay zero
     floors: np.ndarray  # (R, classes) added to the scores: zero, or hopeless for a class that is not drawn
     coding: Coding
     intercept: bool
@@ -59,7 +60,7 @@ class Room(NamedTuple):
 
     @classmethod
     def of(cls, rows: Rows, goals: Goals) -> Self:
-        size, width, n_columns = len(goals.free), goals.free.shape[1] - 1, len(rows.tiles.order)
+        size, width, n_columns = len(goals.free), goals.floors.shape[1] - 1, len(rows.tiles.order)
         lanes, sums = np.empty((2, size * width, n_columns))
         scores, by_column = aligned_zeros(TURN * width, TILE), np.empty((TURN * width, n_columns))
         return cls(width, lanes, sums, np.empty(size), scores, by_column, aligned_zeros(5, TILE))
@@ -91,14 +92,16 @@ def _spread(rows: Rows, goals: Goals, r: int, weights: np.ndarray, room: Room, s
     """Set the lanes of a slot to the r-th replicate's weights, and clear its sums."""
     gap, offset, scale = goals.coding.gap[r], goals.coding.offset[r], goals.coding.scale[r]
     size, order, coefficients = 1 + len(scale), rows.tiles.order, room.by_column[0]
-    room.losses[slot] = 0
+    room.losses[slot], first = 0, weights[room.width * size :]
     for k in range(room.width):
-        own, lane = weights[(k + 1) * size :], slot * room.width + k
+        own, lane = weights[k * size :], slot * room.width + k
+        for j in range(size):
+            coefficients[j] = own[j] - first[j] if len(first) else own[j]
         for j in range(len(scale)):
-            coefficients[1 + j] = (own[1 + j] - weights[1 + j]) / scale[j]
+            coefficients[1 + j] /= scale[j]
         for marker, j in enumerate(rows.gappy):
             coefficients[size + marker] = coefficients[1 + j] * gap[marker]
-        coefficients[0] = own[0] - weights[0] + dot(offset, coefficients[1:]) + goals.floors[r, k + 1]
+        coefficients[0] += dot(offset, coefficients[1:]) + goals.floors[r, k + 1]
         for j in range(len(order)):
             room.lanes[lane, order[j]], room.sums[lane, j] = coefficients[j], 0
 
@@ -108,9 +111,10 @@ def _fold(rows: Rows, goals: Goals, r: int, room: Room, slot: int, gradient: np.
     """The transpose of `_spread`: from a slot's sums to the derivatives by the r-th replicate's weights."""
     gap, offset, scale = goals.coding.gap[r], goals.coding.offset[r], goals.coding.scale[r]
     size, order, sums = 1 + len(scale), rows.tiles.order, room.by_column[0]
-    gradient[:size] = 0
+    first = gradient[room.width * size :]
+    first[:] = 0
     for k in range(room.width):
-        own, lane = gradient[(k + 1) * size :], slot * room.width + k
+        own, lane = gradient[k * size :], slot * room.width + k
         for j in range(len(order)):
             sums[j] = room.sums[lane, order[j]]
         for marker, j in enumerate(rows.gappy):
@@ -118,8 +122,8 @@ def _fold(rows: Rows, goals: Goals, r: int, room: Room, slot: int, gradient: np.
         own[0] = sums[0]
         for j in range(len(scale)):
             own[1 + j] = (sums[1 + j] + sums[0] * offset[j]) / scale[j]
-        for j in range(size):
-            gradient[j] -= own[j]
+        for j in range(len(first)):
+            first[j] -= own[j]
 
 
 @lean

@@ -8,8 +8,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from daskboot.engines.design import Basis, spaced
-from daskboot.engines.strips import PLAIN, STRIP, aligned_zeros, correlate, multiply
 from daskboot.engines.logit.lean import lean
+from daskboot.engines.strips import PLAIN, STRIP, aligned_zeros, correlate, multiply
 
 TILE = 400 // STRIP * STRIP  # rows that stay in the cache while the replicates take turns on them
 _SPARSE = 0.04  # the share of non-zeros under which a column is cheaper as a list of them
