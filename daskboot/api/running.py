@@ -13,7 +13,7 @@ from daskboot.api.options import Options
 from daskboot.api.study import Study
 from daskboot.api.suitability import choose_loss, classifies, require_model
 from daskboot.cluster.goal import Goal
-from daskboot.cluster.venue import Venue, venue
+from daskboot.cluster.venue import Venue
 from daskboot.data.dataset import Source
 from daskboot.data.open import open_source, with_test
 from daskboot.engines.models import describe
@@ -38,13 +38,14 @@ def open_data(X: Any, y: Any, test: Any, **how: Any) -> tuple[Source, Source | N
     return source, open_source(test[0], test[1], **shared, **(by_name if isinstance(test[1], str) else {}))
 
 
-def run(study: Study, source: Source, test: Source | None, options: Options) -> Decomposition | Comparison:
+def run(
+    study: Study, source: Source, test: Source | None, options: Options, place: Venue
+) -> Decomposition | Comparison:
     for model in study.models:
         require_model(model, weighted=options.sample_weight is not None)
     scheme = options.scheme()
     cap = options.cap(scheme)
     with ExitStack() as stack:
-        place = stack.enter_context(venue(options.client))
         job, checkpoint = _job(study, source, test, options, scheme, place), None
         if options.checkpoint is not None:
             from daskboot.checkpoint import identity, open_checkpoint

@@ -6,6 +6,7 @@ from typing import Any
 from daskboot.api.options import Options, takes_options
 from daskboot.api.running import open_data, run
 from daskboot.api.study import Study
+from daskboot.cluster.venue import venue
 from daskboot.results import Comparison, Decomposition, result_of
 
 
@@ -68,4 +69,6 @@ def load(path: Any) -> Decomposition | Comparison:
 def _answer(study: Study, X: Any, y: Any, keywords: dict[str, Any]) -> Any:
     options = Options.of(keywords)
     how = {name: getattr(options, name) for name in ("features", "drop", "filters", "csv", "groups", "sample_weight")}
-    return run(study, *open_data(X, y, options.test, **how), options)
+    source, test = open_data(X, y, options.test, **how)
+    with venue(options.client) as place:
+        return run(study, source, test, options, place)

@@ -14,6 +14,7 @@ from daskboot.cli.clusters import client_of
 from daskboot.cli.frame import tell
 from daskboot.cli.models import build_model
 from daskboot.cli.output import check_destinations, deliver
+from daskboot.cluster.venue import venue
 from daskboot.data.dataset import Source
 from daskboot.data.open import with_test
 from daskboot.data.storage import absolute
@@ -37,15 +38,16 @@ def analyse(texts: Sequence[str], study_of: Callable[[dict[str, Any]], Study], g
     source, test = _open(**opening)
     for column in given["by"]:
         (test or source).column(column, 0, 0)  # A misspelt name is better found now than after the run.
-    models: dict[str, Any] = {}
-    added: dict[str, None] = {}
-    for text in texts:
-        models[text], lines = build_model(text, source, given["task"] or _task_of(options.loss))
-        added |= dict.fromkeys(f"{text}: {line}" if len(texts) > 1 else line for line in lines)
-    for line in added:
-        tell("Added", line)
-    about = {"command": shlex.join(["daskboot", *sys.argv[1:]]), "added": list(added), "opening": opening}
-    deliver(run(replace(study_of(models), about=about), source, test, options), given)
+    with venue(options.client) as place:
+        task, on_workers = given["task"] or _task_of(options.loss), place.mapper(source.in_memory)
+        built = {text: build_model(text, source, task, on_workers) for text in texts}
+        added = _merged_notes({text: notes for text, (_, notes) in built.items()})
+        for line in added:
+            tell("Set-up", line)
+        about = {"command": shlex.join(["daskboot", *sys.argv[1:]]), "added": added, "opening": opening}
+        study = study_of({text: model for text, (model, _) in built.items()})
+        result = run(replace(study, about=about), source, test, options, place)
+    deliver(result, given)
 
 
 def report_on(location: str, given: Given) -> None:
@@ -60,6 +62,16 @@ def report_on(location: str, given: Given) -> None:
             raise InputError(f"--by needs the data as it was in the run, and {source.name} has changed since.")
         outcome = replace(outcome, source=whole)
     deliver(result_of(outcome), given)
+
+
+def _merged_notes(notes: dict[str, list[str]]) -> list[str]:
+    """Each line once, saying which models it is about unless that is all of them or plain from the line."""
+    merged = []
+    for line in dict.fromkeys(line for lines in notes.values() for line in lines):
+        about = [text for text, lines in notes.items() if line in lines]
+        plain = len(about) == len(notes) or line.startswith(f"{about[0]} is ")
+        merged.append(line if plain else f"{line} [{', '.join(about)}]")
+    return merged
 
 
 def _opening(given: Given) -> Given:

@@ -35,63 +35,67 @@ class Launch:
     start: Callable[[], AbstractContextManager["Watch"]]
 
 
+@dataclass(frozen=True)
 class Venue:
-    def __init__(self, client: Any, stack: ExitStack) -> None:
-        self._stack = stack
-        self._launch = client if isinstance(client, Launch) else None
-        self._watch: Any = None
-        if (where := _current_client() if client is None else client) is not None and not self._launch:
-            from daskboot.cluster.remote import Watch, connected
+    """A running cluster, one to start, or with neither this machine."""
 
-            self._watch = Watch(stack.enter_context(connected(where)))
+    watch: "Watch | None" = None
+    launch: Launch | None = None
 
     def mapper(self, in_memory: bool) -> Map:
         """The way to go through a source's blocks: on the workers, if they are there and can read it."""
-        return map if in_memory or self._watch is None else self._watch.map
+        return map if in_memory or self.watch is None else self.watch.map
 
     def run(self, job: Job, goal: Goal, checkpoint: "Checkpoint | None") -> Outcome:
-        pool: Pool
-        if self._launch or self._watch:
-            pool, memory, threads = self._cluster(job, goal)
-            fits = _needed(job, threads) <= memory
-        else:
-            memory, threads = _free_memory(_needed(job, 1)), cpu_count()
-            if fits := _needed(job, 1) <= memory:
-                pool = self._this_machine(job, memory, threads)
+        with ExitStack() as stack:
+            if self.watch or self.launch:
+                pool, memory, threads = self._cluster(job, goal, stack)
             else:
-                pool = self._stack.enter_context(closing(Threads(Bench(job), threads)))
-        if fits:
-            return Reduction(pool, job, goal, checkpoint).run()
-        from daskboot.cluster.split import Room, run_split
+                pool, memory, threads = _this_machine(job, stack)
+            if (needed := _needed(job, threads)) <= memory:
+                return Reduction(pool, job, goal, checkpoint).run()
+            from daskboot.cluster.split import Room, run_split
 
-        return run_split(pool, job, goal, checkpoint, Room(memory, threads, _needed(job, threads)))
+            return run_split(pool, job, goal, checkpoint, Room(memory, threads, needed))
 
-    def _cluster(self, job: Job, goal: Goal) -> tuple[Pool, float, int]:
+    def _cluster(self, job: Job, goal: Goal, stack: ExitStack) -> tuple[Pool, float, int]:
+        """The pool, one worker's memory, and the number of threads that share that."""
         from daskboot.cluster.remote import Remote, pack
 
         packed = pack(job)
-        watch = self._stack.enter_context(self._launch.start()) if self._launch else self._watch
+        watch = stack.enter_context(self.launch.start()) if self.launch else self.watch
         assert watch
         watch.await_workers(lambda: goal.on_progress(0, goal.stops(0)[0], watch.link))
         limit, threads = watch.worker_memory()
         memory = 0.8 * limit - PROCESS_BYTES if limit else float("inf")  # Dask pauses a worker at 80%.
-        return self._stack.enter_context(closing(Remote(watch, packed))), max(memory, 0), threads
-
-    def _this_machine(self, job: Job, memory: float, cores: int) -> Pool:
-        bench = Bench(job, cores)
-        if all(engine.releases_gil for engine in bench.engines):
-            threads = max(n for n in range(1, cores + 1) if _needed(job, n) <= memory)
-            return self._stack.enter_context(closing(Threads(bench, threads)))
-        workers = min(cores, int(memory // (PROCESS_BYTES + _needed(job, 1))) - 1)
-        if workers > 1 and not current_process().daemon:  # A daemon may start no processes.
-            return Machine(bench, workers, self._stack)
-        return self._stack.enter_context(closing(Threads(bench, 1)))
+        return stack.enter_context(closing(Remote(watch, packed))), max(memory, 0), threads
 
 
 @contextmanager
 def venue(client: Any) -> Iterator[Venue]:
-    with _ending_cleanly(), ExitStack() as stack:
-        yield Venue(client, stack)
+    where = _current_client() if client is None else client
+    with _ending_cleanly():
+        if where is None or isinstance(where, Launch):
+            yield Venue(launch=where)
+            return
+        from daskboot.cluster.remote import Watch, connected
+
+        with connected(where) as connection:
+            yield Venue(Watch(connection))
+
+
+def _this_machine(job: Job, stack: ExitStack) -> tuple[Pool, float, int]:
+    cores, least = cpu_count(), _needed(job, 1)
+    memory, bench = _free_memory(least), Bench(job, cores)
+    if least > memory:
+        threads = cores
+    elif all(engine.releases_gil for engine in bench.engines):
+        threads = max(n for n in range(1, cores + 1) if _needed(job, n) <= memory)
+    else:
+        threads, workers = 1, min(cores, int(memory // (PROCESS_BYTES + least)) - 1)
+        if workers > 1 and not current_process().daemon:  # A daemon may start no processes.
+            return Machine(bench, workers, stack), memory, threads
+    return stack.enter_context(closing(Threads(bench, threads))), memory, threads
 
 
 def _needed(job: Job, threads: int) -> float:

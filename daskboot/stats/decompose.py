@@ -26,7 +26,8 @@ class Totals:
     n_scored: np.ndarray  # for each model
 
     def __add__(self, other: "Totals") -> "Totals":
-        details = {name: values + other.details[name] for name, values in self.details.items()}
+        names = self.details | other.details  # A block with no row to predict has none.
+        details = {name: np.add(self.details.get(name, 0), other.details.get(name, 0)) for name in names}
         return Totals(self.terms + other.terms, details, self.n_scored + other.n_scored)
 
 

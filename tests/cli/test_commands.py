@@ -122,7 +122,7 @@ def test_a_real_table_with_text_columns_on_a_local_cluster():
     found = json.loads(done.stdout)
     assert (found["n_rows"], found["engine"]) == (53_940, "tree")
     assert found["variance"] == pytest.approx(figures(*command)["variance"], rel=1e-12)
-    assert all(line.startswith(b"Added") for line in done.stderr.splitlines())
+    assert all(line.startswith(b"Set-up") for line in done.stderr.splitlines())
 
 
 @pytest.mark.parametrize(
