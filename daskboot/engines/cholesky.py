@@ -7,6 +7,7 @@ from daskboot.jit import kernel
 NOISE = 1e-13  # the share of a sum of squares that rounding may account for
 _DEPENDENT = 1e-7  # a column with less than this share left, after those before it, depends on them
 _SWAMPED = 1e-11  # a penalty that leaves less than this share is being lost in rounding
+_CANCELLING = 1e6  # the squared size of the terms in a dependence, relative to their sum, that is too large
 _SUMS = {"reassoc", "contract"}
 
 
@@ -67,7 +68,9 @@ def _find_null(factor: np.ndarray, sizes: np.ndarray, pivots: np.ndarray, null: 
             size = 0.0
             for k in range(j + 1):
                 size += vector[k] ** 2 * sizes[k]
-            if not abs(pivots[j]) <= NOISE * size:
+            # Large terms that cancel mean that the columns before this one are themselves nearly dependent.
+            cancels = size > _CANCELLING * sizes[j] and _dot(vector, vector) > _CANCELLING
+            if cancels or not abs(pivots[j]) <= NOISE * size:
                 return False
             _project_off(null[:found], vector)
             _multiply(vector, 1 / np.sqrt(_dot(vector, vector)))

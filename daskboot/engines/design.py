@@ -152,9 +152,7 @@ class Design(NamedTuple):
 
 
 @kernel(fastmath={"contract"})
-def score_tile(
-    design: Design, start: int, lanes: np.ndarray, dense_lanes: np.ndarray, scores: np.ndarray
-) -> None:
+def score_tile(design: Design, start: int, lanes: np.ndarray, dense_lanes: np.ndarray, scores: np.ndarray) -> None:
     """Multiply the rows from `start` on by many coefficient vectors, one in each column ("lane")."""
     np.dot(design.dense[start : start + len(scores)], dense_lanes, scores)
     starts, at, values = design.starts, design.at, design.values
@@ -183,6 +181,8 @@ def _predict(
         score_tile(design, start, lanes, dense_lanes, scores)
         for r in range(len(bounds) - 1):
             first = last = done[r]
+            while last + 16 < bounds[r + 1] and rows[last + 16] < start + TILE:
+                last += 16
             while last < bounds[r + 1] and rows[last] < start + TILE:
                 last += 1
             done[r] = last

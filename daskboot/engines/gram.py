@@ -6,16 +6,17 @@ Each replicate's sums are formed in an order of its own, so they are the same to
 import numpy as np
 
 from daskboot.engines.design import TILE, Design
+from daskboot.engines.strips import aligned_zeros, correlate
 from daskboot.jit import kernel
 
-_NARROW = 40  # dense columns up to which gathering the drawn rows for BLAS costs more than it saves
-_SUMS = {"reassoc", "contract"}
+NARROW = 40  # dense columns up to which gathering the drawn rows for BLAS costs more than it saves
+_PAIRS = 4  # of columns, whose products are held at a time
 
 
 def grams(design: Design, counts: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Z'WZ for each row of `counts`, where W holds count × weight. The weights are not negative."""
     n_dense = len(design.dense_at)
-    dense = (_narrow if n_dense <= _NARROW else _wide)(design.dense, counts, weights)
+    dense = (_narrow if n_dense <= NARROW else _wide)(design.dense, counts, weights)
     if n_dense == design.size:
         return dense
     out = np.zeros((len(counts), design.size, design.size))
@@ -49,12 +50,14 @@ def _gather(dense: np.ndarray, counts: np.ndarray, weights: np.ndarray, out: np.
 
 
 def _narrow(dense: np.ndarray, counts: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Multiply each pair of columns once for the whole batch. What is left is a product with the counts."""
     n_columns = dense.shape[1]
-    padded = -(-n_columns // 4) * 4
-    out = np.zeros((len(counts), padded, padded))
-    _add_tiles(dense, counts, weights, np.zeros((padded, 2 * TILE)), np.empty(2 * TILE), out)
-    upper = np.triu(out[:, :n_columns, :n_columns])
-    return upper + np.triu(upper, 1).mT
+    left, right = np.array(np.nonzero(np.tri(n_columns, dtype=bool)), order="C")
+    sums = np.zeros((len(left), len(counts)))
+    _add_tiles(dense, counts, weights, left, right, aligned_zeros(n_columns + len(counts) + _PAIRS, TILE), sums)
+    out = np.empty((len(counts), n_columns, n_columns))
+    out[:, left, right] = out[:, right, left] = sums.T
+    return out
 
 
 @kernel
@@ -62,39 +65,41 @@ def _add_tiles(
     dense: np.ndarray,
     counts: np.ndarray,
     weights: np.ndarray,
-    tile: np.ndarray,
+    left: np.ndarray,
+    right: np.ndarray,
     room: np.ndarray,
-    out: np.ndarray,
+    sums: np.ndarray,
 ) -> None:
-    """Lay a tile out by column once, then sum it for each replicate in blocks that fit the registers."""
-    for start in range(0, len(dense), len(room)):
-        part = slice(start, start + len(room))
-        rows, each = dense[part], weights[part]
-        mass = room[: len(rows)]
+    columns, masses, products = room[: dense.shape[1]], room[dense.shape[1] : -_PAIRS], room[-_PAIRS:]
+    part = np.empty((_PAIRS, len(counts)))
+    for start in range(0, len(dense), TILE):
+        size = _lay_out(dense, counts, weights, start, columns, masses)
+        for first in range(0, len(left), _PAIRS):
+            n_pairs = min(_PAIRS, len(left) - first)
+            for pair in range(n_pairs):
+                one, other, product = columns[left[first + pair]], columns[right[first + pair]], products[pair]
+                for i in range(size):
+                    product[i] = one[i] * other[i]
+            correlate(products, masses, part, size)
+            for pair in range(n_pairs):
+                for r in range(len(counts)):
+                    sums[first + pair, r] += part[pair, r]
+
+
+@kernel
+def _lay_out(
+    dense: np.ndarray, counts: np.ndarray, weights: np.ndarray, start: int, columns: np.ndarray, masses: np.ndarray
+) -> int:
+    """Copy a tile's columns, and each replicate's count × weight, to a row each. Gives the tile's size."""
+    rows, each = dense[start : start + TILE], weights[start:]
+    for j in range(rows.shape[1]):
         for i in range(len(rows)):
-            for j in range(rows.shape[1]):
-                tile[j, i] = rows[i, j]
-        for r in range(len(counts)):
-            drawn = counts[r, part]
-            for i in range(len(rows)):
-                mass[i] = drawn[i] * each[i]
-            for j in range(0, len(tile), 2):
-                for k in range(j - j % 4, len(tile), 4):
-                    _add_block(tile, mass, j, k, out[r])
-
-
-@kernel(fastmath=_SUMS)
-def _add_block(tile: np.ndarray, mass: np.ndarray, j: int, k: int, gram: np.ndarray) -> None:
-    """Columns j and j + 1 against the four from k."""
-    a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = 0.0
-    for i in range(len(mass)):
-        a, b = mass[i] * tile[j, i], mass[i] * tile[j + 1, i]
-        z0, z1, z2, z3 = tile[k, i], tile[k + 1, i], tile[k + 2, i], tile[k + 3, i]
-        a0, a1, a2, a3 = a0 + a * z0, a1 + a * z1, a2 + a * z2, a3 + a * z3
-        b0, b1, b2, b3 = b0 + b * z0, b1 + b * z1, b2 + b * z2, b3 + b * z3
-    for step, (a, b) in enumerate(((a0, b0), (a1, b1), (a2, b2), (a3, b3))):
-        gram[j, k + step] += a
-        gram[j + 1, k + step] += b
+            columns[j, i] = rows[i, j]
+    for r in range(len(counts)):
+        drawn = counts[r, start:]
+        for i in range(len(rows)):
+            masses[r, i] = drawn[i] * each[i]
+    return len(rows)
 
 
 @kernel(fastmath={"contract"})

@@ -7,6 +7,7 @@ import numpy as np
 
 from daskboot.engines import cholesky
 from daskboot.engines.base import Problem, Recoding, RecodingEngine, Unsupported
+from daskboot.engines.conjugate import Conjugate
 from daskboot.engines.design import Design, medians
 from daskboot.engines.gram import grams
 from daskboot.engines.least_squares import LeastSquares, Solver
@@ -27,7 +28,7 @@ class Linear(RecodingEngine):
         X, gappy = features(problem, recoded)
         goal = LeastSquares.of(models, X.shape)
         targets, weights = targets_of(problem), row_weights(problem)
-        self.min_batch = lanes_for(len(X))
+        self.min_batch = lanes_for(len(X), 20)
         self.form: _ByColumns | _ByRows
         if X.shape[1] > len(X):
             self.form = _ByRows(goal, X, targets, weights, recoded)
@@ -35,6 +36,13 @@ class Linear(RecodingEngine):
             self.form = _ByColumns(Solver(goal, X, targets, gappy), X, targets, weights)
         if not recoded and X.shape[1] > max(32, len(X) / 8) and self.form.needs_svd():
             raise Unsupported("The table is so wide and so nearly collinear that each fit takes a full SVD.")
+        if not recoded:
+            self.anchor(None)
+
+    def anchor(self, samples: Recoding | None) -> None:
+        """The first of the samples is the whole table's recoding."""
+        if isinstance(self.form, _ByColumns):
+            self.form.anchor(samples)
 
     def predict(self, batch: Batch, recoding: Recoding | None = None) -> np.ndarray:
         predictions, settled = self.form.predict(batch, recoding)
@@ -49,6 +57,11 @@ class _ByColumns:
     def __init__(self, solver: Solver, X: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> None:
         self.solver, self.weights = solver, weights
         self.design = Design.of(solver.basis, X, targets)
+        self.shortcut: Conjugate | None = None
+
+    def anchor(self, samples: Recoding | None) -> None:
+        usual = self.solver.basis.coding(samples, 1).of(slice(1))
+        self.shortcut = Conjugate.where_faster(self.solver, self.design, self.weights, usual)
 
     def needs_svd(self) -> bool:
         whole = grams(self.design, np.ones((1, len(self.weights)), np.int32), self.weights)
@@ -59,11 +72,14 @@ class _ByColumns:
         coding = basis.coding(recoding, len(batch))
         shape = (len(batch), len(self.solver.goal.alphas), len(basis.target_centre), basis.inputs)
         coefficients, settled = np.zeros(shape), np.zeros(len(batch), bool)
-        step = max(1, _GRAM_CELLS // basis.size**2)
-        for start in range(0, len(batch), step):
-            sums = grams(self.design, batch.counts[start : start + step], self.weights)
+        if self.shortcut is not None:
+            settled = self.shortcut.solve(batch.counts, coding, coefficients)
+        left, step = np.flatnonzero(~settled), max(1, _GRAM_CELLS // basis.size**2)
+        for start in range(0, len(left), step):
+            some = left[start : start + step]
+            sums = grams(self.design, batch.counts if len(some) == len(batch) else batch.counts[some], self.weights)
             weighty = sums[:, 0, 0] > 0
-            if len(some := start + np.flatnonzero(weighty)):
+            if len(some := some[weighty]):
                 coefficients[some] = self.solver.solve(sums if weighty.all() else sums[weighty], coding.of(some))
                 settled[some] = True
         return self.design.predict(coefficients, batch), settled

@@ -29,9 +29,9 @@ def row_weights(problem: Problem) -> np.ndarray:
     return np.ones(len(problem.y)) if problem.weights is None else np.array(problem.weights, float)
 
 
-def lanes_for(n_rows: int) -> int:
+def lanes_for(n_rows: int, most: int = 16) -> int:
     """Replicates enough to share the cost of reading the rows, while their counts stay within 128 MB."""
-    return int(np.clip(2**25 // n_rows, 1, 16))
+    return int(np.clip(2**25 // n_rows, 1, most))
 
 
 def refit_one(models: Sequence[Any], problem: Problem, batch: Batch, recoding: Recoding | None, r: int) -> np.ndarray:

@@ -48,7 +48,8 @@ RULES: dict[str, dict[str, Rule]] = {
         "solver": ("auto", "cholesky", "svd"),
     },
 }
-_LONG_FITS = 1_000  # rows from which libsvm, which lets go of the GIL, takes most of a replicate's time
+# Rows from which a solver that lets go of the GIL, and starts no threads, takes most of a replicate's time.
+_LONG_FITS = {"SVR": 1_000, "NuSVR": 1_000, "SVC": 1_000, "Lasso": 100_000, "ElasticNet": 100_000}
 
 
 class Weighted(RecodingEngine):
@@ -59,10 +60,9 @@ class Weighted(RecodingEngine):
     def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:
         super().__init__(models, problem, recoded)
         (model,) = models
-        rules = RULES[type(model).__name__]
-        require(model, rules)
+        require(model, RULES[type(model).__name__])
         self.recipe, self.weights = _FlatRecipe(model), row_weights(problem)
-        self.releases_gil = rules is _SVM and len(problem.y) >= _LONG_FITS
+        self.releases_gil = len(problem.y) >= _LONG_FITS.get(type(model).__name__, np.inf)
         X = problem.X if sparse.issparse(problem.X) else problem.matrix if recoded else problem.finite_matrix
         self.plain = replace(problem, X=problem.X if isinstance(problem.X, np.ndarray) else X)
 

@@ -1,10 +1,15 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.datasets import load_breast_cancer, load_digits
 from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from daskboot.engines.base import Unsupported
+from daskboot.engines.choice import choose
 from daskboot.engines.linear import Linear
 from daskboot.engines.refit import Refit
 from daskboot.errors import FitError
@@ -119,6 +124,63 @@ def test_any_table_of_numbers_will_do(convert):
     rng = np.random.default_rng(5)
     problem = problem_of(convert(9 * rng.normal(size=(80, 4))), rng.random(80) < 0.5)
     assert_close(*both("linear", [Ridge()], problem, resamples(80)), 1e-5)
+
+
+def tall_and_wide(rng, outputs=(), weights=None):
+    X = rng.normal(size=(3000, 130)) * rng.uniform(0.3, 2, 130) + 20
+    X[:, 0] = np.arange(3000) < 600
+    return problem_of(X, target_for(rng, X, outputs), weights=weights)
+
+
+def settled_by_descent(engine, batch):
+    room = np.zeros((len(batch), len(engine.models), engine.problem.width, 131))
+    return engine.form.shortcut.solve(batch.counts, engine.form.solver.basis.coding(None, len(batch)), room).tolist()
+
+
+@pytest.mark.parametrize(("alphas", "outputs"), [([1], ()), ([0.5, 900], ()), ([3], (2,))])
+def test_conjugate_gradients_reach_the_fit_whatever_the_batch(alphas, outputs):
+    rng = np.random.default_rng(7)
+    problem, batch = tall_and_wide(rng, outputs, rng.uniform(0.8, 1.2, 3000)), resamples(3000, 3)
+    engine = Linear([Ridge(alpha) for alpha in alphas], problem)
+    assert all(settled_by_descent(engine, batch))
+    assert_close(engine.predict(batch), Refit(engine.models, problem).predict(batch), 3e-9)
+    alone = np.concatenate([engine.predict(batch.only(r)) for r in range(3)], axis=1)
+    assert_close(engine.predict(batch), alone, 1e-13)
+
+
+def test_resamples_unlike_the_whole_table_get_their_own_gram_matrix():
+    problem, counts = tall_and_wide(np.random.default_rng(8)), resamples(3000).counts
+    counts[1, :600] = counts[2, 300:] = 0
+    engine, batch = Linear([Ridge(0.1)], problem), Batch.of(np.arange(4), np.arange(4), counts)
+    assert settled_by_descent(engine, batch) == [True, False, False, True]
+    assert_close(engine.predict(batch), Refit(engine.models, problem).predict(batch))
+
+
+@pytest.mark.parametrize("model", [LinearRegression(), Ridge(1e-7)], ids=str)
+def test_conjugate_gradients_need_a_penalty_that_shows(model):
+    assert Linear([model], tall_and_wide(np.random.default_rng(8))).form.shortcut is None
+
+
+@pytest.mark.parametrize("constant", [False, True])
+def test_conjugate_gradients_follow_each_resample_s_scaler(constant):
+    problem, batch = tall_and_wide(np.random.default_rng(9)), resamples(3000)
+    problem = replace(problem, y=np.full(3000, 0.3)) if constant else problem
+    models = [make_pipeline(StandardScaler(), Ridge(200))]
+    ((_, piped),) = choose(models, problem, "linear")
+    assert piped.engine.form.shortcut is not None
+    assert_close(piped.predict(batch), Refit(models, problem).predict(batch))
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_random_tables_with_ties_copies_and_rare_values_agree(seed):
+    rng = np.random.default_rng(seed)
+    n_rows, n_columns = rng.integers(8, 600), rng.integers(1, 50)
+    X = rng.normal(size=(n_rows, n_columns)).round(rng.integers(3))
+    X *= rng.random(X.shape) < rng.choice([0.02, 0.5, 1], n_columns)
+    X = X[:, rng.integers(n_columns, size=n_columns)] * 2.0 ** rng.integers(-3, 4, n_columns)
+    problem = problem_of(X, target_for(rng, X), weights=rng.uniform(0.1, 2, n_rows) if seed % 2 else None)
+    for model in MODELS:
+        assert_close(*both("linear", [model], problem, resamples(n_rows, 3, seed)))
 
 
 def test_a_resample_without_weight_fails_as_the_model_does():
