@@ -171,7 +171,7 @@ def _weighed(weights: np.ndarray, class_weights: np.ndarray, labels: np.ndarray,
     return out
 
 
-@lean
+@kernel(_nrt=False)
 def predict(
     tiles: Tiles, goals: Goals, room: Room, wanted: np.ndarray, starts: np.ndarray, ends: np.ndarray, out: np.ndarray
 ) -> None:
@@ -205,7 +205,7 @@ def _pick(scores: np.ndarray, wanted: np.ndarray, start: int) -> int:
     return size
 
 
-@lean(fastmath={"reassoc", "contract"})
+@kernel(fastmath={"reassoc", "contract"})
 def class_sums(rows: Rows, counts: np.ndarray, drawn: np.ndarray, masses: np.ndarray) -> None:
     """Write each replicate's (R, classes) draws of each class, and their weight."""
     labels, weights = rows.labels, rows.weights

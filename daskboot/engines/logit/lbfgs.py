@@ -6,6 +6,7 @@ import numpy as np
 
 from daskboot.engines.logit import line_search
 from daskboot.engines.logit.lean import lean
+from daskboot.jit import kernel
 
 STARTING, RUNNING, CONVERGED, EXHAUSTED, FAILED = range(5)
 _MEMORY = 10  # pairs of steps and changes in the gradient
@@ -43,7 +44,7 @@ class Descents(NamedTuple):
         return cls(float(tol), int(max_iter), *progress, *history)
 
 
-@lean
+@kernel(_nrt=False)
 def advance(state: Descents, r: int, value: float, gradient: np.ndarray) -> None:
     """Take in the value and gradient at the r-th trial, and either set the next trial or a final status."""
     search, slope = state.searches[r], dot(gradient, state.directions[r])

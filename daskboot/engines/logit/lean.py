@@ -1,6 +1,9 @@
+"""How the kernels that only other kernels call get compiled."""
+
 from functools import partial
 
 from daskboot.jit import kernel
 
-# For kernels that allocate nothing. Counting references to their many array views would take a fifth of the time.
-lean = partial(kernel, _nrt=False)
+# They allocate nothing, so numba need not count references to their many array views, which would take a fifth
+# of the time. And they have no entry from Python, which would be slow to compile: never call one from there.
+lean = partial(kernel, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)

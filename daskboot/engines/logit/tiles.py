@@ -10,6 +10,7 @@ import numpy as np
 from daskboot.engines.design import Basis, spaced
 from daskboot.engines.logit.lean import lean
 from daskboot.engines.strips import PLAIN, STRIP, aligned_zeros, correlate, multiply
+from daskboot.jit import kernel
 
 TILE = 400 // STRIP * STRIP  # rows that stay in the cache while the replicates take turns on them
 _SPARSE = 0.04  # the share of non-zeros under which a column is cheaper as a list of them
@@ -79,7 +80,7 @@ def add_back(tiles: Tiles, at: int, n_rows: int, errors: np.ndarray, room: np.nd
             sums[lane, cell.column] += cell.value * errors[lane, cell.row]
 
 
-@lean
+@kernel
 def _copy(source: Tiles, rows: np.ndarray, target: Tiles) -> None:
     cell = size = 0
     for place, row in enumerate(rows):
