@@ -1,5 +1,4 @@
 import warnings
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -185,8 +184,13 @@ def test_a_resample_on_which_the_model_fails_fails_here_too():
     problem, batch = problem_of(X, y, "label"), batch_of([y > 0])
     with pytest.raises(FitError, match="class_weight"):
         Logistic([LogisticRegression(class_weight={0: 2, 1: 1})], problem).predict(batch)
-    with pytest.raises(FitError):
-        Logistic([LogisticRegression()], replace(problem, weights=(y == 0) * 1.0)).predict(batch)
+
+
+def test_a_resample_with_no_weight_is_left_to_the_model():
+    X, y = table(n_classes=3)
+    engine = Logistic([LogisticRegression()], problem_of(X, y, "label", weights=(y == 0) * 1.0))
+    with pytest.raises(pytest.fail.Exception, match="refitted"):
+        engine.predict(batch_of([y > 0]))
 
 
 @pytest.mark.parametrize("loss", ["zero_one", "brier", "log_loss"])
