@@ -20,7 +20,7 @@ _GRAM_CELLS = 2**19  # of the Gram matrices held at a time
 class Linear(RecodingEngine):
     name = "linear"
     reason = "A least-squares fit needs only sums of products, and all resamples take theirs from one matrix."
-    tolerance = 1e-7
+    tolerance = 1e-8
     sweeps = ("alpha",)
 
     def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:

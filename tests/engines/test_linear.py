@@ -47,7 +47,7 @@ def target_for(rng, X, outputs=()):
     return standard @ rng.normal(size=(X.shape[1], *outputs)) + rng.normal(size=(len(X), *outputs)) + 5
 
 
-def assert_close(got, expected, tolerance=1e-7):
+def assert_close(got, expected, tolerance=1e-8):
     assert got.flags.c_contiguous
     np.testing.assert_allclose(got, expected, rtol=0, atol=tolerance * np.abs(expected).max())
 
