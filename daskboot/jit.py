@@ -31,6 +31,13 @@ def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any
         return jit()(function)
 
 
+# For kernels that allocate nothing: numba then counts no references to the arrays that they hand each other.
+lean = partial(kernel, _nrt=False)
+# For those that only other kernels call. An entry from Python would be slow to compile.
+inner = partial(lean, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+inlined = partial(inner, forceinline=True)
+
+
 def dual(function: Callable[..., Any]) -> Callable[..., Any]:
     """Run a function as NumPy code until some engine has brought in numba, and compiled from then on.
 

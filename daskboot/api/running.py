@@ -99,11 +99,7 @@ def _job(study: Study, source: Source, test: Source | None, options: Options, sc
         "random_state": seed,
         "tol": options.tol and float(options.tol),
         "cap": options.cap(scheme),
-        "versions": {
-            "daskboot": __version__,
-            "scikit-learn": sklearn.__version__,
-            "python": platform.python_version(),
-        },
+        "versions": {"daskboot": __version__, "scikit-learn": sklearn.__version__, "python": platform.python_version()},
         **study.about,
     }
     return Job(source, survey, n_train, study.models, schemes, loss, seed, options.engine, about)

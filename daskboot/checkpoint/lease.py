@@ -25,12 +25,7 @@ class Lease:
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
         me = psutil.Process()
-        self._mine = {
-            "host": socket.gethostname(),
-            "pid": me.pid,
-            "born": me.create_time(),
-            "run": uuid.uuid4().hex,
-        }
+        self._mine = {"host": socket.gethostname(), "pid": me.pid, "born": me.create_time(), "run": uuid.uuid4().hex}
         self._released = threading.Event()
         if (holder := self._holder()) and self._lives(holder):
             raise self._in_use(holder)

@@ -13,15 +13,7 @@ import pandas as pd
 from daskboot.checkpoint.folder import PARTIAL, Folder
 from daskboot.checkpoint.lease import LOCK, Lease
 from daskboot.checkpoint.manifest import MANIFEST, Manifest, read_manifest, well_formed, write_manifest
-from daskboot.checkpoint.tables import (
-    Part,
-    StoredBlocks,
-    read_sums,
-    records_from,
-    records_table,
-    table_of,
-    write_part,
-)
+from daskboot.checkpoint.tables import Part, StoredBlocks, read_sums, records_from, records_table, table_of, write_part
 from daskboot.errors import CheckpointError
 from daskboot.outcome import Outcome
 from daskboot.stats.decompose import N_SUMS, Totals, n_views
@@ -54,11 +46,7 @@ class Checkpoint:
     def tally(self, loss: Loss, window: range) -> Tally:
         tally = self.outcome().tally
         return Tally(
-            loss,
-            read_sums(self.folder, self.parts, loss, window),
-            tally.records,
-            tally.engines,
-            tally.remarks,
+            loss, read_sums(self.folder, self.parts, loss, window), tally.records, tally.engines, tally.remarks
         )
 
     def due(self) -> bool:
@@ -198,13 +186,7 @@ def _outcome(folder: Folder, manifest: Manifest) -> Outcome:
         details = {key: np.array(values, float) for key, values in sums["details"].items()}
         totals = Totals(np.array(sums["terms"], float), details, np.array(sums["n_scored"], int))
         n_models, n_branches = len(tally.engines), min(BRANCHES, manifest["n_resamples"])
-        per_model = [
-            about["names"],
-            about["models"],
-            about["resamplings"],
-            totals.n_scored,
-            *details.values(),
-        ]
+        per_model = [about["names"], about["models"], about["resamplings"], totals.n_scored, *details.values()]
         if (
             {len(values) for values in per_model} != {n_models}
             or not 0 < (about["tol"] or 0.5) < 1

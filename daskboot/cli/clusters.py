@@ -28,11 +28,7 @@ PODS = (
     ("--namespace", "Kubernetes: by default, that of the current context.", value("NAME")),
     ("--secret", "Kubernetes: the Secret that holds the storage's credentials.", value("NAME")),
 )
-TAKES = {
-    "local": SIZE,
-    **dict.fromkeys(("slurm", "pbs", "sge", "lsf"), SIZE + BATCH),
-    "kubernetes": SIZE + PODS,
-}
+TAKES = {"local": SIZE, **dict.fromkeys(("slurm", "pbs", "sge", "lsf"), SIZE + BATCH), "kubernetes": SIZE + PODS}
 EXTRAS = {"hpc": ("dask_jobqueue", "cryptography"), "kubernetes": ("kr8s",)}
 
 options = topic(

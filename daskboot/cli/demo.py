@@ -48,9 +48,6 @@ def demonstrate() -> None:
     network = MLPRegressor(hidden_layer_sizes=(8,), alpha=1, solver="lbfgs", max_iter=60)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # It stops early on purpose.
         result = compare(
-            {"decision tree": DecisionTreeRegressor(), "neural network": network},
-            table,
-            "Y",
-            n_resamples=USEFUL,
+            {"decision tree": DecisionTreeRegressor(), "neural network": network}, table, "Y", n_resamples=USEFUL
         )
     terminal.print(text.summary(result.to_dict()))

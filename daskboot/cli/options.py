@@ -41,18 +41,10 @@ COLUMNS = value("COLUMNS", multiple=True)
 
 data = topic(
     "Data",
-    (
-        "--target -t",
-        "The column to predict. Repeat it for several.",
-        value("COLUMN", multiple=True, required=True),
-    ),
+    ("--target -t", "The column to predict. Repeat it for several.", value("COLUMN", multiple=True, required=True)),
     ("--features", "The columns to use, with commas between. By default all others.", COLUMNS),
     ("--drop", "Columns to leave out.", COLUMNS),
-    (
-        "--filter --filters filters",
-        "The rows to use, such as 'year >= 2020'.",
-        value("CONDITION", multiple=True),
-    ),
+    ("--filter --filters filters", "The rows to use, such as 'year >= 2020'.", value("CONDITION", multiple=True)),
     ("--groups", "Draw rows with the same value together.", value("COLUMN")),
     ("--sample-weight", "Weights for the fit and for the means.", value("COLUMN")),
     ("--test", "Score these rows in place of the out-of-bag ones.", value("DATA")),
@@ -76,17 +68,9 @@ csv = topic(
 method = topic(
     "Method",
     ("--n-resamples -n", "How many resamples: 200 by default. With --tol, the cap.", value("B", type=int)),
-    (
-        "--tol",
-        "Stop once every term is within this share of the error, such as 0.01.",
-        value("SHARE", type=float),
-    ),
+    ("--tol", "Stop once every term is within this share of the error, such as 0.01.", value("SHARE", type=float)),
     ("--loss", "squared_error, zero_one, brier, log_loss or poisson.", value("NAME", default="auto")),
-    (
-        "--seed --random-state random_state",
-        "The same seed gives the same answer.",
-        value("S", type=int, default=0),
-    ),
+    ("--seed --random-state random_state", "The same seed gives the same answer.", value("S", type=int, default=0)),
     ("--max-samples", "Rows per resample: a count or a share.", value("SIZE", type=size)),
     ("--replace/--no-replace", "Whether a row can be drawn twice.", {"default": True}),
     ("--stratify", "Keep the shares of the classes.", FLAG),
@@ -100,11 +84,7 @@ method = topic(
 output = topic(
     "Output",
     ("--json as_json", "Print the figures as JSON, and nothing else.", FLAG),
-    (
-        "--by",
-        "Also give the terms per value of a column, and the hardest rows.",
-        value("COLUMN", multiple=True),
-    ),
+    ("--by", "Also give the terms per value of a column, and the hardest rows.", value("COLUMN", multiple=True)),
     ("--bins", "Cut a numeric --by column into this many ranges.", value("N", type=int)),
     ("--highest", "List the rows with the highest bias and variance.", value("N", type=click.IntRange(1))),
     ("--per-row", "Write each row's terms to a Parquet file.", value("FILE")),

@@ -110,11 +110,7 @@ class Request:
             protocol="tls",
             python=self.setting("python") or shlex.quote(sys.executable),
             log_directory=self.log_folder,
-            job_script_prologue=[
-                f"cd {shlex.quote(os.getcwd())}",
-                *exports(),
-                *self.setting("job-script-prologue"),
-            ],
+            job_script_prologue=[f"cd {shlex.quote(os.getcwd())}", *exports(), *self.setting("job-script-prologue")],
             worker_extra_args=[*map(shlex.quote, arguments), *self.setting("worker-extra-args")],
             **own,
         )

@@ -21,10 +21,7 @@ from daskboot.errors import InputError
 Manifest = dict[str, Any]
 
 PORT, DASHBOARD_PORT = 8786, 8787
-CLUSTER_LABEL, ROLE_LABEL = (
-    "dask.org/cluster-name",
-    "dask.org/component",
-)  # The operator puts both on each Pod.
+CLUSTER_LABEL, ROLE_LABEL = ("dask.org/cluster-name", "dask.org/component")  # The operator puts both on each Pod.
 DEFAULT_SECRET = "daskboot-credentials"
 SCHEDULER = "--scheduler=$(DASK_SCHEDULER_ADDRESS)"  # The operator sets the variable.
 USER = 10001
@@ -34,10 +31,7 @@ _PATIENCE = {"daskboot.connect-timeout": "30 minutes", "daskboot.worker-timeout"
 _LABEL = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
 _FORMS = {
     # The operator appends to the name, which must still be a Service's name and a label's value.
-    "name": (
-        r"[a-z]([a-z0-9-]{0,34}[a-z0-9])?",
-        "up to 36 small letters, digits and hyphens, a letter first",
-    ),
+    "name": (r"[a-z]([a-z0-9-]{0,34}[a-z0-9])?", "up to 36 small letters, digits and hyphens, a letter first"),
     "namespace": (_LABEL, "small letters, digits and hyphens"),
     "secret": (rf"{_LABEL}(\.{_LABEL})*", "small letters, digits, hyphens and dots"),
     "image": (r"[A-Za-z0-9][A-Za-z0-9_.:/@-]*", "the name of an image, such as team/daskboot:1"),

@@ -103,12 +103,10 @@ class SplitRun:
         self.goal.on_progress(min(self.resumed + self.pool.n_done, self.stop), self.stop, self.pool.link)
 
     def _shares(self, stretch: range) -> list[Share]:
-        branches = [stretch[g::BRANCHES] for g in range(min(BRANCHES, len(stretch)))]
         return [
-            Share(positions, fitter, branch[at : at + fitter.together])
+            Share(positions, fitter, stretch[at : at + fitter.together])
             for positions, fitter in self.plan
-            for branch in branches
-            for at in range(0, len(branch), fitter.together)
+            for at in range(0, len(stretch), fitter.together)
         ]
 
     def _stretch_size(self, resumable: bool) -> int:

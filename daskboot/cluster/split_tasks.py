@@ -26,7 +26,7 @@ HEAD_ROWS = 2_000
 
 @dataclass(frozen=True)
 class Share:
-    """Some replicates of one branch, for the models at some positions."""
+    """Some replicates, for the models at some positions."""
 
     positions: list[int]
     fitter: Fitter
@@ -121,11 +121,14 @@ def score(bench: Bench, window: range, groups: Any, sizes: Any, starts: Any, fit
     with _working_on(bench, window, Census(groups, sizes, starts)) as (rows, heard):
         sums = read_sums(target.folder, target.earlier, job.loss, window)
         for share, fitted in fits.items:
-            if (branch := share.replicates.start % BRANCHES) not in sums:
-                sums[branch] = rows.no_sums()
             batch = rows.draw(job.resamplings[share.positions[0]], share.replicates)
             predictions = share.fitter.predict(fitted, rows.problem, batch)
-            records.append(rows.add(sums[branch], share.positions, batch, predictions))
+            for r, b in enumerate(share.replicates):
+                if b % BRANCHES not in sums:
+                    sums[b % BRANCHES] = rows.no_sums()
+                records.append(
+                    rows.add(sums[b % BRANCHES], share.positions, batch.only(r), predictions[:, batch.span(r)])
+                )
             bench.on_batch(_worth(bench, window, share))
         totals, block = rows.summarise(Tally(job.loss, sums))
         part = write_part(target.folder, target.save, window, block, sums if target.keep_sums else None)

@@ -27,7 +27,7 @@ def as_target(y: Any) -> np.ndarray:
     values = _as_values(y, "y")
     if values.ndim > 2 or (values.ndim == 2 and values.shape[1] == 0):
         raise InputError(f"y has shape {values.shape}. Give a value, or a row of outputs, for each row.")
-    if values.dtype.kind not in "biufOUS":
+    if values.dtype.kind not in "biufOUSMm":
         raise InputError(f"The target holds {values.dtype} values. Turn them into real numbers or labels.")
     if values.dtype == object and infer_dtype(values.ravel()).startswith("mixed"):
         kinds = sorted({type(value).__name__ for value in values[~pd.isna(values)]})

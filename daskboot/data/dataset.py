@@ -44,11 +44,7 @@ class Roles:
 
     def feature_columns(self, columns: Sequence[Any]) -> list[Any]:
         """Check the names against a table's columns, and give those of the features."""
-        others = [
-            *self.target,
-            *self.drop,
-            *(name for name in (self.groups, self.weights) if name is not None),
-        ]
+        others = [*self.target, *self.drop, *(name for name in (self.groups, self.weights) if name is not None)]
         require_columns([*others, *(self.features or ())], columns)
         if self.features is None:
             chosen = [name for name in columns if name not in others]

@@ -13,11 +13,7 @@ from daskboot.data.filters import Condition
 from daskboot.data.limits import MAX_COLUMNS, at_most
 from daskboot.errors import InputError
 
-_CONVERTERS: dict[str, Callable[[Any], np.ndarray]] = {
-    "y": as_target,
-    "sample_weight": as_weights,
-    "groups": as_groups,
-}
+_CONVERTERS: dict[str, Callable[[Any], np.ndarray]] = {"y": as_target, "sample_weight": as_weights, "groups": as_groups}
 
 
 @dataclass(frozen=True)

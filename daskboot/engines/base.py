@@ -37,6 +37,11 @@ class Problem:
         return 1 if self.y.ndim == 1 else self.y.shape[1]
 
     @cached_property
+    def derived(self) -> dict[Any, Any]:
+        """A place to keep what has been worked out from these rows, for just as long as they are held."""
+        return {}
+
+    @cached_property
     def matrix(self) -> np.ndarray:
         """X as a dense C-ordered float64 array, NaN and infinity included."""
         if sparse.issparse(self.X):

@@ -64,7 +64,7 @@ class Summed(Fitter):
 
     name = "linear"
     reason = "The data is larger than memory, so each block's sums of products are added up and solved."
-    together = 10
+    together = 16
 
     def __init__(self, models: Sequence[Any], head: Problem) -> None:
         from daskboot.engines.linear_blocks import LinearBlocks

@@ -48,9 +48,7 @@ def _trial(model: Any, output: Output) -> tuple[Problem, Batch]:
         return Problem(X, y), batch
     weighted = getattr(model, "class_weight", None)
     classes = np.array(sorted(weighted)) if isinstance(weighted, dict) and len(weighted) > 1 else np.arange(3)
-    return Problem(
-        X, (y.argsort().argsort() * len(classes) // n_rows).astype(np.int32), output, classes
-    ), batch
+    return Problem(X, (y.argsort().argsort() * len(classes) // n_rows).astype(np.int32), output, classes), batch
 
 
 def _whole(model: Any, parameter: str) -> int:

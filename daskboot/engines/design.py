@@ -165,12 +165,7 @@ def score_tile(design: Design, start: int, lanes: np.ndarray, dense_lanes: np.nd
 
 @kernel
 def _predict(
-    design: Design,
-    lanes: np.ndarray,
-    dense_lanes: np.ndarray,
-    rows: np.ndarray,
-    bounds: np.ndarray,
-    out: np.ndarray,
+    design: Design, lanes: np.ndarray, dense_lanes: np.ndarray, rows: np.ndarray, bounds: np.ndarray, out: np.ndarray
 ) -> None:
     """Score a tile of rows for all replicates in one product, then let each pick those that it wants."""
     n_models, _, width = out.shape

@@ -85,9 +85,11 @@ class LinearBlocks:
     def _design(self, block: Problem, batch: Batch) -> tuple[np.ndarray, Any]:
         from daskboot.engines.design import Design
 
-        with blaming(self.final, batch.replicates[0]):
-            X = self._matrix(block)
-        return X, Design.of(self.solver.basis, X, targets_of(block))
+        if self not in block.derived:
+            with blaming(self.final, batch.replicates[0]):
+                X = self._matrix(block)
+            block.derived[self] = X, Design.of(self.solver.basis, X, targets_of(block))
+        return block.derived[self]
 
     def _matrix(self, block: Problem) -> np.ndarray:
         X, gappy = features(self.steps.apply(block), recoded=True)

@@ -20,12 +20,7 @@ from daskboot.engines.strips import aligned_zeros
 from daskboot.engines.twister import state_of
 from daskboot.stats.batch import Batch
 
-ACTIVATIONS = {
-    "identity": network.IDENTITY,
-    "relu": network.RELU,
-    "logistic": network.LOGISTIC,
-    "tanh": network.TANH,
-}
+ACTIVATIONS = {"identity": network.IDENTITY, "relu": network.RELU, "logistic": network.LOGISTIC, "tanh": network.TANH}
 RULES: dict[str, Any] = {
     "solver": ("adam",),
     "loss": ("squared_error",),

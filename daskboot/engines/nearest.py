@@ -144,14 +144,7 @@ def _distance(points: np.ndarray, i: int, j: int, order: float) -> float:
 
 @kernel(forceinline=True)
 def _admit(
-    rows: np.ndarray,
-    distances: np.ndarray,
-    at: int,
-    size: int,
-    copies: int,
-    j: int,
-    d: float,
-    counts: np.ndarray,
+    rows: np.ndarray, distances: np.ndarray, at: int, size: int, copies: int, j: int, d: float, counts: np.ndarray
 ) -> tuple[int, int]:
     """Put row j in its place among those found, and let go of the ones no longer needed for k copies."""
     place = size

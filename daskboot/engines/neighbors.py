@@ -147,12 +147,7 @@ class Neighbors(RecodingEngine):
             self._refit(batch, r, draw, pending, out)
 
     def _search(
-        self,
-        search: Callable[..., None],
-        counts: np.ndarray,
-        rows: np.ndarray,
-        pending: np.ndarray,
-        out: np.ndarray,
+        self, search: Callable[..., None], counts: np.ndarray, rows: np.ndarray, pending: np.ndarray, out: np.ndarray
     ) -> np.ndarray:
         """Predict those of `rows[pending]` that a search settles, and give the places of the others."""
         settled, step = np.empty(len(pending), bool), 1 + 2**16 // self.k
@@ -184,10 +179,7 @@ def _ballot(models: Sequence[Any], problem: Problem) -> Ballot:
     falloff = 0 if models[0].weights != "distance" else 2 if models[0].metric == "cosine" else 1
     if problem.classes is None:
         return Ballot(
-            sizes,
-            falloff,
-            np.array(problem.y.reshape(n_rows, -1), float, order="C"),
-            np.zeros(n_rows, np.uint32),
+            sizes, falloff, np.array(problem.y.reshape(n_rows, -1), float, order="C"), np.zeros(n_rows, np.uint32)
         )
     return Ballot(sizes, falloff, np.ones((n_rows, 1)), problem.y.astype(np.uint32))
 

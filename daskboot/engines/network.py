@@ -167,12 +167,7 @@ def _compare(net: Network, examples: Examples, rows: np.ndarray) -> tuple[float,
 
 @kernel(fastmath={"reassoc", "contract"})
 def _adam(
-    weights: np.ndarray,
-    penalties: np.ndarray,
-    moments: np.ndarray,
-    schedule: Schedule,
-    steps: int,
-    total: float,
+    weights: np.ndarray, penalties: np.ndarray, moments: np.ndarray, schedule: Schedule, steps: int, total: float
 ) -> float:
     """Move the weights, and give twice the penalty that they had."""
     gradient, first, second = moments[0], moments[1], moments[2]

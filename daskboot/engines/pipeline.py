@@ -62,10 +62,7 @@ class Piped(Engine):
         if not shared.plan.rules:
             engine, treatment = self.engine_class(self.finals, problem), "are applied once"
         elif issubclass(self.engine_class, RecodingEngine):
-            engine, treatment = (
-                self.engine_class(self.finals, problem, recoded=True),
-                "follow from the counts",
-            )
+            engine, treatment = (self.engine_class(self.finals, problem, recoded=True), "follow from the counts")
             if isinstance(engine, Anchored):
                 engine.anchor(shared.samples())
         else:

@@ -9,12 +9,7 @@ from daskboot.engines.models import library
 # "module.Class" in this package, and the scikit-learn classes that it serves.
 ENGINES: dict[str, tuple[str, ...]] = {
     "tree.Tree": ("DecisionTreeRegressor", "DecisionTreeClassifier"),
-    "forest.Forest": (
-        "RandomForestRegressor",
-        "RandomForestClassifier",
-        "ExtraTreesRegressor",
-        "ExtraTreesClassifier",
-    ),
+    "forest.Forest": ("RandomForestRegressor", "RandomForestClassifier", "ExtraTreesRegressor", "ExtraTreesClassifier"),
     "boosting.Boosting": ("HistGradientBoostingRegressor", "HistGradientBoostingClassifier"),
     "linear.Linear": ("LinearRegression", "Ridge"),
     "logistic.Logistic": ("LogisticRegression",),

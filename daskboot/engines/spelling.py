@@ -32,10 +32,7 @@ def spelled(value: Any, within: tuple[int, ...] = ()) -> str:
     if hasattr(value, "get_params"):
         settings = value.get_params(deep=False)
         return spell(
-            [
-                type(value),
-                {name: each for name, each in settings.items() if name not in ("n_jobs", "verbose")},
-            ]
+            [type(value), {name: each for name, each in settings.items() if name not in ("n_jobs", "verbose")}]
         )
     if hasattr(value, "to_numpy"):
         return spell(value.to_numpy())
@@ -50,9 +47,4 @@ def _code(thing: Any) -> Any:
         return [thing.__bases__, methods]
     constants = {name: thing.__globals__.get(name) for name in thing.__code__.co_names}
     settings = {name: each for name, each in constants.items() if isinstance(each, int | float | str)}
-    return [
-        thing.__code__,
-        thing.__defaults__,
-        [cell.cell_contents for cell in thing.__closure__ or ()],
-        settings,
-    ]
+    return [thing.__code__, thing.__defaults__, [cell.cell_contents for cell in thing.__closure__ or ()], settings]

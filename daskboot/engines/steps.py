@@ -81,12 +81,7 @@ class Plan:
     def recoding(self, counts: np.ndarray, gappy: np.ndarray) -> tuple[Recoding, np.ndarray]:
         """Each replicate's recoding, and whether it is odd: one that the real steps must deal with."""
         shape, odd = (len(counts), len(gappy)), np.zeros(len(counts), bool)
-        arrays = (
-            np.zeros(shape) + np.where(gappy, np.nan, 0),
-            np.zeros(shape),
-            np.ones(shape),
-            np.ones(shape, bool),
-        )
+        arrays = (np.zeros(shape) + np.where(gappy, np.nan, 0), np.zeros(shape), np.ones(shape), np.ones(shape, bool))
         for start, stop, rule in self.rules:
             rule.update(Recoding(*(array[:, start:stop] for array in arrays)), counts, odd)
         recoding = Recoding(*arrays)

@@ -121,14 +121,8 @@ def multiply(a: np.ndarray, b: np.ndarray, out: np.ndarray, width: int, finish: 
                 s0, s1 = _where_positive(s0, s0), _where_positive(s1, s1)
                 s2, s3 = _where_positive(s2, s2), _where_positive(s3, s3)
             elif finish == GATED:
-                s0, s1 = (
-                    _where_positive(s0, _load(gate, r0, column)),
-                    _where_positive(s1, _load(gate, r1, column)),
-                )
-                s2, s3 = (
-                    _where_positive(s2, _load(gate, r2, column)),
-                    _where_positive(s3, _load(gate, r3, column)),
-                )
+                s0, s1 = (_where_positive(s0, _load(gate, r0, column)), _where_positive(s1, _load(gate, r1, column)))
+                s2, s3 = (_where_positive(s2, _load(gate, r2, column)), _where_positive(s3, _load(gate, r3, column)))
             _store(out, r0, column, s0)
             _store(out, r1, column, s1)
             _store(out, r2, column, s2)

@@ -27,6 +27,8 @@ GROWTH: dict[str, Rule] = {
     **dict.fromkeys(("min_samples_leaf", "min_samples_split"), anything),
 }
 _UNLIMITED = 2**31
+_MANY_TREES = 30  # over which one seed is as good as another
+_FAR = 1e5  # standard deviations
 _SORTS_PER_LIST = 0.3  # A node that looks at a smaller share of the features sorts those, and keeps no lists.
 _NO_COPIES = np.empty(0, np.intp), np.empty(0), np.empty(0, bool)
 
@@ -47,10 +49,16 @@ class Tree(RecodingEngine):
         n_features = problem.matrix.shape[1]
         if isinstance(model.max_features, Integral) and model.max_features > n_features:
             raise Unsupported("max_features is more than the table has.")
+        n_trees, drawn_at_random = getattr(model, "n_estimators", 1), self._max_features(n_features) < n_features
+        if model.random_state is not None and (self.random_cuts or drawn_at_random) and n_trees < _MANY_TREES:
+            raise Unsupported("With so few trees, a set random_state decides the model, which only a refit follows.")
         self.keeps_lists = not self.random_cuts and self._max_features(n_features) >= _SORTS_PER_LIST * n_features
         self.table, self.gappy = _sorted(problem, recoded, self.random_cuts)
         if self.gappy.any() and not recoded and not get_tags(model).input_tags.allow_nan:
             raise Unsupported("The features have missing values.")
+        spread = self.table.targets.std(axis=0)
+        if (abs(self.table.targets.mean(axis=0)) > _FAR * spread)[spread > 0].any():
+            raise Unsupported("The target is so far from zero that scikit-learn's trees lose digits of it.")
         self.weights = row_weights(problem) * self._fixed_class_weights()
         self.depths = np.array([each.max_depth or _UNLIMITED for each in models], np.int64)
         self.rooms = threading.local()
@@ -145,7 +153,7 @@ def _sorted(problem: Problem, recoded: bool, unsorted: bool) -> tuple[Table, np.
         _rank(column.astype(float), column.argsort(), order[feature], ranks[feature])
     targets = np.array(problem.y, float, order="C").reshape(len(X), -1)
     n_classes = 0 if problem.classes is None else len(problem.classes)
-    return Table(values, order, ranks, targets, n_classes), gaps.any(axis=1)
+    return Table(values, order, ranks, targets, n_classes), np.asarray(gaps.any(axis=1))
 
 
 @kernel

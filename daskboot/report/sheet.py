@@ -85,12 +85,7 @@ def colours() -> dict[str, Any]:
 
 def legend(ax: Axes) -> None:
     """In one line above the axes, where it covers nothing."""
-    spacing: dict[str, Any] = {
-        "handlelength": 1.3,
-        "handletextpad": 0.5,
-        "columnspacing": 1.2,
-        "borderpad": 0,
-    }
+    spacing: dict[str, Any] = {"handlelength": 1.3, "handletextpad": 0.5, "columnspacing": 1.2, "borderpad": 0}
     ax.legend(loc="lower left", bbox_to_anchor=(0, 1.0), ncols=3, frameon=False, fontsize="small", **spacing)
 
 

@@ -12,14 +12,7 @@ BRANCHES = 10  # Replicate b is in branch b mod 10. Standard errors come from le
 
 # A line for each replicate and model. `loss` and `weight` are summed over the rows that it predicted.
 RECORD = np.dtype(
-    [
-        ("replicate", "i8"),
-        ("model", "i8"),
-        ("n_drawn", "i8"),
-        ("n_oob", "i8"),
-        ("loss", "f8"),
-        ("weight", "f8"),
-    ]
+    [("replicate", "i8"), ("model", "i8"), ("n_drawn", "i8"), ("n_oob", "i8"), ("loss", "f8"), ("weight", "f8")]
 )
 
 

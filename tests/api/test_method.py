@@ -164,10 +164,7 @@ class TestClassification:
             [np.bincount(p, minlength=3) / len(p) for p in oob_predictions(model, self.X, self.y, self.resamples)]
         )
         result, right, main = self.run(model), shares[np.arange(60), self.y], shares.argmax(axis=1)
-        bias, variance = (
-            ((shares - np.eye(3)[self.y]) ** 2).sum(axis=1) / 2,
-            (1 - (shares**2).sum(axis=1)) / 2,
-        )
+        bias, variance = (((shares - np.eye(3)[self.y]) ** 2).sum(axis=1) / 2, (1 - (shares**2).sum(axis=1)) / 2)
         assert terms(result) == approx((bias.mean(), variance.mean(), 1 - right.mean()))
         spread, wrong = 1 - shares.max(axis=1), main != self.y
         assert list(vars(result.domingos).values()) == approx(

@@ -254,23 +254,7 @@ def places(value, path=()):
 def test_any_mangled_manifest_gives_a_result_or_a_daskboot_error(folder):
     """Even one whose checksum has been made to fit."""
     original, rng = (folder / "daskboot.json").read_text(), random.Random(0)
-    oddities = [
-        None,
-        -1,
-        0,
-        10**30,
-        1.5,
-        float("nan"),
-        "",
-        "x",
-        "../x",
-        [],
-        [[]],
-        [1, "a"],
-        {},
-        {"a": 1},
-        True,
-    ]
+    oddities = [None, -1, 0, 10**30, 1.5, float("nan"), "", "x", "../x", [], [[]], [1, "a"], {}, {"a": 1}, True]
     refused = 0
     for path in list(places(json.loads(original)["run"]))[1:]:
         for oddity in [*rng.sample(oddities, 4), KeyError]:

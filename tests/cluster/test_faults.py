@@ -89,10 +89,7 @@ def test_a_lost_scheduler_ends_the_run(scheduler):
 
 
 def test_unfit_workers_are_named_and_an_empty_cluster_is_not_waited_for(scheduler):
-    with (
-        dask.config.set({"daskboot.worker-timeout": "0.3 s"}),
-        pytest.raises(ClusterError, match="no worker"),
-    ):
+    with dask.config.set({"daskboot.worker-timeout": "0.3 s"}), pytest.raises(ClusterError, match="no worker"):
         bias_variance(Mean(), X, y, client=scheduler.address)
     for first, message in {
         "import sys; sys.modules['daskboot'] = None": "lacks daskboot",
@@ -107,10 +104,7 @@ def test_unfit_workers_are_named_and_an_empty_cluster_is_not_waited_for(schedule
 
 def test_an_address_where_nothing_listens_is_reported(scheduler):
     scheduler.process.kill()
-    with (
-        dask.config.set({"daskboot.connect-timeout": "0.3 s"}),
-        pytest.raises(ClusterError, match="Cannot connect"),
-    ):
+    with dask.config.set({"daskboot.connect-timeout": "0.3 s"}), pytest.raises(ClusterError, match="Cannot connect"):
         bias_variance(Mean(), X, y, client=scheduler.address)
 
 

@@ -140,7 +140,7 @@ def test_labels_are_listed_up_to_the_limit(count, listed):
         (X, ["a", None, "b", "a"], {}, "1 missing value "),
         (X, [1, 2, np.inf, 4], {}, r"1 infinite value \(first: row 2\)"),
         (X, [1, "a", 2, 3], {}, "int and str"),
-        (X, pd.date_range("2020", periods=4), {}, "datetime64"),
+        (X, np.arange(4) * 1j, {}, "complex"),
         (X, None, {}, "No target"),
         (X, "price", {}, "no named columns"),
         (X, Y, {"sample_weight": [1, -1, 1, 1]}, "1 negative value"),

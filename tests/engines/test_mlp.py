@@ -73,11 +73,7 @@ def test_a_resample_may_lack_classes(output):
     X, _ = table(np.random.default_rng(0), 60)
     labels = np.arange(60) % 4
     counts = np.array([labels != 1, labels % 2 == 1, labels == 2], np.int32) * 2
-    agree(
-        MLPClassifier((5,), max_iter=9),
-        problem_of(X, labels, output),
-        Batch.of(np.arange(3), np.arange(3), counts),
-    )
+    agree(MLPClassifier((5,), max_iter=9), problem_of(X, labels, output), Batch.of(np.arange(3), np.arange(3), counts))
 
 
 def test_a_users_own_order_of_rows_is_followed():

@@ -116,15 +116,7 @@ def test_rare_levels_keep_a_one_hot_encoder_on_the_shared_matrix():
 
 @pytest.mark.parametrize(
     "key",
-    [
-        ["a", "c"],
-        [2, 0],
-        slice("a", "b"),
-        slice(1, 3),
-        [True, False, True, False, False],
-        pd.Index(["b"]),
-        [],
-    ],
+    [["a", "c"], [2, 0], slice("a", "b"), slice(1, 3), [True, False, True, False, False], pd.Index(["b"]), []],
     ids=repr,
 )
 @pytest.mark.parametrize("remainder", ["drop", "passthrough", MinMaxScaler()], ids=repr)

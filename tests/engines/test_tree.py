@@ -110,7 +110,9 @@ def tied_table(n_rows=320):
     """Whole targets add up exactly. With others, scikit-learn's rounding settles some of the ties."""
     rng = np.random.default_rng(0)
     X, y = friedman(n_rows)
-    return np.column_stack([np.zeros((n_rows, 3)), with_gaps(rng, (4 * X).round(), [1]), rng.random((n_rows, 2))]), y.round()
+    return np.column_stack(
+        [np.zeros((n_rows, 3)), with_gaps(rng, (4 * X).round(), [1]), rng.random((n_rows, 2))]
+    ), y.round()
 
 
 SMALL = {"n_estimators": 4}
@@ -154,7 +156,8 @@ def test_where_chance_decides_the_predictions_have_scikit_learns_distribution(mo
 def test_the_terms_of_an_unpruned_tree_agree_with_refit_within_monte_carlo_error():
     X, y = friedman(400)
     ours, theirs = (
-        bias_variance(DecisionTreeRegressor(), X.round(1), y, n_resamples=400, engine=name) for name in ("tree", "refit")
+        bias_variance(DecisionTreeRegressor(), X.round(1), y, n_resamples=400, engine=name)
+        for name in ("tree", "refit")
     )
     for term in TERMS:
         assert getattr(ours, term) == pytest.approx(getattr(theirs, term), abs=2 * theirs.standard_error[term])
@@ -203,3 +206,11 @@ def test_a_tree_as_deep_as_it_has_rows_is_grown():
 def test_an_unknown_setting_goes_to_refit_by_name(model):
     ((_, engine),) = choose([model], problem_of(*friedman(400)))
     assert (engine.name, "=" in engine.reason) == ("refit", True)
+
+
+@pytest.mark.parametrize(
+    ("model", "offset"), [(DecisionTreeRegressor(max_features=2, random_state=2), 0), (DecisionTreeRegressor(), 1e9)]
+)
+def test_where_scikit_learns_own_seed_or_rounding_makes_the_model_it_is_refitted(model, offset):
+    X, y = friedman(400)
+    assert bias_variance(model, X, y + offset, n_resamples=2).engine == "refit"

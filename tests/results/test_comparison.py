@@ -13,12 +13,7 @@ from daskboot import Bootstrap, InputError, bias_variance, compare, learning_cur
 from tests.helpers import TERMS, Mean, draws, friedman, terms
 
 X, y = friedman(80)
-MODELS = {
-    "tree": DecisionTreeRegressor(),
-    "ridge": Ridge(),
-    "nearly ridge": Ridge(alpha=1.001),
-    "mean": Mean(),
-}
+MODELS = {"tree": DecisionTreeRegressor(), "ridge": Ridge(), "nearly ridge": Ridge(alpha=1.001), "mean": Mean()}
 
 
 def row_errors(result):
@@ -102,12 +97,7 @@ def test_a_count_of_one_is_not_a_share_of_one():
 def test_any_parameter_values_serve_as_names():
     steps = [StandardScaler(), "passthrough"]
     swept = sweep(
-        make_pipeline(StandardScaler(), Ridge()),
-        X,
-        y,
-        param_name="standardscaler",
-        param_range=steps,
-        n_resamples=5,
+        make_pipeline(StandardScaler(), Ridge()), X, y, param_name="standardscaler", param_range=steps, n_resamples=5
     )
     assert swept[steps[0]].error != swept["passthrough"].error
     assert [row["name"] for row in json.loads(json.dumps(swept.to_dict()))["table"]] == [

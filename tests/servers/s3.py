@@ -65,11 +65,7 @@ def _free_ports(count):
 def _writable(endpoint, server, log):
     """The port opens some seconds before an object can be stored."""
     filesystem = fs.S3FileSystem(
-        access_key=KEY,
-        secret_key=SECRET,
-        region="us-east-1",
-        endpoint_override=endpoint,
-        allow_bucket_creation=True,
+        access_key=KEY, secret_key=SECRET, region="us-east-1", endpoint_override=endpoint, allow_bucket_creation=True
     )
     deadline = time.monotonic() + 90
     while server.poll() is None and time.monotonic() < deadline:

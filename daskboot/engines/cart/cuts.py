@@ -4,11 +4,12 @@ A cut's gain is the weighted impurity that it removes. To replace the best so fa
 above that, so rounding never decides between equal cuts: the first wins, and features come in random order.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from daskboot.engines.cart.state import ENTROPY, GINI, ONE, OUTPUTS, SINGLE, Room, Rules, Table, below, inlined
+from daskboot.engines.cart.state import ENTROPY, GINI, ONE, OUTPUTS, SINGLE, Room, Rules, Table, below
+from daskboot.jit import inlined
 
 SAME = np.float32(1e-7)  # scikit-learn cuts only between values that are further apart
 _EQUAL_GAINS = 1e-12  # as a share of the node's impurity
@@ -73,6 +74,7 @@ def random_cut(
         entry.at, entry.value = i, goes == 0
         front += goes
         back -= np.uint64(1) - goes
+    line[0].at = front - ONE
     return True, Cut(_scan(line[:size], node, bar, table, rules, room)[1], threshold, gaps)
 
 
@@ -107,9 +109,9 @@ def xlogx(x: float) -> float:
 
 
 @inlined
-def _scan(entries: np.ndarray, node: Node, bar: float, table: Table, rules: Rules, room: Room) -> tuple[int, float]:
+def _scan(entries: np.ndarray, node: Node, bar: float, table: Table, rules: Rules, room: Room) -> tuple[Any, float]:
     """The first entry to the right of the best cut, and the new bar, which is the old one if no cut passes it."""
-    low, high = 0, len(entries)
+    low, high = np.int64(entries[0].at), len(entries) - 1
     if rules.min_leaf > 1 or node.min_leaf_weight > 0:
         low, high = _allowed(entries, node, rules.min_leaf)
     if rules.criterion == SINGLE:
@@ -123,9 +125,9 @@ def _scan(entries: np.ndarray, node: Node, bar: float, table: Table, rules: Rule
 
 @inlined
 def _allowed(entries: np.ndarray, node: Node, min_leaf: int) -> tuple[int, int]:
-    """Both sides are large enough if the right one starts above the value at `low`, and no higher than `high`."""
+    """Both sides are large enough if the right one starts above `low`, and no higher than `high`."""
     low, high, copies, weight = len(entries) - 1, 0, 0, 0.0
-    while entries[low].value > entries[0].value:
+    while low > entries[0].at:
         member = node.members[entries[low].at]
         copies, weight = copies + member.copies, weight + member.weight
         if node.copies - copies < min_leaf or node.weight - weight < node.min_leaf_weight:
@@ -133,19 +135,21 @@ def _allowed(entries: np.ndarray, node: Node, min_leaf: int) -> tuple[int, int]:
         if not high and copies >= min_leaf and weight >= node.min_leaf_weight:
             high = low
         low -= 1
-    return low, high
+    return low, max(low, high)
 
 
 @inlined
 def _scan_single(entries: np.ndarray, low: int, high: int, node: Node) -> tuple[np.uint64, float]:
-    """The best cut for one numeric target. Only the loop's end is a branch, as others would be mispredicted."""
-    i = at = np.uint64(len(entries)) - ONE
-    right, pull, best, margin, lowest = 0.0, 0.0, -1.0, passing(0.0, node) / node.weight, entries[low].value
-    while entries[i].value > lowest:
+    """The best cut for one numeric target. The loop has no branch, since any would be mispredicted."""
+    at, right, pull, best, margin = ONE, 0.0, 0.0, -1.0, passing(0.0, node) / node.weight
+    for entry in entries[high + 1 :]:
+        right, pull = right + node.members[entry.at].weight, pull + node.members[entry.at].pull
+    for step in range(high - low):
+        i = np.uint64(high - step)
         member = node.members[entries[i].at]
         right, pull = right + member.weight, pull + member.pull
-        score = _score(right, pull, node) - _NEVER * (not _is_cut(entries, i, high))
-        i, at, best = i - ONE, i if score >= best - margin else at, best if best > score else score
+        score = _score(right, pull, node) - _NEVER * (not _apart(entries, i))
+        at, best = i if score >= best - margin else at, best if best > score else score
     return at, best * node.weight
 
 
@@ -155,13 +159,13 @@ def _scan_several(
 ) -> tuple[np.uint64, float]:
     """The same for several outputs or classes. A member changes the sums of its own class alone."""
     whole, on_right = room.sums[0], room.sums[1]
-    i = at = np.uint64(len(entries)) - ONE
-    right, of_left, of_right, best, lowest = 0.0, 0.0, 0.0, -1.0, entries[low].value
+    at, right, of_left, of_right, best = ONE, 0.0, 0.0, 0.0, -1.0
     for c in range(len(whole)):
         on_right[c] = 0
         of_left += xlogx(whole[c]) if criterion == ENTROPY else whole[c] ** 2 * (criterion == GINI)
     before = of_left - xlogx(node.weight) if criterion == ENTROPY else of_left / node.weight
-    while entries[i].value > lowest:
+    for step in range(1, len(entries) - low):
+        i = np.uint64(len(entries) - step)
         member = node.members[entries[i].at]
         w = member.weight
         right += w
@@ -172,22 +176,21 @@ def _scan_several(
                 of_right += on_right[j] ** 2
             of_left = of_right
         else:
-            c = np.uint32(member.target)
-            was, rest = on_right[c], whole[c] - on_right[c]
-            on_right[c] = was + w
+            label = np.uint32(member.target)
+            was, rest = on_right[label], whole[label] - on_right[label]
+            on_right[label] = was + w
             of_right += w * (2 * was + w) if criterion == GINI else xlogx(was + w) - xlogx(was)
             of_left += w * (w - 2 * rest) if criterion == GINI else xlogx(rest - w) - xlogx(rest)
         left = node.weight - right
-        if _is_cut(entries, i, high) and left > 0:
+        if _apart(entries, i) and np.int64(i) <= high and left > 0:
             if criterion == ENTROPY:
                 gain = max(of_left + of_right - xlogx(left) - xlogx(right) - before, 0.0)
             else:
                 gain = max((of_left * right + of_right * left) / (left * right) - before, 0.0)
             at, best = i if passing(gain, node) >= best else at, max(best, gain)
-        i -= ONE
     return at, best
 
 
 @inlined
-def _is_cut(entries: np.ndarray, i: np.uint64, high: int) -> bool:
-    return (entries[i].value > entries[i - ONE].value + SAME) & (np.int64(i) <= high)
+def _apart(entries: np.ndarray, i: np.uint64) -> bool:
+    return entries[i].value > entries[i - ONE].value + SAME

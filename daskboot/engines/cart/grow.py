@@ -8,26 +8,14 @@ import numpy as np
 
 from daskboot.engines.cart import lists
 from daskboot.engines.cart.cuts import SAME, Cut, Node, best_cut, passing, random_cut, xlogx
-from daskboot.engines.cart.state import (
-    ENTROPY,
-    GINI,
-    OUTPUTS,
-    RIGHT,
-    Room,
-    Rules,
-    Table,
-    advance,
-    below,
-    branch,
-    inlined,
-    lean,
-)
+from daskboot.engines.cart.state import ENTROPY, GINI, OUTPUTS, RIGHT, Room, Rules, Table, advance, below, branch
+from daskboot.jit import inlined, inner
 
 _PURE = np.finfo(float).eps
 _UNLISTED = 2  # Nodes with no more rows sort them on demand, which spares their parents handing lists down.
 
 
-@lean
+@inner
 def grow(
     table: Table,
     rules: Rules,
@@ -76,7 +64,7 @@ def grow(
                 n_pending = _push(room, n_pending, *ends, depth + 1, n_varying, branch(state, 1 + way))
 
 
-@lean
+@inner
 def _plant(
     table: Table, rules: Rules, room: Room, kept: np.ndarray, filled: np.ndarray, n_asked: int
 ) -> tuple[int, float]:
@@ -93,8 +81,7 @@ def _plant(
         room.features[0, i] = feature
         if rules.keeps_lists:
             lists.select(table.order[feature], table.values[feature], room.moved, room.lists[0, feature])
-            if filled[feature]:
-                lists.settle(room.lists[0, feature, :size])
+            lists.finish(room.lists[0, feature, :size], filled[feature])
     return size, total
 
 
@@ -168,8 +155,9 @@ def _search(
     Features are drawn one by one. As in scikit-learn, constant ones count towards `max_features`, but the
     search goes on until it has seen one that varies.
     """
-    best, best_feature, size = Cut(-1.0, 0.0, 0), -1, len(node.members)
+    best, best_feature = Cut(-1.0, 0.0, 0), -1
     n_tried, n_varying, n_drawn = 0, len(features), 0
+    size = len(node.members)
     listed = rules.keeps_lists and size > _UNLISTED
     limited = rules.max_features < n_features
     while n_tried < n_varying and (n_drawn < rules.max_features or not n_tried) and best.bar < node.impurity:
@@ -183,12 +171,11 @@ def _search(
             state = advance(state)
             varies, cut = random_cut(table.values[feature], state, node, best.bar, table, rules, room)
         else:
+            entries = room.lists[depth & 1, feature, start : start + size] if listed else room.line[:size]
             if not listed:
                 lists.sort(node.members, table.ranks[feature], table.values[feature], room)
-                if filled[feature]:
-                    lists.settle(room.line[:size])
-            entries = room.lists[depth & 1, feature, start : start + size] if listed else room.line[:size]
-            varies = entries[size - 1].value > entries[0].value + SAME
+                lists.finish(entries, filled[feature])
+            varies = entries[len(entries) - 1].value > entries[0].value + SAME
             if varies:
                 cut = best_cut(entries, node, best.bar, table, rules, room)
         n_varying -= not varies
@@ -196,7 +183,7 @@ def _search(
         features[at], features[place] = features[place], feature
         n_tried += varies
         if cut.bar > best.bar:
-            best, best_feature = cut, np.int64(feature)
+            best, best_feature = cut, int(feature)
     return best_feature, Cut(best.bar - passing(0.0, node), best.threshold, best.gaps), n_varying
 
 

@@ -1,19 +1,20 @@
 """Lists of a node's members in the order of one feature.
 
 A list is only ever walked from its top down to its lowest value, since the sums of the members that have that
-value follow from the node's. So those need no entries but a first and a last one, and a feature that is mostly
-zero costs only its other values.
+value follow from the node's. Those members need no entries but a last one and a first, whose `at` is the place of
+the last. So a feature that is mostly zero costs only its other values.
 """
 
 import numpy as np
 
-from daskboot.engines.cart.state import ONE, RADIX_BITS, RIGHT, Room, inlined, lean
+from daskboot.engines.cart.state import ONE, RADIX_BITS, RIGHT, Room
+from daskboot.jit import inlined, inner
 
 _VALUE, _PLACE = np.uint64(2**64 - 2**32), np.uint64(2**31 - 1)
 _FEW = 32  # rows that are sorted faster by comparing all pairs, which needs no branches
 
 
-@lean
+@inner
 def select(order: np.ndarray, values: np.ndarray, places: np.ndarray, out: np.ndarray) -> None:
     """The root's list: the table's order, less the rows that have no place in the root."""
     size = np.uint64(0)
@@ -25,17 +26,23 @@ def select(order: np.ndarray, values: np.ndarray, places: np.ndarray, out: np.nd
 @inlined
 def hand_down(entries: np.ndarray, moved: np.ndarray, n_left: int, out: np.ndarray) -> None:
     """Part a packed list between two children. Each part stays sorted."""
-    i = right = np.uint64(len(entries)) - ONE
-    left, lowest = np.uint64(n_left) - ONE, entries[0]
-    while (entries[i] ^ lowest) & _VALUE:
-        place = np.uint64(moved[np.uint32(entries[i])])
+    top, lowest = np.uint64(len(entries)) - ONE, entries[0] & _VALUE
+    left, right = np.uint64(n_left) - ONE, top
+    for step in range(top - (entries[0] & _PLACE)):
+        entry = entries[top - step]
+        place = np.uint64(moved[np.uint32(entry)])
         goes_right = place >> np.uint64(31)
-        out[right if goes_right else left] = entries[i] & _VALUE | place & _PLACE
-        i, left, right = i - ONE, left + goes_right - ONE, right - goes_right
-    if np.int64(left) >= 0:
-        out[0] = out[left] = lowest
-    if np.int64(right) >= n_left:
-        out[n_left] = out[right] = lowest
+        out[right if goes_right else left] = entry & _VALUE | place & _PLACE
+        left, right = left + goes_right - ONE, right - goes_right
+    _close(out[:n_left], np.int64(left), lowest)
+    _close(out[n_left:], np.int64(right) - n_left, lowest)
+
+
+@inlined
+def _close(entries: np.ndarray, last: int, lowest: np.uint64) -> None:
+    """Finish a packed list whose places up to `last`, which may be none, belong to the lowest value."""
+    value, place = lowest if last >= 0 else entries[0] & _VALUE, np.uint64(last if last > 0 else 0)
+    entries[place], entries[0] = value, value | place
 
 
 @inlined
@@ -64,8 +71,19 @@ def sort(members: np.ndarray, ranks: np.ndarray, values: np.ndarray, room: Room)
         out[i].at, out[i].value = at, room.gathered[at]
 
 
-@lean
-def settle(entries: np.ndarray) -> None:
+@inlined
+def finish(entries: np.ndarray, filled: bool) -> None:
+    """Make a sorted list ready for use."""
+    if filled:
+        _settle(entries)
+    last = 0
+    while last + 1 < len(entries) and entries[last + 1].value == entries[0].value:
+        last += 1
+    entries[0].at = last
+
+
+@inner
+def _settle(entries: np.ndarray) -> None:
     """Move the list's last run of equal values to where it belongs. Gaps sort last, also once they are filled."""
     fill, start = entries[-1].value, len(entries) - 1
     while start and entries[start - 1].value == fill:

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from daskboot.engines.cart.grow import grow
-from daskboot.engines.cart.state import Room, Rules, Table, advance, below, branch, inlined, lean
+from daskboot.engines.cart.state import Room, Rules, Table, advance, below, branch
+from daskboot.jit import inlined, lean
 
 
 class Sample(NamedTuple):

@@ -4,11 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from daskboot.jit import kernel
-
-# The kernels allocate nothing, so numba need not count references to the arrays that they hand each other.
-lean = kernel(_nrt=False)
-inlined = kernel(_nrt=False, forceinline=True)
+from daskboot.jit import inlined
 
 # A distinct training row. A node's members lie together, so a small node stays in the cache however large the
 # table. `copies` counts for min_samples_*, and `pull` is weight × (target − the node's mean).

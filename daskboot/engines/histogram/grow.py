@@ -11,13 +11,14 @@ import numpy as np
 
 from daskboot.engines.histogram.bins import Bins
 from daskboot.engines.histogram.splits import MIN_HESSIAN, find_split, screen, value_of
-from daskboot.engines.histogram.state import Room, Rules, step
+from daskboot.engines.histogram.state import Room, Rules
 from daskboot.engines.histogram.vectors import LANES, WORD, bits, load, matches, store
+from daskboot.jit import inner
 
 STRIDE = 8  # rows listed between two looks at whether a word has more
 
 
-@step
+@inner
 def grow(bins: Bins, terms: np.ndarray, rules: Rules, room: Room) -> None:
     """Fit a tree to the training rows' gradients, leaving its values in `leaves` and each row's in `leaf_of`."""
     leaves = room.leaves
@@ -38,7 +39,7 @@ def grow(bins: Bins, terms: np.ndarray, rules: Rules, room: Room) -> None:
                 waiting = _offer(child, room.promise[int(child == new)], waiting, bins, rules, room)
 
 
-@step
+@inner
 def _plant(bins: Bins, terms: np.ndarray, rules: Rules, room: Room) -> None:
     """Put all rows in one leaf, and screen it."""
     root, rows = room.leaves[0], room.members[: len(terms)]
@@ -54,7 +55,7 @@ def _plant(bins: Bins, terms: np.ndarray, rules: Rules, room: Room) -> None:
         screen(root, cells, bins.gappy_blocks[block], rules, room.promise[0, block * LANES :])
 
 
-@step
+@inner
 def _start(root: Any, cells: np.ndarray) -> None:
     root.gradient = root.hessian = root.count = root.value = root.depth = 0
     for at in range(0, len(cells), LANES):
@@ -62,7 +63,7 @@ def _start(root: Any, cells: np.ndarray) -> None:
         root.gradient, root.hessian, root.count = gradient, hessian, root.count + cells[at].count
 
 
-@step
+@inner
 def _part_histogram(old: int, new: int, bins: Bins, terms: np.ndarray, rules: Rules, room: Room) -> None:
     """Take the new leaf's histogram out of the old one's, and screen both while each block is in the cache."""
     rows = room.members[: _list_rows(room.leaf_of, len(terms), new, room.members)]
@@ -76,12 +77,12 @@ def _part_histogram(old: int, new: int, bins: Bins, terms: np.ndarray, rules: Ru
             screen(room.leaves[new], part, gappy, rules, room.promise[1, block * LANES :])
 
 
-@step
+@inner
 def _may_split(leaf: Any, rules: Rules) -> bool:
     return leaf.depth < rules.max_depth and leaf.count >= 2 * rules.min_leaf
 
 
-@step
+@inner
 def _divide(parent: Any, left: Any, right: Any, l2: float) -> None:
     """Share out the parent's sums. One of the children takes its place."""
     left.gradient, right.gradient = parent.left_gradient, parent.gradient - parent.left_gradient
@@ -91,7 +92,7 @@ def _divide(parent: Any, left: Any, right: Any, l2: float) -> None:
     left.depth = right.depth = parent.depth + 1
 
 
-@step
+@inner
 def _move_rows(leaf_of: np.ndarray, column: np.ndarray, split: Any, old: int, new: int, new_is_left: bool) -> None:
     first, last, source, target = np.uint8(1 - split.gaps_left), np.uint8(split.bin), np.uint8(old), np.uint8(new)
     for row in range(len(column)):
@@ -99,7 +100,7 @@ def _move_rows(leaf_of: np.ndarray, column: np.ndarray, split: Any, old: int, ne
         leaf_of[row] = target if (leaf == source) & (goes_left == new_is_left) else leaf
 
 
-@step
+@inner
 def _list_rows(leaf_of: np.ndarray, n_rows: int, leaf: int, out: np.ndarray) -> int:
     """List a leaf's rows among the first `n_rows`. Writing past the end is cheaper than a branch for each."""
     size = 0
@@ -118,7 +119,7 @@ def _list_rows(leaf_of: np.ndarray, n_rows: int, leaf: int, out: np.ndarray) -> 
     return size
 
 
-@step
+@inner
 def _sum_up(cells: np.ndarray, rows: np.ndarray, terms: np.ndarray, block: np.ndarray, n_features: int) -> None:
     """One block of the rows' histogram."""
     numbers = cells.view(np.float64)
@@ -132,13 +133,13 @@ def _sum_up(cells: np.ndarray, rows: np.ndarray, terms: np.ndarray, block: np.nd
                 store(cells, at, load(cells, at) + term)
 
 
-@step
+@inner
 def _subtract(whole: np.ndarray, part: np.ndarray) -> None:
     for at in range(len(whole)):
         whole[at] -= part[at]
 
 
-@step
+@inner
 def _offer(name: int, promise: np.ndarray, waiting: int, bins: Bins, rules: Rules, room: Room) -> int:
     """Queue a leaf if some split of it helps, and give the queue's new length."""
     leaf = room.leaves[name]
@@ -151,14 +152,14 @@ def _offer(name: int, promise: np.ndarray, waiting: int, bins: Bins, rules: Rule
     return waiting + 1
 
 
-@step
+@inner
 def _rise(queue: np.ndarray, at: int, name: int, leaves: np.ndarray) -> None:
     while at > 0 and leaves[name].gain > leaves[queue[(at - 1) // 2]].gain:
         queue[at], at = queue[(at - 1) // 2], (at - 1) // 2
     queue[at] = name
 
 
-@step
+@inner
 def _pop(queue: np.ndarray, size: int, leaves: np.ndarray) -> int:
     """Take the leaf with the largest gain. Among equals it must be the one that Python's `heapq` would take."""
     top, last, at = queue[0], size - 1, 0

@@ -10,11 +10,11 @@ import numpy as np
 
 from daskboot.engines.histogram.bins import Bins
 from daskboot.engines.histogram.grow import grow
-from daskboot.engines.histogram.state import BINARY, MULTICLASS, POISSON, SQUARED, Room, Rules, Sample, step
-from daskboot.jit import kernel
+from daskboot.engines.histogram.state import BINARY, MULTICLASS, POISSON, SQUARED, Room, Rules, Sample
+from daskboot.jit import inner, lean
 
 
-@kernel(_nrt=False)
+@lean
 def boost(
     bins: Bins,
     sample: Sample,
@@ -46,7 +46,7 @@ def boost(
     return done
 
 
-@step
+@inner
 def _stalled(losses: np.ndarray, done: int, rules: Rules) -> bool:
     if done < rules.patience:
         return False
@@ -56,14 +56,14 @@ def _stalled(losses: np.ndarray, done: int, rules: Rules) -> bool:
     return True
 
 
-@step
+@inner
 def _set(term: Any, gradient: float, hessian: float, weight: float, copies: float) -> None:
     """scikit-learn keeps these as float32 and sums them as float64, so a multiple is exactly the copies' sum."""
     term.gradient, term.hessian = np.float32(gradient * weight) * copies, np.float32(hessian * weight) * copies
     term.count = copies
 
 
-@step
+@inner
 def _slopes(loss: int, score: float, target: float) -> tuple[float, float]:
     """The gradient and the hessian."""
     if loss == SQUARED:
@@ -75,7 +75,7 @@ def _slopes(loss: int, score: float, target: float) -> tuple[float, float]:
     return mean - target, mean
 
 
-@step
+@inner
 def _multiclass_terms(sample: Sample, scores: np.ndarray, terms: np.ndarray) -> None:
     for row in range(terms.shape[1]):
         top, total = _top(scores, row), 0.0
@@ -88,7 +88,7 @@ def _multiclass_terms(sample: Sample, scores: np.ndarray, terms: np.ndarray) -> 
             _set(terms[k, row], gradient, hessian, sample.weights[row], sample.copies[row])
 
 
-@step
+@inner
 def _top(scores: np.ndarray, row: int) -> float:
     top = scores[0, row]
     for k in range(1, len(scores)):
@@ -96,7 +96,7 @@ def _top(scores: np.ndarray, row: int) -> float:
     return top
 
 
-@step
+@inner
 def _mean_loss(sample: Sample, scores: np.ndarray, loss: int) -> float:
     mean = 0.0
     for at, row in enumerate(sample.judges):
@@ -104,7 +104,7 @@ def _mean_loss(sample: Sample, scores: np.ndarray, loss: int) -> float:
     return mean
 
 
-@step
+@inner
 def _row_loss(scores: np.ndarray, row: int, target: float, loss: int) -> float:
     score = scores[0, row]
     if loss == SQUARED:

@@ -9,19 +9,20 @@ from typing import Any
 import numpy as np
 
 from daskboot.engines.histogram.bins import Bins
-from daskboot.engines.histogram.state import Rules, step
+from daskboot.engines.histogram.state import Rules
 from daskboot.engines.histogram.vectors import LANES, load_fields, spread, store, where_less
+from daskboot.jit import inner
 
 MIN_HESSIAN = 1e-3
 NEARLY = 1 - 1e-9  # far more room than the screen's rounding needs
 
 
-@step
+@inner
 def value_of(gradient: float, hessian: float, l2: float) -> float:
     return -gradient / (hessian + l2 + 1e-15)
 
 
-@step
+@inner
 def screen(leaf: Any, block: np.ndarray, gappy: bool, rules: Rules, out: np.ndarray) -> None:
     """For each feature of a block, the most that a split makes of its sides' gradient² / hessian."""
     all_gradient, all_hessian, all_count = spread(leaf.gradient), spread(leaf.hessian), spread(leaf.count)
@@ -41,12 +42,12 @@ def screen(leaf: Any, block: np.ndarray, gappy: bool, rules: Rules, out: np.ndar
     store(out, 0, best)
 
 
-@step
+@inner
 def _least(a: Any, b: Any) -> Any:
     return where_less(a, b, a, b)
 
 
-@step
+@inner
 def find_split(
     leaf: Any, histogram: np.ndarray, promise: np.ndarray, bins: Bins, rules: Rules, running: np.ndarray
 ) -> None:
@@ -66,7 +67,7 @@ def find_split(
                 leaf.gaps_left = backward if gappy else int(2 * leaf.left_count > leaf.count)
 
 
-@step
+@inner
 def _scan(
     leaf: Any, histogram: np.ndarray, first: int, stride: int, size: int, rules: Rules, running: np.ndarray
 ) -> int:
@@ -85,7 +86,7 @@ def _scan(
     return at
 
 
-@step
+@inner
 def _accumulate(
     histogram: np.ndarray, first: int, stride: int, size: int, least: float, most: float, running: np.ndarray
 ) -> tuple[int, int]:
@@ -102,7 +103,7 @@ def _accumulate(
     return start, size
 
 
-@step
+@inner
 def _rate(leaf: Any, start: int, stop: int, from_left: bool, l2: float, running: np.ndarray) -> float:
     """Write each cut's gain, and give the largest. Compared as integers, they let the loop be vectorised."""
     gradient, hessian, loss, best = leaf.gradient, leaf.hessian, leaf.gradient * leaf.value, 0

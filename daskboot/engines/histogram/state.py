@@ -6,10 +6,6 @@ import numpy as np
 
 from daskboot.engines.histogram.bins import Bins
 from daskboot.engines.histogram.vectors import LANES, WORD
-from daskboot.jit import kernel
-
-# Steps allocate nothing and are called only by other kernels, so they need no reference counts or Python entry.
-step = kernel(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 SQUARED, POISSON, BINARY, MULTICLASS = range(4)
 MAX_LEAVES = 256  # A row's leaf is one byte.

@@ -13,10 +13,9 @@ import numpy as np
 from daskboot.engines.design import Coding
 from daskboot.engines.logit import link
 from daskboot.engines.logit.lbfgs import RUNNING, Descents, advance, dot
-from daskboot.engines.logit.lean import lean
 from daskboot.engines.logit.tiles import TILE, Tiles, add_back, score
 from daskboot.engines.strips import aligned_zeros
-from daskboot.jit import kernel
+from daskboot.jit import inner, kernel, lean
 
 TURN = 4  # replicates that take a tile together, since the products work on four lanes at a time
 
@@ -87,7 +86,7 @@ def descend(rows: Rows, counts: np.ndarray, goals: Goals, descents: Descents, ro
         _spread(rows, goals, r, descents.trials[r], room, r)
 
 
-@lean
+@inner
 def _spread(rows: Rows, goals: Goals, r: int, weights: np.ndarray, room: Room, slot: int) -> None:
     """Set the lanes of a slot to the r-th replicate's weights, and clear its sums."""
     gap, offset, scale = goals.coding.gap[r], goals.coding.offset[r], goals.coding.scale[r]
@@ -106,7 +105,7 @@ def _spread(rows: Rows, goals: Goals, r: int, weights: np.ndarray, room: Room, s
             room.lanes[lane, order[j]], room.sums[lane, j] = coefficients[j], 0
 
 
-@lean
+@inner
 def _fold(rows: Rows, goals: Goals, r: int, room: Room, slot: int, gradient: np.ndarray) -> None:
     """The transpose of `_spread`: from a slot's sums to the derivatives by the r-th replicate's weights."""
     gap, offset, scale = goals.coding.gap[r], goals.coding.offset[r], goals.coding.scale[r]
@@ -126,7 +125,7 @@ def _fold(rows: Rows, goals: Goals, r: int, room: Room, slot: int, gradient: np.
             first[j] -= own[j]
 
 
-@lean
+@inner
 def _penalise(goals: Goals, r: int, weights: np.ndarray, loss: float, gradient: np.ndarray) -> float:
     """Turn the summed loss and its gradient into the r-th goal's. Weights that are not fitted get no slope."""
     kept, share, penalty = goals.coding.kept[r], 1 / goals.totals[r], 1 / goals.C
@@ -140,7 +139,7 @@ def _penalise(goals: Goals, r: int, weights: np.ndarray, loss: float, gradient: 
     return share * loss
 
 
-@lean
+@inner
 def _add_up(rows: Rows, counts: np.ndarray, goals: Goals, active: np.ndarray, room: Room) -> None:
     """The pass over the rows: each active replicate's summed loss, and its derivatives by the lanes."""
     width, scores, by_row = room.width, room.scores, room.by_row
@@ -162,7 +161,7 @@ def _add_up(rows: Rows, counts: np.ndarray, goals: Goals, active: np.ndarray, ro
             add_back(rows.tiles, at, len(labels), scores, room.by_column, room.sums[turn])
 
 
-@lean
+@inner
 def _weighed(weights: np.ndarray, class_weights: np.ndarray, labels: np.ndarray, out: np.ndarray) -> np.ndarray:
     if not len(class_weights):
         return weights
@@ -171,7 +170,7 @@ def _weighed(weights: np.ndarray, class_weights: np.ndarray, labels: np.ndarray,
     return out
 
 
-@kernel(_nrt=False)
+@lean
 def predict(
     tiles: Tiles, goals: Goals, room: Room, wanted: np.ndarray, starts: np.ndarray, ends: np.ndarray, out: np.ndarray
 ) -> None:
@@ -193,7 +192,7 @@ def predict(
                 link.probabilities(goals.floors[r, 0], own, out[start : starts[r]], room.by_row)
 
 
-@lean
+@inner
 def _pick(scores: np.ndarray, wanted: np.ndarray, start: int) -> int:
     """Move to the front the scores of the wanted rows in the tile that begins at `start`, and count them."""
     size = 0

@@ -5,8 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from daskboot.engines.logit import line_search
-from daskboot.engines.logit.lean import lean
-from daskboot.jit import kernel
+from daskboot.jit import inner, lean
 
 STARTING, RUNNING, CONVERGED, EXHAUSTED, FAILED = range(5)
 _MEMORY = 10  # pairs of steps and changes in the gradient
@@ -44,7 +43,7 @@ class Descents(NamedTuple):
         return cls(float(tol), int(max_iter), *progress, *history)
 
 
-@kernel(_nrt=False)
+@lean
 def advance(state: Descents, r: int, value: float, gradient: np.ndarray) -> None:
     """Take in the value and gradient at the r-th trial, and either set the next trial or a final status."""
     search, slope = state.searches[r], dot(gradient, state.directions[r])
@@ -62,7 +61,7 @@ def advance(state: Descents, r: int, value: float, gradient: np.ndarray) -> None
             trial[j] = point[j] + step * direction[j]
 
 
-@lean
+@inner
 def _verdict(state: Descents, r: int, value: float, gradient: np.ndarray) -> int:
     if state.status[r] == RUNNING:
         before = state.searches[r].value
@@ -76,7 +75,7 @@ def _verdict(state: Descents, r: int, value: float, gradient: np.ndarray) -> int
     return CONVERGED
 
 
-@lean
+@inner
 def _remember(state: Descents, r: int, slope: float, gradient: np.ndarray) -> None:
     search, at = state.searches[r], state.pairs[r] % _MEMORY
     if slope - search.slope > -_EPSILON * search.slope:
@@ -88,7 +87,7 @@ def _remember(state: Descents, r: int, slope: float, gradient: np.ndarray) -> No
         state.pairs[r] += 1
 
 
-@lean
+@inner
 def _set_out(state: Descents, r: int, value: float, gradient: np.ndarray) -> None:
     """Begin the next line search from the trial just accepted."""
     trial, point, kept, direction = state.trials[r], state.points[r], state.gradients[r], state.directions[r]
@@ -103,7 +102,7 @@ def _set_out(state: Descents, r: int, value: float, gradient: np.ndarray) -> Non
         state.status[r] = FAILED
 
 
-@lean
+@inner
 def _precondition(state: Descents, r: int, direction: np.ndarray) -> None:
     """Multiply by the estimate of the inverse Hessian: Nocedal's two loops."""
     steps, changes, curvatures, shares = state.steps[r], state.changes[r], state.curvatures[r], state.shares
@@ -122,7 +121,7 @@ def _precondition(state: Descents, r: int, direction: np.ndarray) -> None:
         _add(direction, shares[at] - dot(changes[at], direction) / curvatures[at], steps[at])
 
 
-@lean(fastmath={"reassoc", "contract"})
+@inner(fastmath={"reassoc", "contract"})
 def dot(one: np.ndarray, other: np.ndarray) -> float:
     total = 0.0
     for j in range(len(one)):
@@ -130,7 +129,7 @@ def dot(one: np.ndarray, other: np.ndarray) -> float:
     return total
 
 
-@lean(fastmath={"contract"})
+@inner(fastmath={"contract"})
 def _add(vector: np.ndarray, times: float, other: np.ndarray) -> None:
     for j in range(len(vector)):
         vector[j] += times * other[j]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from daskboot.engines.logit.lean import lean
+from daskboot.jit import inner
 
 _DECREASE, _CURVATURE = 1e-3, 0.9  # the strong Wolfe conditions
 _NARROW = 0.1  # a bracket that spans less than this share of its upper end is not searched further
@@ -28,7 +28,7 @@ class Point(NamedTuple):
     slope: float
 
 
-@lean
+@inner
 def begin(search: Any, step: float, value: float, slope: float) -> None:
     """Start from a value and a slope at zero, with a first step to try."""
     search.step, search.value, search.slope = min(step, _LONGEST), value, slope
@@ -39,7 +39,7 @@ def begin(search: Any, step: float, value: float, slope: float) -> None:
     _keep(search.other, Point(0.0, value, slope))
 
 
-@lean
+@inner
 def accepts(search: Any, value: float, slope: float) -> bool:
     """Whether `search.step`, with this value and slope, ends the search. If not, it is set to the next trial."""
     search.trials += 1
@@ -56,7 +56,7 @@ def accepts(search: Any, value: float, slope: float) -> bool:
     return False
 
 
-@lean
+@inner
 def _narrow(search: Any, found: Point, tilt: float) -> None:
     """Choose the next step and move the interval's ends, judging by the function less a line of slope `tilt`."""
     old_best = _recall(search.best)
@@ -75,7 +75,7 @@ def _narrow(search: Any, found: Point, tilt: float) -> None:
     _keep(search.best, found)
 
 
-@lean
+@inner
 def _short_of(best: Point, trial: Point) -> float:
     """The step after a trial that went uphill."""
     cubic = _cubic(best, trial)
@@ -83,7 +83,7 @@ def _short_of(best: Point, trial: Point) -> float:
     return _between(best, trial, cubic if abs(cubic) < abs(quadratic) else (cubic + quadratic) / 2)
 
 
-@lean
+@inner
 def _beyond(search: Any, best: Point, other: Point, trial: Point) -> float:
     """The step after a trial that is lower and still falling."""
     onward = trial.step > best.step
@@ -100,7 +100,7 @@ def _beyond(search: Any, best: Point, other: Point, trial: Point) -> float:
     return min(limit, nearer) if onward else max(limit, nearer)
 
 
-@lean
+@inner
 def _bound(search: Any, best: float, other: float) -> None:
     if search.bracketed:
         if abs(other - best) >= _SHRINK * search.earlier_width:
@@ -114,13 +114,13 @@ def _bound(search: Any, best: float, other: float) -> None:
         search.step = best
 
 
-@lean
+@inner
 def _cornered(search: Any) -> bool:
     inside = search.low < search.step < search.high and search.high - search.low > _NARROW * search.high
     return search.bracketed and not inside
 
 
-@lean
+@inner
 def _cubic(a: Point, b: Point) -> float:
     """Where the cubic through two points has its minimum, as a share of the way from a to b. NaN if nowhere."""
     bend = 3 * (a.value - b.value) / (b.step - a.step) + a.slope + b.slope
@@ -128,26 +128,26 @@ def _cubic(a: Point, b: Point) -> float:
     return (root - a.slope + bend) / (root - a.slope + root + b.slope)
 
 
-@lean
+@inner
 def _secant(a: Point, b: Point) -> float:
     return a.slope / (a.slope - b.slope)
 
 
-@lean
+@inner
 def _between(a: Point, b: Point, share: float) -> float:
     return a.step + share * (b.step - a.step)
 
 
-@lean
+@inner
 def _tilted(point: Point, tilt: float) -> Point:
     return Point(point.step, point.value - point.step * tilt, point.slope - tilt)
 
 
-@lean
+@inner
 def _recall(place: np.ndarray) -> Point:
     return Point(place[0], place[1], place[2])
 
 
-@lean
+@inner
 def _keep(place: np.ndarray, point: Point) -> None:
     place[0], place[1], place[2] = point

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
-from daskboot.engines.logit.lean import lean
+from daskboot.jit import inner
 
 _LOG_2 = math.log(2)
 _ROUNDER = 1.5 * 2.0**52  # Adding it leaves the nearest integer in the lowest bits.
@@ -28,7 +28,7 @@ _EXP = _terms(lambda x: np.expm1(x) / x, 9, _LOG_2 / 2)
 _LOG = _terms(lambda x: -np.log(0.75 - x) / (0.25 + x), 15, 0.25)
 
 
-@lean(fastmath=_SUMS)
+@inner(fastmath=_SUMS)
 def binomial(
     scores: np.ndarray, labels: np.ndarray, counts: np.ndarray, weights: np.ndarray, room: np.ndarray
 ) -> float:
@@ -46,7 +46,7 @@ def binomial(
     return loss
 
 
-@lean(fastmath=_SUMS)
+@inner(fastmath=_SUMS)
 def multinomial(
     base: float, scores: np.ndarray, labels: np.ndarray, counts: np.ndarray, weights: np.ndarray, room: np.ndarray
 ) -> float:
@@ -67,7 +67,7 @@ def multinomial(
     return loss
 
 
-@lean
+@inner
 def probabilities(base: float, scores: np.ndarray, out: np.ndarray, room: np.ndarray) -> None:
     peaks, totals, firsts = room[0, : len(out)], room[1], room[2]
     _exponentiate(base, scores, peaks, totals)
@@ -79,7 +79,7 @@ def probabilities(base: float, scores: np.ndarray, out: np.ndarray, room: np.nda
             out[i, k] = odds[i] / totals[i]
 
 
-@lean
+@inner
 def likeliest(base: float, scores: np.ndarray, out: np.ndarray, room: np.ndarray) -> None:
     """Write the class with the highest score, the first of any that tie."""
     peaks = room[0, : len(out)]
@@ -90,7 +90,7 @@ def likeliest(base: float, scores: np.ndarray, out: np.ndarray, room: np.ndarray
             peaks[i] = max(peaks[i], scores[k, i])
 
 
-@lean(fastmath={"contract"})
+@inner(fastmath={"contract"})
 def _exponentiate(base: float, scores: np.ndarray, peaks: np.ndarray, totals: np.ndarray) -> None:
     """Replace each score by its odds against the row's highest. Write those peaks, and the sums of the odds."""
     peaks[:] = base
@@ -105,7 +105,7 @@ def _exponentiate(base: float, scores: np.ndarray, peaks: np.ndarray, totals: np
             totals[i] += scores[k, i]
 
 
-@lean(fastmath={"contract"})
+@inner(fastmath={"contract"})
 def _exp(x: float) -> float:
     """For x ≤ 0: a power of two times a polynomial. Zero where it would slow later sums by underflowing."""
     shifted = x * (1 / _LOG_2) + _ROUNDER
@@ -114,13 +114,13 @@ def _exp(x: float) -> float:
     return 0.0 if x < -600 else power + power * rest * _polynomial(_EXP, rest)
 
 
-@lean(fastmath={"contract"})
+@inner(fastmath={"contract"})
 def _surprise(chance: float) -> float:
     """-log(1 - chance), for a chance of up to a half."""
     return chance * _polynomial(_LOG, chance - 0.25)
 
 
-@lean(fastmath={"contract"})
+@inner(fastmath={"contract"})
 def _log(x: float) -> float:
     """For x ≥ 1: the binary exponent, and the logarithm of what is left between 1 and 2."""
     bits = np.float64(x).view(np.int64)
@@ -128,7 +128,7 @@ def _log(x: float) -> float:
     return np.int32(twos) * _LOG_2 + _surprise(1 - 1 / np.int64(bits - (twos << 52)).view(np.float64))
 
 
-@lean(fastmath={"contract"})
+@inner(fastmath={"contract"})
 def _polynomial(terms: tuple[tuple[float, float], ...], x: float) -> float:
     odd, even = terms[0]
     for next_odd, next_even in terms[1:]:

@@ -8,9 +8,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from daskboot.engines.design import Basis, spaced
-from daskboot.engines.logit.lean import lean
 from daskboot.engines.strips import PLAIN, STRIP, aligned_zeros, correlate, multiply
-from daskboot.jit import kernel
+from daskboot.jit import inner, kernel
 
 TILE = 400 // STRIP * STRIP  # rows that stay in the cache while the replicates take turns on them
 _SPARSE = 0.04  # the share of non-zeros under which a column is cheaper as a list of them
@@ -58,7 +57,7 @@ def _non_zeros(table: np.ndarray, first_column: int) -> np.ndarray:
     return cells
 
 
-@lean(fastmath={"contract"})
+@inner(fastmath={"contract"})
 def score(tiles: Tiles, at: int, n_rows: int, lanes: np.ndarray, scores: np.ndarray) -> None:
     """Write the products of some lanes with the rows of a tile."""
     tile, cells = tiles.dense[at], tiles.cells[tiles.starts[at] : tiles.starts[at + 1]]
@@ -68,7 +67,7 @@ def score(tiles: Tiles, at: int, n_rows: int, lanes: np.ndarray, scores: np.ndar
             scores[lane, cell.row] += cell.value * lanes[lane, cell.column]
 
 
-@lean(fastmath={"contract"})
+@inner(fastmath={"contract"})
 def add_back(tiles: Tiles, at: int, n_rows: int, errors: np.ndarray, room: np.ndarray, sums: np.ndarray) -> None:
     """The transpose of `score`: add to each lane of `sums` the rows of a tile, times that lane's errors."""
     tile, cells = tiles.dense[at], tiles.cells[tiles.starts[at] : tiles.starts[at + 1]]
