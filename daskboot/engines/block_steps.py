@@ -16,7 +16,7 @@ from sklearn.pipeline import Pipeline
 from daskboot.engines.base import Problem, Recoding, Unsupported
 from daskboot.engines.cholesky import NOISE
 from daskboot.engines.rules import EPSILON
-from daskboot.engines.steps import ENCODERS, READERS, _flattened, _positions
+from daskboot.engines.steps import ENCODERS, READERS, flattened, positions_of
 
 _ROWS = 4096  # whose powers are held at a time
 
@@ -30,7 +30,7 @@ class BlockSteps:
 
     @classmethod
     def of(cls, model: Any, head: Problem) -> Self:
-        steps = list(_flattened([step for _, step in model.steps[:-1]] if type(model) is Pipeline else []))
+        steps = list(flattened([step for _, step in model.steps[:-1]] if type(model) is Pipeline else []))
         if steps and head.weights is not None and get_config()["enable_metadata_routing"]:
             raise Unsupported("With metadata routing, sample weights may go to any step.")
         strands, treatments = [], []
@@ -90,10 +90,10 @@ def _strands(steps: list[Any], table: Any) -> list[tuple[Any, list[Any]]]:
     splitter, *after = steps
     if _divided(after)[0]:
         raise Unsupported("Only an imputer and a scaler may follow the ColumnTransformer.")
-    branches = [(inner, _positions(table, key)) for _, inner, key in splitter.transformers]
+    branches = [(inner, positions_of(table, key)) for _, inner, key in splitter.transformers]
     rest = np.setdiff1d(np.arange(table.shape[1]), np.concatenate([[], *(at for _, at in branches)]))
     return [
-        (at, [*_flattened([inner]), *after])
+        (at, [*flattened([inner]), *after])
         for inner, at in [*branches, (splitter.remainder, rest)]
         if len(at) and inner != "drop"
     ]

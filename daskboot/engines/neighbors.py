@@ -141,7 +141,7 @@ class Neighbors(RecodingEngine):
                 lists = self.lists.of(length, int(batch.rows[pending[0]]))
                 search = partial(remeasure if len(draw.slack) else walk, draw, *lists)
                 pending = self._search(search, counts, batch.rows, pending, out)
-        if len(pending) and _scan_beats_refit(len(pending), n_drawn, draw.points.shape[1]):
+        if len(pending) and _scan_beats_refit(len(pending), int(n_drawn), draw.points.shape[1]):
             pending = self._search(partial(scan, draw, _drawn(counts)), counts, batch.rows, pending, out)
         if len(pending):
             self._refit(batch, r, draw, pending, out)

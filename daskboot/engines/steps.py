@@ -90,7 +90,7 @@ class Plan:
 
 def plan_of(steps: Sequence[Any], plan: Plan) -> Plan:
     """The plan after some more steps. Raises `Unsupported` if no recoding equals refitting them."""
-    pending = list(_flattened(steps))
+    pending = list(flattened(steps))
     while pending:
         step = pending.pop(0)
         name = type(step).__name__
@@ -101,7 +101,7 @@ def plan_of(steps: Sequence[Any], plan: Plan) -> Plan:
     return plan
 
 
-def _flattened(steps: Sequence[Any]) -> Iterator[Any]:
+def flattened(steps: Sequence[Any]) -> Iterator[Any]:
     for step in steps:
         if step is None or (isinstance(step, str) and step == "passthrough"):
             continue
@@ -110,7 +110,7 @@ def _flattened(steps: Sequence[Any]) -> Iterator[Any]:
             raise Unsupported(f"{name} must be refitted on each resample.")
         require(step, PARAMETERS[name])
         if name == "Pipeline":
-            yield from _flattened([inner for _, inner in step.steps])
+            yield from flattened([inner for _, inner in step.steps])
         else:
             yield step
 
@@ -200,7 +200,7 @@ def _feature(step: Any, strategy: str | None, encoded: np.ndarray, level: np.nda
 
 def _by_column(step: Any, plan: Plan) -> Plan:
     table = _fixed_table(step, plan)
-    branches = [(inner, _positions(table, key)) for _, inner, key in step.transformers]
+    branches = [(inner, positions_of(table, key)) for _, inner, key in step.transformers]
     rest = np.setdiff1d(np.arange(table.shape[1]), np.concatenate([[], *(at for _, at in branches)]))
     return _side_by_side(
         [
@@ -211,7 +211,7 @@ def _by_column(step: Any, plan: Plan) -> Plan:
     )
 
 
-def _positions(table: Any, key: Any) -> np.ndarray:
+def positions_of(table: Any, key: Any) -> np.ndarray:
     """The columns that a ColumnTransformer picks: by name where the key holds text, else by position."""
     if type(key) is make_column_selector:
         key = key(table)

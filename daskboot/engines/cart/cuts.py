@@ -142,8 +142,9 @@ def _allowed(entries: np.ndarray, node: Node, min_leaf: int) -> tuple[int, int]:
 def _scan_single(entries: np.ndarray, low: int, high: int, node: Node) -> tuple[np.uint64, float]:
     """The best cut for one numeric target. The loop has no branch, since any would be mispredicted."""
     at, right, pull, best, margin = ONE, 0.0, 0.0, -1.0, passing(0.0, node) / node.weight
-    for entry in entries[high + 1 :]:
-        right, pull = right + node.members[entry.at].weight, pull + node.members[entry.at].pull
+    for beyond in range(np.uint64(high + 1), np.uint64(len(entries))):
+        member = node.members[entries[beyond].at]
+        right, pull = right + member.weight, pull + member.pull
     for step in range(high - low):
         i = np.uint64(high - step)
         member = node.members[entries[i].at]

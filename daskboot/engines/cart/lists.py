@@ -34,15 +34,17 @@ def hand_down(entries: np.ndarray, moved: np.ndarray, n_left: int, out: np.ndarr
         goes_right = place >> np.uint64(31)
         out[right if goes_right else left] = entry & _VALUE | place & _PLACE
         left, right = left + goes_right - ONE, right - goes_right
-    _close(out[:n_left], np.int64(left), lowest)
-    _close(out[n_left:], np.int64(right) - n_left, lowest)
+    _close(out, np.uint64(0), left, lowest)
+    _close(out, np.uint64(n_left), right, lowest)
 
 
 @inlined
-def _close(entries: np.ndarray, last: int, lowest: np.uint64) -> None:
-    """Finish a packed list whose places up to `last`, which may be none, belong to the lowest value."""
-    value, place = lowest if last >= 0 else entries[0] & _VALUE, np.uint64(last if last > 0 else 0)
-    entries[place], entries[0] = value, value | place
+def _close(entries: np.ndarray, first: np.uint64, last: np.uint64, lowest: np.uint64) -> None:
+    """Finish a packed list whose places from first to last, which may be none, belong to the lowest value."""
+    none = np.uint64(last + ONE == first)
+    value = entries[first] & _VALUE
+    value = value ^ (value ^ lowest) & (none - ONE)
+    entries[last + none], entries[first] = value, value | last + none - first
 
 
 @inlined
