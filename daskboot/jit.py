@@ -9,6 +9,7 @@ import numpy as np
 F = TypeVar("F", bound=Callable[..., Any])
 
 _compiling = False
+on_compile: list[Callable[[], None]] = []  # called whenever numba finds nothing in its cache
 _untaught: dict[Callable[..., Any], Callable[..., Any]] = {}  # helpers, and what numba is to take them for
 
 
@@ -20,6 +21,7 @@ def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any
     from numba import njit
     from numba.extending import overload
 
+    _listen()
     for name, meaning in list(_untaught.items()):
         overload(name, strict=False)(lambda *types, meaning=meaning: meaning)
         _untaught.pop(name, None)
@@ -31,6 +33,20 @@ def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any
         return jit()(function)
 
 
+@cache
+def _listen() -> None:
+    from numba.core import event
+
+    class Announcer(event.Listener):
+        def on_start(self, happening: Any) -> None:
+            for callback in on_compile:
+                callback()
+
+        def on_end(self, happening: Any) -> None: ...
+
+    event.register("numba:compile", Announcer())
+
+
 # For kernels that allocate nothing: numba then counts no references to the arrays that they hand each other.
 lean = partial(kernel, _nrt=False)
 # For those that only other kernels call. An entry from Python would be slow to compile.
@@ -38,13 +54,15 @@ inner = partial(lean, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 inlined = partial(inner, forceinline=True)
 
 
-def dual(function: Callable[..., Any]) -> Callable[..., Any]:
+def dual(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """Run a function as NumPy code until some engine has brought in numba, and compiled from then on.
 
     Drawing and tallying are lost in the time of a refit but dominate a fast engine. This way they are
     written once, and a job that needs no compiler never waits for one. Such a function loops with `each`.
     """
-    compiled = cache(partial(kernel, function))
+    if function is None:
+        return partial(dual, **options)
+    compiled = cache(partial(kernel, function, **options))
 
     @wraps(function)
     def call(*args: Any) -> Any:
@@ -74,6 +92,12 @@ def each(start: int, stop: int) -> Iterable[Any]:
 def number(index: Any) -> Any:
     """What `each` gave, as an unsigned number or an array of them."""
     return np.arange(index.start, index.stop, dtype=np.uint64)
+
+
+@helper(lambda values: values)
+def total(values: Any) -> float:
+    """The sum of an array, which in a compiled loop is one number."""
+    return values.sum()
 
 
 def _count_one(counts: np.ndarray, at: int) -> None:

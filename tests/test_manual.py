@@ -75,3 +75,21 @@ def test_the_notebook_runs_and_shows_tables_and_a_plot(tmp_path):
     nbclient.execute(notebook, cwd=tmp_path)
     kinds = {kind for cell in notebook.cells for output in cell.get("outputs", []) for kind in output.get("data", {})}
     assert {"text/html", "image/png"} <= kinds
+
+
+@pytest.mark.system
+def test_a_slow_model_defined_in_a_notebook_moves_to_a_cluster_and_leaves_no_worker(tmp_path):
+    import nbclient
+    import nbformat
+
+    code = """
+import multiprocessing, os, time, numpy as np, daskboot
+class Slow:
+    def fit(self, X, y): time.sleep(0.05)
+    def predict(self, X): return np.full(len(X), os.getpid())
+result = daskboot.bias_variance(Slow(), np.eye(30), np.arange(30.0))
+(result.variance > 0, multiprocessing.active_children())
+"""
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code)])
+    nbclient.execute(notebook, cwd=tmp_path)
+    assert notebook.cells[0].outputs[-1]["data"]["text/plain"] == "(True, [])"

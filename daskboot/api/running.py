@@ -32,10 +32,11 @@ def open_data(X: Any, y: Any, test: Any, **how: Any) -> tuple[Source, Source | N
     source = open_source(X, y, **how)
     if test is None:
         return source, None
-    # A test table that names its target has the same columns. Of arrays, only the features are given.
-    by_name = {key: how[key] for key in ("groups", "sample_weight") if isinstance(how.get(key), str)}
-    shared = {key: value for key, value in how.items() if key not in ("groups", "sample_weight", "filters")}
-    return source, open_source(test[0], test[1], **shared, **(by_name if isinstance(test[1], str) else {}))
+    # Test rows are never drawn, so they need no groups. A weight column is theirs too, if they are a table.
+    theirs = how | {"groups": None, "filters": None}
+    if not (isinstance(how.get("sample_weight"), str) and isinstance(test[1], str)):
+        theirs["sample_weight"] = None
+    return source, open_source(test[0], test[1], **theirs)
 
 
 def run(

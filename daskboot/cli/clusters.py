@@ -68,7 +68,7 @@ def chosen(given: dict[str, Any], among: tuple[tuple[str, str, Any], ...]) -> di
 def require_extra(extra: str) -> None:
     for module in EXTRAS[extra]:
         if not find_spec(module):
-            raise InputError(f"This needs {module}. Install it with: pip install 'daskboot[{extra}]'")
+            raise InputError(f"This needs {module}. Install daskboot with its extra: pip install '.[{extra}]'")
 
 
 def _local(workers: int | None = None, cores: int = 1, memory: str | None = None) -> Any:

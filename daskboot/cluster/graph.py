@@ -29,7 +29,7 @@ TASK_SECONDS = 0.5  # Long enough to dwarf Dask's cost for a task, short enough 
 MAX_STRETCH_TASKS = 400
 # Dask remembers every task behind the total, and would redo them all if the total were lost. After this many
 # tasks or seconds the total is fetched and sent back as plain data.
-HISTORY_TASKS, HISTORY_SECONDS = 3_000, 120
+HISTORY_TASKS, HISTORY_SECONDS = 3_000, 30
 
 
 def tree(pool: Pool, combine: Callable[..., Any], futures: Sequence[Future]) -> Future:

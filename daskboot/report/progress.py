@@ -6,7 +6,10 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
+from functools import cache
 from typing import Any
+
+from daskboot import jit
 
 DELAY_SECONDS = 0.3  # A job that is over by then shows nothing, unless a bar was asked for.
 
@@ -18,6 +21,9 @@ def progress_bar(wanted: bool | str) -> Iterator[Callable[[float, int, str | Non
         yield lambda done, total, link: None
         return
     with ExitStack() as stack:
+        note = cache(lambda: print("Compiling a fast engine. Later runs will not need to.", file=sys.stderr))
+        jit.on_compile.append(note)
+        stack.callback(jit.on_compile.remove, note)
         yield _Bar(stack, 0 if wanted is True else DELAY_SECONDS, in_notebook).show
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from daskboot.jit import dual, each, total
 from daskboot.stats.losses import Loss
 from daskboot.stats.tally import Tally
 
@@ -54,11 +55,11 @@ def decompose(tally: Tally, y: np.ndarray, weights: np.ndarray | None, rows: ran
     details: dict[str, np.ndarray] = {}
     for start in range(rows.start, rows.stop, step):
         chunk = slice(start, min(start + step, rows.stop))
-        w = np.ones(chunk.stop - start) if weights is None else weights[chunk]
+        w = np.ones(chunk.stop - start) if weights is None else weights[chunk].copy()
         for model in range(n_models):
             views = _views(loss, [np.ascontiguousarray(branch[model, :, chunk]) for branch in branches])
             k, (bias, variance) = views[:, 0], loss.terms(views, y[chunk])
-            sums[model] += _sum_rows(k, bias, variance, w)
+            _sum_rows(views, np.ascontiguousarray(bias), np.ascontiguousarray(variance), w, sums[model])
             for name, values in loss.details(views[0], y[chunk]).items():
                 details.setdefault(name, np.zeros(n_models))[model] += values @ (w * (k[0] > 0))
             out.n_oob[model, chunk] = k[0]
@@ -86,10 +87,16 @@ def _views(loss: Loss, branches: Sequence[np.ndarray]) -> np.ndarray:
     return views
 
 
-def _sum_rows(k: np.ndarray, bias: np.ndarray, variance: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Weight, bias and variance over the rows predicted at all; weight and bias over those predicted twice;
-    and the variance that the base method books as bias, v / (k − 1)."""
-    others = np.maximum(k - 1.0, 0)
-    twice = np.minimum(others, 1)
-    summands = (np.minimum(k, 1.0), bias, variance, twice, bias * twice, variance / np.maximum(others, 1))
-    return np.column_stack([values @ weights for values in summands])
+@dual(fastmath={"reassoc"})
+def _sum_rows(views: np.ndarray, bias: np.ndarray, variance: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
+    """Add to each view's sums: weight, bias and variance over the rows predicted at all; weight and bias over
+    those predicted twice; and the variance that the base method books as bias, v / (k − 1)."""
+    for view in range(len(views)):
+        once = of_bias = of_variance = twice = of_bias_twice = misbooked = 0.0
+        for i in each(0, len(weights)):
+            k, w, b, v = views[view, 0, i], weights[i], weights[i] * bias[view, i], weights[i] * variance[view, i]
+            once, twice = once + total(w * (k > 0)), twice + total(w * (k > 1))
+            of_bias, of_bias_twice = of_bias + total(b), of_bias_twice + total(b * (k > 1))
+            of_variance, misbooked = of_variance + total(v), misbooked + total(v / np.maximum(k - 1.0, 1.0))
+        for at, value in enumerate((once, of_bias, of_variance, twice, of_bias_twice, misbooked)):
+            out[view, at] += value

@@ -41,7 +41,7 @@ def test_options_that_cannot_work_are_refused_before_anything_starts(options, wo
 @pytest.mark.parametrize(("kind", "extra"), [("lsf", "hpc"), ("kubernetes", "kubernetes")])
 def test_a_missing_extra_gives_the_command_that_installs_it(kind, extra, monkeypatch):
     monkeypatch.setattr(clusters, "find_spec", lambda module: None)
-    with pytest.raises(InputError, match=rf"pip install 'daskboot\[{extra}\]'"):
+    with pytest.raises(InputError, match=rf"pip install '\.\[{extra}\]'"):
         client_of(f"--cluster {kind}")
 
 
