@@ -36,5 +36,9 @@ if __name__ == "__main__":
     install("[dev]" if testing else "")
     if testing:
         os.chdir(ROOT)
-    command = [str(PYTHON), "-m", *(["pytest", "-n", "2", *sys.argv[2:]] if testing else ["daskboot", *sys.argv[1:]])]
+    command = [
+        str(PYTHON),
+        "-m",
+        *(["pytest", "-n2", "--dist=loadfile", *sys.argv[2:]] if testing else ["daskboot", *sys.argv[1:]]),
+    ]
     sys.exit(subprocess.call(command)) if os.name == "nt" else os.execv(command[0], command)

@@ -118,7 +118,6 @@ def test_a_scaler_may_follow_other_steps(steps):
         [OneHotEncoder(categories=[[0, 1]] * 3), Ridge()],
         [FunctionTransformer(lambda X: X - X.mean()), Ridge()],
     ],
-    ids=str,
 )
 def test_what_does_not_follow_from_sums_is_declined(steps):
     with pytest.raises(Unsupported):

@@ -105,7 +105,7 @@ def test_an_unseen_level_fails_as_it_does_in_the_real_pipeline():
         engine.predict(resamples(N_ROWS))
 
 
-@pytest.mark.parametrize("step", [PCA(3), Nystroem(n_components=9), SelectKBest(f_regression, k=2)], ids=repr)
+@pytest.mark.parametrize("step", [PCA(3), Nystroem(n_components=9), SelectKBest(f_regression, k=2)])
 def test_other_steps_are_refitted_with_their_seeds_before_the_fast_model(step):
     engine = agreeing([prepared(NETWORK, None, step)], problem_of(*frame()))
     assert engine.name == "mlp"
