@@ -86,7 +86,7 @@ class Boosting(Engine):
         if len(present) == 1 or (loss == POISSON and not (y[drawn].min() >= 0 and y[drawn].any())):
             return None
         with blaming(self.model, one.replicates[0]):
-            roles = Roles.of(self.model, drawn, y.astype(np.float64), self.problem.weights, int(one.seeds[0]))
+            roles = Roles.of(self.model, drawn, y.astype(np.float64), self.problem, int(one.seeds[0]))
         stages = None if roles.is_weightless() else self._scores(roles, loss, len(present), one.rows)
         return None if stages is None else np.stack([self._read(scores, loss, present) for scores in stages])
 

@@ -15,10 +15,11 @@ from sklearn.base import is_classifier
 
 from daskboot.data.dataset import take
 from daskboot.engines.models import parameters, parts
+from daskboot.engines.stopping import BOOSTERS, set_aside, stopping_on_unseen_rows, stops_early
 
 
 def cross_validates(model: Any) -> bool:
-    return any(map(_has_folds, parts(model).values()))
+    return any(_has_folds(part) or type(part).__name__ in BOOSTERS for part in parts(model).values())
 
 
 def keep_copies_together(
@@ -34,12 +35,22 @@ def keep_copies_together(
     If those are positions in only a part of the data, `numbers` gives that part's positions in the whole.
     """
     origins = Origins(drawn, y, numbers)
+
+    def aside_of(booster: Any, X: Any, y: np.ndarray) -> np.ndarray | None:
+        if not stops_early(booster, len(y)):
+            return None
+        if (rows := origins.find(y)) is None:
+            return set_aside(booster, _equal_rows(X), None, y, seed)
+        return set_aside(booster, rows, groups, y, seed)
+
     for part in parts(model).values():
         if type(part).__name__ == "StackingRegressor" and part.final_estimator is None:
             from sklearn.linear_model import RidgeCV
 
             part.final_estimator = RidgeCV()  # Its default, which has folds of its own.
     for part in parts(model).values():
+        if type(part).__name__ in BOOSTERS:
+            part.__class__ = stopping_on_unseen_rows(type(part), aside_of)
         if not _has_folds(part):
             continue
         if part.cv is None and groups is None and type(part).__name__ in ("RidgeCV", "RidgeClassifierCV"):

@@ -220,7 +220,8 @@ def _distinct(problem: Problem, one: Batch, train: np.ndarray, test: np.ndarray)
         rows, first, order = drawn, np.arange(len(drawn)), np.arange(len(drawn))
     every = np.concatenate([rows, one.rows])
     weights = None if problem.weights is None else problem.weights[every]
-    own = Problem(np.vstack([train[first], test]), problem.y[every], problem.output, problem.classes, weights)
+    groups = every if problem.groups is None else problem.groups[every]
+    own = Problem(np.vstack([train[first], test]), problem.y[every], problem.output, problem.classes, weights, groups)
     counts = np.bincount(order, minlength=len(every)).astype(np.int32)
     return own, Batch.of(one.replicates, one.seeds, counts[None], None if one.orders is None else [order])
 

@@ -9,12 +9,12 @@ from scipy.stats import gmean
 from sklearn.model_selection import train_test_split
 from sklearn.utils import compute_sample_weight
 
+from daskboot.engines.base import Problem
 from daskboot.engines.histogram.bins import EPSILON, Census
 from daskboot.engines.histogram.state import BINARY, POISSON, SQUARED, Sample
+from daskboot.engines.stopping import set_aside, stops_early
 
-# scikit-learn's own limits: on the rows above which it stops early, and on those that it cuts bins from.
-STOPS_EARLY_ABOVE = 10_000
-BINNED_ROWS = 200_000
+BINNED_ROWS = 200_000  # scikit-learn's own limit on the rows that it cuts bins from
 
 
 @dataclass(frozen=True)
@@ -26,16 +26,19 @@ class Roles:
     seed: int
 
     @classmethod
-    def of(cls, model: Any, drawn: np.ndarray, targets: np.ndarray, weights: np.ndarray | None, seed: int) -> Self:
+    def of(cls, model: Any, drawn: np.ndarray, targets: np.ndarray, problem: Problem, draw: int) -> Self:
+        weights = problem.weights
         if getattr(model, "class_weight", None) is not None:
             weights = np.ones(len(targets)) if weights is None else weights.copy()
             weights[drawn] *= compute_sample_weight(model.class_weight, targets[drawn])
-        generator = np.random.RandomState(seed if model.random_state is None else model.random_state)
+        generator = np.random.RandomState(draw if model.random_state is None else model.random_state)
         seed = int(generator.randint(2**32 - 1, dtype=np.uint64))
-        if not (len(drawn) > STOPS_EARLY_ABOVE if model.early_stopping == "auto" else model.early_stopping):
+        if not stops_early(model, len(drawn)):
             return cls(targets, weights, drawn, drawn[:0], seed)
         if model.validation_fraction is None:
             return cls(targets, weights, drawn, drawn, seed)
+        if (aside := set_aside(model, drawn, problem.groups, targets[drawn], draw)) is not None:
+            return cls(targets, weights, drawn[~aside], drawn[aside], seed)
         strata = targets[drawn] if model.loss == "log_loss" else None
         split = train_test_split(drawn, test_size=model.validation_fraction, stratify=strata, random_state=seed)
         return cls(targets, weights, split[0], split[1], seed)
