@@ -77,6 +77,16 @@ def single_threaded(model: Any) -> Any:
     return copy_with(model, settings)
 
 
+def quiet(model: Any) -> Any:
+    """A copy in which LightGBM keeps its log to itself, unless that was asked for. It prints lines for each tree."""
+    settings = {
+        f"{prefix}verbose": -1
+        for prefix, part in parts(model).items()
+        if library(part) == "lightgbm" and not {"verbose", "verbosity"} & parameters(part).keys()
+    }
+    return copy_with(model, settings) if settings else model
+
+
 def unset_seeds(model: Any) -> list[str]:
     """The `random_state` parameters left at None, the last step's first: the k-th gets the seed plus k."""
     names = [name for name, value in parameters(model).items() if value is None]

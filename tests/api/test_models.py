@@ -25,6 +25,8 @@ from threadpoolctl import threadpool_info
 
 import daskboot
 from daskboot import BlockBootstrap, Bootstrap, FitError, InputError, bias_variance
+from daskboot.engines.base import Problem
+from daskboot.engines.refit import Recipe
 from tests.helpers import Mean, blobs, draws, friedman, oob_predictions, squared_terms, terms
 
 X, y = friedman(40)
@@ -66,6 +68,15 @@ def test_xgboost_and_lightgbm_equal_the_loop():
     for model in (XGBRegressor(**small), LGBMRegressor(**small, min_child_samples=3, verbose=-1)):
         found = [each.astype(float) for each in oob_predictions(model, X, y, draws(40, 5))]
         assert terms(bias_variance(model, X, y, resampling=draws(40, 5))) == pytest.approx(squared_terms(found, y))
+
+
+def test_lightgbm_prints_its_log_only_when_asked(capfd):
+    from lightgbm import LGBMRegressor
+
+    bias_variance(make_pipeline(StandardScaler(), LGBMRegressor(n_estimators=2)), X, y, resampling=draws(40, 2))
+    assert capfd.readouterr().out == ""
+    Recipe(LGBMRegressor(n_estimators=2, verbosity=1)).fit(Problem(X, y), np.arange(40), 0)
+    assert "[LightGBM]" in capfd.readouterr().out
 
 
 def test_sparse_features_give_the_dense_answer():
