@@ -59,10 +59,13 @@ class BlockSteps:
         return replace(block, X=np.hstack(parts) if len(parts) > 1 else parts[0])
 
     def moments(self, X: np.ndarray, centre: np.ndarray, counts: np.ndarray) -> np.ndarray:
-        """(R, 4, p) the drawn rows, the values among them, and their sum and sum of squares about `centre`."""
-        sums, used = np.zeros((len(counts), 4, X.shape[1])), np.flatnonzero(self._learnt)
+        """(R, 4, p) the drawn rows, the values among them, and their sum and sum of squares about `centre`.
+
+        X has the `learnt` features alone.
+        """
+        sums, used = np.zeros((len(counts), 4, len(centre))), np.flatnonzero(self.learnt)
         for start in range(0, len(X) if len(used) else 0, _ROWS):
-            values = X[start : start + _ROWS, used] - centre[used]
+            values = X[start : start + _ROWS] - centre[used]
             present = ~np.isnan(values)
             values[~present] = 0
             powers = np.hstack([np.ones_like(values), present, values, values**2])
@@ -76,10 +79,10 @@ class BlockSteps:
         variance = spread / size.clip(min=1)
         varies = (spread > NOISE * squares) & (variance > (size * EPSILON * mean) ** 2)
         scale = np.sqrt(np.where(self.scaled & varies, variance, 1))
-        return Recoding(mean, mean * self.centred, scale, (present > 0) | ~self._learnt)
+        return Recoding(mean, mean * self.centred, scale, (present > 0) | ~self.learnt)
 
     @property
-    def _learnt(self) -> np.ndarray:
+    def learnt(self) -> np.ndarray:
         return self.filled | self.centred | self.scaled
 
 

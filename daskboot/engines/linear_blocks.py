@@ -4,12 +4,14 @@ Any model may be offered, so what needs the compiler is imported only once the m
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
 from sklearn.pipeline import Pipeline
 
+from daskboot.data.dataset import take
 from daskboot.engines.base import Problem, Unsupported
 from daskboot.engines.check import check
 from daskboot.engines.models import library
@@ -17,6 +19,8 @@ from daskboot.engines.refit import blaming
 from daskboot.engines.registry import ENGINES
 from daskboot.engines.shared_rows import features, row_weights, targets_of
 from daskboot.stats.batch import Batch
+
+SLAB_CELLS = 2**19  # encoded at a time: dummies can make a block a hundred times its stored size
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,15 @@ class Summary:
     replicates: np.ndarray
     grams: np.ndarray  # (R, columns, columns)
     moments: np.ndarray  # (R, 4, features) for the pipeline's steps
+
+
+@dataclass(frozen=True)
+class Slab:
+    """Consecutive rows of a block, encoded and then kept compactly."""
+
+    rows: slice
+    design: Any
+    learnt: np.ndarray  # the features that the pipeline's steps learn from
 
 
 class LinearBlocks:
@@ -57,9 +70,13 @@ class LinearBlocks:
     def summarise(self, block: Problem, batch: Batch) -> Summary:
         from daskboot.engines.gram import grams
 
-        X, design = self._design(block, batch)
-        moments = self.steps.moments(X, self.solver.basis.centre, batch.counts)
-        return Summary(batch.replicates, grams(design, batch.counts, row_weights(block)), moments)
+        def of_slab(slab: Slab) -> Summary:
+            counts = np.ascontiguousarray(batch.counts[:, slab.rows])
+            moments = self.steps.moments(slab.learnt, self.solver.basis.centre, counts)
+            return Summary(batch.replicates, grams(slab.design, counts, weights[slab.rows]), moments)
+
+        weights = row_weights(block)
+        return reduce(self.merge, map(of_slab, self._slabs(block, batch)))
 
     def merge(self, *summaries: Summary) -> Summary:
         first, *rest = summaries
@@ -80,19 +97,37 @@ class LinearBlocks:
 
     def predict(self, coefficients: np.ndarray, block: Problem, batch: Batch) -> np.ndarray:
         """As `Engine.predict`."""
-        return self._design(block, batch)[1].predict(coefficients, batch)
+        predictions = np.empty((coefficients.shape[1], len(batch.rows), block.width))
+        for slab in self._slabs(block, batch):
+            at, own = _within(batch, slab.rows)
+            predictions[:, at] = slab.design.predict(coefficients, own)
+        return predictions
 
-    def _design(self, block: Problem, batch: Batch) -> tuple[np.ndarray, Any]:
+    def _slabs(self, block: Problem, batch: Batch) -> list[Slab]:
+        if self not in block.derived:
+            step = max(1, SLAB_CELLS // self.solver.basis.size)
+            with blaming(self.final, batch.replicates[0]):
+                block.derived[self] = [self._slab(block, slice(at, at + step)) for at in range(0, len(block.y), step)]
+        return block.derived[self]
+
+    def _slab(self, block: Problem, rows: slice) -> Slab:
         from daskboot.engines.design import Design
 
-        if self not in block.derived:
-            with blaming(self.final, batch.replicates[0]):
-                X = self._matrix(block)
-            block.derived[self] = X, Design.of(self.solver.basis, X, targets_of(block))
-        return block.derived[self]
+        at = np.arange(*rows.indices(len(block.y)))
+        part = Problem(take(block.X, at), block.y[at])
+        X = self._matrix(part)
+        return Slab(rows, Design.of(self.solver.basis, X, targets_of(part)), X[:, self.steps.learnt])
 
     def _matrix(self, block: Problem) -> np.ndarray:
         X, gappy = features(self.steps.apply(block), recoded=True)
         if not self.steps.filled[gappy].all():
             raise Unsupported("The features have missing values that no imputer fills.")
         return X
+
+
+def _within(batch: Batch, rows: slice) -> tuple[np.ndarray, Batch]:
+    """Where some consecutive rows lie in `batch.rows`, and the batch that predicts just those."""
+    ends = np.array([rows.start, rows.stop], np.uint32)
+    spans = [np.arange(*batch.bounds[r] + batch.rows[batch.span(r)].searchsorted(ends)) for r in range(len(batch))]
+    at, bounds = np.concatenate(spans), np.cumsum([0, *map(len, spans)])
+    return at, replace(batch, counts=batch.counts[:, rows], rows=batch.rows[at] - ends[0], bounds=bounds)

@@ -1,6 +1,7 @@
 import pickle
 import subprocess
 import sys
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +15,7 @@ from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, OneHotEncod
 
 from daskboot.cli.encoding import as_numbers
 from daskboot.data.dataset import take
+from daskboot.engines import linear_blocks
 from daskboot.engines.base import Unsupported
 from daskboot.engines.linear_blocks import LinearBlocks
 from daskboot.engines.refit import Refit
@@ -61,6 +63,27 @@ def test_a_column_may_be_constant_in_the_head_or_in_a_block(models):
     X = rng.normal(size=(400, 4)) + 100
     X[:100, 0], X[200:300, 1], X[:, 2] = 7, 0, np.arange(400) // 100
     assert_refits(models, problem_of(X, target_for(rng, X)))
+
+
+def test_a_block_that_is_encoded_in_many_slabs_gives_the_same_answer(monkeypatch):
+    monkeypatch.setattr(linear_blocks, "SLAB_CELLS", 70)
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 4))
+    problem = problem_of(np.where(X > 2, np.nan, X), target_for(rng, X, (2,)), weights=rng.random(400))
+    assert_refits([make_pipeline(SimpleImputer(), StandardScaler(), Ridge(alpha)) for alpha in (1, 50)], problem)
+
+
+def test_the_dummies_of_a_whole_block_are_never_held_at_once():
+    rng = np.random.default_rng(0)
+    block = problem_of(rng.integers(200, size=(50_000, 1)), rng.random(50_000))
+    model = make_pipeline(OneHotEncoder(categories=[np.arange(200)], sparse_output=False), Ridge())
+    linear, batch = LinearBlocks([model], rows_of(block, np.arange(2_000))), resamples(50_000, 1)
+    linear.summarise(replace(block), batch)
+    tracemalloc.start()
+    linear.summarise(block, batch)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * 50_000 * 200 / 4
 
 
 def mixed_table(rng):
