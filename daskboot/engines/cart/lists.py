@@ -5,6 +5,8 @@ value follow from the node's. Those members need no entries but a last one and a
 the last. So a feature that is mostly zero costs only its other values.
 """
 
+from typing import Any
+
 import numpy as np
 
 from daskboot.engines.cart.state import ONE, RADIX_BITS, RIGHT, Room
@@ -53,7 +55,8 @@ def sort(members: np.ndarray, ranks: np.ndarray, values: np.ndarray, room: Room)
     size, out, keys, spare = len(members), room.line, room.keys[0], room.keys[1]
     low, high = 2**32, 0
     for i in range(size):
-        rank, room.gathered[i] = np.int64(ranks[members[i].row]), values[members[i].row]
+        rank: Any = np.int64(ranks[members[i].row])
+        room.gathered[i] = values[members[i].row]
         keys[i], low, high = rank << 32 | i, min(low, rank), max(high, rank)
     if size <= _FEW and low < high:
         for i in range(size):
