@@ -19,7 +19,6 @@ from daskboot.data.vetting import Findings, combine, examine
 
 Range = tuple[int, int]
 
-_ALL = slice(None)
 _SAMPLES, _SAMPLE_ROWS = 5, 1_000  # from which the size of text is estimated
 
 
@@ -148,17 +147,16 @@ class StoredSource(Source):
     def _load(self, columns: list[Any], start: int, stop: int | None) -> tuple[pd.DataFrame, np.ndarray]:
         index = self.reader.table.index
         frames, numbers = [], []
-        for stored, wanted in self._ranges(start, stop) or [((0, 0), _ALL)]:
+        for stored in self._ranges(start, stop) or [(0, 0)]:
             frame, rows = self.reader.load([*columns, *index], stored)
-            frame = frame.iloc[wanted]
             labels = with_index(frame[list(index)], index).index
             frames.append(with_dtypes(frame[columns], self.dtypes).set_axis(labels))
-            numbers.append((np.arange(*stored) if isinstance(rows, slice) else rows)[wanted])
+            numbers.append(np.arange(*stored) if isinstance(rows, slice) else rows)
         return frames[0] if len(frames) == 1 else pd.concat(frames), np.concatenate(numbers)
 
-    def _ranges(self, start: int, stop: int | None) -> list[tuple[Range, slice]]:
-        """What to load for some rows, and what to keep of those that pass the filter."""
-        ranges: list[tuple[Range, slice]] = []
+    def _ranges(self, start: int, stop: int | None) -> list[Range]:
+        """The stored rows to load for some of those that pass the filter."""
+        ranges: list[Range] = []
         if start == stop:
             return ranges
         n_rows = self.survey(labels=False).n_rows
@@ -166,12 +164,14 @@ class StoredSource(Source):
         for block in np.flatnonzero(np.diff(shares) > 0):
             first, last = (shares[block : block + 2] - self.offsets[block]).tolist()
             begin, end = self.stored[block]
-            if end - begin > self.offsets[block + 1] - self.offsets[block]:  # Some rows fail the filter.
-                ranges.append(((begin, end), slice(first, last)))
-            elif ranges and ranges[-1][1] == _ALL and ranges[-1][0][1] == begin:
-                ranges[-1] = ((ranges[-1][0][0], begin + last), _ALL)
+            n_passing = self.offsets[block + 1] - self.offsets[block]
+            if end - begin > n_passing:  # Some rows fail the filter. Its columns tell where the wanted ones lie.
+                passing = None if last - first == n_passing else self.reader.load([], (begin, end))[1][first:last]
+                ranges.append((begin, end) if passing is None else (int(passing[0]), int(passing[-1]) + 1))
+            elif ranges and ranges[-1][1] == begin:
+                ranges[-1] = (ranges[-1][0], begin + last)
             else:
-                ranges.append(((begin + first, begin + last), _ALL))
+                ranges.append((begin + first, begin + last))
         return ranges
 
 

@@ -246,6 +246,15 @@ def test_the_client_reads_no_rows_itself_and_the_source_stays_small(tmp_path, mo
     assert len(pickle.dumps(source)) < 10_000
 
 
+def test_a_few_filtered_rows_are_read_without_the_rest_of_their_block(tmp_path, monkeypatch):
+    frame = sales(5_000)
+    source = opened(write_parts(tmp_path, frame), "price", filters="rooms > 1")
+    table, loaded = source.reader.table, []
+    monkeypatch.setattr(table, "load", lambda *asked, load=table.load: loaded.append(asked) or load(*asked))
+    assert_holds(source.read(100, 150), frame[frame.rooms > 1][100:150])
+    assert all(columns == ["rooms"] or stop - start < 200 for columns, start, stop in loaded)
+
+
 def test_the_estimate_of_memory_allows_for_text(tmp_path):
     frame = sales(5_000).assign(note=[f"{row:0200}" for row in range(5_000)])
     source = opened(write_parts(tmp_path, frame), "price")
