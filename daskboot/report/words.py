@@ -199,8 +199,16 @@ def size_of(data: Figures) -> str:
 
 
 def engines(run: Figures) -> list[str]:
-    lines = (f"{model['engine']}. {printable(model['engine_reason'])}" for model in models_of(run))
-    return list(dict.fromkeys(lines))
+    """A line for each engine and reason. Where there are several, each names its models."""
+    served: dict[tuple[str, str], list[Figures]] = {}
+    for model in models_of(run):
+        served.setdefault((model["engine"], printable(model["engine_reason"])), []).append(model)
+    if len(served) == 1:
+        return [f"{engine}. {reason}" for engine, reason in served]
+    return [
+        f"{engine}, for {listed([mention(run, model) for model in models])}. {reason}"
+        for (engine, reason), models in served.items()
+    ]
 
 
 def caveats(run: Figures) -> list[str]:

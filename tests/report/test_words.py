@@ -58,3 +58,9 @@ def test_a_sweep_says_when_its_best_value_is_at_an_end_of_the_range(errors, at_a
 @pytest.mark.parametrize(("most", "text"), [(10, "abcdefghij"), (5, "ab…ij"), (6, "abc…ij")])
 def test_a_shortened_name_keeps_both_ends(most, text):
     assert words.shortened("abcdefghij", most) == text
+
+
+def test_engines_that_differ_name_their_models():
+    table = [{"name": name, "engine": "refit", "engine_reason": why} for name, why in ["aX", "bY", "cX"]]
+    assert words.engines({"kind": "compare", "table": table}) == ["refit, for a and c. X", "refit, for b. Y"]
+    assert words.engines({"kind": "compare", "table": table[::2]}) == ["refit. X"]
