@@ -4,9 +4,11 @@ import inspect
 from functools import cache
 from typing import Any
 
+import numpy as np
 import sklearn
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import get_tags
 
 SKLEARN = tuple(map(int, sklearn.__version__.split(".")[:2]))
@@ -85,6 +87,27 @@ def quiet(model: Any) -> Any:
         if library(part) == "lightgbm" and not {"verbose", "verbosity"} & parameters(part).keys()
     }
     return copy_with(model, settings) if settings else model
+
+
+def reading_text_columns(model: Any) -> Any:
+    """A copy whose text vectorizers take a table of one column. By themselves they would read its name."""
+    settings = {
+        f"{prefix}steps": [("column as texts", FunctionTransformer(_texts)), *part.steps]
+        for prefix, part in parts(model).items()
+        if isinstance(part, Pipeline) and hasattr(part.steps[0][1], "build_analyzer")
+    }
+    return copy_with(model, settings) if settings else model
+
+
+def _texts(X: Any) -> Any:
+    if getattr(X, "ndim", 1) == 1:
+        return X
+    if X.shape[1] > 1:
+        raise ValueError(
+            f"a text vectorizer reads one column, and there are {X.shape[1]}. Name it in features (--features), "
+            "or use make_column_transformer((TfidfVectorizer(), 'column'), ...)."
+        )
+    return np.asarray(X)[:, 0]
 
 
 def unset_seeds(model: Any) -> list[str]:

@@ -13,7 +13,16 @@ from sklearn.pipeline import Pipeline
 from daskboot.data.dataset import take
 from daskboot.engines.base import Engine, Problem
 from daskboot.engines.folds import cross_validates, keep_copies_together
-from daskboot.engines.models import copy_with, library, parameters, parts, quiet, single_threaded, unset_seeds
+from daskboot.engines.models import (
+    copy_with,
+    library,
+    parameters,
+    parts,
+    quiet,
+    reading_text_columns,
+    single_threaded,
+    unset_seeds,
+)
 from daskboot.errors import FitError
 from daskboot.stats.batch import Batch
 
@@ -79,7 +88,7 @@ class Recipe:
     """How to fit one model afresh, worked out once."""
 
     def __init__(self, model: Any) -> None:
-        self.model = quiet(single_threaded(model))
+        self.model = reading_text_columns(quiet(single_threaded(model)))
         self.seeds = unset_seeds(self.model)
         self.cross_validates = cross_validates(self.model)
         inside = parts(self.model).values()

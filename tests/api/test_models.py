@@ -15,6 +15,7 @@ from scipy import sparse
 from sklearn.cluster import KMeans
 from sklearn.ensemble import VotingRegressor
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import Lasso, LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
@@ -77,6 +78,15 @@ def test_lightgbm_prints_its_log_only_when_asked(capfd):
     assert capfd.readouterr().out == ""
     Recipe(LGBMRegressor(n_estimators=2, verbosity=1)).fit(Problem(X, y), np.arange(40), 0)
     assert "[LightGBM]" in capfd.readouterr().out
+
+
+def test_a_text_vectorizer_reads_a_table_of_one_column():
+    table = pd.DataFrame({"note": [f"word{i % 7} word{i % 3}" for i in range(40)], "size": X[:, 0], "y": y})
+    model = make_pipeline(TfidfVectorizer(), Ridge())
+    expected = terms(bias_variance(model, table["note"], y, n_resamples=4))
+    assert terms(bias_variance(model, table, "y", features=["note"], n_resamples=4)) == pytest.approx(expected)
+    with pytest.raises(FitError, match="reads one column, and there are 2"):
+        bias_variance(model, table, "y")
 
 
 def test_sparse_features_give_the_dense_answer():
