@@ -5,6 +5,7 @@ whatever overfits most.
 """
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import copy
 from typing import Any, Self
 
@@ -22,14 +23,15 @@ def cross_validates(model: Any) -> bool:
     return any(_has_folds(part) or type(part).__name__ in BOOSTERS for part in parts(model).values())
 
 
-def keep_copies_together(
+@contextmanager
+def keeping_copies_together(
     model: Any,
     drawn: np.ndarray,
     groups: np.ndarray | None,
     y: np.ndarray,
     seed: int,
     numbers: np.ndarray | None = None,
-) -> Any:
+) -> Iterator[None]:
     """Change the folds of an unfitted model, at any depth, for a fit on the rows `drawn`.
 
     If those are positions in only a part of the data, `numbers` gives that part's positions in the whole.
@@ -59,7 +61,8 @@ def keep_copies_together(
             part.set_params(cv=WholeFolds(_target_encoder_folds(part), origins, groups, seed))
         else:
             part.set_params(cv=WholeFolds(part.cv, origins, groups, seed, _classifies(part)))
-    return model
+    yield
+    origins.known.clear()  # The classes made above would hold these rows until a full garbage collection.
 
 
 class Origins:

@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline
 
 from daskboot.data.dataset import take
 from daskboot.engines.base import Engine, Problem
-from daskboot.engines.folds import cross_validates, keep_copies_together
+from daskboot.engines.folds import cross_validates, keeping_copies_together
 from daskboot.engines.models import (
     copy_with,
     library,
@@ -113,10 +113,9 @@ class Recipe:
             y = labels[np.searchsorted(present, y)]
         seeds = {name: (seed + k) % 2**31 for k, name in enumerate(self.seeds)}
         model = self.fresh(seeds | (settings or {}))
-        if self.cross_validates:
-            model = keep_copies_together(model, drawn, problem.groups, y, seed, numbers)
+        folds = keeping_copies_together(model, drawn, problem.groups, y, seed, numbers)
         weights = {} if problem.weights is None else {weight_keyword(model): problem.weights[drawn]}
-        with self.lock:
+        with folds if self.cross_validates else nullcontext(), self.lock:
             model.fit(take(problem.X, drawn), y, **weights)
         return Fitted(model, present, labels)
 

@@ -2,7 +2,9 @@
 
 from dataclasses import replace
 
+import cloudpickle
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.decomposition import PCA
 from sklearn.ensemble import BaggingRegressor
@@ -73,3 +75,17 @@ def test_the_boosting_engine_sets_the_same_rows_aside(steps, grouped):
     problem = replace(problem, groups=np.arange(900) % 70 if grouped else None)
     ours, real = both("boosting", [make_pipeline(*steps, model) if steps else model], problem, resamples(900, 2))
     np.testing.assert_allclose(ours, real, atol=1e-9)
+
+
+def test_a_fitted_booster_keeps_none_of_its_resample():
+    model = Regressor(max_iter=1, early_stopping=True)
+    small, large = (len(cloudpickle.dumps(fitted(model, problem_of(*noise(n))))) for n in (2_000, 20_000))
+    assert large < small + 18_000
+
+
+def test_categories_and_weights_reach_both_sides_of_the_split():
+    X, y = noise(2_000)
+    frame = pd.DataFrame({"x": X[:, 0], "kind": pd.Categorical(np.where(y > 0, "up", "down"))})
+    problem = problem_of(frame, np.sign(y), weights=np.abs(X[:, 1]))
+    model = fitted(Regressor(max_iter=5, learning_rate=1, early_stopping=True), problem)
+    assert model.validation_score_[-1] == pytest.approx(0, abs=1e-6)
