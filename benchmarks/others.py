@@ -18,7 +18,7 @@ from benchmarks.tables import friedman
 from daskboot.cluster.local import local_cluster
 
 REFITTED = [
-    ("HistGradientBoosting", HistGradientBoostingRegressor(), "diamonds", 60),
+    ("HistGradientBoosting", HistGradientBoostingRegressor(early_stopping=False), "diamonds", 60),
     ("XGBoost", XGBRegressor(), "diamonds", 60),
     ("LightGBM", LGBMRegressor(verbose=-1, n_jobs=1), "diamonds", 60),
     ("AdaBoost", AdaBoostRegressor(), "diabetes", 200),

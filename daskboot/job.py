@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import cached_property, reduce
 from operator import add
 from typing import Any
 
@@ -18,6 +18,7 @@ from daskboot.data.dataset import Source, Survey
 from daskboot.engines.base import Engine, Problem
 from daskboot.engines.choice import choose
 from daskboot.engines.confine import overhearing
+from daskboot.engines.models import n_dummies
 from daskboot.errors import FitError
 from daskboot.outcome import Outcome, RowBlock
 from daskboot.stats.batch import Batch
@@ -57,6 +58,11 @@ class Job:
     def tally_bytes(self) -> int:
         cells = BRANCHES * len(self.models) * self.loss.width * self.survey.n_rows
         return cells * np.dtype(self.loss.dtype).itemsize
+
+    @cached_property
+    def row_bytes(self) -> float:
+        """The size of a row, with the dummies that a model is set to make of it."""
+        return self.survey.n_bytes / self.survey.n_rows + 8 * max(map(n_dummies, self.models))
 
     def schemes(self) -> Iterator[tuple[Resampling, list[int]]]:
         """Each distinct way of resampling, with the positions of the models that use it."""

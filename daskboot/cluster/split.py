@@ -62,7 +62,6 @@ def run_split(pool: Pool, job: Job, goal: Goal, checkpoint: Checkpoint | None, r
 class SplitRun:
     def __init__(self, pool: Pool, job: Job, goal: Goal, room: Room) -> None:
         self.pool, self.job, self.goal, self.room = pool, job, goal, room
-        self.row_bytes = job.survey.n_bytes / job.survey.n_rows
         self.windows = self._windows()
         self.plan = pool.fetch(pool.submit(tasks.plan), idle)
         self.censuses = self._censuses()
@@ -121,7 +120,7 @@ class SplitRun:
 
     def _windows(self) -> list[range]:
         """A thread holds a block's rows several times over, its sums, and a batch of draws."""
-        per_row = 6 * self.row_bytes + 3 * self.job.tally_bytes / self.job.survey.n_rows + 400
+        per_row = 6 * self.job.row_bytes + 3 * self.job.tally_bytes / self.job.survey.n_rows + 400
         most = min(MAX_BLOCK_ROWS, int(0.5 * self.room.memory / self.room.threads / per_row))
         if most < MIN_BLOCK_ROWS:
             raise self.room.refusal(f"Not even {MIN_BLOCK_ROWS} rows at a time fit.")
@@ -156,12 +155,12 @@ class SplitRun:
         elif isinstance(scheme, Listed):
             n_drawn = max(map(len, scheme.resamples))
         # A fit has the parts, their union, the repeated rows, and what the model makes of those.
-        fitting_rows = int(self.room.memory / (1 + 4 * self.room.threads) / (self.row_bytes + 20))
+        fitting_rows = int(self.room.memory / (1 + 4 * self.room.threads) / (self.job.row_bytes + 20))
         if fitter.name == "refit" and n_drawn > fitting_rows:
             raise self.room.refusal(
                 f"It cannot be summed block by block: {fitter.why_not_summed} A resample has {n_drawn:,} rows, "
                 f"and about {fitting_rows:,} fit."
             )
-        if (size := fitter.part_bytes(n_drawn * (self.row_bytes + 20))) > self.room.memory / 4:
+        if (size := fitter.part_bytes(n_drawn * (self.job.row_bytes + 20))) > self.room.memory / 4:
             raise self.room.refusal(f"One replicate's sums of products take {format_bytes(int(size))}.")
         return size

@@ -100,7 +100,7 @@ def _this_machine(job: Job, stack: ExitStack) -> tuple[Pool, float, int]:
 
 def _needed(job: Job, threads: int) -> float:
     """Bytes to run a job whole: the rows, what engines make of them, a resample for each thread, and tallies."""
-    return (3 + threads) * job.survey.n_bytes + (2 + 0.2 * threads) * job.tally_bytes
+    return (3 + threads) * job.row_bytes * job.survey.n_rows + (2 + 0.2 * threads) * job.tally_bytes
 
 
 def _free_memory(needed: float) -> float:

@@ -23,7 +23,6 @@ from daskboot.engines.histogram.state import (
     Rules,
     aligned,
 )
-from daskboot.engines.models import SKLEARN
 from daskboot.engines.refit import Refit, blaming
 from daskboot.stats.batch import Batch
 
@@ -56,8 +55,6 @@ class Boosting(Engine):
             require(model, RULES)
         if isinstance(by_class := getattr(models[0], "class_weight", None), dict) and min([0, *by_class.values()]) < 0:
             raise Unsupported("A class has a negative weight.")
-        if SKLEARN < (1, 9):
-            raise Unsupported("The boosting engine cuts its bins as scikit-learn does from 1.9 on.")
         if problem.y.ndim != 1:
             raise Unsupported("Boosting takes a single column of targets.")
         if (np.abs(problem.matrix) >= LARGEST_CUT).any():

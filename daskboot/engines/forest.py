@@ -6,9 +6,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from daskboot.engines.base import Problem, Rule, Unsupported, anything
+from daskboot.engines.base import Problem, Rule, anything
 from daskboot.engines.cart.replicate import Sample
-from daskboot.engines.models import SKLEARN
 from daskboot.engines.tree import GROWTH, Tree
 from daskboot.stats.batch import Batch
 
@@ -26,8 +25,6 @@ class Forest(Tree):
     def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:
         super().__init__(models, problem, recoded)
         self.weighted = problem.weights is not None or getattr(self.model, "class_weight", None) is not None
-        if SKLEARN < (1, 9) and self.model.bootstrap and (self.weighted or self.model.max_samples is not None):
-            raise Unsupported("Before scikit-learn 1.9, a forest treats weights and max_samples in another way.")
 
     def _sample(self, batch: Batch, r: int) -> Sample:
         sample, size = super()._sample(batch, r)._replace(n_trees=int(self.model.n_estimators)), self.model.max_samples

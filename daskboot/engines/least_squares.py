@@ -10,13 +10,10 @@ import numpy as np
 from daskboot.engines import cholesky
 from daskboot.engines.base import Rule, anything, require
 from daskboot.engines.design import SPARSE, Basis, Coding, medians, spaced
-from daskboot.engines.models import SKLEARN
 from daskboot.jit import kernel
 
 _EPSILON = np.finfo(float).eps
 _COLLINEAR = 3e-4  # the ratio of singular values under which their squares lose too many digits
-# From 1.9 LinearRegression drops singular values under `tol` times the largest; before, only rounding noise.
-_CUTS_AT_TOL = SKLEARN >= (1, 9)
 _RULES: dict[str, Rule] = {
     "alpha": lambda alpha: isinstance(alpha, Real) and 0 <= float(alpha) < np.inf,
     "fit_intercept": (True, False),
@@ -39,7 +36,8 @@ class LeastSquares:
         for model in models:
             require(model, _RULES)
         first = models[0]
-        cutoff = first.tol if _CUTS_AT_TOL and not hasattr(first, "alpha") else max(shape) * _EPSILON
+        # LinearRegression drops singular values under `tol` times the largest, and Ridge only rounding noise.
+        cutoff = max(shape) * _EPSILON if hasattr(first, "alpha") else first.tol
         alphas = np.array([getattr(model, "alpha", 0) for model in models], float)
         return cls(alphas, bool(first.fit_intercept), float(cutoff))
 

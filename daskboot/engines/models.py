@@ -5,13 +5,10 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-import sklearn
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import get_tags
-
-SKLEARN = tuple(map(int, sklearn.__version__.split(".")[:2]))
 
 
 def parameters(model: Any) -> dict[str, Any]:
@@ -65,6 +62,13 @@ def _brief(value: Any) -> str:
         return describe(value)
     text = " ".join(getattr(value, "__name__", repr(value)).split())
     return text if len(text) <= 60 else "..."
+
+
+def n_dummies(model: Any) -> int:
+    """How many dense columns a pipeline's one-hot encoders make, as far as they list their categories."""
+    inside = parts(model).values() if isinstance(model, Pipeline) else ()
+    encoders = (part for part in inside if type(part).__name__ == "OneHotEncoder" and not part.sparse_output)
+    return sum(sum(map(len, each.categories)) for each in encoders if not isinstance(each.categories, str))
 
 
 def single_threaded(model: Any) -> Any:

@@ -9,6 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from daskboot import BlockBootstrap, Bootstrap, InputError, bias_variance, compare, load
@@ -119,3 +121,14 @@ def test_a_job_that_cannot_fit_is_refused_with_the_figures_and_the_ways_out(monk
         bias_variance(DecisionTreeRegressor(), X, y)
     result = bias_variance(DecisionTreeRegressor(), X, y, resampling=Bootstrap(500), n_resamples=3)
     assert "Each fit had 500 rows" in str(result)
+
+
+def test_dummies_count_towards_the_memory_that_a_job_needs(monkeypatch):
+    monkeypatch.setattr(venue, "_free_memory", lambda needed: 40 * 2**20)
+    monkeypatch.setattr(venue, "cpu_count", lambda: 1)
+    levels = np.arange(20_000)[:, None] % 100
+    encoder = OneHotEncoder(categories=[list(range(100))], sparse_output=False)
+    bare, encoded = (
+        bias_variance(m, levels, levels[:, 0] % 7, n_resamples=2) for m in (Ridge(), make_pipeline(encoder, Ridge()))
+    )
+    assert ("larger than memory" in bare.engine_reason, "larger than memory" in encoded.engine_reason) == (False, True)

@@ -13,12 +13,9 @@ from sklearn.preprocessing import OrdinalEncoder, StandardScaler
 
 from daskboot.engines import boosting
 from daskboot.engines.choice import choose
-from daskboot.engines.models import SKLEARN
 from daskboot.errors import FitError
 from daskboot.stats.batch import Batch
 from tests.engines.agreement import both, problem_of, resamples
-
-pytestmark = pytest.mark.skipif(SKLEARN < (1, 9), reason="Older versions cut their bins otherwise.")
 
 
 @pytest.fixture

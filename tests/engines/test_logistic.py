@@ -16,7 +16,6 @@ import daskboot
 from daskboot.engines.choice import choose
 from daskboot.engines.logistic import Logistic
 from daskboot.engines.logit import lbfgs
-from daskboot.engines.models import SKLEARN
 from daskboot.engines.refit import Refit
 from daskboot.errors import FitError
 from daskboot.stats.batch import Batch
@@ -87,7 +86,7 @@ def test_other_settings_agree_with_refit(settings, n_classes):
 
 
 @pytest.mark.filterwarnings("ignore:'penalty' was deprecated", "ignore:Setting penalty=None")
-@pytest.mark.skipif(SKLEARN >= (1, 10), reason="The parameter is gone.")
+@pytest.mark.skipif(not hasattr(LogisticRegression(), "penalty"), reason="The parameter is gone.")
 @pytest.mark.parametrize("penalty", ["l2", None])
 def test_the_older_way_to_name_the_penalty_is_understood(penalty):
     assert_agrees([LogisticRegression(penalty=penalty, C=0.05)], problem_of(*table(), "probability"))

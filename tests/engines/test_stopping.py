@@ -12,7 +12,6 @@ from sklearn.ensemble import HistGradientBoostingClassifier as Classifier
 from sklearn.ensemble import HistGradientBoostingRegressor as Regressor
 from sklearn.pipeline import make_pipeline
 
-from daskboot.engines.models import SKLEARN
 from daskboot.engines.refit import Recipe
 from daskboot.engines.stopping import set_aside
 from tests.engines.agreement import both, problem_of, resamples
@@ -65,7 +64,6 @@ def test_a_lone_group_is_split_by_rows():
     assert set_aside(Regressor(), rows, np.zeros(50, int), np.zeros(100), 0).sum() == 10
 
 
-@pytest.mark.skipif(SKLEARN < (1, 9), reason="Older versions cut their bins otherwise.")
 @pytest.mark.parametrize("grouped", [False, True])
 @pytest.mark.parametrize("steps", [[], [PCA(3)]], ids=["alone", "behind PCA"])
 def test_the_boosting_engine_sets_the_same_rows_aside(steps, grouped):

@@ -144,9 +144,7 @@ def test_where_chance_decides_the_predictions_have_scikit_learns_distribution(mo
     one, size = resamples(len(y), 1), 150
     batch = type(one).of(np.arange(size), np.arange(size), one.counts.repeat(size, axis=0))
     ((_, engine),) = choose([model], problem)
-    if engine.name == "refit":
-        assert "Before scikit-learn 1.9" in engine.reason
-        return
+    assert engine.name != "refit"
     ours, theirs = (each.predict(batch).reshape(size, -1) for each in (engine, Refit([model], problem)))
     noise = (ours.var(axis=0) + theirs.var(axis=0)).mean() / size
     assert np.mean((ours.mean(axis=0) - theirs.mean(axis=0)) ** 2) < 2.2 * noise
