@@ -105,29 +105,24 @@ def kills(runs=50):
     """Each run has a kill -9 at a random moment: of one worker, of all, or of the client, which is then rerun."""
     rng, expected = random.Random(0), daskboot.bias_variance(Sleeper(), X, y, n_resamples=600).to_dict()
     tallies = {victim: [0, 0, 0] for victim in ("one worker", "all workers", "the client")}
-    with local_cluster(2, threads=2) as watch:
-        for run in range(runs):
-            victim = list(tallies)[run % 3]
-            watch.client.wait_for_workers(2)
+    for run in range(runs):
+        victim = list(tallies)[run % 3]
+        with local_cluster(2, threads=2) as watch, tempfile.TemporaryDirectory() as folder:
             pids = list(watch.client.run(os.getpid).values())
-            with tempfile.TemporaryDirectory() as folder:
-                command = [sys.executable, "-c", CLIENT, watch.client.scheduler.address, folder]
-                client = psutil.Popen(command, cwd=ROOT, stdout=-1)
-                client.stdout.readline()
-                time.sleep(rng.uniform(0.3, 1.9))
-                in_time = client.poll() is None
-                for pid in {"one worker": pids[:1], "all workers": pids, "the client": [client.pid]}[victim]:
-                    with suppress(ProcessLookupError):
-                        os.kill(pid, signal.SIGKILL)
-                out = client.communicate()[0]
-                if victim == "the client":
-                    out = psutil.Popen(command, cwd=ROOT, stdout=-1).communicate()[0]
-            found = json.loads(out)
-            right = all(
-                np.isclose(found[key], expected[key], rtol=1e-12, atol=0)
-                for key in ("bias_squared", "variance", "n_resamples")
-            )
-            tallies[victim] = np.add(tallies[victim], [1, in_time, right]).tolist()
+            command = [sys.executable, "-c", CLIENT, watch.client.scheduler.address, folder]
+            client = psutil.Popen(command, cwd=ROOT, stdout=-1)
+            client.stdout.readline()
+            time.sleep(rng.uniform(0.3, 1.9))
+            in_time = client.poll() is None
+            for pid in {"one worker": pids[:1], "all workers": pids, "the client": [client.pid]}[victim]:
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+            out = client.communicate()[0]
+            if victim == "the client":
+                out = psutil.Popen(command, cwd=ROOT, stdout=-1).communicate()[0]
+        found, keys = json.loads(out), ("bias_squared", "variance", "n_resamples")
+        right = all(np.isclose(found[key], expected[key], rtol=1e-12, atol=0) for key in keys)
+        tallies[victim] = np.add(tallies[victim], [1, in_time, right]).tolist()
     row = table("kill -9 at a random moment", "of", "runs", "still running then", "right to 1e-12")
     for victim, counts in tallies.items():
         row(victim, *counts)

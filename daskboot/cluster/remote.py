@@ -17,6 +17,7 @@ from weakref import WeakValueDictionary
 import cloudpickle
 import dask
 from distributed import Client, Future, KilledWorker
+from distributed.comm import CommClosedError
 
 from daskboot.cluster.pool import TICK_SECONDS, Pool, Tick, idle
 from daskboot.cluster.worker import Janitor, JobPlugin, on_bench, require_same_versions
@@ -64,7 +65,8 @@ class Watch:
             tick()
             time.sleep(0.05)
             self.look()
-        require_same_versions(self.client)
+        with _explained():
+            require_same_versions(self.client)
 
     def patiently(self, blocking: Callable[[], Any], tick: Tick) -> Any:
         """The result of a call that would block for ever on a dead cluster."""
@@ -110,8 +112,9 @@ class Remote(Pool):
         self._live: WeakValueDictionary[Any, Future] = WeakValueDictionary()
         self.link = watch.link
         watch.look()
-        self._client.register_plugin(Janitor(self._client.id, self._name), name=self._name)
-        self._client.register_plugin(JobPlugin(packed), name=self._name)
+        with _explained():
+            self._client.register_plugin(Janitor(self._client.id, self._name), name=self._name)
+            self._client.register_plugin(JobPlugin(packed), name=self._name)
 
     @property
     def width(self) -> int:
@@ -213,6 +216,8 @@ def _explained() -> Iterator[None]:
             f"Workers died {error.allowed_failures + 1} times while running the same task. The model probably "
             "crashes its process or runs out of memory: fit it once by itself, or give the workers more memory."
         ) from error
+    except CommClosedError as error:
+        raise ClusterError(_LOST) from error
     except CancelledError as error:
         raise ClusterError(f"The scheduler dropped the run's tasks: {error}") from error
 

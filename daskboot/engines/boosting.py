@@ -5,6 +5,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+import sklearn
 from scipy.special import expit, softmax
 
 from daskboot.engines.base import Engine, Problem, Rule, Unsupported, anything, require
@@ -128,4 +129,5 @@ def _rules(model: Any) -> Rules:
         l2=float(model.l2_regularization),
         patience=int(model.n_iter_no_change),
         tol=float(model.tol),
+        gaps_first=tuple(map(int, sklearn.__version__.split(".")[:2])) >= (1, 10),
     )

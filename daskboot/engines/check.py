@@ -4,6 +4,7 @@ import warnings
 from typing import Any
 
 import numpy as np
+from sklearn.utils import get_tags
 
 from daskboot.engines.base import Engine, Output, Problem, Unsupported
 from daskboot.engines.refit import Refit
@@ -38,10 +39,12 @@ def check(engine: type[Engine], model: Any, output: Output) -> None:
 
 def _trial(model: Any, output: Output) -> tuple[Problem, Batch]:
     """A table just large enough for the model's own demands, and one resample of it."""
-    n_rows = max(60, 2 * _whole(model, "n_neighbors"), 2 * _whole(model, "max_samples"))
+    n_rows = max(150, 2 * _whole(model, "n_neighbors"), 2 * _whole(model, "max_samples"))
     rng = np.random.default_rng(0)
     X = rng.normal(size=(n_rows, max(3, _whole(model, "max_features"))))
     y = np.exp(0.3 * (X[:, 0] - X[:, 1] + rng.normal(size=n_rows)))
+    if get_tags(model).input_tags.allow_nan:
+        X[::4, 0] = np.nan
     counts = np.bincount(rng.integers(n_rows, size=n_rows), minlength=n_rows).astype(np.int32)
     batch = Batch.of(np.array([0]), np.array([0]), counts[None])
     if output == "value":

@@ -20,13 +20,12 @@ from daskboot.engines.shared_rows import features, lanes_for, refit_one, row_wei
 from daskboot.stats.batch import Batch
 
 _RULES: dict[str, Rule] = {
-    "solver": ("lbfgs",),
+    "solver": ("lbfgs", "auto"),
     "penalty": ("deprecated", "l2", None),
     "l1_ratio": (0, None),
-    "dual": (False,),
-    "multi_class": ("deprecated", "auto"),
+    "dual": (False, "deprecated"),
     "verbose": (0,),
-    **dict.fromkeys(("C", "tol", "max_iter", "fit_intercept", "class_weight"), anything),
+    **dict.fromkeys(("C", "alpha", "tol", "max_iter", "fit_intercept", "class_weight"), anything),
     **dict.fromkeys(("intercept_scaling", "random_state", "warm_start", "n_jobs"), anything),  # without effect
 }
 _HOPELESS = -1e200  # the score of a class that a resample lacks
@@ -42,7 +41,7 @@ class Logistic(RecodingEngine):
     name = "logistic"
     reason = "The resamples take the solver's own steps side by side, and share each pass over the rows."
     tolerance = 1e-5
-    sweeps = ("C",)
+    sweeps = ("C", "alpha")
 
     def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:
         super().__init__(models, problem, recoded)
@@ -127,11 +126,19 @@ class Logistic(RecodingEngine):
         present = drawn > 0
         class_weights = _class_weights(model.class_weight, self.classes, present, masses)
         totals = (masses * class_weights if class_weights.size else masses).sum(axis=1)
-        C = np.inf if getattr(model, "penalty", "l2") is None else float(model.C)
         # A resample with just two classes fits only the second.
         free = present & ((present.sum(axis=1, keepdims=True) > 2) | (present.cumsum(axis=1) > 1))
         free, floors = free.take(self.fitted, axis=1), np.where(present, 0.0, _HOPELESS)
-        return Goals(class_weights, totals, free, floors, coding, bool(model.fit_intercept), C)
+        return Goals(class_weights, totals, free, floors, coding, bool(model.fit_intercept), _inverse_penalty(model))
+
+
+def _inverse_penalty(model: Any) -> float:
+    """C, which scikit-learn 1.10 replaces by alpha = 1 / C."""
+    if getattr(model, "penalty", "l2") is None:
+        return np.inf
+    if model.C == "deprecated":
+        return 1 / float(model.alpha) if model.alpha else np.inf
+    return float(model.C)
 
 
 def _class_weights(setting: Any, classes: list[Any], present: np.ndarray, masses: np.ndarray) -> np.ndarray:

@@ -17,6 +17,7 @@ from daskboot.jit import kernel
 from daskboot.stats.batch import Batch
 
 GROWTH: dict[str, Rule] = {
+    "categorical_features": (None,),
     "ccp_alpha": (0,),
     "class_weight": lambda value: value in (None, "balanced") or isinstance(value, dict),
     "criterion": ("squared_error", "gini", "entropy", "log_loss"),

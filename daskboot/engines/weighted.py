@@ -35,7 +35,7 @@ _SVM: dict[str, Rule] = {
 }
 _LINEAR = _any_value("alpha", "fit_intercept", "max_iter", "tol", "warm_start", "copy_X", "random_state", "verbose")
 _NET: dict[str, Rule] = {**_LINEAR, **_any_value("l1_ratio", "positive", "selection"), "precompute": (False, True)}
-_GLM: dict[str, Rule] = {**_LINEAR, **_any_value("power", "link", "solver")}
+_GLM: dict[str, Rule] = {**_LINEAR, **_any_value("power", "link", "solver", "l1_ratio")}
 RULES: dict[str, dict[str, Rule]] = {
     **dict.fromkeys(("SVR", "NuSVR", "SVC"), _SVM),
     **dict.fromkeys(("Lasso", "ElasticNet"), _NET),

@@ -59,20 +59,23 @@ def find_split(
         if promise[slot] < bar:
             continue
         gap, size, gappy = bins.starts[slot // LANES] + slot % LANES, bins.sizes[feature], bins.gappy[feature]
-        for backward in range(1 + gappy):  # The gaps are always among what remains on the far side.
-            first, stride = (gap + size * LANES, -LANES) if backward else (gap + LANES, LANES)
-            at = _scan(leaf, histogram, first, stride, size - 1 + gappy - backward, rules, running)
+        for gaps_left in range(1 + gappy):
+            # Gaps join the left side as its first cell, or as what remains after a scan from the right.
+            ahead, backward = gaps_left * rules.gaps_first, gaps_left * (1 - rules.gaps_first)
+            first, stride = (gap + size * LANES, -LANES) if backward else (gap + LANES * (1 - ahead), LANES)
+            at = _scan(leaf, histogram, first, stride, ahead, size - 1 + gappy - backward, rules, running)
             if at >= 0:
-                leaf.feature, leaf.bin = feature, size - 1 - at if backward else at + 1
-                leaf.gaps_left = backward if gappy else int(2 * leaf.left_count > leaf.count)
+                leaf.feature, leaf.bin = feature, size - 1 - at if backward else at + 1 - ahead
+                leaf.gaps_left = gaps_left if gappy else int(2 * leaf.left_count > leaf.count)
 
 
 @inner
 def _scan(
-    leaf: Any, histogram: np.ndarray, first: int, stride: int, size: int, rules: Rules, running: np.ndarray
+    leaf: Any, histogram: np.ndarray, first: int, stride: int, skip: int, size: int, rules: Rules, running: np.ndarray
 ) -> int:
-    """Try parting 1 to `size` cells from the rest. Give the place of the best cut if it beats the leaf's, or -1."""
+    """Try parting over `skip` and up to `size` cells from the rest. Give the best cut if it beats the leaf's, or -1."""
     start, stop = _accumulate(histogram, first, stride, size, rules.min_leaf, leaf.count - rules.min_leaf, running)
+    start = max(start, skip)
     gain = _rate(leaf, start, stop, stride > 0, rules.l2, running)
     if not gain > leaf.gain:
         return -1

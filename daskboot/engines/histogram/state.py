@@ -37,6 +37,7 @@ class Rules(NamedTuple):
     l2: float
     patience: int  # rounds without a better loss after which to stop
     tol: float
+    gaps_first: bool  # the order of the scan that sends gaps left, which decides between equal splits
 
 
 class Sample(NamedTuple):
