@@ -1,5 +1,6 @@
 """What all commands share: help by topic, one-line errors and exit statuses."""
 
+import gc
 import sys
 import warnings
 from itertools import groupby
@@ -31,6 +32,7 @@ class Commands(click.Group):
         return list(self.commands)
 
     def invoke(self, ctx: click.Context) -> Any:
+        gc.set_threshold(100_000)  # At the default of 700, collecting takes a tenth of the time of the imports.
         try:
             with warnings.catch_warnings():
                 warnings.showwarning = lambda message, *_: tell("Warning", message)

@@ -1,8 +1,10 @@
 """Picking the engine for each model, by rules that depend on the model and the data alone."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
+import pandas as pd
 from sklearn.pipeline import Pipeline
 
 from daskboot.engines.base import Engine, Problem, Unsupported
@@ -15,6 +17,10 @@ from daskboot.errors import InputError
 
 CHOICES = ("auto", "refit", *(place.partition(".")[0] for place in ENGINES))
 TINY = 3_000  # rows × features, counting at least 10 features
+
+
+class _Tiny(Unsupported):
+    """The model is one that an engine knows, but the table is not worth compiling for."""
 
 
 def choose(models: Sequence[Any], problem: Problem, wanted: str = "auto") -> list[tuple[list[int], Engine]]:
@@ -64,7 +70,7 @@ def _engine(models: list[Any], problem: Problem, wanted: str) -> Engine:
     except Unsupported as reason:
         if wanted not in ("auto", "refit"):
             raise InputError(f"The {wanted} engine cannot run this. {reason} Use engine='auto'.") from None
-        refit = Refit(models, problem)
+        refit = Refit(models, _unnamed(problem, models) if isinstance(reason, _Tiny) else problem)
         refit.reason = str(reason)
         return refit
 
@@ -78,8 +84,20 @@ def _fast_class(model: Any, problem: Problem, wanted: str) -> type[Engine]:
         raise Unsupported(f"{type(last).__name__} belongs to the {name} engine.")
     cells = len(problem.y) * max(10, *problem.X.shape[1:], 1)
     if wanted == "auto" and cells <= TINY and name not in ("forest", "mlp"):  # Those are slow at any size.
-        raise Unsupported("The table is so small that refitting is done before a compiler would be.")
+        raise _Tiny("The table is so small that refitting is done before a compiler would be.")
     return engine_for(last)
+
+
+def _unnamed(problem: Problem, models: Sequence[Any]) -> Problem:
+    """Plain numbers as an array, if no model can name a column: checking a frame takes longer than a tiny fit."""
+    may_name = any(isinstance(value, dict | list | tuple) for model in models for value in vars(model).values())
+    if (
+        may_name
+        or not isinstance(problem.X, pd.DataFrame)
+        or not set(map(str, problem.X.dtypes)) <= {"float64", "int64"}
+    ):
+        return problem
+    return replace(problem, X=problem.matrix)
 
 
 def _last_step(model: Any) -> Any:

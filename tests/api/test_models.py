@@ -13,7 +13,7 @@ import pytest
 import sklearn
 from scipy import sparse
 from sklearn.cluster import KMeans
-from sklearn.ensemble import VotingRegressor
+from sklearn.ensemble import HistGradientBoostingRegressor, VotingRegressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import Lasso, LogisticRegression, Ridge
@@ -99,6 +99,13 @@ def test_names_and_dtypes_reach_the_model_and_the_index_the_result():
     frame.index = [f"row {i}" for i in range(40)]
     assert all(seen(lambda spy, X, y: X.dtypes.equals(frame.dtypes[:2]), frame, "y"))
     assert bias_variance(Mean(), frame, "y", n_resamples=3).per_row.index.equals(frame.index)
+
+
+def test_a_tiny_frame_gives_the_answer_of_refit_also_where_columns_are_named():
+    frame = pd.DataFrame(X).add_prefix("x")
+    for model in (DecisionTreeRegressor(), HistGradientBoostingRegressor(monotonic_cst={"x0": -1}, max_iter=3)):
+        auto, refit = (bias_variance(model, frame, y, n_resamples=4, engine=name) for name in ("auto", "refit"))
+        assert terms(auto) == terms(refit)
 
 
 def test_rows_come_really_repeated_and_in_the_datas_order():
