@@ -181,8 +181,9 @@ def _predict(
             while last < bounds[r + 1] and rows[last] < start + TILE:
                 last += 1
             done[r] = last
-            for model in range(n_models):
-                for output in range(width):
-                    lane = (r * n_models + model) * width + output
-                    for at in range(np.uint64(first), np.uint64(last)):
-                        out[model, at, output] = scores[np.uint64(rows[at] - start), lane]
+            for at in range(np.uint64(first), np.uint64(last)):
+                row, lane = np.uint64(rows[at] - start), np.uint64(r * n_models * width)
+                for model in range(n_models):
+                    for output in range(width):
+                        out[model, at, output] = scores[row, lane]
+                        lane += np.uint64(1)
