@@ -28,7 +28,7 @@ class Linear(RecodingEngine):
         X, gappy = features(problem, recoded)
         goal = LeastSquares.of(models, X.shape)
         targets, weights = targets_of(problem), row_weights(problem)
-        self.min_batch = lanes_for(len(X), 20)
+        self.min_batch = lanes_for(len(X), 12)
         self.form: _ByColumns | _ByRows
         if X.shape[1] > len(X):
             self.form = _ByRows(goal, X, targets, weights, recoded)

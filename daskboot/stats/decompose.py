@@ -11,7 +11,7 @@ from daskboot.stats.tally import Tally
 
 EARLY = (1, 2, 4, 7)  # The estimate is also taken from this many branches, to show it settling.
 N_SUMS = 6  # see _sum_rows
-_CHUNK_CELLS = 6_000  # The estimates of one chunk of rows should fit the processor's cache together.
+_CHUNK_CELLS = 24_000  # The estimates of one chunk of rows should fit the processor's cache together.
 
 
 @dataclass(frozen=True)
