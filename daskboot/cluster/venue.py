@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from daskboot.checkpoint import Checkpoint
     from daskboot.cluster.remote import Watch
 
+BRIEF_BYTES = 2**24  # Over fewer in all, threads lose more in handing each other the GIL than they gain.
 PROCESS_BYTES = 300 * 2**20  # a worker with its libraries loaded, and no data
 
 
@@ -51,7 +52,7 @@ class Venue:
             if self.watch or self.launch:
                 pool, memory, threads = self._cluster(job, goal, stack)
             else:
-                pool, memory, threads = _this_machine(job, stack)
+                pool, memory, threads = _this_machine(job, goal, stack)
             if (needed := _needed(job, threads)) <= memory:
                 return Reduction(pool, job, goal, checkpoint).run()
             from daskboot.cluster.split import Room, run_split
@@ -84,11 +85,13 @@ def venue(client: Any) -> Iterator[Venue]:
             yield Venue(Watch(connection))
 
 
-def _this_machine(job: Job, stack: ExitStack) -> tuple[Pool, float, int]:
+def _this_machine(job: Job, goal: Goal, stack: ExitStack) -> tuple[Pool, float, int]:
     cores, least = cpu_count(), _needed(job, 1)
     memory, bench = _free_memory(least), Bench(job, cores)
     if least > memory:
         threads = cores
+    elif all(engine.light for engine in bench.engines) and job.survey.n_bytes * goal.n_resamples < BRIEF_BYTES:
+        threads = 1
     elif all(engine.releases_gil for engine in bench.engines):
         threads = max(n for n in range(1, cores + 1) if _needed(job, n) <= memory)
     else:

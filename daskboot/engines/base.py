@@ -86,6 +86,7 @@ class Engine(ABC):
     tolerance: ClassVar[float | None] = None  # relative distance from `refit`; None where chance decides
     sweeps: ClassVar[tuple[str, ...]] = ()  # parameters in which the models of one pass may differ
     releases_gil: bool = True  # whether threads run it in parallel, and safely
+    light: bool = False  # whether a replicate takes about as long as reading the rows does
     min_batch: int = 1  # replicates worth taking together however many rows there are
 
     def __init__(self, models: Sequence[Any], problem: Problem) -> None:

@@ -22,6 +22,7 @@ class Linear(RecodingEngine):
     reason = "A least-squares fit needs only sums of products, and all resamples take theirs from one matrix."
     tolerance = 1e-8
     sweeps = ("alpha",)
+    light = True
 
     def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:
         super().__init__(models, problem, recoded)

@@ -38,6 +38,7 @@ class Neighbors(RecodingEngine):
     reason = "Each row's neighbours are listed once, and every resample takes the first ones that it drew."
     tolerance = 1e-7
     sweeps = ("n_neighbors",)
+    light = True
 
     def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:
         super().__init__(models, problem)

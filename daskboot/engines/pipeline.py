@@ -68,7 +68,7 @@ class Piped(Engine):
         else:
             raise Unsupported(f"The {self.name} engine takes no recoding.")
         self.reason = f"{engine.reason.removesuffix('.')}; the pipeline's steps {treatment}."
-        self.releases_gil, self.min_batch = engine.releases_gil, engine.min_batch
+        self.releases_gil, self.light, self.min_batch = engine.releases_gil, engine.light, engine.min_batch
         return engine
 
     def _try_afresh(self) -> None:
