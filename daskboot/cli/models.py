@@ -1,6 +1,5 @@
 """From the MODEL of the command line to a model that fits the data."""
 
-import re
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from daskboot.cli.census import census_of
 from daskboot.cli.encoding import Needs, encode
 from daskboot.cli.expression import find_estimator, parse_model
-from daskboot.cli.user_file import load_model
+from daskboot.cli.user_file import MODEL_FILE, load_model
 from daskboot.data.dataset import Map, Source, Survey
 from daskboot.errors import InputError, suggest
 
@@ -40,7 +39,7 @@ def build_model(text: str, source: Source, task: str | None = None, run: Map = m
     text = text.strip()
     if task not in (None, *TASKS):
         raise InputError(f"There is no task {task!r}. {suggest(task, TASKS)}")
-    if file := re.fullmatch(r"(.+\.py)(?::(\w*))?", text):
+    if file := MODEL_FILE.fullmatch(text):
         return _checked(load_model(file[1], file[2] or "model"), text, task), []
     if text in SHORT_NAMES:
         return _short(text, source, task, run)

@@ -13,6 +13,7 @@ from click.core import ParameterSource
 from daskboot.cli.clusters import PODS, SIZE, chosen, require_extra
 from daskboot.cli.frame import Command, tell
 from daskboot.cli.options import FLAG, topic, value
+from daskboot.cli.user_file import MODEL_FILE
 from daskboot.errors import ClusterError, InputError
 
 NAME = (("--name", "The DaskJob's name. By default a new one.", value("NAME")),)
@@ -130,7 +131,7 @@ def _arguments(ctx: click.Context, given: dict[str, Any]) -> Iterator[str]:
 
 def _packed(files: dict[str, str], model: str) -> str:
     """The model as the runner is to name it. A file that it needs is added to `files`."""
-    if not (match := re.fullmatch(r"(.+\.py)(:\w*)?", model.strip())):
+    if not (match := MODEL_FILE.fullmatch(model.strip())):
         return model
     path = Path(match[1]).expanduser()
     try:
@@ -148,7 +149,7 @@ def _packed(files: dict[str, str], model: str) -> str:
         raise InputError(f"Rename {path}: each model file needs its own name, of letters, digits and ._- only.")
     if sum(len(each.encode()) for each in files.values()) > MAX_FILE_BYTES:
         raise InputError("Model files of more than 1 MB cannot be sent to the Pod. Put the code in the image.")
-    return path.name + (match[2] or "")
+    return path.name + (match.string[match.end(1) :])
 
 
 def _imports(tree: ast.AST) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """A model from the user's own Python file."""
 
 import inspect
+import re
 import runpy
 import sys
 from collections.abc import Iterator
@@ -9,6 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from daskboot.errors import InputError, suggest
+
+MODEL_FILE = re.compile(r"(.+\.py)(?::(\w*))?")  # the path, and the name in it
 
 
 def load_model(file: str, name: str) -> Any:

@@ -1,16 +1,16 @@
 """A real S3 server on loopback. A test module that wants it imports both `s3` and `s3_server`."""
 
 import os
-import socket
 import subprocess
 import time
 import uuid
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 from pyarrow import fs
+
+from tests.servers.processes import free_ports
 
 KEY, SECRET = "daskboot-test-key", "daskboot-test-secret"
 BUCKET = "tests"
@@ -27,7 +27,7 @@ class Folder:
 @pytest.fixture(scope="session")
 def s3_server(tmp_path_factory):
     """The environment in which pyarrow finds the server, and a filesystem on it."""
-    folder, ports = tmp_path_factory.mktemp("s3"), _free_ports(8)
+    folder, ports = tmp_path_factory.mktemp("s3"), free_ports(8)
     environment = {
         "AWS_ACCESS_KEY_ID": KEY,
         "AWS_SECRET_ACCESS_KEY": SECRET,
@@ -55,11 +55,6 @@ def s3(s3_server, monkeypatch):
         monkeypatch.setenv(name, value)
     path = f"{BUCKET}/{uuid.uuid4().hex}"
     return Folder(f"s3://{path}", path, filesystem)
-
-
-def _free_ports(count):
-    with ExitStack() as stack:
-        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
 
 
 def _writable(endpoint, server, log):
