@@ -149,7 +149,7 @@ def _packed(files: dict[str, str], model: str) -> str:
         raise InputError(f"Rename {path}: each model file needs its own name, of letters, digits and ._- only.")
     if sum(len(each.encode()) for each in files.values()) > MAX_FILE_BYTES:
         raise InputError("Model files of more than 1 MB cannot be sent to the Pod. Put the code in the image.")
-    return path.name + (match.string[match.end(1) :])
+    return path.name + match.string[match.end(1) :]
 
 
 def _imports(tree: ast.AST) -> Iterator[str]:
