@@ -133,3 +133,12 @@ def take(X: Any, rows: np.ndarray) -> Any:
     if isinstance(X, pd.DataFrame | pd.Series):
         return X.take(rows).reset_index(drop=True)  # Repeated labels would break alignment inside a model.
     return np.take(X, rows, axis=0) if isinstance(X, np.ndarray) else X[rows]
+
+
+def stack(parts: Sequence[Any]) -> Any:
+    """The rows of all parts, in the kind of container that they share. Parts that are None give None."""
+    if parts[0] is None:
+        return None
+    if sparse.issparse(parts[0]):
+        return sparse.vstack(parts, format="csr")
+    return np.concatenate(parts) if isinstance(parts[0], np.ndarray) else pd.concat(parts)

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from daskboot.data.arrays import with_dtypes
-from daskboot.data.dataset import Dataset, Map, Source, Survey
+from daskboot.data.dataset import Dataset, Map, Source, Survey, stack
 from daskboot.data.limits import MAX_CLASSES, MAX_ROWS, at_most
 from daskboot.errors import InputError
 
@@ -48,7 +48,7 @@ class JoinedSource(Source):
             return parts[0]
         train, test = parts
         X, y, weights, groups = (
-            _stack(getattr(train, field), getattr(test, field)) for field in ("X", "y", "weights", "groups")
+            stack([getattr(train, field), getattr(test, field)]) for field in ("X", "y", "weights", "groups")
         )
         return Dataset(X, y, train.index.append(test.index), weights, groups)
 
@@ -79,14 +79,14 @@ class JoinedSource(Source):
                 raise InputError(f"The test set has no column {lacking[0]!r}. It needs every feature.")
             X = X.astype({name: self._dtype(X[name], test.X[name], run) for name in X.columns})
         elif _form(X) == _form(test.X):
-            X = X.astype(np.result_type(X.dtype, test.X.dtype)) if X.ndim > 1 else _stack(X, test.X)
+            X = X.astype(np.result_type(X.dtype, test.X.dtype)) if X.ndim > 1 else stack([X, test.X])
         else:
             raise InputError(f"X is {_form(X)}, but the test set is {_form(test.X)}. Give both in one form.")
         weighted = train.weights is not None or test.weights is not None
         groups = train.groups
         if groups is not None:
-            groups = groups.astype(object) if test.groups is None else _stack(groups, test.groups)
-        return Dataset(X, _stack(train.y, test.y), train.index, np.empty(0) if weighted else None, groups)
+            groups = groups.astype(object) if test.groups is None else stack([groups, test.groups])
+        return Dataset(X, stack([train.y, test.y]), train.index, np.empty(0) if weighted else None, groups)
 
     def _dtype(self, train: pd.Series, test: pd.Series, run: Map) -> Any:
         """A dtype for both columns. New categories come last, so the training rows keep their codes."""
@@ -126,14 +126,6 @@ def _like(template: Any, X: Any) -> Any:
     if not isinstance(X, pd.DataFrame):
         return X if X.dtype == template.dtype else X.astype(template.dtype)
     return with_dtypes(X[template.columns], template.dtypes.to_dict())
-
-
-def _stack(first: Any, second: Any) -> Any:
-    if first is None:
-        return None
-    if sparse.issparse(first):
-        return sparse.vstack([first, second], format="csr")
-    return np.concatenate([first, second]) if isinstance(first, np.ndarray) else pd.concat([first, second])
 
 
 def _form(X: Any) -> str:

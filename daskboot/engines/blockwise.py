@@ -10,10 +10,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from scipy import sparse
 
-from daskboot.data.dataset import take
+from daskboot.data.dataset import stack, take
 from daskboot.engines.base import Problem, Unsupported
 from daskboot.engines.choice import alike_groups
 from daskboot.engines.refit import Recipe, blaming
@@ -142,9 +140,3 @@ class Sampled(Fitter):
 
 def _columns(problem: Problem) -> dict[str, Any]:
     return {name: values for name in ("X", "y", "weights", "groups") if (values := getattr(problem, name)) is not None}
-
-
-def stack(parts: Sequence[Any]) -> Any:
-    if sparse.issparse(parts[0]):
-        return sparse.vstack(parts, format="csr")
-    return np.concatenate(parts) if isinstance(parts[0], np.ndarray) else pd.concat(parts)

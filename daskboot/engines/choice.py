@@ -9,7 +9,7 @@ from sklearn.pipeline import Pipeline
 
 from daskboot.engines.base import Engine, Problem, Unsupported
 from daskboot.engines.check import check
-from daskboot.engines.models import library
+from daskboot.engines.models import library, served_step
 from daskboot.engines.refit import Refit
 from daskboot.engines.registry import ENGINES, engine_for, locate
 from daskboot.engines.spelling import spelled
@@ -48,7 +48,7 @@ def alike_groups(models: Sequence[Any], sweeps: Callable[[Any], tuple[str, ...]]
         return [[0]]
     groups: dict[Any, list[int]] = {}
     for at, model in enumerate(models):
-        last, free = _last_step(model), sweeps(model)
+        last, free = served_step(model), sweeps(model)
         key: Any = at
         if free and library(last) == "sklearn":
             settings = {name: value for name, value in vars(last).items() if name not in free}
@@ -61,7 +61,7 @@ def _engine(models: list[Any], problem: Problem, wanted: str) -> Engine:
     try:
         engine = _fast_class(models[0], problem, wanted)
         for model in models:
-            check(engine, _last_step(model), problem.output)
+            check(engine, served_step(model), problem.output)
         if type(models[0]) is Pipeline:
             from daskboot.engines.pipeline import Piped
 
@@ -78,7 +78,7 @@ def _engine(models: list[Any], problem: Problem, wanted: str) -> Engine:
 def _fast_class(model: Any, problem: Problem, wanted: str) -> type[Engine]:
     if wanted == "refit":
         raise Unsupported(Refit.reason)
-    last = _last_step(model)
+    last = served_step(model)
     name = locate(last).partition(".")[0]
     if wanted not in ("auto", name):
         raise Unsupported(f"{type(last).__name__} belongs to the {name} engine.")
@@ -98,7 +98,3 @@ def _unnamed(problem: Problem, models: Sequence[Any]) -> Problem:
     ):
         return problem
     return replace(problem, X=problem.matrix)
-
-
-def _last_step(model: Any) -> Any:
-    return model.steps[-1][1] if type(model) is Pipeline else model

@@ -9,12 +9,11 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
-from sklearn.pipeline import Pipeline
 
 from daskboot.data.dataset import take
 from daskboot.engines.base import Problem, Unsupported
 from daskboot.engines.check import check
-from daskboot.engines.models import library
+from daskboot.engines.models import library, served_step
 from daskboot.engines.refit import blaming
 from daskboot.engines.registry import ENGINES
 from daskboot.engines.shared_rows import features, row_weights, targets_of
@@ -45,7 +44,7 @@ class LinearBlocks:
     """`head` is the first rows. It sets the coordinates in which all blocks are summed, not the answer."""
 
     def __init__(self, models: Sequence[Any], head: Problem) -> None:
-        finals = [model.steps[-1][1] if type(model) is Pipeline else model for model in models]
+        finals = [served_step(model) for model in models]
         for final in finals:
             if type(final).__name__ not in ENGINES["linear.Linear"] or library(final) != "sklearn":
                 raise Unsupported(f"{type(final).__name__} is neither LinearRegression nor Ridge.")

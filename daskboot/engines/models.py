@@ -22,6 +22,11 @@ def parts(model: Any) -> dict[str, Any]:
     return {"": model, **inner}
 
 
+def served_step(model: Any) -> Any:
+    """What a fast engine would stand in for: the last step of a plain Pipeline, or else the model itself."""
+    return model.steps[-1][1] if type(model) is Pipeline else model
+
+
 def library(model: Any) -> str:
     return type(model).__module__.partition(".")[0]
 
