@@ -13,7 +13,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 import daskboot
 from benchmarks.measure import best, python, seconds, table
-from daskboot.cluster.local import local_cluster
+from daskboot.launch.local import local_cluster
 
 WORKERS, WORKER_BYTES, COLUMNS, B = 2, 750 * 10**6, 30, 20
 ROWS = 4 * WORKERS * WORKER_BYTES // (8 * (COLUMNS + 1)) + 1

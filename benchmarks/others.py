@@ -15,7 +15,7 @@ from benchmarks.engines import against_peers
 from benchmarks.measure import best, table
 from benchmarks.peers import race
 from benchmarks.tables import friedman
-from daskboot.cluster.local import local_cluster
+from daskboot.launch.local import local_cluster
 
 REFITTED = [
     ("HistGradientBoosting", HistGradientBoostingRegressor(early_stopping=False), "diamonds", 60),

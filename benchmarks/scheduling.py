@@ -18,7 +18,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 import daskboot
 from benchmarks.measure import ROOT, seconds, table
 from benchmarks.tables import friedman
-from daskboot.cluster.local import local_cluster
+from daskboot.launch.local import local_cluster
 
 X, y = friedman(1000)
 

@@ -24,6 +24,10 @@ class ClusterError(DaskbootError):
     """The cluster did not start, or broke in a way that redoing tasks cannot mend."""
 
 
+class Unsupported(Exception):
+    """An engine cannot take a model. The message is one sentence for the user that says why."""
+
+
 def suggest(name: object, known: Iterable[object]) -> str:
     """A sentence that offers the known name nearest to a wrong one, or else lists the known names."""
     names = {str(each).casefold(): each for each in known}

@@ -15,12 +15,13 @@ import pandas as pd
 from sklearn import config_context, get_config
 
 from daskboot.data.dataset import Source, Survey
-from daskboot.engines.base import Engine, Problem
+from daskboot.engines.base import Engine
 from daskboot.engines.choice import choose
-from daskboot.engines.confine import overhearing
-from daskboot.engines.models import n_dummies
 from daskboot.errors import FitError
+from daskboot.models.confine import overhearing
+from daskboot.models.inspection import n_dummies
 from daskboot.outcome import Outcome, RowBlock
+from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
 from daskboot.stats.decompose import RowTerms, Totals, decompose
 from daskboot.stats.losses import Loss

@@ -12,13 +12,13 @@ from daskboot import __version__
 from daskboot.api.options import Options
 from daskboot.api.study import Study
 from daskboot.api.suitability import choose_loss, classifies, require_model
-from daskboot.cluster.goal import Goal
-from daskboot.cluster.venue import Venue
 from daskboot.data.dataset import Source
 from daskboot.data.open import open_source, with_test
-from daskboot.engines.models import describe
 from daskboot.errors import InputError
+from daskboot.execution.backend import Venue
+from daskboot.execution.goal import Goal
 from daskboot.job import Job
+from daskboot.models.inspection import describe
 from daskboot.outcome import Outcome
 from daskboot.report.progress import progress_bar
 from daskboot.report.words import not_converged

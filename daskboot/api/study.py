@@ -7,8 +7,8 @@ from typing import Any, Self
 from sklearn.pipeline import Pipeline
 
 from daskboot.data.limits import MAX_MODELS, at_most
-from daskboot.engines.models import copy_with, parameters
 from daskboot.errors import InputError, suggest
+from daskboot.models.inspection import copy_with, parameters
 from daskboot.results.names import plain_name
 
 

@@ -8,8 +8,8 @@ from sklearn.pipeline import Pipeline
 
 from daskboot.data.dataset import Survey
 from daskboot.data.limits import MAX_CLASSES
-from daskboot.engines.models import copy_with, kind
 from daskboot.errors import InputError
+from daskboot.models.inspection import copy_with, kind
 from daskboot.stats.losses import LOSSES, Loss
 
 MAX_FRACTIONAL_CLASSES = 20  # Half-star ratings are classes; prices are not.

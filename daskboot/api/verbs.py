@@ -6,7 +6,7 @@ from typing import Any
 from daskboot.api.options import Options, takes_options
 from daskboot.api.running import open_data, run
 from daskboot.api.study import Study
-from daskboot.cluster.venue import venue
+from daskboot.execution.backend import venue
 from daskboot.results import Comparison, Decomposition, result_of
 
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import fs
 
-from daskboot.data.storage import absolute, locate, public_name
+from daskboot.data.io.storage import absolute, locate, public_name
 from daskboot.errors import CheckpointError
 
 PARTIAL = ".partial"

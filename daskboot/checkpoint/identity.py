@@ -6,8 +6,8 @@ from typing import Any
 import sklearn
 
 from daskboot.data.dataset import Map
-from daskboot.engines.spelling import spelled
 from daskboot.job import Job
+from daskboot.models.spelling import spelled
 
 
 def identity(job: Job, run: Map) -> dict[str, Any]:

@@ -12,13 +12,13 @@ from daskboot.api.running import open_data, run
 from daskboot.api.study import Study
 from daskboot.cli.clusters import client_of
 from daskboot.cli.frame import tell
-from daskboot.cli.models import build_model
 from daskboot.cli.output import check_destinations, deliver
-from daskboot.cluster.venue import venue
 from daskboot.data.dataset import Source
+from daskboot.data.io.storage import absolute
 from daskboot.data.open import with_test
-from daskboot.data.storage import absolute
 from daskboot.errors import InputError
+from daskboot.execution.backend import venue
+from daskboot.preparation.short_names import build_model
 from daskboot.results import result_of
 from daskboot.stats.losses import LOSSES
 from daskboot.stats.resampling import BlockBootstrap, Bootstrap, Resampling

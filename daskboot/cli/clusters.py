@@ -43,7 +43,7 @@ options = topic(
 
 def client_of(given: dict[str, Any]) -> Any:
     """None leaves the choice to daskboot. A cluster starts only after the job has been checked."""
-    from daskboot.cluster.venue import Launch
+    from daskboot.execution.backend import Launch
 
     asked = chosen(given, SIZE + BATCH + PODS)
     if not (given["cluster"] or asked):
@@ -74,8 +74,8 @@ def require_extra(extra: str) -> None:
 def _local(workers: int | None = None, cores: int = 1, memory: str | None = None) -> Any:
     from joblib import cpu_count
 
-    from daskboot.cluster.local import local_cluster
-    from daskboot.cluster.size import Size
+    from daskboot.launch.local import local_cluster
+    from daskboot.launch.size import Size
 
     size = Size.of(workers or max(1, cpu_count() // cores), cores, memory)
     return partial(local_cluster, size.workers * cores, memory=size.memory_per_process if memory else "auto")
@@ -83,16 +83,16 @@ def _local(workers: int | None = None, cores: int = 1, memory: str | None = None
 
 def _batch(system: str, asked: dict[str, Any]) -> Any:
     require_extra("hpc")
-    from daskboot.cluster.hpc import batch_cluster
-    from daskboot.cluster.jobscript import Request
+    from daskboot.launch.batch.cluster import batch_cluster
+    from daskboot.launch.batch.jobscript import Request
 
     return partial(batch_cluster, Request.of(system, **asked), partial(tell, "Jobs"))
 
 
 def _kubernetes(given: dict[str, Any], asked: dict[str, Any]) -> Any:
     require_extra("kubernetes")
-    from daskboot.cluster.kubernetes import kubernetes_cluster
-    from daskboot.cluster.manifests import Pods
+    from daskboot.launch.kubernetes.cluster import kubernetes_cluster
+    from daskboot.launch.kubernetes.manifests import Pods
 
     pods = Pods.of(**asked)
     for place in filter(None, (*given["data"], given["test"])):

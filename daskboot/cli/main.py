@@ -99,7 +99,7 @@ def sweep(model: str, param: str, values: str, **given: Any) -> None:
       daskboot sweep sales.parquet --target price --model tree --param max_depth --values 2,4,8,16
     """
     from daskboot.cli.analysis import Study, analyse
-    from daskboot.cli.expression import parse_values
+    from daskboot.preparation.expression import parse_values
 
     parsed = parse_values(values)
     analyse([model], lambda models: Study.sweep(models[model], param, parsed), given)

@@ -13,8 +13,8 @@ from click.core import ParameterSource
 from daskboot.cli.clusters import PODS, SIZE, chosen, require_extra
 from daskboot.cli.frame import Command, tell
 from daskboot.cli.options import FLAG, topic, value
-from daskboot.cli.user_file import MODEL_FILE
 from daskboot.errors import ClusterError, InputError
+from daskboot.preparation.user_file import MODEL_FILE
 
 NAME = (("--name", "The DaskJob's name. By default a new one.", value("NAME")),)
 MAX_FILE_BYTES = 10**6  # what a ConfigMap holds
@@ -61,7 +61,7 @@ def _submit(**given: Any) -> None:
     require_extra("kubernetes")
     from daskboot.cli.analysis import report_on
     from daskboot.cli.output import check_destinations
-    from daskboot.cluster.manifests import SCHEDULER, Pods, as_yaml, literal, manifests
+    from daskboot.launch.kubernetes.manifests import SCHEDULER, Pods, as_yaml, literal, manifests
 
     pods = Pods.of(**chosen(given, SIZE + PODS + NAME))
     if given["checkpoint"] is None:
@@ -84,8 +84,8 @@ def _submit(**given: Any) -> None:
 
 def _run(objects: list[dict[str, Any]], checkpoint: str, follow: bool) -> bool:
     """Whether the job was followed to a good end."""
-    from daskboot.cluster.kubernetes import Deployed
-    from daskboot.cluster.pods import Status, Stuck
+    from daskboot.launch.kubernetes.cluster import Deployed
+    from daskboot.launch.kubernetes.pods import Status, Stuck
 
     job = Deployed(objects, partial(tell, "Pods"))
     tell(

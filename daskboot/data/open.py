@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 
 from daskboot.data.dataset import Source
-from daskboot.data.filter_text import parse_filter
-from daskboot.data.filters import Condition, from_tuples
-from daskboot.data.joined import JoinedSource
-from daskboot.data.memory import from_array, from_arrow, from_frame
+from daskboot.data.filters.conditions import Condition, from_tuples
+from daskboot.data.filters.text import parse_filter
 from daskboot.data.request import Request
+from daskboot.data.sources.joined import JoinedSource
+from daskboot.data.sources.memory import from_array, from_arrow, from_frame
 from daskboot.errors import InputError
 
 _DELIMITED = re.compile(r"\.(csv|tsv|tab|txt)(\.(gz|bz2|zst|lz4))?$", re.IGNORECASE)
@@ -47,7 +47,7 @@ def open_source(
     if isinstance(X, pd.DataFrame):
         return from_frame(X, request)
     if hasattr(X, "__dask_graph__") and hasattr(X, "columns") and X.ndim == 2:
-        from daskboot.data.dask_frame import from_dask
+        from daskboot.data.sources.dask_frame import from_dask
 
         return from_dask(X, request)
     if hasattr(X, "collect_schema") and hasattr(X, "collect"):
@@ -82,17 +82,17 @@ def _is_location(X: Any, y: Any) -> bool:
 
 
 def _from_files(where: Any, request: Request, options: dict[str, Any]) -> Source:
-    from daskboot.data.files import find_files
+    from daskboot.data.io.files import find_files
 
     files = find_files(where)
     is_parquet = any(path.lower().endswith(_PARQUET) for path in files.paths)
     if is_parquet and options:
         raise InputError(f"{files.name} is Parquet, so the CSV option {next(iter(options))} does not apply.")
     if options or all(map(_DELIMITED.search, files.paths)):
-        from daskboot.data.delimited import from_delimited
+        from daskboot.data.sources.delimited import from_delimited
 
         return from_delimited(files, request, options)
-    from daskboot.data.parquet import from_parquet
+    from daskboot.data.sources.parquet import from_parquet
 
     return from_parquet(files, request)
 

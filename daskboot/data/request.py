@@ -9,7 +9,7 @@ import pandas as pd
 
 from daskboot.data.arrays import as_groups, as_target, as_weights
 from daskboot.data.dataset import Roles, require_columns, require_distinct
-from daskboot.data.filters import Condition
+from daskboot.data.filters.conditions import Condition
 from daskboot.data.limits import MAX_COLUMNS, at_most
 from daskboot.errors import InputError
 

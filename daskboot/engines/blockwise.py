@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from daskboot.data.dataset import stack, take
-from daskboot.engines.base import Problem, Unsupported
 from daskboot.engines.choice import alike_groups
-from daskboot.engines.refit import Recipe, blaming
+from daskboot.errors import Unsupported
+from daskboot.models.fitting import Recipe, blaming
+from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
 
 
@@ -65,7 +66,7 @@ class Summed(Fitter):
     together = 16
 
     def __init__(self, models: Sequence[Any], head: Problem) -> None:
-        from daskboot.engines.linear_blocks import LinearBlocks
+        from daskboot.engines.linear.blocks import LinearBlocks
 
         self.linear = LinearBlocks(models, head)
 

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 from sklearn.utils import get_tags
 
-from daskboot.engines.base import Engine, Output, Problem, Unsupported
+from daskboot.engines.base import Engine
 from daskboot.engines.refit import Refit
-from daskboot.errors import FitError
+from daskboot.errors import FitError, Unsupported
+from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
+from daskboot.stats.losses import Output
 
 _passed: set[tuple[Any, ...]] = set()
 

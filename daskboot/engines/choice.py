@@ -7,15 +7,16 @@ from typing import Any
 import pandas as pd
 from sklearn.pipeline import Pipeline
 
-from daskboot.engines.base import Engine, Problem, Unsupported
+from daskboot.engines.base import Engine
 from daskboot.engines.check import check
-from daskboot.engines.models import library, served_step
 from daskboot.engines.refit import Refit
 from daskboot.engines.registry import ENGINES, engine_for, locate
-from daskboot.engines.spelling import spelled
-from daskboot.errors import InputError
+from daskboot.errors import InputError, Unsupported
+from daskboot.models.inspection import library, served_step
+from daskboot.models.spelling import spelled
+from daskboot.problem import Problem
 
-CHOICES = ("auto", "refit", *(place.partition(".")[0] for place in ENGINES))
+CHOICES = ("auto", "refit", *(place.rpartition(".")[2].lower() for place in ENGINES))
 TINY = 3_000  # rows × features, counting at least 10 features
 
 
@@ -63,7 +64,7 @@ def _engine(models: list[Any], problem: Problem, wanted: str) -> Engine:
         for model in models:
             check(engine, served_step(model), problem.output)
         if type(models[0]) is Pipeline:
-            from daskboot.engines.pipeline import Piped
+            from daskboot.engines.wrappers.pipeline import Piped
 
             return Piped(models, problem, engine)
         return engine(models, problem)
@@ -79,7 +80,7 @@ def _fast_class(model: Any, problem: Problem, wanted: str) -> type[Engine]:
     if wanted == "refit":
         raise Unsupported(Refit.reason)
     last = served_step(model)
-    name = locate(last).partition(".")[0]
+    name = locate(last).rpartition(".")[2].lower()
     if wanted not in ("auto", name):
         raise Unsupported(f"{type(last).__name__} belongs to the {name} engine.")
     cells = len(problem.y) * max(10, *problem.X.shape[1:], 1)

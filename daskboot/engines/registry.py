@@ -3,18 +3,24 @@
 from importlib import import_module
 from typing import Any
 
-from daskboot.engines.base import Engine, Unsupported
-from daskboot.engines.models import library
+from daskboot.engines.base import Engine
+from daskboot.errors import Unsupported
+from daskboot.models.inspection import library
 
 # "module.Class" in this package, and the scikit-learn classes that it serves.
 ENGINES: dict[str, tuple[str, ...]] = {
-    "tree.Tree": ("DecisionTreeRegressor", "DecisionTreeClassifier"),
-    "forest.Forest": ("RandomForestRegressor", "RandomForestClassifier", "ExtraTreesRegressor", "ExtraTreesClassifier"),
-    "boosting.Boosting": ("HistGradientBoostingRegressor", "HistGradientBoostingClassifier"),
-    "linear.Linear": ("LinearRegression", "Ridge"),
-    "logistic.Logistic": ("LogisticRegression",),
-    "neighbors.Neighbors": ("KNeighborsRegressor", "KNeighborsClassifier"),
-    "mlp.MLP": ("MLPRegressor", "MLPClassifier", "TransformedTargetRegressor"),
+    "tree.engine.Tree": ("DecisionTreeRegressor", "DecisionTreeClassifier"),
+    "tree.forest.Forest": (
+        "RandomForestRegressor",
+        "RandomForestClassifier",
+        "ExtraTreesRegressor",
+        "ExtraTreesClassifier",
+    ),
+    "boosting.engine.Boosting": ("HistGradientBoostingRegressor", "HistGradientBoostingClassifier"),
+    "linear.engine.Linear": ("LinearRegression", "Ridge"),
+    "logistic.engine.Logistic": ("LogisticRegression",),
+    "neighbors.engine.Neighbors": ("KNeighborsRegressor", "KNeighborsClassifier"),
+    "mlp.engine.MLP": ("MLPRegressor", "MLPClassifier", "TransformedTargetRegressor"),
     "weighted.Weighted": (
         "SVR",
         "NuSVR",
@@ -39,5 +45,5 @@ def locate(model: Any) -> str:
 
 
 def engine_for(model: Any) -> type[Engine]:
-    module, name = locate(model).split(".")
+    module, name = locate(model).rsplit(".", 1)
     return getattr(import_module(f"daskboot.engines.{module}"), name)

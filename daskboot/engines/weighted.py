@@ -10,9 +10,10 @@ import numpy as np
 from scipy import sparse
 from sklearn import config_context
 
-from daskboot.engines.base import Problem, Recoding, RecodingEngine, Rule, anything, require
-from daskboot.engines.refit import Fitted, Recipe, blaming
-from daskboot.engines.shared_rows import row_weights
+from daskboot.engines.base import Recoding, RecodingEngine, Rule, anything, require
+from daskboot.engines.numerics.arrays import row_weights
+from daskboot.models.fitting import Fitted, Recipe, blaming
+from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
 
 

@@ -37,7 +37,7 @@ def write_rows(outcome: Outcome, models: Sequence[int], location: Any) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    from daskboot.data.storage import locate, public_name
+    from daskboot.data.io.storage import locate, public_name
 
     filesystem, path = locate(location)
     whole = len(models) == len(outcome.blocks) == 1  # Else a range index must be stored value by value.

@@ -26,8 +26,8 @@ from threadpoolctl import threadpool_info
 
 import daskboot
 from daskboot import BlockBootstrap, Bootstrap, FitError, InputError, bias_variance
-from daskboot.engines.base import Problem
-from daskboot.engines.refit import Recipe
+from daskboot.models.fitting import Recipe
+from daskboot.problem import Problem
 from tests.helpers import Mean, blobs, draws, friedman, oob_predictions, squared_terms, terms
 
 X, y = friedman(40)

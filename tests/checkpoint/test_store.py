@@ -19,7 +19,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from daskboot import Bootstrap, CheckpointError, DaskbootError, bias_variance, compare, load, sweep
 from daskboot.checkpoint import lease, manifest, store
-from tests.cluster.test_graph import assert_same
+from tests.execution.test_graph import assert_same
 from tests.helpers import Mean, blobs, friedman
 
 X, y = friedman(60)
@@ -68,7 +68,8 @@ def test_after_kills_at_random_moments_the_same_call_gives_the_uninterrupted_ans
     script = f"""
 import daskboot
 from daskboot.checkpoint import store
-from daskboot.cluster import graph, venue
+from daskboot.execution import graph
+from daskboot.execution import backend as venue
 from tests.helpers import Mean, friedman
 store.SAVE_SECONDS, store.SAVE_SHARE, graph.TASK_SECONDS, venue.cpu_count = 0, 1e9, 0.002, lambda: 1
 print(flush=True)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from daskboot.engines.base import Problem
 from daskboot.engines.choice import choose
 from daskboot.engines.refit import Refit
+from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
 
 

@@ -14,10 +14,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, SVR, NuSVR
 
-from daskboot.engines.base import Unsupported
 from daskboot.engines.registry import ENGINES
 from daskboot.engines.weighted import RULES, Weighted
-from daskboot.errors import FitError
+from daskboot.errors import FitError, Unsupported
 from daskboot.stats.batch import Batch
 from tests.engines.agreement import both, problem_of, resamples
 

@@ -1,1 +1,0 @@
-"""Where and in what order tasks run. This is the only package that knows Dask's scheduler."""

@@ -1,0 +1,42 @@
+"""Columns that are stored in folder names, as in year=2024/city=Oslo/part-0.parquet."""
+
+from contextlib import suppress
+from urllib.parse import unquote
+
+import pyarrow as pa
+
+from daskboot.data.io.arrow import SPELLED_TYPES
+from daskboot.errors import InputError
+
+_GAPS = ("__HIVE_DEFAULT_PARTITION__", "NULL")  # the second is DuckDB's
+
+
+def partition_keys(paths: list[str]) -> dict[str, pa.Array]:
+    """For each key, its value in each file."""
+    keys = [dict(name.split("=", 1) for name in path.split("/")[:-1] if "=" in name) for path in paths]
+    for path, found in zip(paths, keys, strict=True):
+        if found.keys() != keys[0].keys():
+            raise InputError(
+                f"{paths[0]} and {path} are not partitioned by the same columns. "
+                "Choose the files of one dataset with a glob or a list."
+            )
+    return {
+        unquote(name): _typed([None if found[name] in _GAPS else unquote(found[name]) for found in keys])
+        for name in keys[0]
+    }
+
+
+def _typed(texts: list[str | None]) -> pa.Array:
+    """Numbers, booleans or dates if all values spell them. A code such as 01234 stays text."""
+    values = pa.array(texts, pa.large_string())
+    present = {text for text in texts if text is not None}
+    padded = [text for text in present if text[:1] == "0" and text[1:2].isalnum()]
+    is_calendar = all(len(text) == 2 for text in present)  # month=01
+    if padded and not is_calendar:
+        return values
+    for kind in SPELLED_TYPES:
+        with suppress(pa.ArrowInvalid):
+            typed = values.cast(kind)
+            if len(typed.drop_null().unique()) == len(present):
+                return typed
+    return values

@@ -1,0 +1,1 @@
+"""A `Source` for each form in which users hold rows."""

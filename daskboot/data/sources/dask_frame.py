@@ -1,0 +1,68 @@
+"""Dask DataFrames as sources."""
+
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from dask.core import get_deps
+
+from daskboot.data.dataset import Map, Source
+from daskboot.data.request import Request
+from daskboot.data.sources.memory import from_frame
+from daskboot.data.sources.stored import Range, StoredSource, Table
+from daskboot.errors import InputError
+
+_NAME = "Dask DataFrame"
+
+
+def from_dask(frame: Any, request: Request) -> Source:
+    if not _has_independent_partitions(frame):
+        # Computed twice, a shuffle may order its rows in two ways. So it is computed once, here.
+        return from_frame(frame.compute(), request, _NAME, indexed=False)
+    table = DaskTable(frame)
+    return StoredSource(table, request.select(table.columns, table.levels), request)
+
+
+def _has_independent_partitions(frame: Any) -> bool:
+    """Whether each partition can be computed alone, anywhere: no task is shared, and none is a future."""
+    graph = dict(frame.optimize().__dask_graph__())
+    if any(hasattr(task, "client") for task in graph.values()):
+        return False
+    dependencies, dependents = get_deps(graph)
+    return all(len(keys) <= 1 for keys in (*dependencies.values(), *dependents.values()))
+
+
+class DaskTable(Table):
+    def __init__(self, frame: Any) -> None:
+        self.name, self.frame, self.columns = _NAME, frame, list(frame.columns)
+        self.dtypes = frame.dtypes.to_dict()
+        self.index, self.unsettled = {}, set(self.columns)
+        self.levels = [name for name in [frame.index.name] if name not in (None, *self.columns)]
+        self.starts = np.zeros(1, np.int64)
+
+    def pieces(self, run: Map) -> list[Range]:
+        self.starts = np.cumsum([0, *run(partial(_length, self.frame), range(self.frame.npartitions))])
+        self.n_rows = int(self.starts[-1])
+        return list(pairwise(np.unique(self.starts).tolist()))
+
+    def load(self, columns: list[Any], start: int, stop: int) -> pd.DataFrame:
+        parts = np.flatnonzero(np.diff(np.clip(self.starts, start, stop))).tolist()
+        if not parts:
+            return pd.DataFrame({name: pd.Series(dtype=self.dtypes.get(name)) for name in columns})
+        stored = [name for name in columns if name not in self.levels]
+        frame = self.frame[stored].partitions[parts].compute(scheduler="sync")
+        first = self.starts[parts[0]]
+        if len(frame) != self.starts[parts[-1] + 1] - first:
+            raise InputError("The Dask DataFrame gives other rows each time. Write it to Parquet first.")
+        frame = frame.iloc[start - first : stop - first]
+        return frame.assign(**{name: frame.index for name in self.levels if name in columns})
+
+    def place(self, row: int) -> str:
+        part = np.searchsorted(self.starts, row, "right") - 1
+        return f"row {row - self.starts[part]} of partition {part}"
+
+
+def _length(frame: Any, part: int) -> int:
+    return len(frame.partitions[part].index.compute(scheduler="sync"))

@@ -1,0 +1,223 @@
+"""Parquet files as one table."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyarrow import fs
+
+from daskboot.data.dataset import Map, require_distinct
+from daskboot.data.filters.conditions import Condition
+from daskboot.data.io.arrow import cast, is_whole, require_flat, stored_index, to_frame
+from daskboot.data.io.files import Files, in_threads, reading
+from daskboot.data.io.hive import partition_keys
+from daskboot.data.io.schemas import all_names, common_type
+from daskboot.data.request import Request
+from daskboot.data.sources.stored import Range, StoredSource, Table
+from daskboot.errors import InputError
+
+_BATCH_ROWS = 65_536
+_REMEDY = (
+    "It must be a whole Parquet file that every worker can reach. "
+    "To pass over other files in a folder, give a glob such as 'folder/**/*.parquet'."
+)
+
+
+def from_parquet(files: Files, request: Request) -> StoredSource:
+    table = ParquetTable(files, request.condition)
+    selection = request.select(table.columns, [name for name in table.index.values() if name is not None])
+    table.require([*selection.features, *selection.vetted, *selection.tested])
+    return StoredSource(table, selection, request)
+
+
+@dataclass(frozen=True)
+class _Footer:
+    schema: pa.Schema
+    group_rows: list[int]
+    gaps: set[str]  # the integer and boolean columns that may have some
+
+
+class ParquetTable(Table):
+    def __init__(self, files: Files, condition: Condition | None) -> None:
+        self.name, self.files = files.name, files
+        footers = in_threads(partial(_footer, files, files.filesystem()), range(len(files.paths)))
+        self.file_starts = np.cumsum([0, *(sum(footer.group_rows) for footer in footers)])
+        self.n_rows = int(self.file_starts[-1])
+        self.keys = partition_keys(files.paths)
+        wanted = self._wanted(condition)
+        self.group_starts = np.unique(np.cumsum([0, *(n for footer in footers for n in footer.group_rows)]))
+        self.group_wanted = wanted[self._file_of(self.group_starts[:-1])]
+        # Writers leave empty files with makeshift types, which must not count against the others.
+        telling = np.flatnonzero(wanted & (np.diff(self.file_starts) > 0)).tolist() or [0]
+        schemas = _distinct({files.paths[file]: footers[file].schema for file in telling})
+        self._settle_columns(schemas)
+        gaps = set(self.keys).union(*(footers[file].gaps for file in telling))
+        self.unsettled = {
+            name
+            for name, kind in self.types.items()
+            if pa.types.is_dictionary(kind) or (is_whole(kind) and name in gaps)
+        }
+
+    def require(self, names: list[str]) -> None:
+        """Refuse columns that are nested, or on which the files disagree."""
+        for name in names:
+            if name in self.conflicts:
+                raise InputError(self.conflicts[name])
+        require_flat(pa.schema(self.types), names)
+
+    def pieces(self, run: Map) -> list[Range]:
+        starts, stops = self.group_starts[:-1][self.group_wanted], self.group_starts[1:][self.group_wanted]
+        return list(zip(starts.tolist(), stops.tolist(), strict=True))
+
+    def load(self, columns: list[Any], start: int, stop: int) -> pd.DataFrame:
+        numbers, asked = self.numbering[start:stop], columns
+        columns = [name for name in asked if name != numbers.name]
+        self.require(columns)
+        shares = np.diff(np.clip(self.file_starts, start, stop))
+        files = np.flatnonzero(shares)
+        tables = self._read([name for name in columns if name not in self.keys], files.tolist(), start, stop)
+        with reading(self.name, "Rewrite the files with one type for each column."):
+            loaded = _joined(tables, self.types)
+        file_of_row = np.repeat(files, shares[files]) if self.keys else files
+        for name in [name for name in columns if name not in loaded]:
+            is_key = name in self.keys
+            loaded[name] = self.keys[name].take(file_of_row) if is_key else pa.nulls(0, self.types[name])
+        frame = to_frame(pa.table(loaded)) if loaded else pd.DataFrame(index=range(stop - start))
+        frame.index = numbers
+        return frame.assign(**{numbers.name: numbers}) if numbers.name in asked else frame
+
+    def place(self, row: int) -> str:
+        file = int(self._file_of(row))
+        return f"row {row - self.file_starts[file]} of {self.files.paths[file]}"
+
+    def _file_of(self, rows: Any) -> np.ndarray:
+        return np.searchsorted(self.file_starts, rows, "right") - 1
+
+    def _wanted(self, condition: Condition | None) -> np.ndarray:
+        """For each file, whether its partition keys leave its rows a chance to pass the filter."""
+        if condition is None or not self.keys:
+            return np.ones(len(self.files.paths), bool)
+        return condition.truth(to_frame(pa.table(self.keys))).to_numpy(bool, na_value=True)
+
+    def _settle_columns(self, schemas: dict[str, pa.Schema]) -> None:
+        names = all_names(schemas)
+        self.keys = {name: values for name, values in self.keys.items() if name not in names}
+        self.types: dict[str, pa.DataType] = {}
+        self.conflicts: dict[str, str] = {}  # They matter only once the column is used.
+        for name in names:
+            try:
+                self.types[name] = common_type(name, schemas)
+            except InputError as error:
+                self.conflicts[name] = str(error)
+        self.types |= {name: values.type for name, values in self.keys.items()}
+        levels = {field: name for schema in schemas.values() for field, name in stored_index(schema).items()}
+        self.index = {} if self.conflicts.keys() & levels else levels
+        self.columns = [name for name in (*names, *self.keys) if name not in levels]
+        self.numbering = pd.RangeIndex(self.n_rows)
+        self._follow_pandas(next(iter(schemas.values())).pandas_metadata or {})
+
+    def _follow_pandas(self, notes: dict[str, Any]) -> None:
+        """Restore what pandas keeps only in its notes: column order, categories of numbers, a range index."""
+        noted = {column.get("field_name"): column for column in notes.get("columns", [])}
+        if self.keys and noted.keys() >= (columns := set(self.columns)):
+            self.columns = [name for name in noted if name in columns]
+        for name, kind in self.types.items():
+            if noted.get(name, {}).get("pandas_type") == "categorical" and name not in self.keys:
+                self.types[name] = kind if pa.types.is_dictionary(kind) else pa.dictionary(pa.int32(), kind)
+        levels = notes.get("index_columns", [])
+        if len(self.files.paths) == len(levels) == 1 and isinstance(level := levels[0], dict):
+            label = level["name"] if isinstance(level["name"], str) and level["name"] not in noted else None
+            numbering = pd.RangeIndex(level["start"], level["stop"], level["step"], name=label)
+            if len(numbering) == self.n_rows:
+                self.numbering, self.index = numbering, {label: label} if label else {}
+
+    def _read(self, columns: list[str], files: list[int], start: int, stop: int) -> list[pa.Table]:
+        if not columns or not files:
+            return []
+        filesystem = self.files.filesystem()
+
+        def read(file: int) -> pa.Table:
+            first, end = self.file_starts[file : file + 2].tolist()
+            with _opened(self.files, filesystem, file) as parquet:
+                if parquet.metadata.num_rows != end - first:
+                    raise InputError(f"{self.files.path(file)} changed during the run. Start the run again.")
+                if start <= first and end <= stop:
+                    return parquet.read(columns, use_threads=False)
+                return _read_rows(parquet, columns, max(start - first, 0), min(stop, end) - first)
+
+        return list(map(read, files)) if filesystem.type_name == "local" else in_threads(read, files)
+
+
+@contextmanager
+def _opened(files: Files, filesystem: fs.FileSystem, file: int) -> Iterator[pq.ParquetFile]:
+    path, local = files.path(file), filesystem.type_name == "local"
+    with reading(path, _REMEDY), filesystem.open_input_file(path) as stream:
+        yield pq.ParquetFile(
+            stream,
+            pre_buffer=not local,
+            buffer_size=2**20,
+            coerce_int96_timestamp_unit="us",  # In nanoseconds, Spark's year 9999 would wrap round.
+            page_checksum_verification=True,
+        )
+
+
+def _footer(files: Files, filesystem: fs.FileSystem, file: int) -> _Footer:
+    with _opened(files, filesystem, file) as parquet:
+        schema, metadata = parquet.schema_arrow, parquet.metadata
+        groups = [metadata.row_group(group) for group in range(metadata.num_row_groups)]
+        whole = {name for name, kind in zip(schema.names, schema.types, strict=True) if _may_be_whole(kind)}
+        gaps = set()
+        for group in groups if whole else []:
+            for chunk in map(group.column, range(group.num_columns)):
+                if chunk.path_in_schema in whole and getattr(chunk.statistics, "null_count", None) != 0:
+                    gaps.add(chunk.path_in_schema)
+        return _Footer(schema, [group.num_rows for group in groups], gaps)
+
+
+def _may_be_whole(kind: pa.DataType) -> bool:
+    return is_whole(kind) or pa.types.is_null(kind) or pa.types.is_decimal(kind)
+
+
+def _distinct(schemas: dict[str, pa.Schema]) -> dict[str, pa.Schema]:
+    """Each schema once, under the first file that has it."""
+    found: dict[str, pa.Schema] = {}
+    for file, schema in schemas.items():
+        if not any(map(schema.equals, reversed(found.values()))):
+            require_distinct(schema.names)
+            found[file] = schema
+    return found
+
+
+def _read_rows(parquet: pq.ParquetFile, columns: list[str], start: int, stop: int) -> pa.Table:
+    """Some of a file's rows. They are streamed, since one row group may be larger than memory."""
+    metadata = parquet.metadata
+    edges = np.cumsum([0, *(metadata.row_group(group).num_rows for group in range(metadata.num_row_groups))])
+    groups = np.flatnonzero(np.diff(np.clip(edges, start, stop))).tolist()
+    row, batches = int(edges[groups[0]]), []
+    for batch in parquet.iter_batches(min(_BATCH_ROWS, stop - row), groups, columns, use_threads=False):
+        if row + len(batch) > start:
+            batches.append(batch[max(start - row, 0) : stop - row])
+        row += len(batch)
+        if row >= stop:
+            break
+    return pa.Table.from_batches(batches)
+
+
+def _joined(tables: list[pa.Table], types: dict[str, pa.DataType]) -> dict[str, pa.ChunkedArray]:
+    """The tables' columns, end to end, in the common types."""
+    if not tables:
+        return {}
+    if all(table.schema.equals(tables[0].schema) for table in tables):
+        tables = [pa.concat_tables(tables)]
+    return {
+        name: pa.chunked_array(
+            [chunk for table in tables for chunk in cast(table[name], types[name]).chunks], types[name]
+        )
+        for name in tables[0].column_names
+    }

@@ -1,1 +1,0 @@
-"""Growing decision trees from counts, for the tree and forest engines."""

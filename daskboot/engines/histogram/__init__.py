@@ -1,1 +1,0 @@
-"""Compiled gradient boosting on binned features, step for step as scikit-learn does it."""

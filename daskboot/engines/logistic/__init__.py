@@ -1,0 +1,1 @@
+"""Logistic regression, for many resamples in one pass."""

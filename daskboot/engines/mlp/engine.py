@@ -1,0 +1,162 @@
+"""Small neural networks: scikit-learn's own training, draw for draw, without the Python between the steps."""
+
+import warnings
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import train_test_split
+from sklearn.neural_network import MLPRegressor
+from sklearn.preprocessing import StandardScaler
+
+from daskboot.engines.base import Recoding, RecodingEngine, anything, require
+from daskboot.engines.mlp import network
+from daskboot.engines.mlp.network import Examples, Network, Schedule
+from daskboot.engines.mlp.twister import state_of
+from daskboot.engines.numerics.recoding import recode
+from daskboot.engines.numerics.simd import aligned_zeros
+from daskboot.engines.refit import Refit
+from daskboot.errors import Unsupported
+from daskboot.problem import Problem
+from daskboot.stats.batch import Batch
+
+ACTIVATIONS = {"identity": network.IDENTITY, "relu": network.RELU, "logistic": network.LOGISTIC, "tanh": network.TANH}
+RULES: dict[str, Any] = {
+    "solver": ("adam",),
+    "loss": ("squared_error",),
+    "activation": tuple(ACTIVATIONS),
+    "random_state": lambda seed: seed is None or isinstance(seed, int | np.integer),
+    "verbose": (False,),
+    **dict.fromkeys(
+        (*Schedule._fields, "hidden_layer_sizes", "alpha", "early_stopping", "validation_fraction"), anything
+    ),
+    # These have no effect on one fit with Adam.
+    **dict.fromkeys(("learning_rate", "power_t", "momentum", "nesterovs_momentum", "max_fun", "warm_start"), anything),
+}
+MAX_WEIGHTS = 100_000  # beyond which the time is all in products that BLAS does as well
+
+
+class MLP(RecodingEngine):
+    name = "mlp"
+    reason = "The whole of training is one compiled loop, with scikit-learn's own random draws."
+    tolerance = 1e-4
+
+    def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:
+        super().__init__(models, problem)
+        self.model, self.scales_target = _unwrapped(*models)
+        require(self.model, RULES)
+        self.matrix = problem.matrix if recoded else problem.finite_matrix
+        self.hidden = [int(size) for size in np.ravel(self.model.hidden_layer_sizes)]
+        outputs = problem.width if problem.classes is None else len(problem.classes)
+        if sum(a * b for a, b in pairwise([self.matrix.shape[1], *self.hidden, outputs])) > MAX_WEIGHTS:
+            raise Unsupported(f"A network of over {MAX_WEIGHTS:,} weights gains nothing from being compiled.")
+        self.weights = np.ones(len(problem.y)) if problem.weights is None else np.array(problem.weights)
+
+    def predict(self, batch: Batch, recoding: Recoding | None = None) -> np.ndarray:
+        out = self.blank(batch)
+        for r in range(len(batch)):
+            if batch.bounds[r] < batch.bounds[r + 1]:
+                X = self.matrix if recoding is None else recode(self.matrix, recoding, r)
+                one = batch.only(r)
+                try:
+                    out[0, batch.span(r)] = self._predict_one(X, one)
+                except ValueError:  # The model has its own answer to a single class, or its own words.
+                    problem = Problem(
+                        X, self.problem.y, self.problem.output, self.problem.classes, self.problem.weights
+                    )
+                    out[:, batch.span(r)] = Refit(self.models, problem).predict(one)
+        return out
+
+    def _predict_one(self, X: np.ndarray, one: Batch) -> np.ndarray:
+        y, drawn, seed = self.problem.y, one.drawn(0), int(one.seeds[0])
+        if self.problem.classes is None:
+            targets = np.array(y.reshape(len(y), -1), float, order="C")
+            shift, scale = self._target_scaling(targets[drawn])
+            net = self._fit(X, (targets - shift) / scale, network.IDENTITY, drawn, seed)
+            return network.answer(net, X, one.rows) * scale + shift
+        present = np.unique(y[drawn])
+        if len(present) == 1:
+            raise ValueError("There is a single class.")
+        shown, output = (present[1:], network.LOGISTIC) if len(present) == 2 else (present, network.SOFTMAX)
+        answers = network.answer(self._fit(X, (y[:, None] == shown).astype(float), output, drawn, seed), X, one.rows)
+        if len(present) == 2:
+            answers = np.hstack([1 - answers, answers])
+        if self.problem.output == "label":
+            return present[answers.argmax(axis=1), None]
+        return answers @ np.eye(self.problem.width)[present]
+
+    def _target_scaling(self, targets: np.ndarray) -> tuple[Any, Any]:
+        if not self.scales_target:
+            return 0, 1
+        scaler = StandardScaler().fit(targets)
+        return scaler.mean_, scaler.scale_
+
+    def _fit(self, X: np.ndarray, targets: np.ndarray, output: int, drawn: np.ndarray, seed: int) -> Network:
+        model = self.model
+        generator = np.random.RandomState(seed if model.random_state is None else model.random_state)
+        sizes = [X.shape[1], *self.hidden, targets.shape[1]]
+        weights = [_initial(generator, *pair, model.activation) for pair in pairwise(sizes)]
+        rows, held_out, spreads = self._split(drawn.astype(np.uint32), targets, output, generator)
+        schedule = _schedule(model, len(rows))
+        net = _network(model, output, weights, schedule.batch_size)
+        examples = Examples(X, targets, self.weights)
+        if not network.train(net, examples, schedule, rows, held_out, spreads, state_of(generator)):
+            message = f"Adam had not converged when it reached max_iter={model.max_iter}."
+            warnings.warn(message, ConvergenceWarning, stacklevel=1)
+        if not np.isfinite(net.weights).all():
+            raise ValueError("Training diverged.")
+        return net
+
+    def _split(
+        self, drawn: np.ndarray, targets: np.ndarray, output: int, generator: np.random.RandomState
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The rows to train on, those to stop early by, and the targets' sums of squares among the latter."""
+        if not self.model.early_stopping:
+            return drawn, drawn[:0], np.empty(0)
+        strata = targets[drawn, 0] if output == network.LOGISTIC else None
+        share = self.model.validation_fraction
+        rows, held_out = train_test_split(drawn, test_size=share, random_state=generator, stratify=strata)
+        weights, values = self.weights[held_out], targets[held_out]
+        if len(held_out) < 2 or not weights.any():
+            raise ValueError("There is too little to validate on.")
+        spreads = weights @ (values - np.average(values, axis=0, weights=weights)) ** 2
+        if output == network.IDENTITY and not spreads.all():
+            raise ValueError("R² is not defined.")
+        return rows, held_out, spreads
+
+
+def _unwrapped(model: Any) -> tuple[Any, bool]:
+    """The network itself, and whether it is fitted to a standardized target."""
+    if type(model).__name__ != "TransformedTargetRegressor":
+        return model, False
+    if type(model.regressor) is not MLPRegressor or type(model.transformer) is not StandardScaler:
+        raise Unsupported("No fast engine knows TransformedTargetRegressor, but for a standardized network.")
+    unset = dict.fromkeys(("func", "inverse_func"), (None,))
+    require(model, dict.fromkeys(("regressor", "transformer", "check_inverse"), anything) | unset)
+    require(model.transformer, {"copy": anything, "with_mean": (True,), "with_std": (True,)})
+    return model.regressor, True
+
+
+def _initial(generator: np.random.RandomState, inputs: int, outputs: int, activation: str) -> np.ndarray:
+    """Glorot's uniform weights, a row for each output. The intercepts are drawn last, and come last."""
+    bound = np.sqrt((2 if activation == "logistic" else 6) / (inputs + outputs))
+    return generator.uniform(-bound, bound, (inputs + 1, outputs)).T
+
+
+def _schedule(model: Any, n_rows: int) -> Schedule:
+    batch_size = min(n_rows, 200 if model.batch_size == "auto" else int(model.batch_size))
+    patience = int(min(model.n_iter_no_change, model.max_iter))
+    rates = (model.tol, model.learning_rate_init, model.beta_1, model.beta_2, model.epsilon)
+    return Schedule(batch_size, bool(model.shuffle), int(model.max_iter), patience, *map(float, rates))
+
+
+def _network(model: Any, output: int, weights: list[np.ndarray], batch_size: int) -> Network:
+    tops = np.cumsum([0, *(matrix.shape[1] for matrix in weights), len(weights[-1]) + 1])
+    units, errors = aligned_zeros(tops[-1], batch_size), aligned_zeros(tops[-1], batch_size)
+    units[tops[1:] - 1] = 1
+    starts = np.cumsum([0, *(matrix.size for matrix in weights)])
+    penalties = [np.tile([float(model.alpha)] * (matrix.shape[1] - 1) + [0], len(matrix)) for matrix in weights]
+    flat = np.concatenate([matrix.ravel() for matrix in weights])
+    return Network(ACTIVATIONS[model.activation], output, tops, starts, flat, np.concatenate(penalties), units, errors)

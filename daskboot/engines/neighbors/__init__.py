@@ -1,0 +1,1 @@
+"""Nearest neighbours, from lists that all resamples share."""

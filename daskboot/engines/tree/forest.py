@@ -1,0 +1,39 @@
+"""Random forests and extra trees, on the tree engine."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any, ClassVar
+
+import numpy as np
+
+from daskboot.engines.base import Rule, anything
+from daskboot.engines.tree.engine import GROWTH, Tree
+from daskboot.engines.tree.replicate import Sample
+from daskboot.problem import Problem
+from daskboot.stats.batch import Batch
+
+
+class Forest(Tree):
+    name = "forest"
+    reason = "All trees of all resamples share one sorting, and no branch is grown that has no row to predict."
+    known: ClassVar[dict[str, Rule]] = {
+        **GROWTH,
+        "oob_score": (False, True),
+        "verbose": (0,),
+        **dict.fromkeys(("bootstrap", "max_samples", "n_estimators", "n_jobs", "warm_start"), anything),
+    }
+
+    def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:
+        super().__init__(models, problem, recoded)
+        self.weighted = problem.weights is not None or getattr(self.model, "class_weight", None) is not None
+
+    def _sample(self, batch: Batch, r: int) -> Sample:
+        sample, size = super()._sample(batch, r)._replace(n_trees=int(self.model.n_estimators)), self.model.max_samples
+        if not self.model.bootstrap:
+            return sample
+        drawn = batch.drawn(r)
+        cumulative = sample.weights[drawn].cumsum() if self.weighted else sample.cumulative
+        total = cumulative[-1] if self.weighted else len(drawn)
+        n_draws = len(drawn) if size is None else int(size if isinstance(size, Integral) else max(size * total, 1))
+        shares = cumulative / (total or 1)
+        return sample._replace(n_draws=n_draws, drawn=drawn, cumulative=shares, hits=np.empty(len(drawn), bool))

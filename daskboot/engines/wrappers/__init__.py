@@ -1,0 +1,1 @@
+"""What can stand around a model, written once for every engine."""

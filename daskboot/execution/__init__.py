@@ -1,0 +1,1 @@
+"""The task graphs, and the pools that run them."""

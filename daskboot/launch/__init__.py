@@ -1,0 +1,1 @@
+"""Starting clusters: on this machine, on a batch system, or on Kubernetes."""

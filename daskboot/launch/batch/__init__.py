@@ -1,0 +1,1 @@
+"""Clusters whose workers are jobs of SLURM, PBS, Grid Engine or LSF."""

@@ -1,0 +1,1 @@
+"""Clusters that Dask's Kubernetes operator runs."""

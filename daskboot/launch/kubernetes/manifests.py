@@ -1,0 +1,199 @@
+"""The Kubernetes objects of a run, for `submit`, `--cluster kubernetes` and deploy/kubernetes/job alike.
+
+A run is a DaskJob: a scheduler, workers and a runner. When the runner ends, the operator deletes the rest.
+"""
+
+import re
+import secrets
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import ceil
+from pathlib import PurePosixPath
+from typing import Any, Self
+
+import dask
+import yaml
+
+from daskboot.data.io.storage import absolute
+from daskboot.errors import InputError
+from daskboot.launch.size import Size, as_variables, tuning
+
+Manifest = dict[str, Any]
+
+PORT, DASHBOARD_PORT = 8786, 8787
+CLUSTER_LABEL, ROLE_LABEL = ("dask.org/cluster-name", "dask.org/component")  # The operator puts both on each Pod.
+DEFAULT_SECRET = "daskboot-credentials"
+SCHEDULER = "--scheduler=$(DASK_SCHEDULER_ADDRESS)"  # The operator sets the variable.
+USER = 10001
+FILES = "/models"
+# The runner starts with the other Pods, which may wait for new nodes and for their image.
+_PATIENCE = {"daskboot.connect-timeout": "30 minutes", "daskboot.worker-timeout": "30 minutes"}
+_LABEL = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
+_FORMS = {
+    # The operator appends to the name, which must still be a Service's name and a label's value.
+    "name": (r"[a-z]([a-z0-9-]{0,34}[a-z0-9])?", "up to 36 small letters, digits and hyphens, a letter first"),
+    "namespace": (_LABEL, "small letters, digits and hyphens"),
+    "secret": (rf"{_LABEL}(\.{_LABEL})*", "small letters, digits, hyphens and dots"),
+    "image": (r"[A-Za-z0-9][A-Za-z0-9_.:/@-]*", "the name of an image, such as team/daskboot:1"),
+}
+
+
+@dataclass(frozen=True)
+class Pods:
+    """The options, checked, and completed from the `daskboot.kubernetes` section of Dask's configuration."""
+
+    size: Size
+    name: str
+    image: str
+    namespace: str | None
+    secret: str | None
+
+    @classmethod
+    def of(cls, workers: int | None = None, cores: int | None = None, memory: str | None = None, **given: str) -> Self:
+        names = {option: given.get(option, _setting(option)) for option in _FORMS}
+        for option, (form, words) in _FORMS.items():
+            if names[option] is not None and not re.fullmatch(form, str(names[option])):
+                raise InputError(f"--{option} must be {words}, not {names[option]!r}.")
+        if names["image"] is None:
+            raise InputError("Kubernetes needs --image, an image with daskboot. deploy/Dockerfile builds one.")
+        names["name"] = names["name"] or f"daskboot-{secrets.token_hex(4)}"
+        return cls(Size.of(workers, cores, memory), **names)
+
+    def reachable(self, location: str) -> str:
+        """The location as Pods are to name it, if they can get there."""
+        place = absolute(location)  # It refuses credentials in a URL, so none gets into a manifest.
+        mounts = [mount["mountPath"] for mount in _setting("container", {}).get("volumeMounts", [])]
+        path = PurePosixPath(place.removeprefix("file://"))
+        if ("://" not in place or place.startswith("file://")) and not any(map(path.is_relative_to, mounts)):
+            raise InputError(
+                f"Pods cannot reach {location}, which is on this machine. Give a URL such as "
+                "s3://bucket/folder, or mount a volume there with Dask's daskboot.kubernetes settings."
+            )
+        return place
+
+
+def manifests(pods: Pods, runner: Sequence[str], files: Mapping[str, str]) -> list[Manifest]:
+    """In the order of creation, so the DaskJob is last. The runner starts in a folder that holds `files`."""
+    own = {"podSelector": {"matchLabels": {CLUSTER_LABEL: pods.name}}}
+    policy = own | {"policyTypes": ["Ingress"], "ingress": [{"from": [own]}]}
+    service = {
+        "type": "ClusterIP",
+        "selector": {CLUSTER_LABEL: pods.name, ROLE_LABEL: "scheduler"},
+        "ports": [{"name": "tcp-comm", "port": PORT, "targetPort": "tcp-comm", "protocol": "TCP"}],
+    }
+    cluster = {
+        "scheduler": {"spec": _scheduler(pods), "service": service},
+        "worker": {"replicas": pods.size.workers, "spec": _worker(pods)},
+    }
+    job = {"job": {"spec": _runner(pods, runner, bool(files))}, "cluster": {"spec": cluster}}
+    return [
+        _object(pods, "networking.k8s.io/v1", "NetworkPolicy", spec=policy),
+        *([_object(pods, "v1", "ConfigMap", immutable=True, data=dict(files))] if files else []),
+        _object(pods, "kubernetes.dask.org/v1", "DaskJob", spec=job),
+    ]
+
+
+def literal(argument: str) -> str:
+    """Keep Kubernetes from taking $(NAME) in a container's argument for a variable."""
+    return argument.replace("$", "$$")
+
+
+def as_yaml(objects: Sequence[Manifest]) -> str:
+    class Dumper(yaml.SafeDumper):
+        def ignore_aliases(self, data: Any) -> bool:
+            return True
+
+    return yaml.dump_all(objects, Dumper=Dumper, sort_keys=False)
+
+
+def _object(pods: Pods, version: str, kind: str, **body: Any) -> Manifest:
+    metadata = {"name": pods.name, "labels": {"app.kubernetes.io/name": "daskboot"}}
+    where = {"namespace": pods.namespace} if pods.namespace else {}
+    return {"apiVersion": version, "kind": kind, "metadata": metadata | where, **body}
+
+
+def _scheduler(pods: Pods) -> Manifest:
+    container = {
+        "name": "scheduler",
+        "command": ["dask", "scheduler", f"--dashboard-address=127.0.0.1:{DASHBOARD_PORT}"],
+        "resources": _resources(1, max(pods.size.memory_per_process, 2**30)),
+        "ports": [{"name": "tcp-comm", "containerPort": PORT, "protocol": "TCP"}],
+        "readinessProbe": {"tcpSocket": {"port": "tcp-comm"}, "periodSeconds": 5},
+    }
+    return _pod(pods, container, tuning())
+
+
+def _worker(pods: Pods) -> Manifest:
+    size = pods.size
+    processes = [f"--nworkers={size.cores}", "--nthreads=1", f"--memory-limit={size.memory_per_process}"]
+    container = {
+        "name": "worker",
+        "command": ["dask", "worker", *processes, "--no-dashboard", "--dashboard-address=127.0.0.1:0"],
+        "resources": _resources(size.cores, size.memory),
+        "envFrom": _credentials(pods),
+    }
+    return _pod(pods, container, tuning())
+
+
+def _runner(pods: Pods, command: Sequence[str], has_files: bool) -> Manifest:
+    container: Manifest = {
+        "name": "runner",
+        "command": list(command),
+        "resources": _resources(1, max(pods.size.memory_per_process, 2**30)),
+        "envFrom": _credentials(pods),
+    }
+    pod: Manifest = {"restartPolicy": "Never"}
+    if has_files:
+        container["workingDir"] = FILES
+        container["volumeMounts"] = [{"name": "models", "mountPath": FILES, "readOnly": True}]
+        pod["volumes"] = [{"name": "models", "configMap": {"name": pods.name}}]
+    return _joined(_pod(pods, container, _PATIENCE), pod)
+
+
+def _pod(pods: Pods, container: Manifest, settings: dict[str, Any]) -> Manifest:
+    """What all three share: the restricted Pod Security level, and no access to Kubernetes itself."""
+    variables = {"HOME": "/tmp", **as_variables(settings)}  # Caches go under HOME.
+    shared = {
+        "image": pods.image,
+        "env": [{"name": name, "value": literal(value)} for name, value in variables.items()],
+        "volumeMounts": [{"name": "scratch", "mountPath": "/tmp"}],
+        "terminationMessagePolicy": "FallbackToLogsOnError",  # The end of the log then shows in the status.
+        "securityContext": {
+            "allowPrivilegeEscalation": False,
+            "readOnlyRootFilesystem": True,
+            "capabilities": {"drop": ["ALL"]},
+        },
+    }
+    pod = {
+        "automountServiceAccountToken": False,
+        "enableServiceLinks": False,  # Dask would read the variables of a Service named dask-* as settings.
+        "securityContext": {
+            "runAsNonRoot": True,
+            "runAsUser": USER,
+            "runAsGroup": USER,
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+        "volumes": [{"name": "scratch", "emptyDir": {}}],
+        "containers": [_joined(_joined(container, shared), _setting("container", {}))],
+    }
+    return _joined(pod, _setting("pod", {}))
+
+
+def _resources(cores: int, memory: int) -> Manifest:
+    amounts = {"cpu": str(cores), "memory": f"{ceil(memory / 2**20)}Mi"}
+    return {"requests": amounts, "limits": amounts}
+
+
+def _credentials(pods: Pods) -> list[Manifest]:
+    return [{"secretRef": {"name": pods.secret or DEFAULT_SECRET, "optional": pods.secret is None}}]
+
+
+def _joined(base: Any, more: Any) -> Any:
+    """Mappings are merged, lists extended and other values replaced."""
+    if isinstance(base, dict) and isinstance(more, dict):
+        return base | {key: _joined(base.get(key), value) for key, value in more.items()}
+    return base + more if isinstance(base, list) and isinstance(more, list) else more
+
+
+def _setting(key: str, default: Any = None) -> Any:
+    return dask.config.get(f"daskboot.kubernetes.{key}", None) or default

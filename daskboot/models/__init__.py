@@ -1,0 +1,1 @@
+"""Understanding, copying and fitting the user's model."""

@@ -1,0 +1,1 @@
+"""Short model names, and the steps that a raw table needs."""

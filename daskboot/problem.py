@@ -1,0 +1,53 @@
+"""The rows of a job as models and engines take them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from daskboot.errors import Unsupported
+from daskboot.stats.losses import Output
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The rows that all replicates share, and the kind of prediction wanted. Engines never write to it."""
+
+    X: Any  # as the model is to see it: an array, a CSR matrix, a DataFrame or a Series
+    y: np.ndarray  # numbers, (n,) or (n, outputs); for a classifier, (n,) int32 positions in `classes`
+    output: Output = "value"
+    classes: np.ndarray | None = None  # the labels, sorted
+    weights: np.ndarray | None = None  # (n,) float64: the `sample_weight` of each copy of a row
+    groups: np.ndarray | None = None  # (n,) integer codes
+
+    @property
+    def width(self) -> int:
+        """Numbers per prediction: one for each output, one for a label, or a probability for each class."""
+        if self.output == "probability" and self.classes is not None:
+            return len(self.classes)
+        return 1 if self.y.ndim == 1 else self.y.shape[1]
+
+    @cached_property
+    def derived(self) -> dict[Any, Any]:
+        """A place to keep what has been worked out from these rows, for just as long as they are held."""
+        return {}
+
+    @cached_property
+    def matrix(self) -> np.ndarray:
+        """X as a dense C-ordered float64 array, NaN and infinity included."""
+        if sparse.issparse(self.X):
+            raise Unsupported("The features are sparse.")
+        dtypes = self.X.dtypes if isinstance(self.X, pd.DataFrame) else [self.X.dtype]
+        if self.X.ndim != 2 or any(dtype.kind not in "biuf" for dtype in dtypes):
+            raise Unsupported("The features are not a table of numbers.")
+        table = self.X.to_numpy(np.float64, na_value=np.nan) if isinstance(self.X, pd.DataFrame) else self.X
+        return np.ascontiguousarray(table, np.float64)
+
+    @cached_property
+    def finite_matrix(self) -> np.ndarray:
+        if not np.isfinite(self.matrix).all():
+            raise Unsupported("The features have missing or infinite values.")
+        return self.matrix

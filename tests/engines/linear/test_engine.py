@@ -1,0 +1,204 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import load_breast_cancer, load_digits
+from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from daskboot.engines.choice import choose
+from daskboot.engines.linear.engine import Linear
+from daskboot.engines.refit import Refit
+from daskboot.errors import FitError, Unsupported
+from daskboot.stats.batch import Batch
+from tests.engines.agreement import both, problem_of, resamples
+from tests.engines.recodings import dummies, refit_recoded, standardising, with_gaps
+
+MODELS = [
+    LinearRegression(),
+    LinearRegression(fit_intercept=False),
+    Ridge(),
+    Ridge(0.01, fit_intercept=False, solver="svd"),
+]
+TABLES = {
+    "plain": lambda rng: rng.normal(size=(700, 6)),
+    "one column": lambda rng: rng.normal(size=(50, 1)),
+    "wide": lambda rng: rng.normal(size=(2100, 45)),
+    "constant": lambda rng: np.c_[rng.normal(size=(90, 2)), np.full(90, 0.1), np.zeros(90)],
+    "all constant": lambda rng: np.full((40, 2), 3.0),
+    "duplicated": lambda rng: rng.normal(size=(90, 3))[:, [0, 1, 1, 2, 0]] * [1, 1, 3, 1, 1],
+    "collinear": lambda rng: rng.normal(size=(300, 1)) + 3e-5 * rng.normal(size=(300, 4)),
+    "collinear past the cutoff": lambda rng: rng.normal(size=(300, 1)) + [0, 1e-7, 1] * rng.normal(size=(300, 3)),
+    "powers": lambda rng: rng.random((200, 1)) ** np.arange(1, 8),
+    "badly scaled": lambda rng: rng.normal(size=(200, 5)) * [1e-4, 1e-2, 1, 30, 1e4],
+    "rare levels": lambda rng: np.c_[rng.normal(size=300), dummies(rng, 300, 25), dummies(rng, 300, 6)],
+    "nearly square": lambda rng: rng.normal(size=(30, 26)),
+    "more columns than rows": lambda rng: rng.normal(size=(40, 90)),
+    "more columns than rows, some repeated": lambda rng: rng.normal(size=(25, 90))[rng.integers(25, size=40)],
+}
+
+
+def target_for(rng, X, outputs=()):
+    spread = np.nanstd(X, axis=0)
+    standard = np.nan_to_num(X - np.nanmean(X, axis=0)) / np.where(spread > 1e-12, spread, 1)
+    return standard @ rng.normal(size=(X.shape[1], *outputs)) + rng.normal(size=(len(X), *outputs)) + 5
+
+
+def assert_close(got, expected, tolerance=1e-8):
+    assert got.flags.c_contiguous
+    np.testing.assert_allclose(got, expected, rtol=0, atol=tolerance * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("table", TABLES)
+@pytest.mark.parametrize("model", MODELS, ids=str)
+@pytest.mark.parametrize("weighted", [False, True])
+def test_predictions_are_those_of_refitting(table, model, weighted):
+    rng = np.random.default_rng(weighted)
+    X = TABLES[table](rng)
+    weights = rng.exponential(size=len(X)) * (rng.random(len(X)) > 0.1) if weighted else None
+    problem = problem_of(X, target_for(rng, X, (2,) if weighted else ()), weights=weights)
+    assert_close(*both("linear", [model], problem, resamples(len(X))))
+
+
+@pytest.mark.parametrize("load", [load_breast_cancer, load_digits])
+@pytest.mark.parametrize("model", [LinearRegression(), LinearRegression(tol=1e-2), Ridge()], ids=str)
+def test_real_tables_agree_too(load, model):
+    X, y = load(return_X_y=True)
+    assert_close(*both("linear", [model], problem_of(X, y), resamples(len(X))))
+
+
+@pytest.mark.parametrize("model", [LinearRegression(), Ridge()], ids=str)
+@pytest.mark.parametrize("shape", [(200, 3), (20, 50)])
+def test_large_offsets_cost_no_accuracy(model, shape):
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(-99, 99, shape) / 8, rng.integers(-99, 99, shape[0]) / 8
+    batch = resamples(len(X))
+    got = Linear([model], problem_of(X + 2.0**40, y + 2.0**24)).predict(batch)
+    assert_close(got - 2.0**24, Refit([model], problem_of(X, y)).predict(batch))
+
+
+@pytest.mark.parametrize("table", ["plain", "rare levels", "powers", "more columns than rows"])
+def test_one_pass_serves_many_alphas(table):
+    rng = np.random.default_rng(1)
+    X = TABLES[table](rng)
+    models = [Ridge(alpha) for alpha in np.logspace(-5, 4, 10)]
+    assert_close(*both("linear", models, problem_of(X, target_for(rng, X, (3,))), resamples(len(X), 12)))
+
+
+@pytest.mark.parametrize("table", ["plain", "wide", "rare levels", "powers", "more columns than rows"])
+def test_a_replicate_does_not_depend_on_its_batch(table):
+    rng = np.random.default_rng(2)
+    X = TABLES[table](rng)
+    engine, batch = Linear([LinearRegression()], problem_of(X, target_for(rng, X))), resamples(len(X), 9)
+    alone = np.concatenate([engine.predict(batch.only(r)) for r in range(9)], axis=1)
+    assert_close(engine.predict(batch), alone, 1e-13)
+
+
+@pytest.mark.parametrize("model", MODELS, ids=str)
+@pytest.mark.parametrize(("n_rows", "noise"), [(300, 1), (300, 1e-4), (24, 1)])
+def test_each_replicate_may_fill_scale_and_drop_columns_its_own_way(model, n_rows, noise):
+    rng = np.random.default_rng(3)
+    numbers = (rng.normal(size=(n_rows, 1)) + noise * rng.normal(size=(n_rows, 5))) * [1, 1e5, 1e-5, 1, 9] + 4
+    X = np.c_[with_gaps(rng, numbers, [0, 3, 4]), dummies(rng, n_rows, 22)]
+    problem, batch = problem_of(X, target_for(rng, X)), resamples(n_rows)
+    recoding = standardising(X, batch, 5)
+    recoding.kept[1, 3] = False
+    got = Linear([model], problem, recoded=True).predict(batch, recoding)
+    assert_close(got, refit_recoded([model], problem, batch, recoding))
+
+
+@pytest.mark.parametrize("model", MODELS, ids=str)
+def test_tiny_huge_and_complete_resamples_agree(model):
+    rng = np.random.default_rng(4)
+    X = rng.normal(size=(60, 5))
+    counts = np.array([np.arange(60) == 7, np.arange(60) < 3, np.ones(60), 900 * (np.arange(60) % 3)], np.int32)
+    batch = Batch.of(np.arange(4), np.arange(4), counts)
+    assert_close(*both("linear", [model], problem_of(X, target_for(rng, X)), batch))
+
+
+@pytest.mark.parametrize("convert", [np.asfortranarray, pd.DataFrame, np.float32, np.int64])
+def test_any_table_of_numbers_will_do(convert):
+    rng = np.random.default_rng(5)
+    problem = problem_of(convert(9 * rng.normal(size=(80, 4))), rng.random(80) < 0.5)
+    assert_close(*both("linear", [Ridge()], problem, resamples(80)), 1e-5)
+
+
+def tall_and_wide(rng, outputs=(), weights=None):
+    X = rng.normal(size=(3000, 130)) * rng.uniform(0.3, 2, 130) + 20
+    X[:, 0] = np.arange(3000) < 600
+    return problem_of(X, target_for(rng, X, outputs), weights=weights)
+
+
+def settled_by_descent(engine, batch):
+    room = np.zeros((len(batch), len(engine.models), engine.problem.width, 131))
+    return engine.form.shortcut.solve(batch.counts, engine.form.solver.basis.coding(None, len(batch)), room).tolist()
+
+
+@pytest.mark.parametrize(("alphas", "outputs"), [([1], ()), ([0.5, 900], ()), ([3], (2,))])
+def test_conjugate_gradients_reach_the_fit_whatever_the_batch(alphas, outputs):
+    rng = np.random.default_rng(7)
+    problem, batch = tall_and_wide(rng, outputs, rng.uniform(0.8, 1.2, 3000)), resamples(3000, 3)
+    engine = Linear([Ridge(alpha) for alpha in alphas], problem)
+    assert all(settled_by_descent(engine, batch))
+    assert_close(engine.predict(batch), Refit(engine.models, problem).predict(batch), 3e-9)
+    alone = np.concatenate([engine.predict(batch.only(r)) for r in range(3)], axis=1)
+    assert_close(engine.predict(batch), alone, 1e-13)
+
+
+def test_resamples_unlike_the_whole_table_get_their_own_gram_matrix():
+    problem, counts = tall_and_wide(np.random.default_rng(8)), resamples(3000).counts
+    counts[1, :600] = counts[2, 300:] = 0
+    engine, batch = Linear([Ridge(0.1)], problem), Batch.of(np.arange(4), np.arange(4), counts)
+    assert settled_by_descent(engine, batch) == [True, False, False, True]
+    assert_close(engine.predict(batch), Refit(engine.models, problem).predict(batch))
+
+
+@pytest.mark.parametrize("model", [LinearRegression(), Ridge(1e-7)], ids=str)
+def test_conjugate_gradients_need_a_penalty_that_shows(model):
+    assert Linear([model], tall_and_wide(np.random.default_rng(8))).form.shortcut is None
+
+
+@pytest.mark.parametrize("constant", [False, True])
+def test_conjugate_gradients_follow_each_resample_s_scaler(constant):
+    problem, batch = tall_and_wide(np.random.default_rng(9)), resamples(3000)
+    problem = replace(problem, y=np.full(3000, 0.3)) if constant else problem
+    models = [make_pipeline(StandardScaler(), Ridge(200))]
+    ((_, piped),) = choose(models, problem, "linear")
+    assert piped.engine.form.shortcut is not None
+    assert_close(piped.predict(batch), Refit(models, problem).predict(batch))
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_random_tables_with_ties_copies_and_rare_values_agree(seed):
+    rng = np.random.default_rng(seed)
+    n_rows, n_columns = rng.integers(8, 600), rng.integers(1, 50)
+    X = rng.normal(size=(n_rows, n_columns)).round(rng.integers(3))
+    X *= rng.random(X.shape) < rng.choice([0.02, 0.5, 1], n_columns)
+    X = X[:, rng.integers(n_columns, size=n_columns)] * 2.0 ** rng.integers(-3, 4, n_columns)
+    problem = problem_of(X, target_for(rng, X), weights=rng.uniform(0.1, 2, n_rows) if seed % 2 else None)
+    for model in MODELS:
+        assert_close(*both("linear", [model], problem, resamples(n_rows, 3, seed)))
+
+
+def test_a_resample_without_weight_fails_as_the_model_does():
+    rng = np.random.default_rng(6)
+    problem = problem_of(rng.normal(size=(20, 2)), rng.normal(size=20), weights=1.0 * (np.arange(20) > 9))
+    batch = Batch.of(np.array([8]), np.array([0]), (np.arange(20) < 5).astype(np.int32)[None])
+    with pytest.raises(FitError, match="replicate 8"):
+        Linear([Ridge()], problem).predict(batch)
+
+
+@pytest.mark.parametrize(
+    "model", [Ridge(positive=True), Ridge(solver="sag"), Ridge([1, 2]), LinearRegression(positive=True)], ids=str
+)
+def test_other_solvers_and_constraints_are_declined(model):
+    with pytest.raises(Unsupported, match="No fast engine knows"):
+        Linear([model], problem_of(np.eye(4), np.ones((4, 2))))
+
+
+@pytest.mark.parametrize(("value", "recoded"), [(np.nan, False), (np.inf, True), (-1e200, False)])
+def test_values_that_cannot_be_squared_are_declined(value, recoded):
+    with pytest.raises(Unsupported, match="infinite"):
+        Linear([Ridge()], problem_of(np.array([[1], [value], [2]]), np.ones(3)), recoded)

@@ -1,0 +1,214 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.base import clone, is_classifier
+from sklearn.datasets import load_digits
+from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+from daskboot import bias_variance
+from daskboot.engines.choice import choose
+from daskboot.engines.refit import Refit
+from daskboot.engines.tree import engine as tree
+from tests.engines.agreement import both, problem_of, resamples
+from tests.engines.recodings import dummies, refit_recoded, standardising, with_gaps
+from tests.helpers import TERMS, friedman
+
+seeded = settings(max_examples=120, deadline=None, derandomize=True, database=None)
+
+LIMITS = st.fixed_dictionaries(
+    {},
+    optional={
+        "max_depth": st.integers(1, 6),
+        "min_samples_leaf": st.sampled_from([2, 7, 0.05]),
+        "min_samples_split": st.sampled_from([5, 30, 0.2]),
+        "min_weight_fraction_leaf": st.sampled_from([0.0213, 0.1017]),
+        "min_impurity_decrease": st.sampled_from([1e-3, 0.02]),
+    },
+)
+
+
+def untied(engine_predictions, models, problem, batch, refit=lambda *args: Refit(*args[:2]).predict(args[2])):
+    """Where the engine and scikit-learn each give one prediction whatever their seed, no tie is involved."""
+    reseeded = [[clone(model).set_params(random_state=seed) for model in models] for seed in range(40)]
+    theirs = np.array([refit(each, problem, batch) for each in reseeded[:8]])
+    ours = np.array([engine_predictions(each) for each in reseeded])
+    steady = (np.ptp(theirs, axis=0) < 1e-9).all(axis=-1) & (np.ptp(ours, axis=0) < 1e-9).all(axis=-1)
+    return ours[0][steady], theirs[0][steady], steady.mean()
+
+
+@seeded
+@given(seed=st.integers(0, 999), limits=LIMITS, n_rows=st.integers(5, 200), outputs=st.sampled_from([1, 3]))
+def test_with_one_feature_there_are_no_ties_and_every_prediction_is_scikit_learns(seed, limits, n_rows, outputs):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=n_rows).round(rng.choice([1, 6])) * rng.choice([1, 1e-6, 1e6])
+    x[rng.random(n_rows) < rng.choice([0, 0.02, 0.3])] = np.nan
+    X, y = np.column_stack([x, np.ones(n_rows)]), rng.normal(size=(n_rows, outputs))
+    weights = rng.random(n_rows) * (rng.random(n_rows) > 0.1) if seed % 2 else None
+    found, expected = both(
+        "tree", [DecisionTreeRegressor(**limits)], problem_of(X, y, weights=weights), resamples(n_rows, 2, seed)
+    )
+    np.testing.assert_allclose(found, expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("sorts_on_demand", [False, True])
+@settings(seeded, max_examples=40)
+@given(
+    seed=st.integers(0, 999),
+    limits=LIMITS,
+    kind=st.sampled_from(["value", "gini", "entropy"]),
+    n_classes=st.sampled_from([2, 5]),
+    class_weight=st.sampled_from([None, "balanced", "given"]),
+)
+def test_away_from_ties_every_prediction_is_scikit_learns(sorts_on_demand, seed, limits, kind, n_classes, class_weight):
+    rng = np.random.default_rng(seed)
+    X = with_gaps(rng, rng.normal(size=(300, 5)), [0] if seed % 3 else [])
+    X[:, 1], X[:, 2], X[:, 3] = X[:, 1].round(), 7, X[:, 4]
+    signal = np.nan_to_num(X[:, 0]) + X[:, 1] * X[:, 4] + rng.normal(size=300)
+    weights = None if class_weight == "balanced" else 0.5 + rng.random(300)
+    if kind == "value":
+        model, problem = DecisionTreeRegressor(**limits), problem_of(X, signal, weights=weights)
+    else:
+        class_weight = dict(enumerate(1 + rng.random(n_classes))) if class_weight == "given" else class_weight
+        limits = {**limits, "max_depth": limits.get("max_depth", 3)} if weights is None else limits
+        model = DecisionTreeClassifier(criterion=kind, class_weight=class_weight, **limits)
+        problem = problem_of(X, signal.argsort().argsort() * n_classes // 300, "probability", weights)
+    batch = resamples(300, 1, seed)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(tree, "_SORTS_PER_LIST", 2 * sorts_on_demand)
+        found, expected, share = untied(
+            lambda models: tree.Tree(models, problem).predict(batch), [model], problem, batch
+        )
+    assert share > 0.3
+    np.testing.assert_allclose(found, expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("sorts_on_demand", [False, True])
+def test_filled_scaled_and_dropped_columns_give_the_trees_of_the_recoded_table(monkeypatch, sorts_on_demand, seed):
+    monkeypatch.setattr(tree, "_SORTS_PER_LIST", 2 * sorts_on_demand)
+    rng = np.random.default_rng(seed)
+    X = np.hstack([with_gaps(rng, rng.normal(size=(300, 3)).round(1) * [1, 1e-8, 1e3], [0, 1]), dummies(rng, 300, 6)])
+    problem, batch = (
+        problem_of(X, np.nan_to_num(X[:, 0] + 1e8 * X[:, 1]) + rng.normal(size=300)),
+        resamples(300, 3, seed),
+    )
+    recoding = standardising(X, batch, 3)
+    found, expected, share = untied(
+        lambda models: tree.Tree(models, problem, recoded=True).predict(batch, recoding),
+        [DecisionTreeRegressor(min_samples_leaf=4)],
+        problem,
+        batch,
+        lambda *args: refit_recoded(*args, recoding),
+    )
+    assert share > 0.7
+    np.testing.assert_allclose(found, expected, atol=1e-9)
+
+
+def tied_table(n_rows=320):
+    """Whole targets add up exactly. With others, scikit-learn's rounding settles some of the ties."""
+    rng = np.random.default_rng(0)
+    X, y = friedman(n_rows)
+    return np.column_stack(
+        [np.zeros((n_rows, 3)), with_gaps(rng, (4 * X).round(), [1]), rng.random((n_rows, 2))]
+    ), y.round()
+
+
+SMALL = {"n_estimators": 4}
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        DecisionTreeRegressor(),
+        DecisionTreeRegressor(max_features=2),
+        DecisionTreeRegressor(splitter="random", min_samples_leaf=3),
+        DecisionTreeClassifier(),
+        DecisionTreeClassifier(criterion="entropy", max_features="sqrt"),
+        RandomForestRegressor(**SMALL),
+        RandomForestRegressor(**SMALL, min_samples_leaf=8, max_samples=0.5),
+        RandomForestClassifier(**SMALL),
+        RandomForestClassifier(**SMALL, class_weight={0: 9, 1: 1, 2: 1}, min_samples_leaf=5),
+        RandomForestClassifier(**SMALL, class_weight="balanced", max_depth=3),
+        ExtraTreesRegressor(**SMALL),
+        ExtraTreesRegressor(**SMALL, bootstrap=True, max_samples=40, max_features=0.5),
+        ExtraTreesClassifier(**SMALL),
+    ],
+    ids=repr,
+)
+def test_where_chance_decides_the_predictions_have_scikit_learns_distribution(model):
+    """On one resample under many seeds, each row's mean prediction agrees, and so does their spread."""
+    X, y = tied_table()
+    problem = problem_of(X, np.digitize(y, [9, 16]), "probability") if is_classifier(model) else problem_of(X, y)
+    one, size = resamples(len(y), 1), 150
+    batch = type(one).of(np.arange(size), np.arange(size), one.counts.repeat(size, axis=0))
+    ((_, engine),) = choose([model], problem)
+    assert engine.name != "refit"
+    ours, theirs = (each.predict(batch).reshape(size, -1) for each in (engine, Refit([model], problem)))
+    noise = (ours.var(axis=0) + theirs.var(axis=0)).mean() / size
+    assert np.mean((ours.mean(axis=0) - theirs.mean(axis=0)) ** 2) < 2.2 * noise
+    assert ours.var(axis=0).mean() == pytest.approx(theirs.var(axis=0).mean(), rel=0.1)
+
+
+def test_the_terms_of_an_unpruned_tree_agree_with_refit_within_monte_carlo_error():
+    X, y = friedman(400)
+    ours, theirs = (
+        bias_variance(DecisionTreeRegressor(), X.round(1), y, n_resamples=400, engine=name)
+        for name in ("tree", "refit")
+    )
+    for term in TERMS:
+        assert getattr(ours, term) == pytest.approx(getattr(theirs, term), abs=2 * theirs.standard_error[term])
+
+
+def test_a_forest_without_chance_is_its_one_tree():
+    X, y = friedman(400)
+    model = RandomForestRegressor(3, bootstrap=False, min_samples_leaf=15)
+    np.testing.assert_allclose(*both("forest", [model], problem_of(X, y), resamples(400)))
+
+
+@pytest.mark.parametrize(
+    "model", [DecisionTreeClassifier(), RandomForestClassifier(3), ExtraTreesClassifier(3)], ids=repr
+)
+def test_a_depth_is_the_same_alone_and_in_a_sweep_and_a_replicate_in_any_batch(model):
+    problem, batch = problem_of(*load_digits(return_X_y=True), "label"), resamples(1797, 3)
+    models = [clone(model).set_params(max_depth=depth) for depth in (1, 4, 9, None)]
+    ((_, engine),) = choose(models, problem)
+    for swept, each in zip(engine.predict(batch), models, strict=True):
+        ((_, alone),) = choose([each], problem)
+        assert (alone.predict(batch.only(1))[0] == swept[batch.span(1)]).all()
+
+
+def test_a_set_seed_is_kept_and_an_unset_one_follows_the_replicate():
+    problem, one = problem_of(*tied_table()), resamples(320, 1)
+    batch = type(one).of(np.arange(2), np.arange(2), one.counts.repeat(2, axis=0))
+    for seed, alike in {7: True, None: False}.items():
+        first, second = tree.Tree([DecisionTreeRegressor(random_state=seed)], problem).predict(batch).reshape(2, -1)
+        assert (first == second).all() == alike
+
+
+def test_a_tree_as_deep_as_it_has_rows_is_grown():
+    X, y = np.arange(900.0)[:, None], 1.3 ** np.arange(900) * (-1) ** np.arange(900)
+    np.testing.assert_allclose(*both("tree", [DecisionTreeRegressor()], problem_of(X, y), resamples(900, 2)), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        DecisionTreeRegressor(ccp_alpha=0.1),
+        DecisionTreeRegressor(criterion="absolute_error"),
+        RandomForestRegressor(max_leaf_nodes=5),
+    ],
+    ids=repr,
+)
+def test_an_unknown_setting_goes_to_refit_by_name(model):
+    ((_, engine),) = choose([model], problem_of(*friedman(400)))
+    assert (engine.name, "=" in engine.reason) == ("refit", True)
+
+
+@pytest.mark.parametrize(
+    ("model", "offset"), [(DecisionTreeRegressor(max_features=2, random_state=2), 0), (DecisionTreeRegressor(), 1e9)]
+)
+def test_where_scikit_learns_own_seed_or_rounding_makes_the_model_it_is_refitted(model, offset):
+    X, y = friedman(400)
+    assert bias_variance(model, X, y + offset, n_resamples=2).engine == "refit"

@@ -1,0 +1,174 @@
+"""What clusters do to a run. Each test has processes of its own to harm."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+import threading
+import time
+
+import dask
+import psutil
+import pytest
+
+from daskboot import ClusterError, bias_variance, load
+from daskboot.launch.local import local_cluster
+from tests.execution.test_graph import X, assert_same, y
+from tests.helpers import Mean
+
+pytestmark = pytest.mark.filterwarnings("ignore::distributed.versions.VersionMismatchWarning")
+
+
+class Slow(Mean):
+    def fit(self, X, y):
+        time.sleep(0.03)
+        return super().fit(X, y)
+
+
+def later(seconds, action):
+    timer = threading.Timer(seconds, action)
+    timer.start()
+    return timer
+
+
+def test_killing_all_workers_at_once_and_adding_one_changes_nothing():
+    with local_cluster(2) as watch:
+        pids = list(watch.client.run(os.getpid).values())
+
+        def upheaval():
+            for pid in pids:
+                os.kill(pid, signal.SIGKILL)
+            watch.client.cluster.scale(3)
+
+        timer = later(1.2, upheaval)
+        found = bias_variance(Slow(), X, y, n_resamples=150, client=watch.client)
+        assert not timer.is_alive()
+    assert_same(found, bias_variance(Mean(), X, y, n_resamples=150))
+
+
+def test_a_model_that_crashes_its_worker_is_named_as_the_cause():
+    class Crash(Mean):
+        def fit(self, X, y):
+            os._exit(1)
+
+    settings = dask.config.set({"distributed.scheduler.allowed-failures": 1})
+    with settings, local_cluster(1) as watch, pytest.raises(ClusterError, match="crashes its process"):
+        bias_variance(Crash(), X, y, client=watch.client)
+
+
+@pytest.fixture
+def scheduler(tmp_path):
+    """Starts a scheduler, and gives a way to start workers that first run some code."""
+    processes, file = [], tmp_path / "scheduler.json"
+
+    def start(role, first=""):
+        where = ["--host", "127.0.0.1", "--scheduler-file", file, "--dashboard-address", "127.0.0.1:0"]
+        own = ["--port", "0"] if role == "scheduler" else ["--no-nanny", "--nthreads", "1"]
+        code = f"{first}\nfrom dask.__main__ import main; main()"
+        processes.append(subprocess.Popen([sys.executable, "-c", code, role, *where, *own], stderr=subprocess.DEVNULL))
+        return processes[-1]
+
+    start.process = start("scheduler")
+    while not (file.exists() and file.read_text().endswith("}")):
+        assert start.process.poll() is None
+        time.sleep(0.05)
+    start.address = json.loads(file.read_text())["address"]
+    yield start
+    for process in processes:
+        process.kill()
+        process.wait()
+
+
+def test_a_lost_scheduler_ends_the_run(scheduler):
+    scheduler("worker")
+    later(6, scheduler.process.kill)
+    with pytest.raises(ClusterError, match="scheduler"):
+        bias_variance(Slow(), X, y, n_resamples=10_000, client=scheduler.address)
+
+
+def test_unfit_workers_are_named_and_an_empty_cluster_is_not_waited_for(scheduler):
+    with dask.config.set({"daskboot.worker-timeout": "0.3 s"}), pytest.raises(ClusterError, match="no worker"):
+        bias_variance(Mean(), X, y, client=scheduler.address)
+    for first, message in {
+        "import sys; sys.modules['daskboot'] = None": "lacks daskboot",
+        "import sklearn; sklearn.__version__ = '0.24'": "has scikit-learn 0.24",
+    }.items():
+        worker = scheduler("worker", first)
+        with pytest.raises(ClusterError, match=message):
+            bias_variance(Mean(), X, y, client=scheduler.address)
+        worker.kill()
+        worker.wait()
+
+
+def test_an_address_where_nothing_listens_is_reported(scheduler):
+    scheduler.process.kill()
+    with dask.config.set({"daskboot.connect-timeout": "0.3 s"}), pytest.raises(ClusterError, match="Cannot connect"):
+        bias_variance(Mean(), X, y, client=scheduler.address)
+
+
+UNGUARDED = """
+    import os, sys, time, daskboot
+    from tests.helpers import Mean, friedman
+    from daskboot.execution import backend as venue
+    venue.cpu_count = lambda: 2
+    _, folder, size = sys.argv
+    print("started", flush=True)
+
+    class Slow(Mean):
+        def fit(self, X, y):
+            time.sleep(0.05)
+            open(os.path.join(folder, f"fit-{os.getpid()}"), "w").close()
+            return super().fit(X, y)
+
+    result = daskboot.bias_variance(Slow(), *friedman(400), n_resamples=int(size), checkpoint=folder + "/run")
+    print(result.error, os.path.basename(__file__))
+"""
+
+
+def unguarded_script(folder, n_resamples):
+    """Start it in a process group of its own, as a shell would, and wait until it has moved to a cluster."""
+    (folder / "script.py").write_text(textwrap.dedent(UNGUARDED))
+    root = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
+    process = psutil.Popen(
+        [sys.executable, folder / "script.py", folder, str(n_resamples)],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        env={**os.environ, "PYTHONPATH": root},
+    )
+    while len(list(folder.glob("fit-*"))) < 3:
+        assert process.poll() is None, process.communicate()
+        time.sleep(0.05)
+    return process, process.children(recursive=True)
+
+
+def assert_gone(processes):
+    _, alive = psutil.wait_procs(processes, timeout=5)
+    assert [each for each in alive if each.status() != psutil.STATUS_ZOMBIE] == []
+
+
+def test_a_script_without_a_main_guard_moves_to_a_cluster_on_loopback(tmp_path):
+    process, children = unguarded_script(tmp_path, 200)
+    sockets = [each for one in (process, *children) for each in one.net_connections() if each.status == "LISTEN"]
+    assert {each.laddr.ip for each in sockets} == {"127.0.0.1"}
+    out, err = process.communicate(timeout=120)
+    started, error, name = out.split()
+    assert (started, name, err) == ("started", "script.py", "")
+    assert float(error) == pytest.approx(bias_variance(Mean(), X, y).error, rel=1e-12)
+    assert_gone(children)
+
+
+@pytest.mark.parametrize("signal_number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_saves_the_checkpoint_and_leaves_no_process(tmp_path, signal_number):
+    process, children = unguarded_script(tmp_path, 10_000)
+    time.sleep(1)
+    (os.killpg if signal_number == signal.SIGINT else os.kill)(process.pid, signal_number)
+    _, err = process.communicate(timeout=60)
+    assert err.count("Traceback") == (signal_number == signal.SIGINT), err
+    assert_gone(children)
+    saved = load(tmp_path / "run")
+    assert_same(saved, bias_variance(Mean(), X, y, n_resamples=saved.n_resamples))
+    assert not (tmp_path / "run" / "lock.json").exists()

@@ -1,0 +1,135 @@
+"""Data larger than memory gives the answer that it would give in memory."""
+
+from contextlib import contextmanager
+from unittest.mock import patch
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+from daskboot import BlockBootstrap, Bootstrap, InputError, bias_variance, compare, load
+from daskboot.execution import backend as venue
+from daskboot.execution import split
+from tests.helpers import draws, friedman, terms
+
+N = 900
+
+
+@contextmanager
+def in_blocks_of(n_rows):
+    with (
+        patch.object(venue, "_needed", lambda job, threads: 1e18),
+        patch.multiple(split, MAX_BLOCK_ROWS=n_rows, MIN_BLOCK_ROWS=1),
+    ):
+        yield
+
+
+def table(seed=0):
+    X, y = friedman(N, seed)
+    return pd.DataFrame(X, columns=list("abcde")).assign(
+        y=y, label=np.digitize(y, [10, 18]), shop=np.arange(N) * 7 % 50, w=X[:, 0]
+    )
+
+
+def assert_same(found, expected):
+    assert "larger than memory" in found.engine_reason
+    assert (*terms(found), *terms(found.standard_error)) == pytest.approx(
+        (*terms(expected), *terms(expected.standard_error)), rel=1e-8
+    )
+    rows = found.per_row if isinstance(found.per_row, pd.DataFrame) else found.per_row.compute()
+    pd.testing.assert_frame_equal(rows, expected.per_row, rtol=1e-6, check_index_type=False)
+    pd.testing.assert_frame_equal(found.per_resample, expected.per_resample, rtol=1e-8)
+
+
+SCHEMES = [None, Bootstrap(0.2), Bootstrap(0.3, replace=False), BlockBootstrap(40), draws(N, 13)]
+
+
+@settings(max_examples=30, deadline=None, derandomize=True, database=None)
+@given(
+    model=st.sampled_from([Ridge(), LinearRegression(), DecisionTreeRegressor(), DecisionTreeClassifier()]),
+    resampling=st.sampled_from(SCHEMES),
+    extra=st.sampled_from([{}, {"sample_weight": "w"}, {"groups": "shop"}, {"test": 1}]),
+    block=st.integers(130, 700),
+    size=st.sampled_from([3, 13]),
+)
+def test_the_split_path_equals_the_in_memory_path(model, resampling, extra, block, size):
+    target = "label" if isinstance(model, DecisionTreeClassifier) else "y"
+    if target == "label" and resampling is None and "groups" not in extra:
+        resampling = Bootstrap(0.5, stratify=True)
+    if isinstance(resampling, BlockBootstrap) and "groups" in extra:
+        extra = {}
+    options = {"features": list("abcde"), "resampling": resampling, "n_resamples": size, **extra}
+    options |= {"test": (table(1), target)} if "test" in extra else {}
+    with in_blocks_of(block):
+        found = bias_variance(model, table(), target, **options)
+    assert_same(found, bias_variance(model, table(), target, engine="refit", **options))
+
+
+def test_workers_split_parquet_files_and_a_checkpoint_moves_between_the_paths(client, tmp_path):
+    (tmp_path / "data").mkdir()
+    for part in range(3):
+        table()[300 * part : 300 * (part + 1)].to_parquet(tmp_path / "data" / f"part.{part}.parquet", index=False)
+    models = {"ridge": Ridge(), "tree": DecisionTreeRegressor(max_depth=2)}
+
+    def run(size, **options):
+        return compare(
+            models,
+            tmp_path / "data",
+            "y",
+            drop="label",
+            resampling=Bootstrap(0.5),
+            groups="shop",
+            n_resamples=size,
+            **options,
+        )
+
+    with in_blocks_of(200):
+        run(5, checkpoint=tmp_path / "run", client=client)
+    run(12, checkpoint=tmp_path / "run")
+    with in_blocks_of(250):
+        found = run(25, checkpoint=tmp_path / "run", client=client)
+    expected = run(25)
+    assert terms(found["ridge"]) == pytest.approx(terms(expected["ridge"]), rel=1e-9)
+    for result in (found, load(tmp_path / "run")):
+        pd.testing.assert_frame_equal(result.differences, expected.differences, rtol=1e-6)
+    pd.testing.assert_frame_equal(found.by("a"), expected.by("a"), rtol=1e-6)
+    pd.testing.assert_frame_equal(found["tree"].highest(), expected["tree"].highest(), check_index_type=False)
+    found["ridge"].write_per_row(tmp_path / "rows.parquet")
+    pd.testing.assert_frame_equal(
+        pd.read_parquet(tmp_path / "rows.parquet"), expected["ridge"].per_row, check_index_type=False
+    )
+
+
+def test_tol_stops_at_the_same_b():
+    options = {"features": list("abcde"), "tol": 0.003, "resampling": Bootstrap(0.1)}
+    with in_blocks_of(400):
+        found = bias_variance(Ridge(), table(), "y", **options)
+    assert found.n_resamples > 40
+    assert_same(found, bias_variance(Ridge(), table(), "y", **options))
+
+
+def test_a_job_that_cannot_fit_is_refused_with_the_figures_and_the_ways_out(monkeypatch):
+    monkeypatch.setattr(venue, "_free_memory", lambda needed: 20 * 2**20)
+    monkeypatch.setattr(venue, "cpu_count", lambda: 2)
+    X, y = friedman(100_000)
+    with pytest.raises(InputError, match=r"needs about [\d.]+ MiB.*20.00 MiB is available.*max_samples.*Ridge"):
+        bias_variance(DecisionTreeRegressor(), X, y)
+    result = bias_variance(DecisionTreeRegressor(), X, y, resampling=Bootstrap(500), n_resamples=3)
+    assert "Each fit had 500 rows" in str(result)
+
+
+def test_dummies_count_towards_the_memory_that_a_job_needs(monkeypatch):
+    monkeypatch.setattr(venue, "_free_memory", lambda needed: 40 * 2**20)
+    monkeypatch.setattr(venue, "cpu_count", lambda: 1)
+    levels = np.arange(20_000)[:, None] % 100
+    encoder = OneHotEncoder(categories=[list(range(100))], sparse_output=False)
+    bare, encoded = (
+        bias_variance(m, levels, levels[:, 0] % 7, n_resamples=2) for m in (Ridge(), make_pipeline(encoder, Ridge()))
+    )
+    assert ("larger than memory" in bare.engine_reason, "larger than memory" in encoded.engine_reason) == (False, True)

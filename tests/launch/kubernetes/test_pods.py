@@ -1,0 +1,49 @@
+import pytest
+
+from daskboot.launch.kubernetes.pods import Status, Stuck
+
+
+def pod(role, conditions=(), phase="Pending", **container):
+    statuses = [{"name": "sidecar", "state": {}}, {"name": role.removeprefix("job-"), **container}]
+    status = {"phase": phase, "conditions": list(conditions), "containerStatuses": statuses}
+    return {"metadata": {"labels": {"dask.org/component": role}}, "status": status}
+
+
+def crashing(at):
+    crash = {"startedAt": at, "message": "Traceback\nImportError: x\n"}
+    return pod("worker", state={"waiting": {"reason": "CrashLoopBackOff"}}, lastState={"terminated": crash})
+
+
+SCHEDULER = pod("scheduler", [{"type": "Ready", "status": "True", "lastTransitionTime": "2027-01-01T10:00:00Z"}])
+EARLY, LATE = "2027-01-01T09:59:00Z", "2027-01-01T10:01:00Z"
+
+
+def test_workers_that_crash_are_at_fault_only_if_all_do_and_they_had_a_scheduler():
+    for pods in ([crashing(LATE)], [SCHEDULER, crashing(EARLY)], [SCHEDULER, crashing(LATE), pod("worker")]):
+        Status(pods, []).check()
+    with pytest.raises(Stuck, match=r"worker .* ImportError: x"):
+        Status([SCHEDULER, crashing(LATE)], []).check()
+
+
+def test_a_missing_secret_is_named():
+    waiting = {"reason": "CreateContainerConfigError", "message": 'secret "keys" not found'}
+    with pytest.raises(Stuck, match='secret "keys" not found'):
+        Status([pod("job-runner", state={"waiting": waiting})], []).check()
+
+
+def test_workers_that_a_quota_refuses_are_explained():
+    refused = pod("worker", [{"type": "ReplicaFailure", "status": "True", "message": "exceeded quota"}])
+    with pytest.raises(Stuck, match="exceeded quota"):
+        Status([SCHEDULER], [refused]).check()
+
+
+def test_a_pod_without_a_node_is_awaited_and_the_reason_is_told():
+    status = Status([pod("worker", [{"type": "PodScheduled", "status": "False", "message": "No cpu."}])], [])
+    status.check()
+    assert status.summary().endswith("worker 0/1 ready. Waiting for a node: No cpu.")
+
+
+def test_a_runner_that_ran_out_of_memory_says_so():
+    killed = pod("job-runner", phase="Failed", state={"terminated": {"exitCode": 137, "reason": "OOMKilled"}})
+    assert Status([killed], []).ending() == (137, "It ran out of memory: raise --memory.")
+    assert Status([pod("job-runner", phase="Running")], []).ending() is None

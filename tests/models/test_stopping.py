@@ -1,0 +1,89 @@
+"""A booster that stops early must never judge by a copy of a training row."""
+
+from dataclasses import replace
+
+import cloudpickle
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.decomposition import PCA
+from sklearn.ensemble import BaggingRegressor
+from sklearn.ensemble import HistGradientBoostingClassifier as Classifier
+from sklearn.ensemble import HistGradientBoostingRegressor as Regressor
+from sklearn.pipeline import make_pipeline
+
+from daskboot.models.fitting import Recipe
+from daskboot.models.stopping import set_aside
+from tests.engines.agreement import both, problem_of, resamples
+
+
+def noise(n_rows):
+    rng = np.random.default_rng(0)
+    return rng.normal(size=(n_rows, 5)), rng.normal(size=n_rows)
+
+
+def fitted(model, problem):
+    return Recipe(model).fit(problem, resamples(len(problem.y), 1).drawn(0), 0).model
+
+
+def test_by_default_a_large_resample_of_noise_stops_as_early_as_fresh_rows_do():
+    X, y = noise(11_000)
+    drawn = resamples(11_000, 1).drawn(0)
+    assert Regressor(max_iter=30, random_state=0).fit(X[drawn], y[drawn]).n_iter_ == 30
+    assert fitted(Regressor(max_iter=30), problem_of(X, y)).n_iter_ < 20
+
+
+def test_whole_groups_are_set_aside():
+    X, y = (np.repeat(each, 4, axis=0) for each in noise(600))
+    model, problem = Regressor(max_iter=40, early_stopping=True), problem_of(X, y)
+    assert fitted(model, problem).n_iter_ == 40
+    assert fitted(model, replace(problem, groups=np.arange(2_400) // 4)).n_iter_ < 25
+
+
+def test_a_booster_inside_another_model_is_reached():
+    model = BaggingRegressor(Regressor(max_iter=40, early_stopping=True), n_estimators=1, bootstrap=False)
+    assert fitted(model, problem_of(*noise(3_000))).estimators_[0].n_iter_ < 25
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_split_takes_its_share_and_leaves_every_class_to_train_on(seed):
+    rows = np.random.default_rng(seed).permutation(np.repeat(np.arange(100), 3))
+    y = np.where(rows < 30, rows + 2, rows % 2)
+    aside = set_aside(Classifier(validation_fraction=0.2), rows, None, y, seed)
+    assert not set(rows[aside]) & set(rows[~aside])
+    assert set(y[~aside]) == set(y)
+    assert np.bincount(y[aside]).tolist() == pytest.approx([21, 21], abs=3)
+
+
+def test_rows_without_copies_keep_the_models_own_split():
+    assert set_aside(Regressor(), np.arange(50), None, np.zeros(50), 0) is None
+
+
+def test_a_lone_group_is_split_by_rows():
+    rows = np.repeat(np.arange(50), 2)
+    assert set_aside(Regressor(), rows, np.zeros(50, int), np.zeros(100), 0).sum() == 10
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+@pytest.mark.parametrize("steps", [[], [PCA(3)]], ids=["alone", "behind PCA"])
+def test_the_boosting_engine_sets_the_same_rows_aside(steps, grouped):
+    X, y = noise(900)
+    model = Classifier(max_iter=8, early_stopping=True, n_iter_no_change=2, class_weight="balanced")
+    problem = problem_of(X, y + X[:, 0] > 1, "probability")
+    problem = replace(problem, groups=np.arange(900) % 70 if grouped else None)
+    ours, real = both("boosting", [make_pipeline(*steps, model) if steps else model], problem, resamples(900, 2))
+    np.testing.assert_allclose(ours, real, atol=1e-9)
+
+
+def test_a_fitted_booster_keeps_none_of_its_resample():
+    model = Regressor(max_iter=1, early_stopping=True)
+    small, large = (len(cloudpickle.dumps(fitted(model, problem_of(*noise(n))))) for n in (2_000, 20_000))
+    assert large < small + 18_000
+
+
+def test_categories_and_weights_reach_both_sides_of_the_split():
+    X, y = noise(2_000)
+    frame = pd.DataFrame({"x": X[:, 0], "kind": pd.Categorical(np.where(y > 0, "up", "down"))})
+    problem = problem_of(frame, np.sign(y), weights=np.abs(X[:, 1]))
+    model = fitted(Regressor(max_iter=5, learning_rate=1, early_stopping=True), problem)
+    assert model.validation_score_[-1] == pytest.approx(0, abs=1e-6)

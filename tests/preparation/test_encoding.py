@@ -1,0 +1,118 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from daskboot.data.open import open_source
+from daskboot.data.sources import stored
+from daskboot.engines.choice import choose
+from daskboot.errors import InputError
+from daskboot.preparation import profile as census
+from daskboot.preparation.encoding import MAX_DUMMIES
+from daskboot.preparation.short_names import build_model
+from daskboot.problem import Problem
+from tests.data.helpers import write_parts
+
+
+def raw(n=600):
+    rng = np.random.default_rng(0)
+    return pd.DataFrame(
+        {
+            "size": np.where(rng.random(n) < 0.1, np.nan, rng.normal(size=n)),
+            "rooms": pd.array(rng.choice([1, 2, None], n), "Int64"),
+            "garden": pd.array(rng.choice([True, False, None], n), "boolean"),
+            "sold": pd.to_datetime(rng.choice(["2020-01-01", "2020-01-09", None], n), utc=True),
+            "city": [*rng.choice(["Oslo", "Lima", None], n - 1), "Pune"],
+            "agent": pd.array(rng.choice(["x", "y", None], n), "string"),
+            "zone": pd.Categorical(rng.choice([10, 9, None], n)),
+            "street": rng.integers(120, size=n).astype(str),
+            "id": [f"h{row}" for row in range(n)],
+            "empty": np.nan,
+            "blob": [bytes([row % 3]) for row in range(n)],
+            "price": rng.normal(size=n),
+        }
+    )
+
+
+def encoded(text, frame):
+    model, notes = build_model(text, open_source(frame, np.arange(len(frame)) / 7))
+    return model[:-1].fit_transform(frame), notes
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "text", ["tree", "linear", "knn", "boosting", "SVR", "GradientBoostingRegressor(n_estimators=2)", "XGBRegressor"]
+)
+def test_a_raw_table_is_fitted_and_levels_that_were_not_drawn_are_predicted(text):
+    frame = raw()
+    model, _ = build_model(text, open_source(frame, "price"))
+    X = frame.drop(columns="price")
+    assert np.abs(model.fit(X[:300], frame.price[:300]).predict(X[300:])).max() < 10
+
+
+def test_each_column_gets_its_values_and_its_note():
+    frame = pd.DataFrame(
+        {
+            "size": [1, np.nan, 5],
+            "sold": pd.to_datetime(["1970-01-02 12:00", "1970-01-01 00:00", "1971-01-01 00:00"]),
+            "wait": pd.to_timedelta([6, 24, 0], "h"),
+            "garden": [True, False, True],
+            "city": ["Oslo", None, "Lima"],
+        }
+    )
+    table, notes = encoded("Ridge", frame)
+    assert table.tolist() == [[1, 1.5, 0.25, 1, 0, 1], [3, 0, 1, 0, 0, 0], [5, 365, 0, 1, 1, 0]]
+    assert notes == [
+        "size: gaps filled with the mean",
+        "sold: turned into days since 1970",
+        "wait: turned into days",
+        "city: one-hot encoded (2 levels; gaps form one more)",
+    ]
+
+
+def test_trees_get_one_column_of_codes_in_the_categories_order():
+    size = pd.Categorical(["L", "S", None, "M"], ["S", "M", "L"], ordered=True)
+    assert encoded("tree", pd.DataFrame({"size": size}))[0].ravel().tolist() == [2, 0, -1, 1]
+
+
+def test_boosting_gets_categories_as_they_are():
+    source = open_source(raw(), "price", features=["size", "zone"])
+    assert build_model("HistGradientBoostingRegressor()", source)[1] == []
+
+
+def test_identifiers_and_many_levels_do_not_explode(monkeypatch):
+    table, notes = encoded("ridge", raw()[["street", "id"]])
+    assert table.shape[1] == MAX_DUMMIES
+    assert table.sum() == raw().street.value_counts()[:MAX_DUMMIES].sum()
+    assert notes[-1].startswith("id: left out")
+    monkeypatch.setattr(census, "MAX_COUNTED_LEVELS", 100)
+    assert "too many distinct" in encoded("ridge", raw()[["street", "size"]])[1][1]
+
+
+def test_the_decision_is_made_block_by_block_and_does_not_depend_on_the_files(tmp_path, monkeypatch):
+    frame = raw()
+    whole, notes = build_model("ridge", open_source(frame, "price"))
+    monkeypatch.setattr(stored, "BLOCK_BYTES", 5_000)
+    source = open_source(write_parts(tmp_path, frame[:7], frame[7:], row_group_size=50), "price")
+    sizes, read = [], source.read
+    monkeypatch.setattr(source, "read", lambda start, stop: sizes.append(stop - start) or read(start, stop))
+    split, split_notes = build_model("ridge", source)
+    assert split_notes == notes
+    assert max(sizes) < 100
+    X = frame.drop(columns="price")
+    np.testing.assert_array_equal(split[0].fit_transform(read().X), whole[0].fit_transform(X))
+
+
+@pytest.mark.parametrize(("text", "engine"), [("linear", "linear"), ("ridge", "linear")])
+def test_the_added_steps_keep_the_fast_engine(text, engine):
+    source = open_source(raw(), "price")
+    model, _ = build_model(text, source)
+    [(_, chosen)] = choose([model], Problem(source.read().X, source.read().y))
+    assert chosen.name == engine, chosen.reason
+
+
+@pytest.mark.parametrize(
+    ("column", "message"), [([1, np.inf] * 10, "10 infinite values"), (list("abcdefghijklmnopqrst"), "No column can")]
+)
+def test_a_table_that_cannot_be_encoded_is_refused(column, message):
+    with pytest.raises(InputError, match=message):
+        encoded("ridge", pd.DataFrame({"x": column}))

@@ -1,0 +1,113 @@
+import subprocess
+import sys
+
+import cloudpickle
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import is_classifier
+
+from daskboot.data.open import open_source
+from daskboot.errors import InputError
+from daskboot.preparation.short_names import SHORT_NAMES, build_model
+
+X = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 2)), columns=["a", "b"])
+
+
+def final(model):
+    return model[-1] if hasattr(model, "steps") else model
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("name", SHORT_NAMES)
+def test_each_short_name_learns_labels_and_quantities_on_any_scale(name):
+    features = X * [1e-4, 1e4]
+    for y in [np.where(X.a > 0, "yes", "no"), *([] if name == "logistic" else [3e5 + 1e5 * X.a])]:
+        model, _ = build_model(name, open_source(features, y))
+        assert is_classifier(model) == (y.dtype.kind == "U")
+        assert model.fit(features[:150], y[:150]).score(features[150:], y[150:]) > 0.8
+
+
+@pytest.mark.parametrize(
+    ("y", "task", "classifies", "noted"),
+    [
+        (X.a > 0, None, True, True),
+        (np.arange(200) % 3, None, True, True),
+        (np.arange(200) % 3, "regression", False, False),
+        (np.arange(200) % 3 / 2, None, False, False),
+        (np.arange(200) % 30, None, False, True),
+        (np.arange(200) % 30, "classification", True, False),
+    ],
+)
+def test_the_target_tells_the_task_and_a_doubt_is_noted(y, task, classifies, noted):
+    model, notes = build_model("tree", open_source(X, y), task)
+    assert is_classifier(model) is classifies
+    assert any("--task" in note for note in notes) is noted
+
+
+@pytest.mark.parametrize("text", ["tree", "Ridge(alpha=3)", "HistGradientBoostingRegressor"])
+def test_nothing_is_added_where_the_columns_need_nothing(text):
+    assert not hasattr(build_model(text, open_source(X, X.a))[0], "steps")
+
+
+@pytest.mark.parametrize("text", ["make_pipeline(PCA(), SVR())", "BaggingRegressor(make_pipeline(PCA(), SVR()))"])
+def test_the_users_own_pipeline_is_left_alone(text):
+    model, notes = build_model(text, open_source(X.assign(city="Oslo"), X.a))
+    assert "Encoder" not in repr(model)
+    assert notes == []
+
+
+@pytest.mark.parametrize(
+    ("text", "y", "task", "message"),
+    [
+        ("tre", X.a, None, "Did you mean 'tree'"),
+        ("logistic", X.a, None, "is a classifier"),
+        ("tree", ["u", "v"] * 100, "regression", "is text"),
+        ("tree", X.a, "regresion", "Did you mean 'regression'"),
+        ("Ridge()", X.a, "classification", "not a model for classification"),
+        ("StandardScaler()", X.a, None, "no model"),
+        ("Pipeline([])", X.a, None, "no model"),
+        ("Pipeline(3)", X.a, None, "no model"),
+        ("3", X.a, None, "no model"),
+        ("absent.py:model", X.a, None, "no file absent.py"),
+    ],
+)
+def test_a_bad_model_is_refused_with_its_cause(text, y, task, message):
+    with pytest.raises(InputError, match=message):
+        build_model(text, open_source(X, y), task)
+
+
+OWN = """
+from dataclasses import dataclass
+from beside_the_model import answer
+
+@dataclass
+class Constant:
+    value: float = 0
+    def fit(self, X, y): return self
+    def predict(self, X): return answer() + self.value
+
+def make(): return Constant(1)
+model = Constant(2)
+if __name__ == "__main__": raise SystemExit("run as a script")
+"""
+
+
+def test_a_model_from_a_file_works_in_a_process_that_lacks_the_file(tmp_path):
+    (tmp_path / "own.py").write_text(OWN)
+    (tmp_path / "beside_the_model.py").write_text("def answer(): return 40")
+    names = ("Constant", "make", "model")
+    models = [build_model(f"{tmp_path}/own.py:{name}", open_source(X, X.a))[0] for name in names]
+    code = "import pickle, sys; print([model.predict(0) for model in pickle.load(sys.stdin.buffer)])"
+    done = subprocess.run([sys.executable, "-c", code], input=cloudpickle.dumps(models), capture_output=True)
+    assert done.stdout.strip() == b"[40, 41, 42]", done.stderr
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [("modle = 1", "Did you mean 'modle'"), ("1 / 0", "ZeroDivisionError"), ("model = 1", "no model")],
+)
+def test_a_fault_in_the_file_is_reported(tmp_path, code, message):
+    (tmp_path / "own.py").write_text(code)
+    with pytest.raises(InputError, match=message):
+        build_model(f"{tmp_path}/own.py:model", open_source(X, X.a))
