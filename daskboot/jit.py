@@ -8,6 +8,9 @@ import numpy as np
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+FUSED = {"contract"}  # for `fastmath`: a product and a sum may be rounded once
+SUMS = {"reassoc", "contract"}  # and a sum may also be taken in any order, so that it vectorises
+
 _compiling = False
 on_compile: list[Callable[[], None]] = []  # called whenever numba finds nothing in its cache
 _untaught: dict[Callable[..., Any], Callable[..., Any]] = {}  # helpers, and what numba is to take them for

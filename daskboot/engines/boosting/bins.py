@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from daskboot.engines.numerics.vectors import LANES
+from daskboot.engines.numerics.simd import LANES
 from daskboot.jit import kernel
 
 EPSILON = float(np.finfo(np.float64).eps)

@@ -12,7 +12,7 @@ import numpy as np
 from daskboot.engines.boosting.bins import Bins
 from daskboot.engines.boosting.splits import MIN_HESSIAN, find_split, screen, value_of
 from daskboot.engines.boosting.state import Room, Rules
-from daskboot.engines.numerics.vectors import LANES, WORD, bits, load, matches, store
+from daskboot.engines.numerics.simd import LANES, WORD, bits, load, matches, store
 from daskboot.jit import inner
 
 STRIDE = 8  # rows listed between two looks at whether a word has more

@@ -10,7 +10,7 @@ import numpy as np
 
 from daskboot.engines.boosting.bins import Bins
 from daskboot.engines.boosting.state import Rules
-from daskboot.engines.numerics.vectors import LANES, load_fields, spread, store, where_less
+from daskboot.engines.numerics.simd import LANES, load_fields, spread, store, where_less
 from daskboot.jit import inner
 
 MIN_HESSIAN = 1e-3

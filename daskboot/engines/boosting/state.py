@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from daskboot.engines.boosting.bins import Bins
-from daskboot.engines.numerics.vectors import LANES, WORD
+from daskboot.engines.numerics.simd import LANES, WORD
 
 SQUARED, POISSON, BINARY, MULTICLASS = range(4)
 MAX_LEAVES = 256  # A row's leaf is one byte.

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from daskboot.jit import kernel
+from daskboot.engines.numerics.products import add_to, dot, rescale
+from daskboot.jit import SUMS, kernel
 
 NOISE = 1e-13  # the share of a sum of squares that rounding may account for
 _DEPENDENT = 1e-7  # a column with less than this share left, after those before it, depends on them
 _SWAMPED = 1e-11  # a penalty that leaves less than this share is being lost in rounding
 _CANCELLING = 1e6  # the squared size of the terms in a dependence, relative to their sum, that is too large
-_SUMS = {"reassoc", "contract"}
 
 
 @kernel
@@ -33,7 +33,7 @@ def solve(matrix: np.ndarray, sizes: np.ndarray, alpha: float, cutoff: float, si
     return True
 
 
-@kernel(fastmath=_SUMS)
+@kernel(fastmath=SUMS)
 def _factorise(matrix: np.ndarray, sizes: np.ndarray, alpha: float, pivots: np.ndarray) -> int:
     """Cholesky's upper factor in place. Dependent columns get a row of zeros, and are counted."""
     n_null = 0
@@ -46,11 +46,11 @@ def _factorise(matrix: np.ndarray, sizes: np.ndarray, alpha: float, pivots: np.n
             for i in range(len(row)):
                 row[i] -= a0 * a[i] + b0 * b[i] + c0 * c[i] + d0 * d[i]
         for k in range(j - j % 4, j):
-            _subtract(row, matrix[k, j], matrix[k, j:])
+            add_to(row, -matrix[k, j], matrix[k, j:])
         pivots[j] = row[0]
         independent = row[0] > (_SWAMPED if alpha > 0 else _DEPENDENT) * sizes[j]
         n_null += not independent
-        _multiply(row, 1 / np.sqrt(row[0]) if independent else 0.0)
+        rescale(row, 1 / np.sqrt(row[0]) if independent else 0.0)
     return n_null
 
 
@@ -69,11 +69,11 @@ def _find_null(factor: np.ndarray, sizes: np.ndarray, pivots: np.ndarray, null: 
             for k in range(j + 1):
                 size += vector[k] ** 2 * sizes[k]
             # Large terms that cancel mean that the columns before this one are themselves nearly dependent.
-            cancels = size > _CANCELLING * sizes[j] and _dot(vector, vector) > _CANCELLING
+            cancels = size > _CANCELLING * sizes[j] and dot(vector, vector) > _CANCELLING
             if cancels or not abs(pivots[j]) <= NOISE * size:
                 return False
             _project_off(null[:found], vector)
-            _multiply(vector, 1 / np.sqrt(_dot(vector, vector)))
+            rescale(vector, 1 / np.sqrt(dot(vector, vector)))
             found += 1
     return True
 
@@ -87,10 +87,10 @@ def _clears(matrix: np.ndarray, factor: np.ndarray, cutoff: float) -> bool:
         trace += matrix[j, j]
     for _ in range(3):
         _substitute(factor, vector)
-        growth = np.sqrt(_dot(vector, vector))
+        growth = np.sqrt(dot(vector, vector))
         if growth == 0:
             break
-        _multiply(vector, 1 / growth)
+        rescale(vector, 1 / growth)
     return 10 * cutoff**2 * trace * growth < 1
 
 
@@ -98,38 +98,18 @@ def _clears(matrix: np.ndarray, factor: np.ndarray, cutoff: float) -> bool:
 def _substitute(factor: np.ndarray, vector: np.ndarray) -> None:
     for j in range(len(vector)):
         vector[j] = vector[j] / factor[j, j] if factor[j, j] else 0.0
-        _subtract(vector[j + 1 :], vector[j], factor[j, j + 1 :])
+        add_to(vector[j + 1 :], -vector[j], factor[j, j + 1 :])
     _back_substitute(factor, vector)
 
 
 @kernel
 def _back_substitute(factor: np.ndarray, vector: np.ndarray) -> None:
     for j in range(len(vector) - 1, -1, -1):
-        rest = vector[j] - _dot(vector[j + 1 :], factor[j, j + 1 :])
+        rest = vector[j] - dot(vector[j + 1 :], factor[j, j + 1 :])
         vector[j] = rest / factor[j, j] if factor[j, j] else 0.0
 
 
 @kernel
 def _project_off(basis: np.ndarray, vector: np.ndarray) -> None:
     for k in range(len(basis)):
-        _subtract(vector, _dot(vector, basis[k]), basis[k])
-
-
-@kernel(fastmath=_SUMS)
-def _dot(one: np.ndarray, other: np.ndarray) -> float:
-    total = 0.0
-    for i in range(len(one)):
-        total += one[i] * other[i]
-    return total
-
-
-@kernel(fastmath=_SUMS)
-def _subtract(vector: np.ndarray, times: float, other: np.ndarray) -> None:
-    for i in range(len(vector)):
-        vector[i] -= times * other[i]
-
-
-@kernel
-def _multiply(vector: np.ndarray, times: float) -> None:
-    for i in range(len(vector)):
-        vector[i] *= times
+        add_to(vector, -dot(vector, basis[k]), basis[k])

@@ -6,7 +6,8 @@ Each replicate's sums are formed in an order of its own, so they are the same to
 import numpy as np
 
 from daskboot.engines.numerics.design import TILE, Design
-from daskboot.engines.numerics.simd import aligned_zeros, correlate
+from daskboot.engines.numerics.products import correlate
+from daskboot.engines.numerics.simd import aligned_zeros
 from daskboot.jit import kernel
 
 NARROW = 40  # dense columns up to which gathering the drawn rows for BLAS costs more than it saves

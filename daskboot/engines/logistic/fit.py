@@ -11,8 +11,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from daskboot.engines.logistic import link
-from daskboot.engines.logistic.lbfgs import RUNNING, Descents, advance, dot
+from daskboot.engines.logistic.lbfgs import RUNNING, Descents, advance
 from daskboot.engines.numerics.design import Coding
+from daskboot.engines.numerics.products import dot
 from daskboot.engines.numerics.simd import aligned_zeros
 from daskboot.engines.numerics.tiles import TILE, Tiles, add_back, score
 from daskboot.jit import inner, kernel, lean

@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from daskboot.engines.logistic import line_search
+from daskboot.engines.numerics.products import add_to, dot, rescale
 from daskboot.jit import inner, lean
 
 STARTING, RUNNING, CONVERGED, EXHAUSTED, FAILED = range(5)
@@ -111,25 +112,9 @@ def _precondition(state: Descents, r: int, direction: np.ndarray) -> None:
     for pair in range(newest, oldest - 1, -1):
         at = pair % _MEMORY
         shares[at] = dot(steps[at], direction) / curvatures[at]
-        _add(direction, -shares[at], changes[at])
+        add_to(direction, -shares[at], changes[at])
     at = newest % _MEMORY
-    scale = curvatures[at] / dot(changes[at], changes[at])
-    for j in range(len(direction)):
-        direction[j] *= scale
+    rescale(direction, curvatures[at] / dot(changes[at], changes[at]))
     for pair in range(oldest, newest + 1):
         at = pair % _MEMORY
-        _add(direction, shares[at] - dot(changes[at], direction) / curvatures[at], steps[at])
-
-
-@inner(fastmath={"reassoc", "contract"})
-def dot(one: np.ndarray, other: np.ndarray) -> float:
-    total = 0.0
-    for j in range(len(one)):
-        total += one[j] * other[j]
-    return total
-
-
-@inner(fastmath={"contract"})
-def _add(vector: np.ndarray, times: float, other: np.ndarray) -> None:
-    for j in range(len(vector)):
-        vector[j] += times * other[j]
+        add_to(direction, shares[at] - dot(changes[at], direction) / curvatures[at], steps[at])

@@ -4,18 +4,17 @@ A layer is a matrix with a row for each unit, a row of ones for the next layer's
 each row of a minibatch. So every loop runs along the minibatch, however few units there are.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from daskboot.engines.mlp.twister import shuffle
-from daskboot.engines.numerics.simd import GATED, PLAIN, RECTIFIED, correlate, multiply
-from daskboot.jit import kernel
+from daskboot.engines.numerics.elementary import EXP_LIMIT, exp
+from daskboot.engines.numerics.products import GATED, PLAIN, RECTIFIED, correlate, multiply
+from daskboot.jit import FUSED, SUMS, kernel
 
 IDENTITY, RELU, LOGISTIC, TANH, SOFTMAX = range(5)
 EPSILON = np.finfo(float).eps
-TAYLOR = tuple(1 / math.factorial(power) for power in range(13, -1, -1))
 
 
 class Network(NamedTuple):
@@ -165,7 +164,7 @@ def _compare(net: Network, examples: Examples, rows: np.ndarray) -> tuple[float,
     return loss, total
 
 
-@kernel(fastmath={"reassoc", "contract"})
+@kernel(fastmath=SUMS)
 def _adam(
     weights: np.ndarray, penalties: np.ndarray, moments: np.ndarray, schedule: Schedule, steps: int, total: float
 ) -> float:
@@ -201,13 +200,14 @@ def _score(net: Network, examples: Examples, rows: np.ndarray, spreads: np.ndarr
     return 1 - missed / len(spreads) if net.output == IDENTITY else (total - missed) / total
 
 
-@kernel(fastmath={"contract"})
+@kernel(fastmath=FUSED)
 def _squash(layer: np.ndarray, size: int, activation: int) -> None:
     """The logistic function, or tanh as the same curve stretched."""
     stretch = 2.0 if activation == TANH else 1.0
     for unit in range(len(layer)):
         for i in range(size):
-            layer[unit, i] = stretch / (1 + _exp(-stretch * layer[unit, i])) - (stretch - 1)
+            odds = exp(min(-stretch * layer[unit, i], EXP_LIMIT))
+            layer[unit, i] = stretch / (1 + odds) - (stretch - 1)
 
 
 @kernel
@@ -218,7 +218,7 @@ def _apply_slope(errors: np.ndarray, layer: np.ndarray, size: int, activation: i
             errors[unit, i] *= (layer[unit, i] - floor) * (1 - layer[unit, i])
 
 
-@kernel(fastmath={"contract"})
+@kernel(fastmath=FUSED)
 def _softmax(layer: np.ndarray, size: int) -> None:
     peaks, totals = np.full(size, -np.inf), np.zeros(size)
     for unit in range(len(layer)):
@@ -226,19 +226,8 @@ def _softmax(layer: np.ndarray, size: int) -> None:
             peaks[i] = max(peaks[i], layer[unit, i])
     for unit in range(len(layer)):
         for i in range(size):
-            layer[unit, i] = _exp(layer[unit, i] - peaks[i])
+            layer[unit, i] = exp(layer[unit, i] - peaks[i])
             totals[i] += layer[unit, i]
     for unit in range(len(layer)):
         for i in range(size):
             layer[unit, i] /= totals[i]
-
-
-@kernel(inline="always")
-def _exp(x: float) -> float:
-    """The exponential as a power of two times a short series, which vectorises where libm's does not."""
-    x = -700.0 if x < -700 else 700.0 if x > 700 else x
-    twos = np.rint(x * (1 / math.log(2)))
-    rest, series = x - twos * math.log(2), 0.0
-    for coefficient in TAYLOR:
-        series = series * rest + coefficient
-    return series * np.int64((np.int64(twos) + 1023) << 52).view(np.float64)

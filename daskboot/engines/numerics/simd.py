@@ -1,162 +1,169 @@
-"""Products of small matrices, with their sums held in vector registers.
+"""Vector instructions for loops that numba does not vectorise by itself. LLVM fits them to any processor.
 
-At the size of a small network BLAS spends half its time packing operands, and numba on its own keeps sums in
-memory. A strip is a few registers' worth of consecutive numbers, which LLVM maps to whatever the CPU has.
+Arrays must be C-contiguous, and are indexed as if they were flat. Records must consist of float64.
 """
 
+import operator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from llvmlite import binding, ir
 from numba import extending, types
+from numba.extending import lower_builtin, models, register_model, type_callable
 
-from daskboot.jit import kernel
+intrinsic: Any = extending.intrinsic  # Callers leave out the first argument, which mypy cannot know.
 
-# Four strips of sums and one of factors must fit in the registers. Off x86, LLVM may not know the features.
+# Off x86, LLVM may not know the processor's features.
 _AVX512 = binding.get_process_triple().startswith("x86") and binding.get_host_cpu_features().get("avx512f")
-LANES, REGISTERS = (8, 5) if _AVX512 else (4, 2)
-STRIP = LANES * REGISTERS
-PLAIN, RECTIFIED, GATED = range(3)
-_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
-_STRIP = ir.ArrayType(_VECTOR, REGISTERS)
-
-intrinsic: Any = extending.intrinsic  # Its callers leave out the first argument, which no type can say.
+STRIP = 16 if _AVX512 else 8  # numbers in two registers
+LANES = 8  # numbers in a vector from `spread` or `load_fields`
+WORD = 64  # bytes that `matches` compares at once
+_FLOAT_BYTES = 8
+_CACHE_LINE = 64  # bytes
 
 
 def aligned_zeros(n_rows: int, n_columns: int) -> np.ndarray:
-    """A matrix of whole strips that starts on a cache line."""
-    size = n_rows * -(-n_columns // STRIP) * STRIP
-    room = np.zeros(size + 8)
-    start = -room.ctypes.data % 64 // 8
-    return room[start : start + size].reshape(n_rows, -1)
+    """A matrix that starts on a cache line, with its columns rounded up to whole strips."""
+    width = -(-n_columns // STRIP) * STRIP
+    memory = np.zeros(n_rows * width + _CACHE_LINE // _FLOAT_BYTES)
+    start = -memory.ctypes.data % _CACHE_LINE // _FLOAT_BYTES
+    return memory[start : start + n_rows * width].reshape(n_rows, width)
 
 
-class StripType(types.Type):
-    pass
+class Vector(types.Type):
+    """Some float64 in registers. Two of one size can be added, subtracted, multiplied and divided."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        super().__init__(f"daskboot.Vector({size})")
+
+    @property
+    def llvm(self) -> ir.VectorType:
+        return ir.VectorType(ir.DoubleType(), self.size)
 
 
-_strip = StripType("strip")
-extending.register_model(StripType)(lambda manager, strip: extending.models.PrimitiveModel(manager, strip, _STRIP))
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, vector.llvm)
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    matrix = context.make_array(signature.args[0])(context, builder, arguments[0])
-    offset = builder.add(builder.mul(arguments[1], builder.extract_value(matrix.shape, 1)), arguments[2])
-    return builder.bitcast(builder.gep(matrix.data, [offset]), _STRIP.as_pointer())
+def _teach(operation: Callable[..., Any], instruction: str) -> None:
+    type_callable(operation)(lambda typing: lambda a, b: a if isinstance(a, Vector) and a == b else None)
+    lower_builtin(operation, Vector, Vector)(lambda context, builder, _, args: getattr(builder, instruction)(*args))
 
 
-def _by_register(builder: Any, operation: Any, *strips: Any) -> Any:
-    result = ir.Constant(_STRIP, None)
-    for at in range(REGISTERS):
-        result = builder.insert_value(result, operation(*(builder.extract_value(strip, at) for strip in strips)), at)
-    return result
+_teach(operator.add, "fadd")
+_teach(operator.sub, "fsub")
+_teach(operator.mul, "fmul")
+_teach(operator.truediv, "fdiv")
 
 
-@intrinsic
-def _zeros(typing: Any) -> Any:
-    return _strip(), lambda *_: ir.Constant(_STRIP, None)
+def _address(context: Any, builder: ir.IRBuilder, array: types.Array, args: Any, vector: ir.VectorType) -> ir.Value:
+    """Where `args[0].flat[args[1]]` lies. numba does not document `make_array`."""
+    data = context.make_array(array)(context, builder, args[0]).data
+    return builder.bitcast(builder.gep(data, [args[1]]), vector.as_pointer())
 
 
-@intrinsic
-def _load(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments), align=8)
-
-    return _strip(matrix, types.intp, types.intp), build
+def _tuple(context: Any, builder: ir.IRBuilder, signature: Any, values: Sequence[ir.Value]) -> ir.Value:
+    """Some values as the tuple that an intrinsic returns. numba does not document `make_tuple`."""
+    return context.make_tuple(builder, signature.return_type, values)
 
 
-@intrinsic
-def _store(typing: Any, matrix: Any, row: Any, column: Any, strip: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[3], _address(context, builder, signature, arguments), align=8)
-
-    return types.void(matrix, types.intp, types.intp, strip), build
+def _pick(builder: ir.IRBuilder, vector: ir.Value, places: Sequence[int]) -> ir.Value:
+    return builder.shuffle_vector(vector, vector, ir.VectorType(ir.IntType(32), len(places))(list(places)))
 
 
-@intrinsic
-def _add_multiple(typing: Any, sums: Any, factor: Any, strip: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        first = builder.insert_element(ir.Constant(_VECTOR, None), arguments[1], ir.IntType(32)(0))
-        spread = builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(ir.IntType(32), LANES), None))
-
-        def fused(total: Any, vector: Any) -> Any:
-            return builder.fadd(total, builder.fmul(spread, vector, flags=["contract"]), flags=["contract"])
-
-        return _by_register(builder, fused, arguments[0], arguments[2])
-
-    return _strip(sums, types.float64, strip), build
+def _repeat(builder: ir.IRBuilder, number: ir.Value, size: int) -> ir.Value:
+    first = builder.insert_element(ir.VectorType(number.type, size)(None), number, ir.IntType(32)(0))
+    return _pick(builder, first, [0] * size)
 
 
 @intrinsic
-def _where_positive(typing: Any, strip: Any, gate: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        zeros = ir.Constant(_VECTOR, None)
-
-        def gated(vector: Any, gate: Any) -> Any:
-            return builder.select(builder.fcmp_ordered("<=", gate, zeros), zeros, vector)
-
-        return _by_register(builder, gated, *arguments)
-
-    return _strip(strip, gate), build
+def spread(typing: Any, number: Any) -> Any:
+    """One number in every lane."""
+    return Vector(LANES)(types.float64), lambda context, builder, _, args: _repeat(builder, args[0], LANES)
 
 
-@kernel
-def multiply(a: np.ndarray, b: np.ndarray, out: np.ndarray, width: int, finish: int, gate: np.ndarray) -> None:
-    """Write `a @ b` to the strips that hold the first `width` columns of `out`.
-
-    It is set to zero where it is negative if RECTIFIED, and where `gate` is not positive if GATED.
-    """
-    last = len(a) - 1
-    for column in range(0, width, STRIP):
-        for r0 in range(0, len(a), 4):
-            r1, r2, r3 = min(r0 + 1, last), min(r0 + 2, last), min(r0 + 3, last)
-            s0 = s1 = s2 = s3 = _zeros()
-            for k in range(a.shape[1]):
-                strip = _load(b, k, column)
-                s0 = _add_multiple(s0, a[np.uintp(r0), k], strip)
-                s1 = _add_multiple(s1, a[np.uintp(r1), k], strip)
-                s2 = _add_multiple(s2, a[np.uintp(r2), k], strip)
-                s3 = _add_multiple(s3, a[np.uintp(r3), k], strip)
-            if finish == RECTIFIED:
-                s0, s1 = _where_positive(s0, s0), _where_positive(s1, s1)
-                s2, s3 = _where_positive(s2, s2), _where_positive(s3, s3)
-            elif finish == GATED:
-                s0, s1 = (_where_positive(s0, _load(gate, r0, column)), _where_positive(s1, _load(gate, r1, column)))
-                s2, s3 = (_where_positive(s2, _load(gate, r2, column)), _where_positive(s3, _load(gate, r3, column)))
-            _store(out, r0, column, s0)
-            _store(out, r1, column, s1)
-            _store(out, r2, column, s2)
-            _store(out, r3, column, s3)
+@intrinsic
+def zero_strip(typing: Any) -> Any:
+    return Vector(STRIP)(), lambda *_: Vector(STRIP).llvm(None)
 
 
-@kernel(fastmath={"reassoc", "contract"})
-def correlate(a: np.ndarray, b: np.ndarray, out: np.ndarray, width: int) -> None:
-    """Write `a[:, :width] @ b[:, :width].T` to `out`, sixteen sums at a time."""
-    for i in range(0, len(a), 4):
-        rows = _four(i, len(a))
-        for j in range(0, len(b), 4):
-            columns = _four(j, len(b))
-            s0 = s1 = s2 = s3 = (0.0, 0.0, 0.0, 0.0)
-            for k in range(width):
-                down = b[columns[0], k], b[columns[1], k], b[columns[2], k], b[columns[3], k]
-                s0, s1 = _add_four(s0, a[rows[0], k], down), _add_four(s1, a[rows[1], k], down)
-                s2, s3 = _add_four(s2, a[rows[2], k], down), _add_four(s3, a[rows[3], k], down)
-            for row, sums in zip(rows, (s0, s1, s2, s3)):  # noqa: B905 (numba's zip has no `strict`)
-                out[row, columns[0]], out[row, columns[1]], out[row, columns[2]], out[row, columns[3]] = sums
+@intrinsic
+def add_multiple(typing: Any, sums: Any, factor: Any, vector: Any) -> Any:
+    """`sums + factor * vector`, in one instruction where the processor has it."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        product = builder.fmul(_repeat(builder, args[1], vector.size), args[2], flags=["contract"])
+        return builder.fadd(args[0], product, flags=["contract"])
+
+    return sums(sums, types.float64, vector), emit
 
 
-@kernel
-def _four(first: int, size: int) -> tuple[Any, ...]:
-    """Four indices from the first. Past the end the last is repeated, which only writes a result again."""
-    last = size - 1
-    return (
-        np.uintp(first),
-        np.uintp(min(first + 1, last)),
-        np.uintp(min(first + 2, last)),
-        np.uintp(min(first + 3, last)),
-    )
+@intrinsic
+def where_less(typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """In each lane, `then if a < b else otherwise`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", *args[:2]), *args[2:])
+
+    return then(a, b, then, otherwise), emit
 
 
-@kernel(fastmath={"reassoc", "contract"})
-def _add_four(sums: tuple[float, ...], x: float, by: tuple[float, ...]) -> tuple[float, ...]:
-    return sums[0] + x * by[0], sums[1] + x * by[1], sums[2] + x * by[2], sums[3] + x * by[3]
+@intrinsic
+def load(typing: Any, array: Any, at: Any) -> Any:
+    """From an array of records, all that lies in one. From an array of numbers, a strip of them."""
+    vector = Vector(STRIP if array.dtype == types.float64 else array.dtype.size // _FLOAT_BYTES)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, array, args, vector.llvm), align=_FLOAT_BYTES)
+
+    return vector(array, types.intp), emit
+
+
+@intrinsic
+def load_fields(typing: Any, array: Any, start: Any) -> Any:
+    """A vector for each field of the `LANES` records from `start` on."""
+    width = array.dtype.size // _FLOAT_BYTES
+    firsts = [array.dtype.offset(name) // _FLOAT_BYTES for name in array.dtype.fields]
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _address(context, builder, array, args, Vector(LANES * width).llvm)
+        records = builder.load(address, align=_FLOAT_BYTES)
+        fields = [_pick(builder, records, range(first, LANES * width, width)) for first in firsts]
+        return _tuple(context, builder, signature, fields)
+
+    return types.UniTuple(Vector(LANES), len(firsts))(array, types.intp), emit
+
+
+@intrinsic
+def store(typing: Any, array: Any, at: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _address(context, builder, array, args, vector.llvm), align=_FLOAT_BYTES)
+
+    return types.void(array, types.intp, vector), emit
+
+
+@intrinsic
+def matches(typing: Any, array: Any, start: Any, byte: Any) -> Any:
+    """A word whose k-th bit says whether `array[start + k] == byte`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        wanted = _repeat(builder, args[2], WORD)
+        found = builder.load(_address(context, builder, array, args, wanted.type), align=1)
+        return builder.bitcast(builder.icmp_unsigned("==", found, wanted), ir.IntType(WORD))
+
+    return types.int64(array, types.intp, types.uint8), emit
+
+
+@intrinsic
+def bits(typing: Any, word: Any) -> Any:
+    """How many bits of a word are set, and the place of the lowest."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        answers = [builder.ctpop(args[0]), builder.cttz(args[0], ir.IntType(1)(0))]
+        return _tuple(context, builder, signature, answers)
+
+    return types.UniTuple(types.int64, 2)(types.int64), emit

@@ -8,7 +8,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from daskboot.engines.numerics.design import Basis, spaced
-from daskboot.engines.numerics.simd import PLAIN, STRIP, aligned_zeros, correlate, multiply
+from daskboot.engines.numerics.products import PLAIN, correlate, multiply
+from daskboot.engines.numerics.simd import STRIP, aligned_zeros
 from daskboot.jit import inner, kernel
 
 TILE = 400 // STRIP * STRIP  # rows that stay in the cache while the replicates take turns on them

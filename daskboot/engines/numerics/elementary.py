@@ -1,0 +1,61 @@
+"""The exponential and the logarithm as short polynomials, which vectorise where the C library's do not."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from numpy.polynomial import Chebyshev, Polynomial
+
+from daskboot.jit import FUSED, inlined
+
+Terms = tuple[tuple[float, float], ...]  # a polynomial's (odd, even) coefficients, from the highest power down
+
+EXP_LIMIT = 600.0  # `exp` holds up to this, and is zero below its negative, where underflow would slow later sums
+_LOG_2 = math.log(2)
+_ROUNDER = 1.5 * 2.0**52  # Adding it leaves the nearest integer in the lowest bits.
+_EXPONENT_BIAS = 1023  # of a float64
+_FRACTION_BITS = 52
+
+
+def _terms(function: Callable[[np.ndarray], np.ndarray], degree: int, reach: float) -> Terms:
+    """A polynomial of odd degree that is close to a function from -reach to reach."""
+    terms = Chebyshev.interpolate(function, degree, [-reach, reach]).convert(kind=Polynomial).coef[::-1].tolist()
+    return tuple(zip(terms[::2], terms[1::2], strict=True))
+
+
+_EXP = _terms(lambda x: np.expm1(x) / x, 9, _LOG_2 / 2)
+_LOG = _terms(lambda x: -np.log(0.75 - x) / (0.25 + x), 15, 0.25)
+
+
+@inlined(fastmath=FUSED)
+def exp(x: float) -> float:
+    """For x up to `EXP_LIMIT`: a power of two times a polynomial."""
+    shifted = x * (1 / _LOG_2) + _ROUNDER
+    rest = x - (shifted - _ROUNDER) * _LOG_2
+    power = np.int64((np.float64(shifted).view(np.int64) + _EXPONENT_BIAS) << _FRACTION_BITS).view(np.float64)
+    return 0.0 if x < -EXP_LIMIT else power + power * rest * _polynomial(_EXP, rest)
+
+
+@inlined(fastmath=FUSED)
+def surprise(chance: float) -> float:
+    """-log(1 - chance), for a chance of up to a half."""
+    return chance * _polynomial(_LOG, chance - 0.25)
+
+
+@inlined(fastmath=FUSED)
+def log(x: float) -> float:
+    """For x ≥ 1: the binary exponent, and the logarithm of what is left between 1 and 2."""
+    bits = np.float64(x).view(np.int64)
+    twos = (bits >> _FRACTION_BITS) - _EXPONENT_BIAS
+    rest = np.int64(bits - (twos << _FRACTION_BITS)).view(np.float64)
+    return np.int32(twos) * _LOG_2 + surprise(1 - 1 / rest)
+
+
+@inlined(fastmath=FUSED)
+def _polynomial(terms: Terms, x: float) -> float:
+    """Horner's rule on the odd and the even terms apart, so that the two chains overlap."""
+    odd, even = terms[0]
+    for next_odd, next_even in terms[1:]:
+        odd = odd * (x * x) + next_odd
+        even = even * (x * x) + next_even
+    return odd * x + even
