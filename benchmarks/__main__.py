@@ -14,6 +14,7 @@ SUITES = {
     "growth": "time and memory at ten times the rows, and at ten times the resamples",
     "features": "sweeps, standard errors, checkpoints, and each loss, scheme, source and report",
     "coverage": "a simulation of the intervals, of tol, and of the terms against their true values",
+    "groups": "a simulation of how few groups can show a variance",
     "large": "data larger than the workers' memory, and many small files",
     "scheduling": "64 worker threads, 100,000 tasks, and kills at random moments",
 }

@@ -122,13 +122,15 @@ class Sampled(Fitter):
             first, **{name: stack([getattr(each.rows, name) for each in merged]) for name in _columns(first)}
         )
         numbers = np.concatenate([each.numbers for each in merged])
-        drawn = replace(batch, counts=np.hstack([each.batch.counts for each in merged])).drawn(0)
-        if batch.orders is not None:
-            drawn = np.searchsorted(numbers, drawn)
+        batch = replace(batch, counts=np.hstack([each.batch.counts for each in merged]))
         fits = []
         for model in self.models:
             with blaming(model, batch.replicates[0]):
-                fits.append(Recipe(model).fit(rows, drawn, int(batch.seeds[0]), numbers))
+                recipe = Recipe(model)
+                drawn = recipe.arrange(batch).drawn(0)
+                if batch.orders is not None:
+                    drawn = np.searchsorted(numbers, drawn)
+                fits.append(recipe.fit(rows, drawn, int(batch.seeds[0]), numbers))
         return fits
 
     def predict(self, fits: Any, block: Problem, batch: Batch) -> np.ndarray:

@@ -27,6 +27,6 @@ class Refit(Engine):
             if len(rows):
                 for recipe, out in zip(self.recipes, predictions, strict=True):
                     with blaming(recipe.model, replicate):
-                        fitted = recipe.fit(self.problem, batch.drawn(r), int(batch.seeds[r]))
+                        fitted = recipe.fit(self.problem, recipe.arrange(batch).drawn(r), int(batch.seeds[r]))
                         out[batch.span(r)] = fitted.predict(self.problem, rows)
         return predictions

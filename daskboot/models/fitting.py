@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline
 
 from daskboot.data.dataset import take
 from daskboot.errors import FitError
-from daskboot.models.folds import cross_validates, keeping_copies_together
+from daskboot.models.folds import cross_validates, keeping_copies_together, needs_order
 from daskboot.models.inspection import (
     copy_with,
     library,
@@ -24,6 +24,7 @@ from daskboot.models.inspection import (
     unset_seeds,
 )
 from daskboot.problem import Problem
+from daskboot.stats.batch import Batch
 
 # liblinear and libsvm draw from one generator per process, so fits in two threads would disturb each other.
 _SHARED_GENERATOR = threading.Lock()
@@ -69,9 +70,14 @@ class Recipe:
         self.model = reading_text_columns(quiet(single_threaded(model)))
         self.seeds = unset_seeds(self.model)
         self.cross_validates = cross_validates(self.model)
+        self.needs_order = needs_order(self.model)
         inside = parts(self.model).values()
         self.needs_numbered_classes = any(library(part) == "xgboost" for part in inside)
         self.lock = _SHARED_GENERATOR if any(map(_shares_generator, inside)) else nullcontext()
+
+    def arrange(self, batch: Batch) -> Batch:
+        """The batch with its drawn rows in the order that this model needs."""
+        return batch.in_order() if self.needs_order else batch
 
     def fit(
         self,

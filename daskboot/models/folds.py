@@ -7,6 +7,7 @@ whatever overfits most.
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -15,12 +16,24 @@ from scipy import sparse
 from sklearn.base import is_classifier
 
 from daskboot.data.dataset import take
-from daskboot.models.inspection import parameters, parts
+from daskboot.models.inspection import library, parameters, parts
 from daskboot.models.stopping import BOOSTERS, set_aside, stopping_on_unseen_rows, stops_early
 
 
 def cross_validates(model: Any) -> bool:
     return any(_has_folds(part) or type(part).__name__ in BOOSTERS for part in parts(model).values())
+
+
+def needs_order(model: Any) -> bool:
+    """Whether any splitter inside the model may read meaning into the order of the rows."""
+    return any(_has_folds(part) and _reads_order(part.cv) for part in parts(model).values())
+
+
+def _reads_order(cv: Any) -> bool:
+    """Only scikit-learn's own splitters are known not to, and two of those do."""
+    if cv is None or isinstance(cv, Real):
+        return False
+    return library(cv) != "sklearn" or type(cv).__name__ in ("TimeSeriesSplit", "PredefinedSplit")
 
 
 @contextmanager
@@ -116,7 +129,8 @@ class WholeFolds:
             return
         else:
             units = rows if self.groups is None else self.groups[rows]
-        names, first, unit = np.unique(units, return_index=True, return_inverse=True)
+        unit, names = pd.factorize(units, sort=_reads_order(self.cv))
+        first = np.unique(unit, return_index=True)[1]
         grouped = {"groups": names} if "Group" in type(splitter).__name__ else {}
         for train, test in splitter.split(first, None if y is None else y[first], **grouped):
             yield np.isin(unit, train), np.isin(unit, test)

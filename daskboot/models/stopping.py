@@ -39,7 +39,7 @@ def set_aside(model: Any, rows: np.ndarray, groups: np.ndarray | None, y: np.nda
 
 def _whole_units(units: np.ndarray, strata: np.ndarray, share: float, seed: int) -> np.ndarray:
     """A share of the units, spread evenly over the strata. Each stratum keeps a unit to train on."""
-    unit, names = pd.factorize(units)
+    unit, names = pd.factorize(units, sort=True)
     if len(names) == len(units) or not 0 < share < 1:
         return np.zeros(len(units), bool)
     stratum = np.zeros(len(names), int)

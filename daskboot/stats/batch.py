@@ -1,7 +1,7 @@
 """A few replicates that are worked on together."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -23,6 +23,7 @@ class Batch:
     rows: np.ndarray  # (M,) uint32
     bounds: np.ndarray  # (R + 1,) int64
     orders: Sequence[np.ndarray] | None = None  # the user's own index arrays, whose order counts
+    ordered: bool = False  # whether the drawn rows keep their order: that of `orders`, or else the table's
 
     @classmethod
     def of(
@@ -32,12 +33,13 @@ class Batch:
         counts: np.ndarray,
         orders: Sequence[np.ndarray] | None = None,
         first_scored: int = 0,
+        ordered: bool = False,
     ) -> Self:
         """The batch that predicts every undrawn row from `first_scored` on."""
         rows = np.empty(counts.size + 1, np.uint32)
         bounds = np.zeros(len(counts) + 1, np.int64)
         _list_undrawn(counts, first_scored, rows, bounds)
-        return cls(replicates, seeds, counts, rows[: bounds[-1]], bounds, orders)
+        return cls(replicates, seeds, counts, rows[: bounds[-1]], bounds, orders, ordered or orders is not None)
 
     def __len__(self) -> int:
         return len(self.replicates)
@@ -52,7 +54,8 @@ class Batch:
 
     def sum_each(self, values: np.ndarray) -> np.ndarray:
         """Each replicate's sum of some values that lie like `rows`."""
-        sums, any_rows = np.zeros(len(self)), self.n_scored > 0
+        sums = np.zeros(len(self))
+        any_rows = self.n_scored > 0
         sums[any_rows] = np.add.reduceat(values, self.bounds[:-1][any_rows])
         return sums
 
@@ -60,17 +63,30 @@ class Batch:
         return slice(self.bounds[r], self.bounds[r + 1])
 
     def drawn(self, r: int) -> np.ndarray:
-        """The training rows of the r-th replicate, really repeated, in the order that its model sees."""
+        """The training rows of the r-th replicate, really repeated, in the order that its model sees.
+
+        Unless the batch is `ordered`, that order is random, as in a literal bootstrap: a model that breaks ties
+        by position must not learn how the table is sorted. It follows from the seed and the number of draws alone.
+        """
         if self.orders is not None:
             return self.orders[r]
-        return np.repeat(np.arange(self.counts.shape[1]), self.counts[r])
+        rows = np.repeat(np.arange(self.counts.shape[1]), self.counts[r])
+        if not self.ordered:
+            # RandomState's shuffle never changes, and PCG64 keeps it apart from what a model draws from this seed.
+            np.random.RandomState(np.random.PCG64(int(self.seeds[r]))).shuffle(rows)
+        return rows
+
+    def in_order(self) -> Self:
+        """The same draws, never shuffled: for a model that needs the table's order, or one that ignores order."""
+        return replace(self, ordered=True)
 
     def only(self, r: int) -> "Batch":
         """The r-th replicate as a batch of its own."""
-        one, rows = slice(r, r + 1), self.rows[self.span(r)]
+        one = slice(r, r + 1)
+        rows = self.rows[self.span(r)]
         orders = None if self.orders is None else self.orders[one]
         bounds = np.array([0, len(rows)])
-        return Batch(self.replicates[one], self.seeds[one], self.counts[one], rows, bounds, orders)
+        return Batch(self.replicates[one], self.seeds[one], self.counts[one], rows, bounds, orders, self.ordered)
 
 
 @dual

@@ -6,13 +6,16 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from daskboot.errors import InputError
 from daskboot.stats.batch import Batch
 from daskboot.stats.streams import draw, keys_of, substream
+
+# With g groups, a mean's out-of-bag variance is (g − 2)/(g − 1) of the truth: from five on, at least three quarters.
+MIN_GROUPS = 5
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,8 @@ class Population:
 
 
 class Resampling(ABC):
+    ordered: ClassVar[bool] = True  # whether models get the drawn rows in order, and not shuffled
+
     @abstractmethod
     def count(self, population: Population, replicates: np.ndarray, keys: np.ndarray, out: np.ndarray) -> None:
         """Count each replicate's draws into `out`: zeros, with a column for each drawable row of the window."""
@@ -70,7 +75,8 @@ class Resampling(ABC):
         if drawable:
             self.count(population, replicates, keys, counts[:, :drawable])
         seeds = (keys >> np.uint64(33)).astype(np.int64)
-        return Batch.of(replicates, seeds, counts, self.orders(replicates), drawable if population.tested else 0)
+        first_scored = drawable if population.tested else 0
+        return Batch.of(replicates, seeds, counts, self.orders(replicates), first_scored, self.ordered)
 
 
 @dataclass(frozen=True)
@@ -87,11 +93,16 @@ class Bootstrap(Resampling):
         Whether every resample keeps the shares of the classes.
     """
 
+    ordered: ClassVar[bool] = False
+
     max_samples: int | float | None = None
     replace: bool = True
     stratify: bool = False
 
     def __post_init__(self) -> None:
+        if self.stratify is not None and not isinstance(self.stratify, bool | np.bool_):
+            raise InputError(f"stratify must be True or False, not {self.stratify!r}.")
+        object.__setattr__(self, "stratify", bool(self.stratify))
         size: Any = self.max_samples
         if size is None:
             return
@@ -109,8 +120,12 @@ class Bootstrap(Resampling):
 
     def check(self, n: int, grouped: bool, tested: bool) -> None:
         what, size = "groups" if grouped else "rows", self.size(n)
-        if n == 1 and not tested:
-            raise InputError("All rows are in one group, so none can be out of bag.")
+        if grouped and n < MIN_GROUPS:
+            found = "All rows are in one group" if n == 1 else f"There are only {n} groups"
+            raise InputError(
+                f"{found}, and it takes {MIN_GROUPS} to show a variance: with fewer, the resamples hardly differ. "
+                "Group by something finer, or leave `groups` out if the rows are independent."
+            )
         if size > n:
             raise InputError(f"max_samples={size:,} is more than the {n:,} {what} that there are.")
         if size == n and not self.replace and not tested:

@@ -17,6 +17,7 @@ from sklearn.ensemble import HistGradientBoostingRegressor, VotingRegressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import Lasso, LogisticRegression, Ridge
+from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -108,9 +109,31 @@ def test_a_tiny_frame_gives_the_answer_of_refit_also_where_columns_are_named():
         assert terms(auto) == terms(refit)
 
 
-def test_rows_come_really_repeated_and_in_the_datas_order():
+def test_rows_come_really_repeated_and_shuffled():
     for rows in seen(lambda spy, X, y: y, y=np.arange(40.0)):
-        assert (len(rows), len(set(rows)) < 40, list(rows)) == (40, True, sorted(rows))
+        assert len(set(rows)) < len(rows) == 40
+        assert list(rows) != sorted(rows)
+
+
+def test_a_model_with_a_time_series_splitter_gets_its_rows_in_order():
+    def search(spy):
+        return GridSearchCV(spy, {"random_state": [0]}, cv=TimeSeriesSplit(2))
+
+    for rows in seen(lambda spy, X, y: y, y=np.arange(40.0), wrap=search, size=2):
+        assert list(rows) == sorted(rows)
+
+
+def test_the_answer_does_not_depend_on_how_the_table_is_sorted():
+    labels = np.repeat([0.0, 1.0], 20)
+    result = bias_variance(KNeighborsRegressor(10, algorithm="brute"), np.ones((40, 1)), labels, n_resamples=40)
+    assert result.error < 0.35  # Ten random rows give 0.29, and the first ten 0.5.
+
+
+def test_inner_folds_do_not_follow_how_the_table_is_sorted():
+    def search(spy):
+        return GridSearchCV(spy, {"random_state": [0]}, cv=2)
+
+    assert min(seen(lambda spy, X, y: np.ptp(y), y=np.arange(40.0), wrap=search, size=2)) > 24
 
 
 def test_the_callers_model_and_data_are_left_alone():
@@ -218,6 +241,7 @@ def test_the_same_warning_from_every_fit_is_shown_once_with_its_count():
         ({"resampling": Bootstrap(stratify=True)}, "need classes"),
         ({"resampling": BlockBootstrap(30)}, "too long"),
         ({"groups": np.zeros(40)}, "one group"),
+        ({"groups": np.arange(40) % 4}, "only 4 groups"),
         ({"test": X}, "pair"),
     ],
 )

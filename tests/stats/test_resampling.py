@@ -78,11 +78,28 @@ def test_stratified_draws_keep_each_class_at_its_size():
 
 
 def test_groups_are_drawn_whole():
-    groups = np.array([0, 1, 0, 2, 2, 2, 3, 1])
-    drawn = counts(Bootstrap(), 8, groups=groups, n_groups=4)
-    first = [0, 1, 3, 6]
+    groups = np.array([0, 1, 0, 2, 2, 2, 3, 4])
+    drawn = counts(Bootstrap(), 8, groups=groups, n_groups=5)
+    first = [0, 1, 3, 6, 7]
     assert (drawn == drawn[:, first][:, groups]).all()
-    assert (drawn[:, first].sum(axis=1) == 4).all()
+    assert (drawn[:, first].sum(axis=1) == 5).all()
+
+
+def test_a_bootstrap_is_shuffled_by_its_seed_and_blocks_and_listed_rows_are_not():
+    def batch(scheme):
+        return scheme.batch(Population(50, range(50)), 0, np.arange(2))
+
+    shuffled = batch(Bootstrap())
+    assert sorted(shuffled.drawn(1)) == list(shuffled.in_order().drawn(1)) != list(shuffled.drawn(1))
+    assert list(shuffled.only(1).drawn(0)) == list(shuffled.drawn(1))
+    assert (np.diff(batch(BlockBootstrap(5)).only(1).drawn(0)) >= 0).all()
+    assert list(batch(Listed([[1], [9, 2, 9]])).in_order().drawn(1)) == [9, 2, 9]
+
+
+@pytest.mark.parametrize("stratify", [2, 0.5, {"a": 1}])
+def test_a_senseless_stratify_is_refused(stratify):
+    with pytest.raises(InputError, match="stratify"):
+        Bootstrap(stratify=stratify)
 
 
 def test_blocks_are_runs_of_consecutive_rows_that_total_n():

@@ -31,7 +31,7 @@ class Forest(Tree):
         sample, size = super()._sample(batch, r)._replace(n_trees=int(self.model.n_estimators)), self.model.max_samples
         if not self.model.bootstrap:
             return sample
-        drawn = batch.drawn(r)
+        drawn = batch.in_order().drawn(r)
         cumulative = sample.weights[drawn].cumsum() if self.weighted else sample.cumulative
         total = cumulative[-1] if self.weighted else len(drawn)
         n_draws = len(drawn) if size is None else int(size if isinstance(size, Integral) else max(size * total, 1))

@@ -96,6 +96,7 @@ class Piped(Engine):
                 )
 
     def predict(self, batch: Batch) -> np.ndarray:
+        batch = self.steps.arrange(batch)
         if self.shared is None or self.engine is None:
             return np.concatenate([self._predict_afresh(batch.only(r)) for r in range(len(batch))], axis=1)
         if not self.shared.plan.rules:
@@ -225,7 +226,7 @@ def _distinct(problem: Problem, one: Batch, train: np.ndarray, test: np.ndarray)
     groups = every if problem.groups is None else problem.groups[every]
     own = Problem(np.vstack([train[first], test]), problem.y[every], problem.output, problem.classes, weights, groups)
     counts = np.bincount(order, minlength=len(every)).astype(np.int32)
-    return own, Batch.of(one.replicates, one.seeds, counts[None], None if one.orders is None else [order])
+    return own, replace(Batch.of(one.replicates, one.seeds, counts[None], [order]), ordered=one.ordered)
 
 
 def _trial(n_rows: int) -> Batch:
