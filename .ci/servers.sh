@@ -5,11 +5,12 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 missing=()
-for package in chromium iproute2 munge openssl slurm-client slurmctld slurmd; do
+for package in chromium gridengine-{client,exec,master} iproute2 munge openssl slurm-client slurmctld slurmd; do
   [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] || missing+=("$package")
 done
 if [ ${#missing[@]} -gt 0 ]; then
   apt-get update -q
+  echo "gridengine-common shared/gridengineconfig boolean false" | debconf-set-selections  # The tests make their own.
   DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends "${missing[@]}"
 fi
 

@@ -1,7 +1,7 @@
 # From the top of the repository:
 #   docker build -f deploy/Dockerfile -t IMAGE .
 # PACKAGES adds your model's libraries, or pins versions:
-#   --build-arg PYTHON=3.13 --build-arg PACKAGES="scikit-learn==1.7.2 lightgbm"
+#   --build-arg PYTHON=3.13 --build-arg PACKAGES="scikit-learn==1.9.1 lightgbm"
 ARG PYTHON=3.12
 FROM python:${PYTHON}-slim
 ARG PACKAGES=""

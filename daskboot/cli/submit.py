@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ import click
 from click.core import ParameterSource
 
 from daskboot.cli.clusters import PODS, SIZE, chosen, require_extra
-from daskboot.cli.frame import Command, tell
+from daskboot.cli.frame import BAD_INPUT, Command, tell
 from daskboot.cli.options import FLAG, topic, value
 from daskboot.errors import ClusterError, InputError
 from daskboot.preparation.user_file import MODEL_FILE
@@ -24,7 +24,7 @@ _options = topic(
     *SIZE,
     *PODS,
     *NAME,
-    ("--detach", "Return as soon as the job has been created.", FLAG),
+    ("--detach", "Return as soon as the job has its runner Pod.", FLAG),
     ("--dry-run", "Print the manifest, and create nothing.", FLAG),
 )
 
@@ -61,7 +61,7 @@ def _submit(**given: Any) -> None:
     require_extra("kubernetes")
     from daskboot.cli.analysis import report_on
     from daskboot.cli.output import check_destinations
-    from daskboot.launch.kubernetes.manifests import SCHEDULER, Pods, as_yaml, literal, manifests
+    from daskboot.launch.kubernetes.manifests import SCHEDULER_OPTION, Pods, as_yaml, literal, manifests
 
     pods = Pods.of(**chosen(given, SIZE + PODS + NAME))
     if given["checkpoint"] is None:
@@ -75,7 +75,7 @@ def _submit(**given: Any) -> None:
     }
     ctx = click.get_current_context()
     arguments = map(literal, _arguments(ctx, given | travelling))
-    objects = manifests(pods, ["daskboot", str(ctx.command.name), SCHEDULER, *arguments], files)
+    objects = manifests(pods, ["daskboot", str(ctx.command.name), SCHEDULER_OPTION, *arguments], files)
     if given["dry_run"]:
         click.echo(as_yaml(objects), nl=False)
     elif _run(objects, given["checkpoint"], follow=not given["detach"]):
@@ -84,10 +84,10 @@ def _submit(**given: Any) -> None:
 
 def _run(objects: list[dict[str, Any]], checkpoint: str, follow: bool) -> bool:
     """Whether the job was followed to a good end."""
-    from daskboot.launch.kubernetes.cluster import Deployed
-    from daskboot.launch.kubernetes.pods import Status, Stuck
+    from daskboot.launch.kubernetes.job import DeployedJob, Stuck
+    from daskboot.launch.kubernetes.pods import Status
 
-    job = Deployed(objects, partial(tell, "Pods"))
+    job = DeployedJob(objects, partial(tell, "Pods"))
     tell(
         "Submitted",
         f"{job.name}. It goes on without this terminal. `daskboot report {checkpoint}` shows its progress, "
@@ -96,13 +96,14 @@ def _run(objects: list[dict[str, Any]], checkpoint: str, follow: bool) -> bool:
     if not follow:
         return False
     try:
-        status, words = job.follow(Status.ending)
+        ending = job.follow(Status.ending)
     except Stuck:
         job.delete()  # It would hold its other Pods for ever.
         raise
-    if status:
+    if ending.exit_status:
+        kind = InputError if ending.exit_status == BAD_INPUT else ClusterError
         log = f"kubectl logs {job.name}-runner -n {job.namespace}"
-        raise (InputError if status == 2 else ClusterError)(f"{job.name} failed. {words} See `{log}`.")
+        raise kind(f"{job.name} failed. {ending.last_words} See `{log}`.")
     return True
 
 
@@ -160,9 +161,11 @@ def _imports(tree: ast.AST) -> Iterator[str]:
             yield node.module.partition(".")[0]
 
 
-def _each(change: Any, given: str | tuple[str, ...] | None) -> Any:
+def _each(change: Callable[[str], str], given: str | tuple[str, ...] | None) -> str | tuple[str, ...] | None:
     """For an option that was left out, given once or repeated."""
-    return given and (tuple(map(change, given)) if isinstance(given, tuple) else change(given))
+    if isinstance(given, tuple):
+        return tuple(map(change, given))
+    return given and change(given)
 
 
 def _topic(parameter: click.Parameter) -> str | None:

@@ -11,13 +11,7 @@ import dask
 from distributed import LocalCluster
 
 from daskboot.execution.remote import Watch, connected, silenced
-
-SETTINGS = {
-    "distributed.worker.profile.enabled": False,  # Sampling every 10 ms takes the GIL from the fits.
-    "distributed.admin.system-monitor.gil.enabled": False,
-    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**28,  # Dask's 64 kB makes fits page-fault.
-    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**25,
-}
+from daskboot.launch.settings import tuning
 
 
 @contextmanager
@@ -25,7 +19,7 @@ def local_cluster(workers: int, threads: int = 1, memory: str | int = "auto") ->
     """Start workers that listen on loopback only, and end them on the way out, whatever happens."""
     with ExitStack() as stack:
         stack.enter_context(silenced())
-        stack.enter_context(dask.config.set(SETTINGS))
+        stack.enter_context(dask.config.set(tuning()))
         stack.enter_context(_main_hidden())
         with _deaf_to_interrupts():
             cluster = LocalCluster(

@@ -2,7 +2,8 @@
 
 It supplies the Pod's variables, Secret and volumes, reports its status, and serves port forwards. All Pods
 share loopback, so a scheduler is given a port of its own there, in place of its Service's name. Images,
-probes, limits and NetworkPolicies have no effect. Any image but IMAGE fails to be pulled.
+probes, limits and NetworkPolicies have no effect. Any image but IMAGE fails to be pulled, and so does that one
+while `registry_down` is set.
 """
 
 import asyncio
@@ -32,6 +33,7 @@ class Kubelet:
         self.kube, self.processes, self.reported = kube, {}, {}
         self.ports = defaultdict(lambda: free_ports(1)[0])  # by the host name of a scheduler
         self.stopped = threading.Event()
+        self.registry_down = False
         self.api = httpx.Client(
             base_url=kube.url,
             headers={"Authorization": f"Bearer {kube.token}"},
@@ -71,7 +73,7 @@ class Kubelet:
         elif "nodeName" not in pod["spec"]:
             binding = {"metadata": {"name": name}, "target": {"name": "node"}}
             self.api.post(f"{HERE}/pods/{name}/binding", json=binding)
-        elif container["image"] != IMAGE:
+        elif container["image"] != IMAGE or self.registry_down:
             self.report(pod, "Pending", {"waiting": {"reason": "ImagePullBackOff", "message": container["image"]}})
         elif uid not in self.processes:
             self.processes[uid] = self.start(pod, container)

@@ -26,6 +26,22 @@ def running(command, log, **how):
         process.wait()
 
 
+@contextmanager
+def network_namespace(name):
+    """A network with nothing but its own loopback, which can neither reach the machine's nor be reached."""
+    output("ip", "netns", "add", inside(name)[-1])
+    try:
+        output(*inside(name), "ip", "link", "set", "dev", "lo", "up")
+        yield
+    finally:
+        output("ip", "netns", "delete", inside(name)[-1])
+
+
+def inside(name):
+    """What to put before a command to run it in that network namespace."""
+    return ["ip", "netns", "exec", f"daskboot-{os.getpid()}-{name}"]
+
+
 def until(condition, what, seconds=120):
     """The first true result. The limit only keeps a failure from hanging."""
     deadline = time.monotonic() + seconds

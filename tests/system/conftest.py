@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.servers.gridengine import gridengine  # noqa: F401
 from tests.servers.kube import kube, kube_server  # noqa: F401
 from tests.servers.kubelet import kubelet  # noqa: F401
 from tests.servers.processes import output

@@ -25,7 +25,7 @@ class Logged(DecisionTreeRegressor):
     def fit(self, X, y):
         folder = Path({folder!r})
         with open(folder / "fits", "a") as fits:
-            print(os.environ.get("SLURM_JOB_ID") or os.getpid(), file=fits)
+            print(os.environ.get("SLURM_JOB_ID") or os.environ.get("JOB_ID") or os.getpid(), file=fits)
         if (folder / "brake").exists() and len((folder / "fits").read_text().split()) > {half}:
             time.sleep(1)
         return super().fit(X, y)

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from tests.servers.kube import DEPLOY
-from tests.servers.kubelet import IMAGE
+from tests.servers.kubelet import HERE, IMAGE
 from tests.servers.processes import output, until
 from tests.system.study import assert_same
 
@@ -80,8 +80,22 @@ def test_a_submitted_job_that_fails_shows_its_error(study, on_s3):
     assert "nonesuch" in said
 
 
-def test_a_cluster_driven_from_the_laptop_gives_its_answer_and_is_deleted(study, kube, on_s3, laptop):
+def test_a_detached_job_whose_runner_is_drained_leaves_nothing(study, kube, on_s3):
+    status, said = study.start("daskboot", "submit", *on_s3, "--image", "idle", "--name", "own", "--detach").ending()
+    assert status == 0, said
+    until(lambda: len(kube.get("pods")) == 4, "the Pods")
+    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "own-runner"}}
+    kube("create", f"--raw={HERE}/pods/own-runner/eviction", "-f", "-", input=json.dumps(eviction))
+    until(lambda: not kube.leftovers(), "everything to be deleted")
+
+
+def test_a_cluster_driven_from_the_laptop_outlasts_a_failed_pull_and_is_deleted(study, kube, kubelet, on_s3, laptop):
+    kubelet.registry_down = True
     run = study.start("daskboot", "run", *on_s3, "--cluster", "kubernetes", "--image", IMAGE)
+    try:
+        run.until(lambda: "ImagePullBackOff" in run.err.read_text(), "word of the failed pull")
+    finally:
+        kubelet.registry_down = False
     assert_same(run.answer(), laptop)
     assert str(run.process.pid) not in study.fitters()
     until(lambda: not kube.leftovers(), "everything to be deleted")
@@ -98,7 +112,8 @@ def test_a_cluster_ends_by_itself_once_its_laptop_is_gone(study, kube, on_s3, mo
 
 
 @pytest.mark.parametrize("command", [["submit"], ["run", "--cluster", "kubernetes"]])
-def test_an_image_that_cannot_be_pulled_ends_the_run_and_leaves_nothing(study, kube, on_s3, command):
+def test_an_image_that_cannot_be_pulled_ends_the_run_and_leaves_nothing(study, kube, on_s3, command, monkeypatch):
+    monkeypatch.setenv("DASK_DASKBOOT__IMAGE_TIMEOUT", "3s")
     status, said = study.start("daskboot", *command, *on_s3, "--image", "misspelt").ending()
     assert status == 1
     assert "ImagePullBackOff: misspelt" in said

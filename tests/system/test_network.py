@@ -1,19 +1,14 @@
 """A scheduler and its workers, each in a network namespace of its own, joined by a bridge."""
 
-import os
 from contextlib import ExitStack
 
 import pytest
 
-from tests.servers.processes import certificate, output, running, until
+from tests.servers.processes import certificate, inside, network_namespace, output, running, until
 from tests.system.study import assert_same
 
 pytestmark = pytest.mark.system
 HOSTS = ("scheduler", "kept", "cut")
-
-
-def inside(host):
-    return ["ip", "netns", "exec", f"daskboot-{os.getpid()}-{host}"]
 
 
 @pytest.fixture
@@ -21,8 +16,7 @@ def network():
     """Nothing is added to the machine's own namespace, so none of this can reach it or be reached."""
     with ExitStack() as stack:
         for host in ("switch", *HOSTS):
-            output("ip", "netns", "add", inside(host)[-1])
-            stack.callback(output, "ip", "netns", "delete", inside(host)[-1])
+            stack.enter_context(network_namespace(host))
 
         def ip(host, command):
             output(*inside(host), "ip", *command.split())
@@ -33,7 +27,6 @@ def network():
             ip("switch", f"link set dev {host} master hub up")
             ip(host, f"address add 10.0.0.{number}/24 dev cable")
             ip(host, "link set dev cable up")
-            ip(host, "link set dev lo up")
         yield ip
 
 

@@ -1,5 +1,7 @@
 import json
+import os
 import re
+import shutil
 import signal
 import socket
 
@@ -84,6 +86,17 @@ def test_a_signal_takes_waiting_jobs_out_of_the_queue(study, slurm, on_slurm, nu
     run.process.send_signal(number)
     assert run.ending()[0] == 128 + number
     assert_nothing_left(study, slurm)
+
+
+def test_jobs_behind_a_banner_are_cancelled_even_when_the_run_is_killed(slurm, on_slurm, tmp_path, monkeypatch):
+    wrapper = tmp_path / "sbatch"
+    wrapper.write_text(f'#!/bin/sh\necho "Project 77 has 1200 hours left"\nexec {shutil.which("sbatch")} "$@"\n')
+    wrapper.chmod(0o700)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    run = on_slurm("--workers", "3", "--queue", "closed")
+    run.until(lambda: len(slurm.jobs("PENDING")) == 3, "three queued jobs")
+    os.killpg(run.process.pid, signal.SIGKILL)
+    until(lambda: not slurm.jobs(), "the jobs to be cancelled", 20)
 
 
 def test_a_refused_job_shows_the_words_of_slurm(study, slurm, on_slurm):

@@ -1,46 +1,29 @@
 """What is asked of a batch system: the script of a worker's job, as dask-jobqueue writes it."""
 
-import getpass
 import os
 import re
+import secrets
 import shlex
-import signal
+import string
 import sys
 from dataclasses import dataclass
 from math import ceil
+from pathlib import Path
 from typing import Any, Self
 
 import dask
 
 from daskboot.errors import InputError
-from daskboot.launch.size import Size, exports
+from daskboot.launch.batch.systems import DAY, HOUR, MINUTE, SECOND, SYSTEMS, JobScript
+from daskboot.launch.settings import exports
+from daskboot.launch.size import MIB, Size
 
-# Importing dask-jobqueue makes Ctrl-C end the process with status 0, as if the run had succeeded.
-_on_interrupt = signal.getsignal(signal.SIGINT)
-from dask_jobqueue import LSFCluster, PBSCluster, SGECluster, SLURMCluster  # noqa: E402
-
-signal.signal(signal.SIGINT, _on_interrupt)
-
-MINUTE, HOUR, DAY = 60, 3600, 86400
-_UNITS = {"s": 1, "m": MINUTE, "h": HOUR, "d": DAY}
+CERTIFICATE_FILE = "certificate.pem"
+KEY_FILE = "key.pem"
+RETIREMENT_SHARE = 0.2  # of the walltime, by which processes retire ahead of it
+LONGEST_RETIREMENT = 5 * MINUTE  # ample to hand on a tally
+_UNITS = {"s": SECOND, "m": MINUTE, "h": HOUR, "d": DAY}
 _NAME = re.compile(r"[\w@][\w@.,:+/=-]*", re.ASCII)  # Directives have no quoting that all systems share.
-
-
-@dataclass(frozen=True)
-class System:
-    job: Any  # dask-jobqueue's class
-    account: str  # its keyword for the account
-    listing: str  # a command that lists a user's unfinished jobs, each on a line that starts with its number
-    clock: tuple[tuple[int, ...], ...]  # the seconds that each field stands for, in a time of 1, 2 or 3 fields
-
-
-_SECONDS_LAST = ((1,), (MINUTE, 1), (HOUR, MINUTE, 1))
-SYSTEMS = {
-    "slurm": System(SLURMCluster.job_cls, "account", "squeue --all -h -o %A -u", ((MINUTE,), *_SECONDS_LAST[1:])),
-    "pbs": System(PBSCluster.job_cls, "account", "qstat -u", _SECONDS_LAST),
-    "sge": System(SGECluster.job_cls, "project", "qstat -u", _SECONDS_LAST),
-    "lsf": System(LSFCluster.job_cls, "project", "bjobs -u", ((MINUTE,), (HOUR, MINUTE), _SECONDS_LAST[2])),
-}
 
 
 @dataclass(frozen=True)
@@ -52,6 +35,7 @@ class Request:
     seconds: int | None
     queue: str | None
     account: str | None
+    job_name: str  # that all jobs of this run have, and no others
 
     @classmethod
     def of(
@@ -70,8 +54,11 @@ class Request:
             if name is not None and not _NAME.fullmatch(name):
                 raise InputError(f"--{option} must be a name of letters, digits and @.,:+/=_-, not {name!r}.")
         walltime = walltime or site["walltime"]
-        request = cls(system, size, _seconds(str(walltime), system) if walltime else None, queue, account)
-        if system == "sge" and size.cores > 1 and "-pe " not in str(request.setting("job-extra-directives")):
+        seconds = _seconds(str(walltime), system) if walltime else None
+        # Letters only, since a job's log is found by the number in its name.
+        suffix = "".join(secrets.choice(string.ascii_lowercase) for _ in range(8))
+        request = cls(system, size, seconds, queue, account, f"{site['name']}-{suffix}")
+        if system == "sge" and request._slots < size.cores:
             raise InputError(
                 "SGE gives a job several cores only in one of the site's parallel environments. Add one, "
                 f"such as '-pe smp {size.cores}', to Dask's jobqueue.sge.job-extra-directives."
@@ -81,27 +68,30 @@ class Request:
     def setting(self, key: str) -> Any:
         return dask.config.get(f"jobqueue.{self.system}.{key}", None)
 
-    @property
-    def listing(self) -> list[str]:
-        return [*SYSTEMS[self.system].listing.split(), getpass.getuser()]
+    def folder_setting(self, key: str) -> Path | None:
+        if chosen := self.setting(key):
+            return Path(os.path.expandvars(chosen)).expanduser().absolute()
+        return None
 
     @property
-    def log_folder(self) -> str:
+    def log_folder(self) -> Path:
         """By default the folder that the job is submitted from."""
-        chosen = self.setting("log-directory")
-        return os.path.abspath(os.path.expanduser(os.path.expandvars(chosen))) if chosen else "."
+        return self.folder_setting("log-directory") or Path()
 
-    def job(self, name: str, scheduler: str, certificate: str, key: str) -> Any:
-        """The job of one worker, whose processes are called `name`, or `name-0`, `name-1` and so on."""
+    def script(self, worker: str, scheduler: str, keys: Path) -> JobScript:
+        """The job whose processes are called `worker`, or `worker-0`, `worker-1` and so on."""
         system = SYSTEMS[self.system]
-        tls = ["--tls-ca-file", certificate, "--tls-cert", certificate, "--tls-key", key]
+        certificate = str(keys / CERTIFICATE_FILE)
+        tls = ["--tls-ca-file", certificate, "--tls-cert", certificate, "--tls-key", str(keys / KEY_FILE)]
         arguments = [*tls, "--no-dashboard", "--dashboard-address", "127.0.0.1:0", *self._lifetime()]
-        own = {system.account: self.account}
-        if self.system == "sge":  # dask-jobqueue asks it for no memory.
-            own["resource_spec"] = self.setting("resource-spec") or f"mem_free={ceil(self.size.memory / 2**20)}M"
-        return system.job(
+        particular = {system.account_keyword: self.account}
+        if self.system == "sge":  # dask-jobqueue asks it for no memory, and it counts a request once for each slot.
+            per_slot = ceil(self.size.memory / self._slots / MIB)
+            particular["resource_spec"] = self.setting("resource-spec") or f"mem_free={per_slot}M"
+        return system.script(
             scheduler,
-            name=name,
+            name=worker,
+            job_name=self.job_name,
             cores=self.size.cores,
             processes=self.size.cores,
             memory=self.size.memory,
@@ -109,18 +99,28 @@ class Request:
             queue=self.queue,
             protocol="tls",
             python=self.setting("python") or shlex.quote(sys.executable),
-            log_directory=self.log_folder,
+            log_directory=str(self.log_folder),
             job_script_prologue=[f"cd {shlex.quote(os.getcwd())}", *exports(), *self.setting("job-script-prologue")],
             worker_extra_args=[*map(shlex.quote, arguments), *self.setting("worker-extra-args")],
-            **own,
+            **particular,
         )
+
+    @property
+    def _slots(self) -> int:
+        """How many slots Grid Engine gives a job at least."""
+        directives = " ".join(self.setting("job-extra-directives") or [])
+        environment = re.search(r"-pe\s+\S+\s+(\d+)", directives)
+        return int(environment[1]) if environment else 1
 
     def _walltime(self) -> str | None:
         if self.seconds is None:
             return None
         if self.system == "lsf":
-            return "{:02}:{:02}".format(*divmod(ceil(self.seconds / MINUTE), 60))
-        return f"{self.seconds // HOUR:02}:{self.seconds // MINUTE % 60:02}:{self.seconds % 60:02}"
+            hours, minutes = divmod(ceil(self.seconds / MINUTE), 60)
+            return f"{hours:02}:{minutes:02}"
+        minutes, seconds = divmod(self.seconds, 60)
+        hours, minutes = divmod(minutes, 60)
+        return f"{hours:02}:{minutes:02}:{seconds:02}"
 
     def _lifetime(self) -> list[str]:
         """Have processes retire ahead of the walltime, and not all at once, so that they hand on tallies.
@@ -129,18 +129,18 @@ class Request:
         """
         if self.seconds is None:
             return []
-        margin = min(self.seconds / 5, 5 * MINUTE)
+        margin = min(RETIREMENT_SHARE * self.seconds, LONGEST_RETIREMENT)
         return ["--lifetime", f"{self.seconds - margin:.1f}s", "--lifetime-stagger", f"{margin / 4:.1f}s"]
 
 
 def _seconds(walltime: str, system: str) -> int:
     """Read 90m or 2h, or a time as the batch system itself would."""
     seconds = 0.0
-    if match := re.fullmatch(r"(\d+(?:\.\d+)?)([smhd])", walltime):
-        seconds = float(match[1]) * _UNITS[match[2]]
-    elif match := re.fullmatch(r"(\d+-)?\d+(:\d+){0,2}", walltime):
+    if match := re.fullmatch(r"(?P<amount>\d+(\.\d+)?)(?P<unit>[smhd])", walltime):
+        seconds = float(match["amount"]) * _UNITS[match["unit"]]
+    elif match := re.fullmatch(r"(?P<days>\d+-)?\d+(:\d+){0,2}", walltime):
         fields = [int(each) for each in re.split("[-:]", walltime)]
-        units = (DAY, HOUR, MINUTE, 1) if match[1] else SYSTEMS[system].clock[len(fields) - 1]
+        units = (DAY, HOUR, MINUTE, SECOND) if match["days"] else SYSTEMS[system].time_units[len(fields)]
         seconds = sum(field * unit for field, unit in zip(fields, units, strict=False))
     if not seconds:
         raise InputError(f"--walltime must be a time such as 02:00:00, 90m or 2h, not {walltime!r}.")

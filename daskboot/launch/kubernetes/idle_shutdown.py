@@ -6,16 +6,19 @@ laptop that crashes or goes to sleep leaves no workers running.
 
 import time
 
-import dask
 from distributed import Client
+
+from daskboot.launch.settings import timeout
+
+LOOKS = 20  # within the time allowed
 
 
 def main() -> None:
-    patience = dask.utils.parse_timedelta(dask.config.get("daskboot.client-timeout", "10 minutes"))
-    with Client(timeout=dask.config.get("daskboot.connect-timeout")) as client:
+    patience = timeout("client")
+    with Client(timeout=timeout("connect")) as client:
         used = time.monotonic()
         while time.monotonic() < used + patience:
-            time.sleep(patience / 20)
+            time.sleep(patience / LOOKS)
             clients = client.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.clients))
             if set(clients) - {client.id, "fire-and-forget"}:
                 used = time.monotonic()

@@ -16,18 +16,23 @@ import yaml
 
 from daskboot.data.io.storage import absolute
 from daskboot.errors import InputError
-from daskboot.launch.size import Size, as_variables, tuning
+from daskboot.launch.settings import Settings, as_variables, tuning
+from daskboot.launch.size import GIB, MIB, Size
 
 Manifest = dict[str, Any]
 
-PORT, DASHBOARD_PORT = 8786, 8787
-CLUSTER_LABEL, ROLE_LABEL = ("dask.org/cluster-name", "dask.org/component")  # The operator puts both on each Pod.
+PORT = 8786
+DASHBOARD_PORT = 8787
+# The operator puts both on each Pod.
+CLUSTER_LABEL = "dask.org/cluster-name"
+ROLE_LABEL = "dask.org/component"
 DEFAULT_SECRET = "daskboot-credentials"
-SCHEDULER = "--scheduler=$(DASK_SCHEDULER_ADDRESS)"  # The operator sets the variable.
-USER = 10001
-FILES = "/models"
+SCHEDULER_OPTION = "--scheduler=$(DASK_SCHEDULER_ADDRESS)"  # The operator sets the variable.
+USER = 10001  # as in deploy/Dockerfile
+MODEL_FOLDER = "/models"
+MIN_CONTROL_BYTES = GIB  # for the scheduler and the runner, which otherwise get as much as a worker's process
 # The runner starts with the other Pods, which may wait for new nodes and for their image.
-_PATIENCE = {"daskboot.connect-timeout": "30 minutes", "daskboot.worker-timeout": "30 minutes"}
+_PATIENCE: Settings = {"daskboot.connect-timeout": "30 minutes", "daskboot.worker-timeout": "30 minutes"}
 _LABEL = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
 _FORMS = {
     # The operator appends to the name, which must still be a Service's name and a label's value.
@@ -64,7 +69,8 @@ class Pods:
         place = absolute(location)  # It refuses credentials in a URL, so none gets into a manifest.
         mounts = [mount["mountPath"] for mount in _setting("container", {}).get("volumeMounts", [])]
         path = PurePosixPath(place.removeprefix("file://"))
-        if ("://" not in place or place.startswith("file://")) and not any(map(path.is_relative_to, mounts)):
+        is_local = "://" not in place or place.startswith("file://")
+        if is_local and not any(map(path.is_relative_to, mounts)):
             raise InputError(
                 f"Pods cannot reach {location}, which is on this machine. Give a URL such as "
                 "s3://bucket/folder, or mount a volume there with Dask's daskboot.kubernetes settings."
@@ -73,7 +79,7 @@ class Pods:
 
 
 def manifests(pods: Pods, runner: Sequence[str], files: Mapping[str, str]) -> list[Manifest]:
-    """In the order of creation, so the DaskJob is last. The runner starts in a folder that holds `files`."""
+    """The NetworkPolicy is first and the DaskJob last. The runner starts in a folder that holds `files`."""
     own = {"podSelector": {"matchLabels": {CLUSTER_LABEL: pods.name}}}
     policy = own | {"policyTypes": ["Ingress"], "ingress": [{"from": [own]}]}
     service = {
@@ -86,11 +92,10 @@ def manifests(pods: Pods, runner: Sequence[str], files: Mapping[str, str]) -> li
         "worker": {"replicas": pods.size.workers, "spec": _worker(pods)},
     }
     job = {"job": {"spec": _runner(pods, runner, bool(files))}, "cluster": {"spec": cluster}}
-    return [
-        _object(pods, "networking.k8s.io/v1", "NetworkPolicy", spec=policy),
-        *([_object(pods, "v1", "ConfigMap", immutable=True, data=dict(files))] if files else []),
-        _object(pods, "kubernetes.dask.org/v1", "DaskJob", spec=job),
-    ]
+    objects = [_object(pods, "networking.k8s.io/v1", "NetworkPolicy", spec=policy)]
+    if files:
+        objects.append(_object(pods, "v1", "ConfigMap", immutable=True, data=dict(files)))
+    return [*objects, _object(pods, "kubernetes.dask.org/v1", "DaskJob", spec=job)]
 
 
 def literal(argument: str) -> str:
@@ -100,13 +105,13 @@ def literal(argument: str) -> str:
 
 def as_yaml(objects: Sequence[Manifest]) -> str:
     class Dumper(yaml.SafeDumper):
-        def ignore_aliases(self, data: Any) -> bool:
+        def ignore_aliases(self, data: object) -> bool:
             return True
 
     return yaml.dump_all(objects, Dumper=Dumper, sort_keys=False)
 
 
-def _object(pods: Pods, version: str, kind: str, **body: Any) -> Manifest:
+def _object(pods: Pods, version: str, kind: str, **body: object) -> Manifest:
     metadata = {"name": pods.name, "labels": {"app.kubernetes.io/name": "daskboot"}}
     where = {"namespace": pods.namespace} if pods.namespace else {}
     return {"apiVersion": version, "kind": kind, "metadata": metadata | where, **body}
@@ -116,7 +121,7 @@ def _scheduler(pods: Pods) -> Manifest:
     container = {
         "name": "scheduler",
         "command": ["dask", "scheduler", f"--dashboard-address=127.0.0.1:{DASHBOARD_PORT}"],
-        "resources": _resources(1, max(pods.size.memory_per_process, 2**30)),
+        "resources": _resources(1, max(pods.size.memory_per_process, MIN_CONTROL_BYTES)),
         "ports": [{"name": "tcp-comm", "containerPort": PORT, "protocol": "TCP"}],
         "readinessProbe": {"tcpSocket": {"port": "tcp-comm"}, "periodSeconds": 5},
     }
@@ -139,18 +144,18 @@ def _runner(pods: Pods, command: Sequence[str], has_files: bool) -> Manifest:
     container: Manifest = {
         "name": "runner",
         "command": list(command),
-        "resources": _resources(1, max(pods.size.memory_per_process, 2**30)),
+        "resources": _resources(1, max(pods.size.memory_per_process, MIN_CONTROL_BYTES)),
         "envFrom": _credentials(pods),
     }
     pod: Manifest = {"restartPolicy": "Never"}
     if has_files:
-        container["workingDir"] = FILES
-        container["volumeMounts"] = [{"name": "models", "mountPath": FILES, "readOnly": True}]
+        container["workingDir"] = MODEL_FOLDER
+        container["volumeMounts"] = [{"name": "models", "mountPath": MODEL_FOLDER, "readOnly": True}]
         pod["volumes"] = [{"name": "models", "configMap": {"name": pods.name}}]
     return _joined(_pod(pods, container, _PATIENCE), pod)
 
 
-def _pod(pods: Pods, container: Manifest, settings: dict[str, Any]) -> Manifest:
+def _pod(pods: Pods, container: Manifest, settings: Settings) -> Manifest:
     """What all three share: the restricted Pod Security level, and no access to Kubernetes itself."""
     variables = {"HOME": "/tmp", **as_variables(settings)}  # Caches go under HOME.
     shared = {
@@ -180,7 +185,7 @@ def _pod(pods: Pods, container: Manifest, settings: dict[str, Any]) -> Manifest:
 
 
 def _resources(cores: int, memory: int) -> Manifest:
-    amounts = {"cpu": str(cores), "memory": f"{ceil(memory / 2**20)}Mi"}
+    amounts = {"cpu": str(cores), "memory": f"{ceil(memory / MIB)}Mi"}
     return {"requests": amounts, "limits": amounts}
 
 
@@ -192,7 +197,9 @@ def _joined(base: Any, more: Any) -> Any:
     """Mappings are merged, lists extended and other values replaced."""
     if isinstance(base, dict) and isinstance(more, dict):
         return base | {key: _joined(base.get(key), value) for key, value in more.items()}
-    return base + more if isinstance(base, list) and isinstance(more, list) else more
+    if isinstance(base, list) and isinstance(more, list):
+        return base + more
+    return more
 
 
 def _setting(key: str, default: Any = None) -> Any:

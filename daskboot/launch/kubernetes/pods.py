@@ -3,23 +3,30 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from daskboot.errors import ClusterError
 from daskboot.launch.kubernetes.manifests import ROLE_LABEL, Manifest
 
-# ErrImagePull is not among them: a first pull may fail by chance.
-_HOPELESS = (
-    "ImagePullBackOff",
-    "InvalidImageName",
-    "ErrImageNeverPull",
-    "CreateContainerConfigError",
-    "CreateContainerError",
-)
-_ROLES = ("scheduler", "job-runner", "worker")
+SCHEDULER = "scheduler"
+RUNNER = "job-runner"
+WORKER = "worker"
+_ROLES = (SCHEDULER, RUNNER, WORKER)
+# Why a container waits. The kubelet says ImagePullBackOff after one failed pull, and keeps trying.
+_PASSING = ("ErrImagePull", "ImagePullBackOff", "CreateContainerError", "CreateContainerConfigError")
+_LASTING = ("InvalidImageName", "ErrImageNeverPull")
 LOG_LINES = 5
 
 
-class Stuck(ClusterError):
-    """Pods that the run needs will never run."""
+@dataclass(frozen=True)
+class Fault:
+    """Why a Pod does not run."""
+
+    reason: str
+    may_pass: bool = False
+
+
+@dataclass(frozen=True)
+class Ending:
+    exit_status: int
+    last_words: str
 
 
 @dataclass(frozen=True)
@@ -33,46 +40,65 @@ class Status:
     def ready(self, role: str) -> list[Manifest]:
         return [pod for pod in self.of(role) if _condition(pod, "Ready", "True")]
 
-    def ending(self) -> tuple[int, str] | None:
-        """The runner's exit status and last words, once it has ended."""
-        for pod in self.of("job-runner"):
-            if (status := pod["status"]).get("phase") in ("Succeeded", "Failed"):
-                ended = _container(pod).get("state", {}).get("terminated", {})
-                words = status.get("message") or _last_words(ended)  # The first is that of an eviction.
-                return 0 if status["phase"] == "Succeeded" else ended.get("exitCode") or 1, words
+    def ending(self) -> Ending | None:
+        """That of the runner, once it has ended."""
+        for pod in self.of(RUNNER):
+            status = pod["status"]
+            container = _container(pod).get("state", {}).get("terminated", {})
+            if status.get("phase") == "Succeeded":
+                return Ending(0, _last_words(container))
+            if status.get("phase") == "Failed":
+                eviction = status.get("message")
+                return Ending(container.get("exitCode") or 1, eviction or _last_words(container))
         return None
 
     def summary(self) -> str:
+        if not self.pods:
+            return ""
         counts = ", ".join(f"{role} {len(self.ready(role))}/{len(self.of(role))}" for role in _ROLES)
-        unplaced = (_condition(pod, "PodScheduled", "False").get("message") for pod in self.pods)
-        why = next(filter(None, unplaced), None)
-        return f"{counts} ready.{f' Waiting for a node: {why}' if why else ''}" if self.pods else ""
+        for pod in self.pods:
+            if why := _condition(pod, "PodScheduled", "False").get("message"):
+                return f"{counts} ready. Waiting for a node: {why}"
+        if fault := self.fault():
+            return f"{counts} ready. {fault.reason}"
+        return f"{counts} ready."
 
-    def check(self) -> None:
-        """Raise if no Pod of some role can run. Some workers are enough, and a Pod may wait for a node."""
+    def fault(self) -> Fault | None:
+        """The worst reason why no Pod of some role runs. Some workers are enough, and a Pod may wait for a node."""
+        found = []
         for role in _ROLES:
-            faults = list(self._faults(role))
-            if faults and all(faults):
-                raise Stuck(f"The {role} Pod cannot run: {faults[0]}")
+            each_pod = list(self._faults(role))
+            faults = [fault for fault in each_pod if fault]
+            if faults and faults == each_pod:
+                mildest = max(faults, key=lambda fault: fault.may_pass)
+                found.append(Fault(f"The {role} Pod cannot run: {mildest.reason}", mildest.may_pass))
+        return min(found, key=lambda fault: fault.may_pass, default=None)
 
-    def _faults(self, role: str) -> Iterator[str | None]:
+    def _faults(self, role: str) -> Iterator[Fault | None]:
         for deployment in _with_role(self.deployments, role):
             if refused := _condition(deployment, "ReplicaFailure", "True"):  # by a quota or a policy
-                yield refused["message"]
+                yield Fault(refused["message"])
         for pod in self.of(role):
-            waiting = _container(pod).get("state", {}).get("waiting", {})
-            crash = _container(pod).get("lastState", {}).get("terminated", {})
-            if waiting.get("reason") in _HOPELESS:
-                yield f"{waiting['reason']}: {waiting.get('message', '')}"
-            elif waiting.get("reason") == "CrashLoopBackOff" and (role != "worker" or self._had_scheduler(crash)):
-                yield f"it keeps ending. {_last_words(crash)}"
-            else:
-                yield None
+            yield self._fault_of(_container(pod), role)
+
+    def _fault_of(self, container: Manifest, role: str) -> Fault | None:
+        waiting = container.get("state", {}).get("waiting", {})
+        reason = waiting.get("reason")
+        message = waiting.get("message", "")
+        lacks_secret = reason == "CreateContainerConfigError" and message.endswith("not found")
+        if reason in _LASTING or lacks_secret:
+            return Fault(f"{reason}: {message}")
+        if reason in _PASSING:
+            return Fault(f"{reason}: {message}", may_pass=True)
+        crash = container.get("lastState", {}).get("terminated", {})
+        if reason == "CrashLoopBackOff" and (role != WORKER or self._had_scheduler(crash)):
+            return Fault(f"it keeps ending. {_last_words(crash)}")
+        return None
 
     def _had_scheduler(self, crash: Manifest) -> bool:
         """A worker that finds no scheduler ends and is restarted, which is no fault."""
-        since = [_condition(pod, "Ready", "True")["lastTransitionTime"] for pod in self.ready("scheduler")]
-        return any(time <= (crash.get("startedAt") or "") for time in since)
+        ready_since = [_condition(pod, "Ready", "True")["lastTransitionTime"] for pod in self.ready(SCHEDULER)]
+        return any(time <= (crash.get("startedAt") or "") for time in ready_since)
 
 
 def _with_role(objects: list[Manifest], role: str) -> list[Manifest]:
@@ -80,14 +106,18 @@ def _with_role(objects: list[Manifest], role: str) -> list[Manifest]:
 
 
 def _condition(thing: Manifest, kind: str, status: str) -> Manifest:
-    conditions = thing.get("status", {}).get("conditions", [])
-    return next((each for each in conditions if (each["type"], each["status"]) == (kind, status)), {})
+    for condition in thing.get("status", {}).get("conditions", []):
+        if condition["type"] == kind and condition["status"] == status:
+            return condition
+    return {}
 
 
 def _container(pod: Manifest) -> Manifest:
     """The status of daskboot's own container, beside which the cluster may have put others."""
-    statuses = pod["status"].get("containerStatuses", [])
-    return next((each for each in statuses if each["name"] in ("scheduler", "worker", "runner")), {})
+    for container in pod["status"].get("containerStatuses", []):
+        if container["name"] in ("scheduler", "worker", "runner"):
+            return container
+    return {}
 
 
 def _last_words(ended: Manifest) -> str:

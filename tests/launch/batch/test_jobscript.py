@@ -15,7 +15,7 @@ ADDRESS = "tls://127.0.0.1:1"
 
 
 def script(system, keys=Path("/keys"), **options):
-    return Request.of(system, **options).job("job0", ADDRESS, f"{keys}/cert", f"{keys}/key").job_script()
+    return Request.of(system, **options).script("job0", ADDRESS, keys).job_script()
 
 
 @pytest.mark.parametrize(
@@ -23,7 +23,7 @@ def script(system, keys=Path("/keys"), **options):
     [
         ("slurm", "#SBATCH", ["-p long", "-A lab", "--cpus-per-task=4", "--mem=8G", "-t 01:30:00"]),
         ("pbs", "#PBS", ["-q long", "-A lab", "-l select=1:ncpus=4:mem=8192MB", "-l walltime=01:30:00"]),
-        ("sge", "#$", ["-q long", "-P lab", "-pe smp 4", "-l mem_free=8192M", "-l h_rt=01:30:00"]),
+        ("sge", "#$", ["-q long", "-P lab", "-pe smp 4", "-l mem_free=2048M", "-l h_rt=01:30:00"]),
         ("lsf", "#BSUB", ["-q long", '-P "lab"', "-n 4", "-M 8590", "-W 01:30"]),
     ],
 )
@@ -48,7 +48,7 @@ def test_a_shell_hands_the_worker_awkward_paths_unchanged(system, tmp_path, monk
     done = subprocess.run(["bash"], input=script(system, folder), cwd=tmp_path, capture_output=True, text=True)
     cwd, threshold, arguments = json.loads(done.stdout)
     assert (cwd, threshold) == (str(folder), str(2**28))
-    assert arguments[arguments.index("--tls-key") + 1] == f"{folder}/key"
+    assert arguments[arguments.index("--tls-key") + 1] == f"{folder}/key.pem"
     assert arguments[arguments.index("--dashboard-address") + 1] == "127.0.0.1:0"
 
 
@@ -87,6 +87,8 @@ def test_a_value_that_a_directive_cannot_hold_is_refused(option, value):
 def test_sge_is_not_given_more_processes_than_it_was_asked_for_cores():
     with pytest.raises(InputError, match="-pe smp 2"):
         Request.of("sge", cores=2)
+    with dask.config.set({"jobqueue.sge.job-extra-directives": ["-pe smp 2"]}), pytest.raises(InputError):
+        Request.of("sge", cores=3)
 
 
 def test_the_sample_configuration_gives_defaults_that_options_override():

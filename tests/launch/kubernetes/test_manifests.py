@@ -1,12 +1,15 @@
 """What `daskboot submit --dry-run` prints. tests/system gives it to a real Kubernetes."""
 
+import re
 import shlex
+import tomllib
 from pathlib import Path
 
 import dask
 import pytest
 import yaml
 from click.testing import CliRunner
+from packaging.requirements import Requirement
 
 from daskboot.cli.main import main
 
@@ -122,3 +125,11 @@ def test_what_could_not_work_is_refused_before_anything_is_created(arguments, wo
     assert (result.exit_code, result.stdout) == (2, "")
     assert words in result.stderr
     assert "hunter2" not in result.stderr
+
+
+def test_the_versions_in_the_example_of_the_dockerfile_can_be_installed_with_daskboot():
+    example = re.search(r'PACKAGES="(.+)"', (DEPLOY / "Dockerfile").read_text())[1]
+    pins = dict(each.split("==") for each in example.split() if "==" in each)
+    project = tomllib.loads((DEPLOY.parent / "pyproject.toml").read_text())["project"]
+    allowed = {each.name: each.specifier for each in map(Requirement, project["dependencies"])}
+    assert [version in allowed[name] for name, version in pins.items()] == [True]

@@ -1,6 +1,6 @@
 import pytest
 
-from daskboot.launch.kubernetes.pods import Status, Stuck
+from daskboot.launch.kubernetes.pods import Ending, Fault, Status
 
 
 def pod(role, conditions=(), phase="Pending", **container):
@@ -20,30 +20,39 @@ EARLY, LATE = "2027-01-01T09:59:00Z", "2027-01-01T10:01:00Z"
 
 def test_workers_that_crash_are_at_fault_only_if_all_do_and_they_had_a_scheduler():
     for pods in ([crashing(LATE)], [SCHEDULER, crashing(EARLY)], [SCHEDULER, crashing(LATE), pod("worker")]):
-        Status(pods, []).check()
-    with pytest.raises(Stuck, match=r"worker .* ImportError: x"):
-        Status([SCHEDULER, crashing(LATE)], []).check()
+        assert Status(pods, []).fault() is None
+    expected = "The worker Pod cannot run: it keeps ending. Traceback | ImportError: x"
+    assert Status([SCHEDULER, crashing(LATE)], []).fault() == Fault(expected)
 
 
-def test_a_missing_secret_is_named():
-    waiting = {"reason": "CreateContainerConfigError", "message": 'secret "keys" not found'}
-    with pytest.raises(Stuck, match='secret "keys" not found'):
-        Status([pod("job-runner", state={"waiting": waiting})], []).check()
+@pytest.mark.parametrize(
+    ("reason", "message", "may_pass"),
+    [
+        ("CreateContainerConfigError", 'secret "keys" not found', False),
+        ("InvalidImageName", "invalid reference format", False),
+        ("CreateContainerConfigError", "failed to sync secret cache: timed out waiting for the condition", True),
+        ("ErrImagePull", "429 Too Many Requests", True),
+        ("ImagePullBackOff", "Back-off pulling image", True),
+    ],
+)
+def test_a_container_that_waits_is_explained_and_given_time_if_that_may_help(reason, message, may_pass):
+    status = Status([pod("job-runner", state={"waiting": {"reason": reason, "message": message}})], [])
+    assert status.fault() == Fault(f"The job-runner Pod cannot run: {reason}: {message}", may_pass)
+    assert message in status.summary()
 
 
 def test_workers_that_a_quota_refuses_are_explained():
     refused = pod("worker", [{"type": "ReplicaFailure", "status": "True", "message": "exceeded quota"}])
-    with pytest.raises(Stuck, match="exceeded quota"):
-        Status([SCHEDULER], [refused]).check()
+    assert Status([SCHEDULER], [refused]).fault() == Fault("The worker Pod cannot run: exceeded quota")
 
 
 def test_a_pod_without_a_node_is_awaited_and_the_reason_is_told():
     status = Status([pod("worker", [{"type": "PodScheduled", "status": "False", "message": "No cpu."}])], [])
-    status.check()
+    assert status.fault() is None
     assert status.summary().endswith("worker 0/1 ready. Waiting for a node: No cpu.")
 
 
 def test_a_runner_that_ran_out_of_memory_says_so():
     killed = pod("job-runner", phase="Failed", state={"terminated": {"exitCode": 137, "reason": "OOMKilled"}})
-    assert Status([killed], []).ending() == (137, "It ran out of memory: raise --memory.")
+    assert Status([killed], []).ending() == Ending(137, "It ran out of memory: raise --memory.")
     assert Status([pod("job-runner", phase="Running")], []).ending() is None

@@ -1,0 +1,1 @@
+"""Commands for scripts that start their own cluster."""

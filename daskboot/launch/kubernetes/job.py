@@ -1,0 +1,160 @@
+"""Creating a DaskJob, following its Pods, and deleting it."""
+
+import json
+import re
+import time
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from typing import TypeVar
+
+import httpx
+import kr8s
+from kr8s.objects import APIObject, Deployment, Pod, new_class, object_from_spec
+
+from daskboot.errors import ClusterError
+from daskboot.launch.kubernetes.manifests import CLUSTER_LABEL, Manifest
+from daskboot.launch.kubernetes.pods import RUNNER, Fault, Status
+from daskboot.launch.settings import timeout
+
+POLL_SECONDS = 2.0
+ANSWER_SECONDS = 30  # for one request to the API server
+OUTAGE_SECONDS = 120  # An API server that restarts is back by then.
+# `object_from_spec` knows the kind for as long as its class lives.
+DaskJob = new_class("DaskJob", "kubernetes.dask.org/v1")
+
+Result = TypeVar("Result")
+
+
+class Unreachable(ClusterError):
+    """The API server did not answer, which need not harm the Pods."""
+
+
+class Stuck(ClusterError):
+    """Pods that the run needs will never run."""
+
+
+class DeployedJob:
+    """A DaskJob whose runner Pod exists. Deleting either of the two deletes all objects of the run.
+
+    The operator ends the cluster when the runner finishes, but not when it is deleted, as by a drained node. So
+    Kubernetes' own garbage collector is given a ring of owners: the job owns the runner, the runner owns the
+    NetworkPolicy and the ConfigMap, and the NetworkPolicy owns the job.
+    """
+
+    def __init__(self, manifests: Sequence[Manifest], tell: Callable[[str], None]) -> None:
+        metadata = manifests[-1]["metadata"]
+        self.name = metadata["name"]
+        self._tell = tell
+        self._last_told = ""
+        self._runner_seen_at = self._healthy_at = time.monotonic()
+        with ExitStack() as undo:
+            with _explained(f"create {self.name}"):
+                self._api = kr8s.api()
+                self._api.timeout = ANSWER_SECONDS
+                self.namespace = metadata.get("namespace") or self._api.namespace
+                *parts, self._job = [object_from_spec(each, self._api) for each in manifests]
+                for part in parts:
+                    part.create()
+                    undo.callback(_delete, part)
+                self._job.metadata.update(_owned_by(parts[0]))
+                self._job.create()
+                undo.callback(_delete, self._job)
+                for part in parts:
+                    part.patch({"metadata": _owned_by(self._job)})
+            runner = Pod(self.follow(lambda status: status.of(RUNNER))[0], api=self._api)
+            with _explained(f"create {self.name}"):
+                for part in parts:
+                    part.patch({"metadata": _owned_by(runner)})
+            undo.pop_all()
+
+    def look(self) -> Status:
+        """The state of the Pods, which is told if it has changed. Raises if they will never run."""
+        with _explained(f"look at {self.name}"):
+            status = Status(self._listed(Pod), self._listed(Deployment))
+            if status.of(RUNNER):
+                self._runner_seen_at = time.monotonic()
+            else:
+                self._expect_runner()
+        if not status.ending():
+            self._bear_with(status.fault())
+            if status.summary() != self._last_told:
+                self._last_told = status.summary()
+                self._tell(self._last_told)
+        return status
+
+    def follow(self, until: Callable[[Status], Result | None]) -> Result:
+        """The first result that `until` has."""
+        answered_at = time.monotonic()
+        while True:
+            try:
+                if result := until(self.look()):
+                    return result
+                answered_at = time.monotonic()
+            except Unreachable:
+                if time.monotonic() > answered_at + OUTAGE_SECONDS:
+                    raise
+            time.sleep(POLL_SECONDS)
+
+    def delete(self) -> None:
+        _delete(self._job)
+
+    def _listed(self, kind: type[APIObject]) -> list[Manifest]:
+        found = self._api.get(kind, namespace=self.namespace, label_selector={CLUSTER_LABEL: self.name})
+        return [each.raw.to_dict() for each in found if "deletionTimestamp" not in each.metadata]
+
+    def _bear_with(self, fault: Fault | None) -> None:
+        if fault is None:
+            self._healthy_at = time.monotonic()
+        elif not fault.may_pass or time.monotonic() > self._healthy_at + timeout("image"):
+            raise Stuck(fault.reason)
+
+    def _expect_runner(self) -> None:
+        try:
+            self._job.refresh()
+        except kr8s.NotFoundError:
+            raise ClusterError(
+                f"The DaskJob {self.name} was deleted, or its runner Pod was, as when a node is drained. "
+                "With a checkpoint, the same command resumes the run."
+            ) from None
+        # The operator notes what it could not do in these annotations, and nowhere else but its log.
+        for key, note in self._job.annotations.items():
+            if key.startswith("kopf.zalando.org/daskjob") and re.search("is (forbidden|invalid)", note):
+                raise Stuck(f"The runner Pod was refused: {json.loads(note)['message']}")
+        if time.monotonic() > self._runner_seen_at + timeout("operator"):
+            raise Stuck(
+                f"The DaskJob {self.name} has no runner Pod. Either that was deleted, or no Dask operator is "
+                f"running and watching the namespace {self.namespace}."
+            )
+
+
+def _owned_by(owner: APIObject) -> Manifest:
+    reference = {"apiVersion": owner.version, "kind": owner.kind, "name": owner.name, "uid": owner.metadata.get("uid")}
+    return {"ownerReferences": [reference]}
+
+
+def _delete(thing: APIObject) -> None:
+    """A failure to do so must not hide the run's result, or its own error."""
+    try:
+        with _explained(f"delete the {thing.kind} {thing.name}"), suppress(kr8s.NotFoundError):
+            thing.delete()
+    except ClusterError as error:
+        warnings.warn(str(error), stacklevel=1)
+
+
+@contextmanager
+def _explained(action: str) -> Iterator[None]:
+    try:
+        yield
+    except kr8s.ServerError as error:
+        code = error.response.status_code if error.response else None
+        if code == httpx.codes.NOT_FOUND and not isinstance(error.status, dict):
+            raise ClusterError("This Kubernetes has no DaskJobs. Install the Dask operator.") from error
+        refusal = f"Kubernetes refused to {action}: {error}"
+        if code and (code == httpx.codes.TOO_MANY_REQUESTS or httpx.codes.is_server_error(code)):
+            raise Unreachable(refusal) from error
+        raise ClusterError(refusal) from error
+    except (httpx.HTTPError, kr8s.APITimeoutError, OSError, ValueError) as error:
+        raise Unreachable(
+            f"Cannot reach Kubernetes to {action}: {error}. Check that `kubectl get pods` works."
+        ) from error
