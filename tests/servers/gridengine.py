@@ -32,12 +32,8 @@ class GridEngine:
     environment: dict
 
     def command(self, *arguments):
-        return [
-            *inside("gridengine"),
-            "env",
-            *(f"{name}={value}" for name, value in self.environment.items()),
-            *arguments,
-        ]
+        variables = [f"{name}={value}" for name, value in self.environment.items()]
+        return [*inside("gridengine"), "env", *variables, *arguments]
 
     def __call__(self, *arguments):
         return output(*self.command(*arguments))

@@ -16,9 +16,7 @@ def on_gridengine(gridengine, study, monkeypatch):
     return lambda *more: study.start(*command, *more)
 
 
-def test_a_job_of_two_slots_takes_its_memory_once_and_is_replaced_when_deleted(
-    study, gridengine, on_gridengine, laptop
-):
+def test_a_job_of_two_slots_takes_its_memory_once_and_is_replaced(study, gridengine, on_gridengine, laptop):
     study.brake_half_way()
     run = on_gridengine("--workers", "1", "--memory", "2GiB")  # Counted for each slot, it would not fit the node.
     (first,) = run.until(lambda: gridengine.jobs("r"), "a job to start")

@@ -2,7 +2,7 @@
 
 import os
 import signal
-from contextlib import suppress
+import warnings
 from types import SimpleNamespace
 
 import dask
@@ -68,7 +68,7 @@ def site(request, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
     site = Site(getattr(request, "param", "slurm"), tmp_path, clock)
     yield site
-    with suppress(ValueError):  # The test has closed it.
+    with warnings.catch_warnings(action="ignore"):
         site.jobs.close()
 
 
