@@ -1,7 +1,9 @@
 """The two ways in which a function gets compiled. Importing this module does not import numba."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import cache, partial, wraps
+from hashlib import sha256
 from typing import Any, TypeVar
 
 import numpy as np
@@ -31,9 +33,27 @@ def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any
     _compiling = True
     jit = partial(njit, nogil=True, error_model="numpy", **options)
     try:
-        return jit(cache=True)(function)
+        return _safe_to_share(jit(cache=True)(function))
     except RuntimeError:  # Neither the package nor the user's cache folder is writable.
         return jit()(function)
+
+
+def _safe_to_share(dispatcher: F) -> F:
+    """Name each file of compiled code after its types and its processor. This uses private parts of numba.
+
+    numba takes the next free number, with no lock. Two processes that compile at once can take the same, and one
+    of them later loads the other's code, perhaps for another processor. Now they can at worst compile once more.
+    """
+
+    def save(key: object, code: object) -> None:
+        name = files._data_name(int.from_bytes(sha256(repr(key).encode()).digest()[:6]))
+        files._save_data(name, code)
+        files._save_index(files._load_index() | {key: name})
+
+    with suppress(AttributeError):  # NUMBA_DISABLE_JIT leaves a plain function.
+        files = dispatcher._cache._cache_file  # type: ignore[attr-defined]
+        files.save = save
+    return dispatcher
 
 
 @cache

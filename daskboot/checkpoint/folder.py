@@ -1,12 +1,13 @@
 """Files in a local folder or an object store: written whole or not at all, and checked when read."""
 
 import os
+import time
 import uuid
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from typing import Any, TypedDict
+from typing import Any, TypedDict, TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -16,6 +17,10 @@ from daskboot.data.io.storage import absolute, locate, public_name
 from daskboot.errors import CheckpointError
 
 PARTIAL = ".partial"
+LOCKED_SECONDS = 3.0  # A reader holds a file for milliseconds, and a virus scanner for a little longer.
+RETRY_SECONDS = 0.02
+
+Result = TypeVar("Result")
 
 
 class File(TypedDict):
@@ -45,8 +50,12 @@ class Folder:
 
     def read(self, path: str) -> pa.Buffer | None:
         filesystem, root = self._place
-        with self._reporting("read"), suppress(FileNotFoundError, NotADirectoryError):
-            return filesystem.open_input_stream(f"{root}/{path}").read_buffer()
+        with (
+            self._reporting("read"),
+            suppress(FileNotFoundError, NotADirectoryError),
+            _once_unlocked(lambda: filesystem.open_input_stream(f"{root}/{path}")) as stream,
+        ):
+            return stream.read_buffer()
         return None
 
     def write(self, path: str, content: Any) -> None:
@@ -64,7 +73,7 @@ class Folder:
                     file.write(content)
                     file.flush()
                     os.fsync(file.fileno())
-                os.replace(partial, target)
+                _once_unlocked(lambda: os.replace(partial, target))
             finally:
                 with suppress(FileNotFoundError):
                     os.remove(partial)
@@ -99,3 +108,13 @@ class Folder:
         except OSError as error:
             kept = " What was saved before is intact." if verb == "write" else ""
             raise CheckpointError(f"Cannot {verb} the checkpoint {self.name}: {error}.{kept}") from error
+
+
+def _once_unlocked(action: Callable[[], Result]) -> Result:
+    """Windows refuses to replace a file that another process is reading, and to open one that is being replaced."""
+    deadline = time.monotonic() + LOCKED_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(PermissionError):
+            return action()
+        time.sleep(RETRY_SECONDS)
+    return action()

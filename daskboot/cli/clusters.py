@@ -1,13 +1,15 @@
 """From the options that say where to run, to the `client` of a job."""
 
 import json
-from functools import partial
+from collections.abc import Callable
+from functools import partial, wraps
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import click
 
+from daskboot.cli.crashes import supervise
 from daskboot.cli.frame import tell
 from daskboot.cli.options import topic, value
 from daskboot.errors import InputError
@@ -39,6 +41,21 @@ options = topic(
     *BATCH,
     *PODS,
 )
+
+
+def supervised(command: Callable[..., None]) -> Callable[..., None]:
+    """Have a crash reported, if the command fits models of the user's own choosing in its own process."""
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        models = [given["model"]] if isinstance(given["model"], str) else given["model"]
+        short_names_only = all(model.isalpha() and model.islower() for model in models)
+        elsewhere = given["cluster"] or given["scheduler"] or chosen(given, SIZE)
+        if not (short_names_only or elsewhere):
+            supervise(models)
+        command(**given)
+
+    return run
 
 
 def client_of(given: dict[str, Any]) -> Any:

@@ -21,6 +21,7 @@ def analysis(*own: tuple[str, str, dict[str, Any]]) -> options.Decorator:
     """The argument and options of a command that fits models, after its own."""
 
     def decorate(command: Any) -> Any:
+        command = clusters.supervised(command)
         topics = (topic("Model", *own), options.data, options.method, options.output, clusters.options, options.csv)
         for each in reversed(topics):
             command = each(command)
