@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from daskboot.data.dataset import Source
+from daskboot.plan import Plan
 from daskboot.stats.decompose import RowTerms, Totals
 from daskboot.stats.tally import Tally
 
@@ -26,7 +26,7 @@ class RowBlock:
 
 @dataclass(frozen=True)
 class Outcome:
-    about: dict[str, Any]  # JSON-ready: the data, the models and the settings
+    plan: Plan
     classes: np.ndarray | None
     tally: Tally  # without its sums
     totals: Totals
@@ -35,4 +35,4 @@ class Outcome:
 
     @property
     def n_resamples(self) -> int:
-        return len(self.tally.records) // len(self.tally.engines)
+        return self.tally.n_resamples

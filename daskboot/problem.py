@@ -1,6 +1,7 @@
 """The rows of a job as models and engines take them."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from daskboot.data.dataset import stack, take
 from daskboot.errors import Unsupported
 from daskboot.stats.losses import Output
 
@@ -29,6 +31,28 @@ class Problem:
         if self.output == "probability" and self.classes is not None:
             return len(self.classes)
         return 1 if self.y.ndim == 1 else self.y.shape[1]
+
+    @property
+    def n_features(self) -> int:
+        return self.X.shape[1] if self.X.ndim > 1 else 1
+
+    @property
+    def is_sparse(self) -> bool:
+        return sparse.issparse(self.X)
+
+    def take(self, rows: np.ndarray) -> "Problem":
+        """The rows at these positions."""
+        return replace(self, **{name: take(values, rows) for name, values in self._per_row().items()})
+
+    @staticmethod
+    def stacked(parts: Sequence["Problem"]) -> "Problem":
+        """The rows of several, one after the other."""
+        first = parts[0]
+        return replace(first, **{name: stack([getattr(part, name) for part in parts]) for name in first._per_row()})
+
+    def _per_row(self) -> dict[str, Any]:
+        fields = {"X": self.X, "y": self.y, "weights": self.weights, "groups": self.groups}
+        return {name: values for name, values in fields.items() if values is not None}
 
     @cached_property
     def derived(self) -> dict[Any, Any]:

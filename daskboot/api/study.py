@@ -1,7 +1,7 @@
 """The models that one call is about, under their names."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Self
 
 from sklearn.pipeline import Pipeline
@@ -9,6 +9,7 @@ from sklearn.pipeline import Pipeline
 from daskboot.data.limits import MAX_MODELS, at_most
 from daskboot.errors import InputError, suggest
 from daskboot.models.inspection import copy_with, parameters
+from daskboot.plan import Origin
 from daskboot.results.names import plain_name
 
 
@@ -18,7 +19,8 @@ class Study:
     parameter: str  # what the names are values of
     names: Sequence[Any]
     models: Sequence[Any]
-    about: dict[str, Any] = field(default_factory=dict)  # anything further that the result is to record
+    notes: tuple[str, ...] = ()  # for the plan
+    origin: Origin | None = None
 
     def __post_init__(self) -> None:
         at_most(len(self.names), MAX_MODELS, "models")

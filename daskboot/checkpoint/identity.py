@@ -13,11 +13,11 @@ from daskboot.models.spelling import spelled
 def identity(job: Job, run: Map) -> dict[str, Any]:
     """B and `tol` are free, so that a run can be extended."""
     return {
-        "data": [job.source.fingerprint(run), job.n_train],
+        "data": [job.source.fingerprint(run), job.plan.data.n_rows],
         "models": [hashlib.sha256(spelled(model).encode()).hexdigest() for model in job.models],
         "resampling": [resampling.describe() for resampling in job.resamplings],
         "loss": job.loss.name,
-        "random_state": job.seed,
+        "random_state": job.plan.random_state,
         "engine": job.engine,
         "scikit-learn": sklearn.__version__,
     }

@@ -7,9 +7,10 @@ from contextlib import contextmanager
 from typing import Any
 
 from daskboot.checkpoint.folder import Folder
+from daskboot.checkpoint.migrations import from_format_1
 from daskboot.errors import CheckpointError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "daskboot.json"
 
 Manifest = dict[str, Any]
@@ -25,21 +26,19 @@ _DATA = {
     "grouped": bool,
     "weighted": bool,
 }
-_ABOUT = {
+_PLAN = {
     "kind": str,
     "parameter": str,
-    "names": [object],
-    "models": [str],
-    "resamplings": [{"scheme": str}],
+    "models": [{"name": object, "description": str, "resampling": {"scheme": str}}],
+    "passes": [{"models": [int], "engine": str, "reason": str}],
     "data": _DATA,
     "tol": (float, type(None)),
     "cap": int,
 }
 _SAVED = {
     "identity": dict,
-    "about": _ABOUT,
+    "plan": _PLAN,
     "loss": list,
-    "engines": [[str]],
     "warnings": dict,
     "totals": {"terms": [[[float]]], "details": dict, "n_scored": [int]},
     "files": {"resamples": _FILE},
@@ -57,6 +56,8 @@ def read_manifest(folder: Folder) -> Manifest | None:
         manifest = stored["run"]
         if stored["crc32"] != checksum(manifest):
             raise folder.damaged(f"{MANIFEST} is not as it was written")
+        if stored["format_version"] == 1:
+            manifest = from_format_1(manifest)
         _require(manifest, {"n_resamples": int} | (_SAVED if manifest["n_resamples"] else {}), "run")
         return manifest
 

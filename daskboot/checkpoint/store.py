@@ -5,6 +5,7 @@ import time
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from daskboot.checkpoint.manifest import MANIFEST, Manifest, read_manifest, well
 from daskboot.checkpoint.tables import Part, StoredBlocks, read_sums, records_from, records_table, table_of, write_part
 from daskboot.errors import CheckpointError
 from daskboot.outcome import Outcome
+from daskboot.plan import Plan
 from daskboot.stats.decompose import N_SUMS, Totals, n_views
 from daskboot.stats.losses import LOSSES, Loss
 from daskboot.stats.tally import BRANCHES, Remark, Tally
@@ -45,9 +47,7 @@ class Checkpoint:
 
     def tally(self, loss: Loss, window: range) -> Tally:
         tally = self.outcome().tally
-        return Tally(
-            loss, read_sums(self.folder, self.parts, loss, window), tally.records, tally.engines, tally.remarks
-        )
+        return replace(tally, sums=read_sums(self.folder, self.parts, loss, window))
 
     def due(self) -> bool:
         return time.monotonic() >= self._next_save
@@ -92,9 +92,8 @@ class Checkpoint:
         manifest = {
             "n_resamples": outcome.n_resamples,
             "identity": self._identity,
-            "about": outcome.about,
+            "plan": outcome.plan.to_json(),
             "loss": [tally.loss.name, tally.loss.size],
-            "engines": tally.engines,
             "warnings": {remark.text: remark.count for remark in tally.remarks},
             "totals": {
                 "terms": totals.terms.tolist(),
@@ -129,8 +128,9 @@ def require_empty(location: Any) -> None:
 def save(outcome: Outcome, location: Any) -> None:
     """Store a result. It can be opened, but has no sums to continue from."""
     require_empty(location)
-    if outcome.source is not None and "opening" in outcome.about and "fingerprint" not in outcome.about:
-        outcome.about["fingerprint"] = outcome.source.fingerprint()  # for checking the data when it is reopened
+    if outcome.source is not None and outcome.plan.origin and outcome.plan.fingerprint is None:
+        plan = replace(outcome.plan, fingerprint=outcome.source.fingerprint())  # to check the data when it is reopened
+        outcome = replace(outcome, plan=plan)
     with open_checkpoint(location, {}, 0) as checkpoint:
         checkpoint.save(outcome)
 
@@ -175,25 +175,28 @@ def _usable_manifest(folder: Folder, identity: dict[str, Any], n_resamples: int)
 def _outcome(folder: Folder, manifest: Manifest) -> Outcome:
     """The rows of a single block are read at once, before a running job can replace them."""
     with well_formed(folder):
-        about, files, sums, (loss, size) = (manifest[key] for key in ("about", "files", "totals", "loss"))
+        plan = Plan.from_json(manifest["plan"])
+        files, sums, (loss, size) = (manifest[key] for key in ("files", "totals", "loss"))
         labels = folder.read_table(files["classes"]).to_pandas()["label"] if "classes" in files else None
         tally = Tally(
             LOSSES[loss](int(size)),
             records=records_from(folder.read_table(files["resamples"])),
-            engines=tuple((name, reason) for name, reason in manifest["engines"]),
             remarks=tuple(Remark(text, int(count)) for text, count in manifest["warnings"].items()),
         )
         details = {key: np.array(values, float) for key, values in sums["details"].items()}
         totals = Totals(np.array(sums["terms"], float), details, np.array(sums["n_scored"], int))
-        n_models, n_branches = len(tally.engines), min(BRANCHES, manifest["n_resamples"])
-        per_model = [about["names"], about["models"], about["resamplings"], totals.n_scored, *details.values()]
+        n_models, n_branches = len(plan.models), min(BRANCHES, manifest["n_resamples"])
+        served = sorted(model for each in plan.passes for model in each.models)
+        per_model = [totals.n_scored, *details.values()]
         if (
             {len(values) for values in per_model} != {n_models}
-            or not 0 < (about["tol"] or 0.5) < 1
+            or served != list(range(n_models))
+            or tally.n_resamples != manifest["n_resamples"]
+            or not 0 < (plan.tol or 0.5) < 1
             or len(tally.records) != n_models * manifest["n_resamples"]
             or totals.terms.shape != (n_models, n_views(n_branches), N_SUMS)
         ):
             raise ValueError("its figures disagree")
         blocks = StoredBlocks(folder, manifest["parts"], n_models)
         classes = None if labels is None else labels.to_numpy()
-        return Outcome(about, classes, tally, totals, blocks if len(blocks) > 1 else [blocks[0]])
+        return Outcome(plan, classes, tally, totals, blocks if len(blocks) > 1 else [blocks[0]])

@@ -12,7 +12,7 @@ from daskboot.errors import CheckpointError
 from daskboot.outcome import RowBlock
 from daskboot.stats.decompose import RowTerms
 from daskboot.stats.losses import Loss
-from daskboot.stats.tally import RECORD
+from daskboot.stats.tally import RECORD, UNRECORDED, Sums
 
 
 class Part(TypedDict):
@@ -25,9 +25,7 @@ class Part(TypedDict):
     sums: NotRequired[File]
 
 
-def write_part(
-    folder: Folder, version: str, window: range, block: RowBlock, sums: dict[int, np.ndarray] | None
-) -> Part:
+def write_part(folder: Folder, version: str, window: range, block: RowBlock, sums: Sums | None) -> Part:
     columns = {"y": block.y, "weight": block.weights, "group": block.groups}
     for term, values in vars(block.terms).items():
         columns |= {f"{term}.{model}": each for model, each in enumerate(values)}
@@ -35,25 +33,24 @@ def write_part(
     rows = folder.write_table(f"{version}/rows-{window.start}", table_of(frame, "index"))
     part = Part(start=window.start, stop=window.stop, first=block.start, rows=rows)
     if sums:
-        lines = {f"{g}.{m}.{j}": sums[g][m, j] for g in sorted(sums) for m, j in np.ndindex(sums[g].shape[:2])}
+        lines = {f"{g}.{m}.{j}": line for g, m in sorted(sums) for j, line in enumerate(sums[g, m])}
         part["sums"] = folder.write_table(f"{version}/sums-{window.start}", pa.table(lines))
     return part
 
 
-def read_sums(folder: Folder, parts: Sequence[Part], loss: Loss, window: range) -> dict[int, np.ndarray]:
+def read_sums(folder: Folder, parts: Sequence[Part], loss: Loss, window: range) -> Sums:
     """Each branch's sums for some rows, however the rows were cut when they were saved."""
-    sums: dict[int, np.ndarray] = {}
+    sums: Sums = {}
     for part in parts:
         start, stop = max(part["start"], window.start), min(part["stop"], window.stop)
-        if start >= stop:
+        if start >= stop or "sums" not in part:
             continue
         table = folder.read_table(part["sums"]).slice(start - part["start"], stop - start)
-        n_models = 1 + int(table.column_names[-1].split(".")[1])
         for name, column in zip(table.column_names, table.columns, strict=True):
             g, model, line = map(int, name.split("."))
-            if g not in sums:
-                sums[g] = np.empty((n_models, loss.width, len(window)), loss.dtype)
-            sums[g][model, line, start - window.start : stop - window.start] = column.to_numpy()
+            if (g, model) not in sums:
+                sums[g, model] = np.zeros((loss.width, len(window)), loss.dtype)
+            sums[g, model][line, start - window.start : stop - window.start] = column.to_numpy()
     return sums
 
 
@@ -83,8 +80,9 @@ def records_table(records: np.ndarray) -> pa.Table:
 
 
 def records_from(table: pa.Table) -> np.ndarray:
-    records = np.empty(len(table), RECORD)
-    for name in RECORD.names or ():
+    records = np.zeros(len(table), RECORD)
+    records["refitted"] = UNRECORDED
+    for name in table.column_names:
         records[name] = table[name].to_numpy()
     return records
 

@@ -18,6 +18,7 @@ from daskboot.data.io.storage import absolute
 from daskboot.data.open import with_test
 from daskboot.errors import InputError
 from daskboot.execution.backend import venue
+from daskboot.plan import Origin
 from daskboot.preparation.short_names import build_model
 from daskboot.results import result_of
 from daskboot.stats.losses import LOSSES
@@ -44,9 +45,9 @@ def analyse(texts: Sequence[str], study_of: Callable[[dict[str, Any]], Study], g
         added = _merged_notes({text: notes for text, (_, notes) in built.items()})
         for line in added:
             tell("Set-up", line)
-        about = {"command": shlex.join(["daskboot", *sys.argv[1:]]), "added": added, "opening": opening}
+        origin = Origin(shlex.join(["daskboot", *sys.argv[1:]]), opening)
         study = study_of({text: model for text, (model, _) in built.items()})
-        result = run(replace(study, about=about), source, test, options, place)
+        result = run(replace(study, notes=tuple(added), origin=origin), source, test, options, place)
     deliver(result, given)
 
 
@@ -55,10 +56,10 @@ def report_on(location: str, given: Given) -> None:
 
     check_destinations(given)
     outcome = load(location)
-    if set(given["by"]) - set(outcome.about["data"]["targets"]) and "opening" in outcome.about:
-        source, test = _open(**outcome.about["opening"])
+    if set(given["by"]) - set(outcome.plan.data.targets) and outcome.plan.origin:
+        source, test = _open(**outcome.plan.origin.opening)
         whole = source if test is None else with_test(source, test)
-        if whole.fingerprint() != outcome.about.get("fingerprint"):
+        if whole.fingerprint() != outcome.plan.fingerprint:
             raise InputError(f"--by needs the data as it was in the run, and {source.name} has changed since.")
         outcome = replace(outcome, source=whole)
     deliver(result_of(outcome), given)

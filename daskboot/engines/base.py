@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
@@ -26,49 +27,107 @@ class Recoding:
         filled = np.where(np.isnan(matrix), self.fill[r], matrix)
         return np.ascontiguousarray(((filled - self.shift[r]) / self.scale[r])[:, self.kept[r]])
 
+    def of(self, replicates: np.ndarray | slice) -> "Recoding":
+        """The recodings of some of the replicates."""
+        return Recoding(self.fill[replicates], self.shift[replicates], self.scale[replicates], self.kept[replicates])
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """What an engine makes of a batch. A label is given as its position in `problem.classes`."""
+
+    values: np.ndarray  # (models, batch.rows, width) C-ordered float64; undefined for a declined replicate
+    declined: np.ndarray  # (replicates,) bool: those that only the model's own `fit` can answer
+
+    @classmethod
+    def joined(cls, parts: Sequence["Predictions"]) -> "Predictions":
+        """Those of consecutive batches, as one."""
+        values = np.concatenate([part.values for part in parts], axis=1)
+        return cls(values, np.concatenate([part.declined for part in parts]))
+
 
 class Engine(ABC):
-    """A way to get replicates' predictions.
+    """A fast way to get replicates' predictions: counts go in, and predictions come out.
 
     The constructor prepares what all replicates share, or raises `Unsupported`. `predict` is then called
-    from several threads at once, and a replicate's predictions must not depend on its batch.
+    from several threads at once, and a replicate's predictions must not depend on its batch. An engine never
+    falls back on the model: it declines the replicate, and the `Driver` refits it.
+
+    With `recoded`, a pipeline's steps fill, scale and drop columns anew for each replicate. NaN in
+    `problem.matrix` then marks a gap to fill, `anchor` is called once, and every `predict` gets a `Recoding`.
     """
 
-    name: str
-    reason: str  # one sentence for the result: why this engine ran
-    tolerance: ClassVar[float | None] = None  # relative distance from `refit`; None where chance decides
+    reason: str  # one sentence for the result: why this engine is fast
     sweeps: ClassVar[tuple[str, ...]] = ()  # parameters in which the models of one pass may differ
+    takes_recodings: ClassVar[bool] = False
+    fast_alone: ClassVar[bool] = False  # whether it beats the model's fit even if set up for a single replicate
+    random: bool = False  # whether it breaks ties, or draws, from another random stream than the model
     releases_gil: bool = True  # whether threads run it in parallel, and safely
     light: bool = False  # whether a replicate takes about as long as reading the rows does
     min_batch: int = 1  # replicates worth taking together however many rows there are
 
-    def __init__(self, models: Sequence[Any], problem: Problem) -> None:
+    def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:
+        if recoded and not self.takes_recodings:
+            raise Unsupported("This engine needs the same features in every resample.")
         self.models = models
         self.problem = problem
 
+    @classmethod
+    def trial_settings(cls, model: Any) -> dict[str, Any]:
+        """Parameters that cut a long fit short, for the trial against the real model."""
+        return {}
+
+    def anchor(self, samples: Recoding) -> None:  # noqa: B027
+        """Hear what recodings to expect: first the whole table's, then those of some resamples."""
+
     @abstractmethod
-    def predict(self, batch: Batch) -> np.ndarray:
-        """Each model's predictions for `batch.rows`: C-ordered float64 of shape (models, rows, width).
+    def predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
+        """Each model's predictions for `batch.rows`."""
 
-        A label is given as its position in `problem.classes`.
-        """
+    def stand_for(self, inner: "Engine", remark: str) -> None:
+        """For a wrapper: take on the traits of the engine beneath it, and add a remark to its reason."""
+        self.reason = f"{inner.reason.removesuffix('.')}; {remark}."
+        self.random = inner.random
+        self.releases_gil = inner.releases_gil
+        self.light = inner.light
+        self.min_batch = inner.min_batch
 
-    def blank(self, batch: Batch) -> np.ndarray:
-        """Room for the result of `predict`."""
-        return np.empty((len(self.models), len(batch.rows), self.problem.width))
+    def blank(self, batch: Batch) -> Predictions:
+        """Room for the result of `predict`, with no replicate declined."""
+        values = np.empty((len(self.models), len(batch.rows), self.problem.width))
+        return Predictions(values, np.zeros(len(batch), bool))
+
+    def declining(self, batch: Batch) -> Predictions:
+        """The answer that declines every replicate."""
+        return Predictions(self.blank(batch).values, np.ones(len(batch), bool))
 
 
-class RecodingEngine(Engine):
-    """An engine that keeps its shared work when each replicate fills, scales and drops columns its own way.
+class BlockEngine(Engine):
+    """An engine whose fit needs only sums over the rows, so that no process has to hold them all.
 
-    With `recoded`, NaN in `problem.matrix` marks a gap to fill, and every `predict` gets a `Recoding`.
+    Its `problem` is a sample of the rows, which may set how sums are kept but never the answer.
     """
 
-    def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:
-        super().__init__(models, problem)
+    summary_bytes: int  # of one replicate
 
     @abstractmethod
-    def predict(self, batch: Batch, recoding: Recoding | None = None) -> np.ndarray: ...
+    def summarise(self, block: Problem, batch: Batch) -> Any:
+        """All that the replicates need to know of one block of rows."""
+
+    @abstractmethod
+    def merge(self, *summaries: Any) -> Any: ...
+
+    @abstractmethod
+    def solve(self, summary: Any) -> Any:
+        """The fitted models, from the summary of all blocks."""
+
+    @abstractmethod
+    def predict_block(self, fits: Any, block: Problem, batch: Batch) -> np.ndarray:
+        """The `values` of `Predictions`, for one block."""
+
+    def predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
+        fits = self.solve(self.summarise(self.problem, batch))
+        return Predictions(self.predict_block(fits, self.problem, batch), np.zeros(len(batch), bool))
 
 
 Rule = Collection[Any] | Callable[[Any], bool]
@@ -78,12 +137,25 @@ def anything(value: Any) -> bool:
     return True
 
 
+class Unexpected(Unsupported):
+    """An engine has failed, or a library has changed under it. The user is warned that this costs speed."""
+
+
 def require(model: Any, rules: Mapping[str, Rule]) -> None:
     """Raise `Unsupported` unless each parameter of the model has a rule, and a value that the rule allows."""
+    kind = type(model).__name__
     for name, value in model.get_params(deep=False).items():
-        rule = rules.get(name, ())
+        if name not in rules:
+            raise Unexpected(f"No fast engine knows the parameter {name!r} of {kind}.")
+        rule = rules[name]
         if not (rule(value) if callable(rule) else any(_same(value, allowed) for allowed in rule)):
-            raise Unsupported(f"No fast engine knows {type(model).__name__}({name}={value!r}).")
+            raise Unsupported(f"No fast engine knows {kind}({name}={value!r}).")
+
+
+def at_most(model: Any, parameter: str, limit: int) -> dict[str, Any]:
+    """The `trial_settings` that cap a count, such as that of iterations. A bad value stays, to be refused."""
+    value = getattr(model, parameter)
+    return {parameter: limit} if isinstance(value, Integral) and int(value) > limit else {}
 
 
 def _same(value: Any, allowed: Any) -> bool:

@@ -1,4 +1,4 @@
-"""Fitting on rows that no process holds at once.
+"""Carrying out a pass on rows that no process holds at once.
 
 A fitter takes from each block what some replicates need, merges those parts, fits, and then predicts a block
 at a time.
@@ -11,25 +11,21 @@ from typing import Any
 
 import numpy as np
 
-from daskboot.data.dataset import stack, take
-from daskboot.engines.choice import alike_groups
-from daskboot.errors import Unsupported
-from daskboot.models.fitting import Recipe, blaming
+from daskboot.engines.base import BlockEngine, Predictions
+from daskboot.engines.choice import driver_for
+from daskboot.models.fitting import Fitted, Recipe, blaming
+from daskboot.plan import Pass
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
 
 
 class Fitter(ABC):
-    name: str
-    reason: str
     together: int  # replicates to take at a time
+    summary_bytes: int | None = None  # of one replicate; None where its drawn rows are gathered instead
 
     @abstractmethod
-    def part_bytes(self, drawn_bytes: float) -> float:
-        """The size of a replicate's merged parts, given that of its drawn rows."""
-
-    @abstractmethod
-    def gather(self, block: Problem, start: int, batch: Batch) -> Any: ...
+    def gather(self, block: Problem, start: int, batch: Batch) -> Any:
+        """`start` is the block's position in the data."""
 
     @abstractmethod
     def merge(self, parts: Sequence[Any]) -> Any:
@@ -39,107 +35,111 @@ class Fitter(ABC):
     def fit(self, merged: Any) -> Any: ...
 
     @abstractmethod
-    def predict(self, fits: Any, block: Problem, batch: Batch) -> np.ndarray:
-        """As `Engine.predict`."""
-
-
-def fitters(models: Sequence[Any], head: Problem, wanted: str) -> list[tuple[list[int], Fitter]]:
-    """Fitters for the models, each with the positions of those that it serves. `head` is the first rows."""
-    chosen: list[tuple[list[int], Fitter]] = []
-    sampled: list[int] = []
-    reason = "The refit engine was asked for."
-    for positions in alike_groups(models, lambda model: ("alpha",)):
-        try:
-            if wanted == "refit":
-                raise Unsupported(reason)
-            chosen.append((positions, Summed([models[at] for at in positions], head)))
-        except Unsupported as refusal:
-            sampled, reason = sampled + positions, str(refusal)
-    return chosen + ([(sampled, Sampled([models[at] for at in sampled], reason))] if sampled else [])
+    def predict(self, fits: Any, block: Problem, start: int, batch: Batch) -> Predictions:
+        """As `Driver.predict`."""
 
 
 class Summed(Fitter):
-    """Linear models, exact at any size."""
+    """For an engine whose fit follows from sums: exact at any size."""
 
-    name = "linear"
-    reason = "The data is larger than memory, so each block's sums of products are added up and solved."
-    together = 16
-
-    def __init__(self, models: Sequence[Any], head: Problem) -> None:
-        from daskboot.engines.linear.blocks import LinearBlocks
-
-        self.linear = LinearBlocks(models, head)
-
-    def part_bytes(self, drawn_bytes: float) -> float:
-        return self.linear.summary_bytes
+    def __init__(self, engine: BlockEngine) -> None:
+        self.engine = engine
+        self.together = engine.min_batch
+        self.summary_bytes = engine.summary_bytes
 
     def gather(self, block: Problem, start: int, batch: Batch) -> Any:
-        return self.linear.summarise(block, batch)
+        return self.engine.summarise(block, batch)
 
     def merge(self, parts: Sequence[Any]) -> Any:
-        return self.linear.merge(*parts)
+        return self.engine.merge(*parts)
 
     def fit(self, merged: Any) -> Any:
-        return self.linear.solve(merged)
+        return self.engine.solve(merged)
 
-    def predict(self, fits: Any, block: Problem, batch: Batch) -> np.ndarray:
-        return self.linear.predict(fits, block, batch)
+    def predict(self, fits: Any, block: Problem, start: int, batch: Batch) -> Predictions:
+        return Predictions(self.engine.predict_block(fits, block, batch), np.zeros(len(batch), bool))
 
 
 @dataclass(frozen=True)
 class Drawn:
-    """The distinct rows that one replicate draws from one block."""
+    """The distinct rows that some replicates draw, in the order of the data."""
 
     rows: Problem
     numbers: np.ndarray  # their positions in the data
-    batch: Batch  # with counts for these rows alone
+    batch: Batch  # with counts for these rows alone, and none to predict
+
+    def local_batch(self) -> Batch:
+        """The batch, with any listed orders as positions among these rows."""
+        if self.batch.orders is None:
+            return self.batch
+        return replace(self.batch, orders=[np.searchsorted(self.numbers, order) for order in self.batch.orders])
 
 
-class Sampled(Fitter):
-    """Any model, as long as one resample fits in memory."""
+class _Gathering(Fitter):
+    """For any model, as long as its resamples fit in memory."""
 
-    name = "refit"
-    together = 1
-
-    def __init__(self, models: Sequence[Any], why_not_summed: str) -> None:
-        self.models, self.why_not_summed = models, why_not_summed
-        self.reason = "The data is larger than memory, so each resample's rows are gathered from all blocks."
-
-    def part_bytes(self, drawn_bytes: float) -> float:
-        return drawn_bytes
+    def __init__(self, models: Sequence[Any]) -> None:
+        self.models = models
 
     def gather(self, block: Problem, start: int, batch: Batch) -> list[Drawn]:
-        at = np.flatnonzero(batch.counts[0])
-        rows = replace(block, **{name: take(values, at) for name, values in _columns(block).items()})
-        return [Drawn(rows, start + at, replace(batch, counts=batch.counts[:, at], rows=np.empty(0, np.uint32)))]
+        at = np.flatnonzero(batch.counts.any(axis=0))
+        own = replace(batch, counts=batch.counts[:, at], rows=batch.rows[:0], bounds=np.zeros_like(batch.bounds))
+        return [Drawn(block.take(at), start + at, own)]
 
     def merge(self, parts: Sequence[list[Drawn]]) -> list[Drawn]:
         return [drawn for part in parts for drawn in part]
 
-    def fit(self, merged: list[Drawn]) -> Any:
-        first, batch = merged[0].rows, merged[0].batch
-        rows = replace(
-            first, **{name: stack([getattr(each.rows, name) for each in merged]) for name in _columns(first)}
-        )
-        numbers = np.concatenate([each.numbers for each in merged])
-        batch = replace(batch, counts=np.hstack([each.batch.counts for each in merged]))
+
+class FittedOnce(_Gathering):
+    """The model's own `fit`, whose result then goes to every block."""
+
+    together = 1
+
+    def fit(self, merged: list[Drawn]) -> list[Fitted]:
+        drawn = _joined(merged)
+        batch = drawn.local_batch()
         fits = []
-        for model in self.models:
+        for model in self.models if len(drawn.numbers) else ():
             with blaming(model, batch.replicates[0]):
                 recipe = Recipe(model)
-                drawn = recipe.arrange(batch).drawn(0)
-                if batch.orders is not None:
-                    drawn = np.searchsorted(numbers, drawn)
-                fits.append(recipe.fit(rows, drawn, int(batch.seeds[0]), numbers))
+                order = recipe.arrange(batch).drawn(0)
+                fits.append(recipe.fit(drawn.rows, order, int(batch.seeds[0]), drawn.numbers))
         return fits
 
-    def predict(self, fits: Any, block: Problem, batch: Batch) -> np.ndarray:
-        predictions = np.empty((len(fits), len(batch.rows), block.width))
-        for model, fitted, out in zip(self.models, fits, predictions, strict=True):
-            with blaming(model, batch.replicates[0]):
-                out[:] = fitted.predict(block, batch.rows) if len(batch.rows) else 0
-        return predictions
+    def predict(self, fits: list[Fitted], block: Problem, start: int, batch: Batch) -> Predictions:
+        values = np.empty((len(self.models), len(batch.rows), block.width))
+        for at, fitted in enumerate(fits if len(batch.rows) else ()):
+            with blaming(self.models[at], batch.replicates[0]):
+                values[at] = fitted.predict(block, batch.rows)
+        return Predictions(values, np.ones(1, bool))
 
 
-def _columns(problem: Problem) -> dict[str, Any]:
-    return {name: values for name in ("X", "y", "weights", "groups") if (values := getattr(problem, name)) is not None}
+class FittedByBlock(_Gathering):
+    """A fast engine keeps no fitted model, so the drawn rows go to every block, and it runs on the two together."""
+
+    def __init__(self, models: Sequence[Any], decision: Pass, together: int) -> None:
+        super().__init__(models)
+        self.decision = decision
+        self.together = together
+
+    def fit(self, merged: list[Drawn]) -> Drawn:
+        return _joined(merged)
+
+    def predict(self, fits: Drawn, block: Problem, start: int, batch: Batch) -> Predictions:
+        if not len(batch.rows):
+            return Predictions(np.empty((len(self.models), 0, block.width)), np.zeros(len(batch), bool))
+        stop = start + len(block.y)
+        before = np.flatnonzero(fits.numbers < start)
+        after = np.flatnonzero(fits.numbers >= stop)
+        rows = Problem.stacked([fits.rows.take(before), block, fits.rows.take(after)])
+        numbers = np.concatenate([fits.numbers[before], np.arange(start, stop), fits.numbers[after]])
+        counts = np.hstack([fits.batch.counts[:, before], batch.counts, fits.batch.counts[:, after]])
+        together = replace(batch, counts=np.ascontiguousarray(counts), rows=batch.rows + np.uint32(len(before)))
+        return driver_for(self.decision, self.models, rows).predict(Drawn(rows, numbers, together).local_batch())
+
+
+def _joined(parts: Sequence[Drawn]) -> Drawn:
+    rows = Problem.stacked([part.rows for part in parts])
+    numbers = np.concatenate([part.numbers for part in parts])
+    counts = np.hstack([part.batch.counts for part in parts])
+    return Drawn(rows, numbers, replace(parts[0].batch, counts=counts))

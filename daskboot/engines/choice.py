@@ -1,101 +1,139 @@
 """Picking the engine for each model, by rules that depend on the model and the data alone."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
-from sklearn.pipeline import Pipeline
 
-from daskboot.engines.base import Engine
-from daskboot.engines.check import check
-from daskboot.engines.refit import Refit
-from daskboot.engines.registry import ENGINES, engine_for, locate
+from daskboot.engines.assembly import build, shortened, unwrap
+from daskboot.engines.base import Engine, Unexpected
+from daskboot.engines.driver import Driver
+from daskboot.engines.registry import ENGINES, Entry, entry_for
+from daskboot.engines.trial import hold_trial
 from daskboot.errors import InputError, Unsupported
-from daskboot.models.inspection import library, served_step
+from daskboot.models.inspection import copy_with
 from daskboot.models.spelling import spelled
+from daskboot.plan import REFIT, Pass
 from daskboot.problem import Problem
 
-CHOICES = ("auto", "refit", *(place.rpartition(".")[2].lower() for place in ENGINES))
-TINY = 3_000  # rows × features, counting at least 10 features
+CHOICES = ("auto", REFIT, *dict.fromkeys(entry.name for entry in ENGINES))
+TINY_CELLS = 3_000  # Up to this many rows × features, 200 refits are done before a compiler would be.
+LEAST_FEATURES = 10  # A fit's fixed cost makes a narrower table no quicker.
 
 
-class _Tiny(Unsupported):
-    """The model is one that an engine knows, but the table is not worth compiling for."""
+@dataclass(frozen=True)
+class Choice:
+    """The entry of a plan for some models, and what carries it out."""
+
+    decision: Pass
+    driver: Driver
 
 
-def choose(models: Sequence[Any], problem: Problem, wanted: str = "auto") -> list[tuple[list[int], Engine]]:
-    """Engines for the models, each with the positions of those that it serves in one pass."""
+def choose(models: Sequence[Any], problem: Problem, wanted: str = "auto", split: bool = False) -> list[Choice]:
+    """Engines for the models, which share a pass where they can.
 
-    def sweeps(model: Any) -> tuple[str, ...]:
-        try:
-            return _fast_class(model, problem, wanted).sweeps
-        except Unsupported:
-            return ()
-
-    chosen = []
-    for positions in alike_groups(models, sweeps):
-        engine = _engine([models[at] for at in positions], problem, wanted)
-        if isinstance(engine, Refit) and len(positions) > 1:  # One odd value must not slow the others down.
-            chosen += [([at], _engine([models[at]], problem, wanted)) for at in positions]
+    With `split`, the problem is a sample of data larger than memory, and an engine that sums over blocks goes first.
+    """
+    choices = []
+    for positions in _sharing(models, problem, wanted):
+        choice = _choice(models, positions, problem, wanted, split)
+        if choice.driver.engine is None and len(positions) > 1:  # One odd value must not slow the others down.
+            choices += [_choice(models, [at], problem, wanted, split) for at in positions]
         else:
-            chosen.append((positions, engine))
-    return chosen
+            choices.append(choice)
+    return choices
 
 
-def alike_groups(models: Sequence[Any], sweeps: Callable[[Any], tuple[str, ...]]) -> list[list[int]]:
-    """The positions of models that differ in nothing but the parameters which `sweeps` names for them."""
+def driver_for(decision: Pass, models: Sequence[Any], problem: Problem) -> Driver:
+    """Carry out a decision that was made in another process, or on other rows of the same data."""
+    if decision.engine == REFIT:
+        return _refitting(models, problem)
+    try:
+        return Driver(models, problem, build(models, problem))
+    except Exception:  # It costs speed alone, and the result counts what was refitted.
+        return _refitting(models, problem)
+
+
+def _sharing(models: Sequence[Any], problem: Problem, wanted: str) -> list[list[int]]:
+    """The positions of models that differ in nothing but parameters which their engine sweeps."""
     if len(models) == 1:
         return [[0]]
     groups: dict[Any, list[int]] = {}
     for at, model in enumerate(models):
-        last, free = served_step(model), sweeps(model)
-        key: Any = at
-        if free and library(last) == "sklearn":
-            settings = {name: value for name, value in vars(last).items() if name not in free}
-            key = spelled([type(last), settings, model.steps[:-1] if last is not model else None])
-        groups.setdefault(key, []).append(at)
+        try:
+            sweeps = _entry(model, problem, wanted).engine().sweeps
+        except Unsupported:
+            sweeps = ()
+        prefix, estimator = unwrap(model)
+        blanks = {prefix + name: None for name in sweeps if name in vars(estimator)}
+        groups.setdefault(spelled(copy_with(model, blanks)) if blanks else at, []).append(at)
     return list(groups.values())
 
 
-def _engine(models: list[Any], problem: Problem, wanted: str) -> Engine:
+def _choice(every: Sequence[Any], positions: list[int], problem: Problem, wanted: str, split: bool) -> Choice:
+    models = [every[at] for at in positions]
+    why_not_summed = ""
     try:
-        engine = _fast_class(models[0], problem, wanted)
-        for model in models:
-            check(engine, served_step(model), problem.output)
-        if type(models[0]) is Pipeline:
-            from daskboot.engines.wrappers.pipeline import Piped
-
-            return Piped(models, problem, engine)
-        return engine(models, problem)
-    except Unsupported as reason:
-        if wanted not in ("auto", "refit"):
-            raise InputError(f"The {wanted} engine cannot run this. {reason} Use engine='auto'.") from None
-        refit = Refit(models, _unnamed(problem, models) if isinstance(reason, _Tiny) else problem)
-        refit.reason = str(reason)
-        return refit
-
-
-def _fast_class(model: Any, problem: Problem, wanted: str) -> type[Engine]:
-    if wanted == "refit":
-        raise Unsupported(Refit.reason)
-    last = served_step(model)
-    name = locate(last).rpartition(".")[2].lower()
-    if wanted not in ("auto", name):
-        raise Unsupported(f"{type(last).__name__} belongs to the {name} engine.")
-    cells = len(problem.y) * max(10, *problem.X.shape[1:], 1)
-    if wanted == "auto" and cells <= TINY and name not in ("forest", "mlp"):  # Those are slow at any size.
-        raise _Tiny("The table is so small that refitting is done before a compiler would be.")
-    return engine_for(last)
+        entry = _entry(models[0], problem, wanted)
+        if split:
+            try:
+                engine = _tried(entry.block_engine(), models, problem)
+                return Choice(Pass(tuple(positions), entry.name, engine.reason), Driver(models, problem, engine))
+            except Unsupported as refusal:
+                why_not_summed = f" {refusal}"
+        engine = _tried(build, models, problem)
+    except Unsupported as refusal:
+        if wanted not in ("auto", REFIT):
+            raise InputError(f"The {wanted} engine cannot run this. {refusal} Use engine='auto'.") from None
+        decision = Pass(tuple(positions), REFIT, str(refusal), isinstance(refusal, Unexpected))
+        return Choice(decision, _refitting(models, problem))
+    return Choice(Pass(tuple(positions), entry.name, engine.reason + why_not_summed), Driver(models, problem, engine))
 
 
-def _unnamed(problem: Problem, models: Sequence[Any]) -> Problem:
-    """Plain numbers as an array, if no model can name a column: checking a frame takes longer than a tiny fit."""
-    may_name = any(isinstance(value, dict | list | tuple) for model in models for value in vars(model).values())
-    if (
-        may_name
-        or not isinstance(problem.X, pd.DataFrame)
-        or not set(map(str, problem.X.dtypes)) <= {"float64", "int64"}
-    ):
-        return problem
-    return replace(problem, X=problem.matrix)
+def _entry(model: Any, problem: Problem, wanted: str) -> Entry:
+    if wanted == REFIT:
+        raise Unsupported("It was asked for.")
+    _, estimator = unwrap(model)
+    entry = entry_for(estimator)
+    if wanted not in ("auto", entry.name):
+        raise Unsupported(f"{type(estimator).__name__} belongs to the {entry.name} engine.")
+    if wanted == "auto" and _is_tiny(problem) and not entry.slow_to_refit:
+        raise Unsupported("The table is so small that refitting is done before a compiler would be.")
+    return entry
+
+
+def _tried(make: Any, models: Sequence[Any], problem: Problem) -> Engine:
+    """An engine that has passed its trial. Whatever goes wrong on the way, the model can still be refitted."""
+    try:
+        engine = make(models, problem)
+        hold_trial(engine, make, [shortened(model) for model in models])
+    except Unsupported:
+        raise
+    except Exception as error:
+        raise Unexpected(f"The fast engine failed on this model ({type(error).__name__}: {error}).") from error
+    return engine
+
+
+def _is_tiny(problem: Problem) -> bool:
+    return len(problem.y) * max(LEAST_FEATURES, problem.n_features) <= TINY_CELLS
+
+
+def _refitting(models: Sequence[Any], problem: Problem) -> Driver:
+    """A tiny frame of plain numbers becomes an array where that is the same: checking it takes longer than a fit."""
+    X = problem.X
+    if _is_tiny(problem) and isinstance(X, pd.DataFrame) and all(map(_ignores_names, models)):
+        plain_numbers = set(map(str, X.dtypes)) <= {"float64", "int64"}
+        problem = replace(problem, X=problem.matrix) if plain_numbers else problem
+    return Driver(models, problem, None)
+
+
+def _ignores_names(model: Any) -> bool:
+    """Whether it is a class that an engine knows, with no parameter that could name a column."""
+    try:
+        entry = entry_for(model)
+    except Unsupported:
+        return False
+    return entry.library == "sklearn" and not any(
+        isinstance(each, dict | list | tuple) for each in vars(model).values()
+    )

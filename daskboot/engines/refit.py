@@ -1,27 +1,23 @@
-"""The reference engine: call the model's own `fit` on every resample."""
+"""The reference for every engine: call the model's own `fit` on each resample."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from daskboot.engines.base import Engine
 from daskboot.models.fitting import Recipe, blaming
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
 
 
-class Refit(Engine):
-    name = "refit"
-    reason = "It was asked for."
-    releases_gil = False
-
+class Refit:
     def __init__(self, models: Sequence[Any], problem: Problem) -> None:
-        super().__init__(models, problem)
         self.recipes = [Recipe(model) for model in models]
+        self.problem = problem
 
     def predict(self, batch: Batch) -> np.ndarray:
-        predictions = self.blank(batch)
+        """The `values` of an engine's `Predictions`."""
+        predictions = np.empty((len(self.recipes), len(batch.rows), self.problem.width))
         for r, replicate in enumerate(batch.replicates):
             rows = batch.rows[batch.span(r)]
             if len(rows):

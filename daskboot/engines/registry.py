@@ -1,49 +1,59 @@
 """Which fast engine serves which model. An engine is imported only once a model needs it."""
 
+from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
-from daskboot.engines.base import Engine
+from daskboot.engines.base import BlockEngine, Engine
 from daskboot.errors import Unsupported
 from daskboot.models.inspection import library
 
-# "module.Class" in this package, and the scikit-learn classes that it serves.
-ENGINES: dict[str, tuple[str, ...]] = {
-    "tree.engine.Tree": ("DecisionTreeRegressor", "DecisionTreeClassifier"),
-    "tree.forest.Forest": (
-        "RandomForestRegressor",
-        "RandomForestClassifier",
-        "ExtraTreesRegressor",
-        "ExtraTreesClassifier",
-    ),
-    "boosting.engine.Boosting": ("HistGradientBoostingRegressor", "HistGradientBoostingClassifier"),
-    "linear.engine.Linear": ("LinearRegression", "Ridge"),
-    "logistic.engine.Logistic": ("LogisticRegression",),
-    "neighbors.engine.Neighbors": ("KNeighborsRegressor", "KNeighborsClassifier"),
-    "mlp.engine.MLP": ("MLPRegressor", "MLPClassifier", "TransformedTargetRegressor"),
-    "weighted.Weighted": (
-        "SVR",
-        "NuSVR",
-        "SVC",
-        "KernelRidge",
-        "Lasso",
-        "ElasticNet",
-        "RidgeClassifier",
-        "PoissonRegressor",
-        "GammaRegressor",
-        "TweedieRegressor",
-    ),
-}
+
+@dataclass(frozen=True)
+class Entry:
+    """What is known of an engine before it, and with it the compiler, is imported."""
+
+    name: str  # for `engine=` and the result; several entries may share one
+    location: str  # "module.Class" in this package
+    classes: tuple[str, ...]  # the exact classes that it serves,
+    library: str = "sklearn"  # and the package that they come from
+    slow_to_refit: bool = False  # even on a tiny table, so that compiling always pays
+    over_blocks: str | None = None  # the location of its `BlockEngine`, for data larger than memory
+
+    def engine(self) -> type[Engine]:
+        return imported(self.location)
+
+    def block_engine(self) -> type[BlockEngine]:
+        if self.over_blocks is None:
+            raise Unsupported(f"The fit of the {self.name} engine does not follow from sums.")
+        return imported(self.over_blocks)
 
 
-def locate(model: Any) -> str:
-    """The key in `ENGINES` for a model's exact class."""
-    for place, classes in ENGINES.items():
-        if type(model).__name__ in classes and library(model) == "sklearn":
-            return place
-    raise Unsupported(f"No fast engine knows {type(model).__name__}.")
+_FORESTS = ("RandomForestRegressor", "RandomForestClassifier", "ExtraTreesRegressor", "ExtraTreesClassifier")
+_KERNEL_MACHINES = ("SVR", "NuSVR", "SVC", "KernelRidge")
+_GLMS = ("PoissonRegressor", "GammaRegressor", "TweedieRegressor")
+
+ENGINES = (
+    Entry("tree", "tree.engine.Tree", ("DecisionTreeRegressor", "DecisionTreeClassifier")),
+    Entry("forest", "tree.forest.Forest", _FORESTS, slow_to_refit=True),
+    Entry("boosting", "boosting.engine.Boosting", ("HistGradientBoostingRegressor", "HistGradientBoostingClassifier")),
+    Entry("linear", "linear.engine.Linear", ("LinearRegression", "Ridge"), over_blocks="linear.blocks.LinearBlocks"),
+    Entry("logistic", "logistic.engine.Logistic", ("LogisticRegression",)),
+    Entry("neighbors", "neighbors.engine.Neighbors", ("KNeighborsRegressor", "KNeighborsClassifier")),
+    Entry("mlp", "mlp.engine.MLP", ("MLPRegressor", "MLPClassifier"), slow_to_refit=True),
+    Entry("weighted", "weighted.Weighted", (*_KERNEL_MACHINES, *_GLMS, "Lasso", "ElasticNet", "RidgeClassifier")),
+)
 
 
-def engine_for(model: Any) -> type[Engine]:
-    module, name = locate(model).rsplit(".", 1)
+def entry_for(estimator: Any) -> Entry:
+    """The entry for the exact class of an estimator that has no wrapper around it."""
+    for entry in ENGINES:
+        if type(estimator).__name__ in entry.classes and library(estimator) == entry.library:
+            return entry
+    raise Unsupported(f"No fast engine knows {type(estimator).__name__}.")
+
+
+def imported(location: str) -> Any:
+    """The class at "module.Class" in this package."""
+    module, _, name = location.rpartition(".")
     return getattr(import_module(f"daskboot.engines.{module}"), name)

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from sklearn import config_context
 
-from daskboot.engines.base import Recoding, RecodingEngine, Rule, anything, require
+from daskboot.engines.base import Engine, Predictions, Recoding, Rule, anything, require
 from daskboot.engines.numerics.arrays import row_weights
 from daskboot.models.fitting import Fitted, Recipe, blaming
 from daskboot.problem import Problem
@@ -53,10 +53,10 @@ RULES: dict[str, dict[str, Rule]] = {
 _LONG_FITS = {"SVR": 1_000, "NuSVR": 1_000, "SVC": 1_000, "Lasso": 100_000, "ElasticNet": 100_000}
 
 
-class Weighted(RecodingEngine):
-    name = "weighted"
+class Weighted(Engine):
     reason = "For this model a row drawn k times equals one row of weight k, so each fit takes only distinct rows."
-    tolerance = 1e-2
+    takes_recodings = True
+    fast_alone = True
 
     def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:
         super().__init__(models, problem, recoded)
@@ -67,7 +67,7 @@ class Weighted(RecodingEngine):
         X = problem.X if sparse.issparse(problem.X) else problem.matrix if recoded else problem.finite_matrix
         self.plain = replace(problem, X=problem.X if isinstance(problem.X, np.ndarray) else X)
 
-    def predict(self, batch: Batch, recoding: Recoding | None = None) -> np.ndarray:
+    def predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
         predictions = self.blank(batch)
         for r in np.flatnonzero(batch.n_scored).tolist():
             problem = self.plain if recoding is None else replace(self.plain, X=recoding.apply(self.plain.X, r))
@@ -77,7 +77,7 @@ class Weighted(RecodingEngine):
                 config_context(skip_parameter_validation=True, assume_finite=not sparse.issparse(problem.X)),
             ):
                 fitted = self._fit(problem, batch.counts[r], int(batch.seeds[r]))
-                predictions[0, batch.span(r)] = fitted.predict(problem, batch.rows[batch.span(r)])
+                predictions.values[0, batch.span(r)] = fitted.predict(problem, batch.rows[batch.span(r)])
         return predictions
 
     def _fit(self, problem: Problem, counts: np.ndarray, seed: int) -> Fitted:

@@ -13,12 +13,13 @@ import psutil
 from joblib import cpu_count
 
 from daskboot.data.dataset import Map
+from daskboot.execution.context import WorkerContext
 from daskboot.execution.goal import Goal
-from daskboot.execution.graph import Reduction
+from daskboot.execution.graph import Reduction, decide
 from daskboot.execution.machine import Machine
-from daskboot.execution.pool import Pool
+from daskboot.execution.pool import Pool, idle
 from daskboot.execution.threads import Threads
-from daskboot.job import Bench, Job
+from daskboot.job import Job
 from daskboot.outcome import Outcome
 
 if TYPE_CHECKING:
@@ -54,10 +55,11 @@ class Venue:
             else:
                 pool, memory, threads = _this_machine(job, goal, stack)
             if (needed := _needed(job, threads)) <= memory:
-                return Reduction(pool, job, goal, checkpoint).run()
-            from daskboot.execution.split import Room, run_split
+                passes = pool.fetch(pool.submit(decide), idle)
+                return Reduction(pool, job.decided(passes), goal, checkpoint).run()
+            from daskboot.execution.split import MemoryBudget, run_split
 
-            return run_split(pool, job, goal, checkpoint, Room(memory, threads, needed))
+            return run_split(pool, job, goal, checkpoint, MemoryBudget(memory, threads, needed))
 
     def _cluster(self, job: Job, goal: Goal, stack: ExitStack) -> tuple[Pool, float, int]:
         """The pool, one worker's memory, and the number of threads that share that."""
@@ -87,18 +89,19 @@ def venue(client: Any) -> Iterator[Venue]:
 
 def _this_machine(job: Job, goal: Goal, stack: ExitStack) -> tuple[Pool, float, int]:
     cores, least = cpu_count(), _needed(job, 1)
-    memory, bench = _free_memory(least), Bench(job, cores)
+    memory, context = _free_memory(least), WorkerContext(job, cores)
     if least > memory:
-        threads = cores
-    elif all(engine.light for engine in bench.engines) and job.survey.n_bytes * goal.n_resamples < BRIEF_BYTES:
+        return stack.enter_context(closing(Threads(context, cores))), memory, cores
+    drivers = context.drivers(context.decide()).values()
+    if all(driver.light for driver in drivers) and job.survey.n_bytes * goal.n_resamples < BRIEF_BYTES:
         threads = 1
-    elif all(engine.releases_gil for engine in bench.engines):
+    elif all(driver.releases_gil for driver in drivers):
         threads = max(n for n in range(1, cores + 1) if _needed(job, n) <= memory)
     else:
         threads, workers = 1, min(cores, int(memory // (PROCESS_BYTES + least)) - 1)
         if workers > 1 and not current_process().daemon:  # A daemon may start no processes.
-            return Machine(bench, workers, stack), memory, threads
-    return stack.enter_context(closing(Threads(bench, threads))), memory, threads
+            return Machine(context, workers, stack), memory, threads
+    return stack.enter_context(closing(Threads(context, threads))), memory, threads
 
 
 def _needed(job: Job, threads: int) -> float:

@@ -13,10 +13,12 @@ from math import ceil, lcm
 from typing import TYPE_CHECKING, Any
 
 from daskboot.errors import ClusterError
+from daskboot.execution.context import WorkerContext
 from daskboot.execution.goal import Goal
 from daskboot.execution.pool import Future, Pool, Tick, idle
-from daskboot.job import Bench, Job
+from daskboot.job import Job
 from daskboot.outcome import Outcome
+from daskboot.plan import Pass
 from daskboot.stats import tally as tallies
 from daskboot.stats.decompose import Totals
 from daskboot.stats.tally import BRANCHES, Tally
@@ -40,20 +42,24 @@ def tree(pool: Pool, combine: Callable[..., Any], futures: Sequence[Future]) -> 
     return futures[0]
 
 
-def replicates(bench: Bench, numbers: range) -> Tally:
-    return bench.tally(numbers)
+def decide(context: WorkerContext) -> tuple[Pass, ...]:
+    return context.decide()
 
 
-def merge(bench: Bench, *parts: Tally) -> Tally:
+def replicates(context: WorkerContext, passes: tuple[Pass, ...], numbers: range) -> Tally:
+    return context.tally(passes, numbers)
+
+
+def merge(context: WorkerContext, *parts: Tally) -> Tally:
     return tallies.merge(*parts)
 
 
-def summarise(bench: Bench, total: Tally) -> Any:
-    return bench.summarise(total)
+def summarise(context: WorkerContext, total: Tally) -> Any:
+    return context.summarise(total)
 
 
-def figures(bench: Bench, total: Tally) -> Totals:
-    return bench.summarise(total)[1]
+def figures(context: WorkerContext, total: Tally) -> Totals:
+    return context.summarise(total)[1]
 
 
 class Reduction:
@@ -101,7 +107,9 @@ class Reduction:
             branches = [stretch[g::BRANCHES] for g in range(min(BRANCHES, len(stretch)))]
             cut = [[b[at : at + per_task] for at in range(0, len(b), per_task)] for b in branches]
             shares = [share for branch in cut for share in branch]
-            leaves = iter(self.pool.map(replicates, [(share,) for share in shares], list(map(len, shares))))
+            leaves = iter(
+                self.pool.map(replicates, [(self.job.plan.passes, share) for share in shares], list(map(len, shares)))
+            )
             merged = [tree(self.pool, merge, [next(leaves) for _ in branch]) for branch in cut]
             self.pending.append((stretch.stop, merged))
             self.started = stretch.stop

@@ -6,9 +6,9 @@ from contextlib import ExitStack, closing
 from typing import Any
 
 from daskboot.errors import InputError
+from daskboot.execution.context import WorkerContext
 from daskboot.execution.pool import Future, Pool, Tick
 from daskboot.execution.threads import Threads
-from daskboot.job import Bench
 
 START_SECONDS = 3.0  # what starting and ending a LocalCluster costs, with its workers' imports
 TRIAL_SECONDS = 0.4  # The first fit often imports or warms something, so it says little about the rest.
@@ -17,9 +17,9 @@ TRIAL_SECONDS = 0.4  # The first fit often imports or warms something, so it say
 class Machine(Pool):
     """Runs a model that holds the GIL on one thread, and moves to a LocalCluster once that is seen to pay."""
 
-    def __init__(self, bench: Bench, workers: int, stack: ExitStack) -> None:
-        self._job, self._workers, self._stack = bench.job, workers, stack
-        self._here = stack.enter_context(closing(Threads(bench, 1)))
+    def __init__(self, context: WorkerContext, workers: int, stack: ExitStack) -> None:
+        self._job, self._workers, self._stack = context.job, workers, stack
+        self._here = stack.enter_context(closing(Threads(context, 1)))
         self._pool: Pool = self._here
         self.on_trial, self.remote, self.lookahead = True, False, 1
 

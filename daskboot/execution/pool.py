@@ -16,7 +16,7 @@ def idle() -> None:
 
 
 class Pool(ABC):
-    """Runs one job's tasks. A task is a function whose first argument is the `Bench` of its process.
+    """Runs one job's tasks. A task is a function whose first argument is the `WorkerContext` of its process.
 
     Arguments that are futures of this pool arrive as their results.
     """

@@ -21,7 +21,7 @@ from distributed.comm import CommClosedError
 
 from daskboot.errors import ClusterError, InputError
 from daskboot.execution.pool import TICK_SECONDS, Pool, Tick, idle
-from daskboot.execution.worker import Janitor, JobPlugin, on_bench, require_same_versions
+from daskboot.execution.worker import Janitor, JobPlugin, in_context, require_same_versions
 from daskboot.job import Job
 
 MAX_SENT_BYTES = 2**31 - 2**20  # Dask's messages hold no longer byte string.
@@ -155,7 +155,7 @@ class Remote(Pool):
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")  # A tally sent this way outlives workers.
             columns = zip(*((self._name, task, *args) for args in calls), strict=True)
-            futures = self._client.map(on_bench, *columns, key=keys, priority=priority, pure=False)
+            futures = self._client.map(in_context, *columns, key=keys, priority=priority, pure=False)
         self._live.update(zip(keys, futures, strict=True))
         return futures
 

@@ -19,23 +19,42 @@ from dask.utils import format_bytes
 
 from daskboot.checkpoint import Checkpoint, open_checkpoint
 from daskboot.data.limits import at_most
+from daskboot.engines.base import BlockEngine
+from daskboot.engines.blockwise import FittedByBlock, FittedOnce, Fitter, Summed
 from daskboot.errors import InputError
 from daskboot.execution import split_tasks as tasks
 from daskboot.execution.goal import Goal
 from daskboot.execution.graph import tree
 from daskboot.execution.pool import Future, Pool, idle
-from daskboot.execution.split_tasks import Scored, Share
+from daskboot.execution.split_tasks import Block, Scored, Share
 from daskboot.job import Job
 from daskboot.outcome import Outcome
+from daskboot.plan import REFIT, Pass
 from daskboot.stats.resampling import Bootstrap, Listed
 from daskboot.stats.tally import BRANCHES, Tally, merge
 
-MIN_BLOCK_ROWS, MAX_BLOCK_ROWS = 500, 2**18
-MAX_GROUPS = 10_000_000
+MIN_BLOCK_ROWS = 500  # Below this, a block's fixed costs would take all the time.
+MAX_BLOCK_ROWS = 2**18
+MAX_GROUPS = 10_000_000  # Every worker holds all their names.
+MAX_STRETCH = 10_000  # replicates
+STRETCH_MEMORY = 0.1  # the share of a worker's memory for a stretch's gathered parts and fitted models
+BLOCK_MEMORY = 0.5  # and for the blocks that its threads hold
+ROW_COPIES = 6  # of a block's rows, from reading, converting and encoding them
+TALLY_COPIES = 3  # of its sums: the earlier ones, the new ones, and those being written
+DRAW_BYTES = 400  # for each row, in a batch's counts and predictions
+GATHER_BYTES = 20  # for each gathered row, in its position and counts
+FIT_COPIES = 4  # of a resample: its parts, their union, the repeated rows, and what the model makes of those
+SAVE_BYTES_PER_SECOND = 1.5e8  # for writing sums and reading them back
+SAVE_SHARE = 0.05  # the most of the time that saving should take
+LEAST_SAVE_SECONDS = 5
+# A fast engine fits anew for each block. That pays while all those fits together take no more rows than
+# one pass over the data and this many resamples do, which is about how much faster than the model it is.
+ENGINE_GAIN = 8
+GATHERED_TOGETHER = 16  # replicates that share a fast engine's preparation of a block, unless they would outgrow it
 
 
 @dataclass(frozen=True)
-class Room:
+class MemoryBudget:
     memory: float  # of one worker
     threads: int  # that share it
     needed_whole: float
@@ -49,8 +68,8 @@ class Room:
         )
 
 
-def run_split(pool: Pool, job: Job, goal: Goal, checkpoint: Checkpoint | None, room: Room) -> Outcome:
-    run = SplitRun(pool, job, goal, room)
+def run_split(pool: Pool, job: Job, goal: Goal, checkpoint: Checkpoint | None, budget: MemoryBudget) -> Outcome:
+    run = SplitRun(pool, job, goal, budget)
     if checkpoint:
         return run.into(checkpoint, resumable=True)
     scratch = tempfile.mkdtemp(prefix="daskboot-")
@@ -60,12 +79,17 @@ def run_split(pool: Pool, job: Job, goal: Goal, checkpoint: Checkpoint | None, r
 
 
 class SplitRun:
-    def __init__(self, pool: Pool, job: Job, goal: Goal, room: Room) -> None:
-        self.pool, self.job, self.goal, self.room = pool, job, goal, room
-        self.windows = self._windows()
-        self.plan = pool.fetch(pool.submit(tasks.plan), idle)
-        self.censuses = self._censuses()
-        self.part_bytes = sum(self._part_bytes(positions[0], fitter) for positions, fitter in self.plan)
+    def __init__(self, pool: Pool, job: Job, goal: Goal, budget: MemoryBudget) -> None:
+        self.pool = pool
+        self.job = job
+        self.goal = goal
+        self.budget = budget
+        self.n_units = job.plan.data.n_rows  # the rows or groups that can be drawn
+        self.groups: Future = None  # all groups' names
+        self.blocks = self._blocks(self._windows())
+        self.fitters = dict(self._fitter(*each) for each in pool.fetch(pool.submit(tasks.decide), idle))
+        self.job = job.decided(list(self.fitters))
+        self.part_bytes = sum(self._part_bytes(served, fitter) for served, fitter in self.fitters.items())
         self.fit_bytes: float | None = None  # of one replicate's fitted models
         self.seconds_each: float | None = None
         self.resumed = self.stop = 0
@@ -78,23 +102,23 @@ class SplitRun:
             self._run(stretch, store, keep_sums=resumable or stretch.stop < self.goal.n_resamples)
             done, self.seconds_each = stretch.stop, (time.monotonic() - began) / len(stretch)
         self.goal.on_progress(done, done, self.pool.link)
-        return replace(store.outcome(), about=self.job.about, source=self.job.source)
+        return replace(store.outcome(), plan=self.job.plan, source=self.job.source)
 
     def _run(self, stretch: range, store: Checkpoint, keep_sums: bool) -> None:
-        pool, shares = self.pool, self._shares(stretch)
-        worth = [len(stretch) / len(self.windows) / 2] * len(self.windows)
-        blocks = [(window, *census) for window, census in zip(self.windows, self.censuses, strict=True)]
-        gathered = tree(pool, tasks.merge_parts, pool.map(tasks.gather, [(*block, shares) for block in blocks], worth))
+        pool = self.pool
+        shares = self._shares(stretch)
+        worth = [len(stretch) / len(self.blocks) / 2] * len(self.blocks)
+        calls: list[tuple[Any, ...]] = [(block, self.groups, shares) for block in self.blocks]
+        gathered = tree(pool, tasks.merge_parts, pool.map(tasks.gather, calls, worth))
         fits = tree(pool, tasks.bundle, pool.map(tasks.fit, [(gathered, at) for at in range(len(shares))]))
         del gathered
         if self.fit_bytes is None:
             self.fit_bytes = pool.fetch(pool.submit(tasks.weigh, fits), self._tick) / len(stretch)
         with store.new_save() as name:
             target = tasks.Target(store.folder, name, keep_sums)
-            calls = [(*block, fits, target.after(store.parts, block[0])) for block in blocks]
+            calls = [(block, self.groups, fits, target.after(store.parts, block.window)) for block in self.blocks]
             scored: Scored = pool.fetch(tree(pool, tasks.merge_scored, pool.map(tasks.score, calls, worth)), self._tick)
-            names = {at: (fitter.name, fitter.reason) for positions, fitter in self.plan for at in positions}
-            tally = Tally(self.job.loss, {}, scored.records, tuple(names[at] for at in sorted(names)), scored.remarks)
+            tally = Tally(self.job.loss, {}, scored.records, scored.remarks)
             tally = merge(store.outcome().tally, tally) if store.n_done else tally
             store.commit(name, self.job.outcome(tally, scored.totals, []), scored.parts)
 
@@ -103,41 +127,43 @@ class SplitRun:
 
     def _shares(self, stretch: range) -> list[Share]:
         return [
-            Share(positions, fitter, stretch[at : at + fitter.together])
-            for positions, fitter in self.plan
+            Share(served, fitter, stretch[at : at + fitter.together])
+            for served, fitter in self.fitters.items()
             for at in range(0, len(stretch), fitter.together)
         ]
 
     def _stretch_size(self, resumable: bool) -> int:
         """As many replicates as memory holds parts and models for, since each stretch reads the data twice."""
-        size = 0.1 * self.room.memory / (self.part_bytes + (self.fit_bytes or 0))
-        if self.fit_bytes is None and any(fitter.name == "refit" for _, fitter in self.plan):
+        size = STRETCH_MEMORY * self.budget.memory / (self.part_bytes + (self.fit_bytes or 0))
+        if self.fit_bytes is None and any(isinstance(fitter, FittedOnce) for fitter in self.fitters.values()):
             size = min(size, self.pool.width)  # Nothing is known yet of how large its models are.
-        if resumable:  # Saving should take a twentieth of the time, and no more should be at stake.
-            saving = 2 * self.job.tally_bytes / 3e8 / self.pool.width
-            size = min(size, max(BRANCHES, max(5, 20 * saving) / (self.seconds_each or np.inf)))
-        return max(1, int(min(size, 10_000)))
+        if resumable:  # No more should be at stake than saving makes necessary.
+            saving = self.job.tally_bytes / SAVE_BYTES_PER_SECOND / self.pool.width
+            seconds = max(LEAST_SAVE_SECONDS, saving / SAVE_SHARE)
+            size = min(size, max(BRANCHES, seconds / (self.seconds_each or np.inf)))
+        return max(1, int(min(size, MAX_STRETCH)))
 
     def _windows(self) -> list[range]:
-        """A thread holds a block's rows several times over, its sums, and a batch of draws."""
-        per_row = 6 * self.job.row_bytes + 3 * self.job.tally_bytes / self.job.survey.n_rows + 400
-        most = min(MAX_BLOCK_ROWS, int(0.5 * self.room.memory / self.room.threads / per_row))
+        sums_per_row = self.job.tally_bytes / self.job.survey.n_rows
+        per_row = ROW_COPIES * self.job.row_bytes + TALLY_COPIES * sums_per_row + DRAW_BYTES
+        most = int(min(MAX_BLOCK_ROWS, BLOCK_MEMORY * self.budget.memory / self.budget.threads / per_row))
         if most < MIN_BLOCK_ROWS:
-            raise self.room.refusal(f"Not even {MIN_BLOCK_ROWS} rows at a time fit.")
+            raise self.budget.refusal(f"Not even {MIN_BLOCK_ROWS} rows at a time fit.")
         windows: list[range] = []
         for start, stop in self.job.source.blocks():
             cuts = np.linspace(start, stop, 1 + ceil((stop - start) / most), dtype=int).tolist()
             windows += [range(*ends) for ends in pairwise(cuts)]
         return windows
 
-    def _censuses(self) -> list[tuple[Future, Any, Any]]:
-        """For each block: all groups' names, all classes' sizes, and how many of each class precede it."""
+    def _blocks(self, windows: list[range]) -> list[Block]:
+        """Draws by class or by group depend on all blocks, which takes a pass of its own."""
         stratified = any(isinstance(scheme, Bootstrap) and scheme.stratify for scheme in self.job.resamplings)
-        self.n_units = self.job.n_train
-        if not (stratified or self.job.about["data"]["grouped"]):
-            return [(None, None, None)] * len(self.windows)
-        groups, sizes, starts = None, None, []
-        for future in self.pool.map(tasks.census, [(window,) for window in self.windows]):
+        if not (stratified or self.job.plan.data.grouped):
+            return [Block(window) for window in windows]
+        groups = None
+        sizes = None
+        starts = []
+        for future in self.pool.map(tasks.count_units, [(window,) for window in windows]):
             own = self.pool.fetch(future, idle)
             if own.groups is not None:
                 groups = own.groups if groups is None else groups.append(own.groups).unique()
@@ -145,22 +171,45 @@ class SplitRun:
                 self.n_units = len(groups)
             starts.append(own.class_starts if sizes is None else sizes)
             sizes = None if own.class_sizes is None else starts[-1] + own.class_sizes
-        sent = self.pool.submit(tasks.hold, groups)
-        return [(sent, sizes, start) for start in starts]
+        self.groups = self.pool.submit(tasks.hold, groups)
+        return [Block(window, sizes, start) for window, start in zip(windows, starts, strict=True)]
 
-    def _part_bytes(self, model: int, fitter: Any) -> float:
-        scheme, n_drawn = self.job.resamplings[model], self.job.n_train
-        if isinstance(scheme, Bootstrap):
-            n_drawn = round(n_drawn * scheme.size(self.n_units) / self.n_units)
-        elif isinstance(scheme, Listed):
-            n_drawn = max(map(len, scheme.resamples))
-        # A fit has the parts, their union, the repeated rows, and what the model makes of those.
-        fitting_rows = int(self.room.memory / (1 + 4 * self.room.threads) / (self.job.row_bytes + 20))
-        if fitter.name == "refit" and n_drawn > fitting_rows:
-            raise self.room.refusal(
-                f"It cannot be summed block by block: {fitter.why_not_summed} A resample has {n_drawn:,} rows, "
-                f"and about {fitting_rows:,} fit."
+    def _fitter(self, served: Pass, summing: BlockEngine | None) -> tuple[Pass, Fitter]:
+        """How a pass is carried out, and its entry in the plan."""
+        if summing is not None:
+            return served, Summed(summing)
+        n_drawn = self._n_drawn(served)
+        room = self.budget.memory / (1 + FIT_COPIES * self.budget.threads) / (self.job.row_bytes + GATHER_BYTES)
+        if n_drawn > room:
+            raise self.budget.refusal(
+                f"It cannot be summed block by block. {served.reason} A resample has {n_drawn:,} rows, "
+                f"and about {int(room):,} fit."
             )
-        if (size := fitter.part_bytes(n_drawn * (self.job.row_bytes + 20))) > self.room.memory / 4:
-            raise self.room.refusal(f"One replicate's sums of products take {format_bytes(int(size))}.")
-        return size
+        models = [self.job.models[at] for at in served.models]
+        gathered = "The data is larger than memory, so each resample's rows are gathered from all blocks."
+        if served.engine == REFIT:
+            return replace(served, reason=f"{gathered} {served.reason}"), FittedOnce(models)
+        pays = len(self.blocks) * n_drawn <= self.job.survey.n_rows + ENGINE_GAIN * n_drawn
+        if pays or self.job.engine == served.engine:
+            together = int(np.clip(len(self.blocks[0].window) // max(n_drawn, 1), 1, GATHERED_TOGETHER))
+            return replace(served, reason=f"{gathered} {served.reason}"), FittedByBlock(models, served, together)
+        reason = f"{gathered} A resample is so large that one fit for all blocks beats a fast one for each."
+        return Pass(served.models, REFIT, reason), FittedOnce(models)
+
+    def _n_drawn(self, served: Pass) -> int:
+        """The most rows in a resample."""
+        scheme = self.job.resamplings[served.models[0]]
+        n_rows = self.job.plan.data.n_rows
+        if isinstance(scheme, Listed):
+            return max(map(len, scheme.resamples))
+        if isinstance(scheme, Bootstrap):
+            return round(n_rows * scheme.size(self.n_units) / self.n_units)
+        return n_rows
+
+    def _part_bytes(self, served: Pass, fitter: Fitter) -> float:
+        """The size of one replicate's merged parts."""
+        if fitter.summary_bytes is None:
+            return self._n_drawn(served) * (self.job.row_bytes + GATHER_BYTES)
+        if fitter.summary_bytes > self.budget.memory / FIT_COPIES:
+            raise self.budget.refusal(f"One replicate's sums of products take {format_bytes(fitter.summary_bytes)}.")
+        return fitter.summary_bytes

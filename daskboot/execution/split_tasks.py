@@ -9,27 +9,45 @@ from typing import Any
 
 import cloudpickle
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from daskboot.checkpoint.folder import Folder
 from daskboot.checkpoint.manifest import MANIFEST
 from daskboot.checkpoint.tables import Part, read_sums, write_part
-from daskboot.engines.blockwise import Fitter, fitters
+from daskboot.engines.base import BlockEngine, Predictions
+from daskboot.engines.blockwise import Fitter
 from daskboot.errors import InputError, Unsupported
-from daskboot.job import Bench, Census, Rows
+from daskboot.execution.context import WorkerContext
+from daskboot.job import draw, summarise, tally
+from daskboot.plan import Pass
+from daskboot.problem import Problem
+from daskboot.rows import Rows, Units
+from daskboot.stats.batch import Batch
 from daskboot.stats.decompose import Totals
-from daskboot.stats.tally import BRANCHES, RECORD, Remark, Tally, counted
+from daskboot.stats.tally import RECORD, Remark, counted
 
-HEAD_ROWS = 2_000
+# Engines are chosen on this many runs of this many rows, from all over the data: a column may start late.
+SAMPLE_RUNS = 5
+SAMPLE_RUN_ROWS = 400
 
 
 @dataclass(frozen=True)
 class Share:
-    """Some replicates, for the models at some positions."""
+    """Some replicates of one pass."""
 
-    positions: list[int]
+    served: Pass
     fitter: Fitter
     replicates: range
+
+
+@dataclass(frozen=True)
+class Block:
+    """Rows that one task holds."""
+
+    window: range
+    class_sizes: np.ndarray | None = None  # as in `Units`
+    class_starts: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -61,103 +79,114 @@ class Scored:
     remarks: tuple[Remark, ...]
 
 
-def plan(bench: Bench) -> list[tuple[list[int], Fitter]]:
-    job = bench.job
-    head = Rows(job, range(min(HEAD_ROWS, job.n_train))).problem
-    return [
-        ([users[at] for at in served], fitter)
-        for _, users in job.schemes()
-        for served, fitter in fitters([job.models[at] for at in users], head, job.engine)
-    ]
+def decide(context: WorkerContext) -> list[tuple[Pass, BlockEngine | None]]:
+    """Each pass, with its engine if that sums over blocks."""
+    job = context.job
+    n_rows = job.plan.data.n_rows
+    length = min(SAMPLE_RUN_ROWS, max(1, n_rows // SAMPLE_RUNS))
+    starts = np.unique(np.linspace(0, n_rows - length, SAMPLE_RUNS, dtype=int)).tolist()
+    sample = Problem.stacked([job.read(range(start, start + length), Units()).problem for start in starts])
+    with context.fitting():
+        choices = context.choose(sample, split=True)
+    engines = [choice.driver.engine for choice in choices]
+    summing = [engine if isinstance(engine, BlockEngine) else None for engine in engines]
+    return [(choice.decision, engine) for choice, engine in zip(choices, summing, strict=True)]
 
 
-def census(bench: Bench, window: range) -> Census:
-    return Rows(bench.job, window).census
+def count_units(context: WorkerContext, window: range) -> Units:
+    return context.job.read(window).units
 
 
-def hold(bench: Bench, value: Any) -> Any:
-    return value
+def hold(context: WorkerContext, groups: pd.Index | None) -> pd.Index | None:
+    """Send the groups' names once, not with every task."""
+    return groups
 
 
-def gather(bench: Bench, window: range, groups: Any, sizes: Any, starts: Any, shares: list[Share]) -> Progress:
-    with _working_on(bench, window, Census(groups, sizes, starts)) as (rows, heard):
+def gather(context: WorkerContext, block: Block, groups: pd.Index | None, shares: list[Share]) -> Progress:
+    with _working_on(context, block, groups) as (rows, remarks):
         items = []
         for share in shares:
-            batch = rows.draw(bench.job.resamplings[share.positions[0]], share.replicates)
-            items.append((share, share.fitter.gather(rows.problem, window.start, batch)))
-            bench.on_batch(_worth(bench, window, share))
-    return Progress(items, counted(heard))
+            batch = _draw(context, rows, share)
+            items.append((share, share.fitter.gather(rows.problem, block.window.start, batch)))
+            context.advance(_worth(context, block.window, share))
+    return Progress(items, counted(remarks))
 
 
-def merge_parts(bench: Bench, *blocks: Progress) -> Progress:
+def merge_parts(context: WorkerContext, *blocks: Progress) -> Progress:
     of_each_share = zip(*(block.items for block in blocks), strict=True)
     items = [(same[0][0], same[0][0].fitter.merge([part for _, part in same])) for same in of_each_share]
     return Progress(items, _remarks(blocks))
 
 
-def fit(bench: Bench, gathered: Progress, at: int) -> Progress:
+def fit(context: WorkerContext, gathered: Progress, at: int) -> Progress:
     share, merged = gathered.items[at]
-    with bench.fitting() as heard:
+    with context.fitting() as heard:
         fits = share.fitter.fit(merged)
     return Progress([(share, fits)], counted(heard))
 
 
-def bundle(bench: Bench, *fitted: Progress) -> Progress:
+def bundle(context: WorkerContext, *fitted: Progress) -> Progress:
     return Progress([item for each in fitted for item in each.items], _remarks(fitted))
 
 
-def weigh(bench: Bench, fits: Progress) -> int:
+def weigh(context: WorkerContext, fits: Progress) -> int:
     return sum(len(cloudpickle.dumps(fitted)) for _, fitted in fits.items)
 
 
-def score(bench: Bench, window: range, groups: Any, sizes: Any, starts: Any, fits: Progress, target: Target) -> Scored:
-    job, records = bench.job, []
+def score(context: WorkerContext, block: Block, groups: pd.Index | None, fits: Progress, target: Target) -> Scored:
+    job = context.job
+    window = block.window
     if target.folder.read(MANIFEST) is None:
         raise InputError(
             f"Data larger than memory needs a folder that the workers share, and they do not see "
             f"{target.folder.name}. Give a checkpoint on a shared filesystem or an object store."
         )
-    with _working_on(bench, window, Census(groups, sizes, starts)) as (rows, heard):
+    with _working_on(context, block, groups) as (rows, heard):
         sums = read_sums(target.folder, target.earlier, job.loss, window)
+        records = []
         for share, fitted in fits.items:
-            batch = rows.draw(job.resamplings[share.positions[0]], share.replicates)
-            predictions = share.fitter.predict(fitted, rows.problem, batch)
-            for r, b in enumerate(share.replicates):
-                if b % BRANCHES not in sums:
-                    sums[b % BRANCHES] = rows.no_sums()
-                records.append(
-                    rows.add(sums[b % BRANCHES], share.positions, batch.only(r), predictions[:, batch.span(r)])
-                )
-            bench.on_batch(_worth(bench, window, share))
-        totals, block = rows.summarise(Tally(job.loss, sums))
-        part = write_part(target.folder, target.save, window, block, sums if target.keep_sums else None)
+            batch = _draw(context, rows, share)
+            predictions = share.fitter.predict(fitted, rows.problem, window.start, batch)
+            for r in range(len(batch)):  # Consecutive replicates are of different branches.
+                own = Predictions(predictions.values[:, batch.span(r)], predictions.declined[r : r + 1])
+                records.append(tally(job, rows, share.served, batch.only(r), own, sums))
+            context.advance(_worth(context, window, share))
+        n_resamples = max(share.replicates.stop for share, _ in fits.items)
+        totals, terms = summarise(job, rows, sums, n_resamples)
+        part = write_part(target.folder, target.save, window, terms, sums if target.keep_sums else None)
     remarks = counted([*heard, *(fits.remarks if window.start == 0 else ())])
     return Scored(np.concatenate(records, dtype=RECORD), totals, [part], remarks)
 
 
-def merge_scored(bench: Bench, *blocks: Scored) -> Scored:
+def merge_scored(context: WorkerContext, *blocks: Scored) -> Scored:
     records = blocks[0].records.copy()
     for name in ("n_drawn", "n_oob", "loss", "weight"):
         records[name] = sum(block.records[name] for block in blocks)
+    records["refitted"] = np.max([block.records["refitted"] for block in blocks], axis=0)
     totals = reduce(add, (block.totals for block in blocks))
     return Scored(records, totals, [part for block in blocks for part in block.parts], _remarks(blocks))
 
 
+def _draw(context: WorkerContext, rows: Rows, share: Share) -> Batch:
+    return draw(context.job, rows, context.job.resamplings[share.served.models[0]], share.replicates)
+
+
 @contextmanager
-def _working_on(bench: Bench, window: range, census: Census) -> Iterator[tuple[Rows, list[Remark]]]:
+def _working_on(context: WorkerContext, block: Block, groups: pd.Index | None) -> Iterator[tuple[Rows, list[Remark]]]:
+    window = block.window
     try:
-        with bench.fitting() as heard:
-            yield Rows(bench.job, window, census), heard
-    except Unsupported as reason:  # The first rows did not show it.
+        with context.fitting() as remarks:
+            yield context.job.read(window, Units(groups, block.class_sizes, block.class_starts)), remarks
+    except Unsupported as reason:  # The sample did not show it.
         raise InputError(f"Rows {window.start:,} to {window.stop - 1:,} do not suit the model. {reason}") from None
     finally:
         pa.default_memory_pool().release_unused()
 
 
-def _worth(bench: Bench, window: range, share: Share) -> float:
+def _worth(context: WorkerContext, window: range, share: Share) -> float:
     """How many whole replicates one pass of a share over a block amounts to."""
-    job = bench.job
-    return len(share.replicates) * len(share.positions) / len(job.models) * len(window) / job.survey.n_rows / 2
+    job = context.job
+    return len(share.replicates) * len(share.served.models) / len(job.models) * len(window) / job.survey.n_rows / 2
 
 
 def _remarks(results: Sequence[Progress | Scored]) -> tuple[Remark, ...]:

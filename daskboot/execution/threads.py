@@ -7,8 +7,8 @@ from itertools import count
 from queue import PriorityQueue
 from typing import Any
 
+from daskboot.execution.context import WorkerContext
 from daskboot.execution.pool import Pool
-from daskboot.job import Bench
 from daskboot.models.confine import confined
 
 _STOP, _FIRST, _IN_TURN = range(3)
@@ -21,10 +21,10 @@ class Threads(Pool):
     remote = False
     lookahead = 2
 
-    def __init__(self, bench: Bench, width: int) -> None:
+    def __init__(self, context: WorkerContext, width: int) -> None:
         super().__init__()
-        self._bench = bench
-        bench.on_batch = self._advance  # type: ignore[method-assign]
+        self._context = context
+        context.on_batch = self._advance
         self._ready: PriorityQueue[tuple[int, int, Any]] = PriorityQueue()
         self._serial = count()
         self._lock = threading.Lock()
@@ -55,7 +55,7 @@ class Threads(Pool):
             self._ready.put((_STOP, next(self._serial), None))
         for thread in self._threads:
             thread.join(timeout=1 / self.width)
-        del self._bench.on_batch  # With no cycle left, the rows are freed at once.
+        self._context.on_batch = None  # With no cycle left, the rows are freed at once.
 
     def _start(self, rank: int, task: Callable[..., Any], args: tuple[Any, ...]) -> Future:
         future: Future = Future()
@@ -82,7 +82,7 @@ class Threads(Pool):
             return False
         future, task, args = entry
         try:
-            future.set_result(task(self._bench, *(a.result() if isinstance(a, Future) else a for a in args)))
+            future.set_result(task(self._context, *(a.result() if isinstance(a, Future) else a for a in args)))
         except BaseException as error:
             self._ended = self._ended or error
             future.set_exception(error)

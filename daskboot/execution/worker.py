@@ -8,7 +8,7 @@ from typing import Any
 from distributed import Client, Scheduler, SchedulerPlugin, WorkerPlugin, get_worker
 
 from daskboot.errors import ClusterError
-from daskboot.job import Bench
+from daskboot.execution.context import WorkerContext
 
 
 def _version_probe() -> Callable[[], dict[str, str | None]]:
@@ -37,14 +37,14 @@ class JobPlugin(WorkerPlugin):
 
     def __init__(self, packed: bytes) -> None:
         self.packed, self.versions = packed, _versions()
-        self.unpacked: Bench | None = None
+        self.unpacked: WorkerContext | None = None
 
-    def bench(self, address: str) -> Bench:
+    def context(self, address: str) -> WorkerContext:
         with _unpacking:
             if self.unpacked is None:
                 _compare(self.versions, _versions(), address)
                 try:
-                    self.unpacked = Bench(pickle.loads(self.packed))
+                    self.unpacked = WorkerContext(pickle.loads(self.packed))
                 except (ImportError, AttributeError) as error:
                     raise ClusterError(f"Worker {address} cannot load the model: {error}. Install it there.") from error
                 self.packed = b""
@@ -63,10 +63,10 @@ class Janitor(SchedulerPlugin):
             scheduler.loop.add_callback(scheduler.unregister_worker_plugin, None, self.name)
 
 
-def on_bench(name: str, task: Callable[..., Any], *args: Any) -> Any:
+def in_context(name: str, task: Callable[..., Any], *args: Any) -> Any:
     worker = get_worker()
     plugin: Any = worker.plugins.get(name)
-    return plugin and task(plugin.bench(worker.address), *args)  # With no plugin, the run is already over.
+    return plugin and task(plugin.context(worker.address), *args)  # With no plugin, the run is already over.
 
 
 def _compare(ours: dict[str, str | None], theirs: dict[str, str | None], address: str) -> None:

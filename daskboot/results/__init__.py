@@ -8,4 +8,4 @@ __all__ = ["Comparison", "Decomposition", "result_of"]
 
 
 def result_of(outcome: Outcome) -> Decomposition | Comparison:
-    return Decomposition(outcome) if outcome.about["kind"] == "single" else Comparison(outcome)
+    return Decomposition(outcome) if outcome.plan.kind == "single" else Comparison(outcome)

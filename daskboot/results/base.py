@@ -19,7 +19,7 @@ class Result(ABC):
         self._outcome, self._models = outcome, models
         self.n_resamples = outcome.n_resamples
         self.loss = outcome.tally.loss.name
-        self.tol: float | None = outcome.about["tol"]
+        self.tol: float | None = outcome.plan.tol
 
     @property
     @abstractmethod
@@ -96,16 +96,20 @@ class Result(ABC):
 
     def _run(self) -> dict[str, Any]:
         """What all of a run's models have in common."""
-        about = self._outcome.about
+        plan = self._outcome.plan
         return {
-            "kind": about["kind"],
+            "kind": plan.kind,
             "loss": self.loss,
             "n_resamples": self.n_resamples,
-            "n_resamples_asked": about["cap"],
+            "n_resamples_asked": plan.cap,
             "tol": self.tol,
             "converged": self.converged,
             "estimate": "corrected" if self.tol else "plain",
             "note": NOISE,
-            **{key: about[key] for key in ("data", "random_state", "versions", "command", "added") if key in about},
+            "data": vars(plan.data),
+            "random_state": plan.random_state,
+            "versions": plan.versions,
+            **({"command": plan.origin.command} if plan.origin else {}),
+            "added": plan.notes,
             "warnings": {remark.text: remark.count for remark in self._outcome.tally.remarks},
         }

@@ -26,8 +26,8 @@ class Comparison(Result):
     """A `Decomposition` for each model, parameter value or training size: `comparison[name]`."""
 
     def __init__(self, outcome: Outcome) -> None:
-        super().__init__(outcome, range(len(outcome.about["names"])))
-        self.names = [plain_name(name) for name in outcome.about["names"]]
+        super().__init__(outcome, range(len(outcome.plan.names)))
+        self.names = [plain_name(name) for name in outcome.plan.names]
         self._results = [Decomposition(outcome, model) for model in range(len(self.names))]
 
     def __getitem__(self, name: Any) -> Decomposition:
@@ -93,7 +93,7 @@ class Comparison(Result):
         pairs = zip(combinations(self.names, 2), self.differences.to_dict("records"), strict=True)
         return json_ready(
             {
-                "parameter": self._outcome.about["parameter"],
+                "parameter": self._outcome.plan.parameter,
                 "best": self.best,
                 "table": [{"name": name, **each._figures()} for name, each in zip(self, self._results, strict=True)],
                 "differences": [{"first": first, "second": second, **figures} for (first, second), figures in pairs],
@@ -104,5 +104,5 @@ class Comparison(Result):
     @cached_property
     def _index(self) -> pd.Index:
         mixed = len(set(map(type, self.names))) > 1  # Else pandas would turn None into NaN, and 2 into 2.0.
-        name = self._outcome.about["parameter"]
+        name = self._outcome.plan.parameter
         return pd.Index(self.names, object if mixed else None, name=name, tupleize_cols=False)

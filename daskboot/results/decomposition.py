@@ -9,10 +9,12 @@ import pandas as pd
 
 from daskboot.errors import InputError
 from daskboot.outcome import Outcome
+from daskboot.plan import REFIT
 from daskboot.results.base import Result
 from daskboot.results.names import TERMS, Domingos, Terms, json_ready
 from daskboot.results.rows import highest, row_table
 from daskboot.results.segments import by_segment
+from daskboot.stats.tally import UNRECORDED
 from daskboot.stats.uncertainty import early_sizes, reach, within
 
 
@@ -36,12 +38,13 @@ class Decomposition(Result):
     def __init__(self, outcome: Outcome, model: int = 0) -> None:
         super().__init__(outcome, [model])
         self._model = model
-        data, totals = outcome.about["data"], outcome.totals
-        self.n_rows: int = data["n_test_rows"] or data["n_rows"]
+        data, totals = outcome.plan.data, outcome.totals
+        self.n_rows: int = data.n_test_rows or data.n_rows
         self.n_rows_scored = int(totals.n_scored[model])
         if not (weight := totals.terms[model, 0, 0]):
             raise InputError("No row with any weight was ever out of bag. Use more resamples, or smaller ones.")
-        self.engine, self.engine_reason = outcome.tally.engines[model]
+        self.engine = outcome.plan.pass_of(model).engine
+        self.engine_reason = outcome.plan.pass_of(model).reason
         self.plain, self.corrected = (Terms(*each.value[model].tolist()) for each in self._estimates)
         self.bias_squared, self.variance, self.error = self._answer.value[model].tolist()
         if not np.isfinite(self.error):
@@ -60,6 +63,17 @@ class Decomposition(Result):
     def training_size(self) -> int:
         """How many rows a fit had, copies included. The answer describes a model trained on that many."""
         return round(self._records["n_drawn"].mean())
+
+    @property
+    def n_refitted(self) -> int | None:
+        """How many replicates the model's own `fit` ran, a fast engine's declined ones included.
+
+        None for a fast engine's run that daskboot 0.1.0 began, which did not count them.
+        """
+        refitted = self._records["refitted"]
+        if (refitted != UNRECORDED).all():
+            return int(refitted.sum())
+        return self.n_resamples if self.engine == REFIT else None
 
     @property
     def interval(self) -> dict[str, tuple[float, float]]:
@@ -119,12 +133,12 @@ class Decomposition(Result):
     def _per_output(self) -> dict[str, dict[str, float]] | None:
         if "variance.0" not in self._details:
             return None
-        names = enumerate(self._outcome.about["data"]["targets"])
+        names = enumerate(self._outcome.plan.data.targets)
         pairs = {name: (self._details[f"bias_squared.{j}"], self._details[f"variance.{j}"]) for j, name in names}
         return {name: vars(Terms(*pair, sum(pair))) for name, pair in pairs.items()}
 
     def _figures(self) -> dict[str, Any]:
-        about, model = self._outcome.about, self._model
+        model = self._model
         steps = [*self._answer.early[model], self._answer.value[model]]
         sizes = [*early_sizes(self.n_resamples), self.n_resamples]
         return {
@@ -137,8 +151,9 @@ class Decomposition(Result):
             "n_rows": self.n_rows,
             "n_rows_scored": self.n_rows_scored,
             "training_size": self.training_size,
-            "model": about["models"][model],
-            "resampling": about["resamplings"][model],
+            "model": self._outcome.plan.models[model].description,
+            "resampling": self._outcome.plan.models[model].resampling,
             "engine": self.engine,
+            "n_refitted": self.n_refitted,
             "engine_reason": self.engine_reason,
         }

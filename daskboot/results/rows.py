@@ -20,7 +20,7 @@ def row_table(outcome: Outcome, model: int, block: int) -> pd.DataFrame:
     observed: dict[str, Any]
     predicted: dict[str, Any]
     if classes is None:
-        targets = outcome.about["data"]["targets"]
+        targets = outcome.plan.data.targets
         suffixes = [f"_{name}" for name in targets] if len(targets) > 1 else [""]
         observed = {f"y{suffix}": values for suffix, values in zip(suffixes, rows.y.T, strict=True)}
         means = np.where(scored, prediction.T, np.nan)
@@ -47,7 +47,7 @@ def write_rows(outcome: Outcome, models: Sequence[int], location: Any) -> None:
             for model, block in product(models, range(len(outcome.blocks))):
                 rows = row_table(outcome, model, block)
                 if len(models) > 1:
-                    rows.insert(0, "model", name_of(outcome.about["names"][model]))
+                    rows.insert(0, "model", name_of(outcome.plan.names[model]))
                 table = pa.Table.from_pandas(rows, writer and writer.schema, preserve_index=None if whole else True)
                 writer = writer or stack.enter_context(pq.ParquetWriter(path, table.schema, filesystem))
                 writer.write_table(table)

@@ -43,16 +43,16 @@ def by_segment(outcome: Outcome, models: Sequence[int], segments: Any, bins: int
 
 def _values(outcome: Outcome, segments: Any) -> tuple[Values, Any]:
     """A way to get each block's segment values, and their name."""
-    data, source, classes = outcome.about["data"], outcome.source, outcome.classes
+    data, source, classes = outcome.plan.data, outcome.source, outcome.classes
     if np.ndim(segments):
-        series, first = pd.Series(segments), data["n_rows"] if data["n_test_rows"] else 0
-        if len(series) != (n_rows := data["n_test_rows"] or data["n_rows"]):
+        series, first = pd.Series(segments), data.n_rows if data.n_test_rows else 0
+        if len(series) != (n_rows := data.n_test_rows or data.n_rows):
             raise InputError(f"Segments need a value for each of the {n_rows:,} rows, and {len(series):,} were given.")
         if isinstance(segments, pd.Series) and len(outcome.blocks) == 1:
             series = _aligned(series, outcome.blocks[0].index)
         return lambda block: series.iloc[block.start - first :].iloc[: len(block.y)], series.name
-    if [str(segments)] == data["targets"] or segments in data["targets"]:
-        output = data["targets"].index(str(segments))
+    if (str(segments),) == data.targets or segments in data.targets:
+        output = data.targets.index(str(segments))
         return lambda block: pd.Series(block.y[:, output] if classes is None else classes[block.y]), segments
     if source is None:
         raise InputError(f"A stored result does not hold the column {segments!r}. Give its values as an array.")
@@ -72,7 +72,7 @@ def _edges(outcome: Outcome, values: Values, bins: int | None) -> pd.Index | Non
         raise refusal("Only numbers and times can be cut into bins, and into no fewer than 2.")
     if bins is None and kind not in "fMm":
         return None
-    step = 1 + outcome.about["data"]["n_rows"] // _EDGE_SAMPLE
+    step = 1 + outcome.plan.data.n_rows // _EDGE_SAMPLE
     samples, ends = [], []
     for block in outcome.blocks:
         if len(known := values(block).dropna()):

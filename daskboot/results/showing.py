@@ -78,7 +78,7 @@ def _row_terms(outcome: Outcome, model: int) -> Iterator[np.ndarray]:
 def _segments(outcome: Outcome, model: int, column: Any, bins: int | None) -> pd.DataFrame:
     """As `by`, but whole numbers with too many values to draw are cut into ranges. Classes are not."""
     (table,) = by_segment(outcome, [model], column, bins)
-    is_target = table.index.name in outcome.about["data"]["targets"]
+    is_target = table.index.name in outcome.plan.data.targets
     if bins is None and len(table) > MOST_SEGMENTS and table.index.dtype.kind in "iu" and not is_target:
         (table,) = by_segment(outcome, [model], column, DECILES)
     return table

@@ -7,7 +7,7 @@ import numpy as np
 
 from daskboot.jit import dual, each, total
 from daskboot.stats.losses import Loss
-from daskboot.stats.tally import Tally
+from daskboot.stats.tally import Sums
 
 EARLY = (1, 2, 4, 7)  # The estimate is also taken from this many branches, to show it settling.
 N_SUMS = 6  # see _sum_rows
@@ -47,17 +47,21 @@ class RowTerms:
         return cls(np.empty(shape, np.int64), np.empty((n_models, *y.shape), y.dtype), *np.empty((2, *shape)))
 
 
-def decompose(tally: Tally, y: np.ndarray, weights: np.ndarray | None, rows: range, out: RowTerms) -> Totals:
+def decompose(
+    loss: Loss, tallied: Sums, n_branches: int, y: np.ndarray, weights: np.ndarray | None, rows: range, out: RowTerms
+) -> Totals:
     """Write the terms of some rows to `out`, and give their sums."""
-    loss, branches = tally.loss, [tally.sums[g] for g in sorted(tally.sums)]
-    n_models, step = len(branches[0]), max(64, _CHUNK_CELLS // loss.width)
-    sums = np.zeros((n_models, n_views(len(branches)), N_SUMS))
+    n_models = len(out.n_oob)
+    step = max(64, _CHUNK_CELLS // loss.width)
+    sums = np.zeros((n_models, n_views(n_branches), N_SUMS))
     details: dict[str, np.ndarray] = {}
     for start in range(rows.start, rows.stop, step):
         chunk = slice(start, min(start + step, rows.stop))
         w = np.ones(chunk.stop - start) if weights is None else weights[chunk].copy()
+        nothing = np.zeros((loss.width, chunk.stop - start), loss.dtype)
         for model in range(n_models):
-            views = _views(loss, [np.ascontiguousarray(branch[model, :, chunk]) for branch in branches])
+            branches = (tallied[g, model][:, chunk] if (g, model) in tallied else nothing for g in range(n_branches))
+            views = _views(loss, [np.ascontiguousarray(branch) for branch in branches])
             k, (bias, variance) = views[:, 0], loss.terms(views, y[chunk])
             _sum_rows(views, np.ascontiguousarray(bias), np.ascontiguousarray(variance), w, sums[model])
             for name, values in loss.details(views[0], y[chunk]).items():

@@ -13,6 +13,7 @@ import numpy as np
 from daskboot.errors import InputError
 from daskboot.stats.batch import Batch
 from daskboot.stats.streams import draw, keys_of, substream
+from daskboot.stats.tally import BRANCHES
 
 # With g groups, a mean's out-of-bag variance is (g − 2)/(g − 1) of the truth: from five on, at least three quarters.
 MIN_GROUPS = 5
@@ -50,6 +51,8 @@ class Population:
 
 
 class Resampling(ABC):
+    n_branches: ClassVar[int] = BRANCHES  # of the tally, in which its replicates fall
+
     ordered: ClassVar[bool] = True  # whether models get the drawn rows in order, and not shuffled
 
     @abstractmethod

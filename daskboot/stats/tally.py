@@ -11,9 +11,22 @@ from daskboot.stats.losses import Loss
 BRANCHES = 10  # Replicate b is in branch b mod 10. Standard errors come from leaving each branch out.
 
 # A line for each replicate and model. `loss` and `weight` are summed over the rows that it predicted.
+# `refitted` is 1 if the model's own `fit` gave the predictions, 0 if an engine did, and UNRECORDED in format 1.
 RECORD = np.dtype(
-    [("replicate", "i8"), ("model", "i8"), ("n_drawn", "i8"), ("n_oob", "i8"), ("loss", "f8"), ("weight", "f8")]
+    [
+        ("replicate", "i8"),
+        ("model", "i8"),
+        ("n_drawn", "i8"),
+        ("n_oob", "i8"),
+        ("loss", "f8"),
+        ("weight", "f8"),
+        ("refitted", "i8"),
+    ]
 )
+UNRECORDED = -1
+
+# For each (branch, model) that has predicted anything: the loss's sums, of shape (loss.width, rows).
+Sums = dict[tuple[int, int], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -28,10 +41,13 @@ class Remark:
 @dataclass(frozen=True)
 class Tally:
     loss: Loss
-    sums: dict[int, np.ndarray] = field(default_factory=dict)  # for each branch: (models, loss.width, rows)
+    sums: Sums = field(default_factory=dict)
     records: np.ndarray = field(default_factory=lambda: np.empty(0, RECORD))
-    engines: tuple[tuple[str, str], ...] = ()  # for each model: the engine's name, and why that one
     remarks: tuple[Remark, ...] = ()
+
+    @property
+    def n_resamples(self) -> int:
+        return int(np.count_nonzero(self.records["model"] == 0))
 
     def __sizeof__(self) -> int:
         """Dask places and spills results by their size."""
@@ -41,12 +57,14 @@ class Tally:
 def merge(*tallies: Tally) -> Tally:
     """The tally of all their replicates. The given ones stay as they are, since Dask may need them again."""
     loss = tallies[0].loss
-    branches = sorted({branch for tally in tallies for branch in tally.sums})
+    parts: dict[tuple[int, int], list[np.ndarray]] = {}
+    for tally in tallies:
+        for key, sums in tally.sums.items():
+            parts.setdefault(key, []).append(sums)
     return Tally(
         loss,
-        {g: _pooled(loss, [tally.sums[g] for tally in tallies if g in tally.sums]) for g in branches},
+        {key: _pooled(loss, same) for key, same in parts.items()},
         np.concatenate([tally.records for tally in tallies], dtype=RECORD),
-        max(tally.engines for tally in tallies),
         counted(remark for tally in tallies for remark in tally.remarks),
     )
 
@@ -61,9 +79,10 @@ def counted(remarks: Iterable[Remark]) -> tuple[Remark, ...]:
 
 
 def _pooled(loss: Loss, parts: Sequence[np.ndarray]) -> np.ndarray:
-    so_far, out = parts[0], np.empty_like(parts[0])
-    for part in parts[1:]:
-        for model in range(len(part)):
-            loss.merge(so_far[model], part[model], out[model])
-        so_far = out
-    return so_far
+    if len(parts) == 1:
+        return parts[0]
+    pooled = np.empty_like(parts[0])
+    loss.merge(parts[0], parts[1], pooled)
+    for part in parts[2:]:
+        loss.merge(pooled, part, pooled)
+    return pooled

@@ -21,7 +21,25 @@ def problem_of(X, y, output="value", weights=None):
     return Problem(X, codes.astype(np.int32), output, classes, weights)
 
 
+class Chosen:
+    """The one pass that `choose` makes of some models."""
+
+    def __init__(self, choice):
+        self.name = choice.decision.engine
+        self.reason = choice.decision.reason
+        self.driver = choice.driver
+        self.engine = choice.driver.engine
+        self.models = choice.driver.models
+
+    def predict(self, batch):
+        return self.driver.predict(batch).values
+
+
+def chosen(models, problem, wanted="auto"):
+    (choice,) = choose(models, problem, wanted)
+    return Chosen(choice)
+
+
 def both(name, models, problem, batch):
     """The predictions of the named engine, which must take the models in one pass, and those of `refit`."""
-    ((_, engine),) = choose(models, problem, name)
-    return engine.predict(batch), Refit(models, problem).predict(batch)
+    return chosen(models, problem, name).predict(batch), Refit(models, problem).predict(batch)

@@ -4,13 +4,13 @@ import pytest
 
 from daskboot.data.open import open_source
 from daskboot.data.sources import stored
-from daskboot.engines.choice import choose
 from daskboot.errors import InputError
 from daskboot.preparation import profile as census
 from daskboot.preparation.encoding import MAX_DUMMIES
 from daskboot.preparation.short_names import build_model
 from daskboot.problem import Problem
 from tests.data.helpers import write_parts
+from tests.engines.agreement import chosen
 
 
 def raw(n=600):
@@ -106,8 +106,8 @@ def test_the_decision_is_made_block_by_block_and_does_not_depend_on_the_files(tm
 def test_the_added_steps_keep_the_fast_engine(text, engine):
     source = open_source(raw(), "price")
     model, _ = build_model(text, source)
-    [(_, chosen)] = choose([model], Problem(source.read().X, source.read().y))
-    assert chosen.name == engine, chosen.reason
+    found = chosen([model], Problem(source.read().X, source.read().y))
+    assert found.name == engine, found.reason
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import numpy as np
 import sklearn
 from scipy.special import expit, softmax
 
-from daskboot.engines.base import Engine, Rule, anything, require
+from daskboot.engines.base import Engine, Predictions, Recoding, Rule, anything, at_most, require
 from daskboot.engines.boosting.bins import Bins, Levels
 from daskboot.engines.boosting.rounds import boost
 from daskboot.engines.boosting.sample import Roles
@@ -24,12 +24,12 @@ from daskboot.engines.boosting.state import (
     Rules,
     aligned,
 )
-from daskboot.engines.refit import Refit
 from daskboot.errors import Unsupported
 from daskboot.models.fitting import blaming
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
 
+TRIAL_ROUNDS = 3  # Each round depends on those before it, so a few show whether all follow the model.
 LARGEST_CUT = 1e300  # scikit-learn clips its thresholds to this
 
 TREE_PARAMETERS = ("learning_rate", "max_iter", "max_leaf_nodes", "max_depth", "min_samples_leaf", "l2_regularization")
@@ -48,13 +48,12 @@ RULES: dict[str, Rule] = {
 
 
 class Boosting(Engine):
-    name = "boosting"
     reason = "Each feature is sorted once, and each resample is binned from its counts and boosted in compiled code."
-    tolerance = 1e-9
+    fast_alone = True
     sweeps = ("max_iter",)
 
-    def __init__(self, models: Sequence[Any], problem: Problem) -> None:
-        super().__init__(models, problem)
+    def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:
+        super().__init__(models, problem, recoded)
         for model in models:
             require(model, RULES)
         if isinstance(by_class := getattr(models[0], "class_weight", None), dict) and min([0, *by_class.values()]) < 0:
@@ -66,14 +65,17 @@ class Boosting(Engine):
         self.model, self.rules = models[0], _rules(models[0])
         self.levels = Levels.of(problem.matrix)
 
-    def predict(self, batch: Batch) -> np.ndarray:
+    @classmethod
+    def trial_settings(cls, model: Any) -> dict[str, Any]:
+        return at_most(model, "max_iter", TRIAL_ROUNDS)
+
+    def predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
         predictions = self.blank(batch)
         for r in np.flatnonzero(batch.n_scored).tolist():
-            one = batch.only(r)
-            answers = self._answers(one)
-            predictions[:, batch.span(r)] = (
-                Refit(self.models, self.problem).predict(one) if answers is None else answers
-            )
+            if (answers := self._answers(batch.only(r))) is None:
+                predictions.declined[r] = True
+            else:
+                predictions.values[:, batch.span(r)] = answers
         return predictions
 
     def _answers(self, one: Batch) -> np.ndarray | None:

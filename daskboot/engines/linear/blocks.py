@@ -1,7 +1,4 @@
-"""LinearRegression and Ridge on rows that come a block at a time: their sums of products simply add up.
-
-Any model may be offered, so what needs the compiler is imported only once the model is known to be linear.
-"""
+"""LinearRegression and Ridge on rows that come a block at a time: their sums of products simply add up."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,12 +8,15 @@ from typing import Any
 import numpy as np
 
 from daskboot.data.dataset import take
-from daskboot.engines.check import check
+from daskboot.engines.base import BlockEngine
+from daskboot.engines.linear.gram import grams
+from daskboot.engines.linear.least_squares import LeastSquares, Solver
 from daskboot.engines.numerics.arrays import features, row_weights, targets_of
-from daskboot.engines.registry import ENGINES
+from daskboot.engines.numerics.design import Design
+from daskboot.engines.wrappers.block_steps import BlockSteps
 from daskboot.errors import Unsupported
 from daskboot.models.fitting import blaming
-from daskboot.models.inspection import library, served_step
+from daskboot.models.inspection import served_step
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
 
@@ -41,35 +41,24 @@ class Slab:
     learnt: np.ndarray  # the features that the pipeline's steps learn from
 
 
-class LinearBlocks:
-    """`head` is the first rows. It sets the coordinates in which all blocks are summed, not the answer."""
+class LinearBlocks(BlockEngine):
+    reason = "The data is larger than memory, so each block's sums of products are added up and solved."
+    sweeps = ("alpha",)
+    min_batch = 16  # replicates that share one pass over a block
 
-    def __init__(self, models: Sequence[Any], head: Problem) -> None:
+    def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:
+        super().__init__(models, problem, recoded)
         finals = [served_step(model) for model in models]
-        for final in finals:
-            if type(final).__name__ not in ENGINES["linear.engine.Linear"] or library(final) != "sklearn":
-                raise Unsupported(f"{type(final).__name__} is neither LinearRegression nor Ridge.")
-        if head.output != "value":
-            raise Unsupported("The target is not a number.")
-
-        from daskboot.engines.linear.engine import Linear
-        from daskboot.engines.linear.least_squares import LeastSquares, Solver
-        from daskboot.engines.wrappers.block_steps import BlockSteps
-
-        self.final, self.steps = finals[0], BlockSteps.of(models[0], head)
-        X = self._matrix(head)
-        self.solver = Solver(LeastSquares.of(finals, X.shape), X, targets_of(head), np.flatnonzero(self.steps.filled))
-        for final in finals:
-            check(Linear, final, "value")
-
-    @property
-    def summary_bytes(self) -> int:
-        """The size of one replicate's summary."""
-        return 8 * (self.solver.basis.size**2 + 4 * len(self.solver.basis.centre))
+        if hasattr(finals[0], "regressor") or hasattr(finals[0], "estimator"):
+            raise Unsupported(f"{type(finals[0]).__name__} is neither LinearRegression nor Ridge.")
+        self.final = finals[0]
+        self.steps = BlockSteps.of(models[0], problem)
+        X = self._matrix(problem)
+        gappy = np.flatnonzero(self.steps.filled)
+        self.solver = Solver(LeastSquares.of(finals, X.shape), X, targets_of(problem), gappy)
+        self.summary_bytes = 8 * (self.solver.basis.size**2 + 4 * len(self.solver.basis.centre))
 
     def summarise(self, block: Problem, batch: Batch) -> Summary:
-        from daskboot.engines.linear.gram import grams
-
         def of_slab(slab: Slab) -> Summary:
             counts = np.ascontiguousarray(batch.counts[:, slab.rows])
             moments = self.steps.moments(slab.learnt, self.solver.basis.centre, counts)
@@ -87,7 +76,7 @@ class LinearBlocks:
         )
 
     def solve(self, summary: Summary) -> np.ndarray:
-        """(R, models, outputs, columns) coefficients, for `predict`."""
+        """(R, models, outputs, columns) coefficients, for `predict_block`."""
         for replicate in summary.replicates[summary.grams[:, 0, 0] == 0]:
             with blaming(self.final, replicate):
                 raise ValueError("every drawn row has weight zero")
@@ -95,8 +84,7 @@ class LinearBlocks:
         recoding = self.steps.recoding(summary.moments, basis.centre)
         return self.solver.solve(summary.grams, basis.coding(recoding, len(summary.grams)))
 
-    def predict(self, coefficients: np.ndarray, block: Problem, batch: Batch) -> np.ndarray:
-        """As `Engine.predict`."""
+    def predict_block(self, coefficients: np.ndarray, block: Problem, batch: Batch) -> np.ndarray:
         predictions = np.empty((coefficients.shape[1], len(batch.rows), block.width))
         for slab in self._slabs(block, batch):
             at, own = _within(batch, slab.rows)
@@ -111,8 +99,6 @@ class LinearBlocks:
         return block.derived[self]
 
     def _slab(self, block: Problem, rows: slice) -> Slab:
-        from daskboot.engines.numerics.design import Design
-
         at = np.arange(*rows.indices(len(block.y)))
         part = Problem(take(block.X, at), block.y[at])
         X = self._matrix(part)

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from daskboot.engines.base import Recoding, RecodingEngine
+from daskboot.engines.base import Engine, Predictions, Recoding
 from daskboot.engines.linear import cholesky
 from daskboot.engines.linear.conjugate import Conjugate
 from daskboot.engines.linear.gram import grams
 from daskboot.engines.linear.least_squares import LeastSquares, Solver
-from daskboot.engines.numerics.arrays import features, lanes_for, refit_one, row_weights, targets_of
+from daskboot.engines.numerics.arrays import features, lanes_for, row_weights, targets_of
 from daskboot.engines.numerics.design import Design, medians
 from daskboot.errors import Unsupported
 from daskboot.problem import Problem
@@ -19,10 +19,9 @@ from daskboot.stats.batch import Batch
 _GRAM_CELLS = 2**19  # of the Gram matrices held at a time
 
 
-class Linear(RecodingEngine):
-    name = "linear"
+class Linear(Engine):
     reason = "A least-squares fit needs only sums of products, and all resamples take theirs from one matrix."
-    tolerance = 1e-8
+    takes_recodings = True
     sweeps = ("alpha",)
     light = True
 
@@ -47,11 +46,9 @@ class Linear(RecodingEngine):
         if isinstance(self.form, _ByColumns):
             self.form.anchor(samples)
 
-    def predict(self, batch: Batch, recoding: Recoding | None = None) -> np.ndarray:
-        predictions, settled = self.form.predict(batch, recoding)
-        for r in np.flatnonzero(~settled).tolist():
-            predictions[:, batch.span(r)] = refit_one(self.models, self.problem, batch, recoding, r)
-        return predictions
+    def predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
+        values, settled = self.form.predict(batch, recoding)
+        return Predictions(values, ~settled)
 
 
 class _ByColumns:

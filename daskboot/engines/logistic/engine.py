@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from daskboot.engines.base import Recoding, RecodingEngine, Rule, anything, require
+from daskboot.engines.base import Engine, Predictions, Recoding, Rule, anything, require
 from daskboot.engines.logistic.fit import TURN, Goals, Room, Rows, class_sums, descend, predict
 from daskboot.engines.logistic.lbfgs import EXHAUSTED, FAILED, Descents
-from daskboot.engines.numerics.arrays import features, lanes_for, refit_one, row_weights
+from daskboot.engines.numerics.arrays import features, lanes_for, row_weights
 from daskboot.engines.numerics.design import Basis, Coding, medians, spaced
 from daskboot.engines.numerics.tiles import Tiles
 from daskboot.errors import Unsupported
@@ -39,10 +39,9 @@ _STREAMING = 16  # lanes that take as long as reading a larger table does
 _DRIFT, _CUT_OFF_DRIFT = 0.02, 1e-4
 
 
-class Logistic(RecodingEngine):
-    name = "logistic"
+class Logistic(Engine):
     reason = "The resamples take the solver's own steps side by side, and share each pass over the rows."
-    tolerance = 1e-5
+    takes_recodings = True
     sweeps = ("C", "alpha")
 
     def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:
@@ -83,12 +82,11 @@ class Logistic(RecodingEngine):
                     "scaled features or a lower C would let it converge."
                 )
 
-    def predict(self, batch: Batch, recoding: Recoding | None = None) -> np.ndarray:
+    def predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
         predictions, coding = self.blank(batch), self.basis.coding(recoding, len(batch))
-        for model, out in zip(self.models, predictions, strict=True):
+        for model, out in zip(self.models, predictions.values, strict=True):
             status = self._fit(model, batch, coding, out)
-            for r in np.flatnonzero(status == FAILED).tolist():
-                out[batch.span(r)] = refit_one([model], self.problem, batch, recoding, r)[0]
+            predictions.declined[status == FAILED] = True
             for _ in range((status == EXHAUSTED).sum()):
                 message = f"lbfgs had not converged when it reached max_iter={model.max_iter}."
                 warnings.warn(message, ConvergenceWarning, stacklevel=1)

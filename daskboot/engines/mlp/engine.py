@@ -8,16 +8,13 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import train_test_split
-from sklearn.neural_network import MLPRegressor
-from sklearn.preprocessing import StandardScaler
 
-from daskboot.engines.base import Recoding, RecodingEngine, anything, require
+from daskboot.engines.base import Engine, Predictions, Recoding, anything, at_most, require
 from daskboot.engines.mlp import network
 from daskboot.engines.mlp.network import Examples, Network, Schedule
 from daskboot.engines.mlp.twister import state_of
 from daskboot.engines.numerics.recoding import recode
 from daskboot.engines.numerics.simd import aligned_zeros
-from daskboot.engines.refit import Refit
 from daskboot.errors import Unsupported
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
@@ -35,17 +32,18 @@ RULES: dict[str, Any] = {
     # These have no effect on one fit with Adam.
     **dict.fromkeys(("learning_rate", "power_t", "momentum", "nesterovs_momentum", "max_fun", "warm_start"), anything),
 }
+TRIAL_EPOCHS = 3  # Each step depends on those before it, so a few show whether all follow the model.
 MAX_WEIGHTS = 100_000  # beyond which the time is all in products that BLAS does as well
 
 
-class MLP(RecodingEngine):
-    name = "mlp"
+class MLP(Engine):
     reason = "The whole of training is one compiled loop, with scikit-learn's own random draws."
-    tolerance = 1e-4
+    takes_recodings = True
+    fast_alone = True
 
     def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:
-        super().__init__(models, problem)
-        self.model, self.scales_target = _unwrapped(*models)
+        super().__init__(models, problem, recoded)
+        (self.model,) = models
         require(self.model, RULES)
         self.matrix = problem.matrix if recoded else problem.finite_matrix
         self.hidden = [int(size) for size in np.ravel(self.model.hidden_layer_sizes)]
@@ -54,28 +52,25 @@ class MLP(RecodingEngine):
             raise Unsupported(f"A network of over {MAX_WEIGHTS:,} weights gains nothing from being compiled.")
         self.weights = np.ones(len(problem.y)) if problem.weights is None else np.array(problem.weights)
 
-    def predict(self, batch: Batch, recoding: Recoding | None = None) -> np.ndarray:
-        out = self.blank(batch)
-        for r in range(len(batch)):
-            if batch.bounds[r] < batch.bounds[r + 1]:
-                X = self.matrix if recoding is None else recode(self.matrix, recoding, r)
-                one = batch.only(r)
-                try:
-                    out[0, batch.span(r)] = self._predict_one(X, one)
-                except ValueError:  # The model has its own answer to a single class, or its own words.
-                    problem = Problem(
-                        X, self.problem.y, self.problem.output, self.problem.classes, self.problem.weights
-                    )
-                    out[:, batch.span(r)] = Refit(self.models, problem).predict(one)
-        return out
+    @classmethod
+    def trial_settings(cls, model: Any) -> dict[str, Any]:
+        return at_most(model, "max_iter", TRIAL_EPOCHS)
+
+    def predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
+        predictions = self.blank(batch)
+        for r in np.flatnonzero(batch.n_scored).tolist():
+            X = self.matrix if recoding is None else recode(self.matrix, recoding, r)
+            try:
+                predictions.values[0, batch.span(r)] = self._predict_one(X, batch.only(r))
+            except ValueError:  # The model has its own answer to a single class, or its own words.
+                predictions.declined[r] = True
+        return predictions
 
     def _predict_one(self, X: np.ndarray, one: Batch) -> np.ndarray:
         y, drawn, seed = self.problem.y, one.drawn(0), int(one.seeds[0])
         if self.problem.classes is None:
             targets = np.array(y.reshape(len(y), -1), float, order="C")
-            shift, scale = self._target_scaling(targets[drawn])
-            net = self._fit(X, (targets - shift) / scale, network.IDENTITY, drawn, seed)
-            return network.answer(net, X, one.rows) * scale + shift
+            return network.answer(self._fit(X, targets, network.IDENTITY, drawn, seed), X, one.rows)
         present = np.unique(y[drawn])
         if len(present) == 1:
             raise ValueError("There is a single class.")
@@ -86,12 +81,6 @@ class MLP(RecodingEngine):
         if self.problem.output == "label":
             return present[answers.argmax(axis=1), None]
         return answers @ np.eye(self.problem.width)[present]
-
-    def _target_scaling(self, targets: np.ndarray) -> tuple[Any, Any]:
-        if not self.scales_target:
-            return 0, 1
-        scaler = StandardScaler().fit(targets)
-        return scaler.mean_, scaler.scale_
 
     def _fit(self, X: np.ndarray, targets: np.ndarray, output: int, drawn: np.ndarray, seed: int) -> Network:
         model = self.model
@@ -125,18 +114,6 @@ class MLP(RecodingEngine):
         if output == network.IDENTITY and not spreads.all():
             raise ValueError("R² is not defined.")
         return rows, held_out, spreads
-
-
-def _unwrapped(model: Any) -> tuple[Any, bool]:
-    """The network itself, and whether it is fitted to a standardized target."""
-    if type(model).__name__ != "TransformedTargetRegressor":
-        return model, False
-    if type(model.regressor) is not MLPRegressor or type(model.transformer) is not StandardScaler:
-        raise Unsupported("No fast engine knows TransformedTargetRegressor, but for a standardized network.")
-    unset = dict.fromkeys(("func", "inverse_func"), (None,))
-    require(model, dict.fromkeys(("regressor", "transformer", "check_inverse"), anything) | unset)
-    require(model.transformer, {"copy": anything, "with_mean": (True,), "with_std": (True,)})
-    return model.regressor, True
 
 
 def _initial(generator: np.random.RandomState, inputs: int, outputs: int, activation: str) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from daskboot.engines.base import Recoding, RecodingEngine, anything, require
+from daskboot.engines.base import Engine, Predictions, Recoding, anything, require
 from daskboot.engines.neighbors.lists import Lists
 from daskboot.engines.neighbors.nearest import Ballot, Draw, Found, remeasure, scan, vote, walk
 from daskboot.engines.numerics.recoding import recode
@@ -34,17 +34,17 @@ MAX_ENTRIES = 2**25  # in the lists of one length, at 12 bytes each
 SHORT_SCAN = 8  # distances for each row of the table, up to which a scan is cheaper than longer lists
 
 
-class Neighbors(RecodingEngine):
+class Neighbors(Engine):
     """With `recoded`, it is ready to predict once `anchor` has been called."""
 
-    name = "neighbors"
     reason = "Each row's neighbours are listed once, and every resample takes the first ones that it drew."
-    tolerance = 1e-7
+    takes_recodings = True
+    random = True
     sweeps = ("n_neighbors",)
     light = True
 
     def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:
-        super().__init__(models, problem)
+        super().__init__(models, problem, recoded)
         for model in models:
             require(model, RULES)
         if problem.weights is not None:
@@ -104,12 +104,13 @@ class Neighbors(RecodingEngine):
         width = self.problem.width if self.problem.classes is None else len(self.problem.classes)
         return np.zeros((len(self.models), len(batch.rows), width))
 
-    def predict(self, batch: Batch, recoding: Recoding | None = None) -> np.ndarray:
+    def predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
         out = self._tallies(batch)
-        for r in range(len(batch)):
-            if batch.bounds[r] < batch.bounds[r + 1]:
-                self._predict_one(batch, r, self._draw(batch, r, recoding), out)
-        return out.argmax(axis=2)[..., None].astype(float) if self.problem.output == "label" else out
+        declined = np.zeros(len(batch), bool)
+        for r in np.flatnonzero(batch.n_scored).tolist():
+            declined[r] = not self._predict_one(batch, r, self._draw(batch, r, recoding), out)
+        values = out.argmax(axis=2)[..., None].astype(float) if self.problem.output == "label" else out
+        return Predictions(values, declined)
 
     def _draw(self, batch: Batch, r: int, recoding: Recoding | None) -> Draw:
         counts = batch.counts[r]
@@ -135,8 +136,8 @@ class Neighbors(RecodingEngine):
         moved = np.linalg.norm(moves, self.order, axis=1)
         return moved + (moved * (counts > 0)).max()
 
-    def _predict_one(self, batch: Batch, r: int, draw: Draw, out: np.ndarray) -> None:
-        """Try ever longer lists, then a scan, and leave to the model itself what neither settles cheaply."""
+    def _predict_one(self, batch: Batch, r: int, draw: Draw, out: np.ndarray) -> bool:
+        """Try ever longer lists, and then a scan. Say whether they settled every row."""
         counts, n_drawn, n_rows = draw.counts, np.count_nonzero(draw.counts), len(draw.counts)
         pending = np.arange(batch.bounds[r], batch.bounds[r + 1])
         needed = self.k * (1.3 if len(draw.slack) else 1)  # drawn rows on a list, for it to be worth a try
@@ -147,8 +148,7 @@ class Neighbors(RecodingEngine):
                 pending = self._search(search, counts, batch.rows, pending, out)
         if len(pending) and _scan_beats_refit(len(pending), int(n_drawn), draw.points.shape[1]):
             pending = self._search(partial(scan, draw, _drawn(counts)), counts, batch.rows, pending, out)
-        if len(pending):
-            self._refit(batch, r, draw, pending, out)
+        return not len(pending)
 
     def _search(
         self, search: Callable[..., None], counts: np.ndarray, rows: np.ndarray, pending: np.ndarray, out: np.ndarray

@@ -1,16 +1,9 @@
 """What the linear and logistic engines both need from a problem."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
-
 import numpy as np
 
-from daskboot.engines.base import Recoding
-from daskboot.engines.refit import Refit
 from daskboot.errors import Unsupported
 from daskboot.problem import Problem
-from daskboot.stats.batch import Batch
 
 _HUGE = 1e100  # Sums of squares of anything smaller stay finite.
 
@@ -34,10 +27,3 @@ def row_weights(problem: Problem) -> np.ndarray:
 def lanes_for(n_rows: int, most: int = 16) -> int:
     """Replicates enough to share the cost of reading the rows, while their counts stay within 128 MB."""
     return int(np.clip(2**25 // n_rows, 1, most))
-
-
-def refit_one(models: Sequence[Any], problem: Problem, batch: Batch, recoding: Recoding | None, r: int) -> np.ndarray:
-    """The predictions of an odd replicate, from the models themselves."""
-    if recoding is not None:
-        problem = replace(problem, X=recoding.apply(problem.matrix, r))
-    return Refit(models, problem).predict(batch.only(r))

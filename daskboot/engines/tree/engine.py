@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils import get_tags
 
-from daskboot.engines.base import Recoding, RecodingEngine, Rule, anything, require
-from daskboot.engines.numerics.arrays import refit_one, row_weights
+from daskboot.engines.base import Engine, Predictions, Recoding, Rule, anything, require
+from daskboot.engines.numerics.arrays import row_weights
 from daskboot.engines.tree import replicate
 from daskboot.engines.tree.state import ENTROPY, GINI, OUTPUTS, SINGLE, Room, Rules, Table
 from daskboot.errors import Unsupported
@@ -36,10 +36,12 @@ _SORTS_PER_LIST = 0.3  # A node that looks at a smaller share of the features so
 _NO_COPIES = np.empty(0, np.intp), np.empty(0), np.empty(0, bool)
 
 
-class Tree(RecodingEngine):
-    name = "tree"
+class Tree(Engine):
     reason = "Each feature is sorted once for all resamples, and no branch is grown that has no row to predict."
     sweeps = ("max_depth",)
+    takes_recodings = True
+    fast_alone = True
+    random = True
     known: ClassVar[dict[str, Rule]] = {**GROWTH, "splitter": ("best", "random")}
 
     def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:
@@ -66,7 +68,7 @@ class Tree(RecodingEngine):
         self.depths = np.array([each.max_depth or _UNLIMITED for each in models], np.int64)
         self.rooms = threading.local()
 
-    def predict(self, batch: Batch, recoding: Recoding | None = None) -> np.ndarray:
+    def predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
         if not hasattr(self.rooms, "room"):
             self.rooms.room = Room.of(self.table, self.keeps_lists)
         predictions, table, rules = self.blank(batch), self.table, None
@@ -81,13 +83,15 @@ class Tree(RecodingEngine):
                 rules = (n_drawn, len(kept)), self._rules(n_drawn, len(kept))
             rows, sample = batch.rows[batch.span(r)], self._sample(batch, r)
             if self.problem.weights is not None and not batch.counts[r] @ sample.weights > 0:
-                predictions[:, batch.span(r)] = refit_one(self.models, self.problem, batch, recoding, r)
+                predictions.declined[r] = True
             elif len(rows):
                 seed = int(batch.seeds[r] if self.model.random_state is None else self.model.random_state)
                 sums = np.zeros((len(self.models), len(rows), table.n_classes or self.problem.width))
                 replicate.predict(table, rules[1], self.rooms.room, sample, kept, filled, seed, rows, sums)
                 by_vote = self.problem.output == "label"
-                predictions[:, batch.span(r)] = sums.argmax(axis=2)[..., None] if by_vote else sums / sample.n_trees
+                predictions.values[:, batch.span(r)] = (
+                    sums.argmax(axis=2)[..., None] if by_vote else sums / sample.n_trees
+                )
         return predictions
 
     def _sample(self, batch: Batch, r: int) -> replicate.Sample:

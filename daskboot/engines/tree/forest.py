@@ -14,7 +14,6 @@ from daskboot.stats.batch import Batch
 
 
 class Forest(Tree):
-    name = "forest"
     reason = "All trees of all resamples share one sorting, and no branch is grown that has no row to predict."
     known: ClassVar[dict[str, Rule]] = {
         **GROWTH,
@@ -26,6 +25,14 @@ class Forest(Tree):
     def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:
         super().__init__(models, problem, recoded)
         self.weighted = problem.weights is not None or getattr(self.model, "class_weight", None) is not None
+
+    @classmethod
+    def trial_settings(cls, model: Any) -> dict[str, Any]:
+        """Two trees on all the draws, so that little is left to chance."""
+        if not (isinstance(model.n_estimators, Integral) and model.n_estimators > 2):
+            return {}
+        settings = {"n_estimators": 2, "random_state": None, "oob_score": False}
+        return settings | ({"bootstrap": False, "max_samples": None} if model.bootstrap is True else {})
 
     def _sample(self, batch: Batch, r: int) -> Sample:
         sample, size = super()._sample(batch, r)._replace(n_trees=int(self.model.n_estimators)), self.model.max_samples

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, Self, runtime_checkable
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -14,7 +14,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from daskboot.data.dataset import take
-from daskboot.engines.base import Engine, Recoding, RecodingEngine
+from daskboot.engines.assembly import build, engine_class, shortened
+from daskboot.engines.base import Engine, Predictions, Recoding
 from daskboot.engines.numerics.recoding import recode
 from daskboot.engines.refit import Refit
 from daskboot.engines.wrappers.steps import Plan, plan_of
@@ -23,100 +24,74 @@ from daskboot.models.fitting import Recipe, blaming
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
 
-# These gain by work that replicates share, so that set up for a single one they are no faster than its fit.
-SHARING = ("linear", "logistic", "neighbors")
-TRIAL_ROWS = 500
-SAMPLES = 24
-
-
-@runtime_checkable
-class Anchored(Protocol):
-    """A recoding engine whose shared work depends on what recodings to expect."""
-
-    def anchor(self, samples: Recoding) -> None: ...
+TRIAL_ROWS = 500  # on which the steps' shortcut is held against the real steps
+SAMPLES = 24  # resamples whose recodings show an engine what to expect
 
 
 class Piped(Engine):
-    def __init__(self, models: Sequence[Any], problem: Problem, engine_class: type[Engine]) -> None:
-        super().__init__(models, problem)
+    def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:
+        super().__init__(models, problem, recoded)
         if problem.weights is not None and get_config()["enable_metadata_routing"]:
             raise Unsupported("With metadata routing, sample weights may go to any step.")
-        self.engine_class, self.name = engine_class, engine_class.name
+        *steps, (final_name, final) = models[0].steps
         self.finals = [model.steps[-1][1] for model in models]
-        self.refit = Refit(models, problem)
-        self.steps = Recipe(Pipeline([*models[0].steps[:-1], (models[0].steps[-1][0], Receiver(self.finals[0]))]))
+        self.steps = Recipe(Pipeline([*steps, (final_name, Receiver(final))]))
+        self.alone = engine_class(final).fast_alone
         self.shared: Shared | None = None
-        self.engine: Any = None
+        self.engine: Engine | None = None
         with warnings.catch_warnings(action="ignore"):
             try:
                 self.shared = Shared.of(models[0], problem, self.steps)
                 self.engine = self._sharing_engine(self.shared)
             except Unsupported:
-                if self.name in SHARING:
+                if not self.alone:
                     raise
                 self._try_afresh()
             if self.shared is not None and self.shared.sparse:
-                self._try_sparse(self.shared.trial)
+                with _on_trial():  # Engines work on dense matrices, and the model may refuse a sparse one.
+                    Refit([shortened(models[0])], problem).predict(self.shared.trial)
 
     def _sharing_engine(self, shared: "Shared") -> Engine:
         """One engine for all replicates."""
-        problem = replace(self.problem, X=shared.matrix)
-        if not shared.plan.rules:
-            engine, treatment = self.engine_class(self.finals, problem), "are applied once"
-        elif issubclass(self.engine_class, RecodingEngine):
-            engine, treatment = (self.engine_class(self.finals, problem, recoded=True), "follow from the counts")
-            if isinstance(engine, Anchored):
-                engine.anchor(shared.samples())
-        else:
-            raise Unsupported(f"The {self.name} engine takes no recoding.")
-        self.reason = f"{engine.reason.removesuffix('.')}; the pipeline's steps {treatment}."
-        self.releases_gil, self.light, self.min_batch = engine.releases_gil, engine.light, engine.min_batch
+        recoded = bool(shared.plan.rules)
+        engine = build(self.finals, replace(self.problem, X=shared.matrix), recoded)
+        if recoded:
+            engine.anchor(shared.samples())
+        self.stand_for(engine, f"the pipeline's steps {'follow from the counts' if recoded else 'are applied once'}")
         return engine
 
     def _try_afresh(self) -> None:
         """Make sure that an engine can be set up for a replicate of its own."""
         with _on_trial():
             problem, _ = self._own_problem(_trial(len(self.problem.y)))
-        engine = self.engine_class(self.finals, problem)
         treatment = "are refitted on each resample" if self.shared is None else "follow from the counts"
-        self.reason = f"{engine.reason.removesuffix('.')}; the pipeline's steps {treatment}."
-        self.releases_gil = engine.releases_gil and self.shared is not None
+        self.stand_for(build(self.finals, problem), f"the pipeline's steps {treatment}")
+        self.releases_gil &= self.shared is not None
 
-    def _try_sparse(self, trial: Batch) -> None:
-        """Engines work on dense matrices. A model may refuse a sparse one, or solve it only roughly."""
-        with _on_trial():
-            expected = self.refit.predict(trial)
-        if self.name == "linear":
-            gap = self.predict(trial) - expected
-            shift = self.predict(replace(trial, counts=_redrawn(trial.counts))) - expected
-            if not (np.linalg.norm(gap, axis=1) <= 0.02 * np.linalg.norm(shift, axis=1)).all():
-                raise Unsupported(
-                    "The encoder's sparse output brings in a solver that stops short of the exact answer; "
-                    "with sparse_output=False it would not."
-                )
-
-    def predict(self, batch: Batch) -> np.ndarray:
+    def predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
         batch = self.steps.arrange(batch)
         if self.shared is None or self.engine is None:
-            return np.concatenate([self._predict_afresh(batch.only(r)) for r in range(len(batch))], axis=1)
+            return Predictions.joined([self._predict_afresh(batch.only(r)) for r in range(len(batch))])
         if not self.shared.plan.rules:
             return self.engine.predict(batch)
         recoding, odd = self.shared.recoding(batch.counts)
         if not odd.any():
             return self.engine.predict(batch, recoding)
-        parts = [
-            self._predict_afresh(batch.only(r)) if odd[r] else self.engine.predict(batch.only(r), _only(recoding, r))
-            for r in range(len(batch))
-        ]
-        return np.concatenate(parts, axis=1)
+        parts = []
+        for r in range(len(batch)):
+            if odd[r]:
+                parts.append(self._predict_afresh(batch.only(r)))
+            else:
+                parts.append(self.engine.predict(batch.only(r), recoding.of(slice(r, r + 1))))
+        return Predictions.joined(parts)
 
-    def _predict_afresh(self, one: Batch) -> np.ndarray:
+    def _predict_afresh(self, one: Batch) -> Predictions:
         """Set up an engine for one replicate, unless that is no gain or only the real model can judge it."""
-        with suppress(Unsupported):
-            if self.name not in SHARING and len(one.rows):
+        with suppress(Unsupported, FitError):
+            if self.alone and len(one.rows):
                 problem, own = self._own_problem(one)
-                return self.engine_class(self.finals, problem).predict(own)
-        return self.refit.predict(one)
+                return build(self.finals, problem).predict(own)
+        return self.declining(one)
 
     def _own_problem(self, one: Batch) -> tuple[Problem, Batch]:
         """One replicate's rows as its model sees them."""
@@ -235,12 +210,3 @@ def _trial(n_rows: int) -> Batch:
     counts = np.bincount(rng.integers(1, n_rows, size=n_rows), minlength=n_rows).astype(np.int32)
     rows = np.sort(rng.permutation(np.flatnonzero(counts == 0))[:TRIAL_ROWS]).astype(np.uint32)
     return Batch(np.zeros(1, np.int64), np.zeros(1, np.int64), counts[None], rows, np.array([0, len(rows)]))
-
-
-def _redrawn(counts: np.ndarray) -> np.ndarray:
-    """Another resample of the same rows."""
-    return np.where(counts > 0, np.random.default_rng(1).permutation(counts, axis=1).clip(min=1), counts)
-
-
-def _only(recoding: Recoding, r: int) -> Recoding:
-    return Recoding(*(array[r : r + 1] for array in vars(recoding).values()))

@@ -11,17 +11,15 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OrdinalEncoder, StandardScaler
 
-from daskboot.engines.boosting import engine as boosting
-from daskboot.engines.choice import choose
 from daskboot.errors import FitError
 from daskboot.stats.batch import Batch
-from tests.engines.agreement import both, problem_of, resamples
+from tests.engines.agreement import both, chosen, problem_of, resamples
 
 
 @pytest.fixture
 def unaided(monkeypatch):
     """Fail if the engine hands a replicate to refit, which would agree with itself."""
-    monkeypatch.setattr(boosting, "Refit", None)
+    monkeypatch.setattr("daskboot.engines.driver.Refit", None)
 
 
 def table(n_rows=700, n_classes=0, seed=0):
@@ -122,7 +120,7 @@ def test_counts_are_boosted_under_the_poisson_loss(unaided):
     [("poisson", np.linspace(-1, 9, 700), None), ("squared_error", np.ones(700), np.zeros(700))],
 )
 def test_a_resample_that_the_model_refuses_fails_as_it_does_under_refit(loss, y, weights):
-    ((_, engine),) = choose([Regressor(loss, max_iter=2)], problem_of(table()[0], y, weights=weights), "boosting")
+    engine = chosen([Regressor(loss, max_iter=2)], problem_of(table()[0], y, weights=weights), "boosting")
     with pytest.raises(FitError, match="replicate 0"):
         engine.predict(resamples(700, 1))
 
@@ -148,7 +146,7 @@ def test_a_resample_may_lack_classes_or_rows_to_predict(output):
 def test_a_class_too_rare_to_split_fails_as_it_does_under_refit():
     X, y = table(n_classes=2)
     y[0] = 2
-    ((_, engine),) = choose([Classifier(early_stopping=True, max_iter=2)], problem_of(X, y, "label"), "boosting")
+    engine = chosen([Classifier(early_stopping=True, max_iter=2)], problem_of(X, y, "label"), "boosting")
     with pytest.raises(FitError, match=r"replicate 0.*least populated"):
         engine.predict(batch_of([np.arange(700) < 500]))
 
@@ -180,7 +178,7 @@ def test_it_runs_behind_a_pipeline():
     ],
 )
 def test_what_it_does_not_know_goes_to_refit(settings, reason):
-    ((_, engine),) = choose(*case(0, **settings))
+    engine = chosen(*case(0, **settings))
     assert engine.name == "refit"
     assert reason in engine.reason
 
@@ -190,4 +188,4 @@ def test_categories_and_infinity_go_to_refit():
     frame = pd.DataFrame(X).astype({1: "category"})
     X[0, 0] = np.inf
     for features in (X, frame):
-        assert choose([Regressor(max_iter=2)], problem_of(features, y))[0][1].name == "refit"
+        assert chosen([Regressor(max_iter=2)], problem_of(features, y)).name == "refit"

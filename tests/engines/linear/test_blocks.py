@@ -39,7 +39,7 @@ def in_blocks(models, problem, batch):
     summaries = [linear.summarise(*block) for block in blocks]
     assert summaries[0].grams.nbytes + summaries[0].moments.nbytes == len(batch) * linear.summary_bytes
     fits = linear.solve(linear.merge(linear.merge(*summaries[:3]), summaries[3]))
-    found = [(linear.predict(fits, block, own), own) for block, own in blocks]
+    found = [(linear.predict_block(fits, block, own), own) for block, own in blocks]
     return np.concatenate([each[:, own.span(r)] for r in range(len(batch)) for each, own in found], axis=1).copy()
 
 

@@ -8,12 +8,12 @@ from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from daskboot.engines.choice import choose
+from daskboot.engines.driver import Driver
 from daskboot.engines.linear.engine import Linear
 from daskboot.engines.refit import Refit
 from daskboot.errors import FitError, Unsupported
 from daskboot.stats.batch import Batch
-from tests.engines.agreement import both, problem_of, resamples
+from tests.engines.agreement import both, chosen, problem_of, resamples
 from tests.engines.recodings import dummies, refit_recoded, standardising, with_gaps
 
 MODELS = [
@@ -75,7 +75,7 @@ def test_large_offsets_cost_no_accuracy(model, shape):
     rng = np.random.default_rng(0)
     X, y = rng.integers(-99, 99, shape) / 8, rng.integers(-99, 99, shape[0]) / 8
     batch = resamples(len(X))
-    got = Linear([model], problem_of(X + 2.0**40, y + 2.0**24)).predict(batch)
+    got = Linear([model], problem_of(X + 2.0**40, y + 2.0**24)).predict(batch).values
     assert_close(got - 2.0**24, Refit([model], problem_of(X, y)).predict(batch))
 
 
@@ -105,7 +105,7 @@ def test_each_replicate_may_fill_scale_and_drop_columns_its_own_way(model, n_row
     problem, batch = problem_of(X, target_for(rng, X)), resamples(n_rows)
     recoding = standardising(X, batch, 5)
     recoding.kept[1, 3] = False
-    got = Linear([model], problem, recoded=True).predict(batch, recoding)
+    got = Linear([model], problem, recoded=True).predict(batch, recoding).values
     assert_close(got, refit_recoded([model], problem, batch, recoding))
 
 
@@ -165,7 +165,7 @@ def test_conjugate_gradients_follow_each_resample_s_scaler(constant):
     problem, batch = tall_and_wide(np.random.default_rng(9)), resamples(3000)
     problem = replace(problem, y=np.full(3000, 0.3)) if constant else problem
     models = [make_pipeline(StandardScaler(), Ridge(200))]
-    ((_, piped),) = choose(models, problem, "linear")
+    piped = chosen(models, problem, "linear")
     assert piped.engine.form.shortcut is not None
     assert_close(piped.predict(batch), Refit(models, problem).predict(batch))
 
@@ -187,7 +187,7 @@ def test_a_resample_without_weight_fails_as_the_model_does():
     problem = problem_of(rng.normal(size=(20, 2)), rng.normal(size=20), weights=1.0 * (np.arange(20) > 9))
     batch = Batch.of(np.array([8]), np.array([0]), (np.arange(20) < 5).astype(np.int32)[None])
     with pytest.raises(FitError, match="replicate 8"):
-        Linear([Ridge()], problem).predict(batch)
+        Driver([Ridge()], problem, Linear([Ridge()], problem)).predict(batch)
 
 
 @pytest.mark.parametrize(

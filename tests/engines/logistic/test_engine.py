@@ -13,13 +13,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler, scale
 
 import daskboot
-from daskboot.engines.choice import choose
+from daskboot.engines.driver import Driver
 from daskboot.engines.logistic import lbfgs
 from daskboot.engines.logistic.engine import Logistic
 from daskboot.engines.refit import Refit
 from daskboot.errors import FitError
 from daskboot.stats.batch import Batch
-from tests.engines.agreement import both, problem_of, resamples
+from tests.engines.agreement import both, chosen, problem_of, resamples
 
 
 def table(n_rows=300, n_columns=5, n_classes=2, seed=0):
@@ -39,7 +39,7 @@ def assert_agrees(models, problem, batch=None, atol=1e-7):
 
 
 def reason_for(model, X, y):
-    ((_, engine),) = choose([model], problem_of(X, y, "label"))
+    engine = chosen([model], problem_of(X, y, "label"))
     assert engine.name == "refit"
     return engine.reason
 
@@ -48,7 +48,7 @@ def reason_for(model, X, y):
 def fits_are_compiled(request, monkeypatch):
     """Handing a replicate to scikit-learn would make any comparison with it pass."""
     if "fails" not in request.node.name:
-        monkeypatch.setattr("daskboot.engines.logistic.engine.refit_one", lambda *_: pytest.fail("It was refitted."))
+        monkeypatch.setattr("daskboot.engines.driver.Refit", lambda *_: pytest.fail("It was refitted."))
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -181,8 +181,9 @@ def test_sparse_or_missing_features_are_left_to_refit():
 def test_a_resample_on_which_the_model_fails_fails_here_too():
     X, y = table(n_classes=3)
     problem, batch = problem_of(X, y, "label"), batch_of([y > 0])
+    models = [LogisticRegression(class_weight={0: 2, 1: 1})]
     with pytest.raises(FitError, match="class_weight"):
-        Logistic([LogisticRegression(class_weight={0: 2, 1: 1})], problem).predict(batch)
+        Driver(models, problem, Logistic(models, problem)).predict(batch)
 
 
 def test_a_resample_with_no_weight_is_left_to_the_model():

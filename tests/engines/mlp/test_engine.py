@@ -8,13 +8,12 @@ from sklearn.linear_model import Ridge
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
-from daskboot.engines.choice import choose
 from daskboot.engines.mlp.engine import MLP
 from daskboot.engines.mlp.twister import shuffle, state_of
 from daskboot.engines.refit import Refit
 from daskboot.errors import FitError
 from daskboot.stats.batch import Batch
-from tests.engines.agreement import both, problem_of, resamples
+from tests.engines.agreement import both, chosen, problem_of, resamples
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning", "ignore:Got `batch_size`")
 
@@ -25,7 +24,7 @@ def table(rng, n_rows=150, width=4):
 
 
 def agree(model, problem, batch):
-    ours = MLP([model], problem).predict(batch)
+    ours = MLP([model], problem).predict(batch).values
     np.testing.assert_allclose(ours, Refit([model], problem).predict(batch), rtol=1e-7, atol=1e-7)
 
 
@@ -103,7 +102,7 @@ def test_divergence_fails_in_the_models_own_words():
 @pytest.mark.parametrize("settings", [{"solver": "lbfgs"}, {"loss": "poisson"}, {"hidden_layer_sizes": (600, 600)}])
 def test_other_networks_are_refitted(settings):
     X, y = table(np.random.default_rng(0))
-    ((_, engine),) = choose([MLPRegressor(max_iter=1, **settings)], problem_of(X, y**2))
+    engine = chosen([MLPRegressor(max_iter=1, **settings)], problem_of(X, y**2))
     assert engine.name == "refit"
 
 
@@ -128,5 +127,5 @@ def test_a_standardized_target_is_scaled_on_each_resample(weighted):
 @pytest.mark.parametrize(("regressor", "scaler"), [(Ridge(), StandardScaler()), (MLPRegressor(), MinMaxScaler())])
 def test_other_transformed_targets_are_refitted(regressor, scaler):
     model = TransformedTargetRegressor(regressor, transformer=scaler)
-    ((_, engine),) = choose([model], problem_of(*table(np.random.default_rng(0))))
+    engine = chosen([model], problem_of(*table(np.random.default_rng(0))))
     assert engine.name == "refit"

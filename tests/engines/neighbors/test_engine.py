@@ -6,12 +6,11 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, RobustScaler, StandardScaler
 
-from daskboot.engines.choice import choose
 from daskboot.engines.neighbors.engine import Neighbors
 from daskboot.engines.refit import Refit
 from daskboot.errors import FitError
 from daskboot.stats.batch import Batch
-from tests.engines.agreement import both, problem_of, resamples
+from tests.engines.agreement import both, chosen, problem_of, resamples
 
 METRICS = [{}, {"p": 1}, {"p": 3}, {"metric": "chebyshev"}, {"metric": "cosine"}, {"metric": "manhattan"}]
 
@@ -71,7 +70,7 @@ def test_a_drawn_twin_takes_all_the_weight():
     X, y = table(np.random.default_rng(0), 200, 3)
     X[100:] = X[:100]
     batch = batch_of([np.arange(200) < 100])
-    predictions = Neighbors([KNeighborsRegressor(weights="distance")], problem_of(X, y)).predict(batch)
+    predictions = Neighbors([KNeighborsRegressor(weights="distance")], problem_of(X, y)).predict(batch).values
     np.testing.assert_array_equal(predictions.ravel(), y[:100])
 
 
@@ -102,7 +101,7 @@ def test_of_equally_distant_rows_the_earlier_are_taken():
     batch = resamples(300, 1)
     drawn = batch.drawn(0)
     expected = [y[drawn[((X[drawn] - X[i]) ** 2).sum(axis=1).argsort(kind="stable")[:5]]].mean() for i in batch.rows]
-    ours = Neighbors([KNeighborsRegressor(algorithm="brute")], problem_of(X, y)).predict(batch)
+    ours = Neighbors([KNeighborsRegressor(algorithm="brute")], problem_of(X, y)).predict(batch).values
     np.testing.assert_allclose(ours.ravel(), expected, atol=1e-12)
 
 
@@ -121,7 +120,7 @@ def test_ties_move_the_terms_by_less_than_their_monte_carlo_error(algorithm, wid
     if ordered:
         X, y = X[y.argsort()], np.sort(y)
     problem, batch = problem_of(X, y), resamples(400, 100)
-    ((_, engine),) = choose([KNeighborsRegressor(algorithm=algorithm)], problem)
+    engine = chosen([KNeighborsRegressor(algorithm=algorithm)], problem)
     ours, theirs = (
         terms(each.predict(batch).ravel(), batch.rows, y) for each in (engine, Refit(engine.models, problem))
     )
@@ -134,12 +133,12 @@ def test_ties_move_the_terms_by_less_than_their_monte_carlo_error(algorithm, wid
 def test_a_table_on_which_a_search_trees_ties_decide_is_refitted():
     rng = np.random.default_rng(0)
     problem = problem_of(rng.integers(5, size=(600, 2)), rng.normal(size=600))
-    ((_, engine),) = choose([KNeighborsRegressor()], problem)
+    engine = chosen([KNeighborsRegressor()], problem)
     assert engine.name == "refit"
     assert "tied" in engine.reason
 
 
 @pytest.mark.parametrize("settings", [{"weights": np.exp}, {"metric": "canberra"}, {"metric_params": {"w": [1, 2, 3]}}])
 def test_other_distances_and_weights_are_refitted(settings):
-    ((_, engine),) = choose([KNeighborsRegressor(**settings)], problem_of(*table(np.random.default_rng(0), 400, 3)))
+    engine = chosen([KNeighborsRegressor(**settings)], problem_of(*table(np.random.default_rng(0), 400, 3)))
     assert engine.name == "refit"

@@ -8,10 +8,9 @@ from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor, RandomFo
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from daskboot import bias_variance
-from daskboot.engines.choice import choose
 from daskboot.engines.refit import Refit
 from daskboot.engines.tree import engine as tree
-from tests.engines.agreement import both, problem_of, resamples
+from tests.engines.agreement import both, chosen, problem_of, resamples
 from tests.engines.recodings import dummies, refit_recoded, standardising, with_gaps
 from tests.helpers import TERMS, friedman
 
@@ -78,7 +77,7 @@ def test_away_from_ties_every_prediction_is_scikit_learns(sorts_on_demand, seed,
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(tree, "_SORTS_PER_LIST", 2 * sorts_on_demand)
         found, expected, share = untied(
-            lambda models: tree.Tree(models, problem).predict(batch), [model], problem, batch
+            lambda models: tree.Tree(models, problem).predict(batch).values, [model], problem, batch
         )
     assert share > 0.3
     np.testing.assert_allclose(found, expected, atol=1e-9)
@@ -96,7 +95,7 @@ def test_filled_scaled_and_dropped_columns_give_the_trees_of_the_recoded_table(m
     )
     recoding = standardising(X, batch, 3)
     found, expected, share = untied(
-        lambda models: tree.Tree(models, problem, recoded=True).predict(batch, recoding),
+        lambda models: tree.Tree(models, problem, recoded=True).predict(batch, recoding).values,
         [DecisionTreeRegressor(min_samples_leaf=4)],
         problem,
         batch,
@@ -143,7 +142,7 @@ def test_where_chance_decides_the_predictions_have_scikit_learns_distribution(mo
     problem = problem_of(X, np.digitize(y, [9, 16]), "probability") if is_classifier(model) else problem_of(X, y)
     one, size = resamples(len(y), 1), 150
     batch = type(one).of(np.arange(size), np.arange(size), one.counts.repeat(size, axis=0))
-    ((_, engine),) = choose([model], problem)
+    engine = chosen([model], problem)
     assert engine.name != "refit"
     ours, theirs = (each.predict(batch).reshape(size, -1) for each in (engine, Refit([model], problem)))
     noise = (ours.var(axis=0) + theirs.var(axis=0)).mean() / size
@@ -173,9 +172,9 @@ def test_a_forest_without_chance_is_its_one_tree():
 def test_a_depth_is_the_same_alone_and_in_a_sweep_and_a_replicate_in_any_batch(model):
     problem, batch = problem_of(*load_digits(return_X_y=True), "label"), resamples(1797, 3)
     models = [clone(model).set_params(max_depth=depth) for depth in (1, 4, 9, None)]
-    ((_, engine),) = choose(models, problem)
+    engine = chosen(models, problem)
     for swept, each in zip(engine.predict(batch), models, strict=True):
-        ((_, alone),) = choose([each], problem)
+        alone = chosen([each], problem)
         assert (alone.predict(batch.only(1))[0] == swept[batch.span(1)]).all()
 
 
@@ -202,7 +201,7 @@ def test_a_tree_as_deep_as_it_has_rows_is_grown():
     ids=repr,
 )
 def test_an_unknown_setting_goes_to_refit_by_name(model):
-    ((_, engine),) = choose([model], problem_of(*friedman(400)))
+    engine = chosen([model], problem_of(*friedman(400)))
     assert (engine.name, "=" in engine.reason) == ("refit", True)
 
 

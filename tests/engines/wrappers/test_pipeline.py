@@ -14,12 +14,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, StandardScaler, TargetEncoder
 from sklearn.svm import SVR
 
-from daskboot.engines.choice import choose
 from daskboot.engines.refit import Refit
 from daskboot.engines.wrappers import rules
 from daskboot.errors import FitError
 from daskboot.stats.batch import Batch
-from tests.engines.agreement import problem_of, resamples
+from tests.engines.agreement import chosen, problem_of, resamples
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -47,7 +46,7 @@ def prepared(model, encoder=None, *more):
 def agreeing(models, problem, batch=None, atol=1e-7):
     """The engine that is chosen, which must predict as `refit` does."""
     batch = batch or resamples(N_ROWS, 3)
-    ((_, engine),) = choose(models, problem)
+    engine = chosen(models, problem)
     np.testing.assert_allclose(engine.predict(batch), Refit(models, problem).predict(batch), atol=atol)
     return engine
 
@@ -100,7 +99,7 @@ def test_ordinal_codes_shift_when_a_level_is_not_drawn():
 
 
 def test_an_unseen_level_fails_as_it_does_in_the_real_pipeline():
-    ((_, engine),) = choose([prepared(NETWORK, OneHotEncoder(sparse_output=False))], problem_of(*frame()), "mlp")
+    engine = chosen([prepared(NETWORK, OneHotEncoder(sparse_output=False))], problem_of(*frame()), "mlp")
     with pytest.raises(FitError, match="unknown categories"):
         engine.predict(resamples(N_ROWS))
 
@@ -146,7 +145,7 @@ def test_steps_that_behave_otherwise_than_expected_are_noticed(monkeypatch):
 @pytest.mark.parametrize("columns", [["a", "b"], ["a", "town"]])
 def test_a_table_that_the_steps_do_not_mend_fails_in_the_real_pipelines_words(model, columns):
     X, y = frame()
-    ((_, engine),) = choose([make_pipeline(StandardScaler(), model)], problem_of(X[columns], y))
+    engine = chosen([make_pipeline(StandardScaler(), model)], problem_of(X[columns], y))
     with pytest.raises(FitError, match=r"NaN|could not convert"):
         engine.predict(resamples(N_ROWS, 1))
 

@@ -1,0 +1,72 @@
+"""From checked arguments to a job and its plan. Bad input ends here, before any fit."""
+
+import platform
+from dataclasses import replace
+
+import sklearn
+
+from daskboot import __version__
+from daskboot.api.options import Options
+from daskboot.api.study import Study
+from daskboot.api.suitability import choose_loss, classifies
+from daskboot.data.dataset import Map, Source
+from daskboot.data.open import with_test
+from daskboot.errors import InputError
+from daskboot.job import Job
+from daskboot.models.inspection import describe
+from daskboot.plan import DataPlan, ModelPlan, Plan
+from daskboot.results.names import plain_name
+from daskboot.stats.resampling import Bootstrap, Listed, Resampling
+
+
+def plan_job(study: Study, source: Source, test: Source | None, options: Options, scheme: Resampling, run: Map) -> Job:
+    """`run` goes through the source's blocks, on the workers if there are any."""
+    classification = classifies(study.models, options.loss)
+    if classification is None:
+        classification = not source.survey(labels=False, run=run).numeric
+    survey = source.survey(labels=classification, run=run)
+    n_train = survey.n_rows
+    if n_train < (2 if test or isinstance(scheme, Listed) else 3):
+        raise InputError(f"Too few rows: {n_train} cannot be split into a resample and rows to predict.")
+    if test is not None:
+        source = with_test(source, test)
+        survey = source.survey(labels=classification, run=run)
+    loss = choose_loss(study.models, options.loss, survey, classification)
+    schemes = _schemes(study, scheme)
+    for each in schemes:
+        each.check(n_train, options.groups is not None, test is not None)
+        if isinstance(each, Bootstrap) and each.stratify and not classification:
+            raise InputError("Stratified draws need classes. With a regressor, leave `stratify` out.")
+    data = DataPlan(
+        name=source.name,
+        n_rows=n_train,
+        n_test_rows=survey.n_rows - n_train,
+        n_features=survey.n_features,
+        targets=tuple(map(str, survey.targets)),
+        grouped=options.groups is not None,
+        weighted=options.sample_weight is not None,
+    )
+    models = zip(study.names, study.models, schemes, strict=True)
+    plan = Plan(
+        kind=study.kind,
+        parameter=study.parameter,
+        data=data,
+        models=tuple(ModelPlan(plain_name(name), describe(model), each.describe()) for name, model, each in models),
+        random_state=options.seed(),
+        tol=options.tol and float(options.tol),
+        cap=options.cap(scheme),
+        versions={"daskboot": __version__, "scikit-learn": sklearn.__version__, "python": platform.python_version()},
+        notes=study.notes,
+        origin=study.origin,
+    )
+    return Job(plan, source, survey, study.models, schemes, loss, options.engine)
+
+
+def _schemes(study: Study, scheme: Resampling) -> list[Resampling]:
+    if study.kind != "learning_curve":
+        return [scheme] * len(study.models)
+    if not isinstance(scheme, Bootstrap) or scheme.max_samples is not None:
+        raise InputError(
+            "A learning curve sets the size of each resample, so it needs a Bootstrap without max_samples."
+        )
+    return [replace(scheme, max_samples=size) for size in study.names]

@@ -1,0 +1,50 @@
+"""Running an engine, and refitting whatever it declines or fails on. No engine does that for itself."""
+
+import warnings
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from daskboot.engines.base import Engine, Predictions
+from daskboot.engines.refit import Refit
+from daskboot.problem import Problem
+from daskboot.stats.batch import Batch
+
+
+class Driver:
+    """Predicts for the models of one pass. With no engine, it refits every replicate."""
+
+    def __init__(self, models: Sequence[Any], problem: Problem, engine: Engine | None) -> None:
+        self.models = models
+        self.problem = problem
+        self.engine = engine
+        self.releases_gil = engine is not None and engine.releases_gil
+        self.light = engine is not None and engine.light
+        self.min_batch = 1 if engine is None else engine.min_batch
+
+    def predict(self, batch: Batch) -> Predictions:
+        """The predictions of all replicates. Those marked as declined were refitted."""
+        if self.engine is None:
+            return Predictions(self._refit.predict(batch), np.ones(len(batch), bool))
+        predictions = _guarded(self.engine, batch)
+        for r in np.flatnonzero(predictions.declined).tolist():
+            predictions.values[:, batch.span(r)] = self._refit.predict(batch.only(r))
+        return predictions
+
+    @cached_property
+    def _refit(self) -> Refit:
+        return Refit(self.models, self.problem)
+
+
+def _guarded(engine: Engine, batch: Batch) -> Predictions:
+    """An engine's failure costs speed, never the run. Only the replicate that it fails on is declined."""
+    try:
+        return engine.predict(batch)
+    except Exception as error:
+        failure = f"{type(error).__name__}: {error}"
+    if len(batch) > 1:
+        return Predictions.joined([_guarded(engine, batch.only(r)) for r in range(len(batch))])
+    warnings.warn(f"A fast engine failed, so the model itself was fitted. {failure}", stacklevel=1)
+    return engine.declining(batch)

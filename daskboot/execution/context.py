@@ -1,0 +1,116 @@
+"""What a process keeps between the tasks of one job: the rows, and the engines that were prepared on them."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from math import inf
+
+from sklearn import config_context
+
+from daskboot.engines.choice import Choice, choose, driver_for
+from daskboot.engines.driver import Driver
+from daskboot.job import Job, run_replicates, summarise
+from daskboot.models.confine import overhearing
+from daskboot.outcome import RowBlock
+from daskboot.plan import Pass
+from daskboot.problem import Problem
+from daskboot.rows import Rows
+from daskboot.stats.decompose import Totals
+from daskboot.stats.tally import Remark, Tally, counted
+
+BATCH_CELLS = 500_000  # replicates × rows × numbers per prediction: what stays in the processor's cache
+BATCH_SECONDS = 0.1  # A task can report progress, and stop, only between batches.
+
+
+class WorkerContext:
+    def __init__(self, job: Job, threads: int = 1) -> None:
+        self.job = job
+        self.threads = threads
+        self.on_batch: Callable[[float], None] | None = None  # told how many replicates have just been finished
+        self._lock = threading.RLock()
+        self._rows: Rows | None = None
+        self._passes: tuple[Pass, ...] = ()
+        self._drivers: dict[tuple[int, ...], Driver] = {}  # under `_identities`: several passes may share one
+        self._seconds_each = inf
+
+    @property
+    def rows(self) -> Rows:
+        """All rows, which are read when first asked for."""
+        with self._lock:
+            if self._rows is None:
+                self._rows = self.job.read(range(self.job.survey.n_rows))
+            return self._rows
+
+    def decide(self) -> tuple[Pass, ...]:
+        """Choose the engines. One process does so for a whole run, and the others follow."""
+        with self._lock:
+            if not self._passes:
+                with self.fitting():
+                    choices = self.choose(self.rows.problem)
+                self._drivers = {self._identities(each.decision.models): each.driver for each in choices}
+                self._passes = tuple(each.decision for each in choices)
+            return self._passes
+
+    def choose(self, problem: Problem, split: bool = False) -> list[Choice]:
+        """A choice for each pass. Models under the same resampling are chosen for together, and come together."""
+        job = self.job
+        users: dict[int, list[int]] = {}
+        for at, resampling in enumerate(job.resamplings):
+            users.setdefault(id(resampling), []).append(at)
+        made: dict[tuple[int, ...], list[Choice]] = {}
+        choices = []
+        for positions in users.values():
+            if (key := self._identities(positions)) not in made:
+                made[key] = choose([job.models[at] for at in positions], problem, job.engine, split)
+            for choice in made[key]:
+                models = tuple(positions[at] for at in choice.decision.models)
+                choices.append(Choice(replace(choice.decision, models=models), choice.driver))
+        return choices
+
+    def drivers(self, passes: Sequence[Pass]) -> dict[Pass, Driver]:
+        with self._lock:
+            for each in passes:
+                if (key := self._identities(each.models)) not in self._drivers:
+                    models = [self.job.models[at] for at in each.models]
+                    self._drivers[key] = driver_for(each, models, self.rows.problem)
+            return {each: self._drivers[self._identities(each.models)] for each in passes}
+
+    def tally(self, passes: Sequence[Pass], replicates: range) -> Tally:
+        with self.fitting():
+            drivers = self.drivers(passes)
+        least = max(driver.min_batch for driver in drivers.values())
+        with self.fitting() as remarks:
+            tally = run_replicates(self.job, self.rows, drivers, self._batches(replicates, least))
+        return replace(tally, remarks=counted(remarks))
+
+    def summarise(self, tally: Tally) -> tuple[Tally, Totals, RowBlock]:
+        """All that the client needs of a tally, which is much less than its sums."""
+        totals, block = summarise(self.job, self.rows, tally.sums, tally.n_resamples, self.threads)
+        return replace(tally, sums={}), totals, block
+
+    @contextmanager
+    def fitting(self) -> Iterator[list[Remark]]:
+        """The surroundings of every fit: one thread, the caller's scikit-learn settings, warnings collected."""
+        with overhearing() as remarks, config_context(**self.job.sklearn_config):
+            yield remarks
+
+    def advance(self, n_replicates: float) -> None:
+        if self.on_batch is not None:
+            self.on_batch(n_replicates)
+
+    def _batches(self, replicates: range, least: int) -> Iterator[range]:
+        """As many replicates at a time as fit a bound on memory and one on time."""
+        most = BATCH_CELLS // (len(self.rows.y) * self.rows.problem.width)
+        while replicates:
+            size = max(least, min(most, int(BATCH_SECONDS / self._seconds_each)))
+            taken = replicates[:size]
+            replicates = replicates[size:]
+            began = time.perf_counter()
+            yield taken
+            self._seconds_each = (time.perf_counter() - began) / len(taken)
+            self.advance(len(taken))
+
+    def _identities(self, positions: Sequence[int]) -> tuple[int, ...]:
+        return tuple(id(self.job.models[at]) for at in positions)

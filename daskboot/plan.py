@@ -1,0 +1,86 @@
+"""The plan: all that is decided about a run before its first replicate. Reports read it, and a checkpoint holds it.
+
+`api/planning.py` makes it from the arguments, and `engines/choice.py` adds the passes once it has seen the rows.
+"""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+REFIT = "refit"  # the engine's name where the model's own `fit` is called on every resample
+
+
+@dataclass(frozen=True)
+class DataPlan:
+    name: str  # free of credentials
+    n_rows: int  # that can be drawn
+    n_test_rows: int
+    n_features: int
+    targets: tuple[str, ...]
+    grouped: bool
+    weighted: bool
+
+
+@dataclass(frozen=True)
+class ModelPlan:
+    name: Any  # a value that JSON can hold: its key in a comparison
+    description: str
+    resampling: dict[str, Any]  # as the scheme describes itself
+
+
+@dataclass(frozen=True)
+class Pass:
+    """Models that one engine serves together, on the same resamples."""
+
+    models: tuple[int, ...]  # their positions in the plan
+    engine: str
+    reason: str
+    unexpected: bool = False  # whether a fault, or a change in a library, has cost the models their engine
+
+
+@dataclass(frozen=True)
+class Origin:
+    """How a command came to make the run."""
+
+    command: str
+    opening: dict[str, Any]  # the arguments that open its data again
+
+
+@dataclass(frozen=True)
+class Plan:
+    kind: str  # the verb: "single", "compare", "sweep" or "learning_curve"
+    parameter: str  # what the models' names are values of
+    data: DataPlan
+    models: tuple[ModelPlan, ...]
+    random_state: int
+    tol: float | None
+    cap: int  # the most replicates to run
+    versions: dict[str, str]
+    notes: tuple[str, ...] = ()  # for the user: how the data was read, and what was added to the models
+    origin: Origin | None = None
+    fingerprint: str | None = None  # of the data, once something has needed it
+    passes: tuple[Pass, ...] = ()
+
+    @property
+    def names(self) -> list[Any]:
+        return [model.name for model in self.models]
+
+    def pass_of(self, model: int) -> Pass:
+        return next(each for each in self.passes if model in each.models)
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        parts = {
+            "data": DataPlan(**_with_tuples(stored["data"])),
+            "models": tuple(ModelPlan(**_with_tuples(model)) for model in stored["models"]),
+            "origin": stored["origin"] and Origin(**stored["origin"]),
+            "passes": tuple(Pass(**_with_tuples(each)) for each in stored["passes"]),
+        }
+        return cls(**(_with_tuples(stored) | parts))
+
+
+def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
+    """JSON has only lists."""
+    return {name: tuple(value) if isinstance(value, list) else value for name, value in fields.items()}

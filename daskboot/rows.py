@@ -1,0 +1,85 @@
+"""Some or all of a job's rows, in memory, as the draws, the engines and the loss each take them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from daskboot.data.dataset import Dataset
+from daskboot.problem import Problem
+from daskboot.stats.losses import Output
+from daskboot.stats.resampling import Population
+
+
+@dataclass(frozen=True)
+class Units:
+    """What the draws for some rows depend on that only all rows can tell."""
+
+    groups: pd.Index | None = None  # in order of first appearance
+    class_sizes: np.ndarray | None = None
+    class_starts: np.ndarray | None = None  # how many rows of each class come before these
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a job divides and reads its source's rows."""
+
+    n_rows: int
+    n_train: int  # Any rows after these are the test set.
+    output: Output
+    classes: np.ndarray | None
+
+    @property
+    def tested(self) -> bool:
+        return self.n_train < self.n_rows
+
+
+@dataclass(frozen=True)
+class Rows:
+    window: range  # their positions in the source
+    index: pd.Index
+    y: np.ndarray  # as the loss takes it: (rows, outputs) floats, or class codes
+    problem: Problem
+    population: Population
+    units: Units
+
+    @classmethod
+    def of(cls, data: Dataset, window: range, layout: Layout, units: Units | None = None) -> "Rows":
+        """Without `units`, these rows are taken to be all that there are."""
+        n_drawable = min(max(layout.n_train - window.start, 0), len(window))
+        if layout.classes is None:
+            y = np.ascontiguousarray(data.y, np.float64).reshape(len(window), -1)
+            target = data.y
+            labels = None
+        else:
+            y = target = pd.Index(layout.classes).get_indexer(data.y).astype(np.int32)
+            labels = y[:n_drawable]
+        units = units or _units_among(data, labels, layout, n_drawable)
+        groups = None if units.groups is None else units.groups.get_indexer(data.groups)
+        problem = Problem(data.X, target, layout.output, layout.classes, data.weights, groups)
+        population = Population(
+            layout.n_train,
+            window,
+            layout.tested,
+            groups=None if groups is None else groups[:n_drawable],
+            n_groups=0 if units.groups is None else len(units.groups),
+            labels=labels,
+            class_sizes=units.class_sizes,
+            class_starts=units.class_starts,
+        )
+        return cls(window, data.index, y, problem, population, units)
+
+    @property
+    def first_scored(self) -> int:
+        """Where, among these rows, those that are up for prediction begin."""
+        if not self.population.tested:
+            return 0
+        return min(max(self.population.n - self.window.start, 0), len(self.window))
+
+
+def _units_among(data: Dataset, labels: np.ndarray | None, layout: Layout, n_drawable: int) -> Units:
+    groups = None if data.groups is None else pd.Index(pd.unique(data.groups[:n_drawable]))
+    if labels is None or layout.classes is None:
+        return Units(groups)
+    sizes = np.bincount(labels, minlength=len(layout.classes))
+    return Units(groups, sizes, np.zeros_like(sizes))
