@@ -72,7 +72,7 @@ class Plan:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
-        parts = {
+        parts: dict[str, Any] = {
             "data": DataPlan(**_with_tuples(stored["data"])),
             "models": tuple(ModelPlan(**_with_tuples(model)) for model in stored["models"]),
             "origin": stored["origin"] and Origin(**stored["origin"]),

@@ -35,7 +35,7 @@ class Comparison(Result):
         for spell in (repr, plain_name):
             if (wanted := spell(plain_name(name))) in (known := list(map(spell, self.names))):
                 return self._results[known.index(wanted)]
-        raise UnknownName(f"There is no {self._outcome.about['parameter']} {name!r}. {suggest(name, self.names)}")
+        raise UnknownName(f"There is no {self._outcome.plan.parameter} {name!r}. {suggest(name, self.names)}")
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.names)

@@ -58,7 +58,7 @@ def decompose(
     for start in range(rows.start, rows.stop, step):
         chunk = slice(start, min(start + step, rows.stop))
         w = np.ones(chunk.stop - start) if weights is None else weights[chunk].copy()
-        nothing = np.zeros((loss.width, chunk.stop - start), loss.dtype)
+        nothing: np.ndarray = np.zeros((loss.width, chunk.stop - start), loss.dtype)
         for model in range(n_models):
             branches = (tallied[g, model][:, chunk] if (g, model) in tallied else nothing for g in range(n_branches))
             views = _views(loss, [np.ascontiguousarray(branch) for branch in branches])

@@ -240,7 +240,7 @@ def rewrite(folder, change):
 
 
 def test_a_newer_format_asks_for_an_upgrade(folder):
-    (folder / "daskboot.json").write_text('{"format_version": 2}')
+    (folder / "daskboot.json").write_text('{"format_version": 3}')
     with pytest.raises(CheckpointError, match="newer daskboot"):
         load(folder)
 

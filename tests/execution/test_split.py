@@ -68,7 +68,7 @@ def test_the_split_path_equals_the_in_memory_path(model, resampling, extra, bloc
     options |= {"test": (table(1), target)} if "test" in extra else {}
     with in_blocks_of(block):
         found = bias_variance(model, table(), target, **options)
-    assert_same(found, bias_variance(model, table(), target, engine="refit", **options))
+    assert_same(found, bias_variance(model, table(), target, engine=found.engine, **options))
 
 
 def test_workers_split_parquet_files_and_a_checkpoint_moves_between_the_paths(client, tmp_path):

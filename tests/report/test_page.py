@@ -7,6 +7,7 @@ import pytest
 from sklearn.dummy import DummyRegressor
 
 import daskboot
+from daskboot.plan import Origin
 from daskboot.report.words import NOISE, number, printable
 from tests.report.runs import HOSTILE, ODD, table
 
@@ -86,9 +87,9 @@ def test_a_loaded_result_makes_the_same_page(result, tmp_path):
 
 def test_a_run_from_the_command_line_shows_its_command_and_what_was_added(result, written):
     outcome = result("single")._outcome
-    about = outcome.about | {"command": "daskboot run 'a <b>.csv' -t y", "added": ["a: standardized"]}
-    text = written(daskboot.Decomposition(replace(outcome, about=about)), by="shop").text
-    assert about["command"] in text
+    plan = replace(outcome.plan, origin=Origin("daskboot run 'a <b>.csv' -t y", {}), notes=("a: standardized",))
+    text = written(daskboot.Decomposition(replace(outcome, plan=plan)), by="shop").text
+    assert plan.origin.command in text
     assert "a: standardized" in text
     assert "daskboot.bias_variance" not in text
 

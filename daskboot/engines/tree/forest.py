@@ -29,7 +29,7 @@ class Forest(Tree):
     @classmethod
     def trial_settings(cls, model: Any) -> dict[str, Any]:
         """Two trees on all the draws, so that little is left to chance."""
-        if not (isinstance(model.n_estimators, Integral) and model.n_estimators > 2):
+        if not (isinstance(model.n_estimators, Integral) and int(model.n_estimators) > 2):
             return {}
         settings = {"n_estimators": 2, "random_state": None, "oob_score": False}
         return settings | ({"bootstrap": False, "max_samples": None} if model.bootstrap is True else {})

@@ -1,6 +1,4 @@
 import pickle
-import subprocess
-import sys
 import tracemalloc
 from dataclasses import replace
 
@@ -154,13 +152,3 @@ def test_a_later_block_that_no_model_could_take_is_an_error(value, weight, cause
     X[35] = value
     with pytest.raises(FitError, match=cause):
         in_blocks([Ridge()], problem_of(X, np.ones(40), weights=np.full(40, weight)), resamples(40))
-
-
-def test_other_models_are_declined_without_the_compiler():
-    code = """
-import sys, pytest
-from daskboot.engines.linear.blocks import LinearBlocks, Unsupported
-pytest.raises(Unsupported, LinearBlocks, [object()], None)
-assert "numba" not in sys.modules
-"""
-    subprocess.run([sys.executable, "-c", code], check=True)

@@ -92,8 +92,8 @@ def test_a_replicate_does_not_depend_on_its_batch(table):
     rng = np.random.default_rng(2)
     X = TABLES[table](rng)
     engine, batch = Linear([LinearRegression()], problem_of(X, target_for(rng, X))), resamples(len(X), 9)
-    alone = np.concatenate([engine.predict(batch.only(r)) for r in range(9)], axis=1)
-    assert_close(engine.predict(batch), alone, 1e-13)
+    alone = np.concatenate([engine.predict(batch.only(r)).values for r in range(9)], axis=1)
+    assert_close(engine.predict(batch).values, alone, 1e-13)
 
 
 @pytest.mark.parametrize("model", MODELS, ids=str)
@@ -142,9 +142,9 @@ def test_conjugate_gradients_reach_the_fit_whatever_the_batch(alphas, outputs):
     problem, batch = tall_and_wide(rng, outputs, rng.uniform(0.8, 1.2, 3000)), resamples(3000, 3)
     engine = Linear([Ridge(alpha) for alpha in alphas], problem)
     assert all(settled_by_descent(engine, batch))
-    assert_close(engine.predict(batch), Refit(engine.models, problem).predict(batch), 3e-9)
-    alone = np.concatenate([engine.predict(batch.only(r)) for r in range(3)], axis=1)
-    assert_close(engine.predict(batch), alone, 1e-13)
+    assert_close(engine.predict(batch).values, Refit(engine.models, problem).predict(batch), 3e-9)
+    alone = np.concatenate([engine.predict(batch.only(r)).values for r in range(3)], axis=1)
+    assert_close(engine.predict(batch).values, alone, 1e-13)
 
 
 def test_resamples_unlike_the_whole_table_get_their_own_gram_matrix():
@@ -152,7 +152,7 @@ def test_resamples_unlike_the_whole_table_get_their_own_gram_matrix():
     counts[1, :600] = counts[2, 300:] = 0
     engine, batch = Linear([Ridge(0.1)], problem), Batch.of(np.arange(4), np.arange(4), counts)
     assert settled_by_descent(engine, batch) == [True, False, False, True]
-    assert_close(engine.predict(batch), Refit(engine.models, problem).predict(batch))
+    assert_close(engine.predict(batch).values, Refit(engine.models, problem).predict(batch))
 
 
 @pytest.mark.parametrize("model", [LinearRegression(), Ridge(1e-7)], ids=str)
