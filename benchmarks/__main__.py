@@ -15,6 +15,7 @@ SUITES = {
     "features": "sweeps, standard errors, checkpoints, and each loss, scheme, source and report",
     "coverage": "a simulation of the intervals, of tol, and of the terms against their true values",
     "groups": "a simulation of how few groups can show a variance",
+    "differential": "random models on untidy tables: engines, refitting, a literal loop and the split path",
     "large": "data larger than the workers' memory, and many small files",
     "scheduling": "64 worker threads, 100,000 tasks, and kills at random moments",
 }

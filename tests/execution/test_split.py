@@ -1,8 +1,5 @@
 """Data larger than memory gives the answer that it would give in memory."""
 
-from contextlib import contextmanager
-from unittest.mock import patch
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,19 +12,10 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from daskboot import BlockBootstrap, Bootstrap, InputError, bias_variance, compare, load
 from daskboot.execution import backend as venue
-from daskboot.execution import split
+from tests.execution.helpers import in_blocks_of
 from tests.helpers import draws, friedman, terms
 
 N = 900
-
-
-@contextmanager
-def in_blocks_of(n_rows):
-    with (
-        patch.object(venue, "_needed", lambda job, threads: 1e18),
-        patch.multiple(split, MAX_BLOCK_ROWS=n_rows, MIN_BLOCK_ROWS=1),
-    ):
-        yield
 
 
 def table(seed=0):

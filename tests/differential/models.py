@@ -1,0 +1,73 @@
+"""Models and pipelines at random. Whatever an engine learns to serve belongs in these lists."""
+
+import numpy as np
+from sklearn import ensemble, linear_model, neighbors, neural_network, svm, tree
+from sklearn.compose import TransformedTargetRegressor, make_column_selector, make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, OrdinalEncoder, RobustScaler, StandardScaler
+
+NETWORK = {"hidden_layer_sizes": [(8,)], "max_iter": [4], "activation": ["relu", "tanh"]}
+TREE = {"max_depth": [None, 3], "min_samples_leaf": [1, 5], "random_state": [None, 0]}
+FOREST = {"n_estimators": [3], "max_depth": [None, 4], "max_features": [1.0, "sqrt"]}
+BOOSTING = {"max_iter": [4], "max_leaf_nodes": [4, 31], "learning_rate": [0.1, 0.5]}
+NEIGHBORS = {"n_neighbors": [1, 5], "weights": ["uniform", "distance"], "metric": ["minkowski", "manhattan", "cosine"]}
+ITERATIVE = {"alpha": [0.001, 0.1], "max_iter": [200]}
+
+# Each class with the values to choose from for some of its parameters.
+REGRESSORS = [
+    (linear_model.LinearRegression, {"fit_intercept": [True, True, False]}),
+    (linear_model.Ridge, {"alpha": [0.1, 1, 100]}),
+    (linear_model.Lasso, ITERATIVE),
+    (linear_model.ElasticNet, ITERATIVE),
+    (linear_model.PoissonRegressor, {"max_iter": [20]}),
+    (linear_model.GammaRegressor, {"max_iter": [20]}),
+    (tree.DecisionTreeRegressor, TREE),
+    (ensemble.RandomForestRegressor, FOREST),
+    (ensemble.ExtraTreesRegressor, FOREST),
+    (ensemble.HistGradientBoostingRegressor, BOOSTING),
+    (neighbors.KNeighborsRegressor, NEIGHBORS),
+    (neural_network.MLPRegressor, NETWORK),
+    (svm.SVR, {"C": [1, 10]}),
+]
+CLASSIFIERS = [
+    (linear_model.LogisticRegression, {"C": [0.1, 1], "class_weight": [None, "balanced"], "max_iter": [40]}),
+    (linear_model.RidgeClassifier, {}),
+    (tree.DecisionTreeClassifier, TREE | {"criterion": ["gini", "entropy"]}),
+    (ensemble.RandomForestClassifier, FOREST),
+    (ensemble.HistGradientBoostingClassifier, BOOSTING),
+    (neighbors.KNeighborsClassifier, NEIGHBORS),
+    (neural_network.MLPClassifier, NETWORK),
+    (svm.SVC, {}),
+]
+
+
+def pick(rng, choices):
+    return choices[rng.integers(len(choices))]
+
+
+def random_estimator(rng, classification):
+    kind, grid = pick(rng, CLASSIFIERS if classification else REGRESSORS)
+    estimator = kind(**{name: pick(rng, values) for name, values in grid.items()})
+    if not classification and rng.random() < 0.1:
+        how = pick(rng, [{"func": np.log, "inverse_func": np.exp}, {"transformer": StandardScaler()}])
+        return TransformedTargetRegressor(estimator, **how)
+    return estimator
+
+
+def with_random_steps(rng, estimator, X):
+    """The model and its table: the estimator bare on the plain numbers, or behind steps on all columns."""
+    numbers = X.select_dtypes("number")
+    if rng.random() < 0.4 and (plain := numbers.dropna(axis=1)).shape[1]:
+        return estimator, plain if rng.random() < 0.5 else plain.to_numpy()
+    imputer = SimpleImputer(strategy=pick(rng, ["mean", "mean", "median"]), keep_empty_features=True)
+    scaler = pick(rng, [StandardScaler(), StandardScaler(), MinMaxScaler(), RobustScaler(), "passthrough"])
+    if numbers.shape[1] == X.shape[1]:
+        return make_pipeline(imputer, scaler, estimator), X
+    encoders = [
+        OneHotEncoder(handle_unknown="ignore", sparse_output=False),
+        OneHotEncoder(handle_unknown="ignore"),
+        OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1, encoded_missing_value=-1),
+    ]
+    text = (pick(rng, encoders), make_column_selector(dtype_exclude="number"))
+    return make_pipeline(make_column_transformer(text, remainder=make_pipeline(imputer, scaler)), estimator), X
