@@ -14,6 +14,7 @@ from daskboot.data.dataset import Source, Survey
 from daskboot.engines.base import Predictions
 from daskboot.engines.driver import Driver
 from daskboot.errors import FitError
+from daskboot.models.built import name_of
 from daskboot.models.inspection import n_dummies
 from daskboot.outcome import Outcome, RowBlock
 from daskboot.plan import Pass, Plan
@@ -105,7 +106,7 @@ def tally(job: Job, rows: Rows, served: Pass, batch: Batch, predictions: Predict
             losses = job.loss.add(sums[branch, model], rows.y, batch, values)
             record["loss"] = batch.sum_each(losses if weights is None else losses * weights)
         if len(failed := batch.replicates[~np.isfinite(record["loss"])]):
-            name = type(job.models[model]).__name__
+            name = name_of(job.models[model])
             raise FitError(f"{name} failed on replicate {failed[0]}: it {job.loss.demands}.")
     return records.ravel()
 

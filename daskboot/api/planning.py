@@ -8,12 +8,13 @@ import sklearn
 from daskboot import __version__
 from daskboot.api.options import Options
 from daskboot.api.study import Study
-from daskboot.api.suitability import choose_loss, classifies
+from daskboot.api.suitability import choose_loss, classifies, require_unseen_rows
 from daskboot.data.dataset import Map, Source
 from daskboot.data.open import with_test
 from daskboot.errors import InputError
 from daskboot.job import Job
-from daskboot.models.inspection import describe
+from daskboot.models.analysis import Analysis, analyse
+from daskboot.models.description import describe
 from daskboot.plan import DataPlan, ModelPlan, Plan
 from daskboot.results.names import plain_name
 from daskboot.stats.resampling import Bootstrap, Listed, Resampling
@@ -32,6 +33,9 @@ def plan_job(study: Study, source: Source, test: Source | None, options: Options
         source = with_test(source, test)
         survey = source.survey(labels=classification, run=run)
     loss = choose_loss(study.models, options.loss, survey, classification)
+    analyses = [analyse(model) for model in study.models]
+    for model, analysis in zip(study.models, analyses, strict=True):
+        require_unseen_rows(model, analysis, source, n_train, classification, run)
     schemes = _schemes(study, scheme)
     for each in schemes:
         each.check(n_train, options.groups is not None, test is not None)
@@ -56,10 +60,14 @@ def plan_job(study: Study, source: Source, test: Source | None, options: Options
         tol=options.tol and float(options.tol),
         cap=options.cap(scheme),
         versions={"daskboot": __version__, "scikit-learn": sklearn.__version__, "python": platform.python_version()},
-        notes=study.notes,
+        notes=(*study.notes, *_notes_on(analyses)),
         origin=study.origin,
     )
     return Job(plan, source, survey, study.models, schemes, loss, options.engine)
+
+
+def _notes_on(analyses: list[Analysis]) -> list[str]:
+    return list(dict.fromkeys(note for analysis in analyses for note in analysis.notes))
 
 
 def _schemes(study: Study, scheme: Resampling) -> list[Resampling]:

@@ -1,14 +1,19 @@
 """The models that one call is about, under their names."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any, Self
 
 from sklearn.pipeline import Pipeline
 
 from daskboot.data.limits import MAX_MODELS, at_most
 from daskboot.errors import InputError, suggest
-from daskboot.models.inspection import copy_with, parameters
+from daskboot.models.built import as_estimator, name_of, specimen
+from daskboot.models.description import shown
+from daskboot.models.estimator import Estimator
+from daskboot.models.inspection import parameter_names, variant
+from daskboot.models.secrets import hide, secrets_in
 from daskboot.plan import Origin
 from daskboot.results.names import plain_name
 
@@ -18,7 +23,7 @@ class Study:
     kind: str
     parameter: str  # what the names are values of
     names: Sequence[Any]
-    models: Sequence[Any]
+    models: Sequence[Estimator]
     notes: tuple[str, ...] = ()  # for the plan
     origin: Origin | None = None
 
@@ -26,13 +31,25 @@ class Study:
         at_most(len(self.names), MAX_MODELS, "models")
         if not self.names:
             raise InputError(f"There is nothing to compare: give at least one {self.parameter}.")
-        spelled = [repr(plain_name(name)) for name in self.names]
-        if twice := [name for name in spelled if spelled.count(name) > 1]:
+        object.__setattr__(self, "models", [as_estimator(model) for model in self.models])
+        self._hide_secrets()
+        texts = [repr(plain_name(name)) for name in self.names]
+        if twice := [text for text in texts if texts.count(text) > 1]:
             raise InputError(f"The {self.parameter} {twice[0]} is given twice.")
+
+    def _hide_secrets(self) -> None:
+        """Names and the recorded command can spell out a model's parameters."""
+        secrets = secrets_in(self.models)
+        names = [_public_name(name, number, secrets) for number, name in enumerate(self.names, 1)]
+        object.__setattr__(self, "names", names)
+        object.__setattr__(self, "notes", tuple(hide(note, secrets) for note in self.notes))
+        if self.origin is not None:
+            object.__setattr__(self, "origin", replace(self.origin, command=hide(self.origin.command, secrets)))
 
     @classmethod
     def single(cls, model: Any) -> Self:
-        return cls("single", "model", [type(model).__name__], [model])
+        model = as_estimator(model)
+        return cls("single", "model", [name_of(model)], [model])
 
     @classmethod
     def compare(cls, models: Mapping[Any, Any]) -> Self:
@@ -42,21 +59,43 @@ class Study:
 
     @classmethod
     def sweep(cls, model: Any, parameter: str, values: Iterable[Any]) -> Self:
-        known, values = parameters(model), _listed(values, "param_range")
-        last = f"{model.steps[-1][0]}__" if isinstance(model, Pipeline) else ""
-        full = next((name for name in (parameter, f"{last}{parameter}") if name in known), None)
-        if full is None:
-            hint = suggest(parameter, [name.removeprefix(last) for name in known])
-            raise InputError(f"{type(model).__name__} has no parameter {parameter!r}. {hint}")
-        return cls("sweep", parameter, values, [copy_with(model, {full: value}) for value in values])
+        model = as_estimator(model)
+        values = _listed(values, "param_range")
+        full_name = _full_name(model, parameter)
+        return cls("sweep", parameter, values, [variant(model, {full_name: value}) for value in values])
 
     @classmethod
     def learning_curve(cls, model: Any, sizes: Iterable[float]) -> Self:
         sizes = _listed(sizes, "train_sizes")
-        return cls("learning_curve", "train_size", sizes, [model] * len(sizes))
+        return cls("learning_curve", "train_size", sizes, [as_estimator(model)] * len(sizes))
 
 
 def _listed(values: Any, keyword: str) -> list[Any]:
     if isinstance(values, str) or not isinstance(values, Iterable):
         raise InputError(f"{keyword} must be a list of values, not {values!r}.")
-    return list(values)
+    listed = list(islice(values, MAX_MODELS + 1))  # It may never end.
+    if len(listed) > MAX_MODELS:
+        raise InputError(f"{keyword} has more values than the limit of {MAX_MODELS} models.")
+    return listed
+
+
+def _full_name(model: Estimator, parameter: str) -> str:
+    """The name for `set_params`. In a Pipeline, a bare name means that parameter of the last step."""
+    known = parameter_names(model)
+    example = specimen(model)
+    last = f"{example.steps[-1][0]}__" if isinstance(example, Pipeline) else ""
+    for name in (parameter, f"{last}{parameter}"):
+        if name in known:
+            return name
+    hint = suggest(parameter, [name.removeprefix(last) for name in known])
+    raise InputError(f"{name_of(model)} has no parameter {parameter!r}. {hint}")
+
+
+def _public_name(name: Any, number: int, secrets: set[str]) -> Any:
+    """The name itself if it holds no secret. Otherwise a text without it, numbered so that it stays distinct."""
+    if isinstance(name, tuple):
+        return tuple(_public_name(each, number, secrets) for each in name)
+    text = str(plain_name(name))
+    if hide(text, secrets) == text and not secrets_in(name):
+        return name
+    return f"{hide(name if isinstance(name, str) else shown(name), secrets)} #{number}"

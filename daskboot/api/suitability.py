@@ -1,42 +1,80 @@
-"""Whether models, target and loss suit each other."""
+"""Whether models, rows, target and loss suit each other."""
 
-import inspect
 from collections.abc import Sequence
-from typing import Any
+from functools import partial
 
-from sklearn.pipeline import Pipeline
+import numpy as np
 
-from daskboot.data.dataset import Survey
+from daskboot.data.dataset import Map, Source, Survey, even_ranges, stack
 from daskboot.data.limits import MAX_CLASSES
 from daskboot.errors import InputError
-from daskboot.models.inspection import copy_with, kind
+from daskboot.models.analysis import Analysis
+from daskboot.models.built import Built, name_of, specimen
+from daskboot.models.estimator import Estimator
+from daskboot.models.inspection import copy_with, has_method, is_estimator, kind, last_step
+from daskboot.models.secrets import hide, secrets_in
+from daskboot.models.training import already_predicts, keepers
+from daskboot.models.weights import takes_weights
 from daskboot.stats.losses import LOSSES, Loss
 
 MAX_FRACTIONAL_CLASSES = 20  # Half-star ratings are classes; prices are not.
+PROBE_STRETCHES = 5  # A table may be sorted, so a model is tried on rows from several places in it.
+PROBE_ROWS = 200  # in each of them
+
+GIVE_A_FUNCTION = "Give a function that builds a fresh model, such as `lambda: Network()`, or file.py:function."
 
 
-def require_model(model: Any, weighted: bool) -> None:
+def require_model(model: Estimator, weighted: bool) -> None:
     if isinstance(model, type):
         raise InputError(f"{model.__name__} is a class. Give a model made from it: {model.__name__}().")
-    name, last = type(model).__name__, _last_step(model)
+    name = name_of(model)
+    example = specimen(model)
     for method in ("fit", "predict"):
-        if not _has(last, method):
+        if not has_method(example, method):
             raise InputError(f"The model must have `fit` and `predict`, and this {name} has no `{method}`.")
     if kind(model) not in ("regressor", "classifier", None):
         raise InputError(f"{name} is neither a regressor nor a classifier, so it has no error to split.")
     try:
         copy_with(model, {})
     except Exception as error:
-        raise InputError(f"Each resample needs a fresh copy of the model, but copying {name} fails: {error}") from error
-    if "precomputed" in (str(getattr(last, "kernel", "")), str(getattr(last, "metric", ""))):
+        cause = hide(str(error), secrets_in(model))
+        message = f"Each resample needs a fresh copy of the model, but copying {name} fails: {cause}. {GIVE_A_FUNCTION}"
+        raise InputError(message) from None
+    if weighted and not takes_weights(example):
+        raise InputError(f"{name_of(last_step(example))} cannot be fitted with weights. Leave sample_weight out.")
+
+
+def require_unseen_rows(
+    model: Estimator, analysis: Analysis, source: Source, n_train: int, classification: bool, run: Map
+) -> None:
+    """Refuse a model that would see the rows which it predicts, through the features or an earlier training."""
+    if analysis.pairwise:
+        _require_features(analysis, square=source.survey(labels=False, run=run).n_features == n_train)
+    if isinstance(model, Built) or not (suspects := keepers(analysis)):
+        return
+    candidates = [model, *(each for each in suspects if is_estimator(each) and each is not model)]
+    if any(run(partial(_predicts_its_rows, source, n_train, classification), candidates)):
+        raise InputError(
+            f"This {type(suspects[0]).__name__} already predicts these rows, and each copy would keep what it has "
+            f"learnt, so no row would be out of bag. {GIVE_A_FUNCTION}"
+        )
+
+
+def _require_features(analysis: Analysis, square: bool) -> None:
+    """A pairwise part is sound only where an earlier step makes its matrix from each resample's features."""
+    fed = set(map(id, analysis.later_steps))
+    if square or any(id(part) not in fed for part in analysis.pairwise):
         raise InputError("A precomputed kernel or distance matrix cannot be resampled by rows. Give features.")
-    if weighted:
-        takes = inspect.signature(last.fit).parameters.values()
-        if not any(each.name == "sample_weight" or each.kind is each.VAR_KEYWORD for each in takes):
-            raise InputError(f"{type(last).__name__} cannot be fitted with weights. Leave sample_weight out.")
 
 
-def classifies(models: Sequence[Any], loss: str) -> bool | None:
+def _predicts_its_rows(source: Source, n_train: int, classification: bool, model: Estimator) -> bool:
+    stretches = even_ranges(0, n_train, PROBE_STRETCHES)
+    rows = [source.read(start, min(stop, start + PROBE_ROWS)) for start, stop in stretches]
+    X = stack([each.X for each in rows])
+    return already_predicts(model, X, np.concatenate([each.y for each in rows]), classification)
+
+
+def classifies(models: Sequence[Estimator], loss: str) -> bool | None:
     """Whether this is classification, or None if only the target can tell."""
     kinds = {kind(model) for model in models} - {None}
     if len(kinds) > 1:
@@ -50,7 +88,7 @@ def classifies(models: Sequence[Any], loss: str) -> bool | None:
     return needed == "classifier"
 
 
-def choose_loss(models: Sequence[Any], name: str, survey: Survey, classification: bool) -> Loss:
+def choose_loss(models: Sequence[Estimator], name: str, survey: Survey, classification: bool) -> Loss:
     target = ", ".join(map(repr, survey.targets))
     if not classification:
         if not survey.numeric:
@@ -71,18 +109,6 @@ def choose_loss(models: Sequence[Any], name: str, survey: Survey, classification
         raise InputError(f"The target {target} has the one class {labels.tolist()[0]!r}, so there is nothing to learn.")
     loss = LOSSES["zero_one" if name == "auto" else name](len(labels))
     for model in models:
-        if loss.output == "probability" and not _has(_last_step(model), "predict_proba"):
-            raise InputError(
-                f"The {name} loss needs probabilities, and {type(model).__name__} gives none. Use zero_one."
-            )
+        if loss.output == "probability" and not has_method(model, "predict_proba"):
+            raise InputError(f"The {name} loss needs probabilities, and {name_of(model)} gives none. Use zero_one.")
     return loss
-
-
-def _last_step(model: Any) -> Any:
-    return _last_step(model.steps[-1][1]) if isinstance(model, Pipeline) and model.steps else model
-
-
-def _has(model: Any, method: str) -> bool:
-    """Stacking with its default final estimator shows its methods only once it is fitted."""
-    holder = type(model) if getattr(model, "final_estimator", 0) is None else model
-    return callable(getattr(holder, method, None))

@@ -5,7 +5,8 @@ from typing import Any
 
 from daskboot.engines.base import Engine
 from daskboot.engines.registry import entry_for, imported
-from daskboot.models.inspection import copy_with, library
+from daskboot.models.classes import library
+from daskboot.models.inspection import copy_with
 from daskboot.problem import Problem
 
 # For each of scikit-learn's wrappers: the parameter that holds its estimator, and its engine in `wrappers`.

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from daskboot.errors import Unsupported
+from daskboot.models.description import shown
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
 
@@ -149,7 +150,7 @@ def require(model: Any, rules: Mapping[str, Rule]) -> None:
             raise Unexpected(f"No fast engine knows the parameter {name!r} of {kind}.")
         rule = rules[name]
         if not (rule(value) if callable(rule) else any(_same(value, allowed) for allowed in rule)):
-            raise Unsupported(f"No fast engine knows {kind}({name}={value!r}).")
+            raise Unsupported(f"No fast engine knows {kind}({name}={shown(value, name)}).")
 
 
 def at_most(model: Any, parameter: str, limit: int) -> dict[str, Any]:

@@ -12,8 +12,8 @@ from daskboot.engines.driver import Driver
 from daskboot.engines.registry import ENGINES, Entry, entry_for
 from daskboot.engines.trial import hold_trial
 from daskboot.errors import InputError, Unsupported
-from daskboot.models.inspection import copy_with
-from daskboot.models.spelling import spelled
+from daskboot.models.identity import same
+from daskboot.models.inspection import variant
 from daskboot.plan import REFIT, Pass
 from daskboot.problem import Problem
 
@@ -59,7 +59,8 @@ def _sharing(models: Sequence[Any], problem: Problem, wanted: str) -> list[list[
     """The positions of models that differ in nothing but parameters which their engine sweeps."""
     if len(models) == 1:
         return [[0]]
-    groups: dict[Any, list[int]] = {}
+    groups: list[list[int]] = []
+    blanked = []  # each model without the parameters that its engine sweeps
     for at, model in enumerate(models):
         try:
             sweeps = _entry(model, problem, wanted).engine().sweeps
@@ -67,8 +68,13 @@ def _sharing(models: Sequence[Any], problem: Problem, wanted: str) -> list[list[
             sweeps = ()
         prefix, estimator = unwrap(model)
         blanks = {prefix + name: None for name in sweeps if name in vars(estimator)}
-        groups.setdefault(spelled(copy_with(model, blanks)) if blanks else at, []).append(at)
-    return list(groups.values())
+        blanked.append(variant(model, blanks) if blanks else model)
+        alike = [group for group in groups if blanks and same(blanked[group[0]], blanked[at])]
+        if alike:
+            alike[0].append(at)
+        else:
+            groups.append([at])
+    return groups
 
 
 def _choice(every: Sequence[Any], positions: list[int], problem: Problem, wanted: str, split: bool) -> Choice:

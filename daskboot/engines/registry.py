@@ -6,7 +6,7 @@ from typing import Any
 
 from daskboot.engines.base import BlockEngine, Engine
 from daskboot.errors import Unsupported
-from daskboot.models.inspection import library
+from daskboot.models.classes import library
 
 
 @dataclass(frozen=True)

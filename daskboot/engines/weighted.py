@@ -1,7 +1,6 @@
 """Models whose loss is a sum over rows: a row drawn k times is one row of weight k, and 37% of the rows go."""
 
 from collections.abc import Sequence
-from copy import deepcopy
 from dataclasses import replace
 from numbers import Real
 from typing import Any
@@ -62,7 +61,7 @@ class Weighted(Engine):
         super().__init__(models, problem, recoded)
         (model,) = models
         require(model, RULES[type(model).__name__])
-        self.recipe, self.weights = _FlatRecipe(model), row_weights(problem)
+        self.recipe, self.weights = Recipe(model), row_weights(problem)
         self.releases_gil = len(problem.y) >= _LONG_FITS.get(type(model).__name__, np.inf)
         X = problem.X if sparse.issparse(problem.X) else problem.matrix if recoded else problem.finite_matrix
         self.plain = replace(problem, X=problem.X if isinstance(problem.X, np.ndarray) else X)
@@ -93,15 +92,6 @@ class Weighted(Engine):
             weights *= sizes.sum() / (np.count_nonzero(sizes) * sizes.clip(min=1)[problem.y])
             settings["class_weight"] = None
         return self.recipe.fit(replace(problem, weights=weights), distinct, seed, settings=settings)
-
-
-class _FlatRecipe(Recipe):
-    """For a model with no other inside it. `clone` and `set_params` would take a fifth of a small fit."""
-
-    def fresh(self, settings: dict[str, Any]) -> Any:
-        model = deepcopy(self.model)
-        vars(model).update(settings)
-        return model
 
 
 def _scaled_gamma(X: Any, counts: np.ndarray) -> float:

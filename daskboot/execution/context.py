@@ -12,7 +12,7 @@ from sklearn import config_context
 from daskboot.engines.choice import Choice, choose, driver_for
 from daskboot.engines.driver import Driver
 from daskboot.job import Job, run_replicates, summarise
-from daskboot.models.confine import overhearing
+from daskboot.models.confine import capture_warnings
 from daskboot.outcome import RowBlock
 from daskboot.plan import Pass
 from daskboot.problem import Problem
@@ -93,7 +93,7 @@ class WorkerContext:
     @contextmanager
     def fitting(self) -> Iterator[list[Remark]]:
         """The surroundings of every fit: one thread, the caller's scikit-learn settings, warnings collected."""
-        with overhearing() as remarks, config_context(**self.job.sklearn_config):
+        with capture_warnings() as remarks, config_context(**self.job.sklearn_config):
             yield remarks
 
     def advance(self, n_replicates: float) -> None:

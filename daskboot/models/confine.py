@@ -3,8 +3,9 @@
 import sys
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -15,7 +16,7 @@ from daskboot.stats.tally import Remark
 
 class _ThisThread(threading.local):
     confined = False
-    heard: list[Remark] | None = None
+    captured: list[Remark] | None = None
 
 
 _thread = _ThisThread()
@@ -51,22 +52,33 @@ def confined() -> Iterator[None]:
 
 
 @contextmanager
-def overhearing() -> Iterator[list[Remark]]:
+def capture_warnings() -> Iterator[list[Remark]]:
     """Confine this thread and collect its warnings."""
     with confined():
-        _thread.heard = []
+        _thread.captured = []
         try:
-            yield _thread.heard
+            yield _thread.captured
         finally:
-            _thread.heard = None
+            _thread.captured = None
 
 
-def _diverted(show: Any) -> Any:
+@contextmanager
+def editing_warnings(edit: Callable[[str], str]) -> Iterator[None]:
+    """Pass the text of each warning that this thread captures meanwhile through a function."""
+    captured = [] if _thread.captured is None else _thread.captured
+    start = len(captured)
+    try:
+        yield
+    finally:
+        captured[start:] = [replace(each, text=edit(each.text)) for each in captured[start:]]
+
+
+def _diverted(show: Callable[..., None]) -> Callable[..., None]:
     def divert(message: Warning | str, category: type[Warning], *args: Any, **kwargs: Any) -> None:
-        if _thread.heard is None:
+        if _thread.captured is None:
             show(message, category, *args, **kwargs)
         else:
-            _thread.heard.append(Remark(f"{category.__name__}: {message}", 1, category))
+            _thread.captured.append(Remark(f"{category.__name__}: {message}", 1, category))
 
     return divert
 

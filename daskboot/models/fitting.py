@@ -1,83 +1,92 @@
 """Fitting a fresh copy of the user's model on one resample, and reading its predictions."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from copy import deepcopy
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
-from sklearn import get_config
-from sklearn.pipeline import Pipeline
+from sklearn import config_context
 
 from daskboot.data.dataset import take
 from daskboot.errors import FitError
-from daskboot.models.folds import cross_validates, keeping_copies_together, needs_order
-from daskboot.models.inspection import (
-    copy_with,
-    library,
-    parameters,
-    parts,
-    quiet,
-    reading_text_columns,
-    single_threaded,
-    unset_seeds,
-)
+from daskboot.models.adapters import adapter_for
+from daskboot.models.analysis import analyse
+from daskboot.models.built import Built, name_of
+from daskboot.models.classes import library
+from daskboot.models.confine import editing_warnings
+from daskboot.models.estimator import Estimator, Settings
+from daskboot.models.folds import keep_copies_together
+from daskboot.models.generators import Habit, with_global_seed
+from daskboot.models.inspection import copy_with, is_frozen, parts
+from daskboot.models.origins import Origins
+from daskboot.models.secrets import hide, secrets_in
+from daskboot.models.weights import route_weights
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
 
-# liblinear and libsvm draw from one generator per process, so fits in two threads would disturb each other.
-_SHARED_GENERATOR = threading.Lock()
+T = TypeVar("T")
+
+SEED_LIMIT = 2**31  # Some libraries hold a seed in a signed 32-bit number.
+_NOT_THREAD_SAFE = threading.Lock()
 
 
 @dataclass(frozen=True)
 class Fitted:
     """A fitted model, and how to read its answers."""
 
-    model: Any  # None when the resample had a single class
+    model: Estimator | None  # None when the resample had a single class
     present: np.ndarray | None = None  # the positions of the classes that it was shown
     labels: np.ndarray | None = None  # the names under which it was shown them
+    seed: int = 0
+    habit: Habit | None = None  # None if it is known not to draw from the global generators
 
     def predict(self, problem: Problem, rows: np.ndarray) -> np.ndarray:
-        X = take(problem.X, rows)
-        if self.present is None or self.labels is None:
-            return _shaped(self.model.predict(X), len(rows), problem.width)
-        if problem.output == "probability":
-            probabilities = np.zeros((len(rows), problem.width))
-            if self.model is None:
-                probabilities[:, self.present] = 1
-            else:
-                columns = self._positions(getattr(self.model, "classes_", self.labels))
-                probabilities[:, columns] = _shaped(self.model.predict_proba(X), len(rows), len(columns))
-            return probabilities
-        if self.model is None:
-            return np.full((len(rows), 1), self.present[0])
-        return self._positions(_shaped(self.model.predict(X), len(rows), 1))
+        """(rows, problem.width) values, probabilities, or the positions of labels in `problem.classes`."""
+        return _seeded(lambda: self._predict(problem, rows), self.seed + 1, self.habit)
 
-    def _positions(self, labels: Any) -> np.ndarray:
+    def _predict(self, problem: Problem, rows: np.ndarray) -> np.ndarray:
+        X = take(problem.X, rows)
+        if problem.output == "probability":
+            return self._probabilities(X, len(rows), problem.width)
+        if self.model is None:
+            return np.full((len(rows), 1), self.present)
+        predictions = _shaped(self.model.predict(X), len(rows), problem.width)
+        return predictions if self.labels is None else self._positions(predictions)
+
+    def _probabilities(self, X: Any, n_rows: int, n_classes: int) -> np.ndarray:
+        probabilities = np.zeros((n_rows, n_classes))
+        if self.model is None:
+            probabilities[:, self.present] = 1
+        else:
+            columns = self._positions(np.asarray(getattr(self.model, "classes_", self.labels)))
+            probabilities[:, columns] = _shaped(self.model.predict_proba(X), n_rows, len(columns))
+        return probabilities
+
+    def _positions(self, labels: np.ndarray) -> np.ndarray:
         assert self.present is not None
         assert self.labels is not None
         at = np.searchsorted(self.labels, labels).clip(max=len(self.labels) - 1)
         if (unknown := self.labels[at] != labels).any():
-            raise ValueError(f"it predicted {np.asarray(labels)[unknown][0]!r}, which is not a class")
+            raise ValueError(f"it predicted {labels[unknown][0]!r}, which is not a class")
         return self.present[at]
 
 
 class Recipe:
     """How to fit one model afresh, worked out once."""
 
-    def __init__(self, model: Any) -> None:
-        self.model = reading_text_columns(quiet(single_threaded(model)))
-        self.seeds = unset_seeds(self.model)
-        self.cross_validates = cross_validates(self.model)
-        self.needs_order = needs_order(self.model)
-        inside = parts(self.model).values()
-        self.needs_numbered_classes = any(library(part) == "xgboost" for part in inside)
-        self.lock = _SHARED_GENERATOR if any(map(_shares_generator, inside)) else nullcontext()
+    def __init__(self, model: Estimator) -> None:
+        self.analysis = analyse(model)
+        self.model = model if isinstance(model, Built) else _prepared(copy_with(model, {}))
+        self._habit = Habit() if self.analysis.foreign or isinstance(model, Built) else None
+        self._unseeded = _unseeded(self.model)
+        self._vetted = False  # whether a fit has shown the parameters to be valid
 
     def arrange(self, batch: Batch) -> Batch:
         """The batch with its drawn rows in the order that this model needs."""
-        return batch.in_order() if self.needs_order else batch
+        return batch.in_order() if self.analysis.needs_order else batch
 
     def fit(
         self,
@@ -85,48 +94,105 @@ class Recipe:
         drawn: np.ndarray,
         seed: int,
         numbers: np.ndarray | None = None,
-        settings: dict[str, Any] | None = None,
+        settings: Settings | None = None,
     ) -> Fitted:
-        y, present, labels = problem.y[drawn], None, None
+        """Fit on the rows `drawn`. If the problem is a part of the data, `numbers` has its rows' positions in all."""
+        y = problem.y[drawn]
+        present = labels = None
         if problem.classes is not None:
             present = np.flatnonzero(np.bincount(y))
-            numbered = self.needs_numbered_classes or not _usable_as_labels(problem.classes)
-            labels = np.arange(len(present)) if numbered else problem.classes[present]
+            labels = problem.classes[present] if _usable_as_labels(problem.classes) else np.arange(len(present))
             if len(present) == 1:  # Most classifiers refuse this, and there is only one thing to learn.
                 return Fitted(None, present, labels)
             y = labels[np.searchsorted(present, y)]
-        seeds = {name: (seed + k) % 2**31 for k, name in enumerate(self.seeds)}
-        model = self.fresh(seeds | (settings or {}))
-        folds = keeping_copies_together(model, drawn, problem.groups, y, seed, numbers)
-        weights = {} if problem.weights is None else {weight_keyword(model): problem.weights[drawn]}
-        with folds if self.cross_validates else nullcontext(), self.lock:
-            model.fit(take(problem.X, drawn), y, **weights)
-        return Fitted(model, present, labels)
+        if y.ndim == 1 and self.analysis.needs_column:
+            y = y[:, None]
 
-    def fresh(self, settings: dict[str, Any]) -> Any:
-        return copy_with(self.model, settings)
+        def fit_afresh() -> Estimator:
+            model = self._fresh(seed, settings or {})
+            self._fit(model, problem, drawn, y.copy(), seed, numbers)
+            return model
 
+        return Fitted(_seeded(fit_afresh, seed, self._habit), present, labels, seed, self._habit)
 
-def weight_keyword(model: Any) -> str:
-    """The name under which `fit` takes weights. In a Pipeline they go to the last step."""
-    if get_config()["enable_metadata_routing"]:
-        return "sample_weight"
-    if isinstance(model, Pipeline):
-        name, last = model.steps[-1]
-        return f"{name}__{weight_keyword(last)}"
-    if isinstance(inner := getattr(model, "estimator", None), Pipeline) and hasattr(model, "refit"):
-        return weight_keyword(inner)
-    return "sample_weight"
+    def _fresh(self, seed: int, settings: Settings) -> Estimator:
+        """An unfitted model. The k-th part that lacks a seed gets this one plus k: a final estimator gets it as is."""
+        if self._habit is None:  # For known classes this equals `clone`, which takes a fifth of a small fit.
+            model, unseeded = deepcopy((self.model, self._unseeded))
+        else:
+            model = _prepared(self.model.build()) if isinstance(self.model, Built) else copy_with(self.model, {})
+            unseeded = _unseeded(model)
+        _assign(model, settings)
+        for k, (part, name) in enumerate(unseeded):
+            _assign(part, {name: (seed + k) % SEED_LIMIT})
+        return model
+
+    def _fit(
+        self,
+        model: Estimator,
+        problem: Problem,
+        drawn: np.ndarray,
+        y: np.ndarray,
+        seed: int,
+        numbers: np.ndarray | None,
+    ) -> None:
+        X = take(problem.X, drawn)
+        arguments = {}
+        if problem.weights is not None:
+            arguments[route_weights(model)] = problem.weights[drawn]
+        origins = Origins(X, y, drawn, problem.groups) if self.analysis.splits else None
+        if origins is not None:
+            keep_copies_together(model, origins, seed, numbers)
+        lock = nullcontext() if self.analysis.thread_safe else _NOT_THREAD_SAFE
+        with lock, config_context(skip_parameter_validation=self._vetted or None):
+            model.fit(X, y, **arguments)
+        self._vetted = self._habit is None and origins is None  # A search may try other values next time.
+        if origins is not None:
+            origins.forget()
 
 
 @contextmanager
-def blaming(model: Any, replicate: int) -> Iterator[None]:
-    """Turn whatever a model raises into a `FitError` that names the replicate."""
+def blaming(model: Estimator, replicate: int) -> Iterator[None]:
+    """Turn whatever a model raises into a `FitError` that names the replicate. No message keeps a secret."""
+
+    def without_secrets(text: str) -> str:
+        return hide(text, secrets_in(model))
+
     try:
-        yield
+        with editing_warnings(without_secrets):
+            yield
     except Exception as error:
-        cause = f"{type(error).__name__}: {error}"
-        raise FitError(f"{type(model).__name__} failed on replicate {replicate}: {cause}") from error
+        cause = without_secrets(f"{type(error).__name__}: {error}")
+        # A traceback shows the messages of the whole chain of causes.
+        shown = RuntimeError(cause) if secrets_in(model) or secrets_in(str(error)) else error
+        raise FitError(f"{name_of(model)} failed on replicate {replicate}: {cause}") from shown
+
+
+def _own_parts(model: Estimator) -> list[Estimator]:
+    return [part for part in parts(model) if not is_frozen(part)]
+
+
+def _prepared(model: Estimator) -> Estimator:
+    for part in _own_parts(model):
+        adapter_for(part).prepare(part)
+    return model
+
+
+def _unseeded(model: Estimator) -> list[tuple[Estimator, str]]:
+    """The parts that the user has given no seed, each with the parameter that takes one."""
+    return [(part, name) for part in _own_parts(model) if (name := adapter_for(part).unset_seed(part))]
+
+
+def _assign(part: Estimator, settings: Settings) -> None:
+    """`set_params`, for parameters of the part itself. On scikit-learn's own classes that is mere assignment."""
+    if library(part) == "sklearn":
+        vars(part).update(settings)
+    elif settings:
+        part.set_params(**settings)
+
+
+def _seeded(call: Callable[[], T], seed: int, habit: Habit | None) -> T:
+    return call() if habit is None else with_global_seed(call, seed, habit)
 
 
 def _shaped(predictions: Any, n_rows: int, width: int) -> np.ndarray:
@@ -141,12 +207,3 @@ def _usable_as_labels(classes: np.ndarray) -> bool:
     if classes.dtype.kind == "f":
         return bool((classes % 1 == 0).all())
     return classes.dtype.kind in "biu" or isinstance(classes[0], str)
-
-
-def _shares_generator(part: Any) -> bool:
-    settings = parameters(part)
-    return (
-        type(part).__name__ in ("LinearSVC", "LinearSVR")
-        or settings.get("solver") == "liblinear"
-        or settings.get("probability") is True
-    )

@@ -5,183 +5,124 @@ whatever overfits most.
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
-from copy import copy
-from numbers import Real
+from copy import copy, deepcopy
+from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from sklearn.base import is_classifier
 
 from daskboot.data.dataset import take
-from daskboot.models.inspection import library, parameters, parts
-from daskboot.models.stopping import BOOSTERS, set_aside, stopping_on_unseen_rows, stops_early
+from daskboot.models.adapters import adapter_for
+from daskboot.models.adapters.base import Folds
+from daskboot.models.analysis import reads_order
+from daskboot.models.classes import descends_from, library, subclass
+from daskboot.models.estimator import Estimator
+from daskboot.models.inspection import is_frozen, parts
+from daskboot.models.origins import Origins
+from daskboot.models.stopping import is_booster, stopping_on_unseen_rows
+
+Split = tuple[np.ndarray, np.ndarray]  # the positions to train on, and those to test on
 
 
-def cross_validates(model: Any) -> bool:
-    return any(_has_folds(part) or type(part).__name__ in BOOSTERS for part in parts(model).values())
+def keep_copies_together(model: Estimator, origins: Origins, seed: int, numbers: np.ndarray | None) -> None:
+    """Change the splits of a private, unfitted copy of a model, at any depth, for a fit on one resample.
 
-
-def needs_order(model: Any) -> bool:
-    """Whether any splitter inside the model may read meaning into the order of the rows."""
-    return any(_has_folds(part) and _reads_order(part.cv) for part in parts(model).values())
-
-
-def _reads_order(cv: Any) -> bool:
-    """Only scikit-learn's own splitters are known not to, and two of those do."""
-    if cv is None or isinstance(cv, Real):
-        return False
-    return library(cv) != "sklearn" or type(cv).__name__ in ("TimeSeriesSplit", "PredefinedSplit")
-
-
-@contextmanager
-def keeping_copies_together(
-    model: Any,
-    drawn: np.ndarray,
-    groups: np.ndarray | None,
-    y: np.ndarray,
-    seed: int,
-    numbers: np.ndarray | None = None,
-) -> Iterator[None]:
-    """Change the folds of an unfitted model, at any depth, for a fit on the rows `drawn`.
-
-    If those are positions in only a part of the data, `numbers` gives that part's positions in the whole.
+    If the rows of `origins` are positions in only a part of the data, `numbers` gives their positions in the whole.
     """
-    origins = Origins(drawn, y, numbers)
-
-    def aside_of(booster: Any, X: Any, y: np.ndarray) -> np.ndarray | None:
-        if not stops_early(booster, len(y)):
-            return None
-        if (rows := origins.find(y)) is None:
-            return set_aside(booster, _equal_rows(X), None, y, seed)
-        return set_aside(booster, rows, groups, y, seed)
-
-    for part in parts(model).values():
-        if type(part).__name__ == "StackingRegressor" and part.final_estimator is None:
-            from sklearn.linear_model import RidgeCV
-
-            part.final_estimator = RidgeCV()  # Its default, which has folds of its own.
-    for part in parts(model).values():
-        if type(part).__name__ in BOOSTERS:
-            part.__class__ = stopping_on_unseen_rows(type(part), aside_of)
-        if not _has_folds(part):
+    for part in parts(model):
+        if is_frozen(part):
             continue
-        if part.cv is None and groups is None and type(part).__name__ in ("RidgeCV", "RidgeClassifierCV"):
-            part.__class__ = _leaving_copies_out(type(part), origins)
-        elif type(part).__name__ == "TargetEncoder":
-            part.set_params(cv=WholeFolds(_target_encoder_folds(part), origins, groups, seed))
-        else:
-            part.set_params(cv=WholeFolds(part.cv, origins, groups, seed, _classifies(part)))
-    yield
-    origins.known.clear()  # The classes made above would hold these rows until a full garbage collection.
+        if is_booster(part):
+            part.__class__ = stopping_on_unseen_rows(part.__class__, origins, seed)
+        elif _leaves_one_out(part) and origins.groups is None:
+            part.__class__ = _leaving_copies_out(part.__class__, origins)
+        elif folds := adapter_for(part).folds(part):
+            nested = any(map(_splits, parts(part)[1:]))
+            part.set_params(cv=WholeFolds(folds, origins, seed, numbers, nested))
 
 
-class Origins:
-    """Tells which of the data's rows a training set holds, however deep inside a model it turns up.
-
-    Features get transformed on the way down, but the pattern of equal targets does not. So the resample
-    and each fold cut from it are noted under that pattern.
-    """
-
-    def __init__(self, drawn: np.ndarray, y: np.ndarray, numbers: np.ndarray | None) -> None:
-        self.known, self.numbers = {_pattern(y): drawn}, numbers
-
-    def note(self, rows: np.ndarray, y: Any) -> None:
-        self.known.setdefault(_pattern(y), rows)
-
-    def find(self, y: Any) -> np.ndarray | None:
-        return None if y is None else self.known.get(_pattern(y))
-
-
+@dataclass(frozen=True, eq=False, repr=False)
 class WholeFolds:
     """A splitter that applies the user's splitter to the distinct rows or groups, and then adds the copies."""
 
-    def __init__(
-        self, cv: Any, origins: Origins, groups: np.ndarray | None, seed: int, classifier: bool = False
-    ) -> None:
-        self.cv, self.origins, self.groups, self.seed, self.classifier = cv, origins, groups, seed, classifier
+    folds: Folds
+    origins: Origins
+    seed: int
+    numbers: np.ndarray | None
+    nested: bool  # whether its folds are split again further down
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+    def __deepcopy__(self, memo: dict[int, object]) -> Self:
         return self  # A clone of the model must still see the folds that are noted later.
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         return self._splitter(y).get_n_splits() if X is None else sum(1 for _ in self.split(X, y))
 
-    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        rows = self.origins.find(y)
+    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Split]:
         y = None if y is None else np.asarray(y)
-        for train, test in self._folds(X, y, rows):
-            if rows is not None and y is not None:
-                self.origins.note(rows[train], y[train])
-            yield np.flatnonzero(train), np.flatnonzero(test)
+        rows = self.origins.find(y)
+        for train, test in self._splits(X, y, rows):
+            if self.nested and rows is not None:
+                train = self.origins.noted(train, rows, y)
+            yield train, test
 
-    def _folds(self, X: Any, y: Any, rows: np.ndarray | None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        from sklearn.model_selection import PredefinedSplit
-
+    def _splits(self, X: Any, y: np.ndarray | None, rows: np.ndarray | None) -> Iterator[Split]:
         splitter = self._splitter(y)
-        if rows is None:  # Something like bagging drew these rows: equal ones count as copies.
-            units = _equal_rows(X)
-        elif isinstance(splitter, PredefinedSplit) or isinstance(self.cv, list | tuple):
-            rows = rows if self.origins.numbers is None else self.origins.numbers[rows]
-            yield from ((np.isin(rows, train), np.isin(rows, test)) for train, test in splitter.split())
-            return
-        else:
-            units = rows if self.groups is None else self.groups[rows]
-        unit, names = pd.factorize(units, sort=_reads_order(self.cv))
-        first = np.unique(unit, return_index=True)[1]
+        if rows is not None and _names_rows(self.folds.cv):
+            numbers = rows if self.numbers is None else self.numbers[rows]
+            return _with_copies(splitter.split(), numbers)
+        # Units are numbered as they come, unless the splitter wants the table's order.
+        units, names = pd.factorize(self.origins.units(X, rows), sort=reads_order(self.folds.cv))
+        first = np.unique(units, return_index=True)[1]
         grouped = {"groups": names} if "Group" in type(splitter).__name__ else {}
-        for train, test in splitter.split(first, None if y is None else y[first], **grouped):
-            yield np.isin(unit, train), np.isin(unit, test)
+        features = first if library(splitter) == "sklearn" else _rows_of(X, first)  # Its own only count them.
+        splits = splitter.split(features, None if y is None else y[first], **grouped)
+        if len(names) == len(units):  # There are no copies, so the splitter's own order of rows can stay.
+            return ((first[train], first[test]) for train, test in splits)
+        return _with_copies(splits, units)
 
     def _splitter(self, y: Any) -> Any:
         from sklearn.model_selection import check_cv
 
-        splitter = copy(check_cv(self.cv, y, classifier=self.classifier))
-        if getattr(splitter, "random_state", 0) is None:
-            splitter.random_state = self.seed
+        folds = self.folds
+        splitter = copy(check_cv(folds.cv, y, classifier=folds.stratified))
+        if folds.shuffle and isinstance(folds.cv, Integral | None):
+            splitter.shuffle = True
+            splitter.random_state = folds.random_state
+        if hasattr(splitter, "random_state"):  # The same folds must come each time that they are asked for.
+            splitter.random_state = self.seed if splitter.random_state is None else deepcopy(splitter.random_state)
         return splitter
 
 
-def _has_folds(part: Any) -> bool:
-    """Whether this very estimator cross-validates. `cv="prefit"` does not."""
-    return "cv" in parameters(part) and not isinstance(part.cv, str)
+def _splits(part: Estimator) -> bool:
+    return is_booster(part) or adapter_for(part).folds(part) is not None
 
 
-def _classifies(part: Any) -> bool:
-    return hasattr(part, "__sklearn_tags__") and is_classifier(part)
+def _names_rows(cv: object) -> bool:
+    """Whether the folds are given as positions in the user's table."""
+    return isinstance(cv, list | tuple) or descends_from(cv, "sklearn", "PredefinedSplit")
 
 
-def _target_encoder_folds(encoder: Any) -> Any:
-    from sklearn.model_selection import KFold
+def _with_copies(splits: Iterator[Split], units: np.ndarray) -> Iterator[Split]:
+    for train, test in splits:
+        yield np.flatnonzero(np.isin(units, train)), np.flatnonzero(np.isin(units, test))
 
-    if not isinstance(encoder.cv, int):
-        return encoder.cv
-    seed = encoder.random_state if isinstance(encoder.random_state, int) else None
-    return KFold(encoder.cv, shuffle=True, random_state=seed) if encoder.shuffle else KFold(encoder.cv)
+
+def _rows_of(X: Any, rows: np.ndarray) -> Any:
+    return [X[row] for row in rows] if isinstance(X, list) else take(X, rows)
+
+
+def _leaves_one_out(part: Estimator) -> bool:
+    return library(part) == "sklearn" and type(part).__name__ in ("RidgeCV", "RidgeClassifierCV") and part.cv is None
 
 
 def _leaving_copies_out(ridge: Any, origins: Origins) -> type:
     """RidgeCV's leave-one-out, on distinct rows weighted by their counts: all copies then leave together."""
 
     def fit(self: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
-        rows = origins.find(y)
-        units = _equal_rows(X) if rows is None else rows
-        _, first, unit = np.unique(units, return_index=True, return_inverse=True)
-        weights = np.bincount(unit, sample_weight)
-        return ridge.fit(self, take(X, first), np.asarray(y)[first], sample_weight=weights)
+        _, first, units = np.unique(origins.units(X, origins.find(y)), return_index=True, return_inverse=True)
+        weights = np.bincount(units, sample_weight)
+        return ridge.fit(self, _rows_of(X, first), np.asarray(y)[first], sample_weight=weights)
 
-    return type(ridge.__name__, (ridge,), {"fit": fit})
-
-
-def _pattern(y: Any) -> bytes:
-    y = np.asarray(y)
-    return pd.factorize(y.reshape(len(y), -1)[:, 0])[0].tobytes()
-
-
-def _equal_rows(X: Any) -> np.ndarray:
-    """A code per row that equal rows share, in order of first appearance."""
-    if sparse.issparse(X):
-        X = X @ np.random.default_rng(0).random(X.shape[1])
-    return pd.factorize(pd.util.hash_pandas_object(pd.DataFrame(X), index=False))[0]
+    return subclass(ridge, fit=fit)

@@ -4,7 +4,6 @@ Histogram boosting stops early by default on a large table. Judged on copies of 
 goes on for too long, which can double its variance.
 """
 
-from collections.abc import Callable
 from math import ceil
 from numbers import Integral
 from typing import Any
@@ -15,23 +14,32 @@ from sklearn.base import is_classifier
 from sklearn.utils import compute_sample_weight
 
 from daskboot.data.dataset import take
+from daskboot.models.classes import library, subclass
+from daskboot.models.estimator import Estimator, Settings
+from daskboot.models.origins import Origins
 
 STOPS_EARLY_ABOVE = 10_000  # rows: scikit-learn's own limit
-BOOSTERS = ("HistGradientBoostingRegressor", "HistGradientBoostingClassifier")
 
 
-def stops_early(model: Any, n_rows: int) -> bool:
+def is_booster(part: Estimator) -> bool:
+    return library(part) == "sklearn" and type(part).__name__.startswith("HistGradientBoosting")
+
+
+def stops_early(model: Estimator, n_rows: int) -> bool:
     return n_rows > STOPS_EARLY_ABOVE if model.early_stopping == "auto" else bool(model.early_stopping)
 
 
-def set_aside(model: Any, rows: np.ndarray, groups: np.ndarray | None, y: np.ndarray, seed: int) -> np.ndarray | None:
+def set_aside(
+    model: Estimator, rows: np.ndarray, groups: np.ndarray | None, y: np.ndarray, seed: int
+) -> np.ndarray | None:
     """A mask of the training `rows` that judge when to stop, or None if the model's own split does no harm."""
     if model.validation_fraction is None:
         return None
     size = model.validation_fraction
     share = int(size) / len(rows) if isinstance(size, Integral) else size
     strata = pd.factorize(y)[0] if is_classifier(model) else np.zeros(len(rows), int)
-    for units in [rows] if groups is None else [groups[rows], rows]:  # A lone group can only be split by rows.
+    choices = [rows] if groups is None else [groups[rows], rows]  # A lone group can only be split by rows.
+    for units in choices:
         if (aside := _whole_units(units, strata, share, seed)).any():
             return aside
     return None
@@ -48,30 +56,44 @@ def _whole_units(units: np.ndarray, strata: np.ndarray, share: float, seed: int)
     order = order[np.argsort(stratum[order], kind="stable")]
     count = ceil(share * len(names))
     chosen = np.zeros(len(names), bool)
-    chosen[order[(2 * np.arange(count) + 1) * len(names) // (2 * count)]] = True
+    evenly_spaced = (2 * np.arange(count) + 1) * len(names) // (2 * count)
+    chosen[order[evenly_spaced]] = True
     emptied = np.flatnonzero(np.bincount(strata, ~chosen[unit]) == 0)
-    chosen[unit[[np.argmax(strata == each) for each in emptied]]] = False
+    for each in emptied:
+        chosen[unit[np.argmax(strata == each)]] = False
     return chosen[unit]
 
 
-def stopping_on_unseen_rows(booster: Any, aside_of: Callable[[Any, Any, np.ndarray], np.ndarray | None]) -> type:
-    """The booster's class, with a `fit` that validates on the rows which `aside_of(model, X, y)` marks."""
+def stopping_on_unseen_rows(booster: Any, origins: Origins, seed: int) -> type:
+    """The booster's class, with a `fit` that validates on whole rows or groups."""
 
-    def fit(self: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
+    def rows_aside(model: Estimator, X: Any, y: np.ndarray) -> np.ndarray | None:
+        if not stops_early(model, len(y)):
+            return None
+        rows = origins.find(y)
+        if rows is None:
+            return set_aside(model, origins.units(X, None), None, y, seed)
+        return set_aside(model, rows, origins.groups, y, seed)
+
+    def fit(self: Any, X: Any, y: Any, sample_weight: Any = None, **validation: Any) -> Any:
         y = np.ravel(y)
-        if (aside := aside_of(self, X, y)) is None:
-            return booster.fit(self, X, y, sample_weight)
+        aside = None if validation else rows_aside(self, X, y)
+        if aside is None:
+            return booster.fit(self, X, y, sample_weight, **validation)
         # The booster would decide these two from the training part alone.
-        given = vars(self).copy()
-        settings: dict[str, Any] = {"early_stopping": True}
+        settings: Settings = {"early_stopping": True}
         if getattr(self, "class_weight", None) is not None:
             by_class = compute_sample_weight(self.class_weight, np.unique(y, return_inverse=True)[1])
             sample_weight = by_class if sample_weight is None else by_class * sample_weight
             settings["class_weight"] = None
-        train, judge = np.flatnonzero(~aside), np.flatnonzero(aside)
-        weights = [None if sample_weight is None else np.asarray(sample_weight)[part] for part in (train, judge)]
-        validation = {"X_val": take(X, judge), "y_val": y[judge], "sample_weight_val": weights[1]}
-        booster.fit(self.set_params(**settings), take(X, train), y[train], weights[0], **validation)
-        return self.set_params(**{name: given[name] for name in settings})
+        given = {name: getattr(self, name) for name in settings}
+        train = np.flatnonzero(~aside)
+        judge = np.flatnonzero(aside)
+        validation = {"X_val": take(X, judge), "y_val": y[judge]}
+        if sample_weight is not None:
+            validation["sample_weight_val"] = np.asarray(sample_weight)[judge]
+            sample_weight = np.asarray(sample_weight)[train]
+        booster.fit(self.set_params(**settings), take(X, train), y[train], sample_weight, **validation)
+        return self.set_params(**given)
 
-    return type(booster.__name__, (booster,), {"fit": fit})
+    return subclass(booster, fit=fit)

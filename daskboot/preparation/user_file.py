@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from daskboot.errors import InputError, suggest
+from daskboot.models.built import as_estimator
 
 MODEL_FILE = re.compile(r"(.+\.py)(?::(\w*))?")  # the path, and the name in it
 
 
 def load_model(file: str, name: str) -> Any:
-    """The object of that name, or the result of calling it if it is a class or a function."""
+    """The object of that name, or an instance if it is a class. A function is called anew for each fit."""
     path = Path(file).expanduser().resolve()
     if not path.is_file():
         raise InputError(f"There is no file {file}. Give the model as path/to/file.py:name.")
@@ -23,7 +24,9 @@ def load_model(file: str, name: str) -> Any:
         with _neighbours_importable(path.parent):
             names = runpy.run_path(str(path), run_name=f"daskboot_model_{path.stem}")
             found = names.get(name)
-            model = found() if inspect.isclass(found) or inspect.isfunction(found) else found
+            model = found() if inspect.isclass(found) else as_estimator(found)
+    except InputError as error:
+        raise InputError(f"{file}:{name}: {error}") from None
     except (Exception, SystemExit) as error:  # The file is the user's, and may raise anything.
         raise InputError(f"{file}:{name} raised {type(error).__name__}: {error}") from error
     if name not in names:

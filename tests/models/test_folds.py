@@ -4,19 +4,27 @@ import numpy as np
 import pytest
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import BaggingRegressor, StackingClassifier, StackingRegressor
+from sklearn.feature_selection import SequentialFeatureSelector
 from sklearn.linear_model import LassoCV, LogisticRegressionCV, Ridge, RidgeCV
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, PredefinedSplit, TimeSeriesSplit
-from sklearn.pipeline import make_pipeline
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler, TargetEncoder
 from sklearn.tree import DecisionTreeRegressor
 
-from daskboot import bias_variance
+from daskboot import Bootstrap, bias_variance
+from daskboot.models.adapters import adapter_for
+from daskboot.models.adapters.base import Folds
 from daskboot.models.fitting import Recipe
+from daskboot.models.folds import keep_copies_together
+from daskboot.models.origins import Origins
 from tests.engines.agreement import problem_of, resamples
 from tests.helpers import friedman
 
 N = 90
+GROUPS = np.random.default_rng(0).permutation(np.arange(N) % 30)
 
 
 class Watchful(BaseEstimator):
@@ -74,6 +82,40 @@ def test_no_fold_shares_a_row_or_a_group_with_its_training_set(name, grouped):
     bias_variance((REGRESSORS | CLASSIFIERS)[name], X, y, groups=ids if grouped else None, n_resamples=3)
     assert len(Watchful.leaks) > 9
     assert not any(Watchful.leaks)
+
+
+NESTS = {
+    "stacking": lambda inner: StackingRegressor([("a", inner)], cv=3),
+    "falling target": lambda inner: TransformedTargetRegressor(inner, func=np.negative, inverse_func=np.negative),
+    "bagging": lambda inner: BaggingRegressor(make_pipeline(inner), n_estimators=1),
+    "in a grid": lambda inner: GridSearchCV(Pipeline([("last", Ridge())]), {"last": [inner]}, cv=2),
+}
+
+
+@pytest.mark.parametrize("name", NESTS)
+@pytest.mark.parametrize("resampling", [Bootstrap(0.7, replace=False), [np.flatnonzero(GROUPS < 24)]])
+def test_nested_folds_keep_groups_whole_though_targets_are_distinct_and_sorted(name, resampling):
+    Watchful.leaks = []
+    model = NESTS[name](GridSearchCV(WatchfulRegressor(), {"knob": [0]}, cv=3))
+    X = np.column_stack([GROUPS, np.arange(N)])
+    bias_variance(model, X, np.arange(N) / 7, groups=GROUPS, n_resamples=1, resampling=resampling)
+    assert len(Watchful.leaks) > 3
+    assert not any(Watchful.leaks)
+
+
+@pytest.mark.parametrize("step", [SequentialFeatureSelector(GaussianNB(), cv=3), TargetEncoder(cv=3)])
+def test_folds_keep_their_strata_under_a_selector_and_an_encoder(step):
+    X, y = friedman(N)[0][:, :2], np.arange(N) < 9
+    model = make_pipeline(step, GaussianNB())
+    keep_copies_together(model, Origins(X, y, np.arange(N), None), 0, None)
+    assert [y[test].sum() for _, test in step.cv.split(X, y)] == [3, 3, 3]
+
+
+def test_a_target_encoder_without_its_deprecated_parameters_shuffles():
+    encoder = TargetEncoder()
+    vars(encoder).pop("shuffle", None)
+    vars(encoder).pop("random_state", None)
+    assert adapter_for(encoder).folds(encoder) == Folds(5, stratified=True, shuffle=True)
 
 
 def test_below_bagging_equal_rows_stay_together():

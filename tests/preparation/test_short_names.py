@@ -98,7 +98,7 @@ def test_a_model_from_a_file_works_in_a_process_that_lacks_the_file(tmp_path):
     (tmp_path / "beside_the_model.py").write_text("def answer(): return 40")
     names = ("Constant", "make", "model")
     models = [build_model(f"{tmp_path}/own.py:{name}", open_source(X, X.a))[0] for name in names]
-    code = "import pickle, sys; print([model.predict(0) for model in pickle.load(sys.stdin.buffer)])"
+    code = "import pickle, sys; print([model.fit(0, 0).predict(0) for model in pickle.load(sys.stdin.buffer)])"
     done = subprocess.run([sys.executable, "-c", code], input=cloudpickle.dumps(models), capture_output=True)
     assert done.stdout.strip() == b"[40, 41, 42]", done.stderr
 

@@ -17,7 +17,7 @@ from daskboot.engines.base import Recoding, anything, require
 from daskboot.engines.wrappers.columns import Columns, members
 from daskboot.engines.wrappers.rules import SCALERS, Encode, Impute, Indicate, Rule, Scale
 from daskboot.errors import Unsupported
-from daskboot.models.inspection import library
+from daskboot.models.classes import library
 
 MAX_SPARSE_LEVELS = 300  # beyond which a model is better off with the sparse matrix that it was meant to get
 ENCODERS = ("OneHotEncoder", "OrdinalEncoder")

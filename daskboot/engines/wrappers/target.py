@@ -10,7 +10,7 @@ from sklearn.base import clone
 from daskboot.engines.assembly import build, engine_class
 from daskboot.engines.base import Engine, Predictions, Recoding, anything, require
 from daskboot.errors import Unsupported
-from daskboot.models.inspection import library
+from daskboot.models.classes import library
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
 

@@ -1,0 +1,63 @@
+"""What an adapter can say and do, and what it assumes of a class from no known library."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from daskboot.models.estimator import Estimator, Settings
+
+
+@dataclass(frozen=True)
+class Folds:
+    """How an estimator cross-validates."""
+
+    cv: Any  # as `check_cv` takes it: None, a number of folds, a splitter, or (train, test) pairs
+    stratified: bool = False  # This and the next two matter only where `cv` is None or a number.
+    shuffle: bool = False
+    random_state: Any = None
+
+
+class Adapter:
+    """The quirks of one library's estimators. A method that changes a `part` is only ever given a private copy.
+
+    This base class knows two words of scikit-learn's glossary, `random_state` and `n_jobs`, and touches nothing else.
+    """
+
+    releases_gil: ClassVar[bool] = False  # whether threads gain by running its fits side by side
+
+    def parameters(self, part: Estimator) -> Settings:
+        """Its own parameters, without those of the estimators inside it."""
+        return part.get_params(deep=False) if hasattr(part, "get_params") else {}
+
+    def unlisted_parameters(self, part: Estimator) -> list[str]:
+        """Parameters that `set_params` takes though `get_params` does not show them."""
+        return []
+
+    def contents(self, part: Estimator) -> list[object]:
+        """The values among which the estimators inside it are found."""
+        return list(self.parameters(part).values())
+
+    def clonable(self, part: Estimator) -> Estimator | None:
+        """An unfitted stand-in, if `sklearn.clone` cannot copy the part itself."""
+        return None
+
+    def prepare(self, part: Estimator) -> None:
+        """Make it fit to be one of many replicates: on one thread, silent, and writing no files."""
+        if self.parameters(part).get("n_jobs") is not None and hasattr(part, "set_params"):
+            part.set_params(n_jobs=1)
+
+    def unset_seed(self, part: Estimator) -> str | None:
+        """The parameter that takes a seed, unless the user has given one."""
+        unset = self.parameters(part).get("random_state", 0) is None
+        return "random_state" if unset and hasattr(part, "set_params") else None
+
+    def folds(self, part: Estimator) -> Folds | None:
+        """How it cross-validates, if it is known to and its `cv` takes any splitter."""
+        return None
+
+    def validates_on_copies(self, part: Estimator) -> bool:
+        """Whether it holds rows out by a split that cannot be replaced."""
+        return False
+
+    def thread_safe(self, part: Estimator) -> bool:
+        """Whether two fits in one process leave each other alone."""
+        return True

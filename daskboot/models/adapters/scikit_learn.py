@@ -1,0 +1,118 @@
+"""scikit-learn: what `cv` means to each class, and which classes use generators that the whole process shares."""
+
+from functools import cache
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import FunctionTransformer
+
+from daskboot.models.adapters.base import Adapter, Folds
+from daskboot.models.classes import descends_from, library, subclass
+from daskboot.models.estimator import Estimator
+
+# Classes whose `cv` goes to `check_cv`, with None for five folds.
+_CROSS_VALIDATING = (
+    "BaseSearchCV",
+    "CalibratedClassifierCV",
+    "GraphicalLassoCV",
+    "LarsCV",
+    "LinearModelCV",
+    "LogisticRegressionCV",
+    "OrthogonalMatchingPursuitCV",
+    "RidgeCV",
+    "RidgeClassifierCV",
+    "StackingClassifier",
+    "StackingRegressor",
+    "TunedThresholdClassifierCV",
+)
+_SELECTORS = ("RFECV", "SequentialFeatureSelector")  # The estimator inside decides whether folds are stratified.
+_CHAINS = ("ClassifierChain", "RegressorChain")  # To these, None means no cross-validation.
+_SEEDLESS_SVMS = ("SVR", "NuSVR", "OneClassSVM")
+
+
+class ScikitLearn(Adapter):
+    def prepare(self, part: Estimator) -> None:
+        super().prepare(part)
+        if isinstance(part, Pipeline) and part.steps and hasattr(part.steps[0][1], "build_analyzer"):
+            part.steps = [("column as texts", FunctionTransformer(_texts)), *part.steps]
+        elif _is(part, "StackingRegressor") and part.final_estimator is None:
+            from sklearn.linear_model import RidgeCV
+
+            part.set_params(final_estimator=RidgeCV())  # Its default, spelt out since it has folds of its own.
+        elif library(part) == "sklearn" and type(part).__name__ in _SEEDLESS_SVMS:
+            part.__class__ = _with_own_seed(part.__class__)
+
+    def folds(self, part: Estimator) -> Folds | None:
+        cv = getattr(part, "cv", None)
+        if isinstance(cv, str):  # "prefit"
+            return None
+        if _is(part, "TargetEncoder"):
+            return _target_encoder_folds(part)
+        if _is(part, "TunedThresholdClassifierCV") and isinstance(cv, Real) and 0 < float(cv) < 1:
+            from sklearn.model_selection import StratifiedShuffleSplit
+
+            return Folds(StratifiedShuffleSplit(1, test_size=cv, random_state=part.random_state))
+        if _is(part, *_SELECTORS) or (_is(part, *_CHAINS) and cv is not None):
+            return Folds(cv, classifies(part.estimator))
+        return Folds(cv, classifies(part)) if _is(part, *_CROSS_VALIDATING) else None
+
+    def validates_on_copies(self, part: Estimator) -> bool:
+        if _is(part, "BaseMultilayerPerceptron", "BaseSGD"):
+            return bool(getattr(part, "early_stopping", False))
+        if _is(part, "BaseGradientBoosting"):
+            return part.n_iter_no_change is not None
+        return _calibrates_in_libsvm(part) or descends_from(part, "imblearn", "InstanceHardnessThreshold")
+
+    def thread_safe(self, part: Estimator) -> bool:
+        """liblinear and libsvm each draw from one generator per process."""
+        liblinear = _is(part, "LinearSVC", "LinearSVR") or getattr(part, "solver", None) == "liblinear"
+        return not (liblinear or _calibrates_in_libsvm(part))
+
+
+def classifies(estimator: Estimator) -> bool:
+    return hasattr(estimator, "__sklearn_tags__") and is_classifier(estimator)
+
+
+def _is(part: Estimator, *names: str) -> bool:
+    return descends_from(part, "sklearn", *names)
+
+
+def _calibrates_in_libsvm(part: Estimator) -> bool:
+    return _is(part, "SVC", "NuSVC") and getattr(part, "probability", False) is True
+
+
+def _target_encoder_folds(encoder: Estimator) -> Folds:
+    """`shuffle` and `random_state` are deprecated, and gone from scikit-learn 1.11. Without them it shuffles."""
+    seed = getattr(encoder, "random_state", None)
+    return Folds(
+        encoder.cv,
+        stratified=encoder.target_type != "continuous",
+        shuffle=bool(getattr(encoder, "shuffle", True)),
+        random_state=seed if isinstance(seed, Integral | np.random.RandomState) else None,
+    )
+
+
+@cache
+def _with_own_seed(svm: Any) -> type:
+    """These have no use for a seed, yet each fit takes one from NumPy's global generator."""
+
+    def fit(self: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+        self.random_state = 0
+        return svm.fit(self, X, y, sample_weight)
+
+    return subclass(svm, fit=fit)
+
+
+def _texts(X: Any) -> Any:
+    """The one column of a table. By itself, a text vectorizer would read the column's name."""
+    if getattr(X, "ndim", 1) == 1:
+        return X
+    if X.shape[1] > 1:
+        raise ValueError(
+            f"a text vectorizer reads one column, and there are {X.shape[1]}. Name it in features (--features), "
+            "or use make_column_transformer((TfidfVectorizer(), 'column'), ...)."
+        )
+    return np.asarray(X)[:, 0]

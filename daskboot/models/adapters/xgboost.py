@@ -1,0 +1,57 @@
+"""XGBoost: it takes all cores by default, and its classes must be numbered from 0 without gaps."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from daskboot.models.adapters.base import Adapter
+from daskboot.models.classes import descends_from, subclass
+from daskboot.models.estimator import Estimator
+
+
+class XGBoost(Adapter):
+    releases_gil = True
+
+    def prepare(self, part: Estimator) -> None:
+        part.set_params(**{name: 1 for name in ("n_jobs", "nthread") if name in self.parameters(part)})
+        if descends_from(part, "xgboost", "XGBClassifier"):
+            part.__class__ = _numbering_classes(part.__class__)
+
+    def unset_seed(self, part: Estimator) -> str | None:
+        return None if "seed" in self.parameters(part) else super().unset_seed(part)
+
+
+@cache
+def _numbering_classes(classifier: Any) -> type:
+    """A classifier that numbers the classes that it is shown, so that all around it see the user's labels."""
+
+    def fit(self: Any, X: Any, y: Any, *, sample_weight: Any = None, **params: Any) -> Any:
+        self._labels = None  # While it fits, XGBoost holds the numbers against `classes_`.
+        labels, numbers = np.unique(np.ravel(y), return_inverse=True)
+        if str(self.objective).startswith("multi:"):  # XGBoost counts the classes only if there are over two.
+            self.set_params(num_class=len(labels))
+        if params.get("eval_set"):
+            params["eval_set"] = [_numbered(*pair, labels) for pair in params["eval_set"]]
+        if sample_weight is not None:
+            params["sample_weight"] = sample_weight
+        classifier.fit(self, X, numbers, **params)
+        self._labels = labels
+        return self
+
+    def predict(self: Any, X: Any) -> np.ndarray:
+        numbers = classifier.predict(self, X)
+        if numbers.ndim == 2:  # It takes the two columns of a multi-class objective for two targets.
+            numbers = numbers.argmax(axis=1)
+        return self._labels[numbers.astype(int)]
+
+    def classes(self: Any) -> np.ndarray:
+        return classifier.classes_.fget(self) if self._labels is None else self._labels
+
+    return subclass(classifier, fit=fit, predict=predict, classes_=property(classes))
+
+
+def _numbered(X: Any, y: Any, labels: np.ndarray) -> tuple[Any, np.ndarray]:
+    """The rows of a validation set whose class is among the labels, with the number of that class."""
+    known = np.isin(np.ravel(y), labels)
+    return X[known], np.searchsorted(labels, np.ravel(y)[known])

@@ -1,0 +1,48 @@
+"""Getting `sample_weight` to the estimator at the end of a model."""
+
+import inspect
+from functools import cache
+from typing import Any
+
+from sklearn import get_config
+from sklearn.pipeline import Pipeline
+
+from daskboot.models.classes import descends_from, subclass
+from daskboot.models.estimator import Estimator
+from daskboot.models.inspection import last_step, parts
+
+
+def takes_weights(model: Estimator) -> bool:
+    arguments = inspect.signature(last_step(model).fit).parameters.values()
+    return any(each.name == "sample_weight" or each.kind is each.VAR_KEYWORD for each in arguments)
+
+
+def route_weights(model: Estimator) -> str:
+    """Let weights through the pipelines inside a private copy of a model. Gives the keyword for its `fit`."""
+    if get_config()["enable_metadata_routing"]:  # Then the user has said where they go.
+        return "sample_weight"
+    for part in parts(model)[1:]:
+        if isinstance(part, Pipeline) and takes_weights(part):
+            part.__class__ = _passing_weights_on(part.__class__)
+    return _keyword(model)
+
+
+def _keyword(model: Estimator) -> str:
+    if isinstance(model, Pipeline):
+        name, last = model.steps[-1]
+        return f"{name}__{_keyword(last)}"
+    if descends_from(model, "sklearn", "BaseSearchCV"):
+        return _keyword(model.estimator)
+    return "sample_weight"
+
+
+@cache
+def _passing_weights_on(pipeline: Any) -> type:
+    """Wrappers such as bagging and voting know only `sample_weight`, which a Pipeline refuses."""
+
+    def fit(self: Any, X: Any, y: Any = None, sample_weight: Any = None, **params: Any) -> Any:
+        if sample_weight is not None:
+            params[_keyword(self)] = sample_weight
+        return pipeline.fit(self, X, y, **params)
+
+    return subclass(pipeline, fit=fit)

@@ -1,0 +1,109 @@
+"""Objects that keep what they learn, and functions that build a fresh one."""
+
+import threading
+
+import numpy as np
+import pytest
+from sklearn.ensemble import BaggingRegressor
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from daskboot import InputError, bias_variance, compare, learning_curve, sweep
+from daskboot.models.built import as_estimator
+from tests.helpers import blobs, draws, friedman, terms
+
+X, y = friedman(40)
+SAME = {"resampling": draws(40, 4)}
+
+
+class Network:
+    """As with Keras: no get_params, and fit goes on from the weights that it has."""
+
+    def __init__(self, rate=0.5):
+        self.rate, self.weights = rate, np.zeros(5)
+
+    def fit(self, X, y):
+        self.weights = self.weights + self.rate * np.linalg.lstsq(X, y - self.predict(X))[0]
+
+    def predict(self, X):
+        return X @ self.weights
+
+
+def trained():
+    network = Network(rate=1)
+    network.fit(X, y)
+    return network
+
+
+@pytest.mark.parametrize("wrap", [lambda model: model, lambda model: make_pipeline(StandardScaler(), model)])
+def test_a_trained_object_is_refused_in_favour_of_a_function(wrap):
+    with pytest.raises(InputError, match=r"Network already predicts these rows.*Give a function"):
+        bias_variance(wrap(trained()), X, y)
+
+
+def test_a_function_that_hands_out_one_trained_object_is_refused_too():
+    network = trained()
+    with pytest.raises(InputError, match="already predicts"):
+        bias_variance(lambda: network, X, y)
+
+
+def test_a_fitted_estimator_and_a_fixed_rule_are_taken():
+    class Rule:
+        def fit(self, X, y):
+            pass
+
+        def predict(self, X):
+            return 9 + 10 * X[:, 3]
+
+    assert bias_variance(Rule(), X, y, **SAME).variance == pytest.approx(0)
+    assert terms(bias_variance(Ridge().fit(X, y), X, y, **SAME)) == terms(bias_variance(Ridge(), X, y, **SAME))
+
+
+def test_a_function_is_called_for_each_fit_and_its_model_is_never_copied():
+    fitted = []
+
+    class Locked(Network):
+        def fit(self, X, y):
+            fitted.append(self)
+            super().fit(X, y)
+
+    def build():
+        network = Locked()
+        network.lock = threading.Lock()
+        return network
+
+    result = bias_variance(build, X, y, **SAME)
+    assert len(set(map(id, fitted))) == 4
+    assert terms(result) == terms(bias_variance(Network(), X, y, **SAME))
+    assert "build()" in str(result)
+
+
+def test_every_verb_takes_a_function():
+    def build(alpha=1):
+        return make_pipeline(StandardScaler(), Ridge(alpha))
+
+    expected = pytest.approx(terms(bias_variance(build(9), X, y, n_resamples=3)))
+    assert terms(compare({"a": lambda: build(9)}, X, y, n_resamples=3)["a"]) == expected
+    assert terms(learning_curve(lambda: build(9), X, y, train_sizes=[1.0], n_resamples=3)[1.0]) == expected
+    for function in (build, lambda: build()):  # The first takes the parameter itself.
+        assert terms(sweep(function, X, y, param_name="alpha", param_range=[9], n_resamples=3)[9]) == expected
+
+
+def test_a_function_may_build_a_classifier():
+    built, plain = (
+        bias_variance(model, *blobs(), loss="brier", n_resamples=3, engine="refit")
+        for model in (lambda: LogisticRegression(), LogisticRegression())
+    )
+    assert terms(built) == terms(plain)
+
+
+def test_a_built_model_can_stand_inside_another():
+    built, plain = (BaggingRegressor(model, n_estimators=2) for model in (as_estimator(lambda: Ridge()), Ridge()))
+    assert bias_variance(built, X, y, **SAME).error == pytest.approx(bias_variance(plain, X, y, **SAME).error, rel=0.3)
+
+
+@pytest.mark.parametrize(("function", "message"), [(lambda: 3, "returned a int"), (lambda X: X, "with no arguments")])
+def test_a_function_that_builds_no_model_is_refused(function, message):
+    with pytest.raises(InputError, match=message):
+        bias_variance(function, X, y)

@@ -1,0 +1,78 @@
+"""The seed fixes models that draw from the global generators, and the caller's own draws are not disturbed."""
+
+import random
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from sklearn.feature_selection import SelectKBest, mutual_info_regression
+from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import SVR
+
+from daskboot import bias_variance
+from daskboot.models.generators import Habit, with_global_seed
+from tests.helpers import Mean, friedman, terms
+
+X, y = friedman(40)
+
+
+class Jitter(Mean):
+    def fit(self, X, y):
+        time.sleep(0.002)  # so that threads overlap
+        return super().fit(X, y + np.random.normal() + random.random())
+
+    def predict(self, X):
+        return super().predict(X) + np.random.normal()
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        Jitter(),
+        lambda: Jitter(),
+        GridSearchCV(SVR(), {"C": [1]}, cv=KFold(2, shuffle=True)),
+        make_pipeline(SelectKBest(mutual_info_regression, k=2), SVR()),
+    ],
+)
+def test_the_answer_is_the_same_whatever_the_global_state_and_that_state_is_kept(model):
+    answers = set()
+    for seed in (1, 2):
+        np.random.seed(seed)
+        random.seed(seed)
+        answers.add(terms(bias_variance(model, X, y, n_resamples=3)))
+        assert np.random.random() == np.random.RandomState(seed).random()
+        assert random.random() == random.Random(seed).random()
+    assert len(answers) == 1
+
+
+def test_threads_that_draw_get_what_each_would_get_alone():
+    def draw():
+        first = np.random.random()
+        time.sleep(0.001)
+        return first, np.random.random(), random.random()
+
+    habit = Habit()
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(lambda seed: with_global_seed(draw, seed, habit), range(20)))
+    assert found == [(*np.random.RandomState(seed).random(2), random.Random(seed).random()) for seed in range(20)]
+
+
+def test_threads_that_do_not_draw_run_side_by_side():
+    barrier = threading.Barrier(3, timeout=20)
+    with ThreadPoolExecutor(3) as pool:
+        assert sorted(pool.map(lambda seed: with_global_seed(barrier.wait, seed), range(3))) == [0, 1, 2]
+
+
+def test_dasks_own_draws_leave_a_models_alone():
+    from dask.sizeof import sizeof
+
+    assert with_global_seed(lambda: (sizeof([0] * 99), random.random()), 1)[1] == random.Random(1).random()
+
+
+@pytest.mark.system
+def test_workers_with_several_threads_give_the_local_answer(client):
+    local, remote = (terms(bias_variance(Jitter(), X, y, n_resamples=40, client=where)) for where in (None, client))
+    assert remote == pytest.approx(local, rel=1e-12)
