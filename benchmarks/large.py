@@ -3,6 +3,7 @@
 import os
 import sys
 import tempfile
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,8 @@ from sklearn.tree import DecisionTreeRegressor
 
 import daskboot
 from benchmarks.measure import best, python, seconds, table
-from daskboot.launch.local import local_cluster
+from daskboot.execution.backend import Launch
+from daskboot.launch.local.cluster import local_cluster
 
 WORKERS, WORKER_BYTES, COLUMNS, B = 2, 750 * 10**6, 30, 20
 ROWS = 4 * WORKERS * WORKER_BYTES // (8 * (COLUMNS + 1)) + 1
@@ -53,7 +55,9 @@ def main(only):
 
 if __name__ == "__main__":
     (model, resampling), folder = CASES[sys.argv[1]], sys.argv[2]
-    with local_cluster(WORKERS, memory=WORKER_BYTES) as watch:
-        before, options = set(watch.client.run(os.getpid).values()), {"resampling": resampling, "client": watch.client}
+    with local_cluster(WORKERS, memory=WORKER_BYTES) as monitor:
+        monitor.client.wait_for_workers(WORKERS)
+        before = set(monitor.client.run(os.getpid).values())
+        options = {"resampling": resampling, "client": Launch(lambda: nullcontext(monitor))}  # It minds the limit.
         taken = seconds(lambda: daskboot.bias_variance(model, folder, "y", n_resamples=B, **options))
-        print(taken, len(before - set(watch.client.run(os.getpid).values())))
+        print(taken, len(before - set(monitor.client.run(os.getpid).values())))

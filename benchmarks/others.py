@@ -15,7 +15,7 @@ from benchmarks.engines import against_peers
 from benchmarks.measure import best, table
 from benchmarks.peers import race
 from benchmarks.tables import friedman
-from daskboot.launch.local import local_cluster
+from daskboot.launch.local.cluster import local_cluster
 
 REFITTED = [
     ("HistGradientBoosting", HistGradientBoostingRegressor(early_stopping=False), "diamonds", 60),
@@ -33,11 +33,12 @@ WEIGHTED = [
 
 
 def main(only):
-    with local_cluster(cpu_count()) as watch:
-        against_peers("Refitting, on a warm cluster", REFITTED, only, engine="refit", client=watch.client)
-        against_peers("Counts as weights, on a warm cluster", WEIGHTED, only, client=watch.client)
+    with local_cluster(cpu_count()) as monitor:
+        monitor.client.wait_for_workers(cpu_count())
+        against_peers("Refitting, on a warm cluster", REFITTED, only, engine="refit", client=monitor.client)
+        against_peers("Counts as weights, on a warm cluster", WEIGHTED, only, client=monitor.client)
         if only in "accuracy":
-            time_to_accuracy(watch.client)
+            time_to_accuracy(monitor.client)
     against_peers("With no client, so any cluster's start is included", [REFITTED[1], *WEIGHTED[::2]], only)
 
 

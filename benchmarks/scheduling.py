@@ -18,7 +18,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 import daskboot
 from benchmarks.measure import ROOT, seconds, table
 from benchmarks.tables import friedman
-from daskboot.launch.local import local_cluster
+from daskboot.launch.local.cluster import local_cluster
 
 X, y = friedman(1000)
 
@@ -44,10 +44,13 @@ def main(only):
 
 def efficiency():
     row = table("Fits that sleep for 1 s, on 4 processes of 16 threads", "B", "seconds", "efficiency")
-    with local_cluster(4, threads=16) as watch:
-        daskboot.bias_variance(Sleeper(), X, y, client=watch.client)
+    with local_cluster(4, threads=16) as monitor:
+        monitor.client.wait_for_workers(4)
+        daskboot.bias_variance(Sleeper(), X, y, client=monitor.client)
         for size in (640, 1920):
-            taken = seconds(lambda b=size: daskboot.bias_variance(Sleeper(1), X, y, n_resamples=b, client=watch.client))
+            taken = seconds(
+                lambda b=size: daskboot.bias_variance(Sleeper(1), X, y, n_resamples=b, client=monitor.client)
+            )
             row(size, taken, f"{size / 64 / taken:.0%}")
 
 
@@ -107,9 +110,10 @@ def kills(runs=50):
     tallies = {victim: [0, 0, 0] for victim in ("one worker", "all workers", "the client")}
     for run in range(runs):
         victim = list(tallies)[run % 3]
-        with local_cluster(2, threads=2) as watch, tempfile.TemporaryDirectory() as folder:
-            pids = list(watch.client.run(os.getpid).values())
-            command = [sys.executable, "-c", CLIENT, watch.client.scheduler.address, folder]
+        with local_cluster(2, threads=2) as monitor, tempfile.TemporaryDirectory() as folder:
+            monitor.client.wait_for_workers(2)
+            pids = list(monitor.client.run(os.getpid).values())
+            command = [sys.executable, "-c", CLIENT, monitor.client.scheduler.address, folder]
             client = psutil.Popen(command, cwd=ROOT, stdout=-1)
             client.stdout.readline()
             time.sleep(rng.uniform(0.3, 1.9))
@@ -117,6 +121,9 @@ def kills(runs=50):
             for pid in {"one worker": pids[:1], "all workers": pids, "the client": [client.pid]}[victim]:
                 with suppress(ProcessLookupError):
                     os.kill(pid, signal.SIGKILL)
+            while client.poll() is None:
+                monitor.look()  # which replaces dead workers
+                time.sleep(0.1)
             out = client.communicate()[0]
             if victim == "the client":
                 out = psutil.Popen(command, cwd=ROOT, stdout=-1).communicate()[0]

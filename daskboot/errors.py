@@ -29,13 +29,13 @@ class Unsupported(Exception):
     """An engine cannot take a model. The message is one sentence for the user that says why."""
 
 
-def crash_report(status: int, models: Iterable[str]) -> str:
+def crash_report(status: int, models: str) -> str:
     """For a process that ended in the middle of a fit. A negative status is that of a signal."""
     ending = f"ended with status {status}"
     if -status in set(signal.Signals):
         ending = f"was ended by {signal.Signals(-status).name}"
     return (
-        f"The process {ending} while running {' or '.join(models)}. "
+        f"The process {ending} while running {models}. "
         "The model probably crashes or runs out of memory: fit it once by itself."
     )
 

@@ -51,6 +51,11 @@ class Job:
         n_sums = sum(resampling.n_branches for resampling in self.resamplings)
         return n_sums * self.loss.width * self.survey.n_rows * np.dtype(self.loss.dtype).itemsize
 
+    @property
+    def model_names(self) -> str:
+        """For an error that any of the models may have caused."""
+        return " or ".join(dict.fromkeys(type(model).__name__ for model in self.models))
+
     @cached_property
     def row_bytes(self) -> float:
         """The size of a row, with the dummies that a model is set to make of it."""

@@ -1,4 +1,5 @@
 import os
+from math import inf
 
 import pytest
 
@@ -17,3 +18,9 @@ def client():
         Client(cluster, set_as_default=False) as client,
     ):
         yield client
+
+
+@pytest.fixture(autouse=True)
+def fits_stay_in_this_process(monkeypatch):
+    """Otherwise the load on the machine would decide whether a test can see what its model does."""
+    monkeypatch.setattr("daskboot.execution.machine.pool.STARTING_WORTH_SECONDS", inf)

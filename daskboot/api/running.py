@@ -11,7 +11,7 @@ from daskboot.api.study import Study
 from daskboot.api.suitability import require_model
 from daskboot.data.dataset import Source
 from daskboot.data.open import open_source
-from daskboot.execution.backend import Venue
+from daskboot.execution.backend import Backend
 from daskboot.execution.goal import Goal
 from daskboot.outcome import Outcome
 from daskboot.report.progress import progress_bar
@@ -32,23 +32,23 @@ def open_data(X: Any, y: Any, test: Any, **how: Any) -> tuple[Source, Source | N
 
 
 def run(
-    study: Study, source: Source, test: Source | None, options: Options, place: Venue
+    study: Study, source: Source, test: Source | None, options: Options, backend: Backend
 ) -> Decomposition | Comparison:
     for model in study.models:
         require_model(model, weighted=options.sample_weight is not None)
     scheme = options.scheme()
     cap = options.cap(scheme)
     with ExitStack() as stack:
-        job = plan_job(study, source, test, options, scheme, place.mapper(source.in_memory))
+        job = plan_job(study, source, test, options, scheme, backend.mapper(source.in_memory))
         checkpoint = None
         if options.checkpoint is not None:
             from daskboot.checkpoint import identity, open_checkpoint
 
-            same = identity(job, place.mapper(job.source.in_memory))
+            same = identity(job, backend.mapper(job.source.in_memory))
             job = replace(job, plan=replace(job.plan, fingerprint=same["data"][0]))
             checkpoint = stack.enter_context(open_checkpoint(options.checkpoint, same, cap))
         on_progress = stack.enter_context(progress_bar(options.progress))
-        outcome = place.run(job, Goal(cap, options.tol, options.resamples_per_task, on_progress), checkpoint)
+        outcome = backend.run(job, Goal(cap, options.tol, options.resamples_per_task, on_progress), checkpoint)
     result = result_of(outcome)
     _pass_on_warnings(outcome)
     if result.converged is False:

@@ -6,7 +6,7 @@ from typing import Any
 from daskboot.api.options import Options, takes_options
 from daskboot.api.running import open_data, run
 from daskboot.api.study import Study
-from daskboot.execution.backend import venue
+from daskboot.execution.backend import open_backend
 from daskboot.results import Comparison, Decomposition, result_of
 
 
@@ -70,5 +70,5 @@ def _answer(study: Study, X: Any, y: Any, keywords: dict[str, Any]) -> Any:
     options = Options.of(keywords)
     how = {name: getattr(options, name) for name in ("features", "drop", "filters", "csv", "groups", "sample_weight")}
     source, test = open_data(X, y, options.test, **how)
-    with venue(options.client) as place:
-        return run(study, source, test, options, place)
+    with open_backend(options.client) as backend:
+        return run(study, source, test, options, backend)

@@ -17,7 +17,7 @@ from daskboot.data.dataset import Source
 from daskboot.data.io.storage import absolute
 from daskboot.data.open import with_test
 from daskboot.errors import InputError
-from daskboot.execution.backend import venue
+from daskboot.execution.backend import open_backend
 from daskboot.plan import Origin
 from daskboot.preparation.short_names import build_model
 from daskboot.results import result_of
@@ -39,15 +39,15 @@ def analyse(texts: Sequence[str], study_of: Callable[[dict[str, Any]], Study], g
     source, test = _open(**opening)
     for column in given["by"]:
         (test or source).column(column, 0, 0)  # A misspelt name is better found now than after the run.
-    with venue(options.client) as place:
-        task, on_workers = given["task"] or _task_of(options.loss), place.mapper(source.in_memory)
+    with open_backend(options.client) as backend:
+        task, on_workers = given["task"] or _task_of(options.loss), backend.mapper(source.in_memory)
         built = {text: build_model(text, source, task, on_workers) for text in texts}
         added = _merged_notes({text: notes for text, (_, notes) in built.items()})
         for line in added:
             tell("Set-up", line)
         origin = Origin(shlex.join(["daskboot", *sys.argv[1:]]), opening)
         study = study_of({text: model for text, (model, _) in built.items()})
-        result = run(replace(study, notes=tuple(added), origin=origin), source, test, options, place)
+        result = run(replace(study, notes=tuple(added), origin=origin), source, test, options, backend)
     deliver(result, given)
 
 

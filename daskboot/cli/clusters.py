@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial, wraps
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -13,6 +13,9 @@ from daskboot.cli.crashes import supervise
 from daskboot.cli.frame import tell
 from daskboot.cli.options import topic, value
 from daskboot.errors import InputError
+
+if TYPE_CHECKING:
+    from daskboot.execution.backend import Launch
 
 COUNT = value("N", type=click.IntRange(1))
 SIZE = (
@@ -31,7 +34,7 @@ PODS = (
     ("--secret", "Kubernetes: the Secret that holds the storage's credentials.", value("NAME")),
 )
 TAKES = {"local": SIZE, **dict.fromkeys(("slurm", "pbs", "sge", "lsf"), SIZE + BATCH), "kubernetes": SIZE + PODS}
-EXTRAS = {"hpc": ("dask_jobqueue", "cryptography"), "kubernetes": ("kr8s",)}
+EXTRAS = {"hpc": ("dask_jobqueue",), "kubernetes": ("kr8s",)}
 
 options = topic(
     "Where it runs",
@@ -58,10 +61,8 @@ def supervised(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def client_of(given: dict[str, Any]) -> Any:
-    """None leaves the choice to daskboot. A cluster starts only after the job has been checked."""
-    from daskboot.execution.backend import Launch
-
+def client_of(given: dict[str, Any]) -> "Launch | str | None":
+    """None leaves the choice to daskboot. A cluster starts only when there is work for it."""
     asked = chosen(given, SIZE + BATCH + PODS)
     if not (given["cluster"] or asked):
         return None if given["scheduler"] is None else _address(given["scheduler"])
@@ -72,8 +73,10 @@ def client_of(given: dict[str, Any]) -> Any:
         takers = [other for other, taken in TAKES.items() if name in chosen(given, taken)]
         raise InputError(f"--{name} needs --cluster {'|'.join(takers)}.")
     if kind == "local":
-        return Launch(_local(**asked))
-    return Launch(_kubernetes(given, asked) if kind == "kubernetes" else _batch(kind, asked))
+        return _local(**asked)
+    if kind == "kubernetes":
+        return _kubernetes(given, asked)
+    return _batch(kind, asked)
 
 
 def chosen(given: dict[str, Any], among: tuple[tuple[str, str, Any], ...]) -> dict[str, Any]:
@@ -88,33 +91,39 @@ def require_extra(extra: str) -> None:
             raise InputError(f"This needs {module}. Install daskboot with its extra: pip install '.[{extra}]'")
 
 
-def _local(workers: int | None = None, cores: int = 1, memory: str | None = None) -> Any:
+def _local(workers: int | None = None, cores: int = 1, memory: str | None = None) -> "Launch":
     from joblib import cpu_count
 
-    from daskboot.launch.local import local_cluster
+    from daskboot.execution.backend import Launch
+    from daskboot.execution.memory import system_limit
+    from daskboot.launch.local.cluster import local_cluster
     from daskboot.launch.size import Size
 
     size = Size.of(workers or max(1, cpu_count() // cores), cores, memory)
-    return partial(local_cluster, size.workers * cores, memory=size.memory_per_process if memory else "auto")
+    n_processes = size.workers * cores
+    limit = size.memory_per_process if memory else system_limit() // max(n_processes, cpu_count())
+    return Launch(partial(local_cluster, n_processes, memory=limit))
 
 
-def _batch(system: str, asked: dict[str, Any]) -> Any:
+def _batch(system: str, asked: dict[str, Any]) -> "Launch":
     require_extra("hpc")
+    from daskboot.execution.backend import Launch
     from daskboot.launch.batch.cluster import batch_cluster
     from daskboot.launch.batch.jobscript import Request
 
-    return partial(batch_cluster, Request.of(system, **asked), partial(tell, "Jobs"))
+    return Launch(partial(batch_cluster, Request.of(system, **asked), partial(tell, "Jobs")))
 
 
-def _kubernetes(given: dict[str, Any], asked: dict[str, Any]) -> Any:
+def _kubernetes(given: dict[str, Any], asked: dict[str, Any]) -> "Launch":
     require_extra("kubernetes")
+    from daskboot.execution.backend import Launch
     from daskboot.launch.kubernetes.cluster import kubernetes_cluster
     from daskboot.launch.kubernetes.manifests import Pods
 
     pods = Pods.of(**asked)
     for place in filter(None, (*given["data"], given["test"])):
         pods.reachable(place)
-    return partial(kubernetes_cluster, pods, partial(tell, "Pods"))
+    return Launch(partial(kubernetes_cluster, pods, partial(tell, "Pods")))
 
 
 def _address(scheduler: str) -> str:

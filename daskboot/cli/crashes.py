@@ -49,7 +49,7 @@ def _end_as(status: int, in_order: bool, endings: Sequence[int], models: Sequenc
         signal.raise_signal(-status)
     if in_order and status >= 0:
         os._exit(status)
-    tell("Error", crash_report(status, models))
+    tell("Error", crash_report(status, " or ".join(models)))
     os._exit(FAILED)
 
 

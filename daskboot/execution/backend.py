@@ -1,142 +1,176 @@
-"""Where a job runs: deciding between this process and a cluster, and between whole and split data."""
+"""Where a job runs: deciding between this machine and a cluster, and between whole and split data."""
 
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from multiprocessing import current_process
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypeVar
 
-import psutil
 from joblib import cpu_count
 
 from daskboot.data.dataset import Map
+from daskboot.execution import memory, tasks
 from daskboot.execution.context import WorkerContext
 from daskboot.execution.goal import Goal
-from daskboot.execution.graph import Reduction, decide
-from daskboot.execution.machine import Machine
+from daskboot.execution.graph import Reduction
+from daskboot.execution.machine.pool import Machine
 from daskboot.execution.pool import Pool, idle
 from daskboot.execution.threads import Threads
 from daskboot.job import Job
+from daskboot.launch.connection import Cluster, connected, current_client, in_dask_task
 from daskboot.outcome import Outcome
 
 if TYPE_CHECKING:
+    from distributed import Client
+
     from daskboot.checkpoint import Checkpoint
-    from daskboot.execution.remote import Watch
+    from daskboot.launch.monitor import ClusterMonitor
 
 BRIEF_BYTES = 2**24  # Over fewer in all, threads lose more in handing each other the GIL than they gain.
-PROCESS_BYTES = 300 * 2**20  # a worker with its libraries loaded, and no data
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
 class Launch:
-    """A cluster that is started only once the job has been checked, and that ends with it."""
+    """A cluster that is started only when there is work for it, and that ends with the call."""
 
-    start: Callable[[], AbstractContextManager["Watch"]]
+    start: Callable[[], AbstractContextManager["ClusterMonitor"]]
 
 
 @dataclass(frozen=True)
-class Venue:
-    """A running cluster, one to start, or with neither this machine."""
+class Capacity:
+    pool: Pool
+    memory: float  # bytes that one process has for the job
+    threads: int  # that share them
 
-    watch: "Watch | None" = None
-    launch: Launch | None = None
+
+class Backend:
+    """A cluster, or without one this machine."""
+
+    def __init__(self, launch: Launch | None, resources: ExitStack) -> None:
+        self._launch = launch
+        self._resources = resources
+        self._monitor: ClusterMonitor | None = None
 
     def mapper(self, in_memory: bool) -> Map:
-        """The way to go through a source's blocks: on the workers, if they are there and can read it."""
-        return map if in_memory or self.watch is None else self.watch.map
+        """The way to go through a source's blocks: on the workers, if there are to be any and they can read it."""
+        return map if in_memory or self._launch is None else self._map_on_workers
 
     def run(self, job: Job, goal: Goal, checkpoint: "Checkpoint | None") -> Outcome:
         with ExitStack() as stack:
-            if self.watch or self.launch:
-                pool, memory, threads = self._cluster(job, goal, stack)
-            else:
-                pool, memory, threads = _this_machine(job, goal, stack)
-            if (needed := _needed(job, threads)) <= memory:
-                passes = pool.fetch(pool.submit(decide), idle)
-                return Reduction(pool, job.decided(passes), goal, checkpoint).run()
+            capacity = self._on_cluster(job, goal, stack) if self._launch else _on_this_machine(job, goal, stack)
+            needed = memory.needed(job, capacity.threads)
+            if needed <= capacity.memory:
+                return _run_whole(capacity.pool, job, goal, checkpoint)
             from daskboot.execution.split import MemoryBudget, run_split
 
-            return run_split(pool, job, goal, checkpoint, MemoryBudget(memory, threads, needed))
+            budget = MemoryBudget(capacity.memory, capacity.threads, needed)
+            return run_split(capacity.pool, job, goal, checkpoint, budget)
 
-    def _cluster(self, job: Job, goal: Goal, stack: ExitStack) -> tuple[Pool, float, int]:
-        """The pool, one worker's memory, and the number of threads that share that."""
+    def monitor(self) -> "ClusterMonitor":
+        """The first call starts the cluster, or connects to it."""
+        assert self._launch
+        if self._monitor is None:
+            self._monitor = self._resources.enter_context(self._launch.start())
+        return self._monitor
+
+    def _map_on_workers(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        from daskboot.execution.remote import map_on
+
+        return map_on(self.monitor(), function, items)
+
+    def _on_cluster(self, job: Job, goal: Goal, stack: ExitStack) -> Capacity:
         from daskboot.execution.remote import Remote, pack
 
-        packed = pack(job)
-        watch = stack.enter_context(self.launch.start()) if self.launch else self.watch
-        assert watch
-        watch.await_workers(lambda: goal.on_progress(0, goal.stops(0)[0], watch.link))
-        limit, threads = watch.worker_memory()
-        memory = 0.8 * limit - PROCESS_BYTES if limit else float("inf")  # Dask pauses a worker at 80%.
-        return stack.enter_context(closing(Remote(watch, packed))), max(memory, 0), threads
+        packed = pack(job)  # What cannot travel is refused before anything starts.
+        monitor = self.monitor()
+        worker = monitor.await_workers(lambda: goal.on_progress(0, goal.stops(0)[0], monitor.link))
+        pool = stack.enter_context(closing(Remote(monitor, packed, job.model_names)))
+        return Capacity(pool, memory.of_worker(worker.memory), worker.threads)
 
 
 @contextmanager
-def venue(client: Any) -> Iterator[Venue]:
-    where = _current_client() if client is None else client
-    with _ending_cleanly():
+def open_backend(client: "Client | Cluster | str | Launch | None") -> Iterator[Backend]:
+    where = current_client() if client is None else client
+    with _ending_cleanly(), ExitStack() as resources:
         if where is None or isinstance(where, Launch):
-            yield Venue(launch=where)
+            yield Backend(where, resources)
             return
-        from daskboot.execution.remote import Watch, connected
+        backend = Backend(Launch(partial(_monitored, where)), resources)
+        backend.monitor()  # A wrong address is reported at once.
+        yield backend
 
-        with connected(where) as connection:
-            yield Venue(Watch(connection))
+
+@contextmanager
+def _monitored(where: "Client | Cluster | str") -> Iterator["ClusterMonitor"]:
+    from daskboot.launch.monitor import ClusterMonitor
+
+    with connected(where) as client:
+        yield ClusterMonitor(client)
 
 
-def _this_machine(job: Job, goal: Goal, stack: ExitStack) -> tuple[Pool, float, int]:
-    cores, least = cpu_count(), _needed(job, 1)
-    memory, context = _free_memory(least), WorkerContext(job, cores)
-    if least > memory:
-        return stack.enter_context(closing(Threads(context, cores))), memory, cores
+def _run_whole(pool: Pool, job: Job, goal: Goal, checkpoint: "Checkpoint | None") -> Outcome:
+    deciding = pool.submit(tasks.decide)
+    reading = []
+    if pool.remote and not job.source.in_memory:  # While one worker chooses the engines, the others read the rows.
+        reading = pool.map(tasks.read, [()] * min(pool.width, goal.n_resamples))
+    passes = pool.fetch(deciding, idle)
+    reading.clear()
+    return Reduction(pool, job.decided(passes), goal, checkpoint).run()
+
+
+def _on_this_machine(job: Job, goal: Goal, stack: ExitStack) -> Capacity:
+    cores = 1 if in_dask_task() else cpu_count()  # A worker's other cores are for its other tasks.
+    context = WorkerContext(job, cores)
+    least = memory.needed(job, threads=1)
+    free = memory.free(least)
+    if least > free:
+        return Capacity(stack.enter_context(closing(Threads(context, cores))), free, cores)
     drivers = context.drivers(context.decide()).values()
-    if all(driver.light for driver in drivers) and job.survey.n_bytes * goal.n_resamples < BRIEF_BYTES:
-        threads = 1
-    elif all(driver.releases_gil for driver in drivers):
-        threads = max(n for n in range(1, cores + 1) if _needed(job, n) <= memory)
+    brief = all(driver.light for driver in drivers) and job.survey.n_bytes * goal.n_resamples < BRIEF_BYTES
+    threads = 1
+    if not brief and all(driver.releases_gil for driver in drivers):
+        threads = max(n for n in range(1, cores + 1) if memory.needed(job, n) <= free)
+    compiled = all(driver.engine is not None and driver.releases_gil for driver in drivers)
+    workers = min(cores, int(free // (memory.PROCESS_BYTES + least))) - 1  # This process is one more.
+    if brief or compiled or workers < 1 or _in_pool_of_processes():
+        pool = Threads(context, threads)
     else:
-        threads, workers = 1, min(cores, int(memory // (PROCESS_BYTES + least)) - 1)
-        if workers > 1 and not current_process().daemon:  # A daemon may start no processes.
-            return Machine(context, workers, stack), memory, threads
-    return stack.enter_context(closing(Threads(context, threads))), memory, threads
+        pool = Machine(context, threads, workers, goal.n_resamples)
+    return Capacity(stack.enter_context(closing(pool)), free, threads)
 
 
-def _needed(job: Job, threads: int) -> float:
-    """Bytes to run a job whole: the rows, what engines make of them, a resample for each thread, and tallies."""
-    return (3 + threads) * job.row_bytes * job.survey.n_rows + (2 + 0.2 * threads) * job.tally_bytes
-
-
-def _free_memory(needed: float) -> float:
-    free = psutil.virtual_memory().available
-    if needed < 2**26:
-        return free
-    from distributed.system import memory_limit  # It knows the limits of containers and batch jobs.
-
-    return 0.9 * min(free, memory_limit() - psutil.Process().memory_info().rss)
-
-
-def _current_client() -> Any:
-    if "distributed" not in sys.modules:  # Then there is none, and importing it takes a while.
-        return None
-    from distributed import default_client
-
-    try:
-        return default_client()
-    except ValueError:
-        return None
+def _in_pool_of_processes() -> bool:
+    """That of multiprocessing or of joblib, which has filled the cores already."""
+    process = current_process()
+    return process.daemon or process.name.startswith("LokyProcess")
 
 
 @contextmanager
 def _ending_cleanly() -> Iterator[None]:
-    """Have SIGTERM unwind as Ctrl-C does, so that the checkpoint is saved and the cluster released."""
-    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGTERM):
-        yield
-        return
-    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    """Have SIGTERM and a hang-up unwind as Ctrl-C does, so that the checkpoint is saved and the cluster released."""
+    endings = []
+    if threading.current_thread() is threading.main_thread():
+        known = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+        endings = [number for number in known if signal.getsignal(number) == signal.SIG_DFL]
+    unwinding = False
+
+    def unwind(number: int, _: object) -> None:
+        nonlocal unwinding
+        if not unwinding:  # A signal to a group of processes may also be passed on by one of them.
+            unwinding = True
+            sys.exit(128 + number)
+
+    for number in endings:
+        signal.signal(number, unwind)
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        for number in endings:
+            signal.signal(number, signal.SIG_DFL)

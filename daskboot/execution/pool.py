@@ -3,12 +3,25 @@
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Protocol
 
-Future = Any  # of `concurrent.futures` or of `distributed`
+from daskboot.execution import tasks
+from daskboot.execution.stretch import Stretch
+from daskboot.plan import Pass
+
+Task = Callable[..., object]  # Its first argument is the `WorkerContext` of its process.
 Tick = Callable[[], None]
 
 TICK_SECONDS = 0.05
+FAN_IN = 8  # of a merge. That of the total is 11: itself and the branches.
+
+
+class Future(Protocol):
+    """Of `concurrent.futures` or of `distributed`."""
+
+    def result(self) -> Any: ...
+
+    def add_done_callback(self, callback: Callable[[Any], object], /) -> None: ...
 
 
 def idle() -> None:
@@ -16,43 +29,44 @@ def idle() -> None:
 
 
 class Pool(ABC):
-    """Runs one job's tasks. A task is a function whose first argument is the `WorkerContext` of its process.
-
-    Arguments that are futures of this pool arrive as their results.
-    """
+    """Runs one job's tasks. Arguments that are futures of this pool arrive as their results."""
 
     remote: bool  # whether results cost a transfer, and can be lost
     lookahead: int  # how many stretches of replicates to have under way
-    on_trial = False  # whether it may yet move the job elsewhere, and so wants little at a time
     link: str | None = None  # to the dashboard
-
-    def __init__(self) -> None:
-        self.n_done: float = 0  # replicates finished so far
 
     @property
     @abstractmethod
     def width(self) -> int:
         """How many tasks run at once."""
 
+    @property
     @abstractmethod
-    def map(
-        self, task: Callable[..., Any], calls: Sequence[tuple[Any, ...]], worth: Sequence[float] = ()
-    ) -> list[Future]:
+    def n_done(self) -> float:
+        """Replicates finished so far."""
+
+    @abstractmethod
+    def map(self, task: Task, calls: Sequence[tuple[object, ...]], worth: Sequence[float] = ()) -> list[Future]:
         """Start a task for each tuple of arguments, behind those already started.
 
         `worth` says how many replicates each stands for.
         """
 
     @abstractmethod
-    def submit(self, task: Callable[..., Any], *args: Any) -> Future:
+    def submit(self, task: Task, *args: object) -> Future:
         """Start a task that goes before all those from `map`, because it frees their memory or is waited for."""
 
     @abstractmethod
     def check(self, future: Future) -> None:
         """Raise if the future has failed, or can never finish."""
 
-    def expect(self, n_replicates: int, seconds_each: float, elapsed: float) -> None:  # noqa: B027
-        """Hear how much work is still to be started."""
+    def tally(self, passes: tuple[Pass, ...], stretch: Stretch) -> list[Future]:
+        """Start a stretch. The futures are a few tallies that together cover it."""
+        branches = stretch.even_shares()
+        shares = [share for branch in branches for share in branch]
+        calls = [(passes, share) for share in shares]
+        leaves = iter(self.map(tasks.replicates, calls, worth=[len(share) for share in shares]))
+        return [tree(self, tasks.merge, [next(leaves) for _ in branch]) for branch in branches]
 
     def wait(self, future: Future, tick: Tick) -> None:
         """Block until the future has a result, calling `tick` meanwhile."""
@@ -66,3 +80,11 @@ class Pool(ABC):
     def fetch(self, future: Future, tick: Tick) -> Any:
         self.wait(future, tick)
         return future.result()
+
+
+def tree(pool: Pool, combine: Task, futures: Sequence[Future]) -> Future:
+    """Reduce on the workers. No input is held on to here, so each is freed as soon as it has been merged."""
+    while len(futures) > 1:
+        groups = [futures[at : at + FAN_IN] for at in range(0, len(futures), FAN_IN)]
+        futures = [pool.submit(combine, *group) if len(group) > 1 else group[0] for group in groups]
+    return futures[0]

@@ -24,8 +24,7 @@ from daskboot.engines.blockwise import FittedByBlock, FittedOnce, Fitter, Summed
 from daskboot.errors import InputError
 from daskboot.execution import split_tasks as tasks
 from daskboot.execution.goal import Goal
-from daskboot.execution.graph import tree
-from daskboot.execution.pool import Future, Pool, idle
+from daskboot.execution.pool import Future, Pool, idle, tree
 from daskboot.execution.split_tasks import Block, Scored, Share
 from daskboot.job import Job
 from daskboot.outcome import Outcome
@@ -85,7 +84,7 @@ class SplitRun:
         self.goal = goal
         self.budget = budget
         self.n_units = job.plan.data.n_rows  # the rows or groups that can be drawn
-        self.groups: Future = None  # all groups' names
+        self.groups: Future | None = None  # all groups' names
         self.blocks = self._blocks(self._windows())
         self.fitters = dict(self._fitter(*each) for each in pool.fetch(pool.submit(tasks.decide), idle))
         self.job = job.decided(list(self.fitters))

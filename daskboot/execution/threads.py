@@ -1,35 +1,60 @@
 """Running tasks in this process."""
 
 import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError, Future
+from collections.abc import Sequence
+from concurrent.futures import CancelledError
+from concurrent.futures import Future as LocalFuture
+from dataclasses import dataclass
+from enum import IntEnum
 from itertools import count
 from queue import PriorityQueue
-from typing import Any
+from typing import NamedTuple
 
+from daskboot.errors import FitError
 from daskboot.execution.context import WorkerContext
-from daskboot.execution.pool import Pool
+from daskboot.execution.pool import Future, Pool, Task
 from daskboot.models.confine import confined
 
-_STOP, _FIRST, _IN_TURN = range(3)
+CLOSING_SECONDS = 1.0  # for all threads to finish their batches. A longer fit is left to end by itself.
+
+
+class Urgency(IntEnum):
+    STOP = 0
+    FIRST = 1
+    IN_TURN = 2
+
+
+@dataclass(frozen=True)
+class Call:
+    task: Task
+    args: tuple[object, ...]
+    future: LocalFuture[object]
+
+
+class Entry(NamedTuple):
+    urgency: Urgency
+    serial: int
+    call: Call | None  # None ends the thread that takes it.
 
 
 class Threads(Pool):
-    """The same graph as on a cluster, at microseconds a task. The threads are daemons, so that Ctrl-C does not
-    wait for a long fit to end."""
+    """The same graph as on a cluster, at microseconds a task.
+
+    The threads are daemons, so that Ctrl-C does not wait for a long fit to end.
+    """
 
     remote = False
     lookahead = 2
 
-    def __init__(self, context: WorkerContext, width: int) -> None:
-        super().__init__()
+    def __init__(self, context: WorkerContext, n_threads: int) -> None:
         self._context = context
         context.on_batch = self._advance
-        self._ready: PriorityQueue[tuple[int, int, Any]] = PriorityQueue()
-        self._serial = count()
+        self._n_done = 0.0
+        self._ready: PriorityQueue[Entry] = PriorityQueue()
+        self._serials = count()
         self._lock = threading.Lock()
-        self._ended: BaseException | None = None
-        self._threads = [threading.Thread(target=self._work, name="daskboot", daemon=True) for _ in range(width)]
+        self._failure: BaseException | None = None
+        self._threads = [threading.Thread(target=self._work, name="daskboot", daemon=True) for _ in range(n_threads)]
         for thread in self._threads:
             thread.start()
 
@@ -37,34 +62,40 @@ class Threads(Pool):
     def width(self) -> int:
         return len(self._threads)
 
-    def map(
-        self, task: Callable[..., Any], calls: Sequence[tuple[Any, ...]], worth: Sequence[float] = ()
-    ) -> list[Future]:
-        return [self._start(_IN_TURN, task, args) for args in calls]
+    @property
+    def n_done(self) -> float:
+        return self._n_done
 
-    def submit(self, task: Callable[..., Any], *args: Any) -> Future:
-        return self._start(_FIRST, task, args)
+    def map(self, task: Task, calls: Sequence[tuple[object, ...]], worth: Sequence[float] = ()) -> list[Future]:
+        return [self._start(Urgency.IN_TURN, task, args) for args in calls]
+
+    def submit(self, task: Task, *args: object) -> Future:
+        return self._start(Urgency.FIRST, task, args)
 
     def check(self, future: Future) -> None:
-        if self._ended is not None:
-            raise self._ended
+        if self._failure is not None:
+            raise self._failure
 
     def close(self) -> None:
-        self._ended = self._ended or CancelledError()
-        for _ in self._threads:
-            self._ready.put((_STOP, next(self._serial), None))
+        self._fail(CancelledError())
+        self._stop_threads(len(self._threads))
         for thread in self._threads:
-            thread.join(timeout=1 / self.width)
+            thread.join(timeout=CLOSING_SECONDS / len(self._threads))
         self._context.on_batch = None  # With no cycle left, the rows are freed at once.
 
-    def _start(self, rank: int, task: Callable[..., Any], args: tuple[Any, ...]) -> Future:
-        future: Future = Future()
-        inputs = [arg for arg in args if isinstance(arg, Future)]
-        # The last input to finish takes the entry out, so that no future keeps its inputs alive.
-        waiting: list[Any] = [(rank, next(self._serial), (future, task, args)), *[None] * len(inputs)]
+    def _stop_threads(self, n_threads: int) -> None:
+        for _ in range(n_threads):
+            self._ready.put(Entry(Urgency.STOP, next(self._serials), None))
 
-        def count_down(_: Any = None) -> None:
-            if entry := waiting.pop():
+    def _start(self, urgency: Urgency, task: Task, args: tuple[object, ...]) -> Future:
+        future: LocalFuture[object] = LocalFuture()
+        inputs = [arg for arg in args if isinstance(arg, LocalFuture)]
+        # Each input pops one item as it finishes, and the last gets the entry. So no future keeps its inputs alive.
+        countdown: list[Entry | None] = [Entry(urgency, next(self._serials), Call(task, args, future))]
+        countdown += [None] * len(inputs)
+
+        def count_down(_: object = None) -> None:
+            if entry := countdown.pop():
                 self._ready.put(entry)
 
         for each in inputs:
@@ -74,22 +105,25 @@ class Threads(Pool):
 
     def _work(self) -> None:
         with confined():
-            while self._run(self._ready.get()[2]):
-                pass
+            while call := self._ready.get().call:
+                self._run(call)
+                del call  # Its inputs are not to be held while this thread waits.
 
-    def _run(self, entry: Any) -> bool:
-        if entry is None:
-            return False
-        future, task, args = entry
+    def _run(self, call: Call) -> None:
         try:
-            future.set_result(task(self._context, *(a.result() if isinstance(a, Future) else a for a in args)))
+            args = [arg.result() if isinstance(arg, LocalFuture) else arg for arg in call.args]
+            call.future.set_result(call.task(self._context, *args))
         except BaseException as error:
-            self._ended = self._ended or error
-            future.set_exception(error)
-        return True
+            self._fail(error)
+            call.future.set_exception(error)
+
+    def _fail(self, error: BaseException) -> None:
+        if isinstance(error, SystemExit):  # Raised in the caller's thread, it would end the program without a word.
+            error = FitError(f"{self._context.job.model_names} called sys.exit({error.code!r}).")
+        self._failure = self._failure or error
 
     def _advance(self, n_replicates: float) -> None:
-        if self._ended is not None:
+        if self._failure is not None:
             raise CancelledError
         with self._lock:
-            self.n_done += n_replicates
+            self._n_done += n_replicates

@@ -68,10 +68,9 @@ def test_after_kills_at_random_moments_the_same_call_gives_the_uninterrupted_ans
     script = f"""
 import daskboot
 from daskboot.checkpoint import store
-from daskboot.execution import graph
-from daskboot.execution import backend as venue
+from daskboot.execution import backend, sizing
 from tests.helpers import Mean, friedman
-store.SAVE_SECONDS, store.SAVE_SHARE, graph.TASK_SECONDS, venue.cpu_count = 0, 1e9, 0.002, lambda: 1
+store.SAVE_SECONDS, store.SAVE_SHARE, sizing.TASK_SECONDS, backend.cpu_count = 0, 1e9, 0.002, lambda: 1
 print(flush=True)
 daskboot.bias_variance(Mean(), *friedman(60), n_resamples=10**6, checkpoint={str(tmp_path)!r})
 """

@@ -14,6 +14,7 @@ import pytest
 from daskboot.cli import clusters
 from daskboot.cli.main import run
 from daskboot.errors import InputError
+from daskboot.launch.monitor import WorkerSize
 
 
 def client_of(options):
@@ -51,9 +52,9 @@ def test_a_scheduler_file_stands_for_its_address(tmp_path):
 
 
 def test_a_local_worker_splits_its_memory_among_a_process_for_each_core():
-    with client_of("--workers 1 --cores 2 --memory 2GB").start() as watch:
-        assert len(watch.client.nthreads()) == 2
-        assert watch.worker_memory() == (10**9, 1)
+    with client_of("--workers 1 --cores 2 --memory 2GB").start() as monitor:
+        monitor.client.wait_for_workers(2)
+        assert monitor.await_workers(lambda: None) == WorkerSize(memory=10**9, threads=1)
 
 
 def test_the_help_of_submit_loads_no_heavy_library():

@@ -8,13 +8,16 @@ import sys
 import textwrap
 import threading
 import time
+from contextlib import nullcontext
+from functools import partial
 
 import dask
 import psutil
 import pytest
 
 from daskboot import ClusterError, bias_variance, load
-from daskboot.launch.local import local_cluster
+from daskboot.execution.backend import Launch
+from daskboot.launch.local.cluster import local_cluster
 from tests.execution.test_graph import X, assert_same, y
 from tests.helpers import Mean
 
@@ -33,29 +36,31 @@ def later(seconds, action):
     return timer
 
 
-def test_killing_all_workers_at_once_and_adding_one_changes_nothing():
-    with local_cluster(2) as watch:
-        pids = list(watch.client.run(os.getpid).values())
+@pytest.mark.system
+def test_killing_all_workers_at_once_changes_nothing():
+    with local_cluster(2) as monitor:
+        monitor.client.wait_for_workers(2)
+        pids = list(monitor.client.run(os.getpid).values())
 
         def upheaval():
             for pid in pids:
                 os.kill(pid, signal.SIGKILL)
-            watch.client.cluster.scale(3)
 
         timer = later(1.2, upheaval)
-        found = bias_variance(Slow(), X, y, n_resamples=150, client=watch.client)
+        found = bias_variance(Slow(), X, y, n_resamples=150, client=Launch(lambda: nullcontext(monitor)))
         assert not timer.is_alive()
     assert_same(found, bias_variance(Mean(), X, y, n_resamples=150))
 
 
+@pytest.mark.system
 def test_a_model_that_crashes_its_worker_is_named_as_the_cause():
     class Crash(Mean):
         def fit(self, X, y):
             os._exit(1)
 
-    settings = dask.config.set({"distributed.scheduler.allowed-failures": 1})
-    with settings, local_cluster(1) as watch, pytest.raises(ClusterError, match="crashes its process"):
-        bias_variance(Crash(), X, y, client=watch.client)
+    launch = Launch(partial(local_cluster, 1, settings={"distributed.scheduler.allowed-failures": 1}))
+    with pytest.raises(ClusterError, match=r"running Crash.* crashes its process"):
+        bias_variance(Crash(), X, y, client=launch)
 
 
 @pytest.fixture
@@ -111,8 +116,8 @@ def test_an_address_where_nothing_listens_is_reported(scheduler):
 UNGUARDED = """
     import os, sys, time, daskboot
     from tests.helpers import Mean, friedman
-    from daskboot.execution import backend as venue
-    venue.cpu_count = lambda: 2
+    from daskboot.execution import backend
+    backend.cpu_count = lambda: 2
     _, folder, size = sys.argv
     print("started", flush=True)
 
@@ -128,7 +133,7 @@ UNGUARDED = """
 
 
 def unguarded_script(folder, n_resamples):
-    """Start it in a process group of its own, as a shell would, and wait until it has moved to a cluster."""
+    """Start it in a process group of its own, as a shell would, and wait until a worker has joined in."""
     (folder / "script.py").write_text(textwrap.dedent(UNGUARDED))
     root = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
     process = psutil.Popen(
@@ -139,7 +144,7 @@ def unguarded_script(folder, n_resamples):
         start_new_session=True,
         env={**os.environ, "PYTHONPATH": root},
     )
-    while len(list(folder.glob("fit-*"))) < 3:
+    while len(list(folder.glob("fit-*"))) < 2:
         assert process.poll() is None, process.communicate()
         time.sleep(0.05)
     return process, process.children(recursive=True)
@@ -150,7 +155,7 @@ def assert_gone(processes):
     assert [each for each in alive if each.status() != psutil.STATUS_ZOMBIE] == []
 
 
-def test_a_script_without_a_main_guard_moves_to_a_cluster_on_loopback(tmp_path):
+def test_a_script_without_a_main_guard_gets_workers_that_end_with_it(tmp_path):
     process, children = unguarded_script(tmp_path, 200)
     sockets = [each for one in (process, *children) for each in one.net_connections() if each.status == "LISTEN"]
     assert {each.laddr.ip for each in sockets} == {"127.0.0.1"}
@@ -161,7 +166,8 @@ def test_a_script_without_a_main_guard_moves_to_a_cluster_on_loopback(tmp_path):
     assert_gone(children)
 
 
-@pytest.mark.parametrize("signal_number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.system
+@pytest.mark.parametrize("signal_number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_an_interrupt_saves_the_checkpoint_and_leaves_no_process(tmp_path, signal_number):
     process, children = unguarded_script(tmp_path, 10_000)
     time.sleep(1)
@@ -172,3 +178,15 @@ def test_an_interrupt_saves_the_checkpoint_and_leaves_no_process(tmp_path, signa
     saved = load(tmp_path / "run")
     assert_same(saved, bias_variance(Mean(), X, y, n_resamples=saved.n_resamples))
     assert not (tmp_path / "run" / "lock.json").exists()
+
+
+@pytest.mark.system
+def test_a_killed_script_leaves_no_process_and_no_copy_of_its_data(tmp_path, monkeypatch):
+    (tmp_path / "scratch").mkdir()
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "scratch"))
+    process, children = unguarded_script(tmp_path, 10_000)
+    assert list(tmp_path.glob("scratch/**/job.pickle"))
+    process.kill()
+    process.communicate(timeout=60)
+    assert_gone(children)
+    assert list(tmp_path.glob("scratch/**/job.pickle")) == []

@@ -10,17 +10,19 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import dask
-from distributed import Scheduler, Security, SpecCluster
+from distributed import Scheduler, SchedulerPlugin, Security, SpecCluster
 
 from daskboot.errors import ClusterError, InputError
-from daskboot.execution.remote import Watch, connected, silenced
 from daskboot.launch.batch.jobs import Attendance, Jobs
 from daskboot.launch.batch.jobscript import CERTIFICATE_FILE, KEY_FILE, Request
+from daskboot.launch.connection import connected, silenced
+from daskboot.launch.dashboard import PrivateDashboard
+from daskboot.launch.monitor import ClusterMonitor
 from daskboot.launch.settings import tuning
 
 
 @contextmanager
-def batch_cluster(request: Request, tell: Callable[[str], None]) -> Iterator[Watch]:
+def batch_cluster(request: Request, tell: Callable[[str], None]) -> Iterator[ClusterMonitor]:
     with ExitStack() as stack:
         stack.enter_context(silenced())
         stack.enter_context(dask.config.set(tuning()))
@@ -30,13 +32,12 @@ def batch_cluster(request: Request, tell: Callable[[str], None]) -> Iterator[Wat
         (folder / KEY_FILE).touch(0o600)
         (folder / KEY_FILE).write_text(security.tls_worker_key)
         attendance = Attendance()
-        cluster = stack.enter_context(_scheduler(request, security, attendance))
+        dashboard = PrivateDashboard()
+        cluster = stack.enter_context(_scheduler(request, security, [attendance, dashboard]))
         address = cluster.scheduler.contact_address or cluster.scheduler_address
         client = stack.enter_context(connected(cluster))
         jobs = stack.enter_context(closing(Jobs(request, address, folder, attendance, tell)))
-        watch = Watch(client, jobs.keep_up)
-        watch.link = watch.link and f"http://127.0.0.1:{cluster.scheduler.http_server.port}/status"
-        yield watch
+        yield ClusterMonitor(client, jobs.keep_up, dashboard.link)
 
 
 def _shared_folder(request: Request) -> TemporaryDirectory[str]:
@@ -51,10 +52,10 @@ def _shared_folder(request: Request) -> TemporaryDirectory[str]:
         ) from error
 
 
-def _scheduler(request: Request, security: Security, attendance: Attendance) -> SpecCluster:
+def _scheduler(request: Request, security: Security, plugins: list[SchedulerPlugin]) -> SpecCluster:
     site = request.setting("scheduler-options") or {}
     options = {"dashboard_address": "127.0.0.1:0", **site}
-    options |= {"protocol": "tls", "security": security, "plugins": [attendance]}
+    options |= {"protocol": "tls", "security": security, "plugins": plugins}
     if "host" not in site:
         options.setdefault("interface", request.setting("interface"))
     try:

@@ -112,19 +112,25 @@ class Jobs:
         self._list_at = time.monotonic() + self._pause
         try:
             unfinished = self._queue.unfinished()
+            for name in sorted(absent):
+                self._judge(name, unfinished.get(self._submitted[name].job))
         except ClusterError as error:
             warnings.warn(f"Jobs that end are not replaced until the queue can be listed. {error}", stacklevel=1)
-            return
-        for name in sorted(absent):
-            submission = self._submitted[name]
-            if submission.job in unfinished:
-                continue
-            if name in self._attendance.ever_joined:
+
+    def _judge(self, name: str, listed_as: str | None) -> None:
+        """Decide what has become of a worker that has no process in the cluster."""
+        submission = self._submitted[name]
+        job = submission.job
+        if listed_as is not None:
+            if reason := self._queue.cancel_if_broken(job, listed_as):
                 self._forget(name)
-                self._n_failures = 0  # Under a limit on jobs, there is room again.
-            elif (log := self._log(submission.job)) or time.monotonic() > submission.time + LAG_SECONDS:
-                self._forget(name)
-                self._fail(f"Job {submission.job.number} ended before its workers joined. {self._explain(log)}")
+                self._fail(f"Job {job.number} could not start: {reason}")
+        elif name in self._attendance.ever_joined:
+            self._forget(name)
+            self._n_failures = 0  # Under a limit on jobs, there is room again.
+        elif (log := self._log(job)) or time.monotonic() > submission.time + LAG_SECONDS:
+            self._forget(name)
+            self._fail(f"Job {job.number} ended before its workers joined. {self._explain(log)}")
 
     def _forget(self, name: str) -> None:
         self._queue.forget(self._submitted.pop(name).job)

@@ -49,10 +49,10 @@ class BatchQueue:
         """On another thread, so that Ctrl-C cannot come between a job's submission and the note of its number."""
         return self._submitter.submit(self._submit, script).result()
 
-    def unfinished(self) -> set[JobId]:
-        """The user's jobs that wait or run."""
+    def unfinished(self) -> dict[JobId, str]:
+        """The user's jobs that wait or run, each with its line of the listing."""
         command = self._system.list_command.format(user=shlex.quote(getpass.getuser()))
-        found = set()
+        found = {}
         for cluster in {job.cluster for job in self._jobs}:
             try:
                 listing = self._call([*shlex.split(command), *_on(cluster)])
@@ -60,8 +60,18 @@ class BatchQueue:
                 if "No unfinished job found" not in str(error):  # LSF takes an empty list for a failure.
                     raise
                 listing = ""
-            found |= {JobId(number, cluster) for number in re.findall(r"^\s*(\d+)", listing, re.MULTILINE)}
+            for line in re.finditer(r"^\s*(?P<number>\d+).*", listing, re.MULTILINE):
+                found[JobId(line["number"], cluster)] = line[0]
         return found
+
+    def cancel_if_broken(self, job: JobId, line: str) -> str | None:
+        """Why it could not start. Grid Engine keeps such a job in the queue for ever, in the state Eqw."""
+        if self._request.system != "sge" or "Eqw" not in line.split():
+            return None
+        details = self._call(["qstat", "-j", job.number])
+        self._call(["qdel", job.number])
+        reason = re.search(r"^error reason.*?:\s+(.*)", details, re.MULTILINE)
+        return reason[1] if reason else "Grid Engine gives no reason."
 
     def forget(self, job: JobId) -> None:
         """The job has ended, and its number may one day be another's."""

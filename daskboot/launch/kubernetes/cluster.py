@@ -5,17 +5,18 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from daskboot.errors import ClusterError
-from daskboot.execution.remote import Watch, connected, silenced
+from daskboot.launch.connection import connected, silenced
 from daskboot.launch.kubernetes.forward import forwarded
 from daskboot.launch.kubernetes.job import POLL_SECONDS, DeployedJob, Unreachable
 from daskboot.launch.kubernetes.manifests import DASHBOARD_PORT, PORT, Pods, manifests
 from daskboot.launch.kubernetes.pods import SCHEDULER, WORKER, Status
+from daskboot.launch.monitor import ClusterMonitor
 
 _RUNNER_COMMAND = ["python", "-m", "daskboot.launch.kubernetes.idle_shutdown"]
 
 
 @contextmanager
-def kubernetes_cluster(pods: Pods, tell: Callable[[str], None]) -> Iterator[Watch]:
+def kubernetes_cluster(pods: Pods, tell: Callable[[str], None]) -> Iterator[ClusterMonitor]:
     with ExitStack() as stack:
         stack.enter_context(silenced())
         job = DeployedJob(manifests(pods, _RUNNER_COMMAND, files={}), tell)
@@ -28,15 +29,15 @@ def kubernetes_cluster(pods: Pods, tell: Callable[[str], None]) -> Iterator[Watc
 
         def expects_workers() -> bool:
             nonlocal looked_at, starting
-            if not watch.threads and time.monotonic() > looked_at + POLL_SECONDS:
+            if not monitor.threads and time.monotonic() > looked_at + POLL_SECONDS:
                 with suppress(Unreachable):
                     starting = not job.look().ready(WORKER)
                 looked_at = time.monotonic()
             return starting
 
-        watch = Watch(stack.enter_context(connected(f"tcp://127.0.0.1:{port}")), expects_workers)
-        watch.link = watch.link and f"http://127.0.0.1:{dashboard}/status"
-        yield watch
+        client = stack.enter_context(connected(f"tcp://127.0.0.1:{port}"))
+        monitor = ClusterMonitor(client, expects_workers, f"http://127.0.0.1:{dashboard}/status")
+        yield monitor
 
 
 def _ready_scheduler(status: Status) -> str | None:

@@ -1,0 +1,72 @@
+"""How many replicates the next stretch has, and how many of them each task runs."""
+
+import time
+from math import ceil, lcm
+
+from daskboot.execution.pool import Pool
+from daskboot.execution.stretch import Stretch
+from daskboot.stats.tally import BRANCHES
+
+TASK_SECONDS = 0.5  # Long enough to dwarf Dask's cost for a task, short enough to balance and to redo.
+TASKS_PER_THREAD = 2  # in a stretch on a cluster, so that a worker has its next task at hand
+SCHEDULER_SECONDS = 0.002  # for each task. One scheduler serves all threads, so each waits for the others' tasks.
+NETWORK_BYTES_PER_SECOND = 3e8  # at which a task's tally is serialised and sent
+# A task lasts this many times its overhead, if it can. Towards the end of a run, balance matters more.
+USUAL_OVERHEADS = 20
+LEAST_OVERHEADS = 10
+# Where the user has fixed the size of a task, a stretch has tasks for about this long, and at most this many.
+FIXED_STRETCH_SECONDS = 2.0
+MAX_STRETCH_TASKS = 400
+
+
+class TaskSizer:
+    """Sizes tasks by how fast the earlier ones were. Until that is known, each has one replicate.
+
+    `checkpointed` runs need short stretches even in this process, since only a finished one can be saved.
+    """
+
+    def __init__(self, pool: Pool, fixed_size: int | None, tally_bytes: int, checkpointed: bool) -> None:
+        self._pool = pool
+        self._fixed_size = fixed_size
+        self._tally_bytes = tally_bytes
+        self._checkpointed = checkpointed
+        self._rate = 0.0  # replicates a second, on one thread
+        self._measured_at = time.monotonic()
+        self._n_measured = 0.0
+
+    def next_stretch(self, remaining: range) -> Stretch:
+        """The first part of these replicates."""
+        if self._fixed_size:
+            size = self._fixed_size
+            wanted = FIXED_STRETCH_SECONDS * self._rate * self._pool.width / size
+            n_tasks = max(self._n_tasks(), min(MAX_STRETCH_TASKS, BRANCHES * int(wanted / BRANCHES)))
+        else:
+            n_tasks = self._n_tasks()
+            size = self._size(even=ceil(len(remaining) / n_tasks))
+        return Stretch(remaining[: n_tasks * size], size)
+
+    def measure(self, finished: Stretch) -> None:
+        n_gained = self._pool.n_done - self._n_measured
+        if n_gained < len(finished.replicates) / 2:  # Most of it had been done, and measured, with an earlier one.
+            return
+        now = time.monotonic()
+        thread_seconds = (now - self._measured_at) * self._pool.width
+        self._rate = n_gained / thread_seconds if thread_seconds else 0.0
+        self._measured_at = now
+        self._n_measured += n_gained
+
+    def _n_tasks(self) -> int:
+        """The same number for each branch. In this process, also the same for each thread."""
+        if self._pool.remote:
+            return BRANCHES * ceil(TASKS_PER_THREAD * self._pool.width / BRANCHES)
+        return lcm(BRANCHES, self._pool.width)
+
+    def _size(self, even: int) -> int:
+        """`even` is the size that would finish the run in one stretch."""
+        if not (self._pool.remote or self._checkpointed):
+            return even
+        overhead = SCHEDULER_SECONDS * self._pool.width + self._tally_bytes / BRANCHES / NETWORK_BYTES_PER_SECOND
+        usual = int(max(TASK_SECONDS, USUAL_OVERHEADS * overhead) * self._rate)
+        least = int(LEAST_OVERHEADS * overhead * self._rate)
+        near_the_end = max(even // 2, least)
+        return max(1, min(even, usual, near_the_end))

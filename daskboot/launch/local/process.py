@@ -1,0 +1,100 @@
+"""The program of a local cluster's scheduler and workers. It ends as soon as its standard input does."""
+
+import asyncio
+import json
+import logging
+import os
+import shutil
+import sys
+import threading
+from importlib import import_module
+from queue import SimpleQueue
+from typing import Any
+
+# Dask's own checks of its health, which at their usual pace take a tenth of a core from the fits.
+_CALM = {
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "2s",
+    "distributed.worker.memory.monitor-interval": "500ms",
+}
+
+
+def main() -> None:
+    role = sys.argv[1]
+    options = json.loads(sys.argv[2])
+    lines = _follow_parent(options["folder"])
+    import dask
+    import distributed  # noqa: F401  It sets up its logging as it is imported.
+
+    from daskboot.launch.settings import tuning
+
+    dask.config.set(tuning() | _CALM | options["settings"])
+    for name in ("distributed", "tornado", "bokeh"):
+        logging.getLogger(name).setLevel(logging.CRITICAL + 1)  # The caller reports what matters.
+    if role == "scheduler":
+        asyncio.run(_schedule(options))
+    else:
+        import_module("daskboot.execution.context")  # While the scheduler starts.
+        asyncio.run(_work(options, json.loads(lines.get())))
+
+
+def _follow_parent(folder: str) -> SimpleQueue[str]:
+    """The lines that the parent sends. Its pipe is taken off standard input, where a model might read from it."""
+    lines: SimpleQueue[str] = SimpleQueue()
+    pipe = os.fdopen(os.dup(0))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+
+    def follow() -> None:
+        for line in pipe:
+            lines.put(line)
+        shutil.rmtree(folder, ignore_errors=True)  # The parent was killed before it could.
+        os._exit(0)
+
+    threading.Thread(target=follow, daemon=True).start()
+    return lines
+
+
+async def _schedule(options: dict[str, Any]) -> None:
+    from distributed import Scheduler, Security
+
+    from daskboot.launch.dashboard import PrivateDashboard
+
+    security = Security.temporary()
+    dashboard = PrivateDashboard()
+    async with Scheduler(
+        host="127.0.0.1",
+        port=0,
+        protocol="tls",
+        security=security,
+        dashboard=options["dashboard"],
+        dashboard_address="127.0.0.1:0",
+        plugins=[dashboard],
+    ) as scheduler:
+        admission = {"certificate": security.tls_ca_file, "key": security.tls_worker_key}
+        print(json.dumps(admission | {"address": scheduler.address, "link": dashboard.link}), flush=True)
+        await scheduler.finished()
+
+
+async def _work(options: dict[str, Any], admission: dict[str, str]) -> None:
+    from distributed import Worker
+
+    from daskboot.launch.dashboard import close_web_pages
+    from daskboot.launch.local.cluster import security_of
+
+    async with Worker(
+        admission["address"],
+        name=options["name"],
+        nthreads=options["threads"],
+        memory_limit=options["memory_limit"],
+        local_directory=options["folder"],
+        host="127.0.0.1",
+        protocol="tls",
+        security=security_of(admission),
+        dashboard_address="127.0.0.1:0",
+    ) as worker:
+        close_web_pages(worker)
+        await worker.finished()
+
+
+if __name__ == "__main__":
+    main()

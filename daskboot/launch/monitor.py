@@ -1,0 +1,125 @@
+"""Keeping an eye on a cluster, so that nothing waits for one that is gone or empty."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError, Future, wait
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.util import find_spec
+from math import inf
+from typing import TypeVar
+
+from distributed import Client, KilledWorker
+from distributed.comm import CommClosedError
+
+from daskboot.errors import ClusterError
+from daskboot.launch.settings import timeout
+from daskboot.launch.versions import require_same_on_cluster
+
+POLL_SECONDS = 0.05  # between two calls of `tick`
+# How often the scheduler is asked for its workers: rarely while it has some, and eagerly while it has none.
+BUSY_LOOK_SECONDS = 1.0
+EMPTY_LOOK_SECONDS = 0.1
+_LOST = "The connection to the scheduler was lost. With a checkpoint, the same call resumes the run."
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class WorkerSize:
+    memory: int  # the smallest limit that a worker has, or 0 if none has one
+    threads: int  # the most that a worker has
+
+
+class ClusterMonitor:
+    """`expects_workers` may raise, or say that workers are known to be on their way, as in a batch queue."""
+
+    def __init__(
+        self, client: Client, expects_workers: Callable[[], bool] = lambda: False, dashboard: str | None = None
+    ) -> None:
+        self.client = client
+        self.threads = 0  # of all workers, when last looked at
+        self.link = (dashboard or client.dashboard_link) if find_spec("bokeh") else None
+        self._expects_workers = expects_workers
+        self._patience = timeout("worker")
+        self._looked_at = -inf
+        self._had_workers_at = time.monotonic()
+        self._versions_agree = False
+
+    def look(self) -> None:
+        """Raise if there is no point in waiting."""
+        if self.client.status != "running":
+            raise ClusterError(_LOST)
+        now = time.monotonic()
+        if now < self._looked_at + (BUSY_LOOK_SECONDS if self.threads else EMPTY_LOOK_SECONDS):
+            return
+        self._looked_at = now
+        try:
+            self.threads = sum(self.client.nthreads(callback_timeout=self._patience).values())
+        except OSError as error:
+            raise ClusterError(_LOST) from error
+        if self._expects_workers() or self.threads:
+            self._had_workers_at = now
+        elif now > self._had_workers_at + self._patience:
+            raise ClusterError(
+                f"The cluster has had no worker for {self._patience:.0f} s. See the workers' logs: each needs "
+                "daskboot installed. To wait longer, set Dask's `daskboot.worker-timeout`."
+            )
+
+    def await_workers(self, tick: Callable[[], None]) -> WorkerSize:
+        """Wait for the first worker, and make sure that the cluster can run daskboot."""
+        self.look()
+        demand = None
+        while not (workers := self._workers()):
+            demand = demand or self.client.submit(int, pure=False)  # An adaptive cluster grows only for tasks.
+            tick()
+            time.sleep(POLL_SECONDS)
+            self.look()
+        if not self._versions_agree:
+            with explained():
+                require_same_on_cluster(self.client)
+            self._versions_agree = True
+        limits = [worker.memory for worker in workers if worker.memory]
+        return WorkerSize(min(limits, default=0), max(worker.threads for worker in workers))
+
+    def patiently(self, blocking: Callable[[], Result], tick: Callable[[], None], work: str) -> Result:
+        """The result of a call that would block for ever on a dead cluster. `work` is blamed if workers die."""
+        outcome: Future[Result] = Future()
+
+        def call() -> None:
+            try:
+                outcome.set_result(blocking())
+            except BaseException as error:
+                outcome.set_exception(error)
+
+        threading.Thread(target=call, daemon=True).start()
+        while not wait([outcome], POLL_SECONDS).done:
+            self.look()
+            tick()
+        with explained(work):
+            return outcome.result()
+
+    def _workers(self) -> list[WorkerSize]:
+        if not self.threads:
+            return []
+        workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
+        sizes = [WorkerSize(worker["memory_limit"] or 0, worker["nthreads"]) for worker in workers]
+        self.threads = sum(size.threads for size in sizes)
+        return sizes
+
+
+@contextmanager
+def explained(work: str = "the same task") -> Iterator[None]:
+    """Turn Dask's errors into ours."""
+    try:
+        yield
+    except KilledWorker as error:
+        raise ClusterError(
+            f"Workers died {error.allowed_failures + 1} times while running {work}. It probably crashes its process "
+            "or runs out of memory: try it once by itself, or give the workers more memory."
+        ) from error
+    except CommClosedError as error:
+        raise ClusterError(_LOST) from error
+    except CancelledError as error:
+        raise ClusterError(f"The scheduler dropped the run's tasks: {error}") from error

@@ -1,0 +1,50 @@
+"""Making sure that a cluster runs the same code as its client."""
+
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from daskboot.errors import ClusterError
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+Versions = dict[str, str | None]  # None for what is not installed
+PYTHON = "{}.{}".format(*sys.version_info)
+
+
+def _portable_probe() -> Callable[[], Versions]:
+    def probe() -> Versions:  # Local, so that it travels by value to where daskboot is not.
+        import sys
+        from importlib import import_module
+        from importlib.util import find_spec
+
+        versions: Versions = {"Python": "{}.{}".format(*sys.version_info)}
+        for package, module in {"daskboot": "daskboot", "scikit-learn": "sklearn"}.items():
+            versions[package] = import_module(module).__version__ if find_spec(module) else None
+        return versions
+
+    return probe
+
+
+installed = _portable_probe()
+
+
+def require_same_on_cluster(client: "Client") -> None:
+    # Dask's own report comes first. It sends no bytecode, which another Python could not run.
+    report = client.get_versions()
+    places = {f"Worker {address}": each for address, each in report["workers"].items()}
+    for place, theirs in {"The scheduler": report["scheduler"], **places}.items():
+        major, minor, *_ = theirs["packages"]["python"].split(".")
+        require_same({"Python": PYTHON}, {"Python": f"{major}.{minor}"}, place)
+    if client.run_on_scheduler(installed)["daskboot"] is None:
+        raise ClusterError("The scheduler lacks daskboot. Install it there, as on the workers.")
+    for address, versions in client.run(installed, on_error="ignore").items():
+        require_same(installed(), versions, f"Worker {address}")
+
+
+def require_same(ours: Versions, theirs: Versions, place: str) -> None:
+    for package, version in ours.items():
+        if theirs[package] != version:
+            has = f"has {package} {theirs[package]}" if theirs[package] else f"lacks {package}"
+            raise ClusterError(f"{place} {has}. Install {package} {version} there, as on this machine.")
