@@ -1,14 +1,14 @@
 from contextlib import contextmanager
 from unittest.mock import patch
 
-from daskboot.execution import backend, split
+from daskboot.execution import memory, split
 
 
 @contextmanager
 def in_blocks_of(n_rows):
     """Take any data to be larger than memory."""
     with (
-        patch.object(backend, "_needed", lambda job, threads: 1e18),
+        patch.object(memory, "needed", lambda job, threads: 1e18),
         patch.multiple(split, MAX_BLOCK_ROWS=n_rows, MIN_BLOCK_ROWS=1),
     ):
         yield

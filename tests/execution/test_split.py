@@ -11,7 +11,7 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from daskboot import BlockBootstrap, Bootstrap, InputError, bias_variance, compare, load
-from daskboot.execution import backend as venue
+from daskboot.execution import backend, memory
 from tests.execution.helpers import in_blocks_of
 from tests.helpers import draws, friedman, terms
 
@@ -103,8 +103,8 @@ def test_tol_stops_at_the_same_b():
 
 
 def test_a_job_that_cannot_fit_is_refused_with_the_figures_and_the_ways_out(monkeypatch):
-    monkeypatch.setattr(venue, "_free_memory", lambda needed: 20 * 2**20)
-    monkeypatch.setattr(venue, "cpu_count", lambda: 2)
+    monkeypatch.setattr(memory, "free", lambda needed: 20 * 2**20)
+    monkeypatch.setattr(backend, "cpu_count", lambda: 2)
     X, y = friedman(100_000)
     with pytest.raises(InputError, match=r"needs about [\d.]+ MiB.*20.00 MiB is available.*max_samples.*Ridge"):
         bias_variance(DecisionTreeRegressor(), X, y)
@@ -113,8 +113,8 @@ def test_a_job_that_cannot_fit_is_refused_with_the_figures_and_the_ways_out(monk
 
 
 def test_dummies_count_towards_the_memory_that_a_job_needs(monkeypatch):
-    monkeypatch.setattr(venue, "_free_memory", lambda needed: 40 * 2**20)
-    monkeypatch.setattr(venue, "cpu_count", lambda: 1)
+    monkeypatch.setattr(memory, "free", lambda needed: 40 * 2**20)
+    monkeypatch.setattr(backend, "cpu_count", lambda: 1)
     levels = np.arange(20_000)[:, None] % 100
     encoder = OneHotEncoder(categories=[list(range(100))], sparse_output=False)
     bare, encoded = (
