@@ -120,7 +120,7 @@ def summarise(job: Job, rows: Rows, sums: Sums, n_resamples: int, threads: int =
     """Decompose the sums into the terms of the rows that were up for prediction, and add those up."""
     first = rows.first_scored
     weights = rows.problem.weights
-    terms = RowTerms.blank(len(job.models), rows.y)
+    terms = RowTerms.blank(job.loss, len(job.models), len(rows.y))
     n_parts = min(threads, 1 + len(rows.y) // ROWS_PER_THREAD)
     cuts = np.linspace(first, len(rows.y), 1 + n_parts, dtype=int)
 

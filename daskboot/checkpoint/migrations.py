@@ -1,6 +1,16 @@
 """Reading what earlier releases stored as if today's had."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
+
+from daskboot.outcome import Outcome, RowBlock
+from daskboot.stats.decompose import scored_targets
+
+# Of the sums in `Totals.terms`, all but the two weights are losses.
+_HALF_THE_LOSSES = np.array([1, 0.5, 0.5, 1, 0.5, 0.5])
 
 
 def from_format_1(old: dict[str, Any]) -> dict[str, Any]:
@@ -18,4 +28,37 @@ def from_format_1(old: dict[str, Any]) -> dict[str, Any]:
         "fingerprint": about.get("fingerprint"),
         "passes": [{"models": [at], "engine": name, "reason": why} for at, (name, why) in enumerate(old["engines"])],
     }
-    return {key: value for key, value in old.items() if key not in ("about", "engines")} | {"plan": plan}
+    kept = {key: value for key, value in old.items() if key not in ("about", "engines")}
+    return kept | {"plan": plan, "totals": old["totals"] | {"targets": []}, "format": 1}
+
+
+def outcome_from_format_1(old: Outcome) -> Outcome:
+    """Format 1 had nothing for the baseline, and twice today's Brier score for two classes."""
+    loss = old.tally.loss
+    summaries = (scored_targets(loss, block.y, block.weights, block.terms.n_oob) for block in old.blocks)
+    totals = replace(old.totals, targets=sum(summaries, ()))
+    if (loss.name, loss.size) != ("brier", 2):
+        return replace(old, totals=totals)
+    records = old.tally.records.copy()
+    records["loss"] /= 2
+    return replace(
+        old,
+        tally=replace(old.tally, records=records),
+        totals=replace(totals, terms=totals.terms * _HALF_THE_LOSSES),
+        blocks=_Halved(old.blocks),
+    )
+
+
+class _Halved(Sequence[RowBlock]):
+    """Blocks with half their terms. They are still read only when asked for."""
+
+    def __init__(self, blocks: Sequence[RowBlock]) -> None:
+        self._blocks = blocks
+
+    def __len__(self) -> int:
+        return len(self._blocks)
+
+    def __getitem__(self, at: Any) -> Any:
+        block = self._blocks[at]
+        terms = replace(block.terms, bias_squared=block.terms.bias_squared / 2, variance=block.terms.variance / 2)
+        return replace(block, terms=terms)

@@ -14,10 +14,12 @@ import pandas as pd
 from daskboot.checkpoint.folder import PARTIAL, Folder
 from daskboot.checkpoint.lease import LOCK, Lease
 from daskboot.checkpoint.manifest import MANIFEST, Manifest, read_manifest, well_formed, write_manifest
+from daskboot.checkpoint.migrations import outcome_from_format_1
 from daskboot.checkpoint.tables import Part, StoredBlocks, read_sums, records_from, records_table, table_of, write_part
 from daskboot.errors import CheckpointError
 from daskboot.outcome import Outcome
 from daskboot.plan import Plan
+from daskboot.stats.baseline import Targets
 from daskboot.stats.decompose import N_SUMS, Totals, n_views
 from daskboot.stats.losses import LOSSES, Loss
 from daskboot.stats.tally import BRANCHES, Remark, Tally
@@ -99,6 +101,7 @@ class Checkpoint:
                 "terms": totals.terms.tolist(),
                 "details": {key: values.tolist() for key, values in totals.details.items()},
                 "n_scored": totals.n_scored.tolist(),
+                "targets": [vars(each) for each in totals.targets],
             },
             "save": name,
             "files": files,
@@ -184,7 +187,11 @@ def _outcome(folder: Folder, manifest: Manifest) -> Outcome:
             remarks=tuple(Remark(text, int(count)) for text, count in manifest["warnings"].items()),
         )
         details = {key: np.array(values, float) for key, values in sums["details"].items()}
-        totals = Totals(np.array(sums["terms"], float), details, np.array(sums["n_scored"], int))
+        targets = tuple(
+            Targets(float(each["weight"]), [float(mean) for mean in each["mean"]], float(each["scatter"]))
+            for each in sums["targets"]
+        )
+        totals = Totals(np.array(sums["terms"], float), details, np.array(sums["n_scored"], int), targets)
         n_models, n_branches = len(plan.models), min(BRANCHES, manifest["n_resamples"])
         served = sorted(model for each in plan.passes for model in each.models)
         per_model = [totals.n_scored, *details.values()]
@@ -199,4 +206,10 @@ def _outcome(folder: Folder, manifest: Manifest) -> Outcome:
             raise ValueError("its figures disagree")
         blocks = StoredBlocks(folder, manifest["parts"], n_models)
         classes = None if labels is None else labels.to_numpy()
-        return Outcome(plan, classes, tally, totals, blocks if len(blocks) > 1 else [blocks[0]])
+        outcome = Outcome(plan, classes, tally, totals, blocks if len(blocks) > 1 else [blocks[0]])
+        if manifest.get("format") == 1:
+            outcome = outcome_from_format_1(outcome)
+        targets = outcome.totals.targets
+        if totals.terms[:, 0, 0].any() and {(len(each.mean), each.weight > 0) for each in targets} != {(size, True)}:
+            raise ValueError("its summary of the target is wrong")
+        return outcome

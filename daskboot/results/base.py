@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from daskboot.outcome import Outcome
 from daskboot.report.words import NOISE
+from daskboot.stats.baseline import baseline_error
 from daskboot.stats.uncertainty import Estimate, estimates
 
 if TYPE_CHECKING:
@@ -25,6 +26,11 @@ class Result(ABC):
     @abstractmethod
     def converged(self) -> bool | None:
         """Whether the answer is within `tol`. None if no `tol` was given."""
+
+    @cached_property
+    def baseline_error(self) -> float:
+        """The error of the best constant on the same rows: their mean, commonest class, or class shares."""
+        return baseline_error(self._outcome.tally.loss, self._outcome.totals.targets)
 
     @abstractmethod
     def to_dict(self) -> dict[str, Any]:
@@ -100,6 +106,7 @@ class Result(ABC):
         return {
             "kind": plan.kind,
             "loss": self.loss,
+            "baseline_error": self.baseline_error,
             "n_resamples": self.n_resamples,
             "n_resamples_asked": plan.cap,
             "tol": self.tol,

@@ -15,22 +15,43 @@ from daskboot.results.names import TERMS
 
 
 def row_table(outcome: Outcome, model: int, block: int) -> pd.DataFrame:
-    rows, classes = outcome.blocks[block], outcome.classes
-    scored, prediction = rows.terms.n_oob[model] > 0, rows.terms.prediction[model]
-    observed: dict[str, Any]
-    predicted: dict[str, Any]
-    if classes is None:
-        targets = outcome.plan.data.targets
-        suffixes = [f"_{name}" for name in targets] if len(targets) > 1 else [""]
-        observed = {f"y{suffix}": values for suffix, values in zip(suffixes, rows.y.T, strict=True)}
-        means = np.where(scored, prediction.T, np.nan)
-        predicted = {f"mean_prediction{suffix}": values for suffix, values in zip(suffixes, means, strict=True)}
+    rows = outcome.blocks[block]
+    n_oob = rows.terms.n_oob[model]
+    scored = n_oob > 0
+    prediction = rows.terms.prediction[model]
+    observed = value_columns(outcome, "y", rows.y)
+    if outcome.classes is None:
+        predicted = value_columns(outcome, "mean_prediction", np.where(scored[:, None], prediction, np.nan))
+    elif prediction.ndim == 1:
+        predicted = {"mean_prediction": _labels(outcome.classes, prediction, scored)}
     else:
-        labels = pd.array(classes) if classes.dtype.kind in "biu" else pd.Index(classes).array  # These hold gaps.
-        observed = {"y": classes[rows.y]}
-        predicted = {"mean_prediction": labels.take(np.where(scored, prediction, -1), allow_fill=True)}
+        predicted = {"mean_prediction": _labels(outcome.classes, prediction.argmax(axis=1), scored)}
+        predicted |= probability_columns(outcome.classes, "probability", np.where(scored[:, None], prediction, np.nan))
     terms = {term: np.where(scored, getattr(rows.terms, term)[model], np.nan) for term in TERMS[:2]}
-    return pd.DataFrame({**observed, "n_oob": rows.terms.n_oob[model], **predicted, **terms}, index=rows.index)
+    return pd.DataFrame({**observed, "n_oob": n_oob, **predicted, **terms}, index=rows.index)
+
+
+def value_columns(outcome: Outcome, name: str, values: np.ndarray) -> dict[str, Any]:
+    """Values in the form of y: a column of labels, or one of numbers for each target."""
+    if outcome.classes is not None:
+        return {name: outcome.classes[values]}
+    targets = outcome.plan.data.targets
+    if len(targets) == 1:
+        return {name: values[:, 0]}
+    return {f"{name}_{target}": column for target, column in zip(targets, values.T, strict=True)}
+
+
+def probability_columns(classes: np.ndarray, name: str, probabilities: np.ndarray) -> dict[str, Any]:
+    """Of two classes the second one's, and else a column for each."""
+    if len(classes) == 2:
+        return {name: probabilities[:, 1]}
+    return {f"{name}_{label}": column for label, column in zip(pd.Index(classes), probabilities.T, strict=True)}
+
+
+def _labels(classes: np.ndarray, codes: np.ndarray, known: np.ndarray) -> Any:
+    """The labels, in one of the types of pandas that can hold a missing value."""
+    labels = pd.array(classes) if classes.dtype.kind in "biu" else pd.Index(classes).array
+    return labels.take(np.where(known, codes, -1), allow_fill=True)
 
 
 def write_rows(outcome: Outcome, models: Sequence[int], location: Any) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from daskboot.jit import dual, each, total
+from daskboot.stats.baseline import Targets
 from daskboot.stats.losses import Loss
 from daskboot.stats.tally import Sums
 
@@ -25,16 +26,20 @@ class Totals:
     terms: np.ndarray
     details: dict[str, np.ndarray]  # the loss's details, for each model
     n_scored: np.ndarray  # for each model
+    targets: tuple[Targets, ...]  # of the rows that any model predicted
 
     def __add__(self, other: "Totals") -> "Totals":
         names = self.details | other.details  # A block with no row to predict has none.
         details = {name: np.add(self.details.get(name, 0), other.details.get(name, 0)) for name in names}
-        return Totals(self.terms + other.terms, details, self.n_scored + other.n_scored)
+        return Totals(self.terms + other.terms, details, self.n_scored + other.n_scored, self.targets + other.targets)
 
 
 @dataclass(frozen=True)
 class RowTerms:
-    """Each array has the axes (model, row). A numeric prediction has a third, for the outputs."""
+    """Each array has the axes (model, row). A prediction has a third for the outputs, or the classes' probabilities.
+
+    A result that 0.1.0 stored has a label where the probabilities would be.
+    """
 
     n_oob: np.ndarray
     prediction: np.ndarray
@@ -42,9 +47,10 @@ class RowTerms:
     variance: np.ndarray
 
     @classmethod
-    def blank(cls, n_models: int, y: np.ndarray) -> "RowTerms":
-        shape = (n_models, len(y))
-        return cls(np.empty(shape, np.int64), np.empty((n_models, *y.shape), y.dtype), *np.empty((2, *shape)))
+    def blank(cls, loss: Loss, n_models: int, n_rows: int) -> "RowTerms":
+        shape = (n_models, n_rows)
+        prediction = np.empty(shape, np.int32) if loss.output == "label" else np.empty((*shape, loss.size))
+        return cls(np.empty(shape, np.int64), prediction, np.empty(shape), np.empty(shape))
 
 
 def decompose(
@@ -69,7 +75,14 @@ def decompose(
             out.n_oob[model, chunk] = k[0]
             out.prediction[model, chunk] = loss.prediction(views[0], y[chunk])
             out.bias_squared[model, chunk], out.variance[model, chunk] = bias[0], variance[0]
-    return Totals(sums, details, np.count_nonzero(out.n_oob[:, rows.start : rows.stop], axis=1))
+    own = slice(rows.start, rows.stop)
+    n_oob = out.n_oob[:, own]
+    targets = scored_targets(loss, y[own], None if weights is None else weights[own], n_oob)
+    return Totals(sums, details, np.count_nonzero(n_oob, axis=1), targets)
+
+
+def scored_targets(loss: Loss, y: np.ndarray, weights: np.ndarray | None, n_oob: np.ndarray) -> tuple[Targets, ...]:
+    return Targets.of(loss, y, n_oob.any(axis=0) * (1.0 if weights is None else weights))
 
 
 def n_views(n_branches: int) -> int:

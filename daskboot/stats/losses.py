@@ -43,7 +43,11 @@ class Loss(ABC):
 
     @abstractmethod
     def prediction(self, sums: np.ndarray, y: np.ndarray) -> np.ndarray:
-        """Each row's average prediction, in the form of `y`."""
+        """Each row's average prediction, the one that Bias² is measured from: numbers, a label, or probabilities."""
+
+    @abstractmethod
+    def of_constant(self, y: np.ndarray, mean: np.ndarray) -> np.ndarray:
+        """Each row's loss under the best constant, given the mean of each output or the share of each class."""
 
     def merge(self, one: np.ndarray, other: np.ndarray, out: np.ndarray, sign: int = 1) -> None:
         """Write the sums of both to `out`, which may be `one`. With a sign of −1, take `other` out of `one`."""
@@ -95,6 +99,9 @@ class SquaredError(Loss):
     def prediction(self, sums: np.ndarray, y: np.ndarray) -> np.ndarray:
         return sums[1 : 1 + self.size].T + self.targets(y)
 
+    def of_constant(self, y: np.ndarray, mean: np.ndarray) -> np.ndarray:
+        return ((y - mean) ** 2).mean(axis=1)
+
     def details(self, sums: np.ndarray, y: np.ndarray) -> dict[str, np.ndarray]:
         if self.size == 1:
             return {}
@@ -107,17 +114,26 @@ class SquaredError(Loss):
 
 
 class Brier(SquaredError):
-    """Squared error between the probabilities and the one-hot class, summed over the classes."""
+    """Squared error between the probabilities and the one-hot class, summed over the classes.
+
+    Two classes tell the same twice, so their sum is halved, as in scikit-learn.
+    """
 
     name = "brier"
     output = "probability"
-    per_output = 1.0
+
+    @property
+    def per_output(self) -> float:
+        return 0.5 if self.size == 2 else 1.0
 
     def targets(self, y: np.ndarray) -> np.ndarray:
         return y[:, None] == np.arange(self.size)
 
     def prediction(self, sums: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return super().prediction(sums, y).argmax(axis=1)
+        return super().prediction(sums, y).clip(0, 1)  # They are kept as misses, which round.
+
+    def of_constant(self, y: np.ndarray, mean: np.ndarray) -> np.ndarray:
+        return (1 - 2 * mean[y] + mean @ mean) * self.per_output
 
     def details(self, sums: np.ndarray, y: np.ndarray) -> dict[str, np.ndarray]:
         return {}
@@ -147,6 +163,9 @@ class ZeroOne(Loss):
 
     def prediction(self, sums: np.ndarray, y: np.ndarray) -> np.ndarray:
         return sums[1:].argmax(axis=0)
+
+    def of_constant(self, y: np.ndarray, mean: np.ndarray) -> np.ndarray:
+        return (y != mean.argmax()).astype(float)
 
     def details(self, sums: np.ndarray, y: np.ndarray) -> dict[str, np.ndarray]:
         votes, k = sums[1:], _count(sums)
@@ -185,7 +204,11 @@ class LogLoss(Loss):
         return scored * (log_total - _of_class(logs, y)), scored * -log_total
 
     def prediction(self, sums: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return sums[2:].argmax(axis=0)
+        geometric = np.exp(sums[2:] / _count(sums))
+        return (geometric / geometric.sum(axis=0)).T
+
+    def of_constant(self, y: np.ndarray, mean: np.ndarray) -> np.ndarray:
+        return -np.log(np.maximum(mean, self.floor))[y]
 
     def details(self, sums: np.ndarray, y: np.ndarray) -> dict[str, np.ndarray]:
         return {"clipped_share": sums[1] / _count(sums)}
@@ -221,6 +244,10 @@ class Poisson(Loss):
 
     def prediction(self, sums: np.ndarray, y: np.ndarray) -> np.ndarray:
         return np.exp(sums[2] / _count(sums))[:, None]
+
+    def of_constant(self, y: np.ndarray, mean: np.ndarray) -> np.ndarray:
+        rate = np.maximum(mean, np.finfo(float).tiny)  # All counts may be 0.
+        return _deviance(y[:, 0], rate, np.log(rate))
 
 
 LOSSES: dict[str, type[Loss]] = {loss.name: loss for loss in (SquaredError, ZeroOne, Brier, LogLoss, Poisson)}

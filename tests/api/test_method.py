@@ -9,7 +9,7 @@ from scipy.special import logsumexp
 from sklearn.datasets import load_iris
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor, Ridge
-from sklearn.metrics import mean_poisson_deviance
+from sklearn.metrics import brier_score_loss, log_loss, mean_poisson_deviance
 from sklearn.model_selection import LeaveOneOut, cross_val_predict, train_test_split
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsRegressor
@@ -230,7 +230,7 @@ def test_a_class_that_resamples_lack_is_never_predicted_for_its_only_row(model, 
     y[0] = "b"
     rows = bias_variance(model, 5 * X, y, loss=loss, n_resamples=12).per_row
     assert rows.loc[0, "n_oob"] > 0
-    assert rows.loc[0, "bias_squared"] >= (0.5 if loss == "zero_one" else 1)
+    assert rows.loc[0, "bias_squared"] >= (0.5 if loss == "zero_one" or len(common) == 1 else 1)
     assert (rows["mean_prediction"] == rows["y"]).mean() > 0.6
 
 
@@ -267,3 +267,21 @@ def test_a_stratified_resample_keeps_the_class_shares():
     assert bias_variance(model, X, y, loss="brier", resampling=resampling, n_resamples=20).variance == approx(
         0, abs=1e-25
     )
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_probabilities_are_each_rows_mean_and_the_brier_score_is_scikit_learns(classes):
+    X, codes = blobs(60, classes)
+    resamples = draws(60, 25)
+    found = oob_predictions(GaussianNB(), X, codes, resamples, "predict_proba")
+    means = np.array([each.mean(axis=0) for each in found])
+    result = bias_variance(GaussianNB(), X, np.array(list("abc"))[codes], resampling=resamples, loss="brier")
+    columns = ["probability"] if classes == 2 else ["probability_a", "probability_b", "probability_c"]
+    assert result.per_row[columns].to_numpy() == approx(means[:, -len(columns) :])
+    assert result.bias_squared == approx(brier_score_loss(codes, means))
+
+
+def test_under_log_loss_bias_is_the_loss_of_each_rows_probability():
+    X, y = blobs(60, 2)
+    result = bias_variance(LogisticRegression(), X, y, resampling=draws(60, 25), loss="log_loss")
+    assert result.bias_squared == approx(log_loss(y, result.per_row["probability"]))
