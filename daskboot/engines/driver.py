@@ -20,9 +20,14 @@ class Driver:
         self.models = models
         self.problem = problem
         self.engine = engine
-        self.releases_gil = engine is not None and engine.releases_gil
         self.light = engine is not None and engine.light
         self.min_batch = 1 if engine is None else engine.min_batch
+
+    @property
+    def releases_gil(self) -> bool:
+        if self.engine is None:
+            return all(recipe.analysis.releases_gil for recipe in self._refit.recipes)
+        return self.engine.releases_gil
 
     def predict(self, batch: Batch) -> Predictions:
         """The predictions of all replicates. Those marked as declined were refitted."""

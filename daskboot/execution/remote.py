@@ -89,7 +89,7 @@ class Remote(Pool):
             warnings.filterwarnings("ignore", "Sending large graph")  # A tally sent this way outlives workers.
             futures = self._client.map(in_context, *columns, key=keys, priority=priority, pure=False)
         self._live.update(zip(keys, futures, strict=True))
-        return futures
+        return list(futures)
 
     def _advance(self, n_replicates: float, _: Future) -> None:
         self._n_done += n_replicates

@@ -10,6 +10,7 @@ from daskboot.execution.pool import Future, Pool, Tick
 from daskboot.job import Job
 from daskboot.outcome import Outcome
 from daskboot.stats.decompose import Totals
+from daskboot.stats.tally import Tally
 
 if TYPE_CHECKING:
     from daskboot.checkpoint import Checkpoint
@@ -55,7 +56,7 @@ class RunningTotal:
         outcome = self._job.outcome(tally, totals, [block])
         if self._checkpoint:
             with self._checkpoint.timed():
-                self._checkpoint.save(outcome, self._pool.fetch(self._tally, tick))
+                self._checkpoint.save(outcome, self._fetch(tick))
         return outcome
 
     def keep_safe(self, tick: Tick) -> None:
@@ -63,7 +64,7 @@ class RunningTotal:
         if self._checkpoint and self._checkpoint.due():
             self.outcome(tick)
         if self._pool.remote and self._history_is_long():
-            self._tally = self._pool.submit(tasks.merge, self._pool.fetch(self._tally, tick))
+            self._tally = self._pool.submit(tasks.merge, self._fetch(tick))
             self._history_began = time.monotonic()
             self._n_history_tasks = 0
 
@@ -78,6 +79,10 @@ class RunningTotal:
         if self._checkpoint and self.n_done > self._checkpoint.n_done:
             with suppress(TimeoutError, ClusterError):
                 self.outcome(tick)
+
+    def _fetch(self, tick: Tick) -> Tally:
+        assert self._tally is not None
+        return self._pool.fetch(self._tally, tick)
 
     def _history_is_long(self) -> bool:
         seconds = max(HISTORY_SECONDS, self._job.tally_bytes / HISTORY_BYTES_PER_SECOND)

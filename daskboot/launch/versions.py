@@ -2,12 +2,13 @@
 
 import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from daskboot.errors import ClusterError
 
 if TYPE_CHECKING:
     from distributed import Client
+    from distributed.client import VersionsDict
 
 Versions = dict[str, str | None]  # None for what is not installed
 PYTHON = "{}.{}".format(*sys.version_info)
@@ -32,7 +33,7 @@ installed = _portable_probe()
 
 def require_same_on_cluster(client: "Client") -> None:
     # Dask's own report comes first. It sends no bytecode, which another Python could not run.
-    report = client.get_versions()
+    report = cast("VersionsDict", client.get_versions())
     places = {f"Worker {address}": each for address, each in report["workers"].items()}
     for place, theirs in {"The scheduler": report["scheduler"], **places}.items():
         major, minor, *_ = theirs["packages"]["python"].split(".")

@@ -67,16 +67,19 @@ def analyse(model: Estimator) -> Analysis:
     thread_safe = all(adapter_for(part).thread_safe(part) for part in live)
     folds = [found for part in live if (found := adapter_for(part).folds(part))]
     splitters = [*(each.cv for each in folds), *(value for value in values if hasattr(value, "get_n_splits"))]
+    foreign = (*frozen, *(value for value in (model, *values) if _is_foreign(value)))
+    reads_text = any(hasattr(part, "build_analyzer") for part in live)  # which is done in Python
+    compiled = any(adapter_for(part).releases_gil(part) for part in live) and not reads_text
     return Analysis(
         parts=tuple(live),
         frozen=tuple(frozen),
         final=last_step(model),
-        foreign=(*frozen, *(value for value in (model, *values) if _is_foreign(value))),
+        foreign=foreign,
         splits=bool(folds) or any(map(is_booster, live)),
         needs_order=any(map(reads_order, splitters)) or any(map(_has_time, live)),
         needs_column=any(map(_needs_column, live)),
         thread_safe=thread_safe,
-        releases_gil=thread_safe and not frozen and all(adapter_for(part).releases_gil for part in live),
+        releases_gil=thread_safe and compiled and not foreign,
     )
 
 

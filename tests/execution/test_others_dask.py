@@ -8,9 +8,12 @@ from distributed import Client, LocalCluster, get_client
 from distributed import versions as dask_versions
 
 from daskboot import ClusterError, InputError, bias_variance
+from daskboot.execution.remote import Remote
 from daskboot.launch.connection import silenced
+from daskboot.launch.monitor import ClusterMonitor
 from tests.execution.test_graph import X, assert_same, y
 from tests.helpers import Mean
+from tests.servers.processes import until
 
 IN_THIS_PROCESS = {
     "processes": False,
@@ -74,6 +77,15 @@ def test_another_python_is_named_before_any_bytecode_is_sent(one_thread, place):
     server.handlers.update(versions=report, run_function=run_bytecode, run=run_bytecode)
     with pytest.raises(ClusterError, match=rf"(?i){place}.* has Python 3\.9\. Install Python 3\.1\d there"):
         run(client=one_thread)
+
+
+def test_the_job_of_a_client_that_vanishes_is_taken_off_the_workers(one_thread):
+    (worker,) = one_thread.cluster.workers.values()
+    with Client(one_thread.cluster, set_as_default=False) as vanishing:
+        Remote(ClusterMonitor(vanishing), b"job", "model")
+        (name,) = (name for name in worker.plugins if name.startswith("daskboot"))
+    until(lambda: name not in worker.plugins, "the job to be removed", 30)
+    assert name not in one_thread.cluster.scheduler.plugins
 
 
 def test_silences_that_overlap_leave_the_logging_as_it_was():

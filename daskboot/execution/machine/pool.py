@@ -39,6 +39,12 @@ class Clocks:
     def now(cls) -> Self:
         return cls(time.perf_counter(), time.process_time(), psutil.cpu_times().idle)
 
+    def wasted_cores(self, since: "Clocks", n_cores: int) -> bool:
+        available = (self.wall - since.wall) * n_cores
+        busy = self.busy - since.busy
+        others_took_them = self.idle - since.idle < (available - busy) / 2  # Then processes would fare no better.
+        return busy < BUSY_SHARE * available and not others_took_them
+
 
 class Machine(Threads):
     """Fits in this process from the first moment, and calls in the kept cluster's workers for the other cores.
@@ -138,10 +144,5 @@ class Machine(Threads):
             return False
         now = Clocks.now()
         then = self._since_first_fit = self._since_first_fit or now
-        elapsed = now.wall - then.wall
-        if elapsed < (SHARING_WORTH_SECONDS if kept.started else OBSERVING_SECONDS):
-            return False
-        available = elapsed * self.width
-        busy = now.busy - then.busy
-        others_took_it = now.idle - then.idle < (available - busy) / 2  # Then processes would fare no better.
-        return busy < BUSY_SHARE * available and not others_took_it
+        long_enough = now.wall - then.wall > (SHARING_WORTH_SECONDS if kept.started else OBSERVING_SECONDS)
+        return long_enough and now.wasted_cores(then, self.width)

@@ -84,7 +84,7 @@ class Request:
         certificate = str(keys / CERTIFICATE_FILE)
         tls = ["--tls-ca-file", certificate, "--tls-cert", certificate, "--tls-key", str(keys / KEY_FILE)]
         arguments = [*tls, "--no-dashboard", "--dashboard-address", "127.0.0.1:0", *self._lifetime()]
-        particular = {system.account_keyword: self.account}
+        particular = {"queue": self.queue, "walltime": self._walltime(), system.account_keyword: self.account}
         if self.system == "sge":  # dask-jobqueue asks it for no memory, and it counts a request once for each slot.
             per_slot = ceil(self.size.memory / self._slots / MIB)
             particular["resource_spec"] = self.setting("resource-spec") or f"mem_free={per_slot}M"
@@ -95,8 +95,6 @@ class Request:
             cores=self.size.cores,
             processes=self.size.cores,
             memory=self.size.memory,
-            walltime=self._walltime(),
-            queue=self.queue,
             protocol="tls",
             python=self.setting("python") or shlex.quote(sys.executable),
             log_directory=str(self.log_folder),

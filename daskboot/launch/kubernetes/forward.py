@@ -31,7 +31,8 @@ def forwarded(namespace: str, pod: str, port: int) -> Iterator[int]:
 
 class _PortForward:
     def __init__(self, namespace: str, pod: str, port: int) -> None:
-        self._target = {"namespace": namespace, "url": f"pods/{pod}/portforward", "params": {"ports": port}}
+        self._namespace = namespace
+        self._url = f"pods/{pod}/portforward?ports={port}"
         self._api: kr8s.asyncio.Api | None = None
 
     @asynccontextmanager
@@ -47,7 +48,7 @@ class _PortForward:
                 connected = False
                 try:
                     self._api = self._api or await _sign_in()
-                    async with self._api.open_websocket(**self._target) as socket:
+                    async with self._api.open_websocket(namespace=self._namespace, url=self._url) as socket:
                         connected = True
                         await _relay(socket, reader, writer)
                 except* _BROKEN:

@@ -6,7 +6,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import httpx
 import kr8s
@@ -99,9 +99,9 @@ class DeployedJob:
     def delete(self) -> None:
         _delete(self._job)
 
-    def _listed(self, kind: type[APIObject]) -> list[Manifest]:
-        found = self._api.get(kind, namespace=self.namespace, label_selector={CLUSTER_LABEL: self.name})
-        return [each.raw.to_dict() for each in found if "deletionTimestamp" not in each.metadata]
+    def _listed(self, kind: type[Pod | Deployment]) -> list[Manifest]:
+        found = self._api.get(kind, namespace=self.namespace, label_selector={CLUSTER_LABEL: self.name}, raw=True)
+        return [each for each in cast("list[Manifest]", found) if "deletionTimestamp" not in each["metadata"]]
 
     def _bear_with(self, fault: Fault | None) -> None:
         if fault is None:
@@ -128,7 +128,7 @@ class DeployedJob:
             )
 
 
-def _owned_by(owner: APIObject) -> Manifest:
+def _owned_by(owner: APIObject | Pod) -> Manifest:
     reference = {"apiVersion": owner.version, "kind": owner.kind, "name": owner.name, "uid": owner.metadata.get("uid")}
     return {"ownerReferences": [reference]}
 

@@ -14,7 +14,10 @@ _SETTINGS = {"distributed.scheduler.allowed-failures": 0, "distributed.scheduler
 
 class KeptCluster:
     def __init__(self) -> None:
-        self._reset()
+        self._lock = threading.RLock()
+        self._cluster: LocalCluster | None = None
+        self._n_borrowers = 0
+        self._idle_timer: threading.Timer | None = None
 
     @property
     def started(self) -> bool:
@@ -58,20 +61,17 @@ class KeptCluster:
             if not self._n_borrowers:
                 self.close()
 
-    def _reset(self) -> None:
-        self._lock = threading.RLock()
-        self._cluster: LocalCluster | None = None
-        self._n_borrowers = 0
-        self._idle_timer: threading.Timer | None = None
-
-    def _disown(self) -> None:
+    def disown(self) -> None:
         """A forked child must neither use its parent's cluster, nor end it, nor keep it alive."""
         if self._cluster:
             self._cluster.release_pipes()
-        self._reset()
+        self._lock = threading.RLock()  # A thread that the child does not have may hold the old one.
+        self._cluster = None
+        self._n_borrowers = 0
+        self._idle_timer = None
 
 
 kept = KeptCluster()
 atexit.register(kept.close)
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=kept._disown)
+    os.register_at_fork(after_in_child=kept.disown)

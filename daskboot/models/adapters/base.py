@@ -1,7 +1,7 @@
 """What an adapter can say and do, and what it assumes of a class from no known library."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 from daskboot.models.estimator import Estimator, Settings
 
@@ -21,8 +21,6 @@ class Adapter:
 
     This base class knows two words of scikit-learn's glossary, `random_state` and `n_jobs`, and touches nothing else.
     """
-
-    releases_gil: ClassVar[bool] = False  # whether threads gain by running its fits side by side
 
     def parameters(self, part: Estimator) -> Settings:
         """Its own parameters, without those of the estimators inside it."""
@@ -56,6 +54,10 @@ class Adapter:
 
     def validates_on_copies(self, part: Estimator) -> bool:
         """Whether it holds rows out by a split that cannot be replaced."""
+        return False
+
+    def releases_gil(self, part: Estimator) -> bool:
+        """Whether a long fit spends most of its time in code that lets other threads run."""
         return False
 
     def thread_safe(self, part: Estimator) -> bool:

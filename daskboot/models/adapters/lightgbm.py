@@ -9,7 +9,8 @@ _LOG = {"verbose", "verbosity"}
 
 
 class LightGBM(Adapter):
-    releases_gil = True
+    def releases_gil(self, part: Estimator) -> bool:
+        return True
 
     def prepare(self, part: Estimator) -> None:
         given = self.parameters(part).keys()

@@ -30,6 +30,14 @@ _CROSS_VALIDATING = (
 )
 _SELECTORS = ("RFECV", "SequentialFeatureSelector")  # The estimator inside decides whether folds are stratified.
 _CHAINS = ("ClassifierChain", "RegressorChain")  # To these, None means no cross-validation.
+_COMPILED = (  # Their fits, or for neighbours their predictions, run without the GIL.
+    "BaseDecisionTree",
+    "BaseForest",
+    "BaseGradientBoosting",
+    "BaseHistGradientBoosting",
+    "BaseLibSVM",
+    "KNeighborsMixin",
+)
 _SEEDLESS_SVMS = ("SVR", "NuSVR", "OneClassSVM")
 
 
@@ -65,6 +73,9 @@ class ScikitLearn(Adapter):
         if _is(part, "BaseGradientBoosting"):
             return part.n_iter_no_change is not None
         return _calibrates_in_libsvm(part) or descends_from(part, "imblearn", "InstanceHardnessThreshold")
+
+    def releases_gil(self, part: Estimator) -> bool:
+        return _is(part, *_COMPILED)
 
     def thread_safe(self, part: Estimator) -> bool:
         """liblinear and libsvm each draw from one generator per process."""

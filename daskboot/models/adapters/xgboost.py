@@ -11,7 +11,8 @@ from daskboot.models.estimator import Estimator
 
 
 class XGBoost(Adapter):
-    releases_gil = True
+    def releases_gil(self, part: Estimator) -> bool:
+        return True
 
     def prepare(self, part: Estimator) -> None:
         part.set_params(**{name: 1 for name in ("n_jobs", "nthread") if name in self.parameters(part)})

@@ -17,11 +17,16 @@ import psutil
 import pytest
 from distributed import default_client
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.svm import SVR, LinearSVR
+from xgboost import XGBRegressor
 
 from daskboot import FitError, bias_variance, load
 from daskboot.execution import backend
 from daskboot.execution.machine import pool
 from daskboot.launch.local.kept import kept
+from daskboot.models.fitting import Recipe
 from tests.execution.test_graph import X, assert_same, y
 from tests.helpers import Mean
 from tests.servers.processes import until
@@ -172,6 +177,35 @@ def test_a_model_that_cannot_travel_or_arrive_is_fitted_here():
     for model in (Tied(), Homesick()):
         model.travels_with = "state"
         assert_same(run(model), alone(Mean()))
+
+
+@pytest.mark.parametrize(
+    ("model", "n_threads"),
+    [
+        (make_pipeline(StandardScaler(), SVR()), 2),
+        (XGBRegressor(n_estimators=2), 2),
+        (LinearSVR(max_iter=10**5), 1),  # Its fits share one random generator.
+        (make_pipeline(FunctionTransformer(lambda X: X), SVR()), 1),  # Nothing is known of the function.
+    ],
+)
+def test_only_models_known_to_suit_threads_get_one_for_each_core(model, n_threads, monkeypatch):
+    seen = set()
+    fit = Recipe.fit
+
+    def fit_in_company(*arguments):
+        seen.add(threading.get_ident())
+        until(lambda: len(seen) >= n_threads, "the other thread", 30)
+        return fit(*arguments)
+
+    monkeypatch.setattr(Recipe, "fit", fit_in_company)
+    monkeypatch.setattr(pool.Machine, "_enough_left", lambda self: False)
+    run(model, engine="refit", n_resamples=6)
+    assert len(seen) == n_threads
+
+
+@pytest.mark.parametrize(("busy", "idle", "wanted"), [(1.95, 0.05, False), (1.2, 0.8, True), (1.2, 0.0, False)])
+def test_threads_call_in_workers_only_if_they_leave_cores_idle(busy, idle, wanted):
+    assert pool.Clocks(wall=1, busy=busy, idle=idle).wasted_cores(pool.Clocks(0, 0, 0), n_cores=2) == wanted
 
 
 def test_a_model_that_calls_sys_exit_does_not_end_the_caller():
