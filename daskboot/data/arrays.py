@@ -1,29 +1,30 @@
 """Whatever users hold, as the arrays of a `Dataset`. Nothing is copied that is already in shape."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 from scipy import sparse
 
+from daskboot.data.text import composed_array
+from daskboot.data.types import ColumnName, Dtype, Table
 from daskboot.errors import InputError
 
 _BOXED_NUMBERS = ("floating", "mixed-integer-float", "decimal")
+_SAMPLED_ROWS = 256  # from which the size of Python objects is estimated
 
 
-def as_features(X: Any) -> Any:
+def as_features(X: object) -> Table:
     """An array, a CSR matrix or a Series, from features that have no named columns."""
     if isinstance(X, pd.Series):
         return X
-    if sparse.issparse(X):
+    if isinstance(X, sparse.sparray | sparse.spmatrix):
         return X.tocsr()
     if isinstance(X, list | tuple) and X and isinstance(X[0], str | bytes | dict):
         return pd.Series(X, dtype=object)
     return _as_array(X, "X")
 
 
-def as_target(y: Any) -> np.ndarray:
+def as_target(y: object) -> np.ndarray:
     values = _as_values(y, "y")
     if values.ndim > 2 or (values.ndim == 2 and values.shape[1] == 0):
         raise InputError(f"y has shape {values.shape}. Give a value, or a row of outputs, for each row.")
@@ -32,34 +33,34 @@ def as_target(y: Any) -> np.ndarray:
     if values.dtype == object and infer_dtype(values.ravel()).startswith("mixed"):
         kinds = sorted({type(value).__name__ for value in values[~pd.isna(values)]})
         raise InputError(f"The target holds {' and '.join(kinds)} values. Give all numbers, or all text.")
-    return values
+    return composed_array(values)
 
 
-def as_weights(weights: Any) -> np.ndarray:
+def as_weights(weights: object) -> np.ndarray:
     values = _as_column(weights, "sample_weight")
     if values.dtype.kind not in "biuf" and not pd.isna(values).all():
         raise InputError(f"sample_weight must be numbers, but it holds values such as {values[0]!r}.")
     return values.astype(np.float64, copy=False)
 
 
-def as_groups(groups: Any) -> np.ndarray:
+def as_groups(groups: object) -> np.ndarray:
     values = _as_column(groups, "groups")
     if values.dtype.kind == "f" and (np.abs(values) > 2.0 ** (np.finfo(values.dtype).nmant + 1)).any():
         raise InputError(
             "The groups are numbers too long for floating point, so different groups may have become equal. "
             "Store them as text or as 64-bit integers (for a CSV file, name the column in --text)."
         )
-    return values
+    return composed_array(values)
 
 
-def _as_column(column: Any, argument: str) -> np.ndarray:
+def _as_column(column: object, argument: str) -> np.ndarray:
     values = _as_values(column, argument)
     if values.ndim != 1:
         raise InputError(f"{argument} has shape {values.shape}. Give one value for each row.")
     return values
 
 
-def with_dtypes(frame: pd.DataFrame, dtypes: dict[Any, Any]) -> pd.DataFrame:
+def with_dtypes(frame: pd.DataFrame, dtypes: dict[ColumnName, Dtype]) -> pd.DataFrame:
     """Like `astype`, but for its taking two orders of the same categories for one dtype."""
     frame = frame.copy(deep=False)
     for position, (name, found) in enumerate(frame.dtypes.items()):
@@ -71,7 +72,7 @@ def with_dtypes(frame: pd.DataFrame, dtypes: dict[Any, Any]) -> pd.DataFrame:
     return frame
 
 
-def n_bytes(values: Any) -> int:
+def n_bytes(values: Table | None) -> int:
     """The memory that a container takes, with that of Python objects estimated from a sample."""
     if values is None:
         return 0
@@ -83,18 +84,20 @@ def n_bytes(values: Any) -> int:
     total = int(frame.memory_usage(index=False).sum())
     boxed = np.flatnonzero(frame.dtypes == np.dtype(object))
     if len(boxed) and len(frame):
-        sample = frame.iloc[:: len(frame) // 256 + 1, boxed]
+        sample = frame.iloc[:: len(frame) // _SAMPLED_ROWS + 1, boxed]
         total += int(sample.memory_usage(index=False, deep=True).sum() * len(frame) / len(sample))
     return total
 
 
-def _as_values(values: Any, argument: str) -> np.ndarray:
+def _as_values(values: object, argument: str) -> np.ndarray:
     if isinstance(values, pd.DataFrame) and values.shape[1]:
         array = _side_by_side([_as_values(column, argument) for _, column in values.items()])
     elif isinstance(values, pd.Series) and values.dtype.kind == "O" and values.dtype != object:
         array = _shared_objects(values)
     else:
-        array = _as_array(values.toarray() if sparse.issparse(values) else values, argument)
+        array = _as_array(
+            values.toarray() if isinstance(values, sparse.sparray | sparse.spmatrix) else values, argument
+        )
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     return _unboxed(array) if array.dtype == object else array
@@ -115,13 +118,13 @@ def _unboxed(array: np.ndarray) -> np.ndarray:
     kind = infer_dtype(array.ravel())
     if kind not in ("integer", "integer-na", "boolean", *_BOXED_NUMBERS):
         return array
-    gaps = pd.isna(array)
-    if kind in _BOXED_NUMBERS or gaps.any():
-        return np.where(gaps, np.nan, array).astype(np.float64)
+    missing = pd.isna(array)
+    if kind in _BOXED_NUMBERS or missing.any():
+        return np.where(missing, np.nan, array).astype(np.float64)
     return np.array(array.tolist())
 
 
-def _as_array(values: Any, argument: str) -> np.ndarray:
+def _as_array(values: object, argument: str) -> np.ndarray:
     if isinstance(values, np.ma.MaskedArray) and values.mask.any():
         return np.where(values.mask, np.nan if values.dtype.kind in "biuf" else np.array(None), values.data)
     try:

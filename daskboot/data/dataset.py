@@ -1,48 +1,51 @@
 """Rows in memory, and the sources that they come from."""
 
 from abc import ABC, abstractmethod
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from itertools import pairwise
-from typing import Any
+from operator import add
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from daskboot.data.columns import require_columns, require_distinct
 from daskboot.data.hashing import digest, hash_rows
-from daskboot.errors import InputError, suggest
+from daskboot.data.profile import Profile
+from daskboot.data.types import ColumnName, Map, Range, Table
+from daskboot.errors import InputError
 
-BLOCK_BYTES = 64 * 2**20
-
-# Runs a function on each item, on the workers if there are any, and gives the results in order.
-Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
+BLOCK_BYTES = 64 * 2**20  # worth a task's cost, and small enough for each thread to hold a few
 
 
 @dataclass(frozen=True)
 class Dataset:
     """Consecutive rows of a source."""
 
-    X: Any  # as the model is to see it: an array, a CSR matrix, a DataFrame or a Series
+    X: Table
     y: np.ndarray  # (n,) or (n, outputs), as given: numbers, or labels of any type
     index: pd.Index  # the rows' names in `per_row`
     weights: np.ndarray | None = None  # (n,) float64
     groups: np.ndarray | None = None  # (n,) of any type
+
+    def hash(self, first_row: int) -> int:
+        """These rows' share of their source's fingerprint."""
+        return hash_rows(self.X, [self.y, self.weights, self.groups], first_row)
 
 
 @dataclass(frozen=True)
 class Roles:
     """Which columns of a table serve for what."""
 
-    target: tuple[Any, ...]
-    features: tuple[Any, ...] | None = None  # by default, all that have no other role
-    drop: tuple[Any, ...] = ()
-    groups: Any = None
-    weights: Any = None
+    target: tuple[ColumnName, ...]
+    features: tuple[ColumnName, ...] | None = None  # by default, all that have no other role
+    drop: tuple[ColumnName, ...] = ()
+    groups: ColumnName | None = None
+    weights: ColumnName | None = None
 
-    def feature_columns(self, columns: Sequence[Any]) -> list[Any]:
+    def feature_columns(self, columns: Sequence[ColumnName]) -> list[ColumnName]:
         """Check the names against a table's columns, and give those of the features."""
         others = [*self.target, *self.drop, *(name for name in (self.groups, self.weights) if name is not None)]
         require_columns([*others, *(self.features or ())], columns)
@@ -65,7 +68,7 @@ class Survey:
     n_rows: int
     n_features: int
     n_bytes: int  # of the whole `Dataset` in memory, estimated
-    targets: tuple[Any, ...]  # a name for each output
+    targets: tuple[ColumnName, ...]  # a name for each output
     numeric: bool  # whether the target is numbers (or booleans)
     minimum: float  # of a numeric target, else NaN
     labels: np.ndarray | None  # the target's distinct values, sorted; None if not asked for, or too many
@@ -75,13 +78,17 @@ class Source(ABC):
     """Where rows come from. A source of files is small, and is sent to the workers in place of its rows."""
 
     name: str  # for reports: free of credentials
+    roles: Roles
     in_memory: bool  # whether it carries its rows with it
+    from_files: bool = False  # whether daskboot read the table, and not the user
+    notes: Sequence[str] = ()  # how the files were read, where that is not plain; whole after the survey
+    _profile: Profile | None = None
 
     @abstractmethod
     def survey(self, labels: bool, run: Map = map) -> Survey:
         """Count the rows and vet targets, weights and groups, raising `InputError` for bad ones.
 
-        It reads no features, and comes before `read` and `column`.
+        It comes before `read` and `column`.
         """
 
     @abstractmethod
@@ -89,53 +96,56 @@ class Source(ABC):
         """The rows from start to stop. Every range has the same dtypes, however the rows are stored."""
 
     @abstractmethod
-    def column(self, name: Any, start: int = 0, stop: int | None = None) -> pd.Series:
+    def column(self, name: ColumnName, start: int = 0, stop: int | None = None) -> pd.Series:
         """Any column of the table, a feature or not."""
 
-    def blocks(self, run: Map = map) -> list[tuple[int, int]]:
+    @abstractmethod
+    def for_workers(self) -> "Source":
+        """The source as it is to travel: without the columns that have no role and that nobody has asked for."""
+
+    def blocks(self, run: Map = map) -> list[Range]:
         """Ranges that cover the rows, each cheap to read and small enough to hold."""
         survey = self.survey(labels=False, run=run)
         return even_ranges(0, survey.n_rows, survey.n_bytes // BLOCK_BYTES + 1)
 
+    def profile(self, run: Map = map) -> Profile:
+        """What each feature holds."""
+        blocks = self.blocks(run)
+        if self._profile is None:
+            run = map if self.in_memory else run  # Sending the rows away would cost more than looking at them.
+            self._profile = reduce(add, run(partial(_profile_block, self), blocks))
+        return self._profile
+
     def fingerprint(self, run: Map = map) -> str:
         """A hash of the features, target, weights and groups, in order, however the rows are stored."""
         blocks = self.blocks(run)
+        run = map if self.in_memory else run
         return digest(self.read(0, 0).X, run(partial(_hash_block, self), blocks))
 
 
-def _hash_block(source: Source, block: tuple[int, int]) -> int:
+def _profile_block(source: Source, block: Range) -> Profile:
     data = source.read(*block)
-    return hash_rows([data.X, data.y, data.weights, data.groups], first_row=block[0])
+    return Profile.of(data.X, data.y)
 
 
-def even_ranges(start: int, stop: int, count: int) -> list[tuple[int, int]]:
+def _hash_block(source: Source, block: Range) -> int:
+    return source.read(*block).hash(first_row=block[0])
+
+
+def even_ranges(start: int, stop: int, count: int) -> list[Range]:
     """Cut a range into at most `count` that are about equally long."""
-    return list(pairwise(sorted({start + (stop - start) * i // count for i in range(count + 1)})))
+    edges = {start + (stop - start) * step // count for step in range(count + 1)}
+    return list(pairwise(sorted(edges)))
 
 
-def require_columns(names: Iterable[Any], columns: Sequence[Any]) -> None:
-    known = set(columns)
-    for name in names:
-        if name not in known:
-            raise InputError(f"There is no column {name!r}. {suggest(name, columns)}")
-
-
-def require_distinct(columns: Sequence[Any]) -> None:
-    if len(set(columns)) < len(columns):
-        name, count = Counter(columns).most_common(1)[0]
-        raise InputError(f"{count} columns are named {name!r}. Give each column a name of its own.")
-
-
-def take(X: Any, rows: np.ndarray) -> Any:
+def take(X: Table, rows: np.ndarray) -> Table:
     """A copy of some rows of the features, in the same kind of container."""
-    if sparse.issparse(X):
-        return X[rows]
     if isinstance(X, pd.DataFrame | pd.Series):
         return X.take(rows).reset_index(drop=True)  # Repeated labels would break alignment inside a model.
     return np.take(X, rows, axis=0) if isinstance(X, np.ndarray) else X[rows]
 
 
-def stack(parts: Sequence[Any]) -> Any:
+def stack(parts: Sequence[Table | None]) -> Table:
     """The rows of all parts, in the kind of container that they share. Parts that are None give None."""
     if parts[0] is None:
         return None

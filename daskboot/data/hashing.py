@@ -6,32 +6,33 @@ So the order of the rows counts, and the way that they are split does not.
 
 import hashlib
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.util import hash_array, hash_pandas_object
 from scipy import sparse
 
+from daskboot.data.types import Table
+
 _CELLS_AT_ONCE = 2**16  # so that the temporary arrays stay in cache
 
 
-def hash_rows(parts: list[Any], first_row: int) -> int:
-    """The summed hashes of consecutive rows, given as containers side by side. Some may be None."""
-    state = hash_array(np.arange(first_row, first_row + parts[0].shape[0]))
-    for part in parts:
+def hash_rows(X: Table, beside: list[np.ndarray | None], first_row: int) -> int:
+    """The summed hashes of consecutive rows, from their features and the arrays beside those."""
+    state = hash_array(np.arange(first_row, first_row + X.shape[0]))
+    for part in [X, *beside]:
         for hashes in _row_hashes(part):
             state = hash_array(state + hashes)
     return int(state.sum())
 
 
-def digest(X: Any, sums: Iterable[int]) -> str:
+def digest(X: Table, sums: Iterable[int]) -> str:
     """Join the hashes of the blocks with the names, or the shape, of the features."""
     layout = [str(name) for name in X.columns] if isinstance(X, pd.DataFrame) else X.shape[1:]
     return hashlib.blake2b(repr((layout, sum(sums) % 2**64)).encode(), digest_size=16).hexdigest()
 
 
-def _row_hashes(values: Any) -> Iterator[np.ndarray]:
+def _row_hashes(values: Table | None) -> Iterator[np.ndarray]:
     if values is None:
         yield np.zeros(1, np.uint64)
     elif sparse.issparse(values):
@@ -54,7 +55,7 @@ def _column_hashes(column: pd.Series) -> np.ndarray:
     return hash_pandas_object(column, index=False).to_numpy()
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()  # The repr of a long array leaves values out.
     return sorted(value, key=repr) if isinstance(value, set | frozenset) else value
@@ -67,7 +68,7 @@ def _matrix_hashes(matrix: np.ndarray) -> np.ndarray:
     return np.concatenate([hash_array(chunk.ravel()).reshape(chunk.shape) @ salts for chunk in chunks])
 
 
-def _sparse_hashes(matrix: Any) -> np.ndarray:
+def _sparse_hashes(matrix: sparse.csr_array) -> np.ndarray:
     cells = hash_array(matrix.data) * (hash_array(matrix.indices.astype(np.int64) + 1) | np.uint64(1))
     running = np.concatenate([np.zeros(1, np.uint64), np.cumsum(cells)])
     return np.diff(running[matrix.indptr])

@@ -5,43 +5,57 @@ Each reader is imported when it is needed, so that a small job on an array loads
 
 import os
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from daskboot.data.csv.options import CsvOptions
 from daskboot.data.dataset import Source
 from daskboot.data.filters.conditions import Condition, from_tuples
 from daskboot.data.filters.text import parse_filter
-from daskboot.data.request import Request
+from daskboot.data.request import Request, column_names
 from daskboot.data.sources.joined import JoinedSource
-from daskboot.data.sources.memory import from_array, from_arrow, from_frame
+from daskboot.data.sources.memory import from_array, from_arrow_stream, from_frame
+from daskboot.data.types import Location, Map
 from daskboot.errors import InputError
 
-_DELIMITED = re.compile(r"\.(csv|tsv|tab|txt)(\.(gz|bz2|zst|lz4))?$", re.IGNORECASE)
 _PARQUET = (".parquet", ".parq", ".pq")
+_DATA_FILE = re.compile(r"\.(parquet|parq|pq|csv|tsv)(\?\S*)?$", re.IGNORECASE)
 
 
 def open_source(
-    X: Any,
-    y: Any,
+    X: Any,  # Tables of other libraries are known by their methods, so that none of those is imported.
+    y: object,
     *,
-    features: Any = None,
-    drop: Any = None,
-    groups: Any = None,
-    sample_weight: Any = None,
-    filters: Any = None,
-    csv: dict[str, Any] | None = None,
+    features: object = None,
+    drop: object = None,
+    groups: object = None,
+    sample_weight: object = None,
+    filters: object = None,
+    csv: object = None,
+    run: Map = map,
 ) -> Source:
     """Open rows in memory or in files. Of Parquet files, only the footers are read.
 
     `y`, `groups` and `sample_weight` are arrays or the names of columns. `filters` is a text or pyarrow's
-    list of tuples. `csv` holds any of sep, decimal, skip_rows, encoding, missing and text.
+    list of tuples. `csv` holds any of sep, decimal, skip_rows, encoding, missing and text. Large CSV files
+    are looked through with `run`, once their header is seen to fit the request.
     """
-    request = Request(_computed(y), features, drop, _computed(groups), _computed(sample_weight), _condition(filters))
-    options = {name: value for name, value in (csv or {}).items() if value not in (None, (), [])}
+    request = Request(
+        y=_computed(y),
+        features=None if features is None else column_names(features, "features"),
+        drop=() if drop is None else column_names(drop, "drop"),
+        groups=_computed(groups),
+        sample_weight=_computed(sample_weight),
+        condition=_condition(filters),
+    )
+    options = CsvOptions.of(csv)
     if _is_location(X, y):
-        return _from_files(X, request, options)
+        source = _from_files(X, request, options, run)
+        source.from_files = True
+        return source
     if options:
         raise InputError(f"csv= is for CSV files, but X is a {type(X).__name__}. Leave it out.")
     if isinstance(X, pd.DataFrame):
@@ -53,7 +67,7 @@ def open_source(
     if hasattr(X, "collect_schema") and hasattr(X, "collect"):
         raise InputError("X is a lazy frame. Pass X.collect(), or the path of the files that it scans.")
     if hasattr(X, "__arrow_c_stream__") and (hasattr(X, "schema") or hasattr(X, "columns")):
-        return from_arrow(X, request)
+        return from_arrow_stream(X, request)
     if isinstance(X, dict) or (isinstance(X, np.ndarray) and X.dtype.names):
         return from_frame(_as_frame(X), request, indexed=False)
     return from_array(_computed(X), request)
@@ -64,13 +78,13 @@ def with_test(source: Source, test: Source) -> Source:
     return JoinedSource(source, test)
 
 
-def _condition(filters: Any) -> Condition | None:
+def _condition(filters: object) -> Condition | None:
     if filters is None or (isinstance(filters, list | tuple) and not filters):
         return None
     return parse_filter(filters) if isinstance(filters, str) else from_tuples(filters)
 
 
-def _is_location(X: Any, y: Any) -> bool:
+def _is_location(X: object, y: object) -> bool:
     """A list of strings is documents to learn from, unless it names data files or y names a column."""
     if not isinstance(X, list | tuple):
         return isinstance(X, str | os.PathLike)
@@ -78,30 +92,29 @@ def _is_location(X: Any, y: Any) -> bool:
         return False
     if isinstance(y, str):
         return True
-    return all(os.fspath(item).lower().endswith((*_PARQUET, ".csv", ".tsv")) for item in X)
+    return all(_DATA_FILE.search(os.fspath(item)) for item in X)
 
 
-def _from_files(where: Any, request: Request, options: dict[str, Any]) -> Source:
-    from daskboot.data.io.files import find_files
+def _from_files(where: Location | Sequence[Location], request: Request, options: CsvOptions | None, run: Map) -> Source:
+    from daskboot.data.io.files import find_files, is_delimited
 
     files = find_files(where)
-    is_parquet = any(path.lower().endswith(_PARQUET) for path in files.paths)
-    if is_parquet and options:
-        raise InputError(f"{files.name} is Parquet, so the CSV option {next(iter(options))} does not apply.")
-    if options or all(map(_DELIMITED.search, files.paths)):
+    if options and any(path.lower().endswith(_PARQUET) for path in files.paths):
+        raise InputError(f"{files.name} is Parquet, so CSV options do not apply.")
+    if options or all(map(is_delimited, files.paths)):
         from daskboot.data.sources.delimited import from_delimited
 
-        return from_delimited(files, request, options)
+        return from_delimited(files, request, options or CsvOptions(), run)
     from daskboot.data.sources.parquet import from_parquet
 
-    return from_parquet(files, request)
+    return from_parquet(files, request, run)
 
 
-def _computed(values: Any) -> Any:
-    return values.compute() if hasattr(values, "__dask_graph__") else values
+def _computed(values: object) -> object:
+    return values.compute() if hasattr(values, "__dask_graph__") and hasattr(values, "compute") else values
 
 
-def _as_frame(columns: Any) -> pd.DataFrame:
+def _as_frame(columns: dict[object, object] | np.ndarray) -> pd.DataFrame:
     try:
         return pd.DataFrame(columns)
     except ValueError as error:

@@ -1,61 +1,101 @@
 """What a caller asks of a table: which rows, and which columns or arrays in which role."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from daskboot.data.arrays import as_groups, as_target, as_weights
-from daskboot.data.dataset import Roles, require_columns, require_distinct
+from daskboot.data.columns import other_spellings, require_columns, require_distinct
+from daskboot.data.dataset import Roles
 from daskboot.data.filters.conditions import Condition
 from daskboot.data.limits import MAX_COLUMNS, at_most
+from daskboot.data.types import ColumnName
 from daskboot.errors import InputError
 
-_CONVERTERS: dict[str, Callable[[Any], np.ndarray]] = {"y": as_target, "sample_weight": as_weights, "groups": as_groups}
+_CONVERTERS: dict[str, Callable[[object], np.ndarray]] = {
+    "y": as_target,
+    "sample_weight": as_weights,
+    "groups": as_groups,
+}
 
 
 @dataclass(frozen=True)
 class Request:
     """The arguments of `open_source`, before the table's columns are known."""
 
-    y: Any
-    features: Any
-    drop: Any
-    groups: Any
-    sample_weight: Any
+    y: object  # an array, or the names of columns
+    features: tuple[ColumnName, ...] | None
+    drop: tuple[ColumnName, ...]
+    groups: object  # None, an array, or the name of a column
+    sample_weight: object
     condition: Condition | None
 
-    def roles(self, columns: Sequence[Any]) -> Roles:
+    @property
+    def target_names(self) -> list[str]:
+        """The texts in y, if it may name columns. A list of labels repeats itself."""
+        if isinstance(self.y, str):
+            return [self.y]
+        if not isinstance(self.y, list | tuple | pd.Index) or not all(isinstance(each, str) for each in self.y):
+            return []
+        return list(self.y) if len(set(self.y)) == len(self.y) else []
+
+    def roles(self, columns: Sequence[ColumnName]) -> Roles:
         """The roles of the arguments that name columns."""
         if self.y is None:
             raise InputError("No target was given. Pass y: an array, or the name of a column.")
-        return Roles(
-            target=_names(self.y) if _is_name(self.y, columns) or _are_names(self.y, columns) else (),
-            features=None if self.features is None else _names(self.features),
-            drop=() if self.drop is None else _names(self.drop),
-            groups=self.groups if _is_name(self.groups, columns) else None,
-            weights=self.sample_weight if _is_name(self.sample_weight, columns) else None,
-        )
+        target: tuple[ColumnName, ...] = ()
+        if _is_name(self.y, columns):
+            target = (self.y,)
+        elif not set(self.target_names).isdisjoint(columns):
+            target = tuple(self.target_names)
+        groups = self.groups if _is_name(self.groups, columns) else None
+        weights = self.sample_weight if _is_name(self.sample_weight, columns) else None
+        return Roles(target, self.features, self.drop, groups, weights)
 
-    def beside(self, roles: Roles) -> dict[str, Any]:
+    def beside(self, roles: Roles) -> dict[str, object]:
         """The arguments that are arrays beside the table, as they were given."""
         named = {"y": roles.target or None, "sample_weight": roles.weights, "groups": roles.groups}
         given = {argument: getattr(self, argument) for argument, name in named.items() if name is None}
         return {argument: values for argument, values in given.items() if values is not None}
 
-    def select(self, columns: Sequence[Any], indexes: Sequence[Any] = ()) -> "Selection":
+    def in_any_case(self, columns: Sequence[ColumnName]) -> tuple["Request", list[str]]:
+        """The request with its names as a file's header spells them, and a note on those that differ."""
+        tested = self.condition.columns if self.condition else []
+        names = [*self.target_names, *(self.features or ()), *self.drop, self.groups, self.sample_weight, *tested]
+        spellings = other_spellings(names, columns)
+        if not spellings:
+            return self, []
+
+        def respelled(name: object) -> object:
+            return spellings.get(name, name) if isinstance(name, str) else name
+
+        names_several = self.target_names and not isinstance(self.y, str)
+        request = Request(
+            y=[respelled(name) for name in self.target_names] if names_several else respelled(self.y),
+            features=self.features and tuple(map(respelled, self.features)),
+            drop=tuple(map(respelled, self.drop)),
+            groups=respelled(self.groups),
+            sample_weight=respelled(self.sample_weight),
+            condition=self.condition and self.condition.renamed(spellings),
+        )
+        return request, [", ".join(f"{name} is the column {column}" for name, column in spellings.items())]
+
+    def select(self, columns: Sequence[ColumnName], indexes: Sequence[ColumnName] = ()) -> "Selection":
         """Check the request against a table. Its named indexes serve as columns only where asked for."""
         require_distinct(columns)
-        known = [*columns, *(name for name in indexes if name not in columns)]
+        only_indexes = [name for name in indexes if name not in columns]
+        known = [*columns, *only_indexes]
         roles = self.roles(known)
-        unasked = known[len(columns) :] if roles.features is None else []
+        unasked = only_indexes if roles.features is None else []
         features = replace(roles, drop=(*roles.drop, *unasked)).feature_columns(known)
         at_most(len(features), MAX_COLUMNS, "columns", "Choose some with features=, or use a sparse matrix.")
         tested = self.condition.columns if self.condition else []
         require_columns(tested, known)
-        return Selection(roles, features, tested, convert(self.beside(roles)))
+        beside = self.beside(roles)
+        arrays = convert(beside)
+        return Selection(roles, features, self.condition, arrays, output_names(roles, beside, arrays))
 
 
 @dataclass(frozen=True)
@@ -63,17 +103,30 @@ class Selection:
     """A request that fits its table."""
 
     roles: Roles
-    features: list[Any]
-    tested: list[Any]  # the columns that the filter looks at
+    features: list[ColumnName]
+    condition: Condition | None
     arrays: dict[str, np.ndarray]  # given beside the table, with a value for each row before filtering
+    outputs: tuple[ColumnName, ...]  # a name for each column of the target
 
     @property
-    def vetted(self) -> list[Any]:
+    def vetted(self) -> list[ColumnName]:
         """The columns of the target, weights and groups."""
         named = (*self.roles.target, self.roles.weights, self.roles.groups)
         return list(dict.fromkeys(name for name in named if name is not None))
 
-    def values(self, frame: pd.DataFrame, rows: Any) -> tuple[Any, Any, Any]:
+    @property
+    def tested(self) -> list[ColumnName]:
+        """The columns that the filter looks at."""
+        return self.condition.columns if self.condition else []
+
+    @property
+    def used(self) -> list[ColumnName]:
+        """The columns of a `Dataset`."""
+        return list(dict.fromkeys([*self.features, *self.vetted]))
+
+    def values(
+        self, frame: pd.DataFrame, rows: slice | np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:
         """Target, weights and groups of the frame's rows, which are these rows of the whole table."""
         values = {argument: array[rows] for argument, array in self.arrays.items()}
         target = self.roles.target
@@ -86,7 +139,19 @@ class Selection:
         return values["y"], values.get("sample_weight"), values.get("groups")
 
 
-def convert(beside: dict[str, Any]) -> dict[str, np.ndarray]:
+def column_names(given: object, keyword: str) -> tuple[ColumnName, ...]:
+    """The names in `features=` or `drop=`, which may be a single one."""
+    if _is_name(given, ()):
+        return (given,)
+    is_list = isinstance(given, Iterable) and not isinstance(given, Mapping | bytes | pd.DataFrame)
+    if isinstance(given, Iterable) and is_list and getattr(given, "ndim", 1) == 1:
+        names = tuple(given)
+        if all(isinstance(name, Hashable) and not isinstance(name, bool | np.bool_) for name in names):
+            return names
+    raise InputError(f"{keyword} must be a list of column names or positions, not {repr(given)[:80]}.")
+
+
+def convert(beside: dict[str, object]) -> dict[str, np.ndarray]:
     return {argument: _CONVERTERS[argument](values) for argument, values in beside.items()}
 
 
@@ -98,28 +163,23 @@ def require_length(arrays: dict[str, np.ndarray], n_rows: int) -> None:
             raise InputError(f"X has {n_rows:,} rows but {argument} has {len(values):,}. Give one value for each row.")
 
 
-def target_names(y: Any, roles: Roles, values: np.ndarray) -> tuple[Any, ...]:
+def require_matches(n_rows: int) -> None:
+    if n_rows == 0:
+        raise InputError("No row passes the filter. Check its values, and their letter case.")
+
+
+def output_names(roles: Roles, beside: dict[str, object], arrays: dict[str, np.ndarray]) -> tuple[ColumnName, ...]:
     if roles.target:
         return roles.target
+    y = beside["y"]
     if isinstance(y, pd.DataFrame):
         return tuple(y.columns)
-    if values.ndim == 2:
-        return tuple(f"y{output}" for output in range(values.shape[1]))
+    if arrays["y"].ndim == 2:
+        return tuple(f"y{output}" for output in range(arrays["y"].shape[1]))
     return (y.name if isinstance(y, pd.Series) and y.name is not None else "y",)
 
 
-def _is_name(value: Any, columns: Sequence[Any]) -> bool:
+def _is_name(value: object, columns: Sequence[ColumnName]) -> bool:
     if isinstance(value, tuple):  # the name of a column under a MultiIndex
         return any(isinstance(name, tuple) and name == value for name in columns)
-    return isinstance(value, str | int | np.integer)
-
-
-def _are_names(value: Any, columns: Sequence[Any]) -> bool:
-    """Whether a list names columns. A list of labels repeats itself, or has none that is a column's name."""
-    if not isinstance(value, list | tuple | pd.Index) or not all(isinstance(each, str) for each in value):
-        return False
-    return len(set(value)) == len(value) and not set(value).isdisjoint(columns)
-
-
-def _names(value: Any) -> tuple[Any, ...]:
-    return (value,) if isinstance(value, str | int | np.integer) else tuple(value)
+    return isinstance(value, str | int | np.integer) and not isinstance(value, bool)

@@ -2,22 +2,23 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from daskboot.data.dataset import Roles, Survey
 from daskboot.data.limits import MAX_CLASSES, MAX_ROWS, at_most
+from daskboot.data.types import ColumnName
 from daskboot.errors import InputError
 
-_KEEPS = {"missing": "is not null", "infinite": "is finite", "negative": ">= 0"}
+_KEEPS = {"missing": "is not null", "infinite": "is finite", "negative": ">= 0"}  # the filter that leaves each out
+_FIRST_VALUES = 4 * MAX_CLASSES  # in which a continuous target shows itself
 
 
 @dataclass(frozen=True)
 class Fault:
     argument: str
-    column: Any  # None if the argument was an array
+    column: ColumnName | None  # None if the argument was an array
     kind: str  # a key of _KEEPS
 
     def explain(self, count: int, place: str) -> str:
@@ -43,7 +44,7 @@ class Findings:
     labels: np.ndarray | None
     weightless: bool
 
-    def survey(self, targets: tuple[Any, ...], n_features: int, n_bytes: int) -> Survey:
+    def survey(self, targets: tuple[ColumnName, ...], n_features: int, n_bytes: int) -> Survey:
         """The survey of rows that are fit for use. Others raise `InputError`."""
         at_most(self.n_rows, MAX_ROWS, "rows")
         if self.faults:
@@ -113,9 +114,9 @@ def _tests(
 
 
 def _distinct(y: np.ndarray) -> np.ndarray | None:
-    """The sorted labels, or None if there are too many. A continuous target shows in its first rows."""
+    """The sorted labels, or None if there are too many."""
     values = y.ravel()
-    if len(values) > 4 * MAX_CLASSES and _distinct(values[: 4 * MAX_CLASSES]) is None:
+    if len(values) > _FIRST_VALUES and _distinct(values[:_FIRST_VALUES]) is None:
         return None
     found = pd.unique(values) if values.dtype.kind in "iuO" else np.unique(values)
     return np.sort(found) if len(found) <= MAX_CLASSES else None

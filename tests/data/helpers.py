@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -17,6 +19,11 @@ def sales(n=60, seed=0):
             "price": rng.normal(size=n),
         }
     )
+
+
+def on_workers(function, items):
+    """A stand-in for a cluster's map, to which functions and results travel as copies."""
+    return pickle.loads(pickle.dumps(list(map(pickle.loads(pickle.dumps(function)), items))))
 
 
 def opened(*arguments, **options):

@@ -9,9 +9,9 @@ test  = comparison value | ["not"] "in" list | "is" ["not"] ("null" | "finite")
 import operator
 import re
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import NoReturn
 
-from daskboot.data.filters.conditions import COMPARISONS, Check, Condition, Joint, Not, compare
+from daskboot.data.filters.conditions import COMPARISONS, Check, Condition, Join, Joint, Not, compare
 from daskboot.errors import InputError
 
 MAX_LENGTH = 100_000
@@ -49,7 +49,7 @@ class _Parser:
     def all(self, depth: int) -> Condition:
         return self.series(lambda: self.term(depth), "and", operator.and_)
 
-    def series(self, part: Callable[[], Condition], word: str, join: Any) -> Condition:
+    def series(self, part: Callable[[], Condition], word: str, join: Join) -> Condition:
         parts = [part()]
         while self.accept(word):
             parts.append(part())
@@ -78,10 +78,10 @@ class _Parser:
             negated = self.accept("not")
             if not self.accept("in"):
                 self.fail("a comparison such as ==, <, 'in' or 'is null' (put a name with spaces in `backticks`)")
-            check = Check(column, "in", self.values())
+            check = Check(column, "in", among=self.values())
         return Not(check) if negated else check
 
-    def values(self) -> tuple[Any, ...]:
+    def values(self) -> tuple[object, ...]:
         closing = "]" if self.expect("[", "(") == "[" else ")"
         values = []
         while not self.accept(closing):
@@ -90,7 +90,7 @@ class _Parser:
                 break
         return tuple(values)
 
-    def value(self) -> Any:
+    def value(self) -> object:
         if self.kind() == "text":
             return self.take()
         if self.kind() == "number":

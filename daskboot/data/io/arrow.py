@@ -1,19 +1,19 @@
 """Arrow tables as DataFrames."""
 
-from typing import Any
+from collections.abc import Iterable
 
 import pandas as pd
 import pyarrow as pa
 
+from daskboot.data.types import ColumnName, Dtype
 from daskboot.errors import InputError
 
-# What text may spell, the narrowest first.
-SPELLED_TYPES = (pa.int64(), pa.float64(), pa.bool_(), pa.timestamp("us"), pa.timestamp("us", "UTC"))
+_DIGITS_OF_INT64 = 18
 
 
 def plain_type(kind: pa.DataType) -> pa.DataType:
     """The type in which a column is handed on. Those that pandas would box in objects become numeric."""
-    if pa.types.is_decimal(kind) and kind.scale == 0 and kind.precision <= 18:
+    if pa.types.is_decimal(kind) and kind.scale == 0 and kind.precision <= _DIGITS_OF_INT64:
         return pa.int64()
     if pa.types.is_decimal(kind) or pa.types.is_null(kind):
         return pa.float64()
@@ -34,23 +34,27 @@ def plain_type(kind: pa.DataType) -> pa.DataType:
     return kind
 
 
-def require_flat(schema: pa.Schema, names: list[Any]) -> None:
+def require_flat(schema: pa.Schema, names: Iterable[ColumnName]) -> None:
     used = set(names)
     for field in schema:
         if field.name in used and pa.types.is_nested(plain_type(field.type)):
-            raise InputError(
-                f"Column {field.name!r} is nested ({field.type}). Flatten it into plain columns, or leave "
-                f"it out with drop=[{field.name!r}] (on the command line, --drop)."
-            )
+            raise nested_column(field.name, str(field.type))
 
 
-def nullable(dtype: Any) -> Any:
-    """The pandas dtype that holds the values of an integer or boolean NumPy dtype, and gaps too."""
+def nested_column(name: ColumnName, contents: str) -> InputError:
+    return InputError(
+        f"Column {name!r} is nested ({contents}). Flatten it into plain columns, or leave "
+        f"it out with drop=[{name!r}] (on the command line, --drop)."
+    )
+
+
+def nullable(dtype: Dtype) -> Dtype:
+    """The pandas dtype that holds the values of an integer or boolean NumPy dtype, and missing ones too."""
     return pd.array(pd.Series(dtype=dtype).to_numpy()).dtype
 
 
 def to_frame(table: pa.Table) -> pd.DataFrame:
-    """Integers and booleans with gaps keep their type, in its nullable form."""
+    """Integers and booleans with missing values keep their type, in its nullable form."""
     columns = [cast(column, plain_type(column.type)) for column in table.columns]
     frame = pa.table(columns, names=table.column_names).to_pandas(use_threads=False)
     for position, column in enumerate(columns):
@@ -76,7 +80,7 @@ def cast(column: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
     return column.cast(kind, safe=not pa.types.is_floating(kind))
 
 
-def stored_index(schema: pa.Schema) -> dict[str, Any]:
+def stored_index(schema: pa.Schema) -> dict[str, ColumnName | None]:
     """The columns in which pandas or Dask stored an index, each with the name of its level."""
     notes = schema.pandas_metadata or {}
     names = {column.get("field_name"): column.get("name") for column in notes.get("columns", [])}
@@ -84,5 +88,5 @@ def stored_index(schema: pa.Schema) -> dict[str, Any]:
     return {field: None if field.startswith("__") else names.get(field, field) for field in fields}
 
 
-def with_index(frame: pd.DataFrame, levels: dict[str, Any]) -> pd.DataFrame:
+def with_index(frame: pd.DataFrame, levels: dict[str, ColumnName | None]) -> pd.DataFrame:
     return frame.set_index(list(levels)).rename_axis(list(levels.values())) if levels else frame

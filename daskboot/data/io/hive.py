@@ -5,10 +5,10 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
-from daskboot.data.io.arrow import SPELLED_TYPES
 from daskboot.errors import InputError
 
-_GAPS = ("__HIVE_DEFAULT_PARTITION__", "NULL")  # the second is DuckDB's
+_MISSING = ("__HIVE_DEFAULT_PARTITION__", "NULL")  # the second is DuckDB's
+_TYPES = (pa.int64(), pa.float64(), pa.bool_(), pa.timestamp("us"), pa.timestamp("us", "UTC"))  # the narrowest first
 
 
 def partition_keys(paths: list[str]) -> dict[str, pa.Array]:
@@ -21,7 +21,7 @@ def partition_keys(paths: list[str]) -> dict[str, pa.Array]:
                 "Choose the files of one dataset with a glob or a list."
             )
     return {
-        unquote(name): _typed([None if found[name] in _GAPS else unquote(found[name]) for found in keys])
+        unquote(name): _typed([None if found[name] in _MISSING else unquote(found[name]) for found in keys])
         for name in keys[0]
     }
 
@@ -34,7 +34,7 @@ def _typed(texts: list[str | None]) -> pa.Array:
     is_calendar = all(len(text) == 2 for text in present)  # month=01
     if padded and not is_calendar:
         return values
-    for kind in SPELLED_TYPES:
+    for kind in _TYPES:
         with suppress(pa.ArrowInvalid):
             typed = values.cast(kind)
             if len(typed.drop_null().unique()) == len(present):

@@ -2,30 +2,34 @@
 
 from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from dask.core import get_deps
 
-from daskboot.data.dataset import Map, Source
+from daskboot.data.dataset import Source
 from daskboot.data.request import Request
 from daskboot.data.sources.memory import from_frame
-from daskboot.data.sources.stored import Range, StoredSource, Table
+from daskboot.data.sources.stored import StoredSource, StoredTable
+from daskboot.data.types import ColumnName, Map, Range
 from daskboot.errors import InputError
+
+if TYPE_CHECKING:
+    from dask.dataframe import DataFrame
 
 _NAME = "Dask DataFrame"
 
 
-def from_dask(frame: Any, request: Request) -> Source:
+def from_dask(frame: "DataFrame", request: Request) -> Source:
     if not _has_independent_partitions(frame):
         # Computed twice, a shuffle may order its rows in two ways. So it is computed once, here.
         return from_frame(frame.compute(), request, _NAME, indexed=False)
     table = DaskTable(frame)
-    return StoredSource(table, request.select(table.columns, table.levels), request)
+    return StoredSource(table, request.select(table.columns, table.levels))
 
 
-def _has_independent_partitions(frame: Any) -> bool:
+def _has_independent_partitions(frame: "DataFrame") -> bool:
     """Whether each partition can be computed alone, anywhere: no task is shared, and none is a future."""
     graph = dict(frame.optimize().__dask_graph__())
     if any(hasattr(task, "client") for task in graph.values()):
@@ -34,11 +38,14 @@ def _has_independent_partitions(frame: Any) -> bool:
     return all(len(keys) <= 1 for keys in (*dependencies.values(), *dependents.values()))
 
 
-class DaskTable(Table):
-    def __init__(self, frame: Any) -> None:
-        self.name, self.frame, self.columns = _NAME, frame, list(frame.columns)
+class DaskTable(StoredTable):
+    def __init__(self, frame: "DataFrame") -> None:
+        self.name = _NAME
+        self.frame = frame
+        self.columns = list(frame.columns)
         self.dtypes = frame.dtypes.to_dict()
-        self.index, self.unsettled = {}, set(self.columns)
+        self.index = {}
+        self.unsettled = set(self.columns)
         self.levels = [name for name in [frame.index.name] if name not in (None, *self.columns)]
         self.starts = np.zeros(1, np.int64)
 
@@ -47,7 +54,7 @@ class DaskTable(Table):
         self.n_rows = int(self.starts[-1])
         return list(pairwise(np.unique(self.starts).tolist()))
 
-    def load(self, columns: list[Any], start: int, stop: int) -> pd.DataFrame:
+    def load(self, columns: list[ColumnName], start: int, stop: int) -> pd.DataFrame:
         parts = np.flatnonzero(np.diff(np.clip(self.starts, start, stop))).tolist()
         if not parts:
             return pd.DataFrame({name: pd.Series(dtype=self.dtypes.get(name)) for name in columns})
@@ -64,5 +71,5 @@ class DaskTable(Table):
         return f"row {row - self.starts[part]} of partition {part}"
 
 
-def _length(frame: Any, part: int) -> int:
+def _length(frame: "DataFrame", part: int) -> int:
     return len(frame.partitions[part].index.compute(scheduler="sync"))

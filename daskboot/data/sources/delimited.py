@@ -1,181 +1,229 @@
-"""CSV and TSV files as one Arrow table."""
+"""CSV and TSV files as one table: in memory if they are small, and else read piece by piece where they are needed."""
 
-import codecs
-import csv
-import re
-from collections import Counter
-from dataclasses import dataclass, fields, replace
-from functools import reduce
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from itertools import pairwise
+from operator import add
 
 import numpy as np
+import pandas as pd
+import psutil
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
+from pyarrow import fs
 
-from daskboot.data.dataset import require_columns, require_distinct
-from daskboot.data.io.arrow import cast
-from daskboot.data.io.files import Files, reading
+from daskboot.data.columns import other_spellings, require_columns
+from daskboot.data.csv.cells import COMPRESSED, ROW_NAMES, Piece, column_names, cut, read_cells
+from daskboot.data.csv.dialect import Dialect, sniff
+from daskboot.data.csv.options import CsvOptions
+from daskboot.data.csv.schema import CsvSchema
+from daskboot.data.csv.spelling import Cells, Evidence
+from daskboot.data.csv.totals import sign_of_totals
+from daskboot.data.dataset import Source
+from daskboot.data.io.arrow import is_whole, to_frame
+from daskboot.data.io.files import Files, in_threads
 from daskboot.data.io.hive import partition_keys
-from daskboot.data.io.schemas import all_names, common_type
-from daskboot.data.io.spelling import interpret, option, tidy
-from daskboot.data.request import Request
-from daskboot.data.sources.memory import MemorySource, from_arrow
-from daskboot.errors import InputError, suggest
+from daskboot.data.request import Request, Selection
+from daskboot.data.sources.memory import from_arrow
+from daskboot.data.sources.stored import StoredSource, StoredTable
+from daskboot.data.text import composed
+from daskboot.data.types import ColumnName, Map, Range
+from daskboot.errors import InputError
 
-_ROW_NAMES = ""  # the header of the first column, when pandas or R wrote it
-_HEAD_BYTES = 2**20
+MAX_SENT_BYTES = 4 * 2**20  # With a cluster, files of up to this size are read here and sent along.
+_MEMORY_PER_BYTE = 6  # to read a file whole: its bytes, its cells, their values, and the DataFrame
+_COMPRESSION = 4  # what gzip does to a table of numbers and text, roughly
+
+
+def from_delimited(files: Files, request: Request, options: CsvOptions, run: Map) -> Source:
+    """Open the files. The request is checked against the first header before any more is read."""
+    first = sniff(files, options, request.target_names, 0)
+    keys = partition_keys(files.paths)
+    header = list(column_names(first).values())
+    columns = [name for name in dict.fromkeys([*header, *keys]) if name != ROW_NAMES]
+    request, renamed = request.in_any_case(columns)
+    selection = request.select(columns)
+    options = _in_any_case(options, header)
+    if first.decimal != ".":
+        options = replace(options, decimal=first.decimal)
+
+    is_stored = _is_too_large(files, run)
+    others = range(1, len(files.paths))
+    dialects = [
+        first,
+        *(run if is_stored else in_threads)(partial(sniff, files, options, request.target_names), others),
+    ]
+    dialects = [_named_like(dialect, header) for dialect in dialects]
+    shared = _shared_columns(files, dialects, selection)
+    reader = _Reader(files, replace(options, decimal=first.decimal), shared, keys)
+    source, schema = _stored(reader, dialects, selection, run) if is_stored else _whole(reader, dialects, selection)
+
+    how = dict.fromkeys(note for dialect in dialects for note in dialect.notes())
+    layout = [", ".join(how)] if how else []
+    source.notes = [*layout, *renamed, *schema.notes(dict.fromkeys([*selection.used, *selection.tested]))]
+    return source
 
 
 @dataclass(frozen=True)
-class Dialect:
-    sep: str | None = None  # by default a tab for .tsv and .tab, else a comma
-    decimal: str = "."
-    skip_rows: int = 0
-    encoding: str = "utf-8"
-    missing: tuple[str, ...] = ()  # marks of a gap, beside the usual ones
-    text: tuple[str, ...] = ()  # columns to take as text whatever they look like
+class _Findings:
+    """What a piece holds."""
 
-    @classmethod
-    def of(cls, options: dict[str, Any]) -> "Dialect":
-        known = [field.name for field in fields(cls)]
-        for name in options.keys() - known:
-            raise InputError(f"There is no CSV option {name!r}. {suggest(name, known)}")
-        given = {name: value for name, value in options.items() if value is not None}
-        for name in given.keys() & {"missing", "text"}:
-            given[name] = (given[name],) if isinstance(given[name], str) else tuple(given[name])
-        if given.get("sep") in ("\\t", "tab"):
-            given["sep"] = "\t"
-        return cls(**given)
-
-    def __post_init__(self) -> None:
-        for name, mark in (("sep", "," if self.sep is None else self.sep), ("decimal", self.decimal)):
-            if not (isinstance(mark, str) and len(mark) == 1 and mark.isascii()):
-                raise InputError(f"The CSV option {name} must be one ASCII character, not {mark!r}.")
-        if not isinstance(self.skip_rows, int) or not 0 <= self.skip_rows < 2**31:
-            raise InputError(f"The CSV option skip_rows must be a count of lines, not {self.skip_rows!r}.")
-        try:
-            codecs.decode(b"", self.encoding) + ""
-        except (LookupError, TypeError) as error:
-            raise InputError(f"There is no encoding {self.encoding!r}. Try cp1252 or utf-16.") from error
+    evidence: dict[str, Evidence]
+    n_rows: int
+    sign_of_totals: str
+    last_row: pa.Table
 
 
-def from_delimited(files: Files, request: Request, options: dict[str, Any]) -> MemorySource:
-    dialect = Dialect.of(options)
-    tables = _read_all(files, dialect)
-    keys = partition_keys(files.paths)
-    names = all_names({path: table.schema for path, table in tables.items()})
-    require_columns(dialect.text, names)
-    selection = request.select([name for name in dict.fromkeys([*names, *keys]) if name != _ROW_NAMES])
-    strict = {*selection.features, *selection.roles.target, selection.roles.weights}
-    needed = {*strict, *selection.vetted, *selection.tested}
-    columns = {}
-    for name in names:
-        if name in needed or all(name in table.column_names for table in tables.values()):
-            columns[name] = _column(name, tables)
-            if pa.types.is_large_string(columns[name].type) and name not in dialect.text:
-                columns[name] = interpret(name, columns[name], dialect.decimal, strict=name in strict)
-    file_of_row = np.repeat(np.arange(len(tables)), [len(table) for table in tables.values()])
-    columns |= {name: values.take(file_of_row) for name, values in keys.items() if name not in columns}
-    index = {_ROW_NAMES: None} if _ROW_NAMES in columns else {}
-    return from_arrow(pa.table(columns), replace(request, features=selection.features), files.name, index)
+@dataclass(frozen=True)
+class _Reader:
+    files: Files
+    options: CsvOptions
+    names: list[str]  # of the columns that all files have
+    keys: dict[str, pa.Array]  # the columns in folder names, with a value for each file
 
+    def cells(self, table: pa.Table) -> dict[str, Cells]:
+        decimal = self.options.decimal or "."
+        return {name: Cells(table[name], decimal, self.options.missing) for name in table.column_names}
 
-def _column(name: str, tables: dict[str, pa.Table]) -> pa.ChunkedArray:
-    kind = common_type(name, {path: table.schema for path, table in tables.items()})
-    return pa.chunked_array([part for each in tables.values() for part in cast(each[name], kind).chunks], kind)
+    def read(self, piece: Piece) -> pa.Table:
+        return read_cells(self.files, piece).select(self.names)
 
+    def examine(self, piece: Piece) -> _Findings:
+        table = self.read(piece)
+        cells = self.cells(table)
+        totals = sign_of_totals(cells) if piece.stop is None else ""
+        last_row = table.take([len(table) - 1]) if totals else table.schema.empty_table()
+        return _Findings({name: column.evidence() for name, column in cells.items()}, len(table), totals, last_row)
 
-def _read_all(files: Files, dialect: Dialect) -> dict[str, pa.Table]:
-    """If a column is text in one file then it is in all, as it would be if they were one."""
-    tables = {path: _read(files, file, dialect) for file, path in enumerate(files.paths)}
-    kinds = {(field.name, field.type == pa.string()) for table in tables.values() for field in table.schema}
-    mixed = {name for name, is_text in kinds if is_text and (name, False) in kinds}.difference(dialect.text)
-    return _read_all(files, replace(dialect, text=(*dialect.text, *mixed))) if mixed else tables
+    def typed(self, schema: CsvSchema, cells: dict[str, Cells], file_of_row: np.ndarray) -> pa.Table:
+        keys = {name: values.take(file_of_row) for name, values in self.keys.items() if name not in self.names}
+        return pa.table(schema.typed(cells) | keys)
 
-
-def _read(files: Files, file: int, dialect: Dialect) -> pa.Table:
-    path, filesystem = files.path(file), files.filesystem()
-    sep = dialect.sep or ("\t" if re.search(r"\.(tsv|tab)(\.\w+)?$", path, re.I) else ",")
-    gaps = [*pyarrow.csv.ConvertOptions().null_values, *dialect.missing]
-    with reading(path, "Check the file, and the options --sep, --skip-rows and --encoding."):
-        try:
-            with filesystem.open_input_stream(path) as stream:
-                head = codecs.getincrementaldecoder(dialect.encoding)().decode(stream.read(_HEAD_BYTES))
-            _require_header(path, head.lstrip("\ufeff"), sep, dialect.skip_rows)
-            with filesystem.open_input_stream(path) as stream:
-                table = _parse(stream, dialect, sep, gaps)
-            if pa.binary() in table.schema.types:  # Arrow's sign of bytes that are no UTF-8
-                raise UnicodeError
-        except UnicodeError as error:
-            raise InputError(
-                f"{path} is not {dialect.encoding} text. Name its encoding, such as "
-                f"{option('encoding', 'cp1252')}, or utf-16."
-            ) from error
-    return _without_blanks(
-        path, [name.strip() for name in table.column_names], [tidy(column, gaps) for column in table.columns]
-    )
-
-
-def _parse(stream: Any, dialect: Dialect, sep: str, gaps: list[str]) -> pa.Table:
-    return pyarrow.csv.read_csv(
-        stream,
-        pyarrow.csv.ReadOptions(skip_rows=dialect.skip_rows, encoding=dialect.encoding, block_size=2**24),
-        pyarrow.csv.ParseOptions(
-            delimiter=sep,
-            newlines_in_values=True,
-            invalid_row_handler=lambda row: "error" if row.text.strip(f" \t\x1a{sep}") else "skip",
-        ),
-        pyarrow.csv.ConvertOptions(
-            decimal_point=dialect.decimal,
-            null_values=gaps,
-            strings_can_be_null=True,
-            # Other layouts are read later: here they would get nanoseconds, in which the year 9999 wraps.
-            timestamp_parsers=["%Y-%m-%d %H:%M:%S"],
-            column_types=dict.fromkeys(dialect.text, pa.string()),
-        ),
-    )
-
-
-def _without_blanks(path: str, names: list[str], columns: list[pa.ChunkedArray]) -> pa.Table:
-    """Spreadsheets pad a table with rows and columns that hold nothing at all."""
-    kept = [place for place, name in enumerate(names) if name or columns[place].null_count < len(columns[place])]
-    if unnamed := [place for place in kept[1:] if not names[place]]:
+    def refuse_totals(self, schema: CsvSchema, selection: Selection, file: int, last_row: pa.Table, sign: str) -> None:
+        """Refuse a file's row of totals, unless the filter leaves it out."""
+        if selection.condition:
+            row = to_frame(self.typed(schema, self.cells(last_row), np.array([file])))
+            if not len(selection.condition.rows(row)):
+                return
         raise InputError(
-            f"Column {unnamed[0] + 1} of {path} has no name. Name it, or if the header is further down, "
-            f"skip the lines above it, as with {option('skip_rows', 1)}."
+            f"The last row of {self.files.path(file)} holds totals, not data: {sign}. "
+            "Delete that row, or if it is data, move it further up."
         )
-    require_distinct([names[place] for place in kept])
-    table = pa.table([columns[place] for place in kept], names=[names[place] for place in kept])
-    if not all(column.null_count for column in table.columns) or not kept:
-        return table
-    return table.filter(reduce(pc.or_, map(pc.is_valid, table.columns)))
 
 
-def _require_header(path: str, head: str, sep: str, skip_rows: int) -> None:
-    """Refuse a file whose first lines show another separator, or a title, and say which option helps."""
-    lines = re.split(r"\r\n|\r|\n", head)[skip_rows : skip_rows + 40]
-    rows = {mark: _cells(lines, mark) for mark in dict.fromkeys([sep, "\t", ";", ",", "|"])}
-    shapes = {mark: Counter(len(row) for row in rows[mark] if row).most_common(1) for mark in rows}
-    usual = {mark: shape[0] for mark, shape in shapes.items() if shape and shape[0][0] > 1}
-    if not usual:
-        return
-    best = max(usual, key=lambda mark: usual[mark][1])
-    first = next(number for number, row in enumerate(rows[sep]) if row)
-    if best != sep and len(rows[sep][first]) == 1:
-        raise InputError(f"{path} has its columns separated by {best!r}. Say so with {option('sep', best)}.")
-    if sep in usual and 2 * _filled(rows[sep][first]) <= (widest := max(map(_filled, rows[sep]))):
-        header = next(number for number, row in enumerate(rows[sep]) if 2 * _filled(row) > widest)
-        if widest > 2 or rows[sep][first][0]:
+def _whole(reader: _Reader, dialects: list[Dialect], selection: Selection) -> tuple[Source, CsvSchema]:
+    tables = in_threads(reader.read, [Piece(file, dialect) for file, dialect in enumerate(dialects)])
+    cells = reader.cells(pa.concat_tables(tables))
+    evidence = [column.evidence() for column in cells.values()]
+    schema = CsvSchema.of(dict(zip(cells, evidence, strict=True)), reader.options)
+    for file, table in enumerate(tables):
+        if sign := sign_of_totals(cells if len(tables) == 1 else reader.cells(table)):
+            reader.refuse_totals(schema, selection, file, table[-1:], sign)
+    schema.refuse_doubts(_quantities(selection))
+    file_of_row = np.repeat(np.arange(len(tables)), [len(table) for table in tables])
+    index = {ROW_NAMES: None} if ROW_NAMES in schema.spellings else {}
+    return from_arrow(reader.typed(schema, cells, file_of_row), selection, index, reader.files.name), schema
+
+
+def _stored(reader: _Reader, dialects: list[Dialect], selection: Selection, run: Map) -> tuple[Source, CsvSchema]:
+    pieces = cut(reader.files, dialects, run)
+    findings = list(run(reader.examine, pieces))
+    evidence = {name: reduce(add, (each.evidence[name] for each in findings)) for name in reader.names}
+    schema = CsvSchema.of(evidence, reader.options)
+    for piece, found in zip(pieces, findings, strict=True):
+        if found.sign_of_totals:
+            reader.refuse_totals(schema, selection, piece.file, found.last_row, found.sign_of_totals)
+    schema.refuse_doubts(_quantities(selection))
+    table = DelimitedTable(reader, schema, pieces, [each.n_rows for each in findings])
+    return StoredSource(table, selection), schema
+
+
+class DelimitedTable(StoredTable):
+    def __init__(self, reader: _Reader, schema: CsvSchema, pieces: list[Piece], lengths: list[int]) -> None:
+        self.reader = reader
+        self.schema = schema
+        self.stored_pieces = pieces
+        self.starts = np.cumsum([0, *lengths])
+        self.name = reader.files.name
+        self.n_rows = int(self.starts[-1])
+        self.columns = [name for name in dict.fromkeys([*reader.names, *reader.keys]) if name != ROW_NAMES]
+        self.index = {ROW_NAMES: None} if ROW_NAMES in schema.spellings else {}
+        whole = [name for name, spelling in schema.spellings.items() if is_whole(spelling.kind)]
+        self.unsettled = {*reader.keys, *(name for name in whole if schema.evidence[name].n_missing)}
+
+    def pieces(self, run: Map) -> list[Range]:
+        return list(pairwise(np.unique(self.starts).tolist()))
+
+    def load(self, columns: list[ColumnName], start: int, stop: int) -> pd.DataFrame:
+        names = [name for name in self.reader.names if name in set(columns)]
+        shares = np.diff(np.clip(self.starts, start, stop))
+        tables = [pa.schema(dict.fromkeys(names, pa.string())).empty_table()]
+        for position in np.flatnonzero(shares) if names else ():
+            table = self.reader.read(self.stored_pieces[position]).select(names)
+            if len(table) != self.starts[position + 1] - self.starts[position]:
+                raise InputError(f"{self.name} changed during the run. Start the run again.")
+            tables.append(table.slice(max(start - self.starts[position], 0), shares[position]))
+        file_of_row = np.repeat([piece.file for piece in self.stored_pieces], shares)
+        typed = self.reader.typed(self.schema, self.reader.cells(pa.concat_tables(tables)), file_of_row)
+        rows = pd.RangeIndex(start, stop)
+        return to_frame(typed.select(columns)).set_axis(rows) if columns else pd.DataFrame(index=rows)
+
+    def place(self, row: int) -> str:
+        files = [piece.file for piece in self.stored_pieces]
+        file = files[np.searchsorted(self.starts, row, "right") - 1]
+        return f"row {row - self.starts[files.index(file)]} of {self.reader.files.paths[file]}"
+
+
+def _is_too_large(files: Files, run: Map) -> bool:
+    """Whether the files are to stay where they are. Workers need not see a path of the client's."""
+    sizes = zip(files.paths, files.sizes, strict=True)
+    n_bytes = sum(size * _COMPRESSION if COMPRESSED.search(path) else size for path, size in sizes)
+    if n_bytes <= MAX_SENT_BYTES:
+        return False
+    if run is map:
+        return _MEMORY_PER_BYTE * n_bytes > psutil.virtual_memory().available
+    return all(run(_is_within_reach, [files]))
+
+
+def _is_within_reach(files: Files) -> bool:
+    try:
+        entry = files.filesystem().get_file_info(files.path(0))
+    except (OSError, InputError):
+        return False
+    return bool(entry.type == fs.FileType.File and entry.size == files.sizes[0])
+
+
+def _in_any_case(options: CsvOptions, header: list[str]) -> CsvOptions:
+    spellings = other_spellings(options.text, header)
+    text = tuple(spellings.get(name, composed(name)) for name in options.text)
+    require_columns(text, header)
+    return replace(options, text=text)
+
+
+def _named_like(dialect: Dialect, header: list[str]) -> Dialect:
+    """Files of one table may spell their names in different letter case."""
+    spellings = other_spellings(dialect.names, [name for name in header if name not in dialect.names])
+    return replace(dialect, names=tuple(spellings.get(name, name) for name in dialect.names))
+
+
+def _shared_columns(files: Files, dialects: list[Dialect], selection: Selection) -> list[str]:
+    """The columns that all files have. Any other must have no role."""
+    holders: dict[str, list[int]] = {}
+    for file, dialect in enumerate(dialects):
+        for name in column_names(dialect).values():
+            holders.setdefault(name, []).append(file)
+    roles = selection.roles
+    needed = {*selection.used, *selection.tested}
+    for name, having in holders.items():
+        would_be_feature = roles.features is None and name not in (ROW_NAMES, *roles.drop)
+        if len(having) < len(dialects) and (name in needed or would_be_feature):
+            lacking = min(set(range(len(dialects))).difference(having))
             raise InputError(
-                f"The header of {path} seems to be on line {skip_rows + header + 1}. "
-                f"Skip the lines above it with {option('skip_rows', skip_rows + header)}."
+                f"Column {name!r} is in {files.paths[having[0]]} but not in {files.paths[lacking]}. "
+                "Rewrite the files alike, or name the columns to use with features= (--features)."
             )
+    return [name for name, having in holders.items() if len(having) == len(dialects)]
 
 
-def _cells(lines: list[str], sep: str) -> list[list[str]]:
-    return [next(csv.reader([line[: csv.field_size_limit()]], delimiter=sep), []) for line in lines]
-
-
-def _filled(row: list[str]) -> int:
-    return sum(bool(cell.strip()) for cell in row)
+def _quantities(selection: Selection) -> list[ColumnName]:
+    """The columns for which it matters whether they are numbers. Groups and filters work on text as well."""
+    return [*selection.features, *selection.roles.target, selection.roles.weights]

@@ -1,25 +1,34 @@
 """A source followed by its test rows."""
 
+from collections.abc import Hashable
+from copy import copy
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from daskboot.data.arrays import with_dtypes
-from daskboot.data.dataset import Dataset, Map, Source, Survey, stack
+from daskboot.data.columns import other_spellings
+from daskboot.data.dataset import Dataset, Source, Survey, stack
 from daskboot.data.limits import MAX_CLASSES, MAX_ROWS, at_most
+from daskboot.data.types import ColumnName, Dtype, Map, Range, Table
 from daskboot.errors import InputError
 
 
 class JoinedSource(Source):
     def __init__(self, train: Source, test: Source) -> None:
-        self.train, self.test = train, test
+        self.train = train
+        self.test = test
         self.name = train.name
+        self.roles = train.roles
+        self.from_files = train.from_files
+        self.notes = [*train.notes, *(f"test set: {note}" for note in test.notes if note not in train.notes)]
         self.in_memory = train.in_memory and test.in_memory
-        self.n_train = self.n_rows = 0
+        self.n_train = 0
+        self.n_rows = 0
+        self.renamed: dict[str, str] = {}  # the test set's names that differ in letter case
         self.template: Dataset | None = None  # no rows, but the columns and dtypes of every range
 
     def survey(self, labels: bool, run: Map = map) -> Survey:
@@ -30,7 +39,8 @@ class JoinedSource(Source):
             raise InputError(f"In the test set: {error}") from error
         if len(train.targets) != len(test.targets) or train.numeric != test.numeric:
             raise InputError(f"The target is {_describe(train)}, but that of the test set is {_describe(test)}.")
-        self.n_train, self.n_rows = train.n_rows, train.n_rows + test.n_rows
+        self.n_train = train.n_rows
+        self.n_rows = train.n_rows + test.n_rows
         at_most(self.n_rows, MAX_ROWS, "rows")
         self.template = self.template or self._template(run)
         united = None if train.labels is None or test.labels is None else np.union1d(train.labels, test.labels)
@@ -47,18 +57,27 @@ class JoinedSource(Source):
         if len(parts) == 1:
             return parts[0]
         train, test = parts
-        X, y, weights, groups = (
-            stack([getattr(train, field), getattr(test, field)]) for field in ("X", "y", "weights", "groups")
+        return Dataset(
+            X=stack([train.X, test.X]),
+            y=stack([train.y, test.y]),
+            index=train.index.append(test.index),
+            weights=stack([train.weights, test.weights]),
+            groups=stack([train.groups, test.groups]),
         )
-        return Dataset(X, y, train.index.append(test.index), weights, groups)
 
-    def column(self, name: Any, start: int = 0, stop: int | None = None) -> pd.Series:
+    def column(self, name: ColumnName, start: int = 0, stop: int | None = None) -> pd.Series:
         return pd.concat([source.column(name, *rows) for source, *rows in self._ranges(start, stop)])
 
-    def blocks(self, run: Map = map) -> list[tuple[int, int]]:
+    def blocks(self, run: Map = map) -> list[Range]:
         self.survey(labels=False, run=run)
         shifted = [(start + self.n_train, stop + self.n_train) for start, stop in self.test.blocks(run)]
         return self.train.blocks(run) + shifted
+
+    def for_workers(self) -> Source:
+        light = copy(self)
+        light.train = self.train.for_workers()
+        light.test = self.test.for_workers()
+        return light
 
     def fingerprint(self, run: Map = map) -> str:
         return f"{self.train.fingerprint(run)}+{self.test.fingerprint(run)}"
@@ -69,12 +88,18 @@ class JoinedSource(Source):
         stop = self.n_rows if stop is None else min(stop, self.n_rows)
         train = (self.train, start, min(stop, self.n_train))
         test = (self.test, max(start - self.n_train, 0), stop - self.n_train)
-        return [train] if stop <= self.n_train else [test] if start >= self.n_train else [train, test]
+        if stop <= self.n_train:
+            return [train]
+        return [test] if start >= self.n_train else [train, test]
 
     def _template(self, run: Map) -> Dataset:
-        train, test = self.train.read(0, 0), self.test.read(0, 0)
+        train = self.train.read(0, 0)
+        test = self.test.read(0, 0)
         X = train.X
         if isinstance(X, pd.DataFrame) and isinstance(test.X, pd.DataFrame):
+            spellings = other_spellings(X.columns, list(test.X.columns)) if self.test.from_files else {}
+            self.renamed = {theirs: ours for ours, theirs in spellings.items()}
+            test = replace(test, X=test.X.rename(columns=self.renamed))
             if lacking := [name for name in X.columns if name not in test.X.columns]:
                 raise InputError(f"The test set has no column {lacking[0]!r}. It needs every feature.")
             X = X.astype({name: self._dtype(X[name], test.X[name], run) for name in X.columns})
@@ -88,7 +113,7 @@ class JoinedSource(Source):
             groups = groups.astype(object) if test.groups is None else stack([groups, test.groups])
         return Dataset(X, stack([train.y, test.y]), train.index, np.empty(0) if weighted else None, groups)
 
-    def _dtype(self, train: pd.Series, test: pd.Series, run: Map) -> Any:
+    def _dtype(self, train: pd.Series, test: pd.Series, run: Map) -> Dtype:
         """A dtype for both columns. New categories come last, so the training rows keep their codes."""
         if isinstance(train.dtype, pd.CategoricalDtype):
             run = map if self.test.in_memory else run
@@ -105,9 +130,12 @@ class JoinedSource(Source):
         return pd.concat([train, test]).dtype
 
     def _conform(self, source: Source, start: int, stop: int) -> Dataset:
-        data, template = source.read(start, stop), self.template
+        data = source.read(start, stop)
+        template = self.template
         assert template is not None
-        weights, groups = data.weights, None
+        X = data.X.rename(columns=self.renamed) if self.renamed and source is self.test else data.X
+        weights = data.weights
+        groups = None
         if template.weights is not None and weights is None:
             weights = np.ones(len(data.y))
         if template.groups is not None:
@@ -115,20 +143,20 @@ class JoinedSource(Source):
             groups = np.array([f"test row {row}" for row in range(start, stop)]) if own else data.groups
             groups = np.asarray(groups, template.groups.dtype)
         y = data.y.astype(template.y.dtype, copy=False)
-        return Dataset(_like(template.X, data.X), y, data.index, weights, groups)
+        return Dataset(_like(template.X, X), y, data.index, weights, groups)
 
 
-def _levels(source: Source, name: Any, block: tuple[int, int]) -> set[Any]:
+def _levels(source: Source, name: ColumnName, block: Range) -> set[Hashable]:
     return set(source.column(name, *block).dropna().unique())
 
 
-def _like(template: Any, X: Any) -> Any:
+def _like(template: Table, X: Table) -> Table:
     if not isinstance(X, pd.DataFrame):
         return X if X.dtype == template.dtype else X.astype(template.dtype)
     return with_dtypes(X[template.columns], template.dtypes.to_dict())
 
 
-def _form(X: Any) -> str:
+def _form(X: Table) -> str:
     if isinstance(X, pd.DataFrame | pd.Series):
         return f"a {type(X).__name__}"
     width = " × ".join(f"{size:,}" for size in X.shape[1:]) or "no"

@@ -1,18 +1,21 @@
 """Sources whose rows are already in this process."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from scipy import sparse
 
 from daskboot.data.arrays import as_features, n_bytes
-from daskboot.data.dataset import Dataset, Map, Roles, Source, Survey, require_columns, require_distinct
+from daskboot.data.columns import other_spellings, require_columns, require_distinct
+from daskboot.data.dataset import Dataset, Roles, Source, Survey
 from daskboot.data.io.arrow import cast, plain_type, require_flat, stored_index, to_frame, with_index
+from daskboot.data.io.vectors import is_vector, spread, with_elements
 from daskboot.data.limits import MAX_COLUMNS, at_most
-from daskboot.data.request import Request, convert, require_length, target_names
+from daskboot.data.request import Request, Selection, convert, output_names, require_length, require_matches
+from daskboot.data.types import ColumnName, Map
 from daskboot.data.vetting import examine
 from daskboot.errors import InputError
 
@@ -22,11 +25,12 @@ class MemorySource(Source):
     data: Dataset
     name: str
     roles: Roles
-    targets: tuple[Any, ...]
+    outputs: tuple[ColumnName, ...]
     others: pd.DataFrame | None = None  # a table's columns that are no features, before filtering
     kept: np.ndarray | None = None  # the table's rows that passed the filter
-    in_memory: bool = True
+    asked: set[ColumnName] = field(default_factory=set)  # the names that `column` has been given
     surveys: dict[bool, Survey] = field(default_factory=dict)
+    in_memory = True
 
     def survey(self, labels: bool, run: Map = map) -> Survey:
         if labels not in self.surveys:
@@ -34,11 +38,12 @@ class MemorySource(Source):
             findings = examine(data.y, data.weights, data.groups, self.roles, self._place, labels)
             size = sum(map(n_bytes, (data.X, data.y, data.weights, data.groups)))
             n_features = data.X.shape[1] if data.X.ndim > 1 else 1
-            self.surveys[labels] = findings.survey(self.targets, n_features, size)
+            self.surveys[labels] = findings.survey(self.outputs, n_features, size)
         return self.surveys[labels]
 
     def read(self, start: int = 0, stop: int | None = None) -> Dataset:
-        data, rows = self.data, slice(start, stop)
+        data = self.data
+        rows = slice(start, stop)
         if start == 0 and (stop is None or stop >= len(data.y)):
             return data
         return Dataset(
@@ -49,30 +54,40 @@ class MemorySource(Source):
             groups=None if data.groups is None else data.groups[rows],
         )
 
-    def column(self, name: Any, start: int = 0, stop: int | None = None) -> pd.Series:
-        if self.others is not None:
-            require_columns([name], [*self.data.X.columns, *self.others.columns, *_index_names(self.others)])
-            if name in self.data.X.columns:
-                return self.data.X[name].iloc[start:stop]
-            rows = slice(start, stop) if self.kept is None else self.kept[start:stop]
-            return _column_of(self.others, name).iloc[rows]
-        data = self.read(start, stop)
-        if data.X.ndim != 2 or not isinstance(name, int | np.integer) or not 0 <= name < data.X.shape[1]:
-            raise InputError(f"X has no column {name!r}. Pass an array with a value for each row instead.")
-        values = data.X[:, [name]]
-        return pd.Series((values.toarray() if sparse.issparse(values) else values)[:, 0], data.index, name=name)
+    def column(self, name: ColumnName, start: int = 0, stop: int | None = None) -> pd.Series:
+        if self.others is None:
+            return self._array_column(name, start, stop)
+        known = [*self.data.X.columns, *self.others.columns, *_index_names(self.others)]
+        if self.from_files and isinstance(name, str):
+            name = other_spellings([name], known).get(name, name)
+        require_columns([name], known)
+        self.asked.add(name)
+        if name in self.data.X.columns:
+            return self.data.X[name].iloc[start:stop]
+        rows = slice(start, stop) if self.kept is None else self.kept[start:stop]
+        return _column_of(self.others, name).iloc[rows]
 
-    def fingerprint(self, run: Map = map) -> str:
-        return super().fingerprint(map)  # Sending the rows away would cost more than hashing them.
+    def for_workers(self) -> Source:
+        if self.others is None:
+            return replace(self)
+        others = self.others.loc[:, [name in self.asked for name in self.others.columns]]
+        return replace(self, others=others if self.kept is None else others.take(self.kept), kept=None)
+
+    def _array_column(self, position: ColumnName, start: int, stop: int | None) -> pd.Series:
+        data = self.read(start, stop)
+        if data.X.ndim != 2 or not isinstance(position, int | np.integer) or not 0 <= position < data.X.shape[1]:
+            raise InputError(f"X has no column {position!r}. Pass an array with a value for each row instead.")
+        values = data.X[:, [position]]
+        return pd.Series((values.toarray() if sparse.issparse(values) else values)[:, 0], data.index, name=position)
 
     def _place(self, row: int) -> str:
         label = self.data.index[row : row + 1].tolist()[0]
         return f"row {label!r}" if self.data.index.is_unique else f"row {label!r}, at position {row}"
 
 
-def from_array(X: Any, request: Request) -> MemorySource:
+def from_array(features: object, request: Request) -> MemorySource:
     """A source of features without column names: an array, a sparse matrix, or one text per row."""
-    X = as_features(X)
+    X = as_features(features)
     roles = request.roles(())
     if roles.target or roles.groups is not None or roles.weights is not None or request.condition:
         raise InputError(
@@ -91,10 +106,11 @@ def from_array(X: Any, request: Request) -> MemorySource:
     arrays = convert(beside)
     require_length(arrays, X.shape[0])
     index = _shared_index({"X": X, **beside})
-    y, weights, groups = arrays["y"], arrays.get("sample_weight"), arrays.get("groups")
-    data = Dataset(X, y, pd.RangeIndex(len(y)) if index is None else index, weights, groups)
+    if index is None:
+        index = pd.RangeIndex(X.shape[0])
+    data = Dataset(X, arrays["y"], index, arrays.get("sample_weight"), arrays.get("groups"))
     name = "sparse matrix" if sparse.issparse(X) else "array"
-    return MemorySource(data, name, roles, target_names(request.y, roles, y))
+    return MemorySource(data, name, roles, output_names(roles, beside, arrays))
 
 
 def from_frame(table: pd.DataFrame, request: Request, name: str = "DataFrame", indexed: bool = True) -> MemorySource:
@@ -103,55 +119,69 @@ def from_frame(table: pd.DataFrame, request: Request, name: str = "DataFrame", i
     require_length(selection.arrays, len(table))
     if indexed:
         _shared_index({"X": table, **request.beside(selection.roles)})
+    return _selected(table, selection, name)
+
+
+def from_arrow_stream(frame: object, request: Request) -> MemorySource:
+    """A source of anything that Arrow can take as a table."""
+    table = pa.table(frame)
+    require_distinct(table.column_names)
+    index = stored_index(table.schema)
+    columns = [column for column in table.column_names if column not in index]
+    selection = request.select(columns, [level for level in index.values() if level is not None])
+    lists = [name for name in selection.features if name in columns and is_vector(plain_type(table[name].type))]
+    widths = {name: pc.max(pc.list_value_length(_plain(table[name]))).as_py() or 1 for name in lists}
+    features, notes = with_elements(selection.features, widths, columns)
+    if widths:
+        whole = dict(zip(table.column_names, table.columns, strict=True))
+        for name, width in widths.items():
+            whole |= spread(name, _plain(whole.pop(name)), width)
+        table = pa.table(whole)
+    source = from_arrow(table, replace(selection, features=features), index, "table")
+    source.notes = notes
+    return source
+
+
+def from_arrow(table: pa.Table, selection: Selection, index: dict[str, ColumnName | None], name: str) -> MemorySource:
+    """A source of an Arrow table. Columns without a role are not converted."""
+    require_length(selection.arrays, len(table))
+    used = list(dict.fromkeys([*selection.used, *selection.tested, *index]))
+    require_flat(table.schema, used)
+    converted = to_frame(table.select(used))
+    idle = sorted(set(table.column_names).difference(used))
+    wrapped = {column: pd.arrays.ArrowExtensionArray(_plain(table[column])) for column in idle}
+    whole = pd.concat([converted, pd.DataFrame(wrapped, converted.index, copy=False)], axis=1)
+    return _selected(with_index(whole, index), selection, name)
+
+
+def _selected(table: pd.DataFrame, selection: Selection, name: str) -> MemorySource:
     kept = None
-    if request.condition:
-        kept = request.condition.rows(_columns_of(table, selection.tested))
+    if selection.condition:
+        kept = selection.condition.rows(_columns_of(table, selection.tested))
         require_matches(len(kept))
 
-    def chosen(names: list[Any]) -> pd.DataFrame:
+    def chosen(names: list[ColumnName]) -> pd.DataFrame:
         frame = _columns_of(table, names)
         return frame if kept is None else frame.take(kept)
 
     X = chosen(selection.features)
     y, weights, groups = selection.values(chosen(selection.vetted), slice(None) if kept is None else kept)
-    data = Dataset(X, y, X.index, weights, groups)
-    targets = target_names(request.y, selection.roles, y)
     others = table.drop(columns=selection.features, errors="ignore")
-    return MemorySource(data, name, selection.roles, targets, others, kept)
+    return MemorySource(Dataset(X, y, X.index, weights, groups), name, selection.roles, selection.outputs, others, kept)
 
 
-def from_arrow(frame: Any, request: Request, name: str = "table", index: dict[str, Any] | None = None) -> MemorySource:
-    """A source of anything that Arrow can take as a table. Columns without a role are not converted."""
-    table = pa.table(frame)
-    require_distinct(table.column_names)
-    index = stored_index(table.schema) if index is None else index
-    columns = [column for column in table.column_names if column not in index]
-    selection = request.select(columns, [level for level in index.values() if level is not None])
-    used = list(dict.fromkeys([*selection.features, *selection.vetted, *selection.tested, *index]))
-    require_flat(table.schema, used)
-    converted = to_frame(table.select(used))
-    idle = table.select(sorted(set(table.column_names).difference(used)))
-    wrapped = {
-        name: pd.arrays.ArrowExtensionArray(cast(column, plain_type(column.type)))
-        for name, column in zip(idle.column_names, idle.columns, strict=True)
-    }
-    whole = pd.concat([converted, pd.DataFrame(wrapped, converted.index, copy=False)], axis=1)
-    return from_frame(with_index(whole, index), replace(request, features=selection.features), name, False)
+def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    return cast(column, plain_type(column.type))
 
 
-def require_matches(n_rows: int) -> None:
-    if n_rows == 0:
-        raise InputError("No row passes the filter. Check its values, and their letter case.")
-
-
-def _column_of(table: pd.DataFrame, name: Any) -> pd.Series:
+def _column_of(table: pd.DataFrame, name: ColumnName) -> pd.Series:
     """A column, or a named level of the index."""
     if name in table.columns:
         return table[name]
     return table.index.get_level_values(name).to_series(table.index)
 
 
-def _columns_of(table: pd.DataFrame, names: list[Any]) -> pd.DataFrame:
+def _columns_of(table: pd.DataFrame, names: list[ColumnName]) -> pd.DataFrame:
     if names == list(table.columns):
         return table
     if levels := [name for name in names if name not in table.columns]:
@@ -163,7 +193,7 @@ def _index_names(table: pd.DataFrame) -> list[str]:
     return [name for name in table.index.names if isinstance(name, str)]
 
 
-def _shared_index(arguments: dict[str, Any]) -> pd.Index | None:
+def _shared_index(arguments: dict[str, object]) -> pd.Index | None:
     """The index of those arguments that have one. Rows are paired by position, so they must agree."""
     indexes = {
         argument: values.index for argument, values in arguments.items() if isinstance(values, pd.Series | pd.DataFrame)

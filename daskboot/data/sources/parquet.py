@@ -1,10 +1,9 @@
 """Parquet files as one table."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,59 +11,80 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import fs
 
-from daskboot.data.dataset import Map, require_distinct
+from daskboot.data.columns import require_distinct
 from daskboot.data.filters.conditions import Condition
 from daskboot.data.io.arrow import cast, is_whole, require_flat, stored_index, to_frame
 from daskboot.data.io.files import Files, in_threads, reading
 from daskboot.data.io.hive import partition_keys
 from daskboot.data.io.schemas import all_names, common_type
+from daskboot.data.io.vectors import element_names, is_vector, spread, with_elements
 from daskboot.data.request import Request
-from daskboot.data.sources.stored import Range, StoredSource, Table
+from daskboot.data.sources.stored import StoredSource, StoredTable
+from daskboot.data.types import ColumnName, Map, Range
 from daskboot.errors import InputError
 
-_BATCH_ROWS = 65_536
+_BATCH_ROWS = 65_536  # decoded at a time, where only some rows of a file are wanted
+_FEW_ROWS = 64
 _REMEDY = (
     "It must be a whole Parquet file that every worker can reach. "
     "To pass over other files in a folder, give a glob such as 'folder/**/*.parquet'."
 )
 
 
-def from_parquet(files: Files, request: Request) -> StoredSource:
-    table = ParquetTable(files, request.condition)
+def from_parquet(files: Files, request: Request, run: Map) -> StoredSource:
+    footers = in_threads(partial(_footer, files, files.filesystem()), range(len(files.paths)))
+    keys = partition_keys(files.paths)
+    request, renamed = request.in_any_case([*footers[0].schema.names, *keys])
+    table = ParquetTable(files, footers, keys, request.condition)
     selection = request.select(table.columns, [name for name in table.index.values() if name is not None])
-    table.require([*selection.features, *selection.vetted, *selection.tested])
-    return StoredSource(table, selection, request)
+    widths = table.spread_lists(selection.features, run)
+    features, lists = with_elements(selection.features, widths, table.columns)
+    selection = replace(selection, features=features)
+    table.require([*selection.used, *selection.tested])
+    source = StoredSource(table, selection)
+    source.notes = [*renamed, *lists]
+    return source
 
 
 @dataclass(frozen=True)
 class _Footer:
     schema: pa.Schema
     group_rows: list[int]
-    gaps: set[str]  # the integer and boolean columns that may have some
+    incomplete: set[str]  # the integer and boolean columns that may have missing values
 
 
-class ParquetTable(Table):
-    def __init__(self, files: Files, condition: Condition | None) -> None:
-        self.name, self.files = files.name, files
-        footers = in_threads(partial(_footer, files, files.filesystem()), range(len(files.paths)))
+class ParquetTable(StoredTable):
+    def __init__(
+        self, files: Files, footers: list[_Footer], keys: dict[str, pa.Array], condition: Condition | None
+    ) -> None:
+        self.name = files.name
+        self.files = files
+        self.keys = keys
         self.file_starts = np.cumsum([0, *(sum(footer.group_rows) for footer in footers)])
         self.n_rows = int(self.file_starts[-1])
-        self.keys = partition_keys(files.paths)
         wanted = self._wanted(condition)
         self.group_starts = np.unique(np.cumsum([0, *(n for footer in footers for n in footer.group_rows)]))
         self.group_wanted = wanted[self._file_of(self.group_starts[:-1])]
         # Writers leave empty files with makeshift types, which must not count against the others.
         telling = np.flatnonzero(wanted & (np.diff(self.file_starts) > 0)).tolist() or [0]
-        schemas = _distinct({files.paths[file]: footers[file].schema for file in telling})
-        self._settle_columns(schemas)
-        gaps = set(self.keys).union(*(footers[file].gaps for file in telling))
+        self._settle_columns(_distinct({files.paths[file]: footers[file].schema for file in telling}))
+        incomplete = set(self.keys).union(*(footers[file].incomplete for file in telling))
         self.unsettled = {
             name
             for name, kind in self.types.items()
-            if pa.types.is_dictionary(kind) or (is_whole(kind) and name in gaps)
+            if pa.types.is_dictionary(kind) or (is_whole(kind) and name in incomplete)
         }
+        self.list_of: dict[ColumnName, tuple[ColumnName, int]] = {}  # for each element, its list's name and length
 
-    def require(self, names: list[str]) -> None:
+    def spread_lists(self, features: Sequence[ColumnName], run: Map) -> dict[ColumnName, int]:
+        """Offer the elements of the lists among the features as columns, and give each list's length."""
+        lists = [name for name in features if name in self.types and is_vector(self.types[name])]
+        widths = dict(zip(lists, run(self._list_length, lists), strict=True)) if lists else {}
+        for name, width in widths.items():
+            self.list_of |= dict.fromkeys(element_names(name, width), (name, width))
+        return widths
+
+    def require(self, names: Sequence[ColumnName]) -> None:
         """Refuse columns that are nested, or on which the files disagree."""
         for name in names:
             if name in self.conflicts:
@@ -72,31 +92,44 @@ class ParquetTable(Table):
         require_flat(pa.schema(self.types), names)
 
     def pieces(self, run: Map) -> list[Range]:
-        starts, stops = self.group_starts[:-1][self.group_wanted], self.group_starts[1:][self.group_wanted]
+        starts = self.group_starts[:-1][self.group_wanted]
+        stops = self.group_starts[1:][self.group_wanted]
         return list(zip(starts.tolist(), stops.tolist(), strict=True))
 
-    def load(self, columns: list[Any], start: int, stop: int) -> pd.DataFrame:
-        numbers, asked = self.numbering[start:stop], columns
-        columns = [name for name in asked if name != numbers.name]
-        self.require(columns)
+    def load(self, columns: list[ColumnName], start: int, stop: int) -> pd.DataFrame:
+        numbers = self.numbering[start:stop]
+        names = [name for name in columns if name != numbers.name]
+        self.require(names)
+        lists = dict(self.list_of[name] for name in names if name in self.list_of)
+        stored = [*(name for name in names if name not in self.keys and name not in self.list_of), *lists]
         shares = np.diff(np.clip(self.file_starts, start, stop))
         files = np.flatnonzero(shares)
-        tables = self._read([name for name in columns if name not in self.keys], files.tolist(), start, stop)
+        tables = self._read(stored, files.tolist(), start, stop)
         with reading(self.name, "Rewrite the files with one type for each column."):
-            loaded = _joined(tables, self.types)
-        file_of_row = np.repeat(files, shares[files]) if self.keys else files
-        for name in [name for name in columns if name not in loaded]:
-            is_key = name in self.keys
-            loaded[name] = self.keys[name].take(file_of_row) if is_key else pa.nulls(0, self.types[name])
+            loaded = {name: _joined(tables, name, self.types[name]) for name in stored}
+        for name, width in lists.items():
+            loaded |= spread(name, loaded.pop(name), width)
+        for name in self.keys.keys() & names:
+            loaded[name] = self.keys[name].take(np.repeat(files, shares[files]))
         frame = to_frame(pa.table(loaded)) if loaded else pd.DataFrame(index=range(stop - start))
         frame.index = numbers
-        return frame.assign(**{numbers.name: numbers}) if numbers.name in asked else frame
+        return frame.assign(**{numbers.name: numbers}) if numbers.name in columns else frame
 
     def place(self, row: int) -> str:
         file = int(self._file_of(row))
         return f"row {row - self.file_starts[file]} of {self.files.paths[file]}"
 
-    def _file_of(self, rows: Any) -> np.ndarray:
+    def _list_length(self, name: ColumnName) -> int:
+        """That of a column's first list. The others are held against it when they are read."""
+        filesystem = self.files.filesystem()
+        for file in np.unique(self._file_of(self.group_starts[:-1][self.group_wanted])):
+            with _opened(self.files, filesystem, file) as parquet:
+                for batch in parquet.iter_batches(_FEW_ROWS, columns=[name], use_threads=False):
+                    if len(lists := batch[name].drop_null()):
+                        return len(lists[0].as_py()) or 1
+        return 1
+
+    def _file_of(self, rows: int | np.ndarray) -> np.ndarray:
         return np.searchsorted(self.file_starts, rows, "right") - 1
 
     def _wanted(self, condition: Condition | None) -> np.ndarray:
@@ -108,8 +141,8 @@ class ParquetTable(Table):
     def _settle_columns(self, schemas: dict[str, pa.Schema]) -> None:
         names = all_names(schemas)
         self.keys = {name: values for name, values in self.keys.items() if name not in names}
-        self.types: dict[str, pa.DataType] = {}
-        self.conflicts: dict[str, str] = {}  # They matter only once the column is used.
+        self.types: dict[ColumnName, pa.DataType] = {}
+        self.conflicts: dict[ColumnName, str] = {}  # They matter only once the column is used.
         for name in names:
             try:
                 self.types[name] = common_type(name, schemas)
@@ -122,7 +155,7 @@ class ParquetTable(Table):
         self.numbering = pd.RangeIndex(self.n_rows)
         self._follow_pandas(next(iter(schemas.values())).pandas_metadata or {})
 
-    def _follow_pandas(self, notes: dict[str, Any]) -> None:
+    def _follow_pandas(self, notes: dict[str, list]) -> None:
         """Restore what pandas keeps only in its notes: column order, categories of numbers, a range index."""
         noted = {column.get("field_name"): column for column in notes.get("columns", [])}
         if self.keys and noted.keys() >= (columns := set(self.columns)):
@@ -135,9 +168,10 @@ class ParquetTable(Table):
             label = level["name"] if isinstance(level["name"], str) and level["name"] not in noted else None
             numbering = pd.RangeIndex(level["start"], level["stop"], level["step"], name=label)
             if len(numbering) == self.n_rows:
-                self.numbering, self.index = numbering, {label: label} if label else {}
+                self.numbering = numbering
+                self.index = {label: label} if label else {}
 
-    def _read(self, columns: list[str], files: list[int], start: int, stop: int) -> list[pa.Table]:
+    def _read(self, columns: list[ColumnName], files: list[int], start: int, stop: int) -> list[pa.Table]:
         if not columns or not files:
             return []
         filesystem = self.files.filesystem()
@@ -151,16 +185,18 @@ class ParquetTable(Table):
                     return parquet.read(columns, use_threads=False)
                 return _read_rows(parquet, columns, max(start - first, 0), min(stop, end) - first)
 
-        return list(map(read, files)) if filesystem.type_name == "local" else in_threads(read, files)
+        tables = list(map(read, files)) if filesystem.type_name == "local" else in_threads(read, files)
+        are_alike = all(table.schema.equals(tables[0].schema) for table in tables)
+        return [pa.concat_tables(tables)] if are_alike else tables
 
 
 @contextmanager
 def _opened(files: Files, filesystem: fs.FileSystem, file: int) -> Iterator[pq.ParquetFile]:
-    path, local = files.path(file), filesystem.type_name == "local"
+    path = files.path(file)
     with reading(path, _REMEDY), filesystem.open_input_file(path) as stream:
         yield pq.ParquetFile(
             stream,
-            pre_buffer=not local,
+            pre_buffer=filesystem.type_name != "local",
             buffer_size=2**20,
             coerce_int96_timestamp_unit="us",  # In nanoseconds, Spark's year 9999 would wrap round.
             page_checksum_verification=True,
@@ -169,15 +205,15 @@ def _opened(files: Files, filesystem: fs.FileSystem, file: int) -> Iterator[pq.P
 
 def _footer(files: Files, filesystem: fs.FileSystem, file: int) -> _Footer:
     with _opened(files, filesystem, file) as parquet:
-        schema, metadata = parquet.schema_arrow, parquet.metadata
-        groups = [metadata.row_group(group) for group in range(metadata.num_row_groups)]
-        whole = {name for name, kind in zip(schema.names, schema.types, strict=True) if _may_be_whole(kind)}
-        gaps = set()
-        for group in groups if whole else []:
-            for chunk in map(group.column, range(group.num_columns)):
-                if chunk.path_in_schema in whole and getattr(chunk.statistics, "null_count", None) != 0:
-                    gaps.add(chunk.path_in_schema)
-        return _Footer(schema, [group.num_rows for group in groups], gaps)
+        schema = parquet.schema_arrow
+        groups = [parquet.metadata.row_group(group) for group in range(parquet.metadata.num_row_groups)]
+    whole = {field.name for field in schema if _may_be_whole(field.type)}
+    incomplete = set()
+    for group in groups if whole else []:
+        for chunk in map(group.column, range(group.num_columns)):
+            if chunk.path_in_schema in whole and getattr(chunk.statistics, "null_count", None) != 0:
+                incomplete.add(chunk.path_in_schema)
+    return _Footer(schema, [group.num_rows for group in groups], incomplete)
 
 
 def _may_be_whole(kind: pa.DataType) -> bool:
@@ -194,12 +230,13 @@ def _distinct(schemas: dict[str, pa.Schema]) -> dict[str, pa.Schema]:
     return found
 
 
-def _read_rows(parquet: pq.ParquetFile, columns: list[str], start: int, stop: int) -> pa.Table:
+def _read_rows(parquet: pq.ParquetFile, columns: list[ColumnName], start: int, stop: int) -> pa.Table:
     """Some of a file's rows. They are streamed, since one row group may be larger than memory."""
     metadata = parquet.metadata
     edges = np.cumsum([0, *(metadata.row_group(group).num_rows for group in range(metadata.num_row_groups))])
     groups = np.flatnonzero(np.diff(np.clip(edges, start, stop))).tolist()
-    row, batches = int(edges[groups[0]]), []
+    row = int(edges[groups[0]])
+    batches = []
     for batch in parquet.iter_batches(min(_BATCH_ROWS, stop - row), groups, columns, use_threads=False):
         if row + len(batch) > start:
             batches.append(batch[max(start - row, 0) : stop - row])
@@ -209,15 +246,7 @@ def _read_rows(parquet: pq.ParquetFile, columns: list[str], start: int, stop: in
     return pa.Table.from_batches(batches)
 
 
-def _joined(tables: list[pa.Table], types: dict[str, pa.DataType]) -> dict[str, pa.ChunkedArray]:
-    """The tables' columns, end to end, in the common types."""
-    if not tables:
-        return {}
-    if all(table.schema.equals(tables[0].schema) for table in tables):
-        tables = [pa.concat_tables(tables)]
-    return {
-        name: pa.chunked_array(
-            [chunk for table in tables for chunk in cast(table[name], types[name]).chunks], types[name]
-        )
-        for name in tables[0].column_names
-    }
+def _joined(tables: list[pa.Table], name: ColumnName, kind: pa.DataType) -> pa.ChunkedArray:
+    """A column of all the tables, end to end, in its common type."""
+    chunks = [chunk for table in tables for chunk in cast(table[name], kind).chunks]
+    return pa.chunked_array(chunks or [pa.nulls(0, kind)], kind)

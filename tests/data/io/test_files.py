@@ -3,7 +3,7 @@ import pickle
 import pytest
 
 from daskboot.data.io.files import find_files
-from daskboot.data.io.storage import absolute, public_name
+from daskboot.data.io.storage import absolute, public_name, redact
 from daskboot.errors import InputError
 from tests.data.helpers import assert_holds, opened, read, sales, write_parts
 
@@ -54,10 +54,21 @@ def test_a_wrong_place_is_refused(where, message):
         find_files(where)
 
 
-def test_a_delta_table_is_refused_since_its_files_hold_deleted_rows(tmp_path):
-    (write_parts(tmp_path, sales()) / "_delta_log").mkdir()
-    with pytest.raises(InputError, match="Delta Lake"):
-        find_files(tmp_path)
+@pytest.mark.parametrize(
+    ("log", "kind"), [("_delta_log/0.json", "Delta"), (".hoodie/x", "Hudi"), ("metadata/v1.metadata.json", "Iceberg")]
+)
+@pytest.mark.parametrize("where", ["", "t", "t/data/k=1", "t/**/*.parquet", "*/data/*/*", "link"])
+def test_a_table_that_keeps_replaced_rows_is_refused_however_it_is_reached(tmp_path, log, kind, where):
+    (tmp_path / "t" / log).parent.mkdir(parents=True)
+    (tmp_path / "t" / log).touch()
+    (tmp_path / "link").symlink_to(write_parts(tmp_path / "t/data/k=1", {"x": [1]}))
+    with pytest.raises(InputError, match=kind):
+        find_files(tmp_path / where)
+
+
+def test_a_folder_named_metadata_makes_no_iceberg_table(tmp_path):
+    (tmp_path / "metadata").mkdir()
+    assert find_files(write_parts(tmp_path / "data", {"x": [1]})).paths == ["part.0.parquet"]
 
 
 def test_a_file_url_and_a_list_of_files_are_read(tmp_path):
@@ -73,8 +84,39 @@ def test_a_relative_path_still_works_in_another_directory(tmp_path, monkeypatch)
     assert_holds(pickle.loads(sent).read(), sales())
 
 
-@pytest.mark.parametrize("url", ["s3://key:hush@b/t", "s3://key:hu/sh@b/t", "s3://b/t?region=x&sig=hush"])
+@pytest.mark.parametrize(
+    "url",
+    [
+        "s3://key:hush@b/t",
+        "s3://key:hu/sh@b/t",
+        "s3://key:hu@sh@b/t",
+        "s3://b/t?region=x&sig=hush",
+        "s3://b/t?X-Amz-Credential=hush&X-Amz-Signature=hush",
+        "gs://b/t?AnyNewName=hush",
+        "s3://b/t?endpoint_override=key:hush@localhost",
+        "https://hush@b/t",
+        "https://b/t?hush",
+        "https://b/t#token=hush",
+        "https:/key:hush@b/t",
+        "simplecache::s3://key:hush@b/t",
+        "b/t?sv=1&sig=hush",
+    ],
+)
 def test_credentials_in_a_url_are_refused_and_never_shown(url):
-    assert public_name(url) == "s3://b/t"
-    with pytest.raises(InputError, match="The URL of s3://b/t holds credentials"):
+    with pytest.raises(InputError, match=r"The URL of \S*b/t holds credentials") as refusal:
         absolute(url)
+    assert "hu" not in str(refusal.value) + public_name(url) + redact(f"Got an extra argument ({url})")
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "s3://b/t?region=x&scheme=http",
+        "abfs://box@account/t",
+        "gs://anonymous@b/t",
+        "hdfs://host:1/a@b",
+        "s3://b/k=?/t",
+    ],
+)
+def test_a_url_without_secrets_is_taken_as_it_is(url):
+    assert absolute(url) == url

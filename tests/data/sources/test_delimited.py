@@ -3,8 +3,11 @@ import gzip
 import pandas as pd
 import pytest
 
+from daskboot.data.csv import cells
+from daskboot.data.open import open_source, with_test
+from daskboot.data.sources import delimited
 from daskboot.errors import InputError
-from tests.data.helpers import assert_holds, read, sales
+from tests.data.helpers import assert_holds, on_workers, opened, read, sales
 
 CLEAN = "size,city,sold,price\n1.5,Malmö,2024-01-31,10\n2.25,Lima,2024-02-01,20\n,,2024-03-02,30\n"
 
@@ -31,6 +34,7 @@ def assert_clean(data):
         "\n" + CLEAN.replace("\n", "\n\n"),
         CLEAN + ",,,\n  \n",
         CLEAN.replace(",", " , "),
+        CLEAN.replace(",Lima,", ', "Lima",'),
         CLEAN.replace("\n", ",,\n"),
         CLEAN.replace(",,", "NA,NA,"),
         CLEAN.replace("2024-01-31", "31/01/2024")
@@ -43,14 +47,81 @@ def test_harmless_variations_give_the_clean_table(tmp_path, text):
 
 
 @pytest.mark.parametrize(
+    ("text", "note"),
+    [
+        (CLEAN.replace(",", ";"), "columns separated by semicolons"),
+        (CLEAN.replace(",", "\t"), "columns separated by tabs"),
+        (CLEAN.replace(",", "|"), "columns separated by bars"),
+        (CLEAN.replace(",", ";").replace(".", ","), "columns separated by semicolons, decimal commas"),
+        (CLEAN.replace("1.5", '"1,5"').replace("2.25", '"2,25"'), "decimal commas"),
+        ("Sales, third quarter\n\n" + CLEAN, "header on line 3"),
+        ("Sales, by price\n" + CLEAN.replace(",", ";"), "columns separated by semicolons, header on line 2"),
+        ("sep=;\n" + CLEAN.replace(",", ";"), "columns separated by semicolons, header on line 2"),
+        ("House,House,Sale,Sale\n" + CLEAN, "header on line 2"),
+        (CLEAN.replace("price", "PRICE"), "price is the column PRICE"),
+    ],
+)
+def test_a_file_with_one_reading_is_read_and_a_note_says_how(tmp_path, text, note):
+    assert_clean(read_text(tmp_path, text))
+    assert opened(tmp_path / "t.csv", "price").notes == [note]
+
+
+def test_the_dialect_is_found_without_the_name_of_a_target(tmp_path):
+    (tmp_path / "t.csv").write_text("Sales, third quarter\n\na;b;c\n1,5;2;3\n2,5;3,5;4\n")
+    assert read(tmp_path / "t.csv", [1, 2]).X.to_dict("list") == {"a": [1.5, 2.5], "b": [2, 3.5], "c": [3, 4]}
+
+
+def test_every_name_is_matched_in_any_case_in_the_test_file_too(tmp_path):
+    sales().rename(columns=str.upper).to_csv(tmp_path / "a.csv", index=False)
+    sales().rename(columns=str.title).to_parquet(tmp_path / "b.parquet")
+    how = {"features": ["size", "rooms"], "filters": "not year < 2020", "groups": "city"}
+    source = with_test(opened(tmp_path / "a.csv", "price", **how), opened(tmp_path / "b.parquet", "price", **how))
+    expected = sales().query("year >= 2020")
+    assert source.read().X.ROOMS.tolist() == 2 * expected.rooms.tolist()
+    assert source.column("city").tolist() == 2 * expected.city.tolist()
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "expected"),
+    [
+        ("NA,1 EU,2 APAC,3", {}, ["NA", "EU", "APAC"]),
+        ("NA,1 EU,2 APAC,3", {"missing": "NA"}, ["-", "EU", "APAC"]),
+        ("NA,1 EU,NA APAC,3", {}, ["-", "EU", "APAC"]),
+        ("NA,1 YES,2 NO,3", {}, ["-", "YES", "NO"]),
+        ("NA,1 Europe,2 ,3", {}, ["-", "Europe", "-"]),
+        ("NA,1 null,NA ,3", {"text": "region"}, ["NA", "null", "-"]),
+    ],
+)
+def test_na_is_a_region_among_codes_unless_the_file_marks_missing_numbers_so(tmp_path, rows, options, expected):
+    text = "region,x,price\n" + "".join(f"{row},1\n" for row in rows.split())
+    assert read_text(tmp_path, text, csv=options).X.region.fillna("-").tolist() == expected
+
+
+@pytest.mark.parametrize("mark", ["-999", -999, -999.0, "-999.00"])
+def test_a_number_marks_missing_values_however_it_is_spelled(tmp_path, mark):
+    X = read_text(tmp_path, "a,b,price\n-999.0,-999,1\n-9.99e2,2,1\n0.5,3,1\n", csv={"missing": mark}).X
+    assert X.isna().to_dict("list") == {"a": [True, True, False], "b": [True, False, False]}
+
+
+@pytest.mark.parametrize(
+    ("label", "sign"), [("Total", "it says 'Total'"), ("", "is the sum"), ("Yhteensä", "is the sum")]
+)
+def test_a_row_of_totals_is_refused_unless_the_filter_leaves_it_out(tmp_path, label, sign):
+    text = "shop,x,price\n" + "".join(f"s,{row},{row / 2}\n" for row in range(9)) + f"{label},36,18\n"
+    with pytest.raises(InputError, match=f"holds totals.*{sign}"):
+        read_text(tmp_path, text)
+    assert len(read_text(tmp_path, text, filters="shop == 's'").y) == 9
+
+
+def test_text_in_two_unicode_forms_is_one_level(tmp_path):
+    data = read_text(tmp_path, "city,price\nMalm\u00f6,1\nMalmo\u0308,2\nLima,3\n", filters="city == 'Malmo\u0308'")
+    assert data.X.city.tolist() == ["Malm\u00f6"] * 2
+
+
+@pytest.mark.parametrize(
     ("text", "encoding", "options", "message"),
     [
-        (CLEAN.replace(",", ";"), "utf-8", {"sep": ";"}, "--sep ';'"),
-        (CLEAN.replace(",", "\t"), "utf-8", {"sep": "\\t"}, r"--sep '\\t'"),
-        (CLEAN.replace(",", ";").replace(".", ","), "utf-8", {"sep": ";", "decimal": ","}, "--sep ';'"),
-        (CLEAN.replace("1.5", '"1,5"').replace("2.25", '"2,25"'), "utf-8", {"decimal": ","}, "--decimal ','"),
-        ("Sales\n\n" + CLEAN, "utf-8", {"skip_rows": 2}, "--skip-rows 2"),
-        ("Sales,,,\n" + CLEAN, "utf-8", {"skip_rows": 1}, "--skip-rows 1"),
+        (CLEAN.replace("1.5", '"1,500"').replace("2.25", '"2,250"'), "utf-8", {"decimal": ","}, "--decimal ','"),
         (CLEAN, "cp1252", {"encoding": "cp1252"}, "--encoding"),
         (CLEAN, "utf-16", {"encoding": "utf-16"}, "--encoding"),
         (CLEAN.replace("\n,", "\n?,"), "utf-8", {"missing": "?"}, r"data row 3.*--missing '\?'"),
@@ -70,6 +141,8 @@ def test_other_variations_are_refused_with_the_option_that_reads_them(tmp_path, 
         ['"1,234.5"', "12.5"],
         ["−3", "4"],
         ["0", "1", "?"],
+        ["2024-01-01", "unknown", "2024-01-03"],
+        [f"{weight} kg" for weight in range(20)],
         ["01/02/2024", "03/04/2024"],
     ],
 )
@@ -118,7 +191,11 @@ def test_several_files_read_as_one(tmp_path):
         ("x,price\n", {}, "no rows"),
         ("x,price\n1,2\n1,2\n3,4,5\n", {}, "Expected 2 columns, got 3"),
         ("x,x,price\n1,2,3\n", {}, "2 columns are named 'x'"),
-        ("x,Price\n1,2\n", {}, "Did you mean 'Price'"),
+        ("x;prize\n1;2\n", {}, "Did you mean 'prize'"),
+        ("x,Price,PRICE\n1,2,3\n", {}, "no column 'price'"),
+        (CLEAN, ",", "must be a dict"),
+        (CLEAN, {"missing": [None]}, "list of texts or numbers"),
+        (CLEAN, {"encoding": 8}, "no encoding"),
         (CLEAN, {"sepp": ";"}, "Did you mean 'sep'"),
         (CLEAN, {"sep": ";;"}, "one ASCII character"),
         (CLEAN, {"skip_rows": -1}, "count of lines"),
@@ -128,3 +205,62 @@ def test_several_files_read_as_one(tmp_path):
 def test_a_bad_file_or_option_is_refused(tmp_path, text, options, message):
     with pytest.raises(InputError, match=message):
         read_text(tmp_path, text, csv=options)
+
+
+@pytest.fixture
+def small_pieces(monkeypatch):
+    monkeypatch.setattr(delimited, "MAX_SENT_BYTES", 0)
+    monkeypatch.setattr(cells, "PIECE_BYTES", 900)
+
+
+@pytest.mark.usefixtures("small_pieces")
+def test_files_that_are_read_in_pieces_by_workers_give_the_same_table(tmp_path):
+    frame = sales(80).assign(
+        note=['say "hi"\n\nto, all', "x"] * 40,
+        sold=pd.date_range("2024-01-01", periods=80, freq="5h").strftime("%d/%m/%Y"),  # Only the last tell the layout.
+        late=[1] * 79 + [0.5],
+        code=["007"] * 20 + [f"a{row}" for row in range(60)],
+    )
+    frame["rooms"] = frame.rooms.astype("Int64").mask(frame.index == 70)
+    for key, part in enumerate([frame[:50], frame[50:].rename(columns=str.upper)]):
+        (tmp_path / f"k={key}").mkdir()
+        (tmp_path / f"k={key}" / "part.csv").write_text("Sales\n" + part.to_csv(sep=";", decimal=","))
+    how = {"filters": "year > 2019", "csv": {"text": "code"}}
+    whole = opened(tmp_path, "price", **how)
+    stored = open_source(tmp_path, "price", run=on_workers, **how)
+    assert whole.in_memory
+    assert len(stored.reader.table.pieces(map)) > 5
+    assert stored.fingerprint(on_workers) == whole.fingerprint()
+    assert stored.notes == whole.notes
+    pd.testing.assert_frame_equal(stored.read(5, 60).X, whole.read(5, 60).X)
+    assert whole.read().X.note.tolist() == frame.note[frame.year > 2019].tolist()
+
+
+@pytest.mark.usefixtures("small_pieces")
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ([*range(400), "?"], r"also '\?' \(data row 401\)"),
+        (["?"] * 600 + [*range(400)], r"also '\?'"),
+        ([*range(400), "Total"], "holds totals"),
+    ],
+)
+def test_a_fault_in_any_piece_is_refused(tmp_path, values, message):
+    (tmp_path / "t.csv").write_text("x,price\n" + "".join(f"{value},1\n" for value in values))
+    with pytest.raises(InputError, match=message):
+        open_source(tmp_path / "t.csv", "price", run=on_workers)
+
+
+@pytest.mark.usefixtures("small_pieces")
+def test_a_file_that_the_workers_cannot_reach_is_read_here(tmp_path, monkeypatch):
+    sales().to_csv(tmp_path / "t.csv")
+
+    def elsewhere(function, items):
+        (tmp_path / "t.csv").rename(tmp_path / "hidden")
+        results = on_workers(function, items)
+        (tmp_path / "hidden").rename(tmp_path / "t.csv")
+        return results
+
+    source = open_source(tmp_path / "t.csv", "price", run=elsewhere)
+    assert source.in_memory
+    assert_holds(source.read(), sales())

@@ -177,3 +177,27 @@ def test_the_filter_that_a_refusal_offers_leaves_out_just_those_rows(bad):
     data = read(frame, "sale price", filters=offered, sample_weight=[1, 2, 3, 4])
     assert data.index.tolist() == ["a", "c"]
     assert data.weights.tolist() == [1, 3]
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, pa.table])
+def test_only_columns_with_a_role_or_asked_for_travel_to_the_workers(convert):
+    frame = sales().assign(essay=[f"{row:010000}" for row in range(60)])
+    source = opened(convert(frame), "price", features=["size"], filters="rooms > 2")
+    source.column("city", 0, 0)
+    sent = pickle.dumps(source.for_workers())
+    assert len(sent) < 10_000
+    assert pickle.loads(sent).column("city").tolist() == frame.city[frame.rooms > 2].tolist()
+    assert len(source.column("essay")) == (frame.rooms > 2).sum()
+
+
+@pytest.mark.parametrize("keyword", ["features", "drop", "groups", "sample_weight", "filters", "csv"])
+@pytest.mark.parametrize("value", [2.5, True, len, [["size"]], {"size": 1}, b"size", slice(2), np.array([True, False])])
+def test_a_keyword_of_the_wrong_type_is_refused(keyword, value):
+    with pytest.raises(InputError):
+        opened(sales(), "price", **{keyword: value})
+
+
+def test_labels_and_groups_in_two_unicode_forms_are_one():
+    names = ["Malm\u00f6", "Malmo\u0308", "Lima"]
+    data = read(np.eye(3), names, groups=np.array(names))
+    assert data.y.tolist() == data.groups.tolist() == ["Malm\u00f6", "Malm\u00f6", "Lima"]

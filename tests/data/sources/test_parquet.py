@@ -14,8 +14,9 @@ import pytest
 
 from daskboot.data.open import open_source
 from daskboot.data.sources import stored
+from daskboot.data.sources.parquet import ParquetTable
 from daskboot.errors import InputError
-from tests.data.helpers import assert_holds, opened, read, sales, write_parts
+from tests.data.helpers import assert_holds, on_workers, opened, read, sales, write_parts
 
 
 def untidy(n, seed):
@@ -267,3 +268,43 @@ def test_an_array_beside_files_must_have_their_length(tmp_path):
     assert opened(tmp_path, np.arange(60)).read(3, 5).y.tolist() == [3, 4]
     with pytest.raises(InputError, match="60 rows but groups has 2"):
         opened(tmp_path, "price", groups=[1, 2])
+
+
+@pytest.mark.parametrize("filters", [None, "year != 2020 and year != 2021"])
+def test_workers_survey_profile_and_fingerprint_in_one_pass_over_the_used_columns(tmp_path, monkeypatch, filters):
+    frame = sales(200).astype({"rooms": "Int64", "city": "category"}).assign(unused="x", sold=lambda f: f.rooms > 2)
+    frame.loc[199, ["rooms", "sold"]] = None
+    write_parts(tmp_path, frame[:90], frame[90:], row_group_size=30)
+    expected = opened(frame, "price", drop="unused", filters=filters)
+    monkeypatch.setattr(stored, "BLOCK_BYTES", 2_000)
+    monkeypatch.setattr(stored, "_SAMPLED_ROWS", 1)
+    source = open_source(tmp_path, "price", drop="unused", filters=filters)
+    loads, load = [], ParquetTable.load
+    monkeypatch.setattr(ParquetTable, "load", lambda table, *asked: loads.append(asked) or load(table, *asked))
+    source.survey(True, on_workers)
+    assert source.fingerprint() == expected.fingerprint()
+    assert source.profile() == expected.profile()
+    assert len(source.blocks()) > 1
+    assert sum(stop - start for columns, start, stop in loads if "size" in columns) == 200
+    assert not any("unused" in columns for columns, _, _ in loads)
+
+
+@pytest.mark.parametrize("kind", [pa.list_(pa.float32(), 3), pa.list_(pa.float64()), pa.large_list(pa.int8())])
+@pytest.mark.parametrize("in_files", [True, False])
+def test_lists_of_one_length_become_features(tmp_path, kind, in_files):
+    lists = pa.array([[1, 2, 3], [4, None, 6], [7, 8, 9], None], kind)
+    table = pa.table({"a": [0, 1, 2, 3], "vector": lists, "z": [3, 2, 1, 0], "y": [1, 2, 3, 4]})
+    source = opened(write_parts(tmp_path, table[:2], table[2:]) if in_files else table, "y", filters="a > 0")
+    X = source.read().X
+    assert list(X) == ["a", "vector_0", "vector_1", "vector_2", "z"]
+    np.testing.assert_array_equal(X, [[1, 4, np.nan, 6, 2], [2, 7, 8, 9, 1], [3, np.nan, np.nan, np.nan, 0]])
+    assert source.column("vector_2", 1, 2).tolist() == [9]
+    assert source.notes == ["vector: lists of 3 numbers, as vector_0 to vector_2"]
+
+
+@pytest.mark.parametrize("lists", [[[1.0], [1.0, 2.0]], [[1.0], [1.0, 2.0, 3.0]]])
+def test_lists_of_different_lengths_are_refused_unless_they_are_left_out(tmp_path, lists):
+    write_parts(tmp_path, {"x": [1, 2], "vector": lists, "y": [1, 2]})
+    with pytest.raises(InputError, match="lists of different lengths"):
+        read(tmp_path, "y")
+    assert list(read(tmp_path, "y", drop="vector").X) == ["x"]

@@ -1,0 +1,27 @@
+"""Text in one Unicode form. An ö may be stored as one character, or as an o with two dots after it."""
+
+import unicodedata
+from typing import TypeVar
+
+import numpy as np
+import pandas as pd
+
+Value = TypeVar("Value")
+
+
+def composed(value: Value) -> Value | str:
+    """Text in its composed form, NFC. Anything else stays as it is."""
+    return unicodedata.normalize("NFC", value) if isinstance(value, str) else value
+
+
+def composed_array(values: np.ndarray) -> np.ndarray:
+    """An array of labels with all its text composed. It is the same array if that changes nothing."""
+    if values.dtype.kind not in "OU":
+        return values
+    try:
+        distinct = pd.unique(values.ravel())
+    except TypeError:  # Lists and dicts are no labels, which is reported elsewhere.
+        return values
+    if all(unicodedata.is_normalized("NFC", value) for value in distinct if isinstance(value, str)):
+        return values
+    return np.frompyfunc(composed, 1, 1)(values)
