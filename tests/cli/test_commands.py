@@ -128,7 +128,7 @@ def test_a_real_table_with_text_columns_on_a_local_cluster():
 @pytest.mark.parametrize(
     ("options", "status", "message"),
     [
-        ("-t Y", 2, "Did you mean 'y'"),
+        ("-t yy", 2, "Did you mean 'y'"),
         ("-m tre", 2, "tree"),
         ("-n 0", 2, "at least 1"),
         ("--by shp", 2, "Did you mean 'shop'"),
