@@ -1,11 +1,20 @@
-"""The tasks of a run whose data fits a worker's memory. Their names show on Dask's dashboard."""
+"""The tasks of a run whose data fits a worker's memory. Their names show on Dask's dashboard.
 
-from daskboot.execution.context import WorkerContext
-from daskboot.outcome import RowBlock
-from daskboot.plan import Pass
+A scheduler imports this module, and is spared the seconds that scikit-learn would take.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from daskboot.stats import tally as tallies
-from daskboot.stats.decompose import Totals
-from daskboot.stats.tally import Tally
+
+if TYPE_CHECKING:
+    from daskboot.execution.context import WorkerContext
+    from daskboot.outcome import RowBlock
+    from daskboot.plan import Pass
+    from daskboot.stats.decompose import Totals
+    from daskboot.stats.tally import Tally
 
 
 def decide(context: WorkerContext) -> tuple[Pass, ...]:

@@ -2,13 +2,16 @@
 
 import pickle
 import threading
+from typing import TYPE_CHECKING
 
 from distributed import Scheduler, SchedulerPlugin, WorkerPlugin, get_worker
 
 from daskboot.errors import ClusterError
-from daskboot.execution.context import WorkerContext
-from daskboot.execution.pool import Task
 from daskboot.launch.versions import installed, require_same
+
+if TYPE_CHECKING:
+    from daskboot.execution.context import WorkerContext
+    from daskboot.execution.pool import Task
 
 _unpacking = threading.Lock()
 
@@ -21,7 +24,9 @@ class JobPlugin(WorkerPlugin):
         self._versions = installed()
         self._context: WorkerContext | None = None
 
-    def context(self, address: str) -> WorkerContext:
+    def context(self, address: str) -> "WorkerContext":
+        from daskboot.execution.context import WorkerContext  # A scheduler has no use for its libraries.
+
         with _unpacking:
             if self._context is None:
                 require_same(self._versions, installed(), f"Worker {address}")  # It may have joined late.
@@ -46,7 +51,7 @@ class JobRemover(SchedulerPlugin):
             scheduler.loop.add_callback(scheduler.unregister_worker_plugin, None, self.name)
 
 
-def in_context(name: str, task: Task, *args: object) -> object:
+def in_context(name: str, task: "Task", *args: object) -> object:
     """Run a task of the job that has this name."""
     worker = get_worker()
     plugin = worker.plugins.get(name)

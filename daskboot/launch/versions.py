@@ -2,6 +2,8 @@
 
 import sys
 from collections.abc import Callable
+from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, cast
 
 from daskboot.errors import ClusterError
@@ -16,10 +18,6 @@ PYTHON = "{}.{}".format(*sys.version_info)
 
 def _portable_probe() -> Callable[[], Versions]:
     def probe() -> Versions:  # Local, so that it travels by value to where daskboot is not.
-        import sys
-        from importlib import import_module
-        from importlib.util import find_spec
-
         versions: Versions = {"Python": "{}.{}".format(*sys.version_info)}
         for package, module in {"daskboot": "daskboot", "scikit-learn": "sklearn"}.items():
             versions[package] = import_module(module).__version__ if find_spec(module) else None
@@ -38,7 +36,7 @@ def require_same_on_cluster(client: "Client") -> None:
     for place, theirs in {"The scheduler": report["scheduler"], **places}.items():
         major, minor, *_ = theirs["packages"]["python"].split(".")
         require_same({"Python": PYTHON}, {"Python": f"{major}.{minor}"}, place)
-    if client.run_on_scheduler(installed)["daskboot"] is None:
+    if not client.run_on_scheduler(lambda: bool(find_spec("daskboot"))):
         raise ClusterError("The scheduler lacks daskboot. Install it there, as on the workers.")
     for address, versions in client.run(installed, on_error="ignore").items():
         require_same(installed(), versions, f"Worker {address}")

@@ -1,4 +1,4 @@
-"""A scheduler and its workers, each in a network namespace of its own, joined by a bridge."""
+"""A scheduler, its workers and a client, each in a network namespace of its own, joined by a bridge."""
 
 from contextlib import ExitStack
 
@@ -8,7 +8,8 @@ from tests.servers.processes import certificate, inside, network_namespace, outp
 from tests.system.study import assert_same
 
 pytestmark = pytest.mark.system
-HOSTS = ("scheduler", "kept", "cut")
+WORKERS = ("kept", "cut")
+HOSTS = ("scheduler", *WORKERS, "client")
 
 
 @pytest.fixture
@@ -27,10 +28,14 @@ def network():
             ip("switch", f"link set dev {host} master hub up")
             ip(host, f"address add 10.0.0.{number}/24 dev cable")
             ip(host, "link set dev cable up")
+        for number in range(2, 2 + len(WORKERS)):  # As behind Dask Gateway, the client can reach only the scheduler.
+            ip("client", f"route add unreachable 10.0.0.{number}")
         yield ip
 
 
-def test_a_worker_that_is_cut_off_mid_run_changes_nothing(network, study, laptop, tmp_path, monkeypatch):
+def test_a_client_that_reaches_no_worker_gets_its_answer_though_one_is_cut_off(
+    network, study, laptop, tmp_path, monkeypatch
+):
     cert, key = certificate(tmp_path)
     monkeypatch.setenv("DASK_DISTRIBUTED__COMM__TLS__CA_FILE", str(cert))
     for role in ("SCHEDULER", "WORKER", "CLIENT"):
@@ -45,10 +50,10 @@ def test_a_worker_that_is_cut_off_mid_run_changes_nothing(network, study, laptop
         return study.stack.enter_context(running([*inside(host), "dask", *command, *shared], log))
 
     start("scheduler", "scheduler")
-    workers = {host: start(host, "worker", "--nthreads=1", "--no-nanny") for host in HOSTS[1:]}
+    workers = {host: start(host, "worker", "--nthreads=1", "--no-nanny") for host in WORKERS}
     until(lambda: log.read_text().count("Registered to") == 2, "both workers", 60)
     study.brake_half_way()
-    run = study.start(*inside("scheduler"), "daskboot", "run", *study.arguments(), "--scheduler", file)
+    run = study.start(*inside("client"), "daskboot", "run", *study.arguments(), "--scheduler", file)
     study.await_half_way(run, 2)
     network("switch", "link set dev cut nomaster")  # Its packets vanish, and neither end is told.
     study.release()

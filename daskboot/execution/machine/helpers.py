@@ -1,5 +1,6 @@
 """One call's use of the kept cluster's workers. The call never waits for a worker that has claimed nothing."""
 
+import pickle
 import shutil
 import signal
 import subprocess
@@ -18,7 +19,7 @@ from daskboot.execution.machine.claims import Claimant, SharedStretch
 from daskboot.execution.machine.helping import JOB_FILE, PROGRESS_FILE, Assignment, help_with
 from daskboot.execution.machine.user_code import Surroundings, dump_with_user_code
 from daskboot.job import Job
-from daskboot.launch.local.kept import kept
+from daskboot.launch.local.kept import call_pickled, kept
 from daskboot.launch.versions import installed
 
 if TYPE_CHECKING:
@@ -92,7 +93,8 @@ class Helpers:
             if not self._closed and invitation.stretch.unclaimed:
                 invitation.claimant.admit()
                 future = self._cluster.client.result().submit(
-                    partial(help_with, invitation.assignment, invitation.claimant),
+                    call_pickled,
+                    pickle.dumps(partial(help_with, invitation.assignment, invitation.claimant)),
                     key=f"replicates-{self._folder.name}-{invitation.claimant.name}",
                     workers=[str(invitation.worker)],
                 )

@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import pickle
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -69,6 +70,11 @@ class KeptCluster:
         self._cluster = None
         self._n_borrowers = 0
         self._idle_timer = None
+
+
+def call_pickled(call: bytes) -> object:
+    """A task that the scheduler can read without importing the libraries of the call, which would take it seconds."""
+    return pickle.loads(call)()
 
 
 kept = KeptCluster()

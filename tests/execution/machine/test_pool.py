@@ -97,6 +97,8 @@ def test_a_worker_joins_during_the_first_fit_and_is_kept_for_the_next_call(share
     assert_same(run(first), alone(Mean()))
     assert_same(run(second, resamples_per_task=1), alone(Mean()))
     assert len(workers_of(first) | workers_of(second)) == 1
+    with kept.borrowed(1) as cluster:
+        assert "sklearn" not in cluster.client.result().run_on_scheduler(lambda: list(sys.modules))
     with pytest.raises(ValueError, match="No clients"):
         default_client()
 
