@@ -7,6 +7,7 @@ from daskboot.errors import CheckpointError, ClusterError, DaskbootError, FitErr
 
 if TYPE_CHECKING:
     from daskboot.api import bias_variance, compare, learning_curve, load, sweep
+    from daskboot.api.beside import Column
     from daskboot.results import Comparison, Decomposition
     from daskboot.stats.resampling import BlockBootstrap, Bootstrap
 
@@ -16,6 +17,7 @@ __all__ = [
     "Bootstrap",
     "CheckpointError",
     "ClusterError",
+    "Column",
     "Comparison",
     "DaskbootError",
     "Decomposition",
@@ -31,6 +33,7 @@ __all__ = [
 # Imported on first use, so that `daskboot --help` does not wait for NumPy and scikit-learn.
 _HOMES = {
     "api": ("bias_variance", "compare", "learning_curve", "load", "sweep"),
+    "api.beside": ("Column",),
     "results": ("Comparison", "Decomposition"),
     "stats.resampling": ("BlockBootstrap", "Bootstrap"),
 }

@@ -18,6 +18,7 @@ from daskboot.models.built import name_of
 from daskboot.models.inspection import n_dummies
 from daskboot.outcome import Outcome, RowBlock
 from daskboot.plan import Pass, Plan
+from daskboot.problem import FitParams
 from daskboot.rows import Layout, Rows, Units
 from daskboot.stats.batch import Batch
 from daskboot.stats.decompose import RowTerms, Totals, decompose
@@ -39,12 +40,22 @@ class Job:
     resamplings: Sequence[Resampling]  # one for each model
     loss: Loss
     engine: str  # as it was asked for
+    params: FitParams = field(default_factory=FitParams)
+    column_target: bool = False  # whether the user gave y in the shape (n, 1)
     sklearn_config: dict[str, Any] = field(default_factory=get_config)
 
     @property
     def layout(self) -> Layout:
         classes = None if self.loss.output == "value" else self.survey.labels
-        return Layout(self.survey.n_rows, self.plan.data.n_rows, self.loss.output, classes)
+        return Layout(
+            self.survey.n_rows,
+            self.plan.data.n_rows,
+            self.loss.output,
+            classes,
+            self.resamplings[0].own_strata,
+            self.params,
+            self.column_target,
+        )
 
     @property
     def tally_bytes(self) -> int:
@@ -54,7 +65,7 @@ class Job:
     @property
     def model_names(self) -> str:
         """For an error that any of the models may have caused."""
-        return " or ".join(dict.fromkeys(type(model).__name__ for model in self.models))
+        return " or ".join(dict.fromkeys(name_of(model) for model in self.models))
 
     @cached_property
     def row_bytes(self) -> float:

@@ -18,6 +18,8 @@ class DataPlan:
     targets: tuple[str, ...]
     grouped: bool
     weighted: bool
+    tests_last_rows: bool = False  # whether the test rows are the end of the same table
+    params: tuple[str, ...] = ()  # the names of further arguments for `fit`
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,7 @@ class Plan:
     origin: Origin | None = None
     fingerprint: str | None = None  # of the data, once something has needed it
     passes: tuple[Pass, ...] = ()
+    grid: tuple[str, ...] = ()  # the parameters of a sweep over a grid, whose names are tuples of their values
 
     @property
     def names(self) -> list[Any]:

@@ -1,7 +1,7 @@
 """The rows of a job as models and engines take them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +15,25 @@ from daskboot.stats.losses import Output
 
 
 @dataclass(frozen=True)
+class FitParams:
+    """Further arguments for a model's `fit`."""
+
+    constant: Mapping[str, Any] = field(default_factory=dict)
+    per_row: Mapping[str, Any] = field(default_factory=dict)  # tables or arrays, which are drawn with the rows
+
+    def __bool__(self) -> bool:
+        return bool(self.constant or self.per_row)
+
+    def take(self, rows: np.ndarray) -> "FitParams":
+        return replace(self, per_row={name: take(values, rows) for name, values in self.per_row.items()})
+
+    @staticmethod
+    def stacked(parts: Sequence["FitParams"]) -> "FitParams":
+        first = parts[0]
+        return replace(first, per_row={name: stack([part.per_row[name] for part in parts]) for name in first.per_row})
+
+
+@dataclass(frozen=True)
 class Problem:
     """The rows that all replicates share, and the kind of prediction wanted. Engines never write to it."""
 
@@ -24,6 +43,8 @@ class Problem:
     classes: np.ndarray | None = None  # the labels, sorted
     weights: np.ndarray | None = None  # (n,) float64: the `sample_weight` of each copy of a row
     groups: np.ndarray | None = None  # (n,) integer codes
+    params: FitParams = field(default_factory=FitParams)  # No engine takes any, so a model with some is refitted.
+    column_target: bool = False  # whether the user gave y in the shape (n, 1)
 
     @property
     def width(self) -> int:
@@ -42,13 +63,15 @@ class Problem:
 
     def take(self, rows: np.ndarray) -> "Problem":
         """The rows at these positions."""
-        return replace(self, **{name: take(values, rows) for name, values in self._per_row().items()})
+        taken = {name: take(values, rows) for name, values in self._per_row().items()}
+        return replace(self, params=self.params.take(rows), **taken)
 
     @staticmethod
     def stacked(parts: Sequence["Problem"]) -> "Problem":
         """The rows of several, one after the other."""
         first = parts[0]
-        return replace(first, **{name: stack([getattr(part, name) for part in parts]) for name in first._per_row()})
+        columns = {name: stack([getattr(part, name) for part in parts]) for name in first._per_row()}
+        return replace(first, params=FitParams.stacked([part.params for part in parts]), **columns)
 
     def _per_row(self) -> dict[str, Any]:
         fields = {"X": self.X, "y": self.y, "weights": self.weights, "groups": self.groups}

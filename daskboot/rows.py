@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from daskboot.data.dataset import Dataset
-from daskboot.problem import Problem
+from daskboot.problem import FitParams, Problem
 from daskboot.stats.losses import Output
-from daskboot.stats.resampling import Population
+from daskboot.stats.resampling import Population, Strata
 
 
 @dataclass(frozen=True)
@@ -28,10 +28,19 @@ class Layout:
     n_train: int  # Any rows after these are the test set.
     output: Output
     classes: np.ndarray | None
+    strata: Strata | None  # the user's own, which take the classes' place in the draws
+    params: FitParams
+    column_target: bool
 
     @property
     def tested(self) -> bool:
         return self.n_train < self.n_rows
+
+    @property
+    def n_strata(self) -> int:
+        if self.strata is not None:
+            return self.strata.count
+        return 0 if self.classes is None else len(self.classes)
 
 
 @dataclass(frozen=True)
@@ -54,9 +63,16 @@ class Rows:
         else:
             y = target = pd.Index(layout.classes).get_indexer(data.y).astype(np.int32)
             labels = y[:n_drawable]
+        if layout.strata is not None:
+            labels = layout.strata.codes[window.start : window.start + n_drawable]
         units = units or _units_among(data, labels, layout, n_drawable)
         groups = None if units.groups is None else units.groups.get_indexer(data.groups)
-        problem = Problem(data.X, target, layout.output, layout.classes, data.weights, groups)
+        params = layout.params
+        if params.per_row:  # Test rows may have no values, and are never drawn, so any will do for them.
+            params = params.take(np.arange(window.start, window.stop).clip(max=layout.n_train - 1))
+        problem = Problem(
+            data.X, target, layout.output, layout.classes, data.weights, groups, params, layout.column_target
+        )
         population = Population(
             layout.n_train,
             window,
@@ -79,7 +95,7 @@ class Rows:
 
 def _units_among(data: Dataset, labels: np.ndarray | None, layout: Layout, n_drawable: int) -> Units:
     groups = None if data.groups is None else pd.Index(pd.unique(data.groups[:n_drawable]))
-    if labels is None or layout.classes is None:
+    if labels is None:
         return Units(groups)
-    sizes = np.bincount(labels, minlength=len(layout.classes))
+    sizes = np.bincount(labels, minlength=layout.n_strata)
     return Units(groups, sizes, np.zeros_like(sizes))

@@ -2,18 +2,20 @@
 
 import inspect
 import secrets
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
+from math import ceil
 from numbers import Integral, Real
 from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from daskboot.api.beside import Column
 from daskboot.data.limits import MAX_RESAMPLES, at_most
 from daskboot.engines.choice import CHOICES
 from daskboot.errors import InputError, suggest
 from daskboot.stats.losses import LOSSES
-from daskboot.stats.resampling import Bootstrap, Listed, Resampling
+from daskboot.stats.resampling import Listed, Resampling
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -31,8 +33,9 @@ class Options:
         Stop once, at 95%, all three terms are within `tol` × error of their values at infinite B.
     loss : {"auto", "squared_error", "zero_one", "brier", "log_loss", "poisson"}
         "auto" is squared error for a regressor, and zero-one for a classifier.
-    resampling : Bootstrap, BlockBootstrap or list of index arrays, optional
-        How rows are drawn. By default, n of n with replacement.
+    resampling : Bootstrap, BlockBootstrap, splitter, or list of index arrays or of (train, test) pairs, optional
+        How rows are drawn. By default, n of n with replacement. A splitter, such as ``RepeatedKFold()``, or a pair
+        scores only its test rows.
     features, drop : list of column names, optional
         The columns to use, or to leave out. By default all but the target, groups and weights are used.
     filters : str or list of tuples, optional
@@ -43,8 +46,11 @@ class Options:
         Rows of one group are drawn together, as repeated measures must be.
     sample_weight : array or column name, optional
         Each row's weight, in the fit and in the means.
-    test : (X, y), optional
-        Rows to score in place of the out-of-bag ones.
+    params : dict, optional
+        Further arguments for `fit`. One with a value for each row, or a `Column`, is drawn with the rows.
+    test : (X, y), float or int, optional
+        Rows to score in place of the out-of-bag ones. A share or a count means the table's last rows, which are
+        then never drawn.
     random_state : int or None
         The same seed gives the same answer. None picks one, which the result records.
     engine : str
@@ -69,6 +75,7 @@ class Options:
     csv: dict[str, Any] | None = None
     groups: Any = None
     sample_weight: Any = None
+    params: Mapping[str, Any] | None = None
     test: Any = None
     random_state: Any = 0
     engine: str = "auto"
@@ -96,15 +103,36 @@ class Options:
                 raise InputError(f"There is no {name} {value!r}. {suggest(value, choices)}")
         if self.progress not in ("auto", True, False):
             raise InputError(f"progress must be True, False or 'auto', not {self.progress!r}.")
-        if self.test is not None and not (isinstance(self.test, tuple | list) and len(self.test) == 2):
-            raise InputError("test must be a pair, (X_test, y_test).")
+        if self.test is not None and not _is_test(self.test):
+            raise InputError("test must be a pair, (X_test, y_test), or a share of the last rows, such as 0.2.")
+        if self.params is not None:
+            self._check_params()
 
-    def scheme(self) -> Resampling:
-        if self.resampling is None or isinstance(self.resampling, Resampling):
-            return self.resampling or Bootstrap()
-        if isinstance(self.resampling, str) or not isinstance(self.resampling, Iterable):
-            raise InputError("resampling must be a Bootstrap, a BlockBootstrap or a list of index arrays.")
-        return Listed(self.resampling)
+    def _check_params(self) -> None:
+        if not (isinstance(self.params, Mapping) and all(isinstance(name, str) for name in self.params)):
+            raise InputError("params must be a dict of arguments for `fit`, such as {'base_margin': offsets}.")
+        if self.sample_weight is not None and any(name.endswith("sample_weight") for name in self.params):
+            raise InputError("Give weights either as sample_weight or in params, not both.")
+
+    @property
+    def test_data(self) -> Any:
+        """(X_test, y_test), if the test rows are not the table's own last ones."""
+        return None if isinstance(self.test, Real) else self.test
+
+    def n_last_rows(self, n_rows: int) -> int:
+        """How many rows at the table's end are test rows. A share is rounded up, as in `train_test_split`."""
+        if not isinstance(self.test, Real):
+            return 0
+        return int(self.test) if _whole(self.test) else ceil(round(float(self.test) * n_rows, 6))
+
+    @property
+    def dropped(self) -> Any:
+        """`drop`, and the columns that serve as arguments for `fit`."""
+        arguments = [value.name for value in (self.params or {}).values() if isinstance(value, Column)]
+        if not arguments or self.features is not None:
+            return self.drop
+        given = [self.drop] if isinstance(self.drop, str) else self.drop
+        return arguments if given is None else [*given, *arguments]
 
     def cap(self, scheme: Resampling) -> int:
         """The most resamples to run."""
@@ -135,6 +163,12 @@ def takes_options(verb: F) -> F:
     )
     verb.__doc__ = f"{inspect.getdoc(verb)}\n\n{inspect.getdoc(Options)}"
     return verb
+
+
+def _is_test(test: Any) -> bool:
+    if isinstance(test, Real):
+        return float(test) >= 1 if _whole(test) else 0 < float(test) < 1
+    return isinstance(test, tuple | list) and len(test) == 2
 
 
 def _whole(value: Any) -> bool:

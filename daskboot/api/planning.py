@@ -6,7 +6,9 @@ from dataclasses import replace
 import sklearn
 
 from daskboot import __version__
+from daskboot.api.beside import fit_params
 from daskboot.api.options import Options
+from daskboot.api.schemes import scheme_for
 from daskboot.api.study import Study
 from daskboot.api.suitability import choose_loss, classifies, require_unseen_rows
 from daskboot.data.dataset import Map, Source
@@ -17,18 +19,22 @@ from daskboot.models.analysis import Analysis, analyse
 from daskboot.models.description import describe
 from daskboot.plan import DataPlan, ModelPlan, Plan
 from daskboot.results.names import plain_name
-from daskboot.stats.resampling import Bootstrap, Listed, Resampling
+from daskboot.stats.resampling import NO_CLASSES, Bootstrap, Listed, Resampling
 
 
-def plan_job(study: Study, source: Source, test: Source | None, options: Options, scheme: Resampling, run: Map) -> Job:
+def plan_job(study: Study, source: Source, test: Source | None, options: Options, run: Map) -> Job:
     """`run` goes through the source's blocks, on the workers if there are any."""
     classification = classifies(study.models, options.loss)
     if classification is None:
         classification = not source.survey(labels=False, run=run).numeric
     survey = source.survey(labels=classification, run=run)
-    n_train = survey.n_rows
-    if n_train < (2 if test or isinstance(scheme, Listed) else 3):
+    n_train = max(survey.n_rows - options.n_last_rows(survey.n_rows), 0)
+    tested = test is not None or n_train < survey.n_rows
+    seed = options.seed()
+    scheme = scheme_for(options.resampling, source, n_train, seed, run)
+    if n_train < (2 if tested or isinstance(scheme, Listed) else 3):
         raise InputError(f"Too few rows: {n_train} cannot be split into a resample and rows to predict.")
+    params = fit_params(options.params or {}, source, survey.n_rows, bool(options.filters), run)
     if test is not None:
         source = with_test(source, test)
         survey = source.survey(labels=classification, run=run)
@@ -38,9 +44,9 @@ def plan_job(study: Study, source: Source, test: Source | None, options: Options
         require_unseen_rows(model, analysis, source, n_train, classification, run)
     schemes = _schemes(study, scheme)
     for each in schemes:
-        each.check(n_train, options.groups is not None, test is not None)
-        if isinstance(each, Bootstrap) and each.stratify and not classification:
-            raise InputError("Stratified draws need classes. With a regressor, leave `stratify` out.")
+        each.check(n_train, options.groups is not None, tested)
+        if isinstance(each, Bootstrap) and each.stratify is True and not classification:
+            raise InputError(NO_CLASSES)
     data = DataPlan(
         name=source.name,
         n_rows=n_train,
@@ -49,6 +55,8 @@ def plan_job(study: Study, source: Source, test: Source | None, options: Options
         targets=tuple(map(str, survey.targets)),
         grouped=options.groups is not None,
         weighted=options.sample_weight is not None,
+        tests_last_rows=tested and test is None,
+        params=tuple(options.params or ()),
     )
     models = zip(study.names, study.models, schemes, strict=True)
     plan = Plan(
@@ -56,14 +64,15 @@ def plan_job(study: Study, source: Source, test: Source | None, options: Options
         parameter=study.parameter,
         data=data,
         models=tuple(ModelPlan(plain_name(name), describe(model), each.describe()) for name, model, each in models),
-        random_state=options.seed(),
+        random_state=seed,
         tol=options.tol and float(options.tol),
         cap=options.cap(scheme),
         versions={"daskboot": __version__, "scikit-learn": sklearn.__version__, "python": platform.python_version()},
         notes=(*study.notes, *_notes_on(analyses)),
         origin=study.origin,
+        grid=study.grid,
     )
-    return Job(plan, source, survey, study.models, schemes, loss, options.engine)
+    return Job(plan, source, survey, study.models, schemes, loss, options.engine, params, study.column_target)
 
 
 def _notes_on(analyses: list[Analysis]) -> list[str]:

@@ -36,10 +36,9 @@ def run(
 ) -> Decomposition | Comparison:
     for model in study.models:
         require_model(model, weighted=options.sample_weight is not None)
-    scheme = options.scheme()
-    cap = options.cap(scheme)
     with ExitStack() as stack:
-        job = plan_job(study, source, test, options, scheme, backend.mapper(source.in_memory))
+        job = plan_job(study, source, test, options, backend.mapper(source.in_memory))
+        cap = job.plan.cap
         checkpoint = None
         if options.checkpoint is not None:
             from daskboot.checkpoint import identity, open_checkpoint

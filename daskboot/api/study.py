@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import islice, product
+from math import prod
 from typing import Any, Self
 
 from sklearn.pipeline import Pipeline
@@ -26,6 +27,8 @@ class Study:
     models: Sequence[Estimator]
     notes: tuple[str, ...] = ()  # for the plan
     origin: Origin | None = None
+    grid: tuple[str, ...] = ()  # the parameters of a sweep over a grid
+    column_target: bool = False  # whether the models were given y in the shape (n, 1)
 
     def __post_init__(self) -> None:
         at_most(len(self.names), MAX_MODELS, "models")
@@ -63,6 +66,20 @@ class Study:
         values = _listed(values, "param_range")
         full_name = _full_name(model, parameter)
         return cls("sweep", parameter, values, [variant(model, {full_name: value}) for value in values])
+
+    @classmethod
+    def over_grid(cls, model: Any, grid: Mapping[str, Iterable[Any]]) -> Self:
+        if not isinstance(grid, Mapping) or not grid:
+            raise InputError("param_grid must be one dict, with a list of values for each parameter.")
+        model = as_estimator(model)
+        full_names = [_full_name(model, parameter) for parameter in grid]
+        if len(set(full_names)) < len(full_names):
+            raise InputError("param_grid names one parameter twice.")
+        axes = [_listed(values, f"param_grid[{parameter!r}]") for parameter, values in grid.items()]
+        at_most(prod(map(len, axes)), MAX_MODELS, "models", "Give the grid fewer values.")
+        points = list(product(*axes))
+        models = [variant(model, dict(zip(full_names, point, strict=True))) for point in points]
+        return cls("sweep", f"({', '.join(grid)})", points, models, grid=tuple(grid))
 
     @classmethod
     def learning_curve(cls, model: Any, sizes: Iterable[float]) -> Self:

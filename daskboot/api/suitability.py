@@ -49,7 +49,8 @@ def require_unseen_rows(
 ) -> None:
     """Refuse a model that would see the rows which it predicts, through the features or an earlier training."""
     if analysis.pairwise:
-        _require_features(analysis, square=source.survey(labels=False, run=run).n_features == n_train)
+        survey = source.survey(labels=False, run=run)
+        _require_features(analysis, square=survey.n_features in (n_train, survey.n_rows))
     if isinstance(model, Built) or not (suspects := keepers(analysis)):
         return
     candidates = [model, *(each for each in suspects if is_estimator(each) and each is not model)]

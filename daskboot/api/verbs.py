@@ -1,11 +1,13 @@
 """The functions that users call."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from daskboot.api.options import Options, takes_options
 from daskboot.api.running import open_data, run
 from daskboot.api.study import Study
+from daskboot.errors import InputError
 from daskboot.execution.backend import open_backend
 from daskboot.results import Comparison, Decomposition, result_of
 
@@ -20,8 +22,9 @@ def bias_variance(model: Any, X: Any, y: Any, **options: Any) -> Decomposition:
 
     Parameters
     ----------
-    model : estimator
-        Anything with scikit-learn's `fit` and `predict`. It is copied, never changed.
+    model : estimator or function
+        Anything with scikit-learn's `fit` and `predict`. It is copied, never changed. A function that builds such
+        a model is called for each fit.
     X : array, sparse matrix, table, or the path, glob or URL of Parquet or CSV data
     y : array, or the name of the target column (several names for several outputs)
 
@@ -43,11 +46,27 @@ def compare(models: Mapping[Any, Any], X: Any, y: Any, **options: Any) -> Compar
 
 
 @takes_options
-def sweep(model: Any, X: Any, y: Any, *, param_name: str, param_range: Iterable[Any], **options: Any) -> Comparison:
-    """Split a model's error for each value of one parameter, on the same resamples.
+def sweep(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    param_name: str | None = None,
+    param_range: Iterable[Any] | None = None,
+    param_grid: Mapping[str, Iterable[Any]] | None = None,
+    **options: Any,
+) -> Comparison:
+    """Split a model's error for each value of one parameter, or each point of a grid, on the same resamples.
 
     `param_name` is as for `set_params`. In a Pipeline, a bare name means that parameter of the last step.
+
+    `param_grid` takes their place for several parameters: ``{"max_depth": [3, 6], "min_samples_leaf": [10, 40]}``.
+    Every combination is run, and is named by a tuple in the dict's order: ``result[6, 40]``.
     """
+    if param_grid is not None and param_name is None and param_range is None:
+        return _answer(Study.over_grid(model, param_grid), X, y, options)
+    if param_grid is not None or param_name is None or param_range is None:
+        raise InputError("Give either param_name and param_range, or param_grid.")
     return _answer(Study.sweep(model, param_name, param_range), X, y, options)
 
 
@@ -68,7 +87,8 @@ def load(path: Any) -> Decomposition | Comparison:
 
 def _answer(study: Study, X: Any, y: Any, keywords: dict[str, Any]) -> Any:
     options = Options.of(keywords)
-    how = {name: getattr(options, name) for name in ("features", "drop", "filters", "csv", "groups", "sample_weight")}
-    source, test = open_data(X, y, options.test, **how)
+    how = {name: getattr(options, name) for name in ("features", "filters", "csv", "groups", "sample_weight")}
+    source, test = open_data(X, y, options.test_data, drop=options.dropped, **how)
+    study = replace(study, column_target=tuple(getattr(y, "shape", ()))[1:] == (1,))
     with open_backend(options.client) as backend:
         return run(study, source, test, options, backend)

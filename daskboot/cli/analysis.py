@@ -12,6 +12,7 @@ from daskboot.api.running import open_data, run
 from daskboot.api.study import Study
 from daskboot.cli.clusters import client_of
 from daskboot.cli.frame import tell
+from daskboot.cli.method import params_of, resampling_of
 from daskboot.cli.output import check_destinations, deliver
 from daskboot.data.dataset import Source
 from daskboot.data.io.storage import absolute
@@ -22,7 +23,6 @@ from daskboot.plan import Origin
 from daskboot.preparation.short_names import build_model
 from daskboot.results import result_of
 from daskboot.stats.losses import LOSSES
-from daskboot.stats.resampling import BlockBootstrap, Bootstrap, Resampling
 
 __all__ = ["Study", "analyse", "report_on"]
 
@@ -33,9 +33,11 @@ def analyse(texts: Sequence[str], study_of: Callable[[dict[str, Any]], Study], g
     if len(set(texts)) < len(texts):
         raise InputError("The same --model is given twice.")
     keywords = {field.name: given[field.name] for field in fields(Options) if given.get(field.name) is not None}
-    options = Options.of(keywords | {"test": None, "resampling": _resampling(given), "client": client_of(given)})
+    keywords |= {"resampling": resampling_of(given), "params": params_of(given), "client": client_of(given)}
+    keywords |= {name: _names(given[name]) for name in ("features", "drop")}
+    options = Options.of(keywords | {"test": None if isinstance(given["test"], str) else given["test"]})
     check_destinations(given)
-    opening = _opening(given)
+    opening = _opening(given) | {"features": options.features, "drop": options.dropped}
     source, test = _open(**opening)
     for column in given["by"]:
         (test or source).column(column, 0, 0)  # A misspelt name is better found now than after the run.
@@ -80,11 +82,10 @@ def _opening(given: Given) -> Given:
     reading = {name: given[name] for name in ("sep", "decimal", "skip_rows", "encoding", "missing")}
     return {
         "data": [absolute(location) for location in given["data"]],
-        "test": given["test"] and absolute(given["test"]),
+        "test": absolute(given["test"]) if isinstance(given["test"], str) else None,
         "target": given["target"][0] if len(given["target"]) == 1 else list(given["target"]),
         "filters": " and ".join(f"({condition})" for condition in given["filters"]) or None,
         "csv": reading | {"text": _names(given["text"])},
-        **{name: _names(given[name]) for name in ("features", "drop")},
         **{name: given[name] for name in ("groups", "sample_weight")},
     }
 
@@ -96,15 +97,6 @@ def _open(data: list[str], target: Any, test: str | None, **how: Any) -> tuple[S
 def _names(lists: Sequence[str]) -> list[str] | None:
     """Column names from an option that may be repeated, with commas between. Quote a name that has one."""
     return [name for line in csv.reader(lists, skipinitialspace=True) for name in line] or None
-
-
-def _resampling(given: Given) -> Resampling:
-    bootstrap = Bootstrap(given["max_samples"], given["replace"], given["stratify"])
-    if given["block_length"] is None:
-        return bootstrap
-    if bootstrap != Bootstrap():
-        raise InputError("--block-length does not go with --max-samples, --no-replace or --stratify.")
-    return BlockBootstrap(given["block_length"])
 
 
 def _task_of(loss: str) -> str | None:

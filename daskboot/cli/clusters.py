@@ -121,7 +121,7 @@ def _kubernetes(given: dict[str, Any], asked: dict[str, Any]) -> "Launch":
     from daskboot.launch.kubernetes.manifests import Pods
 
     pods = Pods.of(**asked)
-    for place in filter(None, (*given["data"], given["test"])):
+    for place in (each for each in (*given["data"], given["test"]) if isinstance(each, str)):
         pods.reachable(place)
     return Launch(partial(kubernetes_cluster, pods, partial(tell, "Pods")))
 

@@ -9,6 +9,7 @@ from daskboot.cli import clusters, options
 from daskboot.cli.frame import Commands, debug_option
 from daskboot.cli.options import topic, value
 from daskboot.cli.submit import submitting
+from daskboot.errors import InputError
 
 MODEL_HELP = (
     "tree, forest, boosting, linear, ridge, logistic, knn or mlp; an expression such as 'Ridge(alpha=3)'; "
@@ -89,21 +90,35 @@ def compare(model: tuple[str, ...], **given: Any) -> None:
 @main.command()
 @analysis(
     one_model,
-    ("--param --param-name param", "The parameter to vary.", value("NAME", required=True)),
-    ("--values --param-range values", "Its values, such as 2,4,8,None.", value("LIST", required=True)),
+    (
+        "--param --param-name param",
+        "The parameter to vary. Repeat it for a grid.",
+        value("NAME", required=True, multiple=True),
+    ),
+    (
+        "--values --param-range values",
+        "Its values, such as 2,4,8,None. One list for each --param.",
+        value("LIST", required=True, multiple=True),
+    ),
 )
-def sweep(model: str, param: str, values: str, **given: Any) -> None:
-    """Trace bias against variance along one parameter.
+def sweep(model: str, param: tuple[str, ...], values: tuple[str, ...], **given: Any) -> None:
+    """Trace bias against variance along one parameter, or over a grid.
 
     \b
-    Example:
+    Examples:
       daskboot sweep sales.parquet --target price --model tree --param max_depth --values 2,4,8,16
+      daskboot sweep sales/ -t price -m tree --param max_depth --values 4,8 --param min_samples_leaf --values 1,20
     """
     from daskboot.cli.analysis import Study, analyse
     from daskboot.preparation.expression import parse_values
 
-    parsed = parse_values(values)
-    analyse([model], lambda models: Study.sweep(models[model], param, parsed), given)
+    if len(set(param)) < len(param) or len(param) != len(values):
+        raise InputError("Give each --param once, and one list of --values for each.")
+    grid = dict(zip(param, map(parse_values, values), strict=True))
+    if len(grid) > 1:
+        analyse([model], lambda models: Study.over_grid(models[model], grid), given)
+    else:
+        analyse([model], lambda models: Study.sweep(models[model], param[0], grid[param[0]]), given)
 
 
 def sizes(text: str) -> list[int | float]:

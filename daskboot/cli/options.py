@@ -1,5 +1,6 @@
 """The options that several commands share, by topic."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -32,6 +33,10 @@ def size(text: str) -> int | float:
     return int(text) if text.strip().isdigit() else float(text)
 
 
+def size_or_location(text: str) -> int | float | str:
+    return size(text) if re.fullmatch(r"\d*\.?\d+", text) else text
+
+
 def value(metavar: str, **settings: Any) -> dict[str, Any]:
     return {"metavar": metavar, **settings}
 
@@ -47,7 +52,13 @@ data = topic(
     ("--filter --filters filters", "The rows to use, such as 'year >= 2020'.", value("CONDITION", multiple=True)),
     ("--groups", "Draw rows with the same value together.", value("COLUMN")),
     ("--sample-weight", "Weights for the fit and for the means.", value("COLUMN")),
-    ("--test", "Score these rows in place of the out-of-bag ones.", value("DATA")),
+    (
+        "--test",
+        "Score these rows in place of the out-of-bag ones. A share, such as 0.2, means the last rows.",
+        value("DATA", type=size_or_location),
+    ),
+    ("--fit-param", "An argument for the model's fit. Repeat it for several.", value("NAME=VALUE", multiple=True)),
+    ("--fit-column", "An argument for fit that is a column, drawn with the rows.", value("NAME=COLUMN", multiple=True)),
     (
         "--task",
         "For a short model name. By default the target decides.",
@@ -74,6 +85,12 @@ method = topic(
     ("--max-samples", "Rows per resample: a count or a share.", value("SIZE", type=size)),
     ("--replace/--no-replace", "Whether a row can be drawn twice.", {"default": True}),
     ("--stratify", "Keep the shares of the classes.", FLAG),
+    ("--stratify-by", "Keep the shares of this column's values.", value("COLUMN")),
+    (
+        "--resampling",
+        "A splitter in place of the bootstrap, such as 'RepeatedKFold()' or file.py:name.",
+        value("SPLITTER"),
+    ),
     ("--block-length", "Draw runs of this many rows, for ordered data.", value("ROWS", type=int)),
     ("--engine", "auto, or refit for the model's own fit.", value("NAME", default="auto")),
     ("--checkpoint", "Save progress in this folder or URL, and resume from it.", value("FOLDER")),

@@ -39,7 +39,7 @@ def _stand_ins(error: Any) -> tuple[str, int]:
 
 def check_destinations(given: dict[str, Any]) -> None:
     """Find out now, not after hours of fitting, that an output cannot be written or would harm the data."""
-    inputs = [Path(place).resolve() for place in (*given.get("data", ()), given.get("test")) if place]
+    inputs = [Path(place).resolve() for place in (*given.get("data", ()), given.get("test")) if isinstance(place, str)]
     for option in ("per_row", "plot", "html"):
         if given[option] is None or (option == "per_row" and "://" in given[option]):
             continue

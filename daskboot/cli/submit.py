@@ -165,7 +165,7 @@ def _each(change: Callable[[str], str], given: str | tuple[str, ...] | None) -> 
     """For an option that was left out, given once or repeated."""
     if isinstance(given, tuple):
         return tuple(map(change, given))
-    return given and change(given)
+    return change(given) if isinstance(given, str) else given
 
 
 def _topic(parameter: click.Parameter) -> str | None:

@@ -100,6 +100,8 @@ def _choice(every: Sequence[Any], positions: list[int], problem: Problem, wanted
 def _entry(model: Any, problem: Problem, wanted: str) -> Entry:
     if wanted == REFIT:
         raise Unsupported("It was asked for.")
+    if problem.params:
+        raise Unsupported("Only the model's own fit knows what `params` mean.")
     _, estimator = unwrap(model)
     entry = entry_for(estimator)
     if wanted not in ("auto", entry.name):

@@ -46,6 +46,10 @@ class Analysis:
         return list(dict.fromkeys(notes))
 
     @property
+    def has_unknown_part(self) -> bool:
+        return any(not is_known(part) and library(part) != "daskboot" for part in self.parts)
+
+    @property
     def pairwise(self) -> list[Estimator]:
         """The parts that take a square matrix of kernels or distances between rows, in place of features."""
         return [part for part in (*self.parts, *self.frozen) if _is_pairwise(part)]

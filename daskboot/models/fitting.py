@@ -105,7 +105,7 @@ class Recipe:
             if len(present) == 1:  # Most classifiers refuse this, and there is only one thing to learn.
                 return Fitted(None, present, labels)
             y = labels[np.searchsorted(present, y)]
-        if y.ndim == 1 and self.analysis.needs_column:
+        if y.ndim == 1 and (self.analysis.needs_column or (problem.column_target and self.analysis.has_unknown_part)):
             y = y[:, None]
 
         def fit_afresh() -> Estimator:
@@ -137,7 +137,8 @@ class Recipe:
         numbers: np.ndarray | None,
     ) -> None:
         X = take(problem.X, drawn)
-        arguments = {}
+        params = problem.params  # A callback may keep state, so each fit gets its own.
+        arguments = {**deepcopy(params.constant), **params.take(drawn).per_row} if params else {}
         if problem.weights is not None:
             arguments[route_weights(model)] = problem.weights[drawn]
         origins = Origins(X, y, drawn, problem.groups) if self.analysis.splits else None

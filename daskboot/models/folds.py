@@ -12,6 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from sklearn.utils.metadata_routing import get_routing_for_object
 
 from daskboot.data.dataset import take
 from daskboot.models.adapters import adapter_for
@@ -56,26 +57,32 @@ class WholeFolds:
     def __deepcopy__(self, memo: dict[int, object]) -> Self:
         return self  # A clone of the model must still see the folds that are noted later.
 
+    def get_metadata_routing(self) -> object:
+        return get_routing_for_object(self.folds.cv)
+
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
-        return self._splitter(y).get_n_splits() if X is None else sum(1 for _ in self.split(X, y))
+        return self._splitter(y).get_n_splits() if X is None else sum(1 for _ in self.split(X, y, groups))
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Split]:
         y = None if y is None else np.asarray(y)
         rows = self.origins.find(y)
-        for train, test in self._splits(X, y, rows):
+        for train, test in self._splits(X, y, rows, groups):
             if self.nested and rows is not None:
                 train = self.origins.noted(train, rows, y)
             yield train, test
 
-    def _splits(self, X: Any, y: np.ndarray | None, rows: np.ndarray | None) -> Iterator[Split]:
+    def _splits(self, X: Any, y: np.ndarray | None, rows: np.ndarray | None, groups: Any) -> Iterator[Split]:
+        """`groups` are any that the model's own `fit` was given."""
         splitter = self._splitter(y)
         if rows is not None and _names_rows(self.folds.cv):
             numbers = rows if self.numbers is None else self.numbers[rows]
             return _with_copies(splitter.split(), numbers)
         # Units are numbered as they come, unless the splitter wants the table's order.
-        units, names = pd.factorize(self.origins.units(X, rows), sort=reads_order(self.folds.cv))
+        takes_groups = "Group" in type(splitter).__name__ or (groups is not None and library(splitter) != "sklearn")
+        together = np.asarray(groups) if takes_groups and groups is not None else self.origins.units(X, rows)
+        units, names = pd.factorize(together, sort=reads_order(self.folds.cv))
         first = np.unique(units, return_index=True)[1]
-        grouped = {"groups": names} if "Group" in type(splitter).__name__ else {}
+        grouped = {"groups": names} if takes_groups else {}
         features = first if library(splitter) == "sklearn" else _rows_of(X, first)  # Its own only count them.
         splits = splitter.split(features, None if y is None else y[first], **grouped)
         if len(names) == len(units):  # There are no copies, so the splitter's own order of rows can stay.

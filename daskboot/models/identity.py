@@ -1,11 +1,13 @@
 """Telling whether two models are the same. No text made from a model can prove that, so none is used to."""
 
 import hashlib
+import json
 from collections.abc import Mapping
 from numbers import Number
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from daskboot.models.adapters import ADAPTERS, adapter_for
 from daskboot.models.classes import library
@@ -56,6 +58,8 @@ def plain_parameters(value: Any) -> Any:
         return hide(value)
     if isinstance(value, PLAIN):
         return hide(repr(value))  # As text, 1.0 stays apart from 1, and NaN equals NaN.
+    if isinstance(value, pd.Series | pd.DataFrame):
+        value = value.to_numpy()
     if isinstance(value, list | tuple | np.ndarray):
         return _plain_sequence(value)
     if isinstance(value, set | frozenset):
@@ -77,7 +81,8 @@ def _plain_sequence(values: list[Any] | tuple[Any, ...] | np.ndarray) -> Any:
         digest = hashlib.sha256(np.ascontiguousarray(values).tobytes()).hexdigest()
         return {"shape": list(values.shape), "sha256": digest}
     if isinstance(values, np.ndarray):
-        return plain_parameters(values.tolist())
+        texts = json.dumps(plain_parameters(values.tolist()))  # They may be a whole column of the user's data.
+        return {"shape": list(values.shape), "sha256": hashlib.sha256(texts.encode()).hexdigest()}
     if len(values) == 2 and is_secret(*values) and isinstance(values[1], str):
         return [values[0], HIDDEN]
     return [plain_parameters(item) for item in values]

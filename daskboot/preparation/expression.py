@@ -44,6 +44,12 @@ def parse_model(text: str) -> Any:
     return _Reader(text, bare_words=False).value(tree)
 
 
+def parse_value(text: str) -> Any:
+    """A literal, or an object such as "KFold(5)". A bare word is text."""
+    text = text.strip()
+    return _Reader(text, bare_words=True).value(_parse(text, text))
+
+
 def parse_values(text: str) -> list[Any]:
     """Values separated by commas, as in "2,4,None" or "(32,),(32,32)". A bare word is text."""
     listed = f"[{text.strip()}]"
@@ -54,7 +60,12 @@ def parse_values(text: str) -> list[Any]:
 
 
 def find_estimator(name: str, also: tuple[str, ...] = ()) -> Callable[..., Any]:
-    """The estimator class or builder of that name. `also` are other names to suggest."""
+    """The estimator class, splitter or builder of that name. `also` are other names to suggest."""
+    if name.endswith(("KFold", "Split")) or name.startswith("Leave"):  # scikit-learn's splitters
+        from sklearn import model_selection
+
+        if isinstance(splitter := getattr(model_selection, name, None), type):
+            return splitter
     for module in [_BOOSTERS[name]] if name in _BOOSTERS else _modules_that_mention(name):
         try:
             found = getattr(import_module(module), name, None)

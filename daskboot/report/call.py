@@ -13,9 +13,11 @@ def python_call(run: Figures) -> str:
     """What a result does not record, such as the data, stands as a variable."""
     data, names = run["data"], [model.get("name") for model in models_of(run)]
     values = repr([_with_tuples(name) for name in names])
+    along_one = run["kind"] == "sweep" and not run.get("grid")
     keywords = {
-        "param_name": run["kind"] == "sweep" and repr(run["parameter"]),
-        "param_range": run["kind"] == "sweep" and (values if _are_values(run) else "values"),
+        "param_grid": run.get("grid") and _grid(run),
+        "param_name": along_one and repr(run["parameter"]),
+        "param_range": along_one and (values if _are_values(run) else "values"),
         "train_sizes": run["kind"] == "learning_curve" and values,
         "loss": repr(run["loss"]),
         "n_resamples": str(run["n_resamples_asked"]),
@@ -23,12 +25,20 @@ def python_call(run: Figures) -> str:
         "resampling": _resampling(run),
         "groups": data["grouped"] and "groups",
         "sample_weight": data["weighted"] and "weights",
-        "test": data["n_test_rows"] and "(X_test, y_test)",
+        "params": data["params"] and "params",
+        "test": data["n_test_rows"] and (str(data["n_test_rows"]) if data["tests_last_rows"] else "(X_test, y_test)"),
         "random_state": str(run["random_state"]),
     }
     arguments = [_models(run), "X, y", *(f"{name}={code}" for name, code in keywords.items() if code)]
     lines = "".join(f"    {argument},\n" for argument in arguments)
     return f"daskboot.{_VERBS.get(run['kind'], run['kind'])}(\n{lines})"
+
+
+def _grid(run: Figures) -> str:
+    """Only numbers and None are surely values. A text may be the record of an object."""
+    axes = zip(*(model["name"] for model in run["table"]), strict=True)
+    grid = {name: list(dict.fromkeys(map(_with_tuples, axis))) for name, axis in zip(run["grid"], axes, strict=True)}
+    return "grid" if any(isinstance(value, str) for axis in grid.values() for value in axis) else repr(grid)
 
 
 def _models(run: Figures) -> str:
@@ -53,6 +63,8 @@ def _resampling(run: Figures) -> str | None:
     settings = dict(models_of(run)[0]["resampling"])
     if (scheme := settings.pop("scheme")) not in _SCHEMES:
         return "resamples"
+    if settings.pop("strata_sha256", None) and settings["stratify"] is True:  # They were given as an array.
+        return "resampling"
     if run["kind"] == "learning_curve":
         del settings["max_samples"]
     changed = [f"{name}={value!r}" for name, value in settings.items() if value is not _BOOTSTRAP_DEFAULTS.get(name)]

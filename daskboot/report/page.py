@@ -12,7 +12,7 @@ import pandas as pd
 from markupsafe import Markup
 from matplotlib.axes import Axes
 
-from daskboot.report import bars, cloud, curves, tables, words
+from daskboot.report import bars, cloud, curves, heatmap, tables, words
 from daskboot.report.call import python_call
 from daskboot.report.markup import render
 from daskboot.report.sheet import Sheet
@@ -22,7 +22,12 @@ Draw = Callable[[Sheet], Axes]
 
 WIDE, HALF, PHONE = 8.6, 4.3, 3.9  # inches, such that the text of a plot comes out at the size of the page's
 MOST_BARS, MOST_WARNINGS, LONGEST_FACT, LONGEST_CALL = 30, 20, 1_000, 100_000
-_PLOTS = {"terms": bars.terms, "tradeoff": curves.tradeoff, "learning_curve": curves.learning_curve}
+_PLOTS = {
+    "terms": bars.terms,
+    "tradeoff": curves.tradeoff,
+    "learning_curve": curves.learning_curve,
+    "heatmap": heatmap.heatmap,
+}
 _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
 
 

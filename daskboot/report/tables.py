@@ -104,7 +104,7 @@ def _terms(run: Figures) -> Listing:
         "estimate": [number(run[term], scale) for term in LABELS],
         "± 95%": [number(margin(run, term), scale) for term in LABELS],
         "corrected": [number(run["corrected"][term], scale) for term in LABELS],
-        "share": [words.percent(run[term] / error) if error else "–" for term in LABELS],
+        "share": [words.percent(run[term] / error) if error and run[term] is not None else "–" for term in LABELS],
     }
     if not words.correction_shows(run):
         del columns["corrected"]
@@ -146,6 +146,8 @@ def _stacked(heading: str, names: list[str], figures: list[Figures], sizes: list
 
 def _bar(figures: Figures, full: float | None) -> tuple[float, float]:
     if not (full and figures["error"] and figures["error"] > 0):  # which also holds for None and NaN
+        return 0, 0
+    if figures["bias_squared"] is None:  # The error was not split.
         return 0, 0
     # A corrected Bias² can be negative, and the bar still ends at the error.
     bias = min(max(figures["bias_squared"], 0), figures["error"])

@@ -98,6 +98,10 @@ def mention(run: Figures, model: Figures) -> str:
 
 def natural_plot(run: Figures) -> str:
     """The kind of plot that shows a run best. A sweep's values must be short enough for an axis."""
+    if len(run.get("grid", ())) == 2:
+        return "heatmap"
+    if run.get("grid"):
+        return "terms"
     if run["kind"] == "sweep" and all(len(label_of(run, model)) <= LONGEST_TICK for model in run["table"]):
         return "tradeoff"
     return "learning_curve" if run["kind"] == "learning_curve" else "terms"
@@ -123,6 +127,11 @@ def finding(figures: Figures) -> tuple[str, str]:
     """Which term dominates one model's error, and what usually reduces it."""
     if figures["error"] == 0:
         return "The model made no error on the rows that it predicted.", "Check that no feature gives y away."
+    if figures["error"] is not None and figures["bias_squared"] is None:
+        return (
+            "These splits predict each row once, so there is no Variance to give, only the error.",
+            "To split the error, use RepeatedKFold or a Bootstrap, or test=0.2 for ordered rows.",
+        )
     if figures["error"] is None or figures["corrected"]["variance"] is None:
         return "Too few resamples to split the error.", "Variance needs several predictions for a row."
     share = min(max(figures["bias_squared"] / figures["error"], 0), 1)
@@ -170,7 +179,7 @@ def conclusion(run: Figures) -> tuple[str, str]:
     if run["kind"] == "single":
         return finding(run)
     lead, advice = finding(best := best_of(run))
-    if run["kind"] == "sweep" and best["error"] and run["n_resamples"] > 1:
+    if run["kind"] == "sweep" and best["error"] and run["n_resamples"] > 1 and best["bias_squared"] is not None:
         advice = _after_sweep(run, best)
     return verdict(run), f"At the lowest error: {lead} {advice}"
 
@@ -188,6 +197,8 @@ def what_was_run(run: Figures) -> str:
 def method(run: Figures) -> str:
     data = run["data"]
     scored = counted(data["n_test_rows"], "test row") if data["n_test_rows"] else "out-of-bag rows"
+    if models_of(run)[0]["resampling"]["scheme"] == "splits":
+        scored = "each split's test rows"
     return (
         f"{counted(run['n_resamples'], 'resample')}{' of whole groups' if data['grouped'] else ''}, "
         f"{'weighted ' if data['weighted'] else ''}{LOSS_NAMES[run['loss']]} on {scored}"
@@ -223,8 +234,9 @@ def caveats(run: Figures) -> list[str]:
             f"Converged: each term is corrected for finite B, and within {100 * run['tol']:g}% of the error "
             "from its limit."
         )
+    unscored = "in a test part" if models[0]["resampling"]["scheme"] == "splits" else "out of bag"
     if never := max(model["n_rows"] - model["n_rows_scored"] for model in models):
-        notes.append(f"{never:,} of {models[0]['n_rows']:,} rows were never out of bag, and are left out.")
+        notes.append(f"{never:,} of {models[0]['n_rows']:,} rows were never {unscored}, and are left out.")
     size = models[0]["training_size"]
     if run["kind"] != "learning_curve" and models[0]["resampling"].get("max_samples") not in (None, 1.0):
         notes.append(f"Each fit had {size:,} rows, so the figures describe a model trained on that many.")

@@ -55,9 +55,10 @@ class Result(ABC):
 
         Parameters
         ----------
-        kind : {"terms", "tradeoff", "learning_curve", "rows", "segments", "settling"}, optional
-            By default "tradeoff" for a sweep, "learning_curve" for one, "segments" if `by` is given, and else
-            "terms". The last three kinds show a comparison's best model.
+        kind : {"terms", "tradeoff", "heatmap", "learning_curve", "rows", "segments", "settling"}, optional
+            By default "tradeoff" for a sweep, "heatmap" for a grid of two parameters, "learning_curve" for one,
+            "segments" if `by` is given, and else "terms".
+            The last three kinds show a comparison's best model.
         ax : matplotlib.axes.Axes, optional
             Where to draw. By default on a new figure that pyplot does not know of.
         by, bins : optional

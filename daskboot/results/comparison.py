@@ -55,8 +55,9 @@ class Comparison(Result):
     @cached_property
     def table(self) -> pd.DataFrame:
         """A row for each name: the terms, their standard errors, and what was run."""
-        table = pd.DataFrame(self._answer.value, self._index, list(TERMS))
-        table[[f"{term}_se" for term in TERMS]] = self._answer.standard_error
+        table = pd.DataFrame({term: [getattr(each, term) for each in self._results] for term in TERMS}, self._index)
+        for term in TERMS:
+            table[f"{term}_se"] = [each.standard_error[term] for each in self._results]
         for name in ("training_size", "engine"):
             table[name] = [getattr(result, name) for result in self._results]
         return table
@@ -73,6 +74,7 @@ class Comparison(Result):
         table = pd.DataFrame(
             answer.value[first] - answer.value[second], index.set_names(["first", "second"]), list(TERMS)
         )
+        table[[term for term in TERMS if self.table[term].isna().any()]] = np.nan
         table["monte_carlo_se"] = jackknife_error(answer.left_out[first] - answer.left_out[second])[:, 2]
         blocks = ((block.terms, block.weights, block.groups) for block in self._outcome.blocks)
         table["rows_se"], n_units = row_error(blocks, first, second)
@@ -94,6 +96,7 @@ class Comparison(Result):
         return json_ready(
             {
                 "parameter": self._outcome.plan.parameter,
+                "grid": self._outcome.plan.grid,
                 "best": self.best,
                 "table": [{"name": name, **each._figures()} for name, each in zip(self, self._results, strict=True)],
                 "differences": [{"first": first, "second": second, **figures} for (first, second), figures in pairs],

@@ -50,6 +50,9 @@ class Decomposition(Result):
         if not np.isfinite(self.error):
             raise InputError("No row was out of bag twice, as the corrected terms need. Use more resamples.")
         self.standard_error = Terms(*self._answer.standard_error[model].tolist())
+        if outcome.plan.models[model].resampling.get("predicts_once"):  # The plain Variance is 0 for any model.
+            self.bias_squared = self.variance = np.nan
+            self.standard_error = Terms(np.nan, np.nan, self.standard_error.error)
         self._details = {name: float(sums[model] / weight) for name, sums in totals.details.items()}
         outcome.tally.loss.vet(self.plain.error, self._details)
         self.domingos = Domingos(**self._details) if self.loss == "zero_one" else None

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from daskboot.errors import DaskbootError, InputError, suggest
 from daskboot.outcome import Outcome
-from daskboot.report import bars, cloud, curves
+from daskboot.report import bars, cloud, curves, heatmap
 from daskboot.report.page import page
 from daskboot.report.sheet import Sheet
 from daskboot.report.tables import MOST_OUTPUTS_PER_ROW, MOST_SEGMENTS
@@ -35,6 +35,7 @@ def plot(
         "terms": bars.terms,
         "tradeoff": curves.tradeoff,
         "learning_curve": curves.learning_curve,
+        "heatmap": heatmap.heatmap,
         "rows": partial(cloud.rows, blocks=partial(_row_terms, outcome, model)),
         "segments": lambda sheet, run: bars.segments(sheet, run, _segments(outcome, model, column, bins)),
         "settling": curves.settling,
@@ -43,6 +44,8 @@ def plot(
         raise InputError(f"There is no kind of plot {kind!r}. {suggest(kind, plots)}")
     if _MADE_BY.get(kind, run["kind"]) != run["kind"]:
         raise InputError(f"The {kind!r} plot needs a result of daskboot.{_MADE_BY[kind]}. Try 'terms'.")
+    if kind == "heatmap" and len(run.get("grid", ())) != 2:
+        raise InputError("The 'heatmap' plot needs a sweep with a param_grid of two parameters. Try 'terms'.")
     if segmented and kind != "segments":
         raise InputError(f"`by` and `bins` are for the 'segments' plot, not for {kind!r}.")
     if not (ax is None or isinstance(ax, Axes)):

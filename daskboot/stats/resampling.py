@@ -3,12 +3,13 @@
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral, Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from daskboot.errors import InputError
 from daskboot.stats.batch import Batch
@@ -17,6 +18,7 @@ from daskboot.stats.tally import BRANCHES
 
 # With g groups, a mean's out-of-bag variance is (g − 2)/(g − 1) of the truth: from five on, at least three quarters.
 MIN_GROUPS = 5
+NO_CLASSES = "Stratified draws need classes. With a regressor, give `stratify` a column, or leave it out."
 
 
 @dataclass(frozen=True)
@@ -28,31 +30,50 @@ class Population:
     tested: bool = False  # whether to predict the test rows, not the out-of-bag ones
     groups: np.ndarray | None = None  # codes, of the window's drawable rows
     n_groups: int = 0
-    labels: np.ndarray | None = None  # class codes, of the window's drawable rows
+    labels: np.ndarray | None = None  # codes of the classes, or of the user's own strata, of the window's drawable rows
     class_sizes: np.ndarray | None = None  # over all n rows
     class_starts: np.ndarray | None = None  # how many rows of each class come before the window
 
     @cached_property
-    def strata(self) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
-        """For each class: how many rows or groups it has, how many precede the window, and which are in it."""
-        labels, sizes, starts = self.labels, self.class_sizes, self.class_starts
-        if labels is None or sizes is None or starts is None:
-            raise InputError("Stratified draws need classes. With a regressor, leave `stratify` out.")
+    def strata(self) -> list["Stratum"]:
+        labels = self.labels
+        sizes = self.class_sizes
+        if labels is None or sizes is None or self.class_starts is None:
+            raise InputError(NO_CLASSES)
         if self.groups is not None:
-            if len(self.groups) < self.n:
-                raise InputError("Groups cannot be drawn by class from data larger than memory.")
-            labels = np.zeros(self.n_groups, int)
-            labels[self.groups] = self.labels
-            if (labels[self.groups] != self.labels).any():
-                raise InputError("Some groups hold several classes, so groups cannot be drawn by class.")
+            labels = self._labels_of_groups(self.groups, labels)
             sizes = np.bincount(labels, minlength=len(sizes))
         ends = np.bincount(labels, minlength=len(sizes)).cumsum()
-        return sizes, starts, np.split(labels.argsort(kind="stable"), ends[:-1])
+        members = np.split(labels.argsort(kind="stable"), ends[:-1])
+        return [Stratum(*fields) for fields in zip(sizes, self.class_starts, members, strict=True)]
+
+    def _labels_of_groups(self, groups: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        if len(groups) < self.n:
+            raise InputError("Groups cannot be drawn by class or stratum from data larger than memory.")
+        of_groups = np.zeros(self.n_groups, int)
+        of_groups[groups] = labels
+        if (of_groups[groups] != labels).any():
+            raise InputError("Some groups hold several classes or strata, so their draws cannot be stratified.")
+        return of_groups
+
+
+class Stratum(NamedTuple):
+    size: int  # how many rows or groups it has
+    start: int  # how many of those precede the window
+    members: np.ndarray  # those in the window
+
+
+@dataclass(frozen=True, eq=False)
+class Strata:
+    """What `Bootstrap.stratify` becomes once its column or array has been read."""
+
+    name: str | None  # of the column
+    codes: np.ndarray  # for each drawable row, from 0 to `count` − 1
+    count: int
 
 
 class Resampling(ABC):
     n_branches: ClassVar[int] = BRANCHES  # of the tally, in which its replicates fall
-
     ordered: ClassVar[bool] = True  # whether models get the drawn rows in order, and not shuffled
 
     @abstractmethod
@@ -67,6 +88,11 @@ class Resampling(ABC):
     def describe(self) -> dict[str, Any]:
         """JSON-ready settings that tell this scheme from any other."""
 
+    @property
+    def own_strata(self) -> Strata | None:
+        """The user's strata, if the draws keep the shares of those and not of the classes."""
+        return None
+
     def orders(self, replicates: np.ndarray) -> list[np.ndarray] | None:
         """The drawn rows, where their order is not the data's."""
         return None
@@ -77,7 +103,7 @@ class Resampling(ABC):
         drawable = min(max(population.n - population.window.start, 0), len(population.window))
         if drawable:
             self.count(population, replicates, keys, counts[:, :drawable])
-        seeds = (keys >> np.uint64(33)).astype(np.int64)
+        seeds = (keys >> np.uint64(33)).astype(np.int64)  # the top 31 bits
         first_scored = drawable if population.tested else 0
         return Batch.of(replicates, seeds, counts, self.orders(replicates), first_scored, self.ordered)
 
@@ -92,20 +118,23 @@ class Bootstrap(Resampling):
         How many to draw: a count, or a share of all. By default as many as there are.
     replace : bool
         Whether one can be drawn more than once.
-    stratify : bool
-        Whether every resample keeps the shares of the classes.
+    stratify : bool, column name or array
+        True keeps the shares of the classes in every resample. A column, or an array with a value for each row,
+        keeps the shares of its values. The column stays a feature unless it is dropped.
     """
 
     ordered: ClassVar[bool] = False
 
     max_samples: int | float | None = None
     replace: bool = True
-    stratify: bool = False
+    stratify: bool | str | ArrayLike | Strata = False
 
     def __post_init__(self) -> None:
-        if self.stratify is not None and not isinstance(self.stratify, bool | np.bool_):
-            raise InputError(f"stratify must be True or False, not {self.stratify!r}.")
-        object.__setattr__(self, "stratify", bool(self.stratify))
+        if self.stratify is None or isinstance(self.stratify, np.bool_):
+            object.__setattr__(self, "stratify", bool(self.stratify))
+        if not _understood_as_strata(self.stratify):
+            given = f"{self.stratify!r:.60}"
+            raise InputError(f"stratify must be True, a column's name or a flat array, not {given}.")
         size: Any = self.max_samples
         if size is None:
             return
@@ -115,6 +144,10 @@ class Bootstrap(Resampling):
             raise InputError(f"max_samples={size} is a share above 1. For a count, give a whole number.")
         object.__setattr__(self, "max_samples", int(size) if isinstance(size, Integral) else float(size))
 
+    @property
+    def own_strata(self) -> Strata | None:
+        return self.stratify if isinstance(self.stratify, Strata) else None
+
     def size(self, n: int) -> int:
         """How many of n are drawn."""
         if self.max_samples is None:
@@ -122,7 +155,8 @@ class Bootstrap(Resampling):
         return self.max_samples if isinstance(self.max_samples, int) else max(1, round(self.max_samples * n))
 
     def check(self, n: int, grouped: bool, tested: bool) -> None:
-        what, size = "groups" if grouped else "rows", self.size(n)
+        what = "groups" if grouped else "rows"
+        size = self.size(n)
         if grouped and n < MIN_GROUPS:
             found = "All rows are in one group" if n == 1 else f"There are only {n} groups"
             raise InputError(
@@ -138,24 +172,32 @@ class Bootstrap(Resampling):
             )
 
     def describe(self) -> dict[str, Any]:
-        return {"scheme": "bootstrap", **asdict(self)}
+        settings: dict[str, Any] = {"scheme": "bootstrap", **vars(self)}
+        if isinstance(self.stratify, Strata):
+            settings["stratify"] = self.stratify.name or True
+            settings["strata_sha256"] = _digest([self.stratify.codes])
+        return settings
 
     def count(self, population: Population, replicates: np.ndarray, keys: np.ndarray, out: np.ndarray) -> None:
         groups = population.groups
-        n, start = (population.n, population.window.start) if groups is None else (population.n_groups, 0)
+        n = population.n if groups is None else population.n_groups
+        start = population.window.start if groups is None else 0
         self.check(n, groups is not None, population.tested)
         counts = out if groups is None else np.zeros((len(keys), n), np.int32)
         if self.stratify:
-            sizes, starts, members = population.strata
-            for c, share in enumerate(_apportion(self.size(n), sizes)):
-                if share and len(members[c]):
-                    part = np.zeros((len(keys), len(members[c])), np.int32)
-                    draw(substream(keys, c), sizes[c], share, self.replace, starts[c], part)
-                    counts[:, members[c]] = part
+            self._count_by_stratum(population.strata, self.size(n), keys, counts)
         else:
             draw(keys, n, self.size(n), self.replace, start, counts)
         if groups is not None:
             np.take(counts, groups, axis=1, out=out, mode="clip")
+
+    def _count_by_stratum(self, strata: list[Stratum], total: int, keys: np.ndarray, out: np.ndarray) -> None:
+        shares = _apportion(total, np.array([stratum.size for stratum in strata]))
+        for number, (stratum, share) in enumerate(zip(strata, shares, strict=True)):
+            if share and len(stratum.members):
+                counts = np.zeros((len(keys), len(stratum.members)), np.int32)
+                draw(substream(keys, number), stratum.size, share, self.replace, stratum.start, counts)
+                out[:, stratum.members] = counts
 
 
 @dataclass(frozen=True)
@@ -182,8 +224,11 @@ class BlockBootstrap(Resampling):
         return {"scheme": "blocks", "length": int(self.length)}
 
     def count(self, population: Population, replicates: np.ndarray, keys: np.ndarray, out: np.ndarray) -> None:
-        n, start = population.n, population.window.start
-        for stream, (number, run) in enumerate([(n // self.length, self.length), (1, n % self.length)]):
+        n = population.n
+        start = population.window.start
+        whole_runs = (n // self.length, self.length)
+        last_run = (1, n % self.length)
+        for stream, (number, run) in enumerate([whole_runs, last_run]):
             # A row is drawn once for each run that starts on it or on one of the run − 1 rows before it.
             starts = np.zeros((len(keys), run + out.shape[1]), np.int32)
             wrapped = max(run - start, 0)
@@ -194,31 +239,75 @@ class BlockBootstrap(Resampling):
 
 
 class Listed(Resampling):
-    """The user's own resamples: for each replicate, the drawn rows in the order that the model gets them."""
+    """The user's own resamples: for each replicate, the drawn rows in the order that the model gets them.
 
-    def __init__(self, resamples: Iterable[Any]) -> None:
+    With `tests`, a replicate predicts just those rows, and not all that it lacks.
+    """
+
+    def __init__(self, resamples: Iterable[ArrayLike], tests: Iterable[ArrayLike] | None = None) -> None:
         self.resamples = [np.asarray(rows) for rows in resamples]
+        self.tests = None if tests is None else [np.asarray(rows) for rows in tests]
 
     def check(self, n: int, grouped: bool, tested: bool) -> None:
         for b, rows in enumerate(self.resamples):
-            if rows.ndim != 1 or not len(rows) or rows.dtype.kind not in "iu":
-                raise InputError(f"Resample {b} is not a flat, non-empty array of row positions (integers).")
-            if len(wrong := rows[(rows < 0) | (rows >= n)]):
-                raise InputError(f"Resample {b} has the index {wrong[0]}, out of range for rows 0 to {n - 1}.")
+            _require_positions(rows, n, f"Resample {b}")
+        if self.tests is not None and tested:
+            raise InputError("Give either `test` or (train, test) splits: each says which rows are scored.")
+        for b, rows in enumerate(self.tests or ()):
+            _require_positions(rows, n, f"The test part of split {b}")
+            if len(np.unique(rows)) < len(rows):
+                raise InputError(f"The test part of split {b} has a row twice.")
+            if len(both := rows[np.isin(rows, self.resamples[b])]):
+                raise InputError(f"Split {b} both trains and tests on row {both[0]}, so its error would be too low.")
 
     def describe(self) -> dict[str, Any]:
-        digest = hashlib.sha256()
-        for rows in self.resamples:
-            digest.update(np.append(len(rows), rows).astype("<i8").tobytes())
-        return {"scheme": "listed", "sha256": digest.hexdigest()}
+        if self.tests is None:
+            return {"scheme": "listed", "sha256": _digest(self.resamples)}
+        scored = np.concatenate(self.tests)
+        once = len(np.unique(scored)) == len(scored)
+        return {"scheme": "splits", "sha256": _digest([*self.resamples, *self.tests]), "predicts_once": once}
 
     def orders(self, replicates: np.ndarray) -> list[np.ndarray]:
         return [self.resamples[b].astype(np.intp, copy=False) for b in replicates]
 
     def count(self, population: Population, replicates: np.ndarray, keys: np.ndarray, out: np.ndarray) -> None:
         for counts, rows in zip(out, self.orders(replicates), strict=True):
-            rows = rows - population.window.start
-            counts[:] = np.bincount(rows[(rows >= 0) & (rows < len(counts))], minlength=len(counts))
+            counts[:] = np.bincount(_within(rows, population.window.start, len(counts)), minlength=len(counts))
+
+    def batch(self, population: Population, seed: int, replicates: np.ndarray) -> Batch:
+        batch = super().batch(population, seed, replicates)
+        if self.tests is None:
+            return batch
+        window = population.window
+        scored = [np.sort(_within(self.tests[b], window.start, len(window))) for b in replicates]
+        bounds = np.cumsum([0, *map(len, scored)], dtype=np.int64)
+        return replace(batch, rows=np.concatenate(scored).astype(np.uint32), bounds=bounds)
+
+
+def _require_positions(rows: np.ndarray, n: int, what: str) -> None:
+    if rows.ndim != 1 or not len(rows) or rows.dtype.kind not in "iu":
+        raise InputError(f"{what} is not a flat, non-empty array of row positions (integers).")
+    if len(wrong := rows[(rows < 0) | (rows >= n)]):
+        raise InputError(f"{what} has the index {wrong[0]}, out of range for rows 0 to {n - 1}.")
+
+
+def _within(rows: np.ndarray, start: int, length: int) -> np.ndarray:
+    """Those of the rows that lie in a window, as positions in it."""
+    rows = rows.astype(np.intp, copy=False) - start
+    return rows[(rows >= 0) & (rows < length)]
+
+
+def _digest(arrays: Iterable[np.ndarray]) -> str:
+    digest = hashlib.sha256()
+    for values in arrays:
+        digest.update(np.append(len(values), values).astype("<i8").tobytes())
+    return digest.hexdigest()
+
+
+def _understood_as_strata(stratify: object) -> bool:
+    if isinstance(stratify, bool | str | Strata):
+        return True
+    return isinstance(stratify, list | tuple) or len(getattr(stratify, "shape", ())) == 1
 
 
 def _apportion(total: int, sizes: np.ndarray) -> np.ndarray:

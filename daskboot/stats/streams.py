@@ -10,10 +10,11 @@ import numpy as np
 
 from daskboot.jit import count_into, dual, each, helper, number
 
-BLOCK = 65_536
+BLOCK = 65_536  # units. It can never change, since the draws for a seed depend on it.
 _STEP = np.uint64(0x9E3779B97F4A7C15)  # The three constants are those of the SplitMix64 generator.
-_FIRST, _SECOND = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
-_27, _30, _31, _32 = np.array([27, 30, 31, 32], np.uint64)
+_FIRST = np.uint64(0xBF58476D1CE4E5B9)
+_SECOND = np.uint64(0x94D049BB133111EB)
+_27, _30, _31, _32 = np.array([27, 30, 31, 32], np.uint64)  # Shifting by a signed number would give a float.
 
 
 def keys_of(seed: int, replicates: np.ndarray) -> np.ndarray:
@@ -30,10 +31,12 @@ def substream(keys: np.ndarray, number: int) -> np.ndarray:
 
 def draw(keys: np.ndarray, n: int, m: int, replace: bool, start: int, out: np.ndarray) -> None:
     """Draw m of n units for each key, and count the draws of those from `start` on into `out`, which is zeros."""
-    totals, stop = _block_totals(keys, n, m, replace), start + out.shape[1]
-    within = _throw if replace else _without_replacement
+    totals = _block_totals(keys, n, m, replace)
+    stop = start + out.shape[1]
+    within = _with_replacement if replace else _without_replacement
     for block in range(start // BLOCK, -(-stop // BLOCK)):
-        first, end = block * BLOCK, min((block + 1) * BLOCK, n)
+        first = block * BLOCK
+        end = min(first + BLOCK, n)
         wanted = out[:, max(first - start, 0) : end - start]
         counts = wanted if wanted.shape[1] == end - first else np.zeros((len(keys), end - first), np.int32)
         within(substream(keys, block), totals[block], counts)
@@ -42,6 +45,7 @@ def draw(keys: np.ndarray, n: int, m: int, replace: bool, start: int, out: np.nd
 
 
 def _block_totals(keys: np.ndarray, n: int, m: int, replace: bool) -> np.ndarray:
+    """(blocks, keys) how many of the m draws fall in each block."""
     if n <= BLOCK:
         return np.full((1, len(keys)), m)
     sizes = np.diff([*range(0, n, BLOCK), n])
@@ -52,7 +56,8 @@ def _block_totals(keys: np.ndarray, n: int, m: int, replace: bool) -> np.ndarray
         if replace:
             shares[:] = random.multinomial(m, sizes / n)
             continue
-        units, draws = n, m
+        units = n  # that are left, after this block
+        draws = m  # that are left to share out
         for block, size in enumerate(sizes):
             units -= size
             shares[block] = random.hypergeometric(size, units, draws) if draws else 0
@@ -61,6 +66,7 @@ def _block_totals(keys: np.ndarray, n: int, m: int, replace: bool) -> np.ndarray
 
 
 def _without_replacement(keys: np.ndarray, totals: np.ndarray, out: np.ndarray) -> None:
+    """Give each unit a random rank, and take the lowest."""
     steps = np.arange(out.shape[1], dtype=np.uint64) * _STEP
     ranks = np.empty_like(steps)
     for key, total, counts in zip(keys, totals, out, strict=True):
@@ -83,11 +89,13 @@ def _derive(keys: np.ndarray, offset: np.uint64, out: np.ndarray) -> None:
 
 
 @dual
-def _throw(keys: np.ndarray, totals: np.ndarray, out: np.ndarray) -> None:
+def _with_replacement(keys: np.ndarray, totals: np.ndarray, out: np.ndarray) -> None:
     """Draw with replacement. Each scrambled number has enough bits for two draws."""
     size = np.uint64(out.shape[1])
     for r in range(len(keys)):
-        key, counts, pairs = keys[r], out[r], totals[r] // 2
+        key = keys[r]
+        counts = out[r]
+        pairs = totals[r] // 2
         for i in each(0, pairs):
             bits = _scramble(key + number(i) * _STEP)
             count_into(counts, (bits >> _32) * size >> _32)

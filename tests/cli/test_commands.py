@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 from sklearn.linear_model import Ridge
+from sklearn.model_selection import RepeatedKFold
 
 import daskboot
 from daskboot.cli.main import main
@@ -48,6 +49,11 @@ def figures(*arguments):
         ("--loss poisson", {"loss": "poisson"}),
         ("--tol 0.5", {"tol": 0.5}),
         ("--test data.parquet", {"test": (TABLE, "y")}),
+        ("--test 0.2", {"test": 0.2}),
+        ("--stratify-by shop", {"resampling": daskboot.Bootstrap(stratify="shop")}),
+        ("--resampling RepeatedKFold(n_splits=2)", {"resampling": RepeatedKFold(n_splits=2)}),
+        ("--fit-column sample_weight=w", {"params": {"sample_weight": TABLE.w}, "drop": "w"}),
+        ("--fit-param sample_weight=0.01", {"params": {"sample_weight": 0.01}}),
         ("--filter a>0.2 --filter shop!=3", {"filters": [("a", ">", 0.2), ("shop", "!=", 3)]}),
     ],
 )
@@ -73,6 +79,9 @@ def test_the_other_verbs_give_a_row_for_each_model_value_or_size():
 
     assert names("compare", *RIDGE, "-m", "tree") == ["Ridge()", "tree"]
     assert names("sweep", *RIDGE, "-m", "tree", "--param", "max_depth", "--values", "2,None") == [2, None]
+    grid = ["--param", "alpha", "--values", "1,9", "--param", "fit_intercept", "--values", "true"]
+    assert names("sweep", *RIDGE, *grid) == [[1, True], [9, True]]
+    assert "one list of --values for each" in invoke("sweep", *RIDGE, *grid[:-2], status=2).stderr
     assert names("sweep", *RIDGE, "-m", "ridge", "--param", "alpha", "--values", "0.1,1e3") == [0.1, 1000]
     assert names("learning-curve", *RIDGE, "--train-sizes", "0.5,80") == [0.5, 80]
 

@@ -6,11 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.model_selection import ShuffleSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from daskboot import BlockBootstrap, Bootstrap, InputError, bias_variance, compare, load
+from daskboot import BlockBootstrap, Bootstrap, Column, InputError, bias_variance, compare, load
 from daskboot.execution import backend, memory
 from tests.execution.helpers import in_blocks_of
 from tests.helpers import draws, friedman, terms
@@ -57,6 +58,29 @@ def test_the_split_path_equals_the_in_memory_path(model, resampling, extra, bloc
     with in_blocks_of(block):
         found = bias_variance(model, table(), target, **options)
     assert_same(found, bias_variance(model, table(), target, engine=found.engine, **options))
+
+
+HELD = [
+    {"resampling": ShuffleSplit(5, train_size=0.3, test_size=0.5)},
+    {"resampling": Bootstrap(0.3, stratify="shop"), "n_resamples": 4, "test": 0.2},
+    {"resampling": Bootstrap(0.3), "n_resamples": 4, "params": {"sample_weight": Column("w")}},
+]
+
+
+@pytest.mark.parametrize("options", HELD)
+@pytest.mark.parametrize("model", [Ridge(), DecisionTreeRegressor(max_depth=2)])
+def test_splitters_strata_and_params_take_the_split_path(model, options):
+    with in_blocks_of(250):
+        found = bias_variance(model, table(), "y", features=list("abcde"), **options)
+    assert_same(found, bias_variance(model, table(), "y", features=list("abcde"), engine=found.engine, **options))
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("options", HELD)
+def test_splitters_strata_and_params_work_on_files_on_a_cluster(client, tmp_path, options):
+    table().to_parquet(tmp_path / "t.parquet", row_group_size=300)
+    found = bias_variance(Ridge(), tmp_path / "t.parquet", "y", features=list("abcde"), client=client, **options)
+    assert terms(found) == pytest.approx(terms(bias_variance(Ridge(), table(), "y", features=list("abcde"), **options)))
 
 
 def test_workers_split_parquet_files_and_a_checkpoint_moves_between_the_paths(client, tmp_path):

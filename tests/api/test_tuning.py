@@ -1,0 +1,57 @@
+"""Sweeps over a grid."""
+
+import pytest
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeRegressor
+
+import daskboot
+from daskboot import InputError, bias_variance, sweep
+from tests.helpers import friedman, terms
+
+X, y = friedman(60)
+GRID = {"max_depth": [1, None], "min_samples_leaf": [9, 2, 5]}
+
+
+@pytest.fixture(scope="module")
+def grid():
+    return sweep(DecisionTreeRegressor(), X, y, param_grid=GRID, n_resamples=4)
+
+
+def test_each_point_is_named_by_a_tuple_and_equals_a_run_of_its_own(grid, tmp_path):
+    assert grid.names == [(1, 9), (1, 2), (1, 5), (None, 9), (None, 2), (None, 5)]
+    alone = bias_variance(DecisionTreeRegressor(min_samples_leaf=5), X, y, n_resamples=4)
+    grid.save(tmp_path / "saved")
+    assert terms(grid[None, 5]) == terms(daskboot.load(tmp_path / "saved")[None, 5]) == pytest.approx(terms(alone))
+
+
+def test_points_that_differ_in_what_an_engine_sweeps_share_a_pass():
+    model = make_pipeline(StandardScaler(), Ridge())
+    points = {"fit_intercept": [True, False], "alpha": [1, 9, 99]}
+    result = sweep(model, X, y, param_grid=points, n_resamples=2, engine="linear")
+    assert [each.models for each in result._outcome.plan.passes] == [(0, 1, 2), (3, 4, 5)]
+
+
+def test_the_heat_map_holds_each_error_in_its_cell(grid):
+    ax = grid.plot().axes[0]
+    assert ax.collections[0].get_array()[1, 2] == grid[None, 5].error
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["9", "2", "5"]
+    assert (ax.get_ylabel(), ax.get_xlabel()) == tuple(GRID)
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({}, "either"),
+        ({"param_grid": GRID, "param_name": "max_depth"}, "either"),
+        ({"param_grid": [GRID]}, "one dict"),
+        ({"param_grid": {"max_dept": [1]}}, "Did you mean 'max_depth'"),
+        ({"param_grid": {"max_depth": 3}}, "list of values"),
+        ({"param_grid": {"max_depth": []}}, "nothing to compare"),
+        ({"param_grid": dict.fromkeys(("max_depth", "min_samples_leaf", "random_state"), range(100))}, "1,000,000"),
+    ],
+)
+def test_a_bad_grid_is_refused(keywords, message):
+    with pytest.raises(InputError, match=message):
+        sweep(DecisionTreeRegressor(), X, y, **keywords)
