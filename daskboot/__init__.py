@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from daskboot.errors import CheckpointError, ClusterError, DaskbootError, FitError, InputError
 
 if TYPE_CHECKING:
-    from daskboot.api import bias_variance, compare, learning_curve, load, sweep
+    from daskboot.api import bias_variance, compare, diagnose, learning_curve, load, sweep
     from daskboot.api.beside import Column
-    from daskboot.results import Comparison, Decomposition
+    from daskboot.results import Comparison, Decomposition, Diagnosis
     from daskboot.stats.resampling import BlockBootstrap, Bootstrap
 
 __version__ = "0.1.0"
@@ -21,10 +21,12 @@ __all__ = [
     "Comparison",
     "DaskbootError",
     "Decomposition",
+    "Diagnosis",
     "FitError",
     "InputError",
     "bias_variance",
     "compare",
+    "diagnose",
     "learning_curve",
     "load",
     "sweep",
@@ -32,9 +34,9 @@ __all__ = [
 
 # Imported on first use, so that `daskboot --help` does not wait for NumPy and scikit-learn.
 _HOMES = {
-    "api": ("bias_variance", "compare", "learning_curve", "load", "sweep"),
     "api.beside": ("Column",),
-    "results": ("Comparison", "Decomposition"),
+    "api": ("bias_variance", "compare", "diagnose", "learning_curve", "load", "sweep"),
+    "results": ("Comparison", "Decomposition", "Diagnosis"),
     "stats.resampling": ("BlockBootstrap", "Bootstrap"),
 }
 

@@ -1,9 +1,11 @@
 """The method, as one task does it: draw, fit, predict, tally. And at the end, decompose."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
+from itertools import groupby
 from operator import add
 from typing import Any
 
@@ -15,6 +17,7 @@ from daskboot.engines.base import Predictions
 from daskboot.engines.driver import Driver
 from daskboot.errors import FitError
 from daskboot.models.built import name_of
+from daskboot.models.confine import discarding_warnings
 from daskboot.models.inspection import n_dummies
 from daskboot.outcome import Outcome, RowBlock
 from daskboot.plan import Pass, Plan
@@ -22,6 +25,7 @@ from daskboot.problem import FitParams
 from daskboot.rows import Layout, Rows, Units
 from daskboot.stats.batch import Batch
 from daskboot.stats.decompose import RowTerms, Totals, decompose
+from daskboot.stats.diagnosis.holdouts import HoldOut
 from daskboot.stats.losses import Loss
 from daskboot.stats.resampling import Resampling
 from daskboot.stats.tally import BRANCHES, RECORD, Sums, Tally
@@ -72,6 +76,9 @@ class Job:
         """The size of a row, with the dummies that a model is set to make of it."""
         return self.survey.n_bytes / self.survey.n_rows + 8 * max(map(n_dummies, self.models))
 
+    def resampling_of(self, served: Pass) -> Resampling:
+        return self.resamplings[served.models[0]]
+
     def read(self, window: range, units: Units | None = None) -> Rows:
         return Rows.of(self.source.read(window.start, window.stop), window, self.layout, units)
 
@@ -86,29 +93,31 @@ class Job:
 def run_replicates(job: Job, rows: Rows, drivers: dict[Pass, Driver], batches: Iterable[range]) -> Tally:
     """Draw, fit, predict and tally some replicates of one branch."""
     sums: Sums = {}
-    records = []
+    records: list[np.ndarray] = []
     for replicates in batches:
-        resampling = None
-        for served, driver in drivers.items():
-            if job.resamplings[served.models[0]] is not resampling:  # Passes on the same resamples are adjacent.
-                resampling = job.resamplings[served.models[0]]
-                batch = draw(job, rows, resampling, replicates)
-            predictions = driver.predict(batch)
-            records.append(tally(job, rows, served, batch, predictions, sums))
+        for resampling, passes in groupby(drivers, job.resampling_of):  # Passes on the same resamples are adjacent.
+            if not (own := runs(resampling, replicates)):
+                continue
+            batch = draw(job, rows, resampling, own)
+            for served in passes:
+                with _forgiving(job, served, batch, records):
+                    predictions = drivers[served].predict(batch)  # fit and predict
+                    records.append(tally(job, rows, served, batch, predictions, sums))
     return Tally(job.loss, sums, np.concatenate(records, dtype=RECORD))
 
 
-def draw(job: Job, rows: Rows, resampling: Resampling, replicates: range) -> Batch:
+def runs(resampling: Resampling, replicates: range) -> Sequence[int]:
+    return resampling.runs(replicates) if isinstance(resampling, HoldOut) else replicates
+
+
+def draw(job: Job, rows: Rows, resampling: Resampling, replicates: Sequence[int]) -> Batch:
     return resampling.batch(rows.population, job.plan.random_state, np.array(replicates))
 
 
 def tally(job: Job, rows: Rows, served: Pass, batch: Batch, predictions: Predictions, sums: Sums) -> np.ndarray:
     """Add the predictions of replicates of one branch to the rows' sums. Give a record for each model and replicate."""
     weights = None if rows.problem.weights is None else rows.problem.weights[batch.rows]
-    records = np.zeros((len(served.models), len(batch)), RECORD)
-    records["model"] = np.array(served.models)[:, None]
-    records["replicate"] = batch.replicates
-    records["n_drawn"] = batch.n_drawn
+    records = _blank_records(served, batch)
     if not len(batch.rows):
         return records.ravel()
     records["n_oob"] = batch.n_scored
@@ -150,3 +159,26 @@ def summarise(job: Job, rows: Rows, sums: Sums, n_resamples: int, threads: int =
         terms=RowTerms(*(values[:, first:] for values in vars(terms).values())),
     )
     return totals, block
+
+
+def _blank_records(served: Pass, batch: Batch) -> np.ndarray:
+    records = np.zeros((len(served.models), len(batch)), RECORD)
+    records["model"] = np.array(served.models)[:, None]
+    records["replicate"] = batch.replicates
+    records["n_drawn"] = batch.n_drawn
+    return records
+
+
+@contextmanager
+def _forgiving(job: Job, served: Pass, batch: Batch, records: list[np.ndarray]) -> Iterator[None]:
+    """Optional fits give no warnings, and leave records with a loss of NaN where they fail."""
+    if not job.plan.models[served.models[0]].optional:
+        yield
+        return
+    try:
+        with discarding_warnings():
+            yield
+    except FitError:
+        failed = _blank_records(served, batch).ravel()
+        failed["loss"] = np.nan
+        records.append(failed)

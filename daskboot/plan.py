@@ -27,6 +27,8 @@ class ModelPlan:
     name: Any  # a value that JSON can hold: its key in a comparison
     description: str
     resampling: dict[str, Any]  # as the scheme describes itself
+    optional: bool = False  # whether the run goes on, without a word, if its fits warn or fail
+    wanted_engine: str | None = None  # where that is not the one which the user asked for
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class Origin:
 
 @dataclass(frozen=True)
 class Plan:
-    kind: str  # the verb: "single", "compare", "sweep" or "learning_curve"
+    kind: str  # the verb: "single", "compare", "sweep", "learning_curve" or "diagnosis"
     parameter: str  # what the models' names are values of
     data: DataPlan
     models: tuple[ModelPlan, ...]

@@ -7,6 +7,7 @@ import sklearn
 
 from daskboot import __version__
 from daskboot.api.beside import fit_params
+from daskboot.api.diagnosing import as_diagnosis, require_diagnosable
 from daskboot.api.options import Options
 from daskboot.api.schemes import scheme_for
 from daskboot.api.study import Study
@@ -24,6 +25,8 @@ from daskboot.stats.resampling import NO_CLASSES, Bootstrap, Listed, Resampling
 
 def plan_job(study: Study, source: Source, test: Source | None, options: Options, run: Map) -> Job:
     """`run` goes through the source's blocks, on the workers if there are any."""
+    if study.kind == "diagnosis":
+        require_diagnosable(options)
     classification = classifies(study.models, options.loss)
     if classification is None:
         classification = not source.survey(labels=False, run=run).numeric
@@ -38,7 +41,8 @@ def plan_job(study: Study, source: Source, test: Source | None, options: Options
     if test is not None:
         source = with_test(source, test)
         survey = source.survey(labels=classification, run=run)
-    loss = choose_loss(study.models, options.loss, survey, classification)
+    needs_probabilities = study.kind == "diagnosis" and classification and options.loss == "auto"
+    loss = choose_loss(study.models, "brier" if needs_probabilities else options.loss, survey, classification)
     analyses = [analyse(model) for model in study.models]
     for model, analysis in zip(study.models, analyses, strict=True):
         require_unseen_rows(model, analysis, source, n_train, classification, run)
@@ -72,7 +76,8 @@ def plan_job(study: Study, source: Source, test: Source | None, options: Options
         origin=study.origin,
         grid=study.grid,
     )
-    return Job(plan, source, survey, study.models, schemes, loss, options.engine, params, study.column_target)
+    job = Job(plan, source, survey, study.models, schemes, loss, options.engine, params, study.column_target)
+    return as_diagnosis(job, run) if study.kind == "diagnosis" else job
 
 
 def _notes_on(analyses: list[Analysis]) -> list[str]:

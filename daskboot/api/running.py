@@ -16,7 +16,7 @@ from daskboot.execution.goal import Goal
 from daskboot.outcome import Outcome
 from daskboot.report.progress import progress_bar
 from daskboot.report.words import not_converged
-from daskboot.results import Comparison, Decomposition, result_of
+from daskboot.results import Comparison, Decomposition, Diagnosis, result_of
 
 
 def open_data(X: Any, y: Any, test: Any, **how: Any) -> tuple[Source, Source | None]:
@@ -33,7 +33,7 @@ def open_data(X: Any, y: Any, test: Any, **how: Any) -> tuple[Source, Source | N
 
 def run(
     study: Study, source: Source, test: Source | None, options: Options, backend: Backend
-) -> Decomposition | Comparison:
+) -> Decomposition | Comparison | Diagnosis:
     for model in study.models:
         require_model(model, weighted=options.sample_weight is not None)
     with ExitStack() as stack:
@@ -50,13 +50,14 @@ def run(
         outcome = backend.run(job, Goal(cap, options.tol, options.resamples_per_task, on_progress), checkpoint)
     result = result_of(outcome)
     _pass_on_warnings(outcome)
-    if result.converged is False:
+    if not isinstance(result, Diagnosis) and result.converged is False:
         warnings.warn(not_converged(options.tol, cap), stacklevel=4)
     return result
 
 
 def _pass_on_warnings(outcome: Outcome) -> None:
-    for reason in dict.fromkeys(each.reason for each in outcome.plan.passes if each.unexpected):
+    own = [each for each in outcome.plan.passes if not outcome.plan.models[each.models[0]].optional]
+    for reason in dict.fromkeys(each.reason for each in own if each.unexpected):
         warnings.warn(f"{reason} The model was refitted, which gives the same answer more slowly.", stacklevel=5)
     for remark in outcome.tally.remarks:
         text = f"{remark.text} [{remark.count:,} times in {outcome.n_resamples:,} resamples]"

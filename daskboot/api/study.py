@@ -55,6 +55,10 @@ class Study:
         return cls("single", "model", [name_of(model)], [model])
 
     @classmethod
+    def diagnosis(cls, model: Any) -> Self:
+        return replace(cls.single(model), kind="diagnosis")
+
+    @classmethod
     def compare(cls, models: Mapping[Any, Any]) -> Self:
         if not isinstance(models, Mapping):
             raise InputError("Give the models as a dict with a name for each: {'tree': tree, 'ridge': ridge}.")

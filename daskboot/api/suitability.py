@@ -111,5 +111,8 @@ def choose_loss(models: Sequence[Estimator], name: str, survey: Survey, classifi
     loss = LOSSES["zero_one" if name == "auto" else name](len(labels))
     for model in models:
         if loss.output == "probability" and not has_method(model, "predict_proba"):
-            raise InputError(f"The {name} loss needs probabilities, and {name_of(model)} gives none. Use zero_one.")
+            raise InputError(
+                f"The {name} loss needs probabilities, and {name_of(model)} gives none. Wrap it in "
+                "CalibratedClassifierCV, or split its zero_one loss with bias_variance (daskboot run)."
+            )
     return loss

@@ -9,7 +9,7 @@ from daskboot.api.running import open_data, run
 from daskboot.api.study import Study
 from daskboot.errors import InputError
 from daskboot.execution.backend import open_backend
-from daskboot.results import Comparison, Decomposition, result_of
+from daskboot.results import Comparison, Decomposition, Diagnosis, result_of
 
 
 @takes_options
@@ -37,6 +37,27 @@ def bias_variance(model: Any, X: Any, y: Any, **options: Any) -> Decomposition:
     True
     """
     return _answer(Study.single(model), X, y, options)
+
+
+@takes_options
+def diagnose(model: Any, X: Any, y: Any, **options: Any) -> Diagnosis:
+    """Tell why the model fitted on all rows errs, and measure what would help.
+
+    Its error is split into noise (at most), Bias² (at least) and Variance. The gains from bagging, from
+    recalibrating, from another model and from more rows are each measured, with an interval. That takes about
+    half as many fits again as `bias_variance`, and those of four other models, which put a ceiling on the noise.
+
+    `model`, `X` and `y` are as for `bias_variance`. A classifier must give probabilities, and gets the Brier
+    score. For counts, give ``loss="poisson"``. Of the keywords below, `tol` and `test` do not apply.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.tree import DecisionTreeRegressor
+    >>> diagnose(DecisionTreeRegressor(), *load_diabetes(return_X_y=True)).verdict  # doctest: +SKIP
+    'variance'
+    """
+    return _answer(Study.diagnosis(model), X, y, options)
 
 
 @takes_options
@@ -78,7 +99,7 @@ def learning_curve(
     return _answer(Study.learning_curve(model, train_sizes), X, y, options)
 
 
-def load(path: Any) -> Decomposition | Comparison:
+def load(path: Any) -> Decomposition | Comparison | Diagnosis:
     """Open a saved result, or the checkpoint of a finished or running job. Nothing is fitted or unpickled."""
     from daskboot import checkpoint
 

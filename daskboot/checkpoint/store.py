@@ -200,7 +200,7 @@ def _outcome(folder: Folder, manifest: Manifest) -> Outcome:
             or served != list(range(n_models))
             or tally.n_resamples != manifest["n_resamples"]
             or not 0 < (plan.tol or 0.5) < 1
-            or len(tally.records) != n_models * manifest["n_resamples"]
+            or len(tally.records) > n_models * manifest["n_resamples"]
             or totals.terms.shape != (n_models, n_views(n_branches), N_SUMS)
         ):
             raise ValueError("its figures disagree")

@@ -46,6 +46,7 @@ def main() -> None:
     Examples:
       daskboot demo
       daskboot run sales.parquet --target price --model tree
+      daskboot diagnose sales.parquet --target price --model tree
       daskboot compare sales/ --target price --model ridge --model forest --html page.html
     """
 
@@ -71,6 +72,21 @@ def run(model: str, **given: Any) -> None:
     from daskboot.cli.analysis import Study, analyse
 
     analyse([model], lambda models: Study.single(models[model]), given)
+
+
+@main.command()
+@analysis(one_model)
+def diagnose(model: str, **given: Any) -> None:
+    """Tell noise from bias and variance, and measure what would help.
+
+    \b
+    Examples:
+      daskboot diagnose sales.parquet --target price --model tree
+      daskboot diagnose claims.csv --target n_claims --model boosting --loss poisson --html page.html
+    """
+    from daskboot.cli.analysis import Study, analyse
+
+    analyse([model], lambda models: Study.diagnosis(models[model]), given)
 
 
 @main.command()
@@ -146,7 +162,7 @@ def learning_curve(model: str, train_sizes: list[float], **given: Any) -> None:
     analyse([model], lambda models: Study.learning_curve(models[model], train_sizes), given)
 
 
-main.add_command(submitting(run, compare, sweep, learning_curve))
+main.add_command(submitting(run, diagnose, compare, sweep, learning_curve))
 
 
 @main.command()

@@ -12,9 +12,12 @@ from rich.console import Console
 
 from daskboot.errors import InputError
 from daskboot.report import text
+from daskboot.report.diagnosis import text as diagnosis_text
 from daskboot.report.words import LABELS, best_of, mention
-from daskboot.results import Comparison, Decomposition
+from daskboot.results import Comparison, Decomposition, Diagnosis
 from daskboot.results.segments import bins_if_numeric
+
+Answer = Decomposition | Comparison | Diagnosis
 
 PLOT_FORMATS = (".png", ".svg", ".pdf")
 PLOT_DPI, LISTED_WITH_SEGMENTS = 200, 5
@@ -60,15 +63,17 @@ def check_destinations(given: dict[str, Any]) -> None:
         require_empty(given["save"])
 
 
-def deliver(result: Decomposition | Comparison, given: dict[str, Any]) -> None:
+def deliver(result: Answer, given: dict[str, Any]) -> None:
     try:
         _print(result, given)
     finally:  # A closed pipe, as after `| head`, must not cost the files.
         _write(result, given)
 
 
-def _print(result: Decomposition | Comparison, given: dict[str, Any]) -> None:
-    segments = {column: bins_if_numeric(partial(result.by, column), given["bins"]) for column in given["by"]}
+def _print(result: Answer, given: dict[str, Any]) -> None:
+    segments = {
+        column: bins_if_numeric(partial(_with_rows(result).by, column), given["bins"]) for column in given["by"]
+    }
     if given["as_json"]:
         tables = {
             name: json.loads(table.reset_index().to_json(orient="records", date_format="iso", double_precision=15))
@@ -79,25 +84,33 @@ def _print(result: Decomposition | Comparison, given: dict[str, Any]) -> None:
         _show(result, list(segments.values()), given["highest"] or LISTED_WITH_SEGMENTS * bool(segments))
 
 
-def _write(result: Decomposition | Comparison, given: dict[str, Any]) -> None:
+def _write(result: Answer, given: dict[str, Any]) -> None:
     if given["save"]:
         result.save(given["save"])
     if given["per_row"]:
-        result.write_per_row(given["per_row"])
+        _with_rows(result).write_per_row(given["per_row"])
     if given["plot"]:
         result.plot().savefig(given["plot"], dpi=PLOT_DPI)
     if given["html"]:
         result.write_html(given["html"], by=given["by"], bins=given["bins"])
 
 
-def _show(result: Decomposition | Comparison, segments: list[Any], n_highest: int) -> None:
+def _show(result: Answer, segments: list[Any], n_highest: int) -> None:
     run = result.to_dict()
-    parts = [text.summary(run), *map(text.segments, segments)]
-    one, whose = (
-        (result[result.best], f", for {mention(run, best_of(run))}") if isinstance(result, Comparison) else (result, "")
-    )
+    summary = diagnosis_text.summary if isinstance(result, Diagnosis) else text.summary
+    parts = [summary(run), *map(text.segments, segments)]
+    one = _with_rows(result)
+    whose = ""
+    if isinstance(one, Comparison):
+        one = one[one.best]
+        whose = f", for {mention(run, best_of(run))}"
     for term in ("bias_squared", "variance") if n_highest else ():
         parts.append(text.rows(f"Rows with the highest {LABELS[term]}{whose}", one.highest(term, n_highest)))
     terminal = console()
     for at, part in enumerate(parts):
         terminal.print(*[""] * bool(at), part, sep="\n")
+
+
+def _with_rows(result: Answer) -> Decomposition | Comparison:
+    """The result that has the terms of rows and segments."""
+    return result.decomposition if isinstance(result, Diagnosis) else result

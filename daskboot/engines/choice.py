@@ -18,6 +18,7 @@ from daskboot.plan import REFIT, Pass
 from daskboot.problem import Problem
 
 CHOICES = ("auto", REFIT, *dict.fromkeys(entry.name for entry in ENGINES))
+ANY_FAST = "any"  # as "auto", but however small the table: for fits that come on top of the user's own
 TINY_CELLS = 3_000  # Up to this many rows × features, 200 refits are done before a compiler would be.
 LEAST_FEATURES = 10  # A fit's fixed cost makes a narrower table no quicker.
 
@@ -90,7 +91,7 @@ def _choice(every: Sequence[Any], positions: list[int], problem: Problem, wanted
                 why_not_summed = f" {refusal}"
         engine = _tried(build, models, problem)
     except Unsupported as refusal:
-        if wanted not in ("auto", REFIT):
+        if wanted not in ("auto", ANY_FAST, REFIT):
             raise InputError(f"The {wanted} engine cannot run this. {refusal} Use engine='auto'.") from None
         decision = Pass(tuple(positions), REFIT, str(refusal), isinstance(refusal, Unexpected))
         return Choice(decision, _refitting(models, problem))
@@ -104,7 +105,7 @@ def _entry(model: Any, problem: Problem, wanted: str) -> Entry:
         raise Unsupported("Only the model's own fit knows what `params` mean.")
     _, estimator = unwrap(model)
     entry = entry_for(estimator)
-    if wanted not in ("auto", entry.name):
+    if wanted not in ("auto", ANY_FAST, entry.name):
         raise Unsupported(f"{type(estimator).__name__} belongs to the {entry.name} engine.")
     if wanted == "auto" and _is_tiny(problem) and not entry.slow_to_refit:
         raise Unsupported("The table is so small that refitting is done before a compiler would be.")

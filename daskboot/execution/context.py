@@ -7,10 +7,12 @@ from contextlib import contextmanager
 from dataclasses import replace
 from math import inf
 
+import numpy as np
 from sklearn import config_context
 
 from daskboot.engines.choice import Choice, choose, driver_for
 from daskboot.engines.driver import Driver
+from daskboot.engines.subset import SubsetDriver
 from daskboot.job import Job, run_replicates, summarise
 from daskboot.models.confine import capture_warnings
 from daskboot.outcome import RowBlock
@@ -18,6 +20,7 @@ from daskboot.plan import Pass
 from daskboot.problem import Problem
 from daskboot.rows import Rows
 from daskboot.stats.decompose import Totals
+from daskboot.stats.diagnosis.holdouts import HoldOut
 from daskboot.stats.tally import Remark, Tally, counted
 
 BATCH_CELLS = 500_000  # replicates × rows × numbers per prediction: what stays in the processor's cache
@@ -48,13 +51,16 @@ class WorkerContext:
         with self._lock:
             if not self._passes:
                 with self.fitting():
-                    choices = self.choose(self.rows.problem)
+                    choices = self.choose()
                 self._drivers = {self._identities(each.decision.models): each.driver for each in choices}
                 self._passes = tuple(each.decision for each in choices)
             return self._passes
 
-    def choose(self, problem: Problem, split: bool = False) -> list[Choice]:
-        """A choice for each pass. Models under the same resampling are chosen for together, and come together."""
+    def choose(self, sample: Problem | None = None) -> list[Choice]:
+        """A choice for each pass. Models under the same resampling are chosen for together, and come together.
+
+        Data larger than memory is judged by a `sample`.
+        """
         job = self.job
         users: dict[int, list[int]] = {}
         for at, resampling in enumerate(job.resamplings):
@@ -63,7 +69,7 @@ class WorkerContext:
         choices = []
         for positions in users.values():
             if (key := self._identities(positions)) not in made:
-                made[key] = choose([job.models[at] for at in positions], problem, job.engine, split)
+                made[key] = self._choose_for(positions, sample)
             for choice in made[key]:
                 models = tuple(positions[at] for at in choice.decision.models)
                 choices.append(Choice(replace(choice.decision, models=models), choice.driver))
@@ -74,7 +80,9 @@ class WorkerContext:
             for each in passes:
                 if (key := self._identities(each.models)) not in self._drivers:
                     models = [self.job.models[at] for at in each.models]
-                    self._drivers[key] = driver_for(each, models, self.rows.problem)
+                    problem, used = self._rows_for(each.models[0])
+                    driver = driver_for(each, models, problem)
+                    self._drivers[key] = driver if used is None else SubsetDriver(driver, used)
             return {each: self._drivers[self._identities(each.models)] for each in passes}
 
     def tally(self, passes: Sequence[Pass], replicates: range) -> Tally:
@@ -99,6 +107,25 @@ class WorkerContext:
     def advance(self, n_replicates: float) -> None:
         if self.on_batch is not None:
             self.on_batch(n_replicates)
+
+    def _choose_for(self, positions: list[int], sample: Problem | None) -> list[Choice]:
+        models = [self.job.models[at] for at in positions]
+        wanted = self.job.plan.models[positions[0]].wanted_engine or self.job.engine
+        if sample is not None:
+            return choose(models, sample, wanted, split=True)
+        problem, used = self._rows_for(positions[0])
+        choices = choose(models, problem, wanted)
+        return choices if used is None else [Choice(each.decision, SubsetDriver(each.driver, used)) for each in choices]
+
+    def _rows_for(self, model: int) -> tuple[Problem, np.ndarray | None]:
+        """The rows that a model's resampling uses, and their positions unless they are all."""
+        resampling = self.job.resamplings[model]
+        used = (
+            resampling.rows_used(self.rows.population, self.job.plan.random_state)
+            if isinstance(resampling, HoldOut)
+            else None
+        )
+        return self.rows.problem if used is None else self.rows.problem.take(used), used
 
     def _batches(self, replicates: range, least: int) -> Iterator[range]:
         """As many replicates at a time as fit a bound on memory and one on time."""

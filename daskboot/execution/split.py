@@ -26,9 +26,10 @@ from daskboot.execution import split_tasks as tasks
 from daskboot.execution.goal import Goal
 from daskboot.execution.pool import Future, Pool, idle, tree
 from daskboot.execution.split_tasks import Block, Scored, Share
-from daskboot.job import Job
+from daskboot.job import Job, runs
 from daskboot.outcome import Outcome
 from daskboot.plan import REFIT, Pass
+from daskboot.stats.diagnosis.holdouts import HoldOut
 from daskboot.stats.resampling import Bootstrap, Listed
 from daskboot.stats.tally import BRANCHES, Tally, merge
 
@@ -125,11 +126,13 @@ class SplitRun:
         self.goal.on_progress(min(self.resumed + self.pool.n_done, self.stop), self.stop, self.pool.link)
 
     def _shares(self, stretch: range) -> list[Share]:
-        return [
-            Share(served, fitter, stretch[at : at + fitter.together])
-            for served, fitter in self.fitters.items()
-            for at in range(0, len(stretch), fitter.together)
-        ]
+        shares = []
+        for served, fitter in self.fitters.items():
+            own = runs(self.job.resampling_of(served), stretch)
+            shares += [
+                Share(served, fitter, own[at : at + fitter.together]) for at in range(0, len(own), fitter.together)
+            ]
+        return shares
 
     def _stretch_size(self, resumable: bool) -> int:
         """As many replicates as memory holds parts and models for, since each stretch reads the data twice."""
@@ -197,13 +200,13 @@ class SplitRun:
 
     def _n_drawn(self, served: Pass) -> int:
         """The most rows in a resample."""
-        scheme = self.job.resamplings[served.models[0]]
+        scheme = self.job.resampling_of(served)
         n_rows = self.job.plan.data.n_rows
         if isinstance(scheme, Listed):
             return max(map(len, scheme.resamples))
         if isinstance(scheme, Bootstrap):
             return round(n_rows * scheme.size(self.n_units) / self.n_units)
-        return n_rows
+        return round(n_rows * scheme.sample) if isinstance(scheme, HoldOut) else n_rows
 
     def _part_bytes(self, served: Pass, fitter: Fitter) -> float:
         """The size of one replicate's merged parts."""

@@ -38,7 +38,7 @@ class Share:
 
     served: Pass
     fitter: Fitter
-    replicates: range
+    replicates: Sequence[int]
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ def decide(context: WorkerContext) -> list[tuple[Pass, BlockEngine | None]]:
     starts = np.unique(np.linspace(0, n_rows - length, SAMPLE_RUNS, dtype=int)).tolist()
     sample = Problem.stacked([job.read(range(start, start + length), Units()).problem for start in starts])
     with context.fitting():
-        choices = context.choose(sample, split=True)
+        choices = context.choose(sample)
     engines = [choice.driver.engine for choice in choices]
     summing = [engine if isinstance(engine, BlockEngine) else None for engine in engines]
     return [(choice.decision, engine) for choice, engine in zip(choices, summing, strict=True)]
@@ -151,7 +151,7 @@ def score(context: WorkerContext, block: Block, groups: pd.Index | None, fits: P
                 own = Predictions(predictions.values[:, batch.span(r)], predictions.declined[r : r + 1])
                 records.append(tally(job, rows, share.served, batch.only(r), own, sums))
             context.advance(_worth(context, window, share))
-        n_resamples = max(share.replicates.stop for share, _ in fits.items)
+        n_resamples = 1 + max(share.replicates[-1] for share, _ in fits.items)
         totals, terms = summarise(job, rows, sums, n_resamples)
         part = write_part(target.folder, target.save, window, terms, sums if target.keep_sums else None)
     remarks = counted([*heard, *(fits.remarks if window.start == 0 else ())])
@@ -168,7 +168,7 @@ def merge_scored(context: WorkerContext, *blocks: Scored) -> Scored:
 
 
 def _draw(context: WorkerContext, rows: Rows, share: Share) -> Batch:
-    return draw(context.job, rows, context.job.resamplings[share.served.models[0]], share.replicates)
+    return draw(context.job, rows, context.job.resampling_of(share.served), share.replicates)
 
 
 @contextmanager

@@ -73,6 +73,17 @@ def editing_warnings(edit: Callable[[str], str]) -> Iterator[None]:
         captured[start:] = [replace(each, text=edit(each.text)) for each in captured[start:]]
 
 
+@contextmanager
+def discarding_warnings() -> Iterator[None]:
+    """Forget the warnings that this thread captures meanwhile."""
+    captured = [] if _thread.captured is None else _thread.captured
+    start = len(captured)
+    try:
+        yield
+    finally:
+        del captured[start:]
+
+
 def _diverted(show: Callable[..., None]) -> Callable[..., None]:
     def divert(message: Warning | str, category: type[Warning], *args: Any, **kwargs: Any) -> None:
         if _thread.captured is None:

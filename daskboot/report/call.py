@@ -30,8 +30,9 @@ def python_call(run: Figures) -> str:
         "random_state": str(run["random_state"]),
     }
     arguments = [_models(run), "X, y", *(f"{name}={code}" for name, code in keywords.items() if code)]
+    verb = "diagnose" if "diagnosis" in run else _VERBS.get(run["kind"], run["kind"])
     lines = "".join(f"    {argument},\n" for argument in arguments)
-    return f"daskboot.{_VERBS.get(run['kind'], run['kind'])}(\n{lines})"
+    return f"daskboot.{verb}(\n{lines})"
 
 
 def _grid(run: Figures) -> str:

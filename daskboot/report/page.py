@@ -14,6 +14,7 @@ from matplotlib.axes import Axes
 
 from daskboot.report import bars, cloud, curves, heatmap, tables, words
 from daskboot.report.call import python_call
+from daskboot.report.diagnosis.markup import opening
 from daskboot.report.markup import render
 from daskboot.report.sheet import Sheet
 from daskboot.report.words import Figures, printable
@@ -44,6 +45,7 @@ def page(
     return render(
         "page.html",
         run,
+        opening=opening(run["diagnosis"], svg, WIDE, HALF, PHONE) if "diagnosis" in run else None,
         lead=[] if run["kind"] == "single" else [svg(lead, WIDE), svg(lead, PHONE)],
         left_out=len(models) - len(drawn),
         cloud=svg(partial(cloud.rows, run=run, blocks=blocks), HALF),

@@ -29,29 +29,29 @@ def summary(run: Figures) -> RenderableType:
     lead, rest = words.conclusion(run)
     notes = [*words.caveats(run), *(f"Engine: {line}" for line in words.engines(run))]
     return Group(
-        _Paragraph(words.title(run), "bold"),
-        _Paragraph(words.what_was_run(run)),
+        Paragraph(words.title(run), "bold"),
+        Paragraph(words.what_was_run(run)),
         "",
-        *(part for listing in tables.answer(run) for part in (_Table(listing), "")),
-        _Paragraph(lead, "bold"),
-        _Paragraph(rest),
-        *([_Paragraph(words.majority_vote(run))] if run.get("domingos") else []),
+        *(part for listing in tables.answer(run) for part in (Table(listing), "")),
+        Paragraph(lead, "bold"),
+        Paragraph(rest),
+        *([Paragraph(words.majority_vote(run))] if run.get("domingos") else []),
         "",
-        *(_Paragraph(note, "dim") for note in notes),
+        *(Paragraph(note, "dim") for note in notes),
     )
 
 
 def segments(table: pd.DataFrame) -> RenderableType:
     listing = tables.segments(table)
-    return Group(_Paragraph(f"By {listing.heading}", "bold"), _Table(listing))
+    return Group(Paragraph(f"By {listing.heading}", "bold"), Table(listing))
 
 
 def rows(title: str, frame: pd.DataFrame) -> RenderableType:
-    return Group(_Paragraph(title, "bold"), _Table(tables.rows(frame)))
+    return Group(Paragraph(title, "bold"), Table(tables.rows(frame)))
 
 
 @dataclass(frozen=True)
-class _Paragraph:
+class Paragraph:
     text: str
     style: str = ""
 
@@ -62,7 +62,7 @@ class _Paragraph:
 
 
 @dataclass(frozen=True)
-class _Table:
+class Table:
     """A table that never cuts a name or a figure.
 
     Where room is short, the bars shrink and then go, long names move to lines of their own, and the columns
@@ -88,7 +88,7 @@ class _Table:
             yield from [""] * bool(at)
             yield from self._lines(header, longest, {column: widths[column] for column in columns}, bar)
         if listing.note:
-            yield _Paragraph(listing.note, "dim")
+            yield Paragraph(listing.note, "dim")
 
     def _lines(self, header: Line, names: int, widths: dict[int, int], bar: int) -> Iterator[RenderableType]:
         needs_key = bool(bar and header.name)  # In the table of the terms, each bar has its name.
@@ -98,9 +98,9 @@ class _Table:
         for line in self.listing.lines:
             style = "bold" if line.strong else ""
             if line.section != section:
-                yield _Paragraph(section := line.section, "underline")
+                yield Paragraph(section := line.section, "underline")
             if not names:
-                yield _Paragraph(line.name, style)
+                yield Paragraph(line.name, style)
             text = Text.assemble(_figures(line, names, widths, style), GAP, *_bar(*line.bar, bar))
             text.rstrip()
             yield text

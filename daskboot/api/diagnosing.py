@@ -1,0 +1,91 @@
+"""Widening the base method's job into a diagnosis: more fits of the model, and a panel of other models."""
+
+from dataclasses import dataclass, replace
+
+from daskboot.api.options import Options
+from daskboot.data.dataset import Map
+from daskboot.engines.choice import ANY_FAST
+from daskboot.errors import InputError
+from daskboot.job import Job
+from daskboot.models.description import describe
+from daskboot.models.estimator import Estimator
+from daskboot.plan import ModelPlan
+from daskboot.preparation.short_names import build_model
+from daskboot.stats.diagnosis.design import N_FOLDS, Role, extra_fits
+from daskboot.stats.losses import Loss
+from daskboot.stats.resampling import BlockBootstrap, Bootstrap, Resampling
+
+LEAST_ROWS = 30  # With fewer, the smallest fits would have only a handful.
+
+
+@dataclass(frozen=True)
+class _Member:
+    text: str  # as `--model` takes it
+    model: Estimator
+
+
+def require_diagnosable(options: Options) -> None:
+    """Refuse the keywords of the other verbs that have no meaning here."""
+    for name in ("tol", "test"):
+        if getattr(options, name) is not None:
+            raise InputError(f"diagnose takes no `{name}`: it makes its own folds, and its intervals include the rows.")
+    if (options.n_resamples or N_FOLDS) < N_FOLDS:
+        raise InputError(f"diagnose needs at least {N_FOLDS} resamples, one for each of its folds.")
+    if options.loss == "zero_one":
+        raise InputError("A count of wrong labels has no noise, bias and variance that add up. Use the Brier score.")
+    scheme = options.resampling
+    whole = isinstance(scheme, Bootstrap) and scheme.max_samples is None and scheme.replace
+    if not (scheme is None or whole or isinstance(scheme, BlockBootstrap)):
+        raise InputError(
+            "diagnose is about the model fitted on all rows, so it takes a Bootstrap of full size with "
+            "replacement, or a BlockBootstrap."
+        )
+
+
+def as_diagnosis(job: Job, run: Map) -> Job:
+    """`job` is the base method's, for one model."""
+    data = job.plan.data
+    if data.n_rows < LEAST_ROWS:
+        raise InputError(f"diagnose needs at least {LEAST_ROWS} rows, and there are {data.n_rows}.")
+    panel, notes = _panel(job, run)
+    (base,) = job.plan.models
+    models = [job.models[0]]
+    resamplings: list[Resampling] = [job.resamplings[0]]
+    plans = [replace(base, name=(Role.BASE.value, 0))]
+    block_length = job.resamplings[0].length if isinstance(job.resamplings[0], BlockBootstrap) else 1
+    for fits in extra_fits(data.n_rows, data.n_features, job.plan.cap, block_length, len(panel)):
+        fits.resampling.check(data.n_rows, grouped=False, tested=False)
+        name = (fits.role.value, fits.number)
+        scheme = fits.resampling.describe()
+        resamplings.append(fits.resampling)
+        if fits.role in (Role.PANEL_FOLDS, Role.PANEL_BAGS):
+            member = panel[fits.number]
+            models.append(member.model)
+            plans.append(ModelPlan((*name, member.text), describe(member.model), scheme, True, ANY_FAST))
+        else:
+            models.append(job.models[0])
+            plans.append(replace(base, name=name, resampling=scheme, optional=fits.role != Role.FOLDS))
+    plan = replace(job.plan, models=tuple(plans), notes=(*job.plan.notes, *notes))
+    return replace(job, plan=plan, models=models, resamplings=resamplings)
+
+
+def _panel(job: Job, run: Map) -> tuple[list[_Member], list[str]]:
+    """The other models, and notes on them. Between them they suit lines, curves, steps and interactions."""
+    texts = _panel_texts(job.loss)
+    task = "regression" if job.loss.output == "value" else "classification"
+    try:
+        return [_Member(text, build_model(text, job.source, task, run)[0]) for text in texts], []
+    except InputError:
+        return [], []
+
+
+def _panel_texts(loss: Loss) -> list[str]:
+    if loss.output != "value":
+        trees = "ExtraTreesClassifier(n_estimators=10, min_samples_leaf=3, max_features=1.0)"
+        return ["logistic", trees, "HistGradientBoostingClassifier(max_leaf_nodes=8)", "mlp"]
+    if loss.quadratic:
+        trees = "ExtraTreesRegressor(n_estimators=10, min_samples_leaf=3)"
+        return ["ridge", trees, "HistGradientBoostingRegressor(max_leaf_nodes=8)", "mlp"]
+    # These must never predict a rate of zero.
+    trees = "ExtraTreesRegressor(n_estimators=10, min_samples_leaf=20, criterion='poisson')"
+    return ["linear", trees, "HistGradientBoostingRegressor(max_leaf_nodes=8, loss='poisson')"]

@@ -1,0 +1,21 @@
+"""A diagnosis for the terminal. It leads with the decision, and fits a screen."""
+
+from rich.console import Group, RenderableType
+
+from daskboot.report.diagnosis import words
+from daskboot.report.text import Paragraph, Table
+from daskboot.report.words import Figures
+
+
+def summary(diagnosis: Figures) -> RenderableType:
+    return Group(
+        Paragraph(words.title(diagnosis), "dim"),
+        Paragraph(words.decision(diagnosis), "bold"),
+        Paragraph(words.explanation(diagnosis)),
+        "",
+        Table(words.terms_table(diagnosis)),
+        "",
+        Table(words.remedies_table(diagnosis)),
+        "",
+        *(Paragraph(note, "dim") for note in (f"{words.what_was_run(diagnosis)}.", *words.notes(diagnosis))),
+    )

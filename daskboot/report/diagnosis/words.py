@@ -1,0 +1,156 @@
+"""The sentences and tables of a diagnosis. Each says only what its figures support."""
+
+from math import sqrt
+
+from daskboot.report import words
+from daskboot.report.tables import Line, Listing
+from daskboot.report.words import LOSS_NAMES, Figures, number, printable
+
+TERM_LABELS = {"noise": "Noise (at most)", "bias_squared": "Bias² (at least)", "variance": "Variance"}
+REMEDY_LABELS = {
+    "bagging": "Bagging",
+    "recalibration": "Recalibrating",
+    "other_model": "Another model",
+    "rows_2x": "2 × the rows",
+    "rows_4x": "4 × the rows",
+}
+WORTH_NAMING = 0.01  # the share of the error that a remedy must cut for a summary to advise it
+
+_VERDICTS = {
+    "no_signal": "No model tried finds anything in these features that predicts the target.",
+    "little_to_gain": "There is little to gain: this model comes close to the best that any model tried can do.",
+    "bias": "Bias is the larger part of the error that can be removed.",
+    "variance": "Variance is the larger part of the error that can be removed.",
+    "unclear": "These rows are too few to tell bias, variance and noise apart.",
+}
+
+
+def title(diagnosis: Figures) -> str:
+    return words.title(diagnosis["decomposition"])
+
+
+def what_was_run(diagnosis: Figures) -> str:
+    data = diagnosis["data"]
+    loss = f"{'weighted ' if data['weighted'] else ''}{LOSS_NAMES[diagnosis['loss']]}"
+    on_what = ", on new groups" if data["grouped"] else ""
+    return f"{words.size_of(data)}, {loss} of the model fitted on all rows{on_what}"
+
+
+def decision(diagnosis: Figures) -> str:
+    """The verdict, and the remedy with the largest gain that is more than chance."""
+    verdict = _VERDICTS[diagnosis["verdict"]]
+    if diagnosis["error"] == 0:
+        return "The model made no error on the rows that it predicted."
+    if diagnosis["verdict"] == "unclear" and diagnosis["interval"]["bias_squared"][0] > 0:
+        verdict = "Bias can be removed, but these rows cannot tell whether it or variance is the larger."
+    if diagnosis["verdict"] == "no_signal" or not (helping := _helping(diagnosis)):
+        return verdict
+    loss = f"the {LOSS_NAMES[diagnosis['loss']]}"
+    return f"{verdict} {_promise(diagnosis, helping[0], loss)}"
+
+
+def explanation(diagnosis: Figures) -> str:
+    """The error in the reader's units, how much of it is noise, and the next best remedy."""
+    sentences = [_against_baseline(diagnosis)]
+    if diagnosis["error"] > 0:
+        share = words.percent(diagnosis["noise"] / diagnosis["error"])
+        sentences.append(f"At most {share} of the {LOSS_NAMES[diagnosis['loss']]} is noise.")
+    helping = [] if diagnosis["verdict"] == "no_signal" else _helping(diagnosis)
+    if len(helping) > 1:
+        sentences.append(_promise(diagnosis, helping[1], "it"))
+    elif not helping and diagnosis["verdict"] != "no_signal" and diagnosis["error"] > 0:
+        sentences.append(f"No remedy tried is shown to cut it by {WORTH_NAMING:.0%} or more.")
+    return " ".join(sentences)
+
+
+def terms_table(diagnosis: Figures) -> Listing:
+    labels = {**TERM_LABELS, "error": "Error", "baseline_error": "Best constant"}
+    scale = words.column_scale([diagnosis["error"], diagnosis["baseline_error"]])
+    lines = []
+    for term, label in labels.items():
+        low, high = diagnosis["interval"][term]
+        share = f"{diagnosis[term] / diagnosis['error']:.0%}" if diagnosis["error"] else "–"
+        cells = [number(diagnosis[term], scale), f"{number(low, scale)} to {number(high, scale)}", share]
+        lines.append(Line(label, cells, strong=term == "error"))
+    return Listing("", [LOSS_NAMES[diagnosis["loss"]], "95% interval", "share"], lines)
+
+
+def remedies_table(diagnosis: Figures) -> Listing:
+    scale = words.column_scale([diagnosis["error"], diagnosis["baseline_error"]])
+    best = _helping(diagnosis)[:1]
+    lines = []
+    for name, remedy in diagnosis["remedies"].items():
+        if remedy["gain"] is None or not diagnosis["error"]:
+            lines.append(Line(REMEDY_LABELS[name], ["–", "–", "–"]))
+            continue
+        gain, low, high = cuts(diagnosis, name)
+        cells = [number(remedy["error"], scale), f"{_points(gain)}%", f"{_points(low)} to {_points(high)}"]
+        lines.append(Line(REMEDY_LABELS[name], cells, strong=name in best))
+    return Listing("What would help", ["error", "cut", "95% interval"], lines)
+
+
+def cuts(diagnosis: Figures, name: str) -> list[float]:
+    """A remedy's gain and its interval, as shares of the error."""
+    return [diagnosis["cuts"][name][key] for key in ("value", "low", "high")]
+
+
+def notes(diagnosis: Figures) -> list[str]:
+    """What a reader must know to take the figures rightly."""
+    panel = diagnosis["panel"]
+    remedies = diagnosis["remedies"]
+    lines = []
+    if panel["models"]:
+        best = printable(remedies["other_model"]["detail"])
+        lines.append(f"The best of {len(panel['models'])} other models was {best}.")
+        lines.append("Noise is what a blend of all these models still gets wrong. New features could lower it.")
+    else:
+        lines.append("No other model was fitted, so the ceiling on the noise is the model's own.")
+    if panel["failed"]:
+        lines.append(f"{printable(words.listed(panel['failed']))} failed on this table, and was left out.")
+    if panel["n_rows"] < diagnosis["data"]["n_rows"]:
+        lines.append(
+            f"The other models and the recalibration saw {panel['n_rows']:,} of the {diagnosis['data']['n_rows']:,} "
+            "rows, and might do better on all."
+        )
+    if remedies["rows_2x"]["gain"] is None:
+        lines.append("The model fails on fewer rows, so there is no learning curve to project.")
+    return lines
+
+
+def _against_baseline(diagnosis: Figures) -> str:
+    error = diagnosis["error"]
+    baseline = diagnosis["baseline_error"]
+    if diagnosis["loss"] == "squared_error":
+        miss = _rough(sqrt(error))
+        return f"A typical miss is {miss}, against {_rough(sqrt(baseline))} for always guessing the mean."
+    constant = "giving the classes' shares" if diagnosis["loss"] in ("brier", "log_loss") else "guessing the mean"
+    return f"The {LOSS_NAMES[diagnosis['loss']]} is {_rough(error)}, against {_rough(baseline)} for always {constant}."
+
+
+def _helping(diagnosis: Figures) -> list[str]:
+    """The remedies whose gain is more than chance, the largest first. More rows count once, at four times."""
+    cut = diagnosis["cuts"]
+    names = [name for name in cut if name != "rows_2x" and cut[name]["low"] > 0 and cut[name]["value"] >= WORTH_NAMING]
+    return sorted(names, key=lambda name: -cut[name]["value"])
+
+
+def _promise(diagnosis: Figures, name: str, what: str) -> str:
+    actions = {
+        "bagging": "Averaging many fits (bagging)",
+        "recalibration": "Recalibrating its predictions",
+        "other_model": f"Switching to {printable(diagnosis['remedies'][name]['detail'])}",
+        "rows_4x": "Four times the rows",
+    }
+    gain, low, high = cuts(diagnosis, name)
+    return f"{actions[name]} would cut {what} by {_points(gain)}% ({_points(low)} to {_points(high)})."
+
+
+def _points(share: float) -> str:
+    """Percentage points, with a decimal only where they are few."""
+    return f"{100 * share:z.1f}" if abs(share) < 0.095 else f"{100 * share:,.0f}"
+
+
+def _rough(value: float) -> str:
+    """Three digits are all that a sentence needs."""
+    rounded = float(f"{value:.3g}")
+    return f"{rounded:,.0f}" if 100 <= rounded < 1e15 else f"{rounded:.3g}"

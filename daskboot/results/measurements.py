@@ -1,0 +1,133 @@
+"""Reading what a diagnosis measured out of its outcome."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from daskboot.outcome import Outcome, RowBlock
+from daskboot.stats.diagnosis.curve import Curve
+from daskboot.stats.diagnosis.design import CURVE_FOLDS, Role, panel_share
+from daskboot.stats.diagnosis.findings import Measurements, Member
+from daskboot.stats.diagnosis.holdouts import Bags, UnitIndex, fold_of
+from daskboot.stats.diagnosis.sample import CROSS_FITS, Sample
+from daskboot.stats.resampling import Population
+from daskboot.stats.uncertainty import estimates
+
+BASE = 0  # the position in the plan of the base method's run
+
+
+def measurements(outcome: Outcome, baseline_error: float) -> Measurements:
+    fits = _Fits(outcome)
+    rows = _SampledRows.of(outcome, fits)
+    plain, corrected = estimates(outcome.totals, outcome.tally.loss, outcome.n_resamples)
+    bagged_error, variance, _ = corrected.value[BASE].tolist()
+    bagged_spread, variance_spread, _ = corrected.standard_error[BASE].tolist()
+    (folds,) = fits.of(Role.FOLDS).values()
+    apart = fits.of(Role.APART)
+    within = fits.of(Role.WITHIN)
+    shuffles = [each for each in apart if each in within]
+    panel_folds = fits.of(Role.PANEL_FOLDS)
+    panel_bags = fits.of(Role.PANEL_BAGS)
+    panel = [
+        rows.member(outcome.plan.models[at].name[2], at, panel_bags[number])
+        for number, at in panel_folds.items()
+        if number in panel_bags
+    ]
+    return Measurements(
+        n_rows=outcome.plan.data.n_rows,
+        sample=rows.sample,
+        baseline_error=baseline_error,
+        folds_error=float(plain.value[folds, 2]),
+        bootstrap_variance=variance,
+        bagged_error=bagged_error,
+        monte_carlo_error=(variance_spread, bagged_spread),
+        row_variances=rows.variances,
+        row_bagged_errors=rows.bagged_errors,
+        apart=plain.value[[apart[each] for each in shuffles], 1],
+        within=plain.value[[within[each] for each in shuffles], 1],
+        curve=fits.curve(folds),
+        model=rows.member("", folds, BASE),
+        panel=panel,
+    )
+
+
+class _Fits:
+    """Finds the fits of each role in the plan."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        self.models = outcome.plan.models
+        self.records = np.sort(outcome.tally.records, order="replicate")
+        self.failed = set(self.records["model"][np.isnan(self.records["loss"])].tolist())
+
+    def of(self, role: Role) -> dict[int, int]:
+        """The position in the plan for each number. Fits of which any has failed are left out."""
+        found = {model.name[1]: at for at, model in enumerate(self.models) if model.name[0] == role}
+        return {number: at for number, at in found.items() if at not in self.failed}
+
+    def curve(self, folds: int) -> Curve | None:
+        """None if the model could be fitted at fewer than three sizes, which leaves the curve's shape open."""
+        steps = [self.records[self.records["model"] == at] for at in (*self.of(Role.CURVE).values(), folds)]
+        if len(steps) < 3:
+            return None
+        sizes = np.array([step["n_drawn"][step["n_oob"] > 0].mean() for step in steps])
+        losses = np.array([step["loss"].reshape(CURVE_FOLDS, -1).sum(axis=1) for step in steps])
+        return Curve(sizes, losses, steps[0]["weight"])
+
+
+@dataclass(frozen=True)
+class _SampledRows:
+    """The rows that the panel saw. They are gathered block by block, and are few however large the data is."""
+
+    sample: Sample
+    predictions: np.ndarray  # (models, rows, width)
+    n_oob: np.ndarray  # (models, rows)
+    variances: np.ndarray  # the base method's terms, without their bias from a finite number of resamples
+    bagged_errors: np.ndarray
+
+    @classmethod
+    def of(cls, outcome: Outcome, fits: _Fits) -> "_SampledRows":
+        plan = outcome.plan
+        n_groups = _count_groups(outcome)
+        scheme = Bags(
+            replicates=range(0),
+            block_length=plan.models[-1].resampling["block_length"],
+            sample=panel_share(plan.data.n_rows, plan.data.n_features),
+        )
+        parts = [_sampled(block, outcome, scheme, n_groups) for block in outcome.blocks]
+        rows = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        units = np.unique(rows["unit"], return_inverse=True)[1]
+        sample = Sample(outcome.tally.loss, rows["y"], rows["weight"], units, rows["fold"])
+        misbooked = rows["variance"] / np.maximum(rows["n_oob"][:, BASE] - 1, 1)
+        predictions = rows["prediction"].swapaxes(0, 1)
+        return cls(sample, predictions, rows["n_oob"].T, rows["variance"] + misbooked, rows["bias"] - misbooked)
+
+    def member(self, name: str, folds: int, bags: int) -> Member:
+        """A row that was never out of bag takes its prediction from the folds."""
+        bagged = np.where(self.n_oob[bags, :, None] > 0, self.predictions[bags], self.predictions[folds])
+        return Member(name, self.predictions[folds], bagged)
+
+
+def _sampled(block: RowBlock, outcome: Outcome, scheme: Bags, n_groups: int) -> dict[str, np.ndarray]:
+    """Arrays whose first axis is the block's rows in the sample."""
+    seed = outcome.plan.random_state
+    window = range(block.start, block.start + len(block.y))
+    population = Population(outcome.plan.data.n_rows, window, groups=block.groups, n_groups=n_groups)
+    units = UnitIndex.of(population, scheme.block_length)
+    used = scheme.rows_used(population, seed)
+    columns = {
+        "y": block.y,
+        "weight": np.ones(len(window)) if block.weights is None else block.weights,
+        "unit": units.of_row + units.window.start,
+        "fold": fold_of(units, seed, CROSS_FITS)[units.of_row],
+        "prediction": block.terms.prediction.swapaxes(0, 1),
+        "n_oob": block.terms.n_oob.T,
+        "bias": block.terms.bias_squared[BASE],
+        "variance": block.terms.variance[BASE],
+    }
+    return columns if used is None else {name: values[used] for name, values in columns.items()}
+
+
+def _count_groups(outcome: Outcome) -> int:
+    if not outcome.plan.data.grouped:
+        return 0
+    return 1 + max(int(block.groups.max()) for block in outcome.blocks if block.groups is not None)

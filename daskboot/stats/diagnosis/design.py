@@ -1,0 +1,89 @@
+"""Which fits a diagnosis takes, beside those of the base method, and under which replicates' numbers they run."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from itertools import count
+
+import numpy as np
+
+from daskboot.stats.diagnosis.holdouts import Bags, BootstrapsOfHalf, Folds, Halves, HoldOut
+from daskboot.stats.tally import BRANCHES
+
+N_FOLDS = 20  # so that each fit has 95% of the rows
+CURVE_FOLDS = 10  # Each is two of those, which halves the number of fits.
+CURVE_SHARES = (1 / 8, 1 / 4, 1 / 2)  # of the rows
+LEAST_CURVE_ROWS = 30  # Many models cannot be fitted on fewer, so the curve of a small table starts later.
+LATEST_CURVE_START = 0.4
+
+# Each shuffle is four fits, and 12 keep all extra fits under 100, which is half of the base method's.
+N_SHUFFLES = 12
+LARGE_ROWS = 100_000  # From here on a shuffle has rows enough to be steady, and its sums take real memory.
+LARGE_SHUFFLES = 4
+
+N_BAGS = 20  # A row's mean of about 7 out-of-bag predictions keeps little of their variance.
+PANEL_ROWS = 20_000  # the most that the panel sees, so that its time does not grow with the table
+PANEL_CELLS = 1_000_000  # which lowers that for a wide table,
+LEAST_PANEL_ROWS = 3_000  # but not below where the ceiling comes within a tenth of the noise
+
+
+class Role(StrEnum):
+    """What some fits are for. It is the first part of their name in the plan."""
+
+    BASE = "base"
+    FOLDS = "folds"
+    CURVE = "curve"
+    APART = "apart"
+    WITHIN = "within"
+    PANEL_FOLDS = "panel folds"
+    PANEL_BAGS = "panel bags"
+
+
+@dataclass(frozen=True)
+class Fits:
+    role: Role
+    number: int  # the step of the curve, the shuffle, or the member of the panel
+    resampling: HoldOut
+
+
+def extra_fits(n_rows: int, n_features: int, n_resamples: int, block_length: int, n_panel: int) -> list[Fits]:
+    slots = _Slots(n_resamples)
+    fits = [Fits(Role.FOLDS, 0, Folds(replicates=slots.take(N_FOLDS), block_length=block_length))]
+    for step, share in enumerate(_curve_shares(n_rows)):
+        training = share / (1 - 1 / CURVE_FOLDS)
+        folds = Folds(replicates=slots.take(CURVE_FOLDS), block_length=block_length, training=training)
+        fits.append(Fits(Role.CURVE, step, folds))
+    for shuffle in range(N_SHUFFLES if n_rows < LARGE_ROWS else LARGE_SHUFFLES):
+        for role, scheme in ((Role.APART, Halves), (Role.WITHIN, BootstrapsOfHalf)):
+            pair = scheme(replicates=slots.take(2), block_length=block_length, shuffle=shuffle)
+            fits.append(Fits(role, shuffle, pair))
+    sample = panel_share(n_rows, n_features)
+    for member in range(n_panel):
+        folds = Folds(replicates=slots.take(N_FOLDS), block_length=block_length, sample=sample)
+        bags = Bags(replicates=slots.take(N_BAGS), block_length=block_length, sample=sample)
+        fits += [Fits(Role.PANEL_FOLDS, member, folds), Fits(Role.PANEL_BAGS, member, bags)]
+    return fits
+
+
+def panel_share(n_rows: int, n_features: int) -> float:
+    """The share of the rows that the panel sees."""
+    most = np.clip(PANEL_CELLS // max(n_features, 1), LEAST_PANEL_ROWS, PANEL_ROWS)
+    return min(1.0, int(most) / n_rows)
+
+
+def _curve_shares(n_rows: int) -> list[float]:
+    first = min(max(CURVE_SHARES[0], LEAST_CURVE_ROWS / n_rows), LATEST_CURVE_START)
+    return np.geomspace(first, 1, len(CURVE_SHARES) + 1)[:-1].tolist()
+
+
+class _Slots:
+    """Hands out replicates' numbers. Fits that stay in one branch need only one array of sums."""
+
+    def __init__(self, n_resamples: int) -> None:
+        self._n_resamples = n_resamples
+        self._turns = count()
+
+    def take(self, n_fits: int) -> range:
+        if n_fits * BRANCHES > self._n_resamples:
+            return range(n_fits)
+        branch = next(self._turns) % BRANCHES
+        return range(branch, n_fits * BRANCHES, BRANCHES)

@@ -1,0 +1,172 @@
+"""Resamplings that hold out rows of their own choosing: folds, disjoint halves, and bootstraps of those.
+
+They deal in units, which are rows, groups or blocks of consecutive rows, and never cut one. A shuffle gives
+each unit a place between 0 and 1, and a fold or a half is a range of places.
+"""
+
+from abc import abstractmethod
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from daskboot.errors import InputError
+from daskboot.stats.batch import Batch
+from daskboot.stats.resampling import Population, Resampling
+from daskboot.stats.streams import BLOCK, draw, keys_of, substream
+from daskboot.stats.tally import BRANCHES
+
+LEAST_UNITS = 10  # so that two halves leave one over
+HALF = 0.45  # of the units. Two such halves leave a tenth that neither has seen.
+
+# The streams of a seed's shuffles. They are far from the small numbers that the bootstrap's own draws use.
+_FOLDS, _SAMPLE, _TRAINING, _COPIES, _HALVES = range(2**40, 2**40 + 5)
+
+
+@dataclass(frozen=True)
+class UnitIndex:
+    """The units that some rows belong to."""
+
+    total: int  # in all of the data
+    window: range  # the units from the first row's to the last's
+    of_row: np.ndarray  # each row's unit, as a position in that window
+
+    @classmethod
+    def of(cls, population: Population, block_length: int) -> "UnitIndex":
+        if population.groups is not None:
+            return cls(population.n_groups, range(population.n_groups), population.groups)
+        rows = population.window
+        window = range(rows.start // block_length, (rows.stop - 1) // block_length + 1)
+        total = -(-population.n // block_length)
+        return cls(total, window, np.arange(rows.start, rows.stop) // block_length - window.start)
+
+    def places(self, key: np.ndarray) -> np.ndarray:
+        """Evenly spaced places in a random order. Each `BLOCK` of units has its own, so a window needs no others."""
+        first_block = self.window.start // BLOCK
+        places = []
+        for block in range(first_block, -(-self.window.stop // BLOCK)):
+            size = min(BLOCK, self.total - block * BLOCK)
+            random = np.random.RandomState(np.random.PCG64(int(substream(key, block)[0])))
+            places.append((random.permutation(size) + 0.5) / size)
+        skipped = self.window.start - first_block * BLOCK
+        return np.concatenate(places)[skipped : skipped + len(self.window)]
+
+    def copies(self, key: np.ndarray) -> np.ndarray:
+        """How often a bootstrap of all units draws each. Any part of that is a bootstrap of the part."""
+        counts = np.zeros((1, len(self.window)), np.int32)
+        draw(key, self.total, self.total, True, self.window.start, counts)
+        return counts[0]
+
+
+@dataclass(frozen=True, kw_only=True)
+class HoldOut(Resampling):
+    replicates: range  # the numbers under which its fits run
+    block_length: int = 1
+    sample: float = 1.0  # the share of the units that it uses at all
+
+    @abstractmethod
+    def divide(self, units: UnitIndex, seed: int, number: int) -> tuple[np.ndarray, np.ndarray]:
+        """For its fit of this number: how often each unit is drawn, and which are predicted."""
+
+    @property
+    def n_branches(self) -> int:
+        return len({replicate % BRANCHES for replicate in self.replicates})
+
+    def check(self, n: int, grouped: bool, tested: bool) -> None:
+        if (n_units := -(-n // self.block_length)) < LEAST_UNITS:
+            what = "groups" if grouped else "blocks"
+            raise InputError(f"diagnose needs at least {LEAST_UNITS} {what} to hold some out, and there are {n_units}.")
+
+    def count(self, population: Population, replicates: np.ndarray, keys: np.ndarray, out: np.ndarray) -> None:
+        raise NotImplementedError
+
+    def runs(self, replicates: range) -> list[int]:
+        return [b for b in replicates if b in self.replicates]
+
+    def batch(self, population: Population, seed: int, replicates: np.ndarray) -> Batch:
+        units = UnitIndex.of(population, self.block_length)
+        if population.groups is not None:
+            self.check(units.total, grouped=True, tested=False)
+        used = self._used(units, seed)
+        counts = np.empty((len(replicates), len(population.window)), np.int32)
+        predicted = []
+        for r, replicate in enumerate(replicates.tolist()):
+            drawn, held_out = self.divide(units, seed, self.replicates.index(replicate))
+            counts[r] = (drawn * used)[units.of_row]
+            predicted.append(np.flatnonzero((held_out & used)[units.of_row]).astype(np.uint32))
+        bounds = np.cumsum([0, *map(len, predicted)])
+        seeds = (keys_of(seed, replicates) >> np.uint64(33)).astype(np.int64)
+        return Batch(replicates, seeds, counts, np.concatenate(predicted), bounds, ordered=self.block_length > 1)
+
+    def rows_used(self, population: Population, seed: int) -> np.ndarray | None:
+        if self.sample == 1:
+            return None
+        units = UnitIndex.of(population, self.block_length)
+        return np.flatnonzero(self._used(units, seed)[units.of_row])
+
+    def describe(self) -> dict[str, Any]:
+        settings = {field.name: getattr(self, field.name) for field in fields(self)}
+        numbers = [self.replicates.start, self.replicates.stop, self.replicates.step]
+        return {"scheme": type(self).__name__.lower(), **settings, "replicates": numbers}
+
+    def _used(self, units: UnitIndex, seed: int) -> np.ndarray:
+        if self.sample == 1:
+            return np.ones(len(units.window), bool)
+        return units.places(_key(seed, _SAMPLE)) < self.sample
+
+
+@dataclass(frozen=True, kw_only=True)
+class Folds(HoldOut):
+    """Cross-validation, with a fold for each replicate. Twice as many folds cut each of these in two."""
+
+    training: float = 1.0  # the share of the other folds to train on
+
+    def divide(self, units: UnitIndex, seed: int, number: int) -> tuple[np.ndarray, np.ndarray]:
+        held_out = fold_of(units, seed, len(self.replicates)) == number
+        drawn = ~held_out
+        if self.training < 1:
+            drawn &= units.places(_key(seed, _TRAINING, number)) < self.training
+        return drawn, held_out
+
+
+@dataclass(frozen=True, kw_only=True)
+class Halves(HoldOut):
+    """Two fits on disjoint halves, which both predict the units in neither."""
+
+    shuffle: int
+
+    def divide(self, units: UnitIndex, seed: int, number: int) -> tuple[np.ndarray, np.ndarray]:
+        places = units.places(_key(seed, _HALVES, self.shuffle))
+        return places // HALF == number, places >= 2 * HALF
+
+
+@dataclass(frozen=True, kw_only=True)
+class BootstrapsOfHalf(HoldOut):
+    """Fits on bootstraps of the first of those halves, which predict the units outside it."""
+
+    shuffle: int
+
+    def divide(self, units: UnitIndex, seed: int, number: int) -> tuple[np.ndarray, np.ndarray]:
+        inside = units.places(_key(seed, _HALVES, self.shuffle)) < HALF
+        copies = inside * units.copies(_key(seed, _COPIES, self.shuffle, number))
+        return copies, ~inside
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bags(HoldOut):
+    """The ordinary bootstrap, on a sample of the units."""
+
+    def divide(self, units: UnitIndex, seed: int, number: int) -> tuple[np.ndarray, np.ndarray]:
+        copies = units.copies(_key(seed, _COPIES, number))
+        return copies, copies == 0
+
+
+def fold_of(units: UnitIndex, seed: int, n_folds: int) -> np.ndarray:
+    return (n_folds * units.places(_key(seed, _FOLDS))).astype(int)
+
+
+def _key(seed: int, *streams: int) -> np.ndarray:
+    key = keys_of(seed, np.zeros(1, int))
+    for stream in streams:
+        key = substream(key, stream)
+    return key

@@ -1,0 +1,60 @@
+"""The rows on which a diagnosis compares held-out predictions: all of them, or those that the panel saw."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from daskboot.stats.batch import Batch
+from daskboot.stats.losses import Loss
+from daskboot.stats.uncertainty import student
+
+CROSS_FITS = 5  # What is learnt on four fifths of the rows is judged on the last.
+
+# Takes the rows to learn from, and gives predictions for all rows.
+Learner = Callable[[np.ndarray], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Sample:
+    loss: Loss
+    y: np.ndarray  # as the loss takes it
+    weights: np.ndarray
+    units: np.ndarray  # codes from 0 up. Rows of one group or block are not independent.
+    folds: np.ndarray  # each row's, of `CROSS_FITS`
+
+    @property
+    def n_units(self) -> int:
+        return int(self.units.max()) + 1
+
+    @property
+    def targets(self) -> np.ndarray:
+        """(rows, width) what a perfect prediction would be."""
+        return self.y if self.y.ndim == 2 else np.eye(self.loss.size)[self.y]
+
+    @property
+    def reach(self) -> float:
+        """How many standard errors a 95% interval reaches to each side."""
+        return float(student(self.n_units - 1))
+
+    def losses(self, predictions: np.ndarray) -> np.ndarray:
+        n_rows = len(self.y)
+        everything = Batch.of(np.zeros(1, int), np.zeros(1, int), np.zeros((1, n_rows), np.int32))
+        sums = np.zeros((self.loss.width, n_rows))
+        return self.loss.add(sums, self.y, everything, np.ascontiguousarray(predictions))
+
+    def mean(self, values: np.ndarray) -> float:
+        return float(np.average(values, weights=self.weights))
+
+    def standard_error(self, values: np.ndarray) -> float:
+        """That of the mean, from the choice of units."""
+        deviations = np.bincount(self.units, self.weights * (values - self.mean(values)))
+        return float(np.sqrt(deviations @ deviations * self.n_units / (self.n_units - 1)) / self.weights.sum())
+
+    def cross_fitted(self, learn: Learner) -> np.ndarray:
+        """Each row's prediction by what was learnt on the other folds."""
+        predictions = np.empty(self.targets.shape)
+        for fold in np.unique(self.folds):
+            held_out = self.folds == fold
+            predictions[held_out] = learn(~held_out)[held_out]
+        return predictions
