@@ -8,29 +8,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from daskboot.engines.numerics.recoding import Recoding
 from daskboot.errors import Unsupported
 from daskboot.models.description import shown
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
-
-
-@dataclass(frozen=True)
-class Recoding:
-    """What a pipeline's steps, refitted on each of R resamples, do to the p columns of one shared matrix."""
-
-    fill: np.ndarray  # (R, p) the value that replaces NaN; NaN where gaps stay
-    shift: np.ndarray  # (R, p)
-    scale: np.ndarray  # (R, p) positive
-    kept: np.ndarray  # (R, p) False for a column that the model never sees, such as a level not drawn
-
-    def apply(self, matrix: np.ndarray, r: int) -> np.ndarray:
-        """The features as the model of the r-th replicate sees them."""
-        filled = np.where(np.isnan(matrix), self.fill[r], matrix)
-        return np.ascontiguousarray(((filled - self.shift[r]) / self.scale[r])[:, self.kept[r]])
-
-    def of(self, replicates: np.ndarray | slice) -> "Recoding":
-        """The recodings of some of the replicates."""
-        return Recoding(self.fill[replicates], self.shift[replicates], self.scale[replicates], self.kept[replicates])
 
 
 @dataclass(frozen=True)
@@ -61,6 +43,8 @@ class Engine(ABC):
     reason: str  # one sentence for the result: why this engine is fast
     sweeps: ClassVar[tuple[str, ...]] = ()  # parameters in which the models of one pass may differ
     takes_recodings: ClassVar[bool] = False
+    takes_axes: ClassVar[bool] = False  # whether a recoding may end in PCA
+    takes_sparse: ClassVar[bool] = False  # whether it keeps sparse features sparse
     fast_alone: ClassVar[bool] = False  # whether it beats the model's fit even if set up for a single replicate
     random: bool = False  # whether it breaks ties, or draws, from another random stream than the model
     releases_gil: bool = True  # whether threads run it in parallel, and safely

@@ -31,17 +31,19 @@ class Entry:
 
 _FORESTS = ("RandomForestRegressor", "RandomForestClassifier", "ExtraTreesRegressor", "ExtraTreesClassifier")
 _KERNEL_MACHINES = ("SVR", "NuSVR", "SVC", "KernelRidge")
+_SUMMED = ("LinearRegression", "Ridge", "Lasso", "ElasticNet")
 _GLMS = ("PoissonRegressor", "GammaRegressor", "TweedieRegressor")
 
 ENGINES = (
     Entry("tree", "tree.engine.Tree", ("DecisionTreeRegressor", "DecisionTreeClassifier")),
     Entry("forest", "tree.forest.Forest", _FORESTS, slow_to_refit=True),
     Entry("boosting", "boosting.engine.Boosting", ("HistGradientBoostingRegressor", "HistGradientBoostingClassifier")),
-    Entry("linear", "linear.engine.Linear", ("LinearRegression", "Ridge"), over_blocks="linear.blocks.LinearBlocks"),
+    Entry("linear", "linear.engine.Linear", _SUMMED, over_blocks="linear.blocks.LinearBlocks"),
+    Entry("linear", "linear.engine.Linear", ("RidgeCV",)),
     Entry("logistic", "logistic.engine.Logistic", ("LogisticRegression",)),
     Entry("neighbors", "neighbors.engine.Neighbors", ("KNeighborsRegressor", "KNeighborsClassifier")),
     Entry("mlp", "mlp.engine.MLP", ("MLPRegressor", "MLPClassifier"), slow_to_refit=True),
-    Entry("weighted", "weighted.Weighted", (*_KERNEL_MACHINES, *_GLMS, "Lasso", "ElasticNet", "RidgeClassifier")),
+    Entry("weighted", "weighted.Weighted", (*_KERNEL_MACHINES, *_GLMS, "RidgeClassifier")),
 )
 
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from daskboot.engines.base import Engine
 from daskboot.engines.refit import Refit
@@ -92,7 +93,9 @@ def _compare(engine: Engine, n_rows: int, last_try: bool = False) -> None:
     gaps = _gaps(ours, real, problem)
     if engine.random:
         agrees = _within_chance(gaps, np.zeros_like(gaps), spread)
-        agrees = agrees or _within_chance(gaps, _gaps(real, _by_another_chance(engine, first), problem), spread)
+        if not agrees:
+            chance = _gaps(real, _by_another_chance(engine, first), problem)
+            agrees = _within_chance(gaps, chance, spread, np.sqrt(_copies(problem.take(first.rows))))
     elif problem.output == "label":
         agrees = bool((gaps.mean(axis=1) <= LABEL_FLIPS).all())
     else:
@@ -132,8 +135,13 @@ def _by_another_chance(engine: Engine, one: Batch) -> np.ndarray:
     return Refit(unseeded, engine.problem).predict(reseeded)
 
 
-def _within_chance(gaps: np.ndarray, chance: np.ndarray, spread: np.ndarray) -> bool:
+def _copies(problem: Problem) -> float:
+    """How often a row's features occur, on average. Equal rows share their luck, so they widen the margins."""
+    return 1.0 if problem.is_sparse else 1 / (1 - pd.DataFrame(problem.X).astype(str).duplicated().mean())
+
+
+def _within_chance(gaps: np.ndarray, chance: np.ndarray, spread: np.ndarray, widening: float = 1.0) -> bool:
     """Whether the gaps are no larger, and no more frequent, than those that the model's own chance makes."""
-    small = gaps.mean(axis=1) <= chance.mean(axis=1) + RANDOM_GAP * spread
-    rare = (gaps > 0).mean(axis=1) <= (chance > 0).mean(axis=1) + RANDOM_SHARE
+    small = gaps.mean(axis=1) <= chance.mean(axis=1) + widening * RANDOM_GAP * spread
+    rare = (gaps > 0).mean(axis=1) <= (chance > 0).mean(axis=1) + widening * RANDOM_SHARE
     return bool((small & rare).all())

@@ -9,8 +9,9 @@ import numpy as np
 from scipy import sparse
 from sklearn import config_context
 
-from daskboot.engines.base import Engine, Predictions, Recoding, Rule, anything, require
-from daskboot.engines.numerics.arrays import row_weights
+from daskboot.engines.base import Engine, Predictions, Rule, anything, require
+from daskboot.engines.numerics.arrays import precision_of, row_weights
+from daskboot.engines.numerics.recoding import Recoding
 from daskboot.models.fitting import Fitted, Recipe, blaming
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
@@ -34,11 +35,9 @@ _SVM: dict[str, Rule] = {
     "probability": (False, "deprecated"),
 }
 _LINEAR = _any_value("alpha", "fit_intercept", "max_iter", "tol", "warm_start", "copy_X", "random_state", "verbose")
-_NET: dict[str, Rule] = {**_LINEAR, **_any_value("l1_ratio", "positive", "selection"), "precompute": (False, True)}
 _GLM: dict[str, Rule] = {**_LINEAR, **_any_value("power", "link", "solver", "l1_ratio")}
 RULES: dict[str, dict[str, Rule]] = {
     **dict.fromkeys(("SVR", "NuSVR", "SVC"), _SVM),
-    **dict.fromkeys(("Lasso", "ElasticNet"), _NET),
     **dict.fromkeys(("PoissonRegressor", "GammaRegressor", "TweedieRegressor"), _GLM),
     "KernelRidge": {**_KERNEL, "alpha": lambda alpha: bool(np.all(np.greater(alpha, 0))), "kernel_params": (None,)},
     "RidgeClassifier": {
@@ -48,32 +47,38 @@ RULES: dict[str, dict[str, Rule]] = {
         "solver": ("auto", "cholesky", "svd"),
     },
 }
-# Rows from which a solver that lets go of the GIL, and starts no threads, takes most of a replicate's time.
-_LONG_FITS = {"SVR": 1_000, "NuSVR": 1_000, "SVC": 1_000, "Lasso": 100_000, "ElasticNet": 100_000}
+_LONG_FIT = 1_000  # rows from which libsvm, which lets go of the GIL, takes most of a replicate's time
 
 
 class Weighted(Engine):
     reason = "For this model a row drawn k times equals one row of weight k, so each fit takes only distinct rows."
     takes_recodings = True
+    takes_axes = True
     fast_alone = True
 
     def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:
         super().__init__(models, problem, recoded)
         (model,) = models
         require(model, RULES[type(model).__name__])
-        self.recipe, self.weights = Recipe(model), row_weights(problem)
-        self.releases_gil = len(problem.y) >= _LONG_FITS.get(type(model).__name__, np.inf)
-        X = problem.X if sparse.issparse(problem.X) else problem.matrix if recoded else problem.finite_matrix
-        self.plain = replace(problem, X=problem.X if isinstance(problem.X, np.ndarray) else X)
+        self.recipe = Recipe(model)
+        self.weights = row_weights(problem)
+        self.releases_gil = RULES[type(model).__name__] is _SVM and len(problem.y) >= _LONG_FIT
+        self.precision = precision_of(problem.X)  # A solver stops sooner in single precision.
+        self.plain = problem
+        if not problem.is_sparse:
+            matrix = problem.matrix if recoded else problem.finite_matrix.astype(self.precision, copy=False)
+            self.plain = replace(problem, X=matrix)
 
     def predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
         predictions = self.blank(batch)
         for r in np.flatnonzero(batch.n_scored).tolist():
-            problem = self.plain if recoding is None else replace(self.plain, X=recoding.apply(self.plain.X, r))
+            problem = self.plain
+            if recoding is not None:
+                problem = replace(problem, X=recoding.apply(problem.X, r).astype(self.precision, copy=False))
             # The trial fit has vetted the parameters, and the constructor a dense table's values.
             with (
                 blaming(self.recipe.model, batch.replicates[r]),
-                config_context(skip_parameter_validation=True, assume_finite=not sparse.issparse(problem.X)),
+                config_context(skip_parameter_validation=True, assume_finite=not problem.is_sparse),
             ):
                 fitted = self._fit(problem, batch.counts[r], int(batch.seeds[r]))
                 predictions.values[0, batch.span(r)] = fitted.predict(problem, batch.rows[batch.span(r)])
@@ -81,10 +86,12 @@ class Weighted(Engine):
 
     def _fit(self, problem: Problem, counts: np.ndarray, seed: int) -> Fitted:
         """What a model works out from its rows regardless of their weights is worked out here instead."""
-        model, distinct = self.recipe.model, np.flatnonzero(counts > 0)
+        model = self.recipe.model
+        distinct = np.flatnonzero(counts > 0)
         if counts.max() == 1:
             return self.recipe.fit(problem, distinct, seed)
-        weights, settings = counts * self.weights, dict[str, Any]()
+        weights = counts * self.weights
+        settings = dict[str, Any]()
         if getattr(model, "gamma", None) == "scale":
             settings["gamma"] = _scaled_gamma(problem.X[distinct], counts[distinct])
         if getattr(model, "class_weight", None) == "balanced":
@@ -96,7 +103,8 @@ class Weighted(Engine):
 
 def _scaled_gamma(X: Any, counts: np.ndarray) -> float:
     """One over the number of features times the variance of all cells of the repeated rows."""
-    X, share = X.astype(float, copy=False), counts / (counts.sum() * X.shape[1])
+    X = X.astype(float, copy=False)
+    share = counts / (counts.sum() * X.shape[1])
     if sparse.issparse(X):
         variance = (share @ X.multiply(X)).sum() - (share @ X).sum() ** 2
     else:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from daskboot.engines.base import Recoding
+from daskboot.engines.numerics.recoding import Recoding
 from daskboot.engines.refit import Refit
 
 

@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.decomposition import PCA
 from sklearn.impute import SimpleImputer
 from sklearn.kernel_ridge import KernelRidge
-from sklearn.linear_model import ElasticNet, GammaRegressor, Lasso, PoissonRegressor, RidgeClassifier, TweedieRegressor
+from sklearn.linear_model import GammaRegressor, PoissonRegressor, RidgeClassifier, TweedieRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, SVR, NuSVR
@@ -31,9 +31,6 @@ MODELS = [
     SVC(gamma=0.1, class_weight={0: 4, 1: 1, 2: 0.5}, tol=1e-8),
     KernelRidge(),
     KernelRidge(0.1, kernel="rbf"),
-    Lasso(0.02),
-    Lasso(0.01, selection="random", positive=True, fit_intercept=False),
-    ElasticNet(0.05, l1_ratio=0.2, precompute=True),
     PoissonRegressor(alpha=0.1),
     GammaRegressor(solver="newton-cholesky"),
     TweedieRegressor(power=1.5, alpha=0, fit_intercept=False),
@@ -56,7 +53,11 @@ def assert_refits(model, problem, batch=None, tolerance=1e-4):
 
 
 def test_every_listed_model_is_tested():
-    assert set(ENGINES["weighted.Weighted"]) == set(RULES) == {type(model).__name__ for model in MODELS}
+    assert (
+        {name for entry in ENGINES if entry.name == "weighted" for name in entry.classes}
+        == set(RULES)
+        == {type(model).__name__ for model in MODELS}
+    )
 
 
 @pytest.mark.parametrize("model", MODELS, ids=str)
@@ -68,13 +69,13 @@ def test_counts_as_weights_equal_repeated_rows(model, weighted):
     assert_refits(model, problem_for(model, weights=weights), tolerance=1e-4 if hasattr(model, "shrinking") else 1e-9)
 
 
-@pytest.mark.parametrize("model", [SVR(tol=1e-8), SVC(tol=1e-8), Lasso(0.02), PoissonRegressor()], ids=str)
+@pytest.mark.parametrize("model", [SVR(tol=1e-8), SVC(tol=1e-8), RidgeClassifier(), PoissonRegressor()], ids=str)
 @pytest.mark.parametrize("convert", [sparse.csr_matrix, pd.DataFrame, np.float32, np.int64, np.zeros_like])
 def test_any_table_of_numbers_will_do(model, convert):
     assert_refits(model, problem_for(model, convert), tolerance=1e-3)
 
 
-@pytest.mark.parametrize("model", [SVR(tol=1e-8), SVC(tol=1e-8), Lasso(0.02), KernelRidge()], ids=str)
+@pytest.mark.parametrize("model", [SVR(tol=1e-8), SVC(tol=1e-8), RidgeClassifier(), KernelRidge()], ids=str)
 def test_rows_may_have_no_weight(model):
     assert_refits(model, problem_for(model, weights=np.arange(N) % 4 / 2))
 
@@ -87,7 +88,7 @@ def test_a_resample_may_lack_classes_repeat_no_row_or_leave_none_out(model):
     assert_refits(model, problem, Batch.of(np.arange(4), np.arange(4), counts))
 
 
-@pytest.mark.parametrize("model", [SVR(tol=1e-8), SVC(tol=1e-8), Lasso(0.02)], ids=str)
+@pytest.mark.parametrize("model", [SVR(tol=1e-8), SVC(tol=1e-8), RidgeClassifier()], ids=str)
 @pytest.mark.parametrize("more", [(), (PCA(3),)])
 def test_the_steps_of_a_pipeline_still_see_repeated_rows(model, more):
     problem = problem_for(model, lambda X: np.where(X > 1.5, np.nan, X * [1, 50, 1, 1, 1]))
@@ -99,7 +100,7 @@ def test_support_vector_machines_may_share_threads():
     assert engine.releases_gil
     with ThreadPoolExecutor(3) as pool:
         alone = list(pool.map(engine.predict, map(batch.only, range(6))))
-    np.testing.assert_array_equal(np.concatenate(alone, axis=1), engine.predict(batch))
+    np.testing.assert_array_equal(np.hstack([each.values for each in alone]), engine.predict(batch).values)
 
 
 def test_a_failing_fit_names_its_replicate():

@@ -1,4 +1,4 @@
-"""LinearRegression and Ridge on rows that come a block at a time: their sums of products simply add up."""
+"""The linear engine on rows that come a block at a time: their sums of products simply add up."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from daskboot.data.dataset import take
 from daskboot.engines.base import BlockEngine
-from daskboot.engines.linear.gram import grams
-from daskboot.engines.linear.least_squares import LeastSquares, Solver
+from daskboot.engines.linear.by_columns import predict
+from daskboot.engines.linear.engine import solver_for
+from daskboot.engines.linear.gram import design_for_grams, grams
+from daskboot.engines.linear.solver import Solver
 from daskboot.engines.numerics.arrays import features, row_weights, targets_of
 from daskboot.engines.numerics.design import Design
-from daskboot.engines.wrappers.block_steps import BlockSteps
+from daskboot.engines.numerics.recoding import Matrix, dense_of
+from daskboot.engines.wrappers.steps import Reading, read, steps_of
 from daskboot.errors import Unsupported
 from daskboot.models.fitting import blaming
 from daskboot.models.inspection import served_step
@@ -28,8 +30,9 @@ class Summary:
     """All that R replicates need to know of some rows."""
 
     replicates: np.ndarray
+    centre: np.ndarray  # (p,) about which the sums are taken; NaN for a feature that has shown no value yet
     grams: np.ndarray  # (R, columns, columns)
-    moments: np.ndarray  # (R, 4, features) for the pipeline's steps
+    observed: list[Any]  # by each rule of the pipeline's steps
 
 
 @dataclass(frozen=True)
@@ -37,8 +40,9 @@ class Slab:
     """Consecutive rows of a block, encoded and then kept compactly."""
 
     rows: slice
-    design: Any
-    learnt: np.ndarray  # the features that the pipeline's steps learn from
+    centre: np.ndarray
+    design: Design
+    reading: Reading  # without its table
 
 
 class LinearBlocks(BlockEngine):
@@ -50,70 +54,107 @@ class LinearBlocks(BlockEngine):
         super().__init__(models, problem, recoded)
         finals = [served_step(model) for model in models]
         if hasattr(finals[0], "regressor") or hasattr(finals[0], "estimator"):
-            raise Unsupported(f"{type(finals[0]).__name__} is neither LinearRegression nor Ridge.")
-        self.final = finals[0]
-        self.steps = BlockSteps.of(models[0], problem)
-        X = self._matrix(problem)
-        gappy = np.flatnonzero(self.steps.filled)
-        self.solver = Solver(LeastSquares.of(finals, X.shape), X, targets_of(problem), gappy)
-        self.summary_bytes = 8 * (self.solver.basis.size**2 + 4 * len(self.solver.basis.centre))
+            raise Unsupported(f"The fit of {type(finals[0]).__name__} does not follow from sums.")
+        self.steps = steps_of(models[0], problem)
+        self.reading, X = self._read(problem)
+        self.is_sparse = not isinstance(X, np.ndarray)
+        gappy = np.array(sorted(self.reading.filled), int)
+        self.solver: Solver = solver_for(finals, self.is_sparse)(finals, X, targets_of(problem), gappy)
+        self.centre = np.where(np.isnan(_first_values(X)), np.nan, self.solver.basis.centre)
+        n_moments = 4 * sum(stop - start for start, stop, _ in self.reading.rules)
+        self.summary_bytes = 8 * (self.solver.basis.size**2 + n_moments)
 
     def summarise(self, block: Problem, batch: Batch) -> Summary:
         def of_slab(slab: Slab) -> Summary:
             counts = np.ascontiguousarray(batch.counts[:, slab.rows])
-            moments = self.steps.moments(slab.learnt, self.solver.basis.centre, counts)
-            return Summary(batch.replicates, grams(slab.design, counts, weights[slab.rows]), moments)
+            sums = grams(slab.design, counts, weights[slab.rows])
+            return Summary(batch.replicates, slab.centre, sums, slab.reading.observe(counts))
 
         weights = row_weights(block)
-        return reduce(self.merge, map(of_slab, self._slabs(block, batch)))
+        return reduce(self._add, map(of_slab, self._slabs(block, batch)))
 
     def merge(self, *summaries: Summary) -> Summary:
-        first, *rest = summaries
-        return Summary(
-            first.replicates,
-            sum((each.grams for each in rest), first.grams),
-            sum((each.moments for each in rest), first.moments),
-        )
+        return reduce(self._add, summaries)
 
-    def solve(self, summary: Summary) -> np.ndarray:
-        """(R, models, outputs, columns) coefficients, for `predict_block`."""
-        for replicate in summary.replicates[summary.grams[:, 0, 0] == 0]:
-            with blaming(self.final, replicate):
-                raise ValueError("every drawn row has weight zero")
+    def _add(self, one: Summary, other: Summary) -> Summary:
+        centre = np.where(np.isnan(one.centre), other.centre, one.centre)
+        move = self._move(other.centre, centre)
+        sums = one.grams + (other.grams if move is None else move.T @ other.grams @ move)
+        return Summary(one.replicates, centre, sums, [a + b for a, b in zip(one.observed, other.observed, strict=True)])
+
+    def _move(self, centre: np.ndarray, to: np.ndarray) -> np.ndarray | None:
+        """The matrix that takes rows from one centre to another. They differ only in features that have markers."""
         basis = self.solver.basis
-        recoding = self.steps.recoding(summary.moments, basis.centre)
-        return self.solver.solve(summary.grams, basis.coding(recoding, len(summary.grams)))
+        steps = np.nan_to_num(centre - to)[basis.gappy]
+        if not steps.any():
+            return None
+        move = np.eye(basis.size)
+        move[0, 1 + basis.gappy] = steps
+        move[np.arange(basis.size)[basis.markers], 1 + basis.gappy] = -steps
+        return move
 
-    def predict_block(self, coefficients: np.ndarray, block: Problem, batch: Batch) -> np.ndarray:
+    def solve(self, summary: Summary) -> tuple[np.ndarray, np.ndarray]:
+        """(R, models, outputs, columns) coefficients and their centre, for `predict_block`."""
+        self._insist(summary.replicates, summary.grams[:, 0, 0] > 0, "every drawn row has weight zero")
+        recoding, odd = self.reading.recoding_from(summary.observed, len(summary.grams))
+        self._insist(summary.replicates, ~odd, "a feature has no value in the drawn rows")
+        basis = replace(self.solver.basis, centre=np.nan_to_num(summary.centre))
+        coefficients, settled = self.solver.solve(summary.grams, basis.coding(recoding, len(summary.grams)))
+        self._insist(summary.replicates, settled, "collinear features differ too much in scale; add a StandardScaler")
+        return coefficients, summary.centre
+
+    def _insist(self, replicates: np.ndarray, sound: np.ndarray, problem: str) -> None:
+        """No process holds the rows on which the model itself could be asked."""
+        for replicate in replicates[~sound]:
+            with blaming(self.solver.model, replicate):
+                raise ValueError(problem)
+
+    def predict_block(self, fits: tuple[np.ndarray, np.ndarray], block: Problem, batch: Batch) -> np.ndarray:
+        coefficients, centre = fits
+        inputs = slice(self.solver.basis.inputs)
         predictions = np.empty((coefficients.shape[1], len(batch.rows), block.width))
         for slab in self._slabs(block, batch):
             at, own = _within(batch, slab.rows)
-            predictions[:, at] = slab.design.predict(coefficients, own)
+            move = self._move(slab.centre, centre)
+            moved = coefficients if move is None else coefficients @ move[inputs, inputs].T
+            predictions[:, at] = predict(slab.design, moved, own)
         return predictions
 
     def _slabs(self, block: Problem, batch: Batch) -> list[Slab]:
         if self not in block.derived:
             step = max(1, SLAB_CELLS // self.solver.basis.size)
-            with blaming(self.final, batch.replicates[0]):
+            with blaming(self.solver.model, batch.replicates[0]):
                 block.derived[self] = [self._slab(block, slice(at, at + step)) for at in range(0, len(block.y), step)]
         return block.derived[self]
 
     def _slab(self, block: Problem, rows: slice) -> Slab:
-        at = np.arange(*rows.indices(len(block.y)))
-        part = Problem(take(block.X, at), block.y[at])
-        X = self._matrix(part)
-        return Slab(rows, Design.of(self.solver.basis, X, targets_of(part)), X[:, self.steps.learnt])
+        part = block.take(np.arange(*rows.indices(len(block.y))))
+        reading, X = self._read(part)
+        X = X if self.is_sparse else dense_of(X)
+        centre = self.centre
+        if np.isnan(centre).any():  # Sums about a far-off centre would lose a feature that the sample lacks.
+            centre = np.where(np.isnan(centre), _first_values(X), centre)
+        basis = replace(self.solver.basis, centre=np.nan_to_num(centre))
+        return Slab(rows, centre, design_for_grams(basis, X, targets_of(part)), reading)
 
-    def _matrix(self, block: Problem) -> np.ndarray:
-        X, gappy = features(self.steps.apply(block), recoded=True)
-        if not self.steps.filled[gappy].all():
+    def _read(self, rows: Problem) -> tuple[Reading, Matrix]:
+        reading = read(self.steps, Reading(rows.X, partial=True))
+        X, gappy = features(replace(rows, X=reading.matrix()), recoded=True)
+        if set(gappy) - reading.filled:
             raise Unsupported("The features have missing values that no imputer fills.")
-        return X
+        return replace(reading, table=X[:0].copy()), X
+
+
+def _first_values(X: Matrix) -> np.ndarray:
+    """The first value of each column that is not missing, or NaN."""
+    table = dense_of(X)
+    return table[np.isnan(table).argmin(axis=0), np.arange(table.shape[1])]
 
 
 def _within(batch: Batch, rows: slice) -> tuple[np.ndarray, Batch]:
     """Where some consecutive rows lie in `batch.rows`, and the batch that predicts just those."""
     ends = np.array([rows.start, rows.stop], np.uint32)
     spans = [np.arange(*batch.bounds[r] + batch.rows[batch.span(r)].searchsorted(ends)) for r in range(len(batch))]
-    at, bounds = np.concatenate(spans), np.cumsum([0, *map(len, spans)])
+    at = np.concatenate(spans)
+    bounds = np.cumsum([0, *map(len, spans)])
     return at, replace(batch, counts=batch.counts[:, rows], rows=batch.rows[at] - ends[0], bounds=bounds)

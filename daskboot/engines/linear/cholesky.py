@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from daskboot.engines.linear.solver import Fits
 from daskboot.engines.numerics.products import add_to, dot, rescale
-from daskboot.jit import SUMS, kernel
+from daskboot.jit import SUMS, inner, lean
 
 NOISE = 1e-13  # the share of a sum of squares that rounding may account for
 _DEPENDENT = 1e-7  # a column with less than this share left, after those before it, depends on them
@@ -11,42 +12,63 @@ _SWAMPED = 1e-11  # a penalty that leaves less than this share is being lost in 
 _CANCELLING = 1e6  # the squared size of the terms in a dependence, relative to their sum, that is too large
 
 
-@kernel
-def solve(matrix: np.ndarray, sizes: np.ndarray, alpha: float, cutoff: float, sides: np.ndarray) -> bool:
-    """Replace each row b of `sides` by the shortest x that best solves (matrix + alpha I) x = b.
+def solve_each(matrices: np.ndarray, sizes: np.ndarray, alphas: np.ndarray, cutoff: float, fits: Fits) -> None:
+    """Replace each right side b in `fits` by the shortest x that best solves (matrix + alpha I) x = b.
 
-    Only the upper triangle is read. Rounding in it is judged against `sizes`, its diagonal before centring.
-    Returns False where that takes an SVD: if columns are nearly but not exactly dependent, or if a singular
-    value of the data may be under `cutoff` times the largest.
+    Rounding in a matrix is judged against its `sizes`: its diagonal before centring. A replicate is left unsettled
+    where it takes an SVD: if columns are nearly but not exactly dependent, or if a singular value of the data may be
+    under `cutoff` times the largest.
     """
-    factor, pivots = matrix.copy(), np.empty(len(matrix))
-    n_null = _factorise(factor, sizes, alpha, pivots)
-    if alpha > 0 and n_null:
-        return False
-    null = np.zeros((n_null, len(matrix)))
-    if alpha == 0 and not (_find_null(factor, sizes, pivots, null) and _clears(matrix, factor, cutoff)):
-        return False
-    for k in range(len(sides)):
-        _project_off(null, sides[k])
-        _substitute(factor, sides[k])
-        _project_off(null, sides[k])
-    return True
+    size = matrices.shape[1]
+    scratch = np.empty((size, size)), np.empty((size, size)), np.empty(size)
+    _solve_each(matrices, sizes, alphas, cutoff, fits, *scratch)
 
 
-@kernel(fastmath=SUMS)
-def _factorise(matrix: np.ndarray, sizes: np.ndarray, alpha: float, pivots: np.ndarray) -> int:
-    """Cholesky's upper factor in place. Dependent columns get a row of zeros, and are counted."""
+@lean
+def _solve_each(
+    matrices: np.ndarray,
+    sizes: np.ndarray,
+    alphas: np.ndarray,
+    cutoff: float,
+    fits: Fits,
+    factor: np.ndarray,
+    spare: np.ndarray,
+    pivots: np.ndarray,
+) -> None:
+    for r in range(len(matrices)):
+        for model, alpha in enumerate(alphas):
+            null = spare[: _factorise(matrices[r], sizes[r], alpha, factor, pivots)]
+            if alpha > 0:
+                sound = len(null) == 0
+            else:
+                sound = _find_null(factor, sizes[r], pivots, null) and _clears(matrices[r], factor, cutoff, pivots)
+            if not sound:
+                fits.settled[r] = False
+                break
+            for output in range(fits.coefficients.shape[2]):
+                side = fits.coefficients[r, model, output]
+                _project_off(null, side)
+                _substitute(factor, side)
+                _project_off(null, side)
+
+
+@inner(fastmath=SUMS)
+def _factorise(matrix: np.ndarray, sizes: np.ndarray, alpha: float, factor: np.ndarray, pivots: np.ndarray) -> int:
+    """Write Cholesky's upper factor. Dependent columns get a row of zeros, and are counted."""
     n_null = 0
     for j in range(len(matrix)):
-        row = matrix[j, j:]
+        row = factor[j, j:]
+        given = matrix[j, j:]
+        for i in range(len(row)):
+            row[i] = given[i]
         row[0] += alpha
         for k in range(0, j - 3, 4):  # Four rows at a time, since storing is what takes the time.
-            a, b, c, d = matrix[k, j:], matrix[k + 1, j:], matrix[k + 2, j:], matrix[k + 3, j:]
+            a, b, c, d = factor[k, j:], factor[k + 1, j:], factor[k + 2, j:], factor[k + 3, j:]
             a0, b0, c0, d0 = a[0], b[0], c[0], d[0]
             for i in range(len(row)):
                 row[i] -= a0 * a[i] + b0 * b[i] + c0 * c[i] + d0 * d[i]
         for k in range(j - j % 4, j):
-            add_to(row, -matrix[k, j], matrix[k, j:])
+            add_to(row, -factor[k, j], factor[k, j:])
         pivots[j] = row[0]
         independent = row[0] > (_SWAMPED if alpha > 0 else _DEPENDENT) * sizes[j]
         n_null += not independent
@@ -54,15 +76,15 @@ def _factorise(matrix: np.ndarray, sizes: np.ndarray, alpha: float, pivots: np.n
     return n_null
 
 
-@kernel
+@inner
 def _find_null(factor: np.ndarray, sizes: np.ndarray, pivots: np.ndarray, null: np.ndarray) -> bool:
     """Fill `null` with an orthonormal basis of the dependences. False unless each of them is exact."""
     found = 0
     for j in range(len(factor)):
         if factor[j, j] == 0:
             vector = null[found]
-            for k in range(j):
-                vector[k] = -factor[k, j]
+            for k in range(len(vector)):
+                vector[k] = -factor[k, j] if k < j else 0.0
             _back_substitute(factor, vector[:j])
             vector[j] = 1
             size = 0.0
@@ -78,10 +100,10 @@ def _find_null(factor: np.ndarray, sizes: np.ndarray, pivots: np.ndarray, null: 
     return True
 
 
-@kernel
-def _clears(matrix: np.ndarray, factor: np.ndarray, cutoff: float) -> bool:
-    """Whether the least eigenvalue, by inverse iteration, is well over cutoff² times the trace."""
-    vector, trace, growth = np.empty(len(matrix)), 0.0, 0.0
+@inner
+def _clears(matrix: np.ndarray, factor: np.ndarray, cutoff: float, vector: np.ndarray) -> bool:
+    """Whether the least eigenvalue, by inverse iteration, is well over cutoff² times the trace. Overwrites `vector`."""
+    trace = growth = 0.0
     for j in range(len(matrix)):
         vector[j] = np.sin(1.0 + j * j)
         trace += matrix[j, j]
@@ -94,7 +116,7 @@ def _clears(matrix: np.ndarray, factor: np.ndarray, cutoff: float) -> bool:
     return 10 * cutoff**2 * trace * growth < 1
 
 
-@kernel
+@inner
 def _substitute(factor: np.ndarray, vector: np.ndarray) -> None:
     for j in range(len(vector)):
         vector[j] = vector[j] / factor[j, j] if factor[j, j] else 0.0
@@ -102,14 +124,14 @@ def _substitute(factor: np.ndarray, vector: np.ndarray) -> None:
     _back_substitute(factor, vector)
 
 
-@kernel
+@inner
 def _back_substitute(factor: np.ndarray, vector: np.ndarray) -> None:
     for j in range(len(vector) - 1, -1, -1):
         rest = vector[j] - dot(vector[j + 1 :], factor[j, j + 1 :])
         vector[j] = rest / factor[j, j] if factor[j, j] else 0.0
 
 
-@kernel
+@inner
 def _project_off(basis: np.ndarray, vector: np.ndarray) -> None:
     for k in range(len(basis)):
         add_to(vector, -dot(vector, basis[k]), basis[k])

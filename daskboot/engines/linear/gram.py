@@ -5,122 +5,138 @@ Each replicate's sums are formed in an order of its own, so they are the same to
 
 import numpy as np
 
+from daskboot.engines.numerics.basis import Basis
 from daskboot.engines.numerics.design import TILE, Design
 from daskboot.engines.numerics.products import correlate
+from daskboot.engines.numerics.recoding import Matrix
 from daskboot.engines.numerics.simd import aligned_zeros
-from daskboot.jit import kernel
+from daskboot.jit import FUSED, lean
 
 NARROW = 40  # dense columns up to which gathering the drawn rows for BLAS costs more than it saves
+SPARSE = 0.12  # the share of non-zeros under which a column's products are cheaper from a list of them
+_FEWEST_LISTED = 8  # Fewer cost less as dense columns than a second pass over the rows would.
 _PAIRS = 4  # of columns, whose products are held at a time
+_GATHERED_TILES = 5  # whose drawn rows go to BLAS in one call
+
+
+def design_for_grams(basis: Basis, X: Matrix, targets: np.ndarray) -> Design:
+    return Design.of(basis, X, targets, SPARSE, _FEWEST_LISTED)
 
 
 def grams(design: Design, counts: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Z'WZ for each row of `counts`, where W holds count × weight. The weights are not negative."""
-    n_dense = len(design.dense_at)
+    n_dense = design.dense.shape[1]
+    size = len(design.order)
     dense = (_narrow if n_dense <= NARROW else _wide)(design.dense, counts, weights)
-    if n_dense == design.size:
+    if n_dense == size:
         return dense
-    out = np.zeros((len(counts), design.size, design.size))
-    _add_listed(design, counts, weights, out)
-    out[:, design.dense_at[:, None], design.dense_at] = dense
+    out = np.empty((len(counts), size, size))
+    for drawn, corner, gram in zip(counts, dense, out, strict=True):
+        lower = np.zeros((size, size))
+        lower[:n_dense, :n_dense] = corner
+        _add_listed(design, drawn, weights, lower, gram)
     return out
 
 
-def _wide(dense: np.ndarray, counts: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _wide(tiles: np.ndarray, counts: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Gather the distinct drawn rows, 63% of all, and let BLAS form half of their symmetric product."""
-    out = np.zeros((len(counts), dense.shape[1], dense.shape[1]))
-    room = np.empty((8 * TILE, dense.shape[1]))
-    for start in range(0, len(dense), len(room)):
-        part = slice(start, start + len(room))
+    n_columns = tiles.shape[1]
+    out = np.zeros((len(counts), n_columns, n_columns))
+    gathered = np.empty((n_columns, _GATHERED_TILES * TILE))
+    places = np.empty(TILE + 1, np.uint32)
+    roots = np.empty(TILE)
+    for first in range(0, len(tiles), _GATHERED_TILES):
+        part = slice(first * TILE, (first + _GATHERED_TILES) * TILE)
         for drawn, gram in zip(counts, out, strict=True):
-            rows = room[: _gather(dense[part], drawn[part], weights[part], room)]
-            gram += rows.T @ rows
+            size = _gather(tiles[first : first + _GATHERED_TILES], drawn[part], weights[part], places, roots, gathered)
+            gram += gathered[:, :size] @ gathered[:, :size].T
     return out
 
 
-@kernel
-def _gather(dense: np.ndarray, counts: np.ndarray, weights: np.ndarray, out: np.ndarray) -> int:
+@lean
+def _gather(
+    tiles: np.ndarray, counts: np.ndarray, weights: np.ndarray, places: np.ndarray, roots: np.ndarray, out: np.ndarray
+) -> int:
+    """Copy the drawn rows, times the root of count × weight, to the columns of `out`. Gives their number."""
     size = 0
-    for i in range(len(dense)):
-        if counts[i]:
-            root = np.sqrt(counts[i] * weights[i])
-            for j in range(dense.shape[1]):
-                out[size, j] = root * dense[i, j]
-            size += 1
+    for at in range(len(tiles)):
+        drawn = counts[at * TILE : (at + 1) * TILE]
+        n_drawn = 0
+        for i in range(len(drawn)):
+            places[np.uintp(n_drawn)] = i  # Written either way: a branch here would be unpredictable.
+            n_drawn += drawn[i] > 0
+        for k in range(n_drawn):
+            roots[k] = np.sqrt(drawn[places[k]] * weights[at * TILE + places[k]])
+        for j in range(len(out)):
+            column = out[j, size:]
+            for k in range(n_drawn):
+                column[k] = roots[k] * tiles[at, j, places[k]]
+        size += n_drawn
     return size
 
 
-def _narrow(dense: np.ndarray, counts: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _narrow(tiles: np.ndarray, counts: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Multiply each pair of columns once for the whole batch. What is left is a product with the counts."""
-    n_columns = dense.shape[1]
+    n_columns = tiles.shape[1]
     left, right = np.array(np.nonzero(np.tri(n_columns, dtype=bool)), order="C")
     sums = np.zeros((len(left), len(counts)))
-    _add_tiles(dense, counts, weights, left, right, aligned_zeros(n_columns + len(counts) + _PAIRS, TILE), sums)
+    scratch = aligned_zeros(_PAIRS + len(counts), TILE)
+    _add_pairs(tiles, counts, weights, left, right, scratch, np.empty((_PAIRS, len(counts))), sums)
     out = np.empty((len(counts), n_columns, n_columns))
     out[:, left, right] = out[:, right, left] = sums.T
     return out
 
 
-@kernel
-def _add_tiles(
-    dense: np.ndarray,
+@lean
+def _add_pairs(
+    tiles: np.ndarray,
     counts: np.ndarray,
     weights: np.ndarray,
     left: np.ndarray,
     right: np.ndarray,
-    room: np.ndarray,
+    scratch: np.ndarray,
+    part: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    columns, masses, products = room[: dense.shape[1]], room[dense.shape[1] : -_PAIRS], room[-_PAIRS:]
-    part = np.empty((_PAIRS, len(counts)))
-    for start in range(0, len(dense), TILE):
-        size = _lay_out(dense, counts, weights, start, columns, masses)
+    products = scratch[:_PAIRS]
+    masses = scratch[_PAIRS:]
+    for at in range(len(tiles)):
+        each = weights[at * TILE : (at + 1) * TILE]
+        for r in range(len(counts)):
+            drawn = counts[r, at * TILE :]
+            for i in range(len(each)):
+                masses[r, i] = drawn[i] * each[i]
         for first in range(0, len(left), _PAIRS):
             n_pairs = min(_PAIRS, len(left) - first)
             for pair in range(n_pairs):
-                one, other, product = columns[left[first + pair]], columns[right[first + pair]], products[pair]
-                for i in range(size):
-                    product[i] = one[i] * other[i]
-            correlate(products, masses, part, size)
+                one = tiles[at, left[first + pair]]
+                other = tiles[at, right[first + pair]]
+                for i in range(len(each)):
+                    products[pair, i] = one[i] * other[i]
+            correlate(products, masses, part, len(each))
             for pair in range(n_pairs):
                 for r in range(len(counts)):
                     sums[first + pair, r] += part[pair, r]
 
 
-@kernel
-def _lay_out(
-    dense: np.ndarray, counts: np.ndarray, weights: np.ndarray, start: int, columns: np.ndarray, masses: np.ndarray
-) -> int:
-    """Copy a tile's columns, and each replicate's count × weight, to a row each. Gives the tile's size."""
-    rows, each = dense[start : start + TILE], weights[start:]
-    for j in range(rows.shape[1]):
-        for i in range(len(rows)):
-            columns[j, i] = rows[i, j]
-    for r in range(len(counts)):
-        drawn = counts[r, start:]
-        for i in range(len(rows)):
-            masses[r, i] = drawn[i] * each[i]
-    return len(rows)
-
-
-@kernel(fastmath={"contract"})
-def _add_listed(design: Design, counts: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
-    """The products that involve a mostly zero column: a drawn row adds only those of its non-zeros."""
-    dense, starts, at, values = design.dense, design.starts, design.at, design.values
-    for r in range(len(counts)):
-        gram, mixed = out[r], np.zeros((design.size, dense.shape[1]))
-        for i in range(len(dense)):
-            if counts[r, i]:
-                for cell in range(starts[i], starts[i + 1]):
-                    j, mass = at[cell], counts[r, i] * weights[i] * values[cell]
-                    for other in range(cell, starts[i + 1]):
-                        gram[j, at[other]] += mass * values[other]
-                    for k in range(dense.shape[1]):
-                        mixed[j, k] += mass * dense[i, k]
-        for j in range(design.size):
-            for k in range(j):
-                gram[j, k] = gram[k, j]
-        for j in range(design.size):
-            for k, column in enumerate(design.dense_at):
-                gram[j, column] += mixed[j, k]
-                gram[column, j] += mixed[j, k]
+@lean(fastmath=FUSED)
+def _add_listed(design: Design, counts: np.ndarray, weights: np.ndarray, lower: np.ndarray, out: np.ndarray) -> None:
+    """Add the products that involve a listed column to a lower triangle in the lanes' order, then write all of it."""
+    for at in range(len(design.dense)):
+        tile = design.dense[at]
+        cells = design.cells[design.starts[at] : design.starts[at + 1]]
+        first = np.intp(0)  # the first cell of the current row
+        for place, cell in enumerate(cells):
+            row = cell.row
+            if row != cells[first].row:
+                first = place
+            if counts[at * TILE + row]:
+                sums = lower[cell.column]
+                mass = counts[at * TILE + row] * weights[at * TILE + row] * cell.value
+                for other in cells[first : place + 1]:
+                    sums[other.column] += mass * other.value
+                for j in range(len(tile)):
+                    sums[j] += mass * tile[j, row]
+    for a, one in enumerate(design.order):
+        for b, other in enumerate(design.order):
+            out[a, b] = lower[max(one, other), min(one, other)]

@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from daskboot.engines.base import Engine, Predictions, Recoding, Rule, anything, require
-from daskboot.engines.logistic.fit import TURN, Goals, Room, Rows, class_sums, descend, predict
+from daskboot.engines.base import Engine, Predictions, Rule, anything, require
+from daskboot.engines.logistic.fit import TURN, Goals, Rows, Workspace, class_sums, descend, predict
 from daskboot.engines.logistic.lbfgs import EXHAUSTED, FAILED, Descents
-from daskboot.engines.numerics.arrays import features, lanes_for, row_weights
-from daskboot.engines.numerics.design import Basis, Coding, medians, spaced
-from daskboot.engines.numerics.tiles import Tiles
+from daskboot.engines.numerics.arrays import features, lanes_for, precision_of, row_weights
+from daskboot.engines.numerics.basis import Basis, Coding, medians, spaced
+from daskboot.engines.numerics.design import Design
+from daskboot.engines.numerics.recoding import Recoding
 from daskboot.errors import Unsupported
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
@@ -31,17 +32,23 @@ _RULES: dict[str, Rule] = {
     **dict.fromkeys(("intercept_scaling", "random_state", "warm_start", "n_jobs"), anything),  # without effect
 }
 _HOPELESS = -1e200  # the score of a class that a resample lacks
+_SPARSE = 0.04  # the share of non-zeros under which a column is cheaper as a list of them
+_SPARSE_GIVEN = 0.15  # the same for sparse features, of which many dense columns would leave the cache
+_ROUNDINGS = 4  # units in the last place, by which the model's own arithmetic may be off
 _WEIGHTS = 2**13  # of the models fitted at a time, so that the solver's memory of them stays in the cache
 _CACHED = 2**19  # numbers in a table that stays in the cache from one pass to the next
 _STREAMING = 16  # lanes that take as long as reading a larger table does
 # How far rounding may move the probabilities, as a share of the difference between two resamples. Where max_iter
 # cuts the solver off, some resamples drift thousands of times as far as others.
-_DRIFT, _CUT_OFF_DRIFT = 0.02, 1e-4
+_DRIFT = 0.02
+_CUT_OFF_DRIFT = 1e-4
 
 
 class Logistic(Engine):
     reason = "The resamples take the solver's own steps side by side, and share each pass over the rows."
     takes_recodings = True
+    takes_axes = True
+    takes_sparse = True
     sweeps = ("C", "alpha")
 
     def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:
@@ -53,10 +60,11 @@ class Logistic(Engine):
         X, gappy = features(problem, recoded)
         self.classes = problem.classes.tolist()
         self.fitted = [1] if len(self.classes) == 2 else [*range(1, len(self.classes)), 0]  # classes with weights
-        self.size = len(self.fitted) * (1 + X.shape[1])
         self.basis = Basis(medians(X), gappy, np.empty(0))
-        self.rows = Rows(Tiles.of(self.basis, X), np.array(problem.y, np.int32), row_weights(problem), gappy)
-        self.min_batch = 2 * lanes_for(len(X) * len(self.classes))  # Many passes make sharing worth more.
+        n_rows = len(problem.y)
+        design = Design.of(self.basis, X, np.empty((n_rows, 0)), _SPARSE_GIVEN if problem.is_sparse else _SPARSE)
+        self.rows = Rows(design, np.array(problem.y, np.int32), row_weights(problem), gappy)
+        self.min_batch = 2 * lanes_for(n_rows * len(self.classes))  # Many passes make sharing worth more.
         if not recoded:
             self.anchor(None)
 
@@ -65,17 +73,22 @@ class Logistic(Engine):
 
         Two resamples are each fitted twice, with the features' scales apart by rounding error.
         """
-        n_rows, rng = len(self.problem.y), np.random.default_rng(0)
+        n_rows = len(self.problem.y)
+        rng = np.random.default_rng(0)
         pair = [np.bincount(rng.integers(n_rows, size=n_rows), minlength=n_rows) for _ in range(2)]
-        rows, places = spaced(np.arange(n_rows, dtype=np.uint32)), np.arange(4)
+        rows = spaced(np.arange(n_rows, dtype=np.uint32))
+        places = np.arange(4)
         batch = Batch(places, places, np.array(2 * pair, np.int32), np.tile(rows, 4), len(rows) * np.arange(5))
         coding = self.basis.coding(samples, 1).of(np.zeros(4, int))
-        coding.scale[2:] *= 1 + _rounding(self.problem.X) * rng.normal(size=coding.scale[2:].shape)
+        coding.scale[2:] *= 1 + _ROUNDINGS * np.finfo(precision_of(self.problem.X)).eps * rng.normal(
+            size=coding.scale[2:].shape
+        )
         probabilities = np.zeros((len(batch.rows), len(self.classes)))
         for model in self.models:
             status = self._fit(model, batch, coding, probabilities)
             first, again = probabilities.reshape(2, 2, -1)
-            drift, spread = np.linalg.norm(again - first, axis=1).max(), np.linalg.norm(first[0] - first[1])
+            drift = np.linalg.norm(again - first, axis=1).max()
+            spread = np.linalg.norm(first[0] - first[1])
             if FAILED not in status and drift > (_CUT_OFF_DRIFT if EXHAUSTED in status else _DRIFT) * spread:
                 raise Unsupported(
                     "The model's solver stops so far from the optimum that rounding decides where; "
@@ -83,7 +96,8 @@ class Logistic(Engine):
                 )
 
     def predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
-        predictions, coding = self.blank(batch), self.basis.coding(recoding, len(batch))
+        predictions = self.blank(batch)
+        coding = self.basis.coding(recoding, len(batch))
         for model, out in zip(self.models, predictions.values, strict=True):
             status = self._fit(model, batch, coding, out)
             predictions.declined[status == FAILED] = True
@@ -94,28 +108,33 @@ class Logistic(Engine):
 
     def _fit(self, model: Any, batch: Batch, coding: Coding, out: np.ndarray) -> np.ndarray:
         """Write one model's predictions, and give the status in which each replicate's descent ended."""
-        status, goals = np.full(len(batch), FAILED), self._goals(model, batch.counts, coding)
-        for some, rows, counts in self._groups(batch.counts):
+        status = np.full(len(batch), FAILED)
+        goals = self._goals(model, batch.counts, coding)
+        size = len(self.fitted) * (1 + goals.seen.shape[1])
+        for some, rows, counts in self._groups(batch.counts, size):
             own = goals.of(some)
-            descents, room = Descents.of(len(some), self.size, model.tol, model.max_iter), Room.of(rows, own)
-            descend(rows, counts, own, descents, room)
-            predict(self.rows.tiles, own, room, batch.rows, batch.bounds[some], batch.bounds[some + 1], out)
+            descents = Descents.of(len(some), size, model.tol, model.max_iter)
+            work = Workspace.of(rows, own)
+            descend(rows, counts, own, descents, work)
+            predict(self.rows.design, own, work, batch.rows, batch.bounds[some], batch.bounds[some + 1], out)
             status[some] = descents.status
         return status
 
-    def _groups(self, counts: np.ndarray) -> Iterator[tuple[np.ndarray, Rows, np.ndarray]]:
-        """Replicates to fit together, their rows and their counts of those.
+    def _groups(self, counts: np.ndarray, size: int) -> Iterator[tuple[np.ndarray, Rows, np.ndarray]]:
+        """Replicates to fit together, their rows and their counts of those. Each has `size` weights.
 
         One with few rows or many classes does better alone, on a copy of the rows that it drew.
         """
-        width, n_columns = len(self.classes) - 1, self.rows.tiles.dense.shape[1]
+        width = len(self.classes) - 1
+        n_columns = self.rows.design.dense.shape[1]
         distinct = np.array([np.count_nonzero(drawn) for drawn in counts])
         lanes = np.maximum(-(-width // TURN) * TURN + 1, _STREAMING * (distinct * n_columns > _CACHED))
         alone = distinct * lanes < counts.shape[1] * width
         for r in np.flatnonzero(alone & (distinct > 0)):
             drawn = np.flatnonzero(counts[r] > 0)
             yield np.array([r]), self.rows.only(drawn), counts[r, drawn][None]
-        others, step = np.flatnonzero(~alone), TURN * max(_WEIGHTS // self.size // TURN, TURN // width, 1)
+        others = np.flatnonzero(~alone)
+        step = TURN * max(_WEIGHTS // size // TURN, TURN // width, 1)
         for start in range(0, len(others), step):
             some = others[start : start + step]
             yield some, self.rows, counts if len(some) == len(counts) else counts[some]
@@ -128,8 +147,11 @@ class Logistic(Engine):
         totals = (masses * class_weights if class_weights.size else masses).sum(axis=1)
         # A resample with just two classes fits only the second.
         free = present & ((present.sum(axis=1, keepdims=True) > 2) | (present.cumsum(axis=1) > 1))
-        free, floors = free.take(self.fitted, axis=1), np.where(present, 0.0, _HOPELESS)
-        return Goals(class_weights, totals, free, floors, coding, bool(model.fit_intercept), _inverse_penalty(model))
+        free = free.take(self.fitted, axis=1)
+        floors = np.where(present, 0.0, _HOPELESS)
+        seen = coding.axes.any(axis=1) if coding.axes.size else coding.kept
+        intercept = bool(model.fit_intercept)
+        return Goals(class_weights, totals, free, floors, seen, coding, intercept, _inverse_penalty(model))
 
 
 def _inverse_penalty(model: Any) -> float:
@@ -151,8 +173,3 @@ def _class_weights(setting: Any, classes: list[Any], present: np.ndarray, masses
     named = (present & [label in setting for label in classes]).sum(axis=1, keepdims=True)
     understood = (named == len(setting)) | (named == present.sum(axis=1, keepdims=True))
     return np.where(understood, [float(setting.get(label, 1)) for label in classes], np.nan)
-
-
-def _rounding(X: Any) -> float:
-    """The relative error of the model's own arithmetic, which is in single precision if the features are."""
-    return float(np.finfo(np.float32 if np.asarray(X[:1]).dtype == np.float32 else float).eps) * 4

@@ -12,23 +12,23 @@ import numpy as np
 
 from daskboot.engines.logistic import link
 from daskboot.engines.logistic.lbfgs import RUNNING, Descents, advance
-from daskboot.engines.numerics.design import Coding
-from daskboot.engines.numerics.products import dot
+from daskboot.engines.numerics.basis import Coding
+from daskboot.engines.numerics.design import TILE, Design, add_back, count_in_tile, score
+from daskboot.engines.numerics.products import add_to, dot
 from daskboot.engines.numerics.simd import aligned_zeros
-from daskboot.engines.numerics.tiles import TILE, Tiles, add_back, score
-from daskboot.jit import inner, kernel, lean
+from daskboot.jit import SUMS, inner, lean
 
 TURN = 4  # replicates that take a tile together, since the products work on four lanes at a time
 
 
 class Rows(NamedTuple):
-    tiles: Tiles
+    design: Design
     labels: np.ndarray  # (n,) int32
     weights: np.ndarray  # (n,)
     gappy: np.ndarray  # the features that have a marker
 
     def only(self, some: np.ndarray) -> "Rows":
-        return Rows(self.tiles.only(some), self.labels[some], self.weights[some], self.gappy)
+        return Rows(self.design.only(some), self.labels[some], self.weights[some], self.gappy)
 
 
 class Goals(NamedTuple):
@@ -38,16 +38,17 @@ class Goals(NamedTuple):
     totals: np.ndarray  # (R,) of count × weight × class weight
     free: np.ndarray  # (R, rows of weights) those that are fitted; the others stay zero
     floors: np.ndarray  # (R, classes) added to the scores: zero, or hopeless for a class that is not drawn
+    seen: np.ndarray  # (R, slopes in a row of weights) the features or components that the model has
     coding: Coding
     intercept: bool
     C: float
 
     def of(self, some: np.ndarray) -> "Goals":
-        arrays = self.class_weights[some], self.totals[some], self.free[some], self.floors[some]
+        arrays = self.class_weights[some], self.totals[some], self.free[some], self.floors[some], self.seen[some]
         return Goals(*arrays, self.coding.of(some), self.intercept, self.C)
 
 
-class Room(NamedTuple):
+class Workspace(NamedTuple):
     """Each replicate still at work has a slot of `width` lanes."""
 
     width: int
@@ -56,110 +57,144 @@ class Room(NamedTuple):
     losses: np.ndarray  # (R,)
     scores: np.ndarray  # (lanes of a turn, TILE)
     by_column: np.ndarray  # (lanes of a turn, columns)
-    by_row: np.ndarray  # (5, TILE)
+    by_row: np.ndarray  # (5, TILE): four for the link, and the rows' weights
+    active: np.ndarray  # (R,) the replicate in each slot
+    gradient: np.ndarray  # (weights,)
 
     @classmethod
     def of(cls, rows: Rows, goals: Goals) -> Self:
-        size, width, n_columns = len(goals.free), goals.floors.shape[1] - 1, len(rows.tiles.order)
-        lanes, sums = np.empty((2, size * width, n_columns))
-        scores, by_column = aligned_zeros(TURN * width, TILE), np.empty((TURN * width, n_columns))
-        return cls(width, lanes, sums, np.empty(size), scores, by_column, aligned_zeros(5, TILE))
+        n_replicates, n_fitted = goals.free.shape
+        width = goals.floors.shape[1] - 1
+        n_columns = len(rows.design.order)
+        return cls(
+            width=width,
+            lanes=np.empty((n_replicates * width, n_columns)),
+            sums=np.empty((n_replicates * width, n_columns)),
+            losses=np.empty(n_replicates),
+            scores=aligned_zeros(TURN * width, TILE),
+            by_column=np.empty((TURN * width, n_columns)),
+            by_row=aligned_zeros(5, TILE),
+            active=np.empty(n_replicates, np.intp),
+            gradient=np.empty(n_fitted * (1 + goals.seen.shape[1])),
+        )
 
 
-@kernel
-def descend(rows: Rows, counts: np.ndarray, goals: Goals, descents: Descents, room: Room) -> None:
-    """Run every descent to its end, and leave the solutions in `room.lanes`."""
-    active, gradient = np.empty(len(goals.free), np.intp), np.empty(descents.trials.shape[1])
+@lean
+def descend(rows: Rows, counts: np.ndarray, goals: Goals, descents: Descents, work: Workspace) -> None:
+    """Run every descent to its end, and leave the solutions in `work.lanes`."""
+    active = work.active
+    gradient = work.gradient
     while True:
         n_active = np.intp(0)
         for r in range(len(active)):
             if descents.status[r] <= RUNNING:
-                _spread(rows, goals, r, descents.trials[r], room, n_active)
+                _spread(rows, goals, r, descents.trials[r], work, n_active)
                 active[n_active] = r
                 n_active += 1
         if not n_active:
             break
-        _add_up(rows, counts, goals, active[:n_active], room)
+        _add_up(rows, counts, goals, active[:n_active], work)
         for slot, r in enumerate(active[:n_active]):
-            _fold(rows, goals, r, room, slot, gradient)
-            advance(descents, r, _penalise(goals, r, descents.trials[r], room.losses[slot], gradient), gradient)
+            _fold(rows, goals, r, work, slot, gradient)
+            value = _penalise(goals, r, descents.trials[r], work.losses[slot], gradient)
+            advance(descents, r, value, gradient)
     for r in range(len(active)):
-        _spread(rows, goals, r, descents.trials[r], room, r)
+        _spread(rows, goals, r, descents.trials[r], work, r)
 
 
 @inner
-def _spread(rows: Rows, goals: Goals, r: int, weights: np.ndarray, room: Room, slot: int) -> None:
+def _spread(rows: Rows, goals: Goals, r: int, weights: np.ndarray, work: Workspace, slot: int) -> None:
     """Set the lanes of a slot to the r-th replicate's weights, and clear its sums."""
-    gap, offset, scale = goals.coding.gap[r], goals.coding.offset[r], goals.coding.scale[r]
-    size, order, coefficients = 1 + len(scale), rows.tiles.order, room.by_column[0]
-    room.losses[slot], first = 0, weights[room.width * size :]
-    for k in range(room.width):
-        own, lane = weights[k * size :], slot * room.width + k
+    coding = goals.coding
+    n_features = coding.scale.shape[1]
+    size = 1 + goals.seen.shape[1]
+    order = rows.design.order
+    differences = work.by_column[0]
+    coefficients = work.by_column[1]
+    first = weights[work.width * size :]
+    work.losses[slot] = 0
+    for k in range(work.width):
         for j in range(size):
-            coefficients[j] = own[j] - first[j] if len(first) else own[j]
-        for j in range(len(scale)):
-            coefficients[1 + j] /= scale[j]
+            differences[j] = weights[k * size + j] - (first[j] if len(first) else 0.0)
+        for j in range(n_features):
+            slope = dot(coding.axes[r, j], differences[1:]) if coding.axes.size else differences[1 + j]
+            coefficients[1 + j] = slope / coding.scale[r, j]
         for marker, j in enumerate(rows.gappy):
-            coefficients[size + marker] = coefficients[1 + j] * gap[marker]
-        coefficients[0] += dot(offset, coefficients[1:]) + goals.floors[r, k + 1]
+            coefficients[1 + n_features + marker] = coefficients[1 + j] * coding.gap[r, marker]
+        coefficients[0] = differences[0] + (dot(coding.offset[r], coefficients[1:]) + goals.floors[r, k + 1])
+        lane = slot * work.width + k
         for j in range(len(order)):
-            room.lanes[lane, order[j]], room.sums[lane, j] = coefficients[j], 0
+            work.lanes[lane, order[j]] = coefficients[j]
+            work.sums[lane, j] = 0
 
 
 @inner
-def _fold(rows: Rows, goals: Goals, r: int, room: Room, slot: int, gradient: np.ndarray) -> None:
+def _fold(rows: Rows, goals: Goals, r: int, work: Workspace, slot: int, gradient: np.ndarray) -> None:
     """The transpose of `_spread`: from a slot's sums to the derivatives by the r-th replicate's weights."""
-    gap, offset, scale = goals.coding.gap[r], goals.coding.offset[r], goals.coding.scale[r]
-    size, order, sums = 1 + len(scale), rows.tiles.order, room.by_column[0]
-    first = gradient[room.width * size :]
-    first[:] = 0
-    for k in range(room.width):
-        own, lane = gradient[k * size :], slot * room.width + k
+    coding = goals.coding
+    n_features = coding.scale.shape[1]
+    size = 1 + goals.seen.shape[1]
+    order = rows.design.order
+    sums = work.by_column[0]
+    gradient[:] = 0
+    for k in range(work.width):
         for j in range(len(order)):
-            sums[j] = room.sums[lane, order[j]]
+            sums[j] = work.sums[slot * work.width + k, order[j]]
         for marker, j in enumerate(rows.gappy):
-            sums[1 + j] += sums[size + marker] * gap[marker]
+            sums[1 + j] += sums[1 + n_features + marker] * coding.gap[r, marker]
+        own = gradient[k * size : (k + 1) * size]
         own[0] = sums[0]
-        for j in range(len(scale)):
-            own[1 + j] = (sums[1 + j] + sums[0] * offset[j]) / scale[j]
-        for j in range(len(first)):
-            first[j] -= own[j]
+        for j in range(n_features):
+            slope = (sums[1 + j] + sums[0] * coding.offset[r, j]) / coding.scale[r, j]
+            if coding.axes.size:
+                add_to(own[1:], slope, coding.axes[r, j])
+            else:
+                own[1 + j] = slope
+        add_to(gradient[work.width * size :], -1.0, own)
 
 
 @inner
 def _penalise(goals: Goals, r: int, weights: np.ndarray, loss: float, gradient: np.ndarray) -> float:
     """Turn the summed loss and its gradient into the r-th goal's. Weights that are not fitted get no slope."""
-    kept, share, penalty = goals.coding.kept[r], 1 / goals.totals[r], 1 / goals.C
-    size = 1 + len(kept)
+    seen = goals.seen[r]
+    share = 1 / goals.totals[r]
+    penalty = 1 / goals.C
+    size = 1 + len(seen)
     for k, free in enumerate(goals.free[r]):
-        slopes, own = weights[k * size + 1 : (k + 1) * size], gradient[k * size :]
+        slopes = weights[k * size + 1 : (k + 1) * size]
+        own = gradient[k * size :]
         own[0] = share * own[0] if free and goals.intercept else 0.0
-        for j in range(len(kept)):
-            own[1 + j] = share * (own[1 + j] + penalty * slopes[j]) if free & kept[j] else 0.0
+        for j in range(len(seen)):
+            own[1 + j] = share * (own[1 + j] + penalty * slopes[j]) if free & seen[j] else 0.0
         loss += penalty * dot(slopes, slopes) / 2
     return share * loss
 
 
 @inner
-def _add_up(rows: Rows, counts: np.ndarray, goals: Goals, active: np.ndarray, room: Room) -> None:
+def _add_up(rows: Rows, counts: np.ndarray, goals: Goals, active: np.ndarray, work: Workspace) -> None:
     """The pass over the rows: each active replicate's summed loss, and its derivatives by the lanes."""
-    width, scores, by_row = room.width, room.scores, room.by_row
-    for at in range(len(rows.tiles.dense)):
+    width = work.width
+    scores = work.scores
+    by_row = work.by_row
+    for at in range(len(rows.design.dense)):
         part = slice(at * TILE, (at + 1) * TILE)
-        labels, weights = rows.labels[part], rows.weights[part]
+        labels = rows.labels[part]
+        weights = rows.weights[part]
         for first in range(0, len(active), TURN):
             size = min(TURN, len(active) - first)
             turn = slice(first * width, (first + size) * width)
-            score(rows.tiles, at, len(labels), room.lanes[turn], scores)
+            score(rows.design, at, len(labels), work.lanes[turn], scores)
             for place in range(size):
-                r, own = active[first + place], scores[place * width : (place + 1) * width]
-                drawn, each = counts[r, part], _weighed(weights, goals.class_weights[r], labels, by_row[-1])
+                r = active[first + place]
+                own = scores[place * width : (place + 1) * width]
+                drawn = counts[r, part]
+                each = _weighed(weights, goals.class_weights[r], labels, by_row[-1])
                 if width == 1 and goals.floors[r, 0] == 0:
                     loss = link.binomial(own[0], labels, drawn, each, by_row)
                 else:
                     loss = link.multinomial(goals.floors[r, 0], own, labels, drawn, each, by_row)
-                room.losses[first + place] += loss
-            add_back(rows.tiles, at, len(labels), scores, room.by_column, room.sums[turn])
+                work.losses[first + place] += loss
+            add_back(rows.design, at, len(labels), scores, work.by_column, work.sums[turn])
 
 
 @inner
@@ -173,46 +208,56 @@ def _weighed(weights: np.ndarray, class_weights: np.ndarray, labels: np.ndarray,
 
 @lean
 def predict(
-    tiles: Tiles, goals: Goals, room: Room, wanted: np.ndarray, starts: np.ndarray, ends: np.ndarray, out: np.ndarray
+    design: Design,
+    goals: Goals,
+    work: Workspace,
+    wanted: np.ndarray,
+    starts: np.ndarray,
+    ends: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     """Write the probabilities, or in a single column the labels, of each replicate's span of the wanted rows.
 
     The starts are used up.
     """
-    width, scores = room.width, room.scores
-    for at in range(len(tiles.dense)):
+    width = work.width
+    scores = work.scores
+    for at in range(len(design.dense)):
         for r in range(len(starts)):
-            place, start = r % TURN, starts[r]
+            place = r % TURN
+            start = starts[r]
             if place == 0:
-                score(tiles, at, np.intp(TILE), room.lanes[r * width : (r + TURN) * width], scores)
+                score(design, at, np.intp(TILE), work.lanes[r * width : (r + TURN) * width], scores)
             own = scores[place * width : (place + 1) * width]
-            starts[r] += _pick(own, wanted[start : ends[r]], at * TILE)
+            starts[r] += _pick(own, wanted[start : ends[r]], at)
             if out.shape[1] == 1:
-                link.likeliest(goals.floors[r, 0], own, out[start : starts[r]], room.by_row)
+                link.likeliest(goals.floors[r, 0], own, out[start : starts[r]], work.by_row)
             else:
-                link.probabilities(goals.floors[r, 0], own, out[start : starts[r]], room.by_row)
+                link.probabilities(goals.floors[r, 0], own, out[start : starts[r]], work.by_row)
 
 
 @inner
-def _pick(scores: np.ndarray, wanted: np.ndarray, start: int) -> int:
-    """Move to the front the scores of the wanted rows in the tile that begins at `start`, and count them."""
-    size = 0
-    while size < len(wanted) and wanted[np.uintp(size)] < start + TILE:
-        size += 1
+def _pick(scores: np.ndarray, wanted: np.ndarray, at: int) -> int:
+    """Move to the front the scores of the wanted rows in a tile, and count them."""
+    size = count_in_tile(wanted, at)
     for k in range(len(scores)):
         for i in range(size):
-            scores[k, i] = scores[k, np.uintp(wanted[i] - start)]
+            scores[k, i] = scores[k, np.uintp(wanted[i] - at * TILE)]
     return size
 
 
-@kernel(fastmath={"reassoc", "contract"})
+@lean(fastmath=SUMS)
 def class_sums(rows: Rows, counts: np.ndarray, drawn: np.ndarray, masses: np.ndarray) -> None:
     """Write each replicate's (R, classes) draws of each class, and their weight."""
-    labels, weights = rows.labels, rows.weights
+    labels = rows.labels
+    weights = rows.weights
     for r in range(len(counts)):
         for k in range(drawn.shape[1]):
-            number, mass = 0, 0.0
+            number = 0
+            mass = 0.0
             for i in range(len(labels)):
                 count = counts[r, i] * (labels[i] == k)
-                number, mass = number + count, mass + count * weights[i]
-            drawn[r, k], masses[r, k] = number, mass
+                number = number + count
+                mass = mass + count * weights[i]
+            drawn[r, k] = number
+            masses[r, k] = mass

@@ -47,7 +47,8 @@ class Descents(NamedTuple):
 @lean
 def advance(state: Descents, r: int, value: float, gradient: np.ndarray) -> None:
     """Take in the value and gradient at the r-th trial, and either set the next trial or a final status."""
-    search, slope = state.searches[r], dot(gradient, state.directions[r])
+    search = state.searches[r]
+    slope = dot(gradient, state.directions[r])
     if not np.isfinite(value + slope) or search.trials == _MAX_TRIALS:
         state.status[r] = FAILED
     elif state.status[r] == STARTING or line_search.accepts(search, value, slope):
@@ -57,7 +58,10 @@ def advance(state: Descents, r: int, value: float, gradient: np.ndarray) -> None
                 _remember(state, r, slope, gradient)
             _set_out(state, r, value, gradient)
     if state.status[r] == RUNNING:
-        trial, point, direction, step = state.trials[r], state.points[r], state.directions[r], search.step
+        trial = state.trials[r]
+        point = state.points[r]
+        direction = state.directions[r]
+        step = search.step
         for j in range(len(trial)):
             trial[j] = point[j] + step * direction[j]
 
@@ -78,12 +82,17 @@ def _verdict(state: Descents, r: int, value: float, gradient: np.ndarray) -> int
 
 @inner
 def _remember(state: Descents, r: int, slope: float, gradient: np.ndarray) -> None:
-    search, at = state.searches[r], state.pairs[r] % _MEMORY
+    search = state.searches[r]
+    at = state.pairs[r] % _MEMORY
     if slope - search.slope > -_EPSILON * search.slope:
-        step, change, length = state.steps[r, at], state.changes[r, at], search.step
-        direction, earlier = state.directions[r], state.gradients[r]
+        step = state.steps[r, at]
+        change = state.changes[r, at]
+        length = search.step
+        direction = state.directions[r]
+        earlier = state.gradients[r]
         for j in range(len(step)):
-            step[j], change[j] = length * direction[j], gradient[j] - earlier[j]
+            step[j] = length * direction[j]
+            change[j] = gradient[j] - earlier[j]
         state.curvatures[r, at] = (slope - search.slope) * length
         state.pairs[r] += 1
 
@@ -91,9 +100,14 @@ def _remember(state: Descents, r: int, slope: float, gradient: np.ndarray) -> No
 @inner
 def _set_out(state: Descents, r: int, value: float, gradient: np.ndarray) -> None:
     """Begin the next line search from the trial just accepted."""
-    trial, point, kept, direction = state.trials[r], state.points[r], state.gradients[r], state.directions[r]
+    trial = state.trials[r]
+    point = state.points[r]
+    kept = state.gradients[r]
+    direction = state.directions[r]
     for j in range(len(point)):
-        point[j], kept[j], direction[j] = trial[j], gradient[j], -gradient[j]
+        point[j] = trial[j]
+        kept[j] = gradient[j]
+        direction[j] = -gradient[j]
     if state.pairs[r]:
         _precondition(state, r, direction)
     slope = dot(gradient, direction)
@@ -106,7 +120,10 @@ def _set_out(state: Descents, r: int, value: float, gradient: np.ndarray) -> Non
 @inner
 def _precondition(state: Descents, r: int, direction: np.ndarray) -> None:
     """Multiply by the estimate of the inverse Hessian: Nocedal's two loops."""
-    steps, changes, curvatures, shares = state.steps[r], state.changes[r], state.curvatures[r], state.shares
+    steps = state.steps[r]
+    changes = state.changes[r]
+    curvatures = state.curvatures[r]
+    shares = state.shares
     newest = state.pairs[r] - 1
     oldest = max(0, newest + 1 - _MEMORY)
     for pair in range(newest, oldest - 1, -1):

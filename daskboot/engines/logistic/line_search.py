@@ -9,7 +9,8 @@ import numpy as np
 
 from daskboot.jit import inner
 
-_DECREASE, _CURVATURE = 1e-3, 0.9  # the strong Wolfe conditions
+_DECREASE = 1e-3  # the first of the strong Wolfe conditions
+_CURVATURE = 0.9  # and the second
 _NARROW = 0.1  # a bracket that spans less than this share of its upper end is not searched further
 _SHRINK = 0.66  # what a bracket must shrink to in two trials, or be halved
 _LONGEST = 1e10
@@ -31,10 +32,16 @@ class Point(NamedTuple):
 @inner
 def begin(search: Any, step: float, value: float, slope: float) -> None:
     """Start from a value and a slope at zero, with a first step to try."""
-    search.step, search.value, search.slope = min(step, _LONGEST), value, slope
-    search.low, search.high = 0.0, 5 * search.step
-    search.width, search.earlier_width = _LONGEST, 2 * _LONGEST
-    search.trials, search.bracketed, search.tilted = 0, False, True
+    search.step = min(step, _LONGEST)
+    search.value = value
+    search.slope = slope
+    search.low = 0.0
+    search.high = 5 * search.step
+    search.width = _LONGEST
+    search.earlier_width = 2 * _LONGEST
+    search.trials = 0
+    search.bracketed = False
+    search.tilted = True
     _keep(search.best, Point(0.0, value, slope))
     _keep(search.other, Point(0.0, value, slope))
 
@@ -60,15 +67,20 @@ def accepts(search: Any, value: float, slope: float) -> bool:
 def _narrow(search: Any, found: Point, tilt: float) -> None:
     """Choose the next step and move the interval's ends, judging by the function less a line of slope `tilt`."""
     old_best = _recall(search.best)
-    best, other, trial = _tilted(old_best, tilt), _tilted(_recall(search.other), tilt), _tilted(found, tilt)
+    best = _tilted(old_best, tilt)
+    other = _tilted(_recall(search.other), tilt)
+    trial = _tilted(found, tilt)
     if trial.value > best.value:
-        search.step, search.bracketed = _short_of(best, trial), True
+        search.step = _short_of(best, trial)
+        search.bracketed = True
         _keep(search.other, found)
         return
     if trial.slope * best.slope < 0:
-        cubic, secant = _cubic(trial, best), _secant(trial, best)
+        cubic = _cubic(trial, best)
+        secant = _secant(trial, best)
         share = cubic if abs(cubic) > abs(secant) else secant
-        search.step, search.bracketed = _between(trial, best, share), True
+        search.step = _between(trial, best, share)
+        search.bracketed = True
         _keep(search.other, old_best)
     else:
         search.step = _beyond(search, best, other, trial)
@@ -105,10 +117,13 @@ def _bound(search: Any, best: float, other: float) -> None:
     if search.bracketed:
         if abs(other - best) >= _SHRINK * search.earlier_width:
             search.step = (best + other) / 2
-        search.earlier_width, search.width = search.width, abs(other - best)
-        search.low, search.high = min(best, other), max(best, other)
+        search.earlier_width = search.width
+        search.width = abs(other - best)
+        search.low = min(best, other)
+        search.high = max(best, other)
     else:
-        search.low, search.high = search.step + 1.1 * (search.step - best), search.step + 4 * (search.step - best)
+        search.low = search.step + 1.1 * (search.step - best)
+        search.high = search.step + 4 * (search.step - best)
     search.step = min(search.step, _LONGEST)
     if _cornered(search):
         search.step = best

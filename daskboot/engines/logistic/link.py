@@ -12,16 +12,18 @@ from daskboot.jit import FUSED, SUMS, inner
 
 @inner(fastmath=SUMS)
 def binomial(
-    scores: np.ndarray, labels: np.ndarray, counts: np.ndarray, weights: np.ndarray, room: np.ndarray
+    scores: np.ndarray, labels: np.ndarray, counts: np.ndarray, weights: np.ndarray, scratch: np.ndarray
 ) -> float:
     """`multinomial` for two classes and a base of zero, with one exponential for each row."""
-    lesser, loss = room[0], 0.0  # the probability of the less likely class
+    lesser = scratch[0]  # the probability of the less likely class
+    loss = 0.0
     for i in range(len(labels)):
         lesser[i] = exp(-abs(scores[i]))
     for i in range(len(labels)):
         lesser[i] /= 1 + lesser[i]
     for i in range(len(labels)):
-        against, mass = -scores[i] if labels[i] else scores[i], counts[i] * weights[i]
+        against = -scores[i] if labels[i] else scores[i]
+        mass = counts[i] * weights[i]
         loss += mass * ((against if against > 0 else 0.0) + surprise(lesser[i]))
         missed = mass * (1 - lesser[i] if against > 0 else lesser[i])
         scores[i] = -missed if labels[i] else missed
@@ -30,12 +32,17 @@ def binomial(
 
 @inner(fastmath=SUMS)
 def multinomial(
-    base: float, scores: np.ndarray, labels: np.ndarray, counts: np.ndarray, weights: np.ndarray, room: np.ndarray
+    base: float, scores: np.ndarray, labels: np.ndarray, counts: np.ndarray, weights: np.ndarray, scratch: np.ndarray
 ) -> float:
     """Give the summed log loss, and replace each score by the derivative of that sum."""
-    peaks, totals, masses, truths, loss = room[0], room[1], room[2], room[3], 0.0
+    peaks = scratch[0]
+    totals = scratch[1]
+    masses = scratch[2]
+    truths = scratch[3]
+    loss = 0.0
     for i in range(len(labels)):
-        masses[i], truths[i] = counts[i] * weights[i], base
+        masses[i] = counts[i] * weights[i]
+        truths[i] = base
     for k in range(len(scores)):
         for i in range(len(labels)):
             truths[i] = scores[k, i] if labels[i] == k + 1 else truths[i]
@@ -50,8 +57,10 @@ def multinomial(
 
 
 @inner
-def probabilities(base: float, scores: np.ndarray, out: np.ndarray, room: np.ndarray) -> None:
-    peaks, totals, firsts = room[0, : len(out)], room[1], room[2]
+def probabilities(base: float, scores: np.ndarray, out: np.ndarray, scratch: np.ndarray) -> None:
+    peaks = scratch[0, : len(out)]
+    totals = scratch[1]
+    firsts = scratch[2]
     _exponentiate(base, scores, peaks, totals)
     for i in range(len(out)):
         firsts[i] = exp(base - peaks[i])
@@ -62,10 +71,11 @@ def probabilities(base: float, scores: np.ndarray, out: np.ndarray, room: np.nda
 
 
 @inner
-def likeliest(base: float, scores: np.ndarray, out: np.ndarray, room: np.ndarray) -> None:
+def likeliest(base: float, scores: np.ndarray, out: np.ndarray, scratch: np.ndarray) -> None:
     """Write the class with the highest score, the first of any that tie."""
-    peaks = room[0, : len(out)]
-    peaks[:], out[:] = base, 0
+    peaks = scratch[0, : len(out)]
+    peaks[:] = base
+    out[:] = 0
     for k in range(len(scores)):
         for i in range(len(out)):
             out[i, 0] = k + 1 if scores[k, i] > peaks[i] else out[i, 0]

@@ -9,18 +9,18 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import train_test_split
 
-from daskboot.engines.base import Engine, Predictions, Recoding, anything, at_most, require
+from daskboot.engines.base import Engine, Predictions, Rule, anything, at_most, require
 from daskboot.engines.mlp import network
-from daskboot.engines.mlp.network import Examples, Network, Schedule
+from daskboot.engines.mlp.network import Examples, Network, Schedule, Validation
 from daskboot.engines.mlp.twister import state_of
-from daskboot.engines.numerics.recoding import recode
+from daskboot.engines.numerics.recoding import Recoding
 from daskboot.engines.numerics.simd import aligned_zeros
 from daskboot.errors import Unsupported
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
 
 ACTIVATIONS = {"identity": network.IDENTITY, "relu": network.RELU, "logistic": network.LOGISTIC, "tanh": network.TANH}
-RULES: dict[str, Any] = {
+RULES: dict[str, Rule] = {
     "solver": ("adam",),
     "loss": ("squared_error",),
     "activation": tuple(ACTIVATIONS),
@@ -33,12 +33,14 @@ RULES: dict[str, Any] = {
     **dict.fromkeys(("learning_rate", "power_t", "momentum", "nesterovs_momentum", "max_fun", "warm_start"), anything),
 }
 TRIAL_EPOCHS = 3  # Each step depends on those before it, so a few show whether all follow the model.
+AUTO_BATCH = 200  # what scikit-learn takes for batch_size="auto"
 MAX_WEIGHTS = 100_000  # beyond which the time is all in products that BLAS does as well
 
 
 class MLP(Engine):
     reason = "The whole of training is one compiled loop, with scikit-learn's own random draws."
     takes_recodings = True
+    takes_axes = True
     fast_alone = True
 
     def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:
@@ -59,7 +61,7 @@ class MLP(Engine):
     def predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
         predictions = self.blank(batch)
         for r in np.flatnonzero(batch.n_scored).tolist():
-            X = self.matrix if recoding is None else recode(self.matrix, recoding, r)
+            X = self.matrix if recoding is None else recoding.apply(self.matrix, r)
             try:
                 predictions.values[0, batch.span(r)] = self._predict_one(X, batch.only(r))
             except ValueError:  # The model has its own answer to a single class, or its own words.
@@ -67,15 +69,17 @@ class MLP(Engine):
         return predictions
 
     def _predict_one(self, X: np.ndarray, one: Batch) -> np.ndarray:
-        y, drawn, seed = self.problem.y, one.drawn(0), int(one.seeds[0])
+        y = self.problem.y
+        drawn = one.drawn(0)
+        seed = int(one.seeds[0])
         if self.problem.classes is None:
             targets = np.array(y.reshape(len(y), -1), float, order="C")
-            return network.answer(self._fit(X, targets, network.IDENTITY, drawn, seed), X, one.rows)
+            return _answers(self._fit(X, targets, network.IDENTITY, drawn, seed), X, one.rows)
         present = np.unique(y[drawn])
         if len(present) == 1:
             raise ValueError("There is a single class.")
         shown, output = (present[1:], network.LOGISTIC) if len(present) == 2 else (present, network.SOFTMAX)
-        answers = network.answer(self._fit(X, (y[:, None] == shown).astype(float), output, drawn, seed), X, one.rows)
+        answers = _answers(self._fit(X, (y[:, None] == shown).astype(float), output, drawn, seed), X, one.rows)
         if len(present) == 2:
             answers = np.hstack([1 - answers, answers])
         if self.problem.output == "label":
@@ -91,7 +95,10 @@ class MLP(Engine):
         schedule = _schedule(model, len(rows))
         net = _network(model, output, weights, schedule.batch_size)
         examples = Examples(X, targets, self.weights)
-        if not network.train(net, examples, schedule, rows, held_out, spreads, state_of(generator)):
+        answers = np.empty((len(held_out), targets.shape[1]))
+        validation = Validation(held_out, spreads, answers, np.empty_like(net.weights))
+        moments = np.zeros((3, len(net.weights)))
+        if not network.train(net, examples, schedule, rows, validation, moments, state_of(generator)):
             message = f"Adam had not converged when it reached max_iter={model.max_iter}."
             warnings.warn(message, ConvergenceWarning, stacklevel=1)
         if not np.isfinite(net.weights).all():
@@ -107,13 +114,20 @@ class MLP(Engine):
         strata = targets[drawn, 0] if output == network.LOGISTIC else None
         share = self.model.validation_fraction
         rows, held_out = train_test_split(drawn, test_size=share, random_state=generator, stratify=strata)
-        weights, values = self.weights[held_out], targets[held_out]
+        weights = self.weights[held_out]
+        values = targets[held_out]
         if len(held_out) < 2 or not weights.any():
             raise ValueError("There is too little to validate on.")
         spreads = weights @ (values - np.average(values, axis=0, weights=weights)) ** 2
         if output == network.IDENTITY and not spreads.all():
             raise ValueError("R² is not defined.")
         return rows, held_out, spreads
+
+
+def _answers(net: Network, X: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    out = np.empty((len(rows), net.tops[-1] - net.tops[-2] - 1))
+    network.answer(net, X, rows, out)
+    return out
 
 
 def _initial(generator: np.random.RandomState, inputs: int, outputs: int, activation: str) -> np.ndarray:
@@ -123,7 +137,7 @@ def _initial(generator: np.random.RandomState, inputs: int, outputs: int, activa
 
 
 def _schedule(model: Any, n_rows: int) -> Schedule:
-    batch_size = min(n_rows, 200 if model.batch_size == "auto" else int(model.batch_size))
+    batch_size = min(n_rows, AUTO_BATCH if model.batch_size == "auto" else int(model.batch_size))
     patience = int(min(model.n_iter_no_change, model.max_iter))
     rates = (model.tol, model.learning_rate_init, model.beta_1, model.beta_2, model.epsilon)
     return Schedule(batch_size, bool(model.shuffle), int(model.max_iter), patience, *map(float, rates))
@@ -131,9 +145,12 @@ def _schedule(model: Any, n_rows: int) -> Schedule:
 
 def _network(model: Any, output: int, weights: list[np.ndarray], batch_size: int) -> Network:
     tops = np.cumsum([0, *(matrix.shape[1] for matrix in weights), len(weights[-1]) + 1])
-    units, errors = aligned_zeros(tops[-1], batch_size), aligned_zeros(tops[-1], batch_size)
+    units = aligned_zeros(tops[-1], batch_size)
+    errors = aligned_zeros(tops[-1], batch_size)
     units[tops[1:] - 1] = 1
     starts = np.cumsum([0, *(matrix.size for matrix in weights)])
     penalties = [np.tile([float(model.alpha)] * (matrix.shape[1] - 1) + [0], len(matrix)) for matrix in weights]
     flat = np.concatenate([matrix.ravel() for matrix in weights])
-    return Network(ACTIVATIONS[model.activation], output, tops, starts, flat, np.concatenate(penalties), units, errors)
+    hidden = ACTIVATIONS[model.activation]
+    by_row = aligned_zeros(2, batch_size)
+    return Network(hidden, output, tops, starts, flat, np.concatenate(penalties), units, errors, by_row)

@@ -11,7 +11,7 @@ import numpy as np
 from daskboot.engines.mlp.twister import shuffle
 from daskboot.engines.numerics.elementary import EXP_LIMIT, exp
 from daskboot.engines.numerics.products import GATED, PLAIN, RECTIFIED, correlate, multiply
-from daskboot.jit import FUSED, SUMS, kernel
+from daskboot.jit import FUSED, SUMS, inner, lean
 
 IDENTITY, RELU, LOGISTIC, TANH, SOFTMAX = range(5)
 EPSILON = np.finfo(float).eps
@@ -26,12 +26,22 @@ class Network(NamedTuple):
     penalties: np.ndarray  # alpha for each weight, and zero for an intercept
     units: np.ndarray
     errors: np.ndarray  # the derivative of the loss by each unit's input
+    by_row: np.ndarray  # (2, minibatch) scratch for the softmax
 
 
 class Examples(NamedTuple):
     X: np.ndarray
     targets: np.ndarray  # (n, outputs)
     weights: np.ndarray  # (n,)
+
+
+class Validation(NamedTuple):
+    """The rows that decide when to stop early. There may be none."""
+
+    rows: np.ndarray
+    spreads: np.ndarray  # (outputs,) each target's sum of squares in these rows
+    answers: np.ndarray  # (rows, outputs) scratch
+    best_weights: np.ndarray  # scratch
 
 
 class Schedule(NamedTuple):
@@ -46,56 +56,64 @@ class Schedule(NamedTuple):
     epsilon: float
 
 
-@kernel
+@lean
 def train(
     net: Network,
     examples: Examples,
     schedule: Schedule,
     rows: np.ndarray,
-    held_out: np.ndarray,
-    spreads: np.ndarray,
-    state: np.ndarray,
+    validation: Validation,
+    moments: np.ndarray,
+    generator: np.ndarray,
 ) -> bool:
     """Fit the weights, and tell whether they stopped improving in time.
 
-    Progress is the loss on `rows`, or the score on those held out, if any. `spreads` is then each target's
-    sum of squares there.
+    Progress is the loss on `rows`, or the score on those held out, if any. `moments` is (3, weights) zeros, for the
+    gradient and Adam's two averages of it.
     """
-    moments, best_weights = np.zeros((3, len(net.weights))), net.weights.copy()
-    steps, best, stale = 0, -np.inf, 0
+    validates = len(validation.rows) > 0
+    steps = stale = np.intp(0)
+    best = -np.inf
+    _copy(net.weights, validation.best_weights)
     for _ in range(schedule.max_iter):
         if schedule.shuffle:
-            shuffle(rows, state)
-        merit = 0.0
+            shuffle(rows, generator)
+        loss = 0.0
         for start in range(0, len(rows), schedule.batch_size):
             steps += 1
             minibatch = rows[start : start + schedule.batch_size]
-            merit -= _step(net, examples, schedule, minibatch, moments, steps) * len(minibatch)
-        merit = _score(net, examples, held_out, spreads) if len(held_out) else merit / len(rows)
+            loss += _step(net, examples, schedule, minibatch, moments, steps) * len(minibatch)
+        merit = _score(net, examples, validation) if validates else -loss / len(rows)
         stale = stale + 1 if merit < best + schedule.tol else 0
         if merit > best:
-            best, best_weights = merit, net.weights.copy()
+            best = merit
+            _copy(net.weights, validation.best_weights)
         if stale > schedule.n_iter_no_change:
             break
-    for at in range(len(best_weights) if len(held_out) else 0):
-        net.weights[at] = best_weights[at]
+    if validates:
+        _copy(validation.best_weights, net.weights)
     return stale > schedule.n_iter_no_change
 
 
-@kernel
-def answer(net: Network, X: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """The last layer for some rows: (rows, outputs)."""
-    outputs, room = net.units[net.tops[-2] : -1], net.units.shape[1]
-    out = np.empty((len(rows), len(outputs)))
-    for start in range(0, len(rows), room):
-        _forward(net, X, rows[start : start + room])
-        for i in range(min(room, len(rows) - start)):
+@inner
+def _copy(source: np.ndarray, target: np.ndarray) -> None:
+    for at in range(len(source)):
+        target[at] = source[at]
+
+
+@lean
+def answer(net: Network, X: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
+    """Write the (rows, outputs) last layer for some rows."""
+    outputs = net.units[net.tops[-2] : -1]
+    step = net.units.shape[1]
+    for start in range(0, len(rows), step):
+        _forward(net, X, rows[start : start + step])
+        for i in range(min(step, len(rows) - start)):
             for c in range(len(outputs)):
                 out[start + i, c] = outputs[c, i]
-    return out
 
 
-@kernel
+@inner
 def _step(
     net: Network, examples: Examples, schedule: Schedule, rows: np.ndarray, moments: np.ndarray, steps: int
 ) -> float:
@@ -106,49 +124,59 @@ def _step(
     return (loss + 0.5 * _adam(net.weights, net.penalties, moments, schedule, steps, total)) / total
 
 
-@kernel
+@inner(inline="always")  # A kernel that counts no references cannot return a view.
 def _matrix(net: Network, flat: np.ndarray, layer: int) -> np.ndarray:
     return flat[net.starts[layer] : net.starts[layer + 1]].reshape(-1, net.tops[layer + 1] - net.tops[layer])
 
 
-@kernel
+@inner
 def _forward(net: Network, X: np.ndarray, rows: np.ndarray) -> None:
-    units, tops, last = net.units, net.tops, len(net.starts) - 2
+    units = net.units
+    tops = net.tops
+    last = len(net.starts) - 2
     for i in range(len(rows)):
         for c in range(X.shape[1]):
             units[c, i] = X[rows[i], c]
     for layer in range(last + 1):
         activation = net.output if layer == last else net.hidden
-        below, above = units[tops[layer] : tops[layer + 1]], units[tops[layer + 1] : tops[layer + 2] - 1]
+        below = units[tops[layer] : tops[layer + 1]]
+        above = units[tops[layer + 1] : tops[layer + 2] - 1]
         finish = RECTIFIED if activation == RELU else PLAIN
         multiply(_matrix(net, net.weights, layer)[:, ::1], below, above, len(rows), finish, above)
         if activation == SOFTMAX:
-            _softmax(above, len(rows))
+            _softmax(above, len(rows), net.by_row)
         elif activation in (LOGISTIC, TANH):
             _squash(above, len(rows), activation)
 
 
-@kernel
+@inner
 def _backward(net: Network, size: int, gradient: np.ndarray) -> None:
-    units, errors, tops = net.units, net.errors, net.tops
+    units = net.units
+    errors = net.errors
+    tops = net.tops
     for layer in range(len(net.starts) - 2, -1, -1):
-        below, above = units[tops[layer] : tops[layer + 1]], errors[tops[layer + 1] : tops[layer + 2] - 1]
+        below = units[tops[layer] : tops[layer + 1]]
+        above = errors[tops[layer + 1] : tops[layer + 2] - 1]
         correlate(above, below, _matrix(net, gradient, layer), size)
         if layer:
-            passed, finish = errors[tops[layer] : tops[layer + 1] - 1], GATED if net.hidden == RELU else PLAIN
+            passed = errors[tops[layer] : tops[layer + 1] - 1]
+            finish = GATED if net.hidden == RELU else PLAIN
             multiply(_matrix(net, net.weights, layer).T[:-1], above, passed, size, finish, below)
             if net.hidden in (LOGISTIC, TANH):
                 _apply_slope(passed, below, size, net.hidden)
 
 
-@kernel
+@inner
 def _compare(net: Network, examples: Examples, rows: np.ndarray) -> tuple[float, float]:
     """Set the last layer's errors, and give the weighted sum of the losses and the sum of the weights."""
-    outputs, errors = net.units[net.tops[-2] : -1], net.errors[net.tops[-2] : -1]
+    outputs = net.units[net.tops[-2] : -1]
+    errors = net.errors[net.tops[-2] : -1]
     _, targets, weights = examples
     loss = total = 0.0
     for i in range(len(rows)):
-        weight, squares, likelihood = weights[rows[i]], 0.0, 0.0
+        weight = weights[rows[i]]
+        squares = 0.0
+        likelihood = 0.0
         for c in range(len(outputs)):
             target = targets[rows[i], c]
             errors[c, i] = weight * (outputs[c, i] - target)
@@ -164,13 +192,18 @@ def _compare(net: Network, examples: Examples, rows: np.ndarray) -> tuple[float,
     return loss, total
 
 
-@kernel(fastmath=SUMS)
+@inner(fastmath=SUMS)
 def _adam(
     weights: np.ndarray, penalties: np.ndarray, moments: np.ndarray, schedule: Schedule, steps: int, total: float
 ) -> float:
     """Move the weights, and give twice the penalty that they had."""
-    gradient, first, second = moments[0], moments[1], moments[2]
-    beta_1, beta_2, penalty, share = schedule.beta_1, schedule.beta_2, 0.0, 1 / total
+    gradient = moments[0]
+    first = moments[1]
+    second = moments[2]
+    beta_1 = schedule.beta_1
+    beta_2 = schedule.beta_2
+    penalty = 0.0
+    share = 1 / total
     rate = schedule.learning_rate_init * np.sqrt(1 - beta_2 ** float(steps)) / (1 - beta_1 ** float(steps))
     for at in range(len(weights)):
         pull = penalties[at] * weights[at]
@@ -182,12 +215,16 @@ def _adam(
     return penalty
 
 
-@kernel
-def _score(net: Network, examples: Examples, rows: np.ndarray, spreads: np.ndarray) -> float:
+@inner
+def _score(net: Network, examples: Examples, validation: Validation) -> float:
     """R² for numbers, and accuracy for classes."""
-    answers, missed, total = answer(net, examples.X, rows), 0.0, 0.0
+    rows, spreads, answers, _ = validation
+    answer(net, examples.X, rows, answers)
+    missed = total = 0.0
     for i in range(len(rows)):
-        weight, target, likeliest = examples.weights[rows[i]], examples.targets[rows[i]], 0
+        weight = examples.weights[rows[i]]
+        target = examples.targets[rows[i]]
+        likeliest = 0
         for c in range(len(target)):
             likeliest = c if answers[i, c] > answers[i, likeliest] else likeliest
             if net.output == IDENTITY:
@@ -200,7 +237,7 @@ def _score(net: Network, examples: Examples, rows: np.ndarray, spreads: np.ndarr
     return 1 - missed / len(spreads) if net.output == IDENTITY else (total - missed) / total
 
 
-@kernel(fastmath=FUSED)
+@inner(fastmath=FUSED)
 def _squash(layer: np.ndarray, size: int, activation: int) -> None:
     """The logistic function, or tanh as the same curve stretched."""
     stretch = 2.0 if activation == TANH else 1.0
@@ -210,7 +247,7 @@ def _squash(layer: np.ndarray, size: int, activation: int) -> None:
             layer[unit, i] = stretch / (1 + odds) - (stretch - 1)
 
 
-@kernel
+@inner
 def _apply_slope(errors: np.ndarray, layer: np.ndarray, size: int, activation: int) -> None:
     floor = -1.0 if activation == TANH else 0.0
     for unit in range(len(errors)):
@@ -218,9 +255,12 @@ def _apply_slope(errors: np.ndarray, layer: np.ndarray, size: int, activation: i
             errors[unit, i] *= (layer[unit, i] - floor) * (1 - layer[unit, i])
 
 
-@kernel(fastmath=FUSED)
-def _softmax(layer: np.ndarray, size: int) -> None:
-    peaks, totals = np.full(size, -np.inf), np.zeros(size)
+@inner(fastmath=FUSED)
+def _softmax(layer: np.ndarray, size: int, scratch: np.ndarray) -> None:
+    peaks = scratch[0]
+    totals = scratch[1]
+    peaks[:] = -np.inf
+    totals[:] = 0
     for unit in range(len(layer)):
         for i in range(size):
             peaks[i] = max(peaks[i], layer[unit, i])

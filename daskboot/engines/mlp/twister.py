@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from daskboot.jit import kernel
+from daskboot.jit import inner, lean
 
-WORDS, MIDDLE = 624, 397  # of the Mersenne Twister
+WORDS = 624  # in the Mersenne Twister's state
+MIDDLE = 397  # the distance to the word that each is mixed with
 
 
 def state_of(generator: np.random.RandomState) -> np.ndarray:
@@ -15,10 +16,11 @@ def state_of(generator: np.random.RandomState) -> np.ndarray:
     return np.append(state["key"], state["pos"]).astype(np.uint32)
 
 
-@kernel
+@lean
 def shuffle(items: np.ndarray, state: np.ndarray) -> None:
     """Fisher-Yates from the end. A number out of range swaps an item with itself, which spares a branch."""
-    top, mask = len(items) - 1, 2**32 - 1
+    top = len(items) - 1
+    mask = 2**32 - 1
     used: Any = np.int64(state[WORDS])
     while top > 0:
         if used == WORDS:
@@ -34,7 +36,7 @@ def shuffle(items: np.ndarray, state: np.ndarray) -> None:
     state[WORDS] = used
 
 
-@kernel
+@inner
 def _twist(state: np.ndarray) -> None:
     for i in range(WORDS - MIDDLE):
         state[i] = state[i + MIDDLE] ^ _mixed(state[i], state[i + 1])
@@ -43,13 +45,13 @@ def _twist(state: np.ndarray) -> None:
     state[WORDS - 1] = state[MIDDLE - 1] ^ _mixed(state[WORDS - 1], state[0])
 
 
-@kernel
+@inner
 def _mixed(upper: int, lower: int) -> int:
     word = (upper & 0x80000000) | (lower & 0x7FFFFFFF)
     return (word >> 1) ^ (-(word & 1) & 0x9908B0DF)
 
 
-@kernel
+@inner
 def _tempered(word: int) -> int:
     word ^= word >> 11
     word ^= (word << 7) & 0x9D2C5680

@@ -1,19 +1,45 @@
-"""What the linear and logistic engines both need from a problem."""
+"""What several engines need from a problem."""
+
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
+from daskboot.engines.numerics.recoding import Matrix
 from daskboot.errors import Unsupported
 from daskboot.problem import Problem
 
 _HUGE = 1e100  # Sums of squares of anything smaller stay finite.
+_COUNT_CELLS = 2**25  # 128 MB of counts
 
 
-def features(problem: Problem, recoded: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The matrix, and which of its columns have gaps."""
-    X = problem.matrix if recoded else problem.finite_matrix
-    if max(np.fmax.reduce(X, axis=None, initial=0), -np.fmin.reduce(X, axis=None, initial=0)) > _HUGE:
+def features(problem: Problem, recoded: bool) -> tuple[Matrix, np.ndarray]:
+    """The matrix, dense or sparse, and which of its columns have missing values for a recoding to fill."""
+    X: Matrix
+    if problem.is_sparse:
+        X = sparse.csr_array(problem.X, dtype=float)
+        values = X.data
+    else:
+        X = values = problem.matrix
+    if max(np.fmax.reduce(values, axis=None, initial=0), -np.fmin.reduce(values, axis=None, initial=0)) > _HUGE:
         raise Unsupported("The features have infinite values, or some too large to square.")
-    return X, np.flatnonzero(np.isnan(X).any(axis=0) if recoded else [])
+    gappy = gappy_columns(X)
+    if len(gappy) and not recoded:
+        raise Unsupported("The features have missing values.")
+    return X, gappy
+
+
+def gappy_columns(X: Matrix) -> np.ndarray:
+    """The columns that have missing values."""
+    if isinstance(X, np.ndarray):
+        return np.flatnonzero(np.isnan(X).any(axis=0))
+    return np.unique(X.indices[np.isnan(X.data)]).astype(np.intp)
+
+
+def precision_of(X: Any) -> type[np.floating]:
+    """The floats in which scikit-learn's models work on a table of numbers."""
+    dtype = X.dtype if sparse.issparse(X) else np.asarray(X[:1]).dtype
+    return np.float32 if dtype == np.float32 else np.float64
 
 
 def targets_of(problem: Problem) -> np.ndarray:
@@ -25,5 +51,5 @@ def row_weights(problem: Problem) -> np.ndarray:
 
 
 def lanes_for(n_rows: int, most: int = 16) -> int:
-    """Replicates enough to share the cost of reading the rows, while their counts stay within 128 MB."""
-    return int(np.clip(2**25 // n_rows, 1, most))
+    """Replicates enough to share the cost of reading the rows, while their counts stay small."""
+    return int(np.clip(_COUNT_CELLS // n_rows, 1, most))

@@ -1,23 +1,79 @@
-"""Applying one replicate's `Recoding` outside the GIL, for engines that work on the recoded rows."""
+"""How each replicate's own imputers, scalers and encoders change the matrix that all replicates share."""
+
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
+from scipy import sparse
 
-from daskboot.engines.base import Recoding
-from daskboot.jit import kernel
+from daskboot.jit import dual, each, helper
 
-
-def recode(matrix: np.ndarray, recoding: Recoding, r: int) -> np.ndarray:
-    """What `recoding.apply(matrix, r)` gives, in one pass."""
-    kept = np.flatnonzero(recoding.kept[r])
-    out = np.empty((len(matrix), len(kept)))
-    source = matrix if len(kept) == matrix.shape[1] else np.take(matrix, kept, axis=1, out=out, mode="clip")
-    _recode(source, recoding.fill[r, kept], recoding.shift[r, kept], recoding.scale[r, kept], out)
-    return out
+Matrix = np.ndarray | sparse.csr_array
 
 
-@kernel
+def dense_of(matrix: Matrix) -> np.ndarray:
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+
+
+@dataclass(frozen=True)
+class Recoding:
+    """What a pipeline's steps, refitted on each of R resamples, do to the p columns of one shared matrix."""
+
+    fill: np.ndarray  # (R, p) the value that replaces NaN; NaN where missing values stay
+    shift: np.ndarray  # (R, p)
+    scale: np.ndarray  # (R, p) positive
+    kept: np.ndarray  # (R, p) False for a column that the model never sees, such as a level not drawn
+    axes: np.ndarray | None = None  # (R, p, components) what PCA then projects on; an unused one is all zeros
+
+    @classmethod
+    def identity(cls, n_replicates: int, n_columns: int) -> Self:
+        shape = (n_replicates, n_columns)
+        return cls(np.full(shape, np.nan), np.zeros(shape), np.ones(shape), np.ones(shape, bool))
+
+    def of(self, replicates: np.ndarray | slice) -> "Recoding":
+        """The recodings of some of the replicates."""
+        axes = None if self.axes is None else self.axes[replicates]
+        return Recoding(
+            self.fill[replicates], self.shift[replicates], self.scale[replicates], self.kept[replicates], axes
+        )
+
+    def columns(self, start: int, stop: int) -> "Recoding":
+        """A view of some columns."""
+        return Recoding(*(array[:, start:stop] for array in (self.fill, self.shift, self.scale, self.kept)))
+
+    def apply(self, matrix: np.ndarray, r: int) -> np.ndarray:
+        """The features as the model of the r-th replicate sees them."""
+        kept = np.flatnonzero(self.kept[r])
+        out = np.empty((len(matrix), len(kept)))
+        if len(kept) < matrix.shape[1]:
+            matrix = np.take(np.asarray(matrix, float), kept, axis=1, out=out, mode="clip")
+        _recode(matrix, self.fill[r, kept], self.shift[r, kept], self.scale[r, kept], out)
+        if self.axes is None:
+            return out
+        axes = self.axes[r, kept]
+        return out @ axes[:, axes.any(axis=0)]
+
+    def write(self, matrix: np.ndarray, r: int, out: np.ndarray) -> None:
+        """Recode all columns, kept or not, into an array of any float type that is laid out like `matrix`."""
+        _recode(matrix, self.fill[r], self.shift[r], self.scale[r], out)
+
+
+@dual
 def _recode(matrix: np.ndarray, fill: np.ndarray, shift: np.ndarray, scale: np.ndarray, out: np.ndarray) -> None:
-    for i in range(len(matrix)):
+    """The inner loop follows the memory. Adding zero turns -0 into 0."""
+    if out.flags.c_contiguous:
+        for i in each(0, len(matrix)):
+            for c in range(len(fill)):
+                out[i, c] = (_filled(matrix[i, c], fill[c]) - shift[c]) / scale[c] + 0.0
+    else:
         for c in range(len(fill)):
-            value, substitute = matrix[i, c], fill[c]
-            out[i, c] = ((substitute if np.isnan(value) else value) - shift[c]) / scale[c]
+            substitute = fill[c]
+            origin = shift[c]
+            unit = scale[c]
+            for i in each(0, len(matrix)):
+                out[i, c] = (_filled(matrix[i, c], substitute) - origin) / unit + 0.0
+
+
+@helper(lambda values, fill: fill if np.isnan(values) else values)
+def _filled(values: np.ndarray, fill: float) -> np.ndarray:
+    return np.where(np.isnan(values), fill, values)

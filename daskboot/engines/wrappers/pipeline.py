@@ -8,73 +8,83 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from daskboot.data.dataset import take
-from daskboot.engines.assembly import build, engine_class, shortened
-from daskboot.engines.base import Engine, Predictions, Recoding
-from daskboot.engines.numerics.recoding import recode
-from daskboot.engines.refit import Refit
-from daskboot.engines.wrappers.steps import Plan, plan_of
+from daskboot.engines.assembly import build, engine_class
+from daskboot.engines.base import Engine, Predictions
+from daskboot.engines.numerics.arrays import gappy_columns, precision_of
+from daskboot.engines.numerics.recoding import Recoding, dense_of
+from daskboot.engines.wrappers.steps import Reading, read, steps_of
+from daskboot.engines.wrappers.words import Words, counts_words
 from daskboot.errors import FitError, Unsupported
 from daskboot.models.fitting import Recipe, blaming
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
 
-TRIAL_ROWS = 500  # on which the steps' shortcut is held against the real steps
-SAMPLES = 24  # resamples whose recodings show an engine what to expect
+_TRIAL_ROWS = 500  # on which the steps' shortcut is held against the real steps
+_TRIAL_TOLERANCE = 1e-5  # enough for steps that work in single precision
+_SAMPLES = 24  # resamples whose recodings show an engine what to expect
+_ALIKE = 1e-12  # the share of a column's size within which two copies of a row came out the same
 
 
 class Piped(Engine):
     def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:
         super().__init__(models, problem, recoded)
-        if problem.weights is not None and get_config()["enable_metadata_routing"]:
-            raise Unsupported("With metadata routing, sample weights may go to any step.")
-        *steps, (final_name, final) = models[0].steps
+        steps = steps_of(models[0], problem)
+        *named_steps, (final_name, final) = models[0].steps
         self.finals = [model.steps[-1][1] for model in models]
-        self.steps = Recipe(Pipeline([*steps, (final_name, Receiver(final))]))
-        self.alone = engine_class(final).fast_alone
+        self.steps = Recipe(Pipeline([*named_steps, (final_name, Receiver(final))]))
+        self.kind = engine_class(final)
         self.shared: Shared | None = None
+        self.words: Words | None = None
         self.engine: Engine | None = None
         with warnings.catch_warnings(action="ignore"):
+            if counts_words(steps):
+                self.words = Words(steps, problem.X)
+                self._try_afresh("follow from the counts, and each text is split into words once")
+                return
             try:
-                self.shared = Shared.of(models[0], problem, self.steps)
+                self.shared = Shared.of(steps, final, problem, self.steps)
                 self.engine = self._sharing_engine(self.shared)
             except Unsupported:
-                if not self.alone:
+                if not self.kind.fast_alone:
                     raise
-                self._try_afresh()
-            if self.shared is not None and self.shared.sparse:
-                with _on_trial():  # Engines work on dense matrices, and the model may refuse a sparse one.
-                    Refit([shortened(models[0])], problem).predict(self.shared.trial)
+                self._try_afresh("are refitted on each resample" if self.shared is None else "follow from the counts")
+                self.releases_gil &= self.shared is not None
 
     def _sharing_engine(self, shared: "Shared") -> Engine:
         """One engine for all replicates."""
-        recoded = bool(shared.plan.rules)
-        engine = build(self.finals, replace(self.problem, X=shared.matrix), recoded)
-        if recoded:
+        reading = shared.reading
+        if reading.components is not None and not self.kind.takes_axes:
+            raise Unsupported("Each resample has principal components of its own, so the resamples share no work.")
+        table = reading.matrix() if self.kind.takes_sparse else reading.dense()
+        problem = replace(self.problem, X=table.astype(shared.precision, copy=False))
+        engine = build(self.finals, problem, recoded=not reading.is_fixed)
+        if reading.is_fixed:
+            self.stand_for(engine, "the pipeline's steps are applied once")
+        else:
             engine.anchor(shared.samples())
-        self.stand_for(engine, f"the pipeline's steps {'follow from the counts' if recoded else 'are applied once'}")
+            self.stand_for(engine, "the pipeline's steps follow from the counts")
         return engine
 
-    def _try_afresh(self) -> None:
+    def _try_afresh(self, treatment: str) -> None:
         """Make sure that an engine can be set up for a replicate of its own."""
         with _on_trial():
             problem, _ = self._own_problem(_trial(len(self.problem.y)))
-        treatment = "are refitted on each resample" if self.shared is None else "follow from the counts"
         self.stand_for(build(self.finals, problem), f"the pipeline's steps {treatment}")
-        self.releases_gil &= self.shared is not None
+        self.light = False
+        self.min_batch = 1
 
     def predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
         batch = self.steps.arrange(batch)
         if self.shared is None or self.engine is None:
             return Predictions.joined([self._predict_afresh(batch.only(r)) for r in range(len(batch))])
-        if not self.shared.plan.rules:
+        if self.shared.reading.is_fixed:
             return self.engine.predict(batch)
-        recoding, odd = self.shared.recoding(batch.counts)
+        recoding, odd = self.shared.reading.recoding(batch.counts)
         if not odd.any():
             return self.engine.predict(batch, recoding)
         parts = []
@@ -88,17 +98,22 @@ class Piped(Engine):
     def _predict_afresh(self, one: Batch) -> Predictions:
         """Set up an engine for one replicate, unless that is no gain or only the real model can judge it."""
         with suppress(Unsupported, FitError):
-            if self.alone and len(one.rows):
+            if len(one.rows) and (self.kind.fast_alone or self.words is not None):
                 problem, own = self._own_problem(one)
-                return build(self.finals, problem).predict(own)
+                if self.kind.fast_alone:
+                    return build(self.finals, problem).predict(own)
+                # Such an engine tries a table with fits of its own, unless it is recoded. That has been done.
+                return build(self.finals, problem, recoded=True).predict(own, Recoding.identity(1, problem.n_features))
         return self.declining(one)
 
     def _own_problem(self, one: Batch) -> tuple[Problem, Batch]:
         """One replicate's rows as its model sees them."""
+        if self.words is not None:
+            return replace(self.problem, X=self.words.features(one.counts[0])), one
         if self.shared is not None:
-            recoding, odd = self.shared.recoding(one.counts)
+            recoding, odd = self.shared.reading.recoding(one.counts)
             if not odd[0]:
-                return replace(self.problem, X=recode(self.shared.matrix, recoding, 0)), one
+                return replace(self.problem, X=recoding.apply(self.shared.reading.dense(), 0)), one
         tables = _transformed(self.steps, self.problem, one)
         if self.shared is None and sparse.issparse(tables[0]):
             raise Unsupported("The pipeline's steps give a sparse matrix.")
@@ -107,52 +122,41 @@ class Piped(Engine):
 
 @dataclass(frozen=True)
 class Shared:
-    """The matrix that all replicates recode, by a plan that has been held against the real steps."""
+    """The reading of a pipeline's steps, which has been held against the real ones."""
 
-    plan: Plan
-    matrix: np.ndarray
-    gappy: np.ndarray  # (p,) which columns hold NaN
-    trial: Batch
-    sparse: bool = False  # whether the real steps would hand the model a sparse matrix
+    reading: Reading
+    precision: type[np.floating]  # of the table that those hand to the model
 
     @classmethod
-    def of(cls, pipeline: Any, problem: Problem, steps: Recipe) -> Self:
-        if sparse.issparse(problem.X):
-            raise Unsupported("The features are sparse.")
-        try:
-            plan = plan_of([step for _, step in pipeline.steps[:-1]], Plan(problem.X))
-            matrix = plan.matrix()
-        except (ValueError, TypeError, LookupError, AttributeError) as error:
-            raise Unsupported(f"The pipeline's steps failed on the whole table: {error}") from error
-        if plan.rules and np.isinf(matrix).any():
+    def of(cls, steps: Sequence[Any], final: Any, problem: Problem, recipe: Recipe) -> Self:
+        reading = read(steps, Reading(problem.X))
+        values = reading.table.data if sparse.issparse(reading.table) else reading.table
+        if not reading.is_fixed and np.isinf(values).any():
             raise Unsupported("The features have infinite values.")
-        gappy = np.isnan(matrix).any(axis=0)
-        if set(np.flatnonzero(gappy)) - plan.filled and not get_tags(pipeline.steps[-1][1]).input_tags.allow_nan:
+        if set(gappy_columns(reading.table)) - reading.filled and not get_tags(final).input_tags.allow_nan:
             raise Unsupported("The pipeline's steps leave missing values.")
-        return cls(plan, matrix, gappy, _trial(len(matrix)))._checked(problem, steps)
-
-    def recoding(self, counts: np.ndarray) -> tuple[Recoding, np.ndarray]:
-        return self.plan.recoding(counts, self.gappy)
+        trial = _trial(len(problem.y))
+        if reading.recoding(trial.counts)[1][0]:
+            trial = replace(trial, counts=trial.counts + 1)
+        recoding, odd = reading.recoding(trial.counts)
+        if odd[0]:
+            raise Unsupported("What the pipeline's steps learn from this table does not follow from the counts.")
+        with _on_trial():
+            _, real = _transformed(recipe, problem, trial)
+        ours = recoding.apply(dense_of(reading.table[trial.rows]), 0)
+        theirs = _dense(problem, real)
+        if ours.shape != theirs.shape or not np.allclose(ours, theirs, _TRIAL_TOLERANCE, _TRIAL_TOLERANCE, True):
+            raise Unsupported("The pipeline's steps and their shortcut differ on a trial fit.")
+        return cls(reading, precision_of(real))
 
     def samples(self) -> Recoding:
         """The recodings of the whole table and of some resamples."""
-        rng, n_rows = np.random.default_rng(0), len(self.matrix)
-        counts = np.ones((SAMPLES, n_rows), np.int32)
+        rng = np.random.default_rng(0)
+        n_rows = self.reading.table.shape[0]
+        counts = np.ones((_SAMPLES, n_rows), np.int32)
         for row in counts[1:]:
             row[:] = np.bincount(rng.integers(n_rows, size=n_rows), minlength=n_rows)
-        return self.recoding(counts)[0]
-
-    def _checked(self, problem: Problem, steps: Recipe) -> Self:
-        trial = self.trial
-        if self.recoding(trial.counts)[1][0]:
-            trial = replace(trial, counts=trial.counts + 1)
-        recoding, odd = self.recoding(trial.counts)
-        with _on_trial():
-            tables = _transformed(steps, problem, trial)
-        ours, real = recoding.apply(self.matrix[trial.rows], 0), _dense(problem, tables[1])
-        if odd[0] or ours.shape != real.shape or not np.allclose(ours, real, 1e-5, 1e-5, equal_nan=True):
-            raise Unsupported("The pipeline's steps and their shortcut differ on a trial fit.")
-        return replace(self, trial=trial, sparse=sparse.issparse(tables[1]))
+        return self.reading.recoding(counts)[0]
 
 
 class Receiver(BaseEstimator):
@@ -194,8 +198,10 @@ def _distinct(problem: Problem, one: Batch, train: np.ndarray, test: np.ndarray)
     """A problem of the training rows and then those to predict. Copies that came out alike are one row."""
     drawn = one.drawn(0)
     rows, first, order = np.unique(drawn, return_index=True, return_inverse=True)
-    if (np.abs(train - train[first[order]]) > 1e-12 * np.abs(train).max(axis=0)).any():
-        rows, first, order = drawn, np.arange(len(drawn)), np.arange(len(drawn))
+    if (np.abs(train - train[first[order]]) > _ALIKE * np.abs(train).max(axis=0)).any():
+        rows = drawn
+        first = np.arange(len(drawn))
+        order = np.arange(len(drawn))
     every = np.concatenate([rows, one.rows])
     weights = None if problem.weights is None else problem.weights[every]
     groups = every if problem.groups is None else problem.groups[every]
@@ -208,5 +214,5 @@ def _trial(n_rows: int) -> Batch:
     """One resample, with a few of its undrawn rows to predict."""
     rng = np.random.default_rng(0)
     counts = np.bincount(rng.integers(1, n_rows, size=n_rows), minlength=n_rows).astype(np.int32)
-    rows = np.sort(rng.permutation(np.flatnonzero(counts == 0))[:TRIAL_ROWS]).astype(np.uint32)
+    rows = np.sort(rng.permutation(np.flatnonzero(counts == 0))[:_TRIAL_ROWS]).astype(np.uint32)
     return Batch(np.zeros(1, np.int64), np.zeros(1, np.int64), counts[None], rows, np.array([0, len(rows)]))

@@ -1,88 +1,114 @@
 """What refitting an imputer, a scaler or an encoder on each resample does to its columns."""
 
 import warnings
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.special import ndtri
 
-from daskboot.engines.base import Recoding
-from daskboot.engines.wrappers.columns import Columns, count_members
+from daskboot.engines.numerics.recoding import Recoding
+from daskboot.engines.wrappers.columns import Columns, Moments, RowSets
 
-EPSILON = np.finfo(float).eps
+_EPSILON = np.finfo(float).eps
+_LEAST_SCALE = 10 * _EPSILON  # scikit-learn's scalers take a smaller one for zero
 
 
-class Rule(Protocol):
-    def update(self, state: Recoding, counts: np.ndarray, odd: np.ndarray) -> None:
+class StepRule(ABC):
+    """A rule first observes the drawn rows, and then recodes by what it saw."""
+
+    adds_up = False  # whether what it observes of two blocks of rows can be joined with `+`
+
+    def observe(self, counts: np.ndarray) -> Any:
+        return counts
+
+    @abstractmethod
+    def update(self, state: Recoding, observed: Any, odd: np.ndarray) -> None:
         """Take the recoding of this step's columns one step further, in place.
 
         Mark in `odd` each replicate for which no recoding equals the step, or on which the step would fail.
         """
 
 
-@dataclass(frozen=True)
-class Impute:
+@dataclass
+class Impute(StepRule):
     """A SimpleImputer on numbers, before any scaling or after it."""
 
     step: Any
-    gappy: np.ndarray  # which of the step's columns have gaps
+    gappy: np.ndarray  # which of the step's columns have missing values
     columns: Columns  # those
 
-    def update(self, state: Recoding, counts: np.ndarray, odd: np.ndarray) -> None:
-        zero, scale = state.shift[:, self.gappy], state.scale[:, self.gappy]
+    def __post_init__(self) -> None:
+        self.adds_up = self.step.strategy in ("mean", "constant")
+
+    def observe(self, counts: np.ndarray) -> Moments | np.ndarray:
+        return self.columns.moments(counts) if self.adds_up else counts
+
+    def update(self, state: Recoding, observed: Any, odd: np.ndarray) -> None:
+        zero = state.shift[:, self.gappy]
         if self.step.strategy == "constant":
-            state.fill[:, self.gappy] = zero + scale * (self.step.fill_value or 0)
-            # Releases of scikit-learn differ on whether a column of nothing but gaps is kept.
-            odd |= (self.columns.missing(counts) == counts.sum(axis=1, keepdims=True)).any(axis=1)
+            state.fill[:, self.gappy] = zero + state.scale[:, self.gappy] * (self.step.fill_value or 0)
+            # Releases of scikit-learn differ on whether a column with no values is kept.
+            odd |= (observed.size == 0).any(axis=1)
             return
-        fill = self._statistic(counts, state.fill[:, self.gappy])
+        if self.step.strategy == "mean":
+            fill = observed.mean
+        elif self.step.strategy == "median":
+            fill = self.columns.quantiles(observed, state.fill[:, self.gappy], (0.5,))[0]
+        else:
+            fill = self.columns.modes(observed)
         empty = np.isnan(fill)
         state.fill[:, self.gappy] = np.where(empty, zero, fill)
         if empty.any() and not self.step.keep_empty_features:
             warnings.warn("SimpleImputer skipped features without any observed values.", stacklevel=1)
             state.kept[:, self.gappy] &= ~empty
 
-    def _statistic(self, counts: np.ndarray, unfilled: np.ndarray) -> np.ndarray:
-        if self.step.strategy == "mean":
-            return self.columns.moments(counts, unfilled)[1]
-        if self.step.strategy == "median":
-            return self.columns.quantiles(counts, unfilled, (0.5,))[0]
-        return self.columns.modes(counts)
+
+@dataclass
+class Indicate(StepRule):
+    """An imputer's indicator columns, each of which exists only if a missing value was drawn."""
+
+    missing: RowSets
+    adds_up = True
+
+    def observe(self, counts: np.ndarray) -> np.ndarray:
+        return self.missing.draws(counts)
+
+    def update(self, state: Recoding, observed: np.ndarray, odd: np.ndarray) -> None:
+        state.kept[:] = observed > 0
 
 
-@dataclass(frozen=True)
-class Indicate:
-    """An imputer's indicator columns, each of which exists only if a gap was drawn."""
-
-    rows: np.ndarray
-    bounds: np.ndarray
-
-    def update(self, state: Recoding, counts: np.ndarray, odd: np.ndarray) -> None:
-        state.kept[:] = count_members(counts, self.rows, self.bounds) > 0
-
-
-@dataclass(frozen=True)
-class Scale:
+@dataclass
+class Scale(StepRule):
     """A scaler. Its statistics are taken from the unscaled columns, and passed through the scaling so far."""
 
     step: Any
     columns: Columns
 
-    def update(self, state: Recoding, counts: np.ndarray, odd: np.ndarray) -> None:
-        shift, scale = SCALERS[type(self.step).__name__](self, state, counts)
+    def __post_init__(self) -> None:
+        self.adds_up = type(self.step).__name__ == "StandardScaler"
+
+    def observe(self, counts: np.ndarray) -> Moments | np.ndarray:
+        return self.columns.moments(counts) if self.adds_up else counts
+
+    def update(self, state: Recoding, observed: Any, odd: np.ndarray) -> None:
+        shift, scale = SCALERS[type(self.step).__name__](self, state, observed)
         state.shift[:] += state.scale * shift
         state.scale[:] *= scale
         if (empty := np.isnan(state.shift + state.scale)).any():  # A step turns such a column into NaN.
             odd |= (empty & state.kept).any(axis=1)
-            state.shift[empty], state.scale[empty] = 0, 1
+            state.shift[empty] = 0
+            state.scale[empty] = 1
 
-    def _standard(self, state: Recoding, counts: np.ndarray) -> tuple[Any, Any]:
-        size, mean, variance = self.columns.moments(counts, state.fill)
-        mean, variance = (mean - state.shift) / state.scale, variance / state.scale**2
-        constant = variance <= size * EPSILON * variance + (size * EPSILON * mean) ** 2
+    def _standard(self, state: Recoding, moments: Moments) -> tuple[Any, Any]:
+        moments = moments.filled(state.fill)
+        mean = (moments.mean - state.shift) / state.scale
+        variance = moments.squares / (moments.size.clip(min=1) * state.scale**2)
+        constant = variance <= moments.size * _EPSILON * variance + (moments.size * _EPSILON * mean) ** 2
         deviation = np.sqrt(np.where(constant, 1, variance))
-        return mean if self.step.with_mean else 0, deviation if self.step.with_std else 1
+        return mean if self.step.with_mean else 0 * mean, deviation if self.step.with_std else 1
 
     def _min_max(self, state: Recoding, counts: np.ndarray) -> tuple[Any, Any]:
         least, most = self._quantiles(state, counts, 0, 1)
@@ -103,7 +129,7 @@ class Scale:
         return (self.columns.quantiles(counts, state.fill, levels) - state.shift) / state.scale
 
 
-SCALERS = {
+SCALERS: dict[str, Any] = {
     "StandardScaler": Scale._standard,
     "MinMaxScaler": Scale._min_max,
     "MaxAbsScaler": Scale._max_abs,
@@ -112,28 +138,27 @@ SCALERS = {
 
 
 def _unless_zero(scale: np.ndarray) -> np.ndarray:
-    return np.where(scale < 10 * EPSILON, 1, scale)
+    return np.where(scale < _LEAST_SCALE, 1, scale)
 
 
-@dataclass(frozen=True)
-class Encode:
+@dataclass
+class Encode(StepRule):
     """An encoder on one feature, and the imputer that may come before it."""
 
     step: Any
     strategy: str | None  # the imputer's
-    rows: np.ndarray  # those of each level in turn, and lastly those that hold a gap
-    bounds: np.ndarray
-    outputs: np.ndarray  # (levels, columns) what each level is encoded as
+    levels: RowSets  # the rows of each level in turn, and lastly those where the value is missing
+    outputs: sparse.csr_array  # (levels, columns) what each level is encoded as
     constant: int  # the level that an imputer of constants fills in
 
-    def update(self, state: Recoding, counts: np.ndarray, odd: np.ndarray) -> None:
-        tallies = count_members(counts, self.rows, self.bounds)
-        draws, gaps = tallies[:, :-1], tallies[:, -1]
+    def update(self, state: Recoding, observed: np.ndarray, odd: np.ndarray) -> None:
+        tallies = self.levels.draws(observed)
+        draws = tallies[:, :-1]
         if self.strategy is not None:
             odd |= ~draws.any(axis=1)
             level = np.full(len(draws), self.constant) if self.strategy == "constant" else draws.argmax(axis=1)
-            draws[np.arange(len(draws)), level] += gaps
-            state.fill[:] = self.outputs[level]
+            draws[np.arange(len(draws)), level] += tallies[:, -1]
+            state.fill[:] = self.outputs[level].toarray()
         if self.step.categories == "auto" and not draws.all():
             self._forget_unseen(state, draws > 0, odd)
 
@@ -141,7 +166,7 @@ class Encode:
         if type(self.step).__name__ == "OrdinalEncoder" or self.step.handle_unknown == "error":
             odd |= ~seen.all(axis=1)  # The codes after an unseen level all shift, or the step fails.
             return
-        has_column = self.outputs.any(axis=1)
+        has_column = np.diff(self.outputs.indptr) > 0
         state.kept[:] = seen[:, has_column]
         odd |= ~seen[:, ~has_column].all(axis=1)  # Some other level would be dropped in its place.
         if isinstance(self.step.drop, str) and self.step.drop == "if_binary" and seen.shape[1] > 2:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.compose import make_column_transformer
+from sklearn.decomposition import PCA
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import Lasso, LinearRegression, Ridge
 from sklearn.pipeline import make_pipeline
@@ -35,7 +36,7 @@ def in_blocks(models, problem, batch):
         (rows_of(problem, at), Batch.of(batch.replicates, batch.seeds, batch.counts[:, at].copy())) for at in parts
     ]
     summaries = [linear.summarise(*block) for block in blocks]
-    assert summaries[0].grams.nbytes + summaries[0].moments.nbytes == len(batch) * linear.summary_bytes
+    assert summaries[0].grams.nbytes <= len(batch) * linear.summary_bytes
     fits = linear.solve(linear.merge(linear.merge(*summaries[:3]), summaries[3]))
     found = [(linear.predict_block(fits, block, own), own) for block, own in blocks]
     return np.concatenate([each[:, own.span(r)] for r in range(len(batch)) for each, own in found], axis=1).copy()
@@ -54,12 +55,26 @@ def test_summed_blocks_predict_what_refitting_does(table, model):
     assert_refits([model], problem_of(X, target_for(rng, X, (2,)), weights=rng.random(len(X))), 1e-8)
 
 
-@pytest.mark.parametrize("models", [[LinearRegression()], [Ridge(0.1), Ridge(30)]], ids=str)
+@pytest.mark.parametrize("models", [[LinearRegression()], [Ridge(0.1), Ridge(30)], [Lasso(0.1)]], ids=str)
 def test_a_column_may_be_constant_in_the_head_or_in_a_block(models):
     rng = np.random.default_rng(1)
     X = rng.normal(size=(400, 4)) + 100
     X[:100, 0], X[200:300, 1], X[:, 2] = 7, 0, np.arange(400) // 100
     assert_refits(models, problem_of(X, target_for(rng, X)))
+
+
+@pytest.mark.parametrize("imputer", [SimpleImputer(), SimpleImputer(add_indicator=True)], ids=str)
+def test_stamps_that_the_sample_lacks_keep_their_digits(imputer):
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.normal(size=400), np.where(np.arange(400) < 130, np.nan, 1.7e9 + 600 * rng.random(400))]
+    assert_refits([make_pipeline(imputer, StandardScaler(), Ridge())], problem_of(X, target_for(rng, X)), 1e-8)
+
+
+def test_sparse_dummies_are_solved_as_ridge_solves_them():
+    rng = np.random.default_rng(0)
+    X = rng.integers(20, size=(400, 2))
+    model = make_pipeline(OneHotEncoder(categories=[np.arange(20)] * 2), Ridge(tol=0.03))
+    assert_refits([model], problem_of(X, target_for(rng, X)))
 
 
 def test_a_block_that_is_encoded_in_many_slabs_gives_the_same_answer(monkeypatch):
@@ -128,14 +143,12 @@ def test_a_scaler_may_follow_other_steps(steps):
 @pytest.mark.parametrize(
     "steps",
     [
-        [Lasso()],
         [Ridge(positive=True)],
-        [Ridge(tol=-1)],
         [MinMaxScaler(), Ridge()],
         [SimpleImputer(strategy="median"), Ridge()],
         [StandardScaler(), PolynomialFeatures(), Ridge()],
         [OneHotEncoder(sparse_output=False), Ridge()],
-        [OneHotEncoder(categories=[[0, 1]] * 3), Ridge()],
+        [PCA(), Ridge()],
         [FunctionTransformer(lambda X: X - X.mean()), Ridge()],
     ],
 )

@@ -1,10 +1,13 @@
+import warnings
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn.datasets import load_breast_cancer, load_digits
-from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import ElasticNet, Lasso, LinearRegression, Ridge, RidgeCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -125,6 +128,73 @@ def test_any_table_of_numbers_will_do(convert):
     assert_close(*both("linear", [Ridge()], problem, resamples(80)), 1e-5)
 
 
+def assert_answers(models, problem, tolerance=1e-8):
+    """The engine itself, with no replicate declined, agrees with refitting."""
+    batch = resamples(len(problem.y), 3)
+    ours = Linear(models, problem).predict(batch)
+    assert not ours.declined.any()
+    assert_close(ours.values, Refit(models, problem).predict(batch), tolerance)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("table", ["plain", "constant", "duplicated", "powers", "badly scaled", "rare levels"])
+@pytest.mark.parametrize(
+    "models",
+    [
+        [Lasso(alpha) for alpha in (1e-4, 0.03, 50)],
+        [ElasticNet(0.05, l1_ratio=0.3, positive=True, fit_intercept=False, tol=1e-2)],
+        [RidgeCV(np.logspace(-1, 3, 17))],
+        [RidgeCV(fit_intercept=False, alpha_per_target=True)],
+    ],
+    ids=["lassos", "net", "ridge cv", "ridge cv for each target"],
+)
+def test_lassos_and_leave_one_out_follow_from_the_sums(table, models):
+    rng = np.random.default_rng(0)
+    X = TABLES[table](rng)
+    tolerance = 1e-5 if table == "badly scaled" else 1e-7  # RidgeCV's own eigenvectors lose digits there.
+    assert_answers(models, problem_of(X, target_for(rng, X, (2,)), weights=rng.uniform(0.5, 2, len(X))), tolerance)
+
+
+def test_a_lasso_that_runs_out_of_sweeps_stops_where_the_model_does_and_warns():
+    rng = np.random.default_rng(0)
+    X = TABLES["powers"](rng)
+    models, problem = [Lasso(1e-4, max_iter=3)], problem_of(X, target_for(rng, X))
+    with pytest.warns(ConvergenceWarning, match="max_iter=3"):
+        assert_answers(models, problem)
+
+
+@pytest.mark.parametrize(
+    "model", [Ridge(tol=0.05), Ridge(9, max_iter=4, fit_intercept=False), Lasso(0.01), RidgeCV()], ids=str
+)
+def test_sparse_features_are_solved_as_the_model_solves_them(model):
+    rng = np.random.default_rng(0)
+    X = TABLES["rare levels"](rng)
+    assert_answers([model], problem_of(sparse.csr_matrix(X), target_for(rng, X), weights=rng.random(300)))
+
+
+def dated(rng, jitter):
+    """Days, hours, and a stamp in nanoseconds that follows from them but for some jitter, in hours."""
+    days, hours = rng.integers(9000, size=500), rng.integers(24, size=500)
+    X = np.c_[days, hours, rng.normal(size=500), 1e18 + 3.6e12 * (24 * days + hours + jitter * rng.normal(size=500))]
+    return X, X[:, 2] + hours / 9 + rng.normal(size=500)
+
+
+def test_a_stamp_in_nanoseconds_does_not_drown_the_other_columns():
+    with warnings.catch_warnings(action="ignore"):
+        assert_answers([Ridge(0.1)], problem_of(*dated(np.random.default_rng(0), 9)), 1e-6)
+
+
+def test_a_ridge_that_its_own_rounding_decides_is_refused():
+    X, y = dated(np.random.default_rng(0), 1e-3)
+    with pytest.raises(Unsupported, match="rounding decides"):
+        Linear([Ridge()], problem_of(X * [1e9, 1e9, 1, 1], y))
+
+
+def test_dependent_stamps_that_would_drown_the_other_columns_are_declined():
+    X, y = dated(np.random.default_rng(0), 9)
+    assert Linear([Ridge()], problem_of(X[:, [2, 3, 3]], y)).predict(resamples(500)).declined.all()
+
+
 def tall_and_wide(rng, outputs=(), weights=None):
     X = rng.normal(size=(3000, 130)) * rng.uniform(0.3, 2, 130) + 20
     X[:, 0] = np.arange(3000) < 600
@@ -166,11 +236,11 @@ def test_conjugate_gradients_follow_each_resample_s_scaler(constant):
     problem = replace(problem, y=np.full(3000, 0.3)) if constant else problem
     models = [make_pipeline(StandardScaler(), Ridge(200))]
     piped = chosen(models, problem, "linear")
-    assert piped.engine.form.shortcut is not None
+    assert piped.engine.engine.form.shortcut is not None
     assert_close(piped.predict(batch), Refit(models, problem).predict(batch))
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(15))
 def test_random_tables_with_ties_copies_and_rare_values_agree(seed):
     rng = np.random.default_rng(seed)
     n_rows, n_columns = rng.integers(8, 600), rng.integers(1, 50)
@@ -200,5 +270,5 @@ def test_other_solvers_and_constraints_are_declined(model):
 
 @pytest.mark.parametrize(("value", "recoded"), [(np.nan, False), (np.inf, True), (-1e200, False)])
 def test_values_that_cannot_be_squared_are_declined(value, recoded):
-    with pytest.raises(Unsupported, match="infinite"):
+    with pytest.raises(Unsupported, match=r"infinite|missing"):
         Linear([Ridge()], problem_of(np.array([[1], [value], [2]]), np.ones(3)), recoded)

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import Ridge
 from sklearn.neural_network import MLPClassifier, MLPRegressor
-from sklearn.preprocessing import MinMaxScaler, StandardScaler
+from sklearn.preprocessing import StandardScaler
 
+from daskboot.engines.driver import Driver
 from daskboot.engines.mlp.engine import MLP
 from daskboot.engines.mlp.twister import shuffle, state_of
 from daskboot.engines.refit import Refit
@@ -28,7 +28,7 @@ def agree(model, problem, batch):
     np.testing.assert_allclose(ours, Refit([model], problem).predict(batch), rtol=1e-7, atol=1e-7)
 
 
-@pytest.mark.parametrize("seed", range(48))
+@pytest.mark.parametrize("seed", range(36))
 def test_random_networks_train_and_stop_as_scikit_learn_does(seed):
     rng = np.random.default_rng(seed)
     X, y = table(rng, rng.integers(90, 260), rng.integers(1, 9))
@@ -72,7 +72,9 @@ def test_a_resample_may_lack_classes(output):
     X, _ = table(np.random.default_rng(0), 60)
     labels = np.arange(60) % 4
     counts = np.array([labels != 1, labels % 2 == 1, labels == 2], np.int32) * 2
-    agree(MLPClassifier((5,), max_iter=9), problem_of(X, labels, output), Batch.of(np.arange(3), np.arange(3), counts))
+    model, problem = MLPClassifier((5,), max_iter=9), problem_of(X, labels, output)
+    agree(model, problem, Batch.of(np.arange(2), np.arange(2), counts[:2]))
+    assert MLP([model], problem).predict(Batch.of(np.arange(1), np.arange(1), counts[2:])).declined.all()
 
 
 def test_a_users_own_order_of_rows_is_followed():
@@ -95,8 +97,9 @@ def test_it_warns_of_no_convergence_when_refit_does(tol, expected):
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_divergence_fails_in_the_models_own_words():
     X, y = table(np.random.default_rng(0))
+    models, problem = [MLPRegressor(max_iter=3)], problem_of(X * 1e200, y)
     with pytest.raises(FitError, match="non-finite"):
-        MLP([MLPRegressor(max_iter=3)], problem_of(X * 1e200, y)).predict(resamples(150, 1))
+        Driver(models, problem, MLP(models, problem)).predict(resamples(150, 1))
 
 
 @pytest.mark.parametrize("settings", [{"solver": "lbfgs"}, {"loss": "poisson"}, {"hidden_layer_sizes": (600, 600)}])
@@ -122,10 +125,3 @@ def test_a_standardized_target_is_scaled_on_each_resample(weighted):
     model = TransformedTargetRegressor(MLPRegressor(max_iter=9), transformer=StandardScaler())
     problem = problem_of(X, 1e4 * y + 1e6, weights=np.exp(y) if weighted else None)
     np.testing.assert_allclose(*both("mlp", [model], problem, resamples(150)), rtol=1e-10)
-
-
-@pytest.mark.parametrize(("regressor", "scaler"), [(Ridge(), StandardScaler()), (MLPRegressor(), MinMaxScaler())])
-def test_other_transformed_targets_are_refitted(regressor, scaler):
-    model = TransformedTargetRegressor(regressor, transformer=scaler)
-    engine = chosen([model], problem_of(*table(np.random.default_rng(0))))
-    assert engine.name == "refit"

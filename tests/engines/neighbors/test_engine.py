@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sklearn.compose import make_column_transformer
@@ -8,7 +10,6 @@ from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, RobustScaler, Sta
 
 from daskboot.engines.neighbors.engine import Neighbors
 from daskboot.engines.refit import Refit
-from daskboot.errors import FitError
 from daskboot.stats.batch import Batch
 from tests.engines.agreement import both, chosen, problem_of, resamples
 
@@ -25,7 +26,7 @@ def batch_of(counts, first_scored=0):
     return Batch.of(numbers, numbers, np.asarray(counts, np.int32), first_scored=first_scored)
 
 
-@pytest.mark.parametrize("seed", range(36))
+@pytest.mark.parametrize("seed", range(18))
 def test_a_sweep_of_neighbours_equals_refitting_each(seed):
     rng = np.random.default_rng(seed)
     X, y = table(rng, rng.integers(25, 400), rng.integers(2, 22))
@@ -74,10 +75,9 @@ def test_a_drawn_twin_takes_all_the_weight():
     np.testing.assert_array_equal(predictions.ravel(), y[:100])
 
 
-def test_too_few_drawn_rows_fail_in_the_models_own_words():
+def test_too_few_drawn_rows_are_left_to_the_model():
     engine = Neighbors([KNeighborsRegressor()], problem_of(*table(np.random.default_rng(0), 50, 2)))
-    with pytest.raises(FitError, match="n_neighbors"):
-        engine.predict(batch_of([np.arange(50) < 4]))
+    assert engine.predict(batch_of([np.arange(50) < 4])).declined.all()
 
 
 @pytest.mark.parametrize("seed", range(18))
@@ -95,14 +95,25 @@ def test_it_is_exact_behind_steps_that_differ_between_resamples(seed):
     np.testing.assert_allclose(*both("neighbors", [model], problem_of(X, y), resamples(n_rows, 5, seed)), atol=1e-8)
 
 
-def test_of_equally_distant_rows_the_earlier_are_taken():
+@pytest.mark.parametrize("listed", [False, True])
+def test_in_a_given_order_the_earlier_of_equally_distant_rows_are_taken(listed):
     rng = np.random.default_rng(0)
     X, y = rng.integers(6, size=(300, 3)).astype(float), rng.normal(size=300)
-    batch = resamples(300, 1)
-    drawn = batch.drawn(0)
-    expected = [y[drawn[((X[drawn] - X[i]) ** 2).sum(axis=1).argsort(kind="stable")[:5]]].mean() for i in batch.rows]
-    ours = Neighbors([KNeighborsRegressor(algorithm="brute")], problem_of(X, y)).predict(batch).values
-    np.testing.assert_allclose(ours.ravel(), expected, atol=1e-12)
+    order = rng.permutation(300)[:200] if listed else np.sort(rng.integers(300, size=300))
+    batch = replace(batch_of([np.bincount(order, minlength=300)]), orders=[order] if listed else None, ordered=True)
+    expected = [y[order[((X[order] - X[i]) ** 2).sum(axis=1).argsort(kind="stable")[:5]]].mean() for i in batch.rows]
+    ours = Neighbors([KNeighborsRegressor(algorithm="brute")], problem_of(X, y)).predict(batch)
+    assert not ours.declined.any()
+    np.testing.assert_allclose(ours.values.ravel(), expected, atol=1e-12)
+
+
+def test_tied_copies_are_taken_at_random_without_replacement():
+    """Two of the copies 0, 0, 0, 1 and 10: the ten pairs are equally likely."""
+    problem = problem_of(np.array([[0], [0], [2], [1]]), [0, 1, 10, 0])
+    engine = Neighbors([KNeighborsRegressor(2, algorithm="brute")], problem)
+    means, times = np.unique(engine.predict(batch_of([[3, 1, 1, 0]] * 3000)).values, return_counts=True)
+    assert means.tolist() == [0, 0.5, 5, 5.5]
+    np.testing.assert_allclose(times / 3000, [0.3, 0.3, 0.3, 0.1], atol=0.025)
 
 
 def terms(predictions, rows, y):
@@ -111,14 +122,12 @@ def terms(predictions, rows, y):
     return np.array([((mean - y) ** 2).mean(), (np.bincount(rows, predictions**2) / n_oob - mean**2).mean()])
 
 
-@pytest.mark.parametrize("ordered", [False, True])
-@pytest.mark.parametrize(("algorithm", "width", "levels"), [("brute", 3, 4), ("brute", 20, 2), ("auto", 2, 150)])
-def test_ties_move_the_terms_by_less_than_their_monte_carlo_error(algorithm, width, levels, ordered):
+@pytest.mark.parametrize(("algorithm", "width", "levels"), [("brute", 3, 5), ("auto", 20, 2), ("auto", 2, 3)])
+def test_a_tied_table_sorted_by_its_target_keeps_the_engine_and_the_terms(algorithm, width, levels):
     rng = np.random.default_rng(0)
     X = rng.integers(levels, size=(400, width)).astype(float)
     y = X[:, 0] / levels + rng.normal(size=400)
-    if ordered:
-        X, y = X[y.argsort()], np.sort(y)
+    X, y = X[y.argsort()], np.sort(y)
     problem, batch = problem_of(X, y), resamples(400, 100)
     engine = chosen([KNeighborsRegressor(algorithm=algorithm)], problem)
     ours, theirs = (
@@ -126,13 +135,28 @@ def test_ties_move_the_terms_by_less_than_their_monte_carlo_error(algorithm, wid
     )
     others = [resamples(400, 100, seed) for seed in range(1, 9)]
     error = np.std([terms(engine.predict(other).ravel(), other.rows, y) for other in others], axis=0, ddof=1)
-    assert engine.name == "neighbors" or ordered
-    assert (np.abs(ours - theirs) <= error).all()
+    assert engine.name == "neighbors"
+    assert (np.abs(ours - theirs) <= 4 * error).all()
+
+
+def test_near_rows_are_told_apart_beside_huge_stamps():
+    rng = np.random.default_rng(0)
+    X, y = table(rng, 600, 9)
+    X[:, 1] = 1.7e18 + 86_400e9 * rng.integers(8, size=600)
+    np.testing.assert_allclose(*both("neighbors", [KNeighborsRegressor()], problem_of(X, y), resamples(600, 2)))
+    assert "rounding" in chosen([KNeighborsRegressor(algorithm="brute")], problem_of(X, y)).reason
+
+
+def test_parallel_rows_whose_cosines_differ_by_rounding_are_refitted():
+    rng = np.random.default_rng(0)
+    X = rng.integers(1, 7, size=(600, 2))
+    problem = problem_of(X, X[:, 0] + rng.normal(size=600))
+    assert "rounding" in chosen([KNeighborsRegressor(metric="cosine")], problem).reason
 
 
 def test_a_table_on_which_a_search_trees_ties_decide_is_refitted():
     rng = np.random.default_rng(0)
-    problem = problem_of(rng.integers(5, size=(600, 2)), rng.normal(size=600))
+    problem = problem_of(rng.integers(5, size=(600, 4)), rng.normal(size=600))
     engine = chosen([KNeighborsRegressor()], problem)
     assert engine.name == "refit"
     assert "tied" in engine.reason

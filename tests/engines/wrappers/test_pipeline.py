@@ -4,10 +4,11 @@ import pytest
 import sklearn
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.decomposition import PCA
+from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer, TfidfVectorizer
 from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.impute import SimpleImputer
 from sklearn.kernel_approximation import Nystroem
-from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
+from sklearn.linear_model import Lasso, LinearRegression, LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
@@ -70,6 +71,36 @@ def test_text_and_gaps_keep_the_fast_path(name, model, output, atol):
     assert "from the counts" in engine.reason
 
 
+@pytest.mark.parametrize("step", [PCA(4), PCA(0.9, whiten=True)], ids=repr)
+@pytest.mark.parametrize(
+    ("model", "n_classes"),
+    [(Ridge(30), 0), (Lasso(0.05, fit_intercept=False), 0), (LogisticRegression(), 2), (LogisticRegression(), 3)],
+    ids=repr,
+)
+def test_principal_components_keep_the_shared_pass(step, model, n_classes):
+    X, y = frame()
+    problem = problem_of(X, np.digitize(y, [0, 1][: n_classes - 1]), "probability") if n_classes else problem_of(X, y)
+    assert "from the counts" in agreeing([prepared(model, None, step)], problem).reason
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [TfidfVectorizer()],
+        [TfidfVectorizer(ngram_range=(1, 2), min_df=2, max_df=0.5, sublinear_tf=True, smooth_idf=False, norm="l1")],
+        [TfidfVectorizer(max_features=150, binary=True, use_idf=False)],
+        [CountVectorizer(max_features=90)],
+        [CountVectorizer(vocabulary=["w3", "w1", "absent"]), TfidfTransformer()],
+    ],
+    ids=range(5),
+)
+def test_a_vocabulary_and_its_weights_follow_from_the_counts(steps):
+    rng = np.random.default_rng(0)
+    texts = pd.Series([" ".join(f"w{word}" for word in rng.zipf(1.3, rng.integers(9))) for _ in range(N_ROWS)])
+    problem = problem_of(texts, texts.str.contains("w3") ^ (rng.random(N_ROWS) < 0.2), "probability")
+    assert "split into words once" in agreeing([make_pipeline(*steps, LogisticRegression())], problem, atol=1e-6).reason
+
+
 def test_a_sweep_shares_one_pass_behind_the_steps():
     assert agreeing([prepared(KNeighborsRegressor(k)) for k in (2, 9)], problem_of(*frame())).name == "neighbors"
 
@@ -104,7 +135,9 @@ def test_an_unseen_level_fails_as_it_does_in_the_real_pipeline():
         engine.predict(resamples(N_ROWS))
 
 
-@pytest.mark.parametrize("step", [PCA(3), Nystroem(n_components=9), SelectKBest(f_regression, k=2)])
+@pytest.mark.parametrize(
+    "step", [PCA(3, svd_solver="randomized"), Nystroem(n_components=9), SelectKBest(f_regression, k=2)]
+)
 def test_other_steps_are_refitted_with_their_seeds_before_the_fast_model(step):
     engine = agreeing([prepared(NETWORK, None, step)], problem_of(*frame()))
     assert engine.name == "mlp"
@@ -123,21 +156,30 @@ def test_steps_may_tell_copies_of_a_row_apart_and_see_the_users_order():
 
 
 def test_steps_are_not_refitted_for_an_engine_that_only_gains_by_sharing():
-    engine = agreeing([prepared(Ridge(), None, PCA(3))], problem_of(*frame()))
-    assert (engine.name, engine.reason) == ("refit", "PCA must be refitted on each resample.")
+    engine = agreeing([prepared(Ridge(), None, Nystroem(n_components=9))], problem_of(*frame()))
+    assert (engine.name, engine.reason) == ("refit", "Nystroem must be refitted on each resample.")
 
 
 @pytest.mark.parametrize(
-    ("model", "name"), [(NETWORK, "mlp"), (Ridge(), "linear"), (Ridge(tol=0.3), "refit")], ids=repr
+    ("model", "name"), [(NETWORK, "mlp"), (Ridge(), "linear"), (Ridge(tol=0.1), "linear")], ids=repr
 )
-def test_sparse_output_keeps_the_fast_path_unless_it_changes_the_answer(model, name):
+def test_sparse_output_keeps_the_fast_path(model, name):
     X, y = frame()
     pipeline = make_pipeline(OneHotEncoder(handle_unknown="ignore"), model)
-    assert agreeing([pipeline], problem_of(X[["town", "kind"]], y), atol=5e-3).name == name
+    assert agreeing([pipeline], problem_of(X[["town", "kind"]], y), atol=1e-6).name == name
+
+
+def test_hundreds_of_levels_stay_sparse_beside_filled_and_scaled_numbers():
+    X, y = frame()
+    X = X.assign(town=np.arange(N_ROWS) % 330)[["a", "b", "kind", "town"]].astype({"town": str, "kind": object})
+    X["kind"] = X["kind"].fillna(np.nan)
+    encoder = make_pipeline(SimpleImputer(strategy="most_frequent"), OneHotEncoder(handle_unknown="ignore"))
+    assert agreeing([prepared(Ridge(tol=1e-10), encoder)], problem_of(X, y)).name == "linear"
+    assert agreeing([prepared(LogisticRegression(), encoder)], problem_of(X, y > 0, "probability")).name == "logistic"
 
 
 def test_steps_that_behave_otherwise_than_expected_are_noticed(monkeypatch):
-    monkeypatch.setitem(rules.SCALERS, "StandardScaler", rules.SCALERS["MaxAbsScaler"])
+    monkeypatch.setitem(rules.SCALERS, "StandardScaler", lambda *_: (0, 2))
     assert "differ" in agreeing([prepared(Ridge())], problem_of(*frame())).reason
 
 

@@ -18,7 +18,7 @@ from sklearn.preprocessing import (
     StandardScaler,
 )
 
-from daskboot.engines.wrappers.steps import Plan, plan_of
+from daskboot.engines.wrappers.steps import Reading, read
 from daskboot.errors import Unsupported
 from tests.engines.agreement import resamples
 
@@ -74,12 +74,12 @@ def words(rng, n_rows=40):
 
 def count_equal(steps, X, size=8):
     """Hold each replicate's recoding against the real steps, and count those that are not odd."""
-    batch, plan = resamples(len(X), size), plan_of(steps, Plan(X))
-    recoding, odd = plan.recoding(batch.counts, np.isnan(plan.matrix()).any(axis=0))
+    batch, reading = resamples(len(X), size), read(steps, Reading(X))
+    recoding, odd = reading.recoding(batch.counts)
     for r in np.flatnonzero(~odd):
         real = clone(make_pipeline(*steps)).fit(X.take(batch.drawn(r), axis=0)).transform(X)
         real = real.toarray() if sparse.issparse(real) else real
-        np.testing.assert_allclose(recoding.apply(plan.matrix(), r), real, rtol=1e-8, atol=1e-8)
+        np.testing.assert_allclose(recoding.apply(reading.dense(), r), real, rtol=1e-8, atol=1e-8)
     return (~odd).sum()
 
 
@@ -131,6 +131,20 @@ def test_column_transformers_pick_and_order_columns_as_the_real_one(key, remaind
     assert count_equal([steps], frame, 2) == 2
 
 
+@pytest.mark.parametrize("step", [PCA(2), PCA(0.8, whiten=True), PCA(svd_solver="full")], ids=repr)
+def test_principal_components_follow_from_the_counts(step):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(80, 5)) @ rng.normal(size=(5, 5)) + 20
+    assert count_equal([step], X) == 8
+    X[::5, 1] = np.nan
+    assert count_equal([SimpleImputer(), StandardScaler(), step], X) == 8
+
+
+def test_components_that_chance_or_rounding_would_decide_are_left_to_the_real_step():
+    X = np.random.default_rng(0).normal(size=(510, 60))
+    assert count_equal([PCA(3)], X, 2) == count_equal([PCA(3)], X[:, [0, 1, 1, 1]], 2) == 0
+
+
 def test_steps_that_learn_nothing_are_applied_once():
     X = np.random.default_rng(0).normal(size=(40, 3))
     assert count_equal([FunctionTransformer(np.exp), PolynomialFeatures(), StandardScaler()], X) == 8
@@ -138,14 +152,14 @@ def test_steps_that_learn_nothing_are_applied_once():
 
 def test_steps_that_work_in_place_leave_the_table_alone():
     X = numbers(np.random.default_rng(0))[:, 1:2].copy()
-    plan_of([SimpleImputer(strategy="most_frequent", copy=False), ENCODERS[0]], Plan(X))
+    read([SimpleImputer(strategy="most_frequent", copy=False), ENCODERS[0]], Reading(X))
     assert np.isnan(X).any()
 
 
 @pytest.mark.parametrize(
     "steps",
     [
-        [PCA()],
+        [PCA(), StandardScaler()],
         [MinMaxScaler(clip=True)],
         [OneHotEncoder(min_frequency=3)],
         [StandardScaler(), PolynomialFeatures()],
@@ -161,4 +175,4 @@ def test_steps_that_work_in_place_leave_the_table_alone():
 )
 def test_steps_that_no_recoding_equals_are_refused(steps):
     with pytest.raises(Unsupported):
-        plan_of(steps, Plan(numbers(np.random.default_rng(0))))
+        read(steps, Reading(numbers(np.random.default_rng(0))))

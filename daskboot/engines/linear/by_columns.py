@@ -1,0 +1,91 @@
+"""The usual form of a linear fit: one equation for each feature, from each replicate's Gram matrix."""
+
+import numpy as np
+
+from daskboot.engines.base import Predictions
+from daskboot.engines.linear.conjugate import Conjugate
+from daskboot.engines.linear.gram import design_for_grams, grams
+from daskboot.engines.linear.solver import Solver
+from daskboot.engines.numerics.design import TILE, Design, count_in_tile, score
+from daskboot.engines.numerics.recoding import Matrix, Recoding
+from daskboot.engines.numerics.simd import aligned_zeros
+from daskboot.jit import lean
+from daskboot.stats.batch import Batch
+
+_GRAM_CELLS = 2**19  # of the Gram matrices held at a time
+_TURN = 4  # replicates that are scored together, since the product works on four lanes at a time
+
+
+class ByColumns:
+    def __init__(self, solver: Solver, n_models: int, X: Matrix, targets: np.ndarray, weights: np.ndarray) -> None:
+        self.solver = solver
+        self.X = X
+        self.weights = weights
+        self.shape = (n_models, targets.shape[1], solver.basis.inputs)  # of a replicate's coefficients
+        self.design = design_for_grams(solver.basis, X, targets)
+        self.shortcut: Conjugate | None = None
+
+    def anchor(self, samples: Recoding | None) -> None:
+        """The first of the samples is the whole table's recoding."""
+        usual = self.solver.basis.coding(samples, 1).of(slice(1))
+        whole = grams(self.design, np.ones((1, len(self.weights)), np.int32), self.weights)
+        if whole[0, 0, 0] > 0:
+            self.solver.vet(self.X, whole, usual)
+            self.shortcut = Conjugate.where_faster(self.solver, self.design, self.weights, whole[0], usual)
+
+    def predict(self, batch: Batch, recoding: Recoding | None) -> Predictions:
+        coding = self.solver.basis.coding(recoding, len(batch))
+        coefficients = np.zeros((len(batch), *self.shape))
+        settled = np.zeros(len(batch), bool)
+        if self.shortcut is not None:
+            settled = self.shortcut.solve(batch.counts, coding, coefficients)
+        left = np.flatnonzero(~settled)
+        step = max(1, _GRAM_CELLS // self.solver.basis.size**2)
+        for start in range(0, len(left), step):
+            some = left[start : start + step]
+            counts = batch.counts if len(some) == len(batch) else batch.counts[some]
+            sums = grams(self.design, counts, self.weights)
+            if not (weighty := sums[:, 0, 0] > 0).all():
+                some = some[weighty]
+                counts = counts[weighty]
+                sums = sums[weighty]
+            if len(some):
+                fits = self.solver.fit(sums, coding.of(some), self.design, counts, self.weights)
+                coefficients[some], settled[some] = fits
+        return Predictions(predict(self.design, coefficients, batch), ~settled)
+
+
+def predict(design: Design, coefficients: np.ndarray, batch: Batch) -> np.ndarray:
+    """(models, rows, outputs) predictions of `batch.rows`, from (R, models, outputs, inputs) coefficients."""
+    _, n_models, n_outputs, _ = coefficients.shape
+    out = np.empty((n_models, len(batch.rows), n_outputs))
+    scores = aligned_zeros(_TURN * n_models * n_outputs, TILE)
+    _predict(design, design.lanes(coefficients), batch.rows, batch.bounds[:-1].copy(), batch.bounds[1:], scores, out)
+    return out
+
+
+@lean
+def _predict(
+    design: Design,
+    lanes: np.ndarray,
+    rows: np.ndarray,
+    starts: np.ndarray,
+    ends: np.ndarray,
+    scores: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Score a tile of rows for a few replicates in one product, then let each pick its own. The starts are used up."""
+    n_models, _, n_outputs = out.shape
+    width = n_models * n_outputs
+    for at in range(len(design.dense)):
+        for r in range(len(starts)):
+            if r % _TURN == 0:
+                score(design, at, np.intp(TILE), lanes[r * width : (r + _TURN) * width], scores)
+            wanted = rows[starts[r] : ends[r]]
+            size = count_in_tile(wanted, at)
+            for lane in range(width):
+                own = scores[r % _TURN * width + lane]
+                places = out[lane // n_outputs, starts[r] :, lane % n_outputs]
+                for i in range(size):
+                    places[i] = own[np.uintp(wanted[i] - at * TILE)]
+            starts[r] += size

@@ -1,0 +1,39 @@
+"""Whether it matters, on some table, that scikit-learn has its own way with equally distant rows.
+
+Among rows with equal features it takes a random few, if they come in random order. So does the engine. Between
+different points, its choice follows its search tree or its rounding, unless a brute search meets exact arithmetic.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from daskboot.engines.neighbors.lists import TREE_WIDTH
+
+# Another way with ties moves the terms by up to a tenth of the squared gap between the predictions. Variance is
+# about error / k, and its Monte Carlo error is in the order of that over the root of the number of rows.
+_MONTE_CARLO_GAP = 1.5  # the squared gap, in those units, that is lost in Monte Carlo error
+_NEGLIGIBLE_GAP = 0.02  # and that which never matters, as a share of Variance
+_LEAN = 3  # standard errors, by which gaps must lean one way to count
+_NEGLIGIBLE_LEAN = 1e-4  # its square, as a share of the error
+_EXACT_STEP = 2.0**-4  # Multiples of this have exact squared distances,
+_EXACT_LIMIT = 2.0**16  # while they stay under this.
+
+
+def is_material(gaps: np.ndarray, errors: np.ndarray, sizes: np.ndarray, n_rows: int) -> bool:
+    """Whether (models, rows, width) gaps could move the terms, given each model's summed error and its k."""
+    allowed = max(_MONTE_CARLO_GAP / n_rows**0.5, _NEGLIGIBLE_GAP) * errors / sizes
+    return bool(((gaps**2).sum(axis=(1, 2)) > allowed).any())
+
+
+def leans(gaps: np.ndarray, errors: np.ndarray) -> bool:
+    """Whether the gaps have one sign more than chance would give, as on a table sorted by its target."""
+    chance = _LEAN**2 * (gaps**2).sum(axis=1)
+    return bool((gaps.sum(axis=1) ** 2 > chance + _NEGLIGIBLE_LEAN * errors[:, None]).any())
+
+
+def goes_by_order(model: Any, points: np.ndarray) -> bool:
+    """Whether the order of the rows alone decides which of two equally distant ones the model takes."""
+    brute = model.algorithm == "brute" or (model.algorithm == "auto" and points.shape[1] > TREE_WIDTH)
+    exact = np.abs(points).max() < _EXACT_LIMIT and not (points % _EXACT_STEP).any()
+    return bool(brute and exact and model.metric != "cosine")
