@@ -25,7 +25,6 @@ from daskboot.problem import FitParams
 from daskboot.rows import Layout, Rows, Units
 from daskboot.stats.batch import Batch
 from daskboot.stats.decompose import RowTerms, Totals, decompose
-from daskboot.stats.diagnosis.holdouts import HoldOut
 from daskboot.stats.losses import Loss
 from daskboot.stats.resampling import Resampling
 from daskboot.stats.tally import BRANCHES, RECORD, Sums, Tally
@@ -96,7 +95,7 @@ def run_replicates(job: Job, rows: Rows, drivers: dict[Pass, Driver], batches: I
     records: list[np.ndarray] = []
     for replicates in batches:
         for resampling, passes in groupby(drivers, job.resampling_of):  # Passes on the same resamples are adjacent.
-            if not (own := runs(resampling, replicates)):
+            if not (own := resampling.runs(replicates)):
                 continue
             batch = draw(job, rows, resampling, own)
             for served in passes:
@@ -104,10 +103,6 @@ def run_replicates(job: Job, rows: Rows, drivers: dict[Pass, Driver], batches: I
                     predictions = drivers[served].predict(batch)  # fit and predict
                     records.append(tally(job, rows, served, batch, predictions, sums))
     return Tally(job.loss, sums, np.concatenate(records, dtype=RECORD))
-
-
-def runs(resampling: Resampling, replicates: range) -> Sequence[int]:
-    return resampling.runs(replicates) if isinstance(resampling, HoldOut) else replicates
 
 
 def draw(job: Job, rows: Rows, resampling: Resampling, replicates: Sequence[int]) -> Batch:

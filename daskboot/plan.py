@@ -28,7 +28,7 @@ class ModelPlan:
     description: str
     resampling: dict[str, Any]  # as the scheme describes itself
     optional: bool = False  # whether the run goes on, without a word, if its fits warn or fail
-    wanted_engine: str | None = None  # where that is not the one which the user asked for
+    in_panel: bool = False  # whether it is one of diagnose's own, to which `engine` and `params` do not apply
 
 
 @dataclass(frozen=True)

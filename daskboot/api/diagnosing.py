@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 from daskboot.api.options import Options
 from daskboot.data.dataset import Map
-from daskboot.engines.choice import ANY_FAST
 from daskboot.errors import InputError
 from daskboot.job import Job
 from daskboot.models.description import describe
@@ -61,7 +60,7 @@ def as_diagnosis(job: Job, run: Map) -> Job:
         if fits.role in (Role.PANEL_FOLDS, Role.PANEL_BAGS):
             member = panel[fits.number]
             models.append(member.model)
-            plans.append(ModelPlan((*name, member.text), describe(member.model), scheme, True, ANY_FAST))
+            plans.append(ModelPlan((*name, member.text), describe(member.model), scheme, optional=True, in_panel=True))
         else:
             models.append(job.models[0])
             plans.append(replace(base, name=name, resampling=scheme, optional=fits.role != Role.FOLDS))

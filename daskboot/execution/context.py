@@ -10,17 +10,16 @@ from math import inf
 import numpy as np
 from sklearn import config_context
 
-from daskboot.engines.choice import Choice, choose, driver_for
+from daskboot.engines.choice import ANY_FAST, Choice, choose, driver_for
 from daskboot.engines.driver import Driver
 from daskboot.engines.subset import SubsetDriver
 from daskboot.job import Job, run_replicates, summarise
 from daskboot.models.confine import capture_warnings
 from daskboot.outcome import RowBlock
 from daskboot.plan import Pass
-from daskboot.problem import Problem
+from daskboot.problem import FitParams, Problem
 from daskboot.rows import Rows
 from daskboot.stats.decompose import Totals
-from daskboot.stats.diagnosis.holdouts import HoldOut
 from daskboot.stats.tally import Remark, Tally, counted
 
 BATCH_CELLS = 500_000  # replicates × rows × numbers per prediction: what stays in the processor's cache
@@ -110,7 +109,7 @@ class WorkerContext:
 
     def _choose_for(self, positions: list[int], sample: Problem | None) -> list[Choice]:
         models = [self.job.models[at] for at in positions]
-        wanted = self.job.plan.models[positions[0]].wanted_engine or self.job.engine
+        wanted = ANY_FAST if self.job.plan.models[positions[0]].in_panel else self.job.engine
         if sample is not None:
             return choose(models, sample, wanted, split=True)
         problem, used = self._rows_for(positions[0])
@@ -119,13 +118,11 @@ class WorkerContext:
 
     def _rows_for(self, model: int) -> tuple[Problem, np.ndarray | None]:
         """The rows that a model's resampling uses, and their positions unless they are all."""
-        resampling = self.job.resamplings[model]
-        used = (
-            resampling.rows_used(self.rows.population, self.job.plan.random_state)
-            if isinstance(resampling, HoldOut)
-            else None
-        )
-        return self.rows.problem if used is None else self.rows.problem.take(used), used
+        problem = self.rows.problem
+        if self.job.plan.models[model].in_panel:
+            problem = replace(problem, params=FitParams())
+        used = self.job.resamplings[model].rows_used(self.rows.population, self.job.plan.random_state)
+        return (problem, None) if used is None else (problem.take(used), used)
 
     def _batches(self, replicates: range, least: int) -> Iterator[range]:
         """As many replicates at a time as fit a bound on memory and one on time."""

@@ -26,7 +26,7 @@ from daskboot.execution import split_tasks as tasks
 from daskboot.execution.goal import Goal
 from daskboot.execution.pool import Future, Pool, idle, tree
 from daskboot.execution.split_tasks import Block, Scored, Share
-from daskboot.job import Job, runs
+from daskboot.job import Job
 from daskboot.outcome import Outcome
 from daskboot.plan import REFIT, Pass
 from daskboot.stats.diagnosis.holdouts import HoldOut
@@ -128,7 +128,7 @@ class SplitRun:
     def _shares(self, stretch: range) -> list[Share]:
         shares = []
         for served, fitter in self.fitters.items():
-            own = runs(self.job.resampling_of(served), stretch)
+            own = self.job.resampling_of(served).runs(stretch)
             shares += [
                 Share(served, fitter, own[at : at + fitter.together]) for at in range(0, len(own), fitter.together)
             ]

@@ -2,7 +2,7 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral, Real
@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from daskboot.errors import InputError
 from daskboot.stats.batch import Batch
-from daskboot.stats.streams import draw, keys_of, substream
+from daskboot.stats.streams import draw, keys_of, model_seeds, substream
 from daskboot.stats.tally import BRANCHES
 
 # With g groups, a mean's out-of-bag variance is (g − 2)/(g − 1) of the truth: from five on, at least three quarters.
@@ -73,12 +73,11 @@ class Strata:
 
 
 class Resampling(ABC):
-    n_branches: ClassVar[int] = BRANCHES  # of the tally, in which its replicates fall
     ordered: ClassVar[bool] = True  # whether models get the drawn rows in order, and not shuffled
 
     @abstractmethod
-    def count(self, population: Population, replicates: np.ndarray, keys: np.ndarray, out: np.ndarray) -> None:
-        """Count each replicate's draws into `out`: zeros, with a column for each drawable row of the window."""
+    def batch(self, population: Population, seed: int, replicates: np.ndarray) -> Batch:
+        """What these replicates draw from the population's window, and which of its rows they predict."""
 
     @abstractmethod
     def check(self, n: int, grouped: bool, tested: bool) -> None:
@@ -93,6 +92,27 @@ class Resampling(ABC):
         """The user's strata, if the draws keep the shares of those and not of the classes."""
         return None
 
+    @property
+    def n_branches(self) -> int:
+        """How many of the tally's branches its replicates fall in."""
+        return BRANCHES
+
+    def runs(self, replicates: range) -> Sequence[int]:
+        """Those of a run's replicates in which it has a fit."""
+        return replicates
+
+    def rows_used(self, population: Population, seed: int) -> np.ndarray | None:
+        """The only rows that it ever draws or predicts, unless those are all."""
+        return None
+
+
+class OutOfBag(Resampling):
+    """A scheme that predicts the rows which it does not draw, or else the test rows."""
+
+    @abstractmethod
+    def count(self, population: Population, replicates: np.ndarray, keys: np.ndarray, out: np.ndarray) -> None:
+        """Count each replicate's draws into `out`: zeros, with a column for each drawable row of the window."""
+
     def orders(self, replicates: np.ndarray) -> list[np.ndarray] | None:
         """The drawn rows, where their order is not the data's."""
         return None
@@ -103,13 +123,12 @@ class Resampling(ABC):
         drawable = min(max(population.n - population.window.start, 0), len(population.window))
         if drawable:
             self.count(population, replicates, keys, counts[:, :drawable])
-        seeds = (keys >> np.uint64(33)).astype(np.int64)  # the top 31 bits
         first_scored = drawable if population.tested else 0
-        return Batch.of(replicates, seeds, counts, self.orders(replicates), first_scored, self.ordered)
+        return Batch.of(replicates, model_seeds(keys), counts, self.orders(replicates), first_scored, self.ordered)
 
 
 @dataclass(frozen=True)
-class Bootstrap(Resampling):
+class Bootstrap(OutOfBag):
     """Draw rows at random, or whole groups when `groups` is given.
 
     Parameters
@@ -201,7 +220,7 @@ class Bootstrap(Resampling):
 
 
 @dataclass(frozen=True)
-class BlockBootstrap(Resampling):
+class BlockBootstrap(OutOfBag):
     """Draw runs of `length` consecutive rows, for ordered data whose neighbours resemble each other.
 
     Runs start anywhere and wrap around the end, so all rows are equally likely. The last run is cut short,
@@ -238,7 +257,7 @@ class BlockBootstrap(Resampling):
             out += begun[:, run:] - begun[:, : out.shape[1]]
 
 
-class Listed(Resampling):
+class Listed(OutOfBag):
     """The user's own resamples: for each replicate, the drawn rows in the order that the model gets them.
 
     With `tests`, a replicate predicts just those rows, and not all that it lacks.

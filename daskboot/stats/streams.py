@@ -22,6 +22,11 @@ def keys_of(seed: int, replicates: np.ndarray) -> np.ndarray:
     return substream(substream(replicates.astype(np.uint64), 0) ^ np.uint64(seed), 0)
 
 
+def model_seeds(keys: np.ndarray) -> np.ndarray:
+    """Each replicate's seed for a model that has none of its own: the top 31 bits of its key."""
+    return (keys >> np.uint64(33)).astype(np.int64)
+
+
 def substream(keys: np.ndarray, number: int) -> np.ndarray:
     """Keys that are independent of these, and of those for any other number."""
     derived = np.empty_like(keys)

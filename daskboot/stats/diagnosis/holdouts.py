@@ -13,7 +13,7 @@ import numpy as np
 from daskboot.errors import InputError
 from daskboot.stats.batch import Batch
 from daskboot.stats.resampling import Population, Resampling
-from daskboot.stats.streams import BLOCK, draw, keys_of, substream
+from daskboot.stats.streams import BLOCK, draw, keys_of, model_seeds, substream
 from daskboot.stats.tally import BRANCHES
 
 LEAST_UNITS = 10  # so that two halves leave one over
@@ -77,9 +77,6 @@ class HoldOut(Resampling):
             what = "groups" if grouped else "blocks"
             raise InputError(f"diagnose needs at least {LEAST_UNITS} {what} to hold some out, and there are {n_units}.")
 
-    def count(self, population: Population, replicates: np.ndarray, keys: np.ndarray, out: np.ndarray) -> None:
-        raise NotImplementedError
-
     def runs(self, replicates: range) -> list[int]:
         return [b for b in replicates if b in self.replicates]
 
@@ -95,7 +92,7 @@ class HoldOut(Resampling):
             counts[r] = (drawn * used)[units.of_row]
             predicted.append(np.flatnonzero((held_out & used)[units.of_row]).astype(np.uint32))
         bounds = np.cumsum([0, *map(len, predicted)])
-        seeds = (keys_of(seed, replicates) >> np.uint64(33)).astype(np.int64)
+        seeds = model_seeds(keys_of(seed, replicates))
         return Batch(replicates, seeds, counts, np.concatenate(predicted), bounds, ordered=self.block_length > 1)
 
     def rows_used(self, population: Population, seed: int) -> np.ndarray | None:
