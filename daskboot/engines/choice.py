@@ -12,6 +12,7 @@ from daskboot.engines.driver import Driver
 from daskboot.engines.registry import ENGINES, Entry, entry_for
 from daskboot.engines.trial import hold_trial
 from daskboot.errors import InputError, Unsupported
+from daskboot.models.built import Built
 from daskboot.models.identity import same
 from daskboot.models.inspection import variant
 from daskboot.plan import REFIT, Pass
@@ -101,6 +102,8 @@ def _choice(every: Sequence[Any], positions: list[int], problem: Problem, wanted
 def _entry(model: Any, problem: Problem, wanted: str) -> Entry:
     if wanted == REFIT:
         raise Unsupported("It was asked for.")
+    if isinstance(model, Built):
+        raise Unsupported("The model is a function, which is called for each fit.")
     if problem.params:
         raise Unsupported("Only the model's own fit knows what `params` mean.")
     _, estimator = unwrap(model)

@@ -46,6 +46,11 @@ class Analysis:
         return list(dict.fromkeys(notes))
 
     @property
+    def is_lone(self) -> bool:
+        """Whether it is one known estimator with no other inside, so that only the user's features reach it."""
+        return len(self.parts) == 1 and not self.foreign
+
+    @property
     def has_unknown_part(self) -> bool:
         return any(not is_known(part) and library(part) != "daskboot" for part in self.parts)
 

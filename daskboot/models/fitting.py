@@ -1,13 +1,17 @@
 """Fitting a fresh copy of the user's model on one resample, and reading its predictions."""
 
+import pickle
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 from sklearn import config_context
 
 from daskboot.data.dataset import take
@@ -30,6 +34,7 @@ from daskboot.stats.batch import Batch
 T = TypeVar("T")
 
 SEED_LIMIT = 2**31  # Some libraries hold a seed in a signed 32-bit number.
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
 _NOT_THREAD_SAFE = threading.Lock()
 
 
@@ -42,10 +47,12 @@ class Fitted:
     labels: np.ndarray | None = None  # the names under which it was shown them
     seed: int = 0
     habit: Habit | None = None  # None if it is known not to draw from the global generators
+    is_lone: bool = False  # as in `Analysis`
 
     def predict(self, problem: Problem, rows: np.ndarray) -> np.ndarray:
         """(rows, problem.width) values, probabilities, or the positions of labels in `problem.classes`."""
-        return _seeded(lambda: self._predict(problem, rows), self.seed + 1, self.habit)
+        with config_context(assume_finite=(self.is_lone and _all_finite(problem)) or None):
+            return _seeded(lambda: self._predict(problem, rows), self.seed + 1, self.habit)
 
     def _predict(self, problem: Problem, rows: np.ndarray) -> np.ndarray:
         X = take(problem.X, rows)
@@ -81,7 +88,6 @@ class Recipe:
         self.analysis = analyse(model)
         self.model = model if isinstance(model, Built) else _prepared(copy_with(model, {}))
         self._habit = Habit() if self.analysis.foreign or isinstance(model, Built) else None
-        self._unseeded = _unseeded(self.model)
         self._vetted = False  # whether a fit has shown the parameters to be valid
 
     def arrange(self, batch: Batch) -> Batch:
@@ -113,12 +119,12 @@ class Recipe:
             self._fit(model, problem, drawn, y.copy(), seed, numbers)
             return model
 
-        return Fitted(_seeded(fit_afresh, seed, self._habit), present, labels, seed, self._habit)
+        return Fitted(_seeded(fit_afresh, seed, self._habit), present, labels, seed, self._habit, self.analysis.is_lone)
 
     def _fresh(self, seed: int, settings: Settings) -> Estimator:
         """An unfitted model. The k-th part that lacks a seed gets this one plus k: a final estimator gets it as is."""
         if self._habit is None:  # For known classes this equals `clone`, which takes a fifth of a small fit.
-            model, unseeded = deepcopy((self.model, self._unseeded))
+            model, unseeded = self._copy()
         else:
             model = _prepared(self.model.build()) if isinstance(self.model, Built) else copy_with(self.model, {})
             unseeded = _unseeded(model)
@@ -126,6 +132,23 @@ class Recipe:
         for k, (part, name) in enumerate(unseeded):
             _assign(part, {name: (seed + k) % SEED_LIMIT})
         return model
+
+    def _copy(self) -> tuple[Estimator, list[tuple[Estimator, str]]]:
+        """A copy of the prepared model, with its unseeded parts."""
+        if self._pickled is None:
+            return deepcopy(self._template)
+        return pickle.loads(self._pickled)  # several times quicker
+
+    @cached_property
+    def _template(self) -> tuple[Estimator, list[tuple[Estimator, str]]]:
+        return self.model, _unseeded(self.model)
+
+    @cached_property
+    def _pickled(self) -> bytes | None:
+        try:
+            return pickle.dumps(self._template)
+        except (pickle.PicklingError, AttributeError):  # An adapter has given some part a class of its own making.
+            return None
 
     def _fit(
         self,
@@ -145,7 +168,8 @@ class Recipe:
         if origins is not None:
             keep_copies_together(model, origins, seed, numbers)
         lock = nullcontext() if self.analysis.thread_safe else _NOT_THREAD_SAFE
-        with lock, config_context(skip_parameter_validation=self._vetted or None):
+        finite = self.analysis.is_lone and _all_finite(problem)
+        with lock, config_context(skip_parameter_validation=self._vetted or None, assume_finite=finite or None):
             model.fit(X, y, **arguments)
         self._vetted = self._habit is None and origins is None  # A search may try other values next time.
         if origins is not None:
@@ -167,6 +191,22 @@ def blaming(model: Estimator, replicate: int) -> Iterator[None]:
         # A traceback shows the messages of the whole chain of causes.
         shown = RuntimeError(cause) if secrets_in(model) or secrets_in(str(error)) else error
         raise FitError(f"{name_of(model)} failed on replicate {replicate}: {cause}") from shown
+
+
+def _all_finite(problem: Problem) -> bool:
+    """Whether no fit need check the features again: they are finite, even in the float32 that some models use."""
+    if "all finite" not in problem.derived:
+        X = problem.X
+        columns = [column for _, column in X.items()] if isinstance(X, pd.DataFrame) else [X]
+        problem.derived["all finite"] = not problem.params and all(map(_within_float32, columns))
+    return problem.derived["all finite"]
+
+
+def _within_float32(values: Any) -> bool:
+    if sparse.issparse(values) or not (isinstance(values.dtype, np.dtype) and values.dtype.kind in "biuf"):
+        return False
+    values = np.asarray(values)
+    return values.size > 0 and float(values.min()) > -_FLOAT32_MAX and float(values.max()) < _FLOAT32_MAX
 
 
 def _own_parts(model: Estimator) -> list[Estimator]:

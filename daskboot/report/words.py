@@ -240,6 +240,8 @@ def caveats(run: Figures) -> list[str]:
     size = models[0]["training_size"]
     if run["kind"] != "learning_curve" and models[0]["resampling"].get("max_samples") not in (None, 1.0):
         notes.append(f"Each fit had {size:,} rows, so the figures describe a model trained on that many.")
+    if models[0]["resampling"]["scheme"] == "splits" and models[0]["variance"] is not None:
+        notes.append("Variance is that between the splits' fits. The more their rows overlap, the less of it shows.")
     if clipped := max(model["clipped_share"] or 0 for model in models):
         notes.append(f"{clipped:.2g} of the probabilities for the true class were clipped to 1e-15.")
     return [*notes, NOISE]

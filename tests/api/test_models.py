@@ -13,7 +13,7 @@ import pytest
 import sklearn
 from scipy import sparse
 from sklearn.cluster import KMeans
-from sklearn.ensemble import HistGradientBoostingRegressor, VotingRegressor
+from sklearn.ensemble import GradientBoostingRegressor, HistGradientBoostingRegressor, VotingRegressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import Lasso, LogisticRegression, Ridge
@@ -193,6 +193,14 @@ def test_a_senseless_prediction_stops_the_run(prediction, message):
 
     with pytest.raises(FitError, match=f"replicate 0.*{message}"):
         bias_variance(Senseless(), X, y)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, 1e300])
+@pytest.mark.parametrize("form", [np.array, pd.DataFrame])
+def test_a_model_still_refuses_features_that_it_cannot_take(value, form):
+    features = form(np.where(X > 0.9, value, X))
+    with pytest.raises(FitError, match=r"NaN|infinity"):
+        bias_variance(GradientBoostingRegressor(n_estimators=1), features, y)
 
 
 def test_the_same_warning_from_every_fit_is_shown_once_with_its_count():
