@@ -36,6 +36,10 @@ def run(
 ) -> Decomposition | Comparison | Diagnosis:
     for model in study.models:
         require_model(model, weighted=options.sample_weight is not None)
+    if options.checkpoint is not None and options.random_state is None:
+        from daskboot.checkpoint import stored_seed
+
+        options = replace(options, random_state=stored_seed(options.checkpoint))
     with ExitStack() as stack:
         job = plan_job(study, source, test, options, backend.mapper(source.in_memory))
         cap = job.plan.cap

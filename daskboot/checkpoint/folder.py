@@ -7,14 +7,15 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from typing import Any, TypedDict, TypeVar
+from typing import TypedDict, TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import fs
 
 from daskboot.data.io.storage import absolute, locate, public_name
-from daskboot.errors import CheckpointError
+from daskboot.data.types import Location
+from daskboot.errors import CheckpointError, InputError
 
 PARTIAL = ".partial"
 LOCKED_SECONDS = 3.0  # A reader holds a file for milliseconds, and a virus scanner for a little longer.
@@ -31,11 +32,17 @@ class File(TypedDict):
 class Folder:
     """It pickles as its location alone, so each process uses its own credentials."""
 
-    def __init__(self, location: Any) -> None:
-        self.location, self.name = absolute(location), public_name(location)
+    def __init__(self, location: Location) -> None:
+        self.location = absolute(require_location(location, "A checkpoint or saved result"))
+        self.name = public_name(location)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type["Folder"], tuple[str]]:
         return Folder, (self.location,)
+
+    @property
+    def is_local(self) -> bool:
+        filesystem, _ = self._place
+        return isinstance(filesystem, fs.LocalFileSystem)
 
     @cached_property
     def _place(self) -> tuple[fs.FileSystem, str]:
@@ -58,25 +65,36 @@ class Folder:
             return stream.read_buffer()
         return None
 
-    def write(self, path: str, content: Any) -> None:
+    def write(self, path: str, content: bytes | pa.Buffer) -> None:
+        """Write a file whose loss, or whose half, would do no harm: nothing names it yet, or it is the lock."""
+        if self.is_local:
+            self.replace(path, content)
+            return
         filesystem, root = self._place
-        target = f"{root}/{path}"
-        with self._reporting("write"):
-            if not isinstance(filesystem, fs.LocalFileSystem):  # An object appears whole, once it is closed.
-                with filesystem.open_output_stream(target) as stream:
-                    stream.write(content)
-                return
-            os.makedirs(os.path.dirname(target), exist_ok=True)
-            partial = f"{target}.{uuid.uuid4().hex[:8]}{PARTIAL}"
-            try:
-                with open(partial, "wb") as file:
-                    file.write(content)
-                    file.flush()
-                    os.fsync(file.fileno())
-                _once_unlocked(lambda: os.replace(partial, target))
-            finally:
-                with suppress(FileNotFoundError):
-                    os.remove(partial)
+        with self._reporting("write"), filesystem.open_output_stream(f"{root}/{path}") as stream:
+            stream.write(content)
+
+    def replace(self, path: str, content: bytes | pa.Buffer) -> None:
+        """Put new content in a file's place. Whenever this is interrupted, the file is the old one or the new one."""
+        filesystem, root = self._place
+        partial = f"{path}.{uuid.uuid4().hex[:8]}{PARTIAL}"
+        try:
+            with self._reporting("write"):
+                if self.is_local:
+                    _write_to_disk(f"{root}/{partial}", content)
+                    _once_unlocked(lambda: os.replace(f"{root}/{partial}", f"{root}/{path}"))
+                else:
+                    # Arrow commits a stream that is dropped, with whatever it holds. A copy is one step on the server.
+                    self.write(partial, content)
+                    filesystem.copy_file(f"{root}/{partial}", f"{root}/{path}")
+        finally:
+            self.remove(partial)
+
+    def remove_partial_files(self) -> None:
+        """Those that a killed process left."""
+        for name in self.names():
+            if name.endswith(PARTIAL):
+                self.remove(name)
 
     def remove(self, path: str, folder: bool = False) -> None:
         """Tidy up. What cannot be removed now does no harm, and goes with a later save."""
@@ -88,7 +106,8 @@ class Folder:
         """The name gets a random part, so that a task which runs twice cannot disturb its own first file."""
         sink = pa.BufferOutputStream()
         pq.write_table(table, sink, compression="none", use_dictionary=False, write_statistics=False)
-        content, path = sink.getvalue(), f"{stem}-{uuid.uuid4().hex[:8]}.parquet"
+        content = sink.getvalue()
+        path = f"{stem}-{uuid.uuid4().hex[:8]}.parquet"
         self.write(path, content)
         return File(path=path, crc32=zlib.crc32(content))
 
@@ -108,6 +127,22 @@ class Folder:
         except OSError as error:
             kept = " What was saved before is intact." if verb == "write" else ""
             raise CheckpointError(f"Cannot {verb} the checkpoint {self.name}: {error}.{kept}") from error
+
+
+def require_location(location: object, what: str) -> Location:
+    if isinstance(location, str | os.PathLike) and location != "":
+        return location
+    raise InputError(
+        f"{what} needs a path or URL, not {'an empty text' if location == '' else type(location).__name__}."
+    )
+
+
+def _write_to_disk(path: str, content: bytes | pa.Buffer) -> None:
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    with open(path, "wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def _once_unlocked(action: Callable[[], Result]) -> Result:

@@ -1,21 +1,24 @@
-"""What must be the same for a run to continue another."""
+"""What must be the same for a run to continue another. `behaviour.py` checks what this cannot."""
 
 import hashlib
+import json
 from typing import Any
 
 import sklearn
 
 from daskboot.data.dataset import Map
 from daskboot.job import Job
+from daskboot.models.estimator import Estimator
 from daskboot.models.identity import plain_parameters
-from daskboot.models.spelling import spelled
+
+Identity = dict[str, Any]  # as JSON holds it
 
 
-def identity(job: Job, run: Map) -> dict[str, Any]:
+def identity(job: Job, run: Map) -> Identity:
     """B and `tol` are free, so that a run can be extended."""
     return {
         "data": [job.source.fingerprint(run), job.plan.data.n_rows],
-        "models": [hashlib.sha256(spelled(model).encode()).hexdigest() for model in job.models],
+        "models": [_digest(model) for model in job.models],
         "resampling": [resampling.describe() for resampling in job.resamplings],
         **({"params": plain_parameters([job.params.constant, job.params.per_row])} if job.params else {}),
         "loss": job.loss.name,
@@ -23,3 +26,13 @@ def identity(job: Job, run: Map) -> dict[str, Any]:
         "engine": job.engine,
         "scikit-learn": sklearn.__version__,
     }
+
+
+def differences(stored: Identity, wanted: Identity) -> list[str]:
+    """The keys in which they differ. Format 1 says nothing of the models that can be compared."""
+    comparable = [key for key in wanted | stored if key != "models" or key in stored]
+    return [key for key in comparable if stored.get(key) != wanted.get(key)]
+
+
+def _digest(model: Estimator) -> str:
+    return hashlib.sha256(json.dumps(plain_parameters(model), sort_keys=True).encode()).hexdigest()

@@ -18,32 +18,47 @@ from daskboot.checkpoint.folder import Folder
 from daskboot.errors import CheckpointError
 
 LOCK = "lock.json"
-BEAT_SECONDS, STALE_SECONDS = 3.0, 15.0
+BEAT_SECONDS = 3.0
+STALE_SECONDS = 15.0
+BIRTH_SLACK_SECONDS = 2  # A process's time of birth is worked out from the clock, which may be adjusted.
+
+# The runs of this process that hold a folder. A lock that names any other was left when Ctrl-C cut its removal short.
+_holding: set[str] = set()
 
 
 class Lease:
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
         me = psutil.Process()
-        self._mine = {"host": socket.gethostname(), "pid": me.pid, "born": me.create_time(), "run": uuid.uuid4().hex}
+        self._run = uuid.uuid4().hex
+        self._mine = {"host": socket.gethostname(), "pid": me.pid, "born": me.create_time(), "run": self._run}
         self._released = threading.Event()
         if (holder := self._holder()) and self._lives(holder):
             raise self._in_use(holder)
-        self._renew()
         self._heart = threading.Thread(target=self._beat, name="daskboot-lease", daemon=True)
-        self._heart.start()
+        try:
+            _holding.add(self._run)
+            self._renew()
+            self._heart.start()
+        except BaseException:
+            self.close()
+            raise
 
     def confirm(self) -> None:
         """Raise if another run has taken over, as when two start at once or this one was suspended."""
-        if (holder := self._holder()) and holder.get("run") != self._mine["run"]:
+        if (holder := self._holder()) and holder.get("run") != self._run:
             raise self._in_use(holder)
 
     def close(self) -> None:
         self._released.set()
-        self._heart.join()
-        with suppress(CheckpointError):
-            self.confirm()
-            self._folder.remove(LOCK)
+        try:
+            if self._heart.is_alive():
+                self._heart.join()
+            with suppress(CheckpointError):
+                self.confirm()
+                self._folder.remove(LOCK)
+        finally:
+            _holding.discard(self._run)
 
     def _holder(self) -> dict[str, Any]:
         with suppress(ValueError, TypeError):
@@ -52,9 +67,12 @@ class Lease:
 
     def _lives(self, holder: dict[str, Any]) -> bool:
         if holder.get("host") == self._mine["host"]:
+            if holder.get("pid") == self._mine["pid"]:
+                return str(holder.get("run")) in _holding
             with suppress(psutil.Error, KeyError, TypeError, ValueError):
                 process = psutil.Process(holder["pid"])
-                return abs(process.create_time() - holder["born"]) < 2 and process.status() != psutil.STATUS_ZOMBIE
+                is_same = abs(process.create_time() - holder["born"]) < BIRTH_SLACK_SECONDS
+                return is_same and process.status() != psutil.STATUS_ZOMBIE
             return False
         deadline = time.monotonic() + STALE_SECONDS
         while (now := self._holder()) == holder and time.monotonic() < deadline:

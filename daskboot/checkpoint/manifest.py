@@ -64,7 +64,7 @@ def read_manifest(folder: Folder) -> Manifest | None:
 
 def write_manifest(folder: Folder, manifest: Manifest) -> None:
     stored = {"format_version": FORMAT_VERSION, "crc32": checksum(manifest), "run": manifest}
-    folder.write(MANIFEST, json.dumps(stored).encode())
+    folder.replace(MANIFEST, json.dumps(stored).encode())
 
 
 def checksum(manifest: Manifest) -> int:

@@ -29,7 +29,8 @@ def from_format_1(old: dict[str, Any]) -> dict[str, Any]:
         "passes": [{"models": [at], "engine": name, "reason": why} for at, (name, why) in enumerate(old["engines"])],
     }
     kept = {key: value for key, value in old.items() if key not in ("about", "engines")}
-    return kept | {"plan": plan, "totals": old["totals"] | {"targets": []}, "format": 1}
+    identity = {key: value for key, value in old["identity"].items() if key != "models"}  # hashes of their code
+    return kept | {"plan": plan, "identity": identity, "totals": old["totals"] | {"targets": []}, "format": 1}
 
 
 def outcome_from_format_1(old: Outcome) -> Outcome:

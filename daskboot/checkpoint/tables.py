@@ -25,16 +25,16 @@ class Part(TypedDict):
     sums: NotRequired[File]
 
 
-def write_part(folder: Folder, version: str, window: range, block: RowBlock, sums: Sums | None) -> Part:
+def write_part(folder: Folder, save: str, window: range, block: RowBlock, sums: Sums | None) -> Part:
     columns = {"y": block.y, "weight": block.weights, "group": block.groups}
     for term, values in vars(block.terms).items():
         columns |= {f"{term}.{model}": each for model, each in enumerate(values)}
     frame = pd.DataFrame(_flat(columns), index=block.index.set_names(_index_names(block.index)), copy=False)
-    rows = folder.write_table(f"{version}/rows-{window.start}", table_of(frame, "index"))
+    rows = folder.write_table(f"{save}/rows-{window.start}", table_of(frame, "index"))
     part = Part(start=window.start, stop=window.stop, first=block.start, rows=rows)
     if sums:
         lines = {f"{g}.{m}.{j}": line for g, m in sorted(sums) for j, line in enumerate(sums[g, m])}
-        part["sums"] = folder.write_table(f"{version}/sums-{window.start}", pa.table(lines))
+        part["sums"] = folder.write_table(f"{save}/sums-{window.start}", pa.table(lines))
     return part
 
 
@@ -42,7 +42,8 @@ def read_sums(folder: Folder, parts: Sequence[Part], loss: Loss, window: range) 
     """Each branch's sums for some rows, however the rows were cut when they were saved."""
     sums: Sums = {}
     for part in parts:
-        start, stop = max(part["start"], window.start), min(part["stop"], window.stop)
+        start = max(part["start"], window.start)
+        stop = min(part["stop"], window.stop)
         if start >= stop or "sums" not in part:
             continue
         table = folder.read_table(part["sums"]).slice(start - part["start"], stop - start)
@@ -58,7 +59,8 @@ class StoredBlocks(Sequence[RowBlock]):
     """Blocks of rows that are read each time they are asked for."""
 
     def __init__(self, folder: Folder, parts: Sequence[Part], n_models: int) -> None:
-        self.folder, self.n_models = folder, n_models
+        self.folder = folder
+        self.n_models = n_models
         self.parts = [part for part in parts if part["first"] < part["stop"]]
 
     def __len__(self) -> int:

@@ -10,6 +10,7 @@ from functools import partial
 from multiprocessing import current_process
 from typing import TYPE_CHECKING, TypeVar
 
+import numpy as np
 from joblib import cpu_count
 
 from daskboot.data.dataset import Map
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
     from daskboot.checkpoint import Checkpoint
+    from daskboot.checkpoint.behaviour import Redo
     from daskboot.launch.monitor import ClusterMonitor
 
 BRIEF_BYTES = 2**24  # Over fewer in all, threads lose more in handing each other the GIL than they gain.
@@ -122,7 +124,17 @@ def _run_whole(pool: Pool, job: Job, goal: Goal, checkpoint: "Checkpoint | None"
         reading = pool.map(tasks.read, [()] * min(pool.width, goal.n_resamples))
     passes = pool.fetch(deciding, idle)
     reading.clear()
-    return Reduction(pool, job.decided(passes), goal, checkpoint).run()
+    job = job.decided(passes)
+    if checkpoint:
+        from daskboot.checkpoint.behaviour import confirm_behaviour
+
+        confirm_behaviour(checkpoint, job.plan, partial(_redo, pool))
+    return Reduction(pool, job, goal, checkpoint).run()
+
+
+def _redo(pool: Pool, redos: Sequence["Redo"]) -> np.ndarray:
+    futures = pool.map(tasks.redo, [(each.served, each.replicate) for each in redos])
+    return np.concatenate([pool.fetch(future, idle) for future in futures])
 
 
 def _on_this_machine(job: Job, goal: Goal, stack: ExitStack) -> Capacity:

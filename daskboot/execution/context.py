@@ -34,7 +34,7 @@ class WorkerContext:
         self._lock = threading.RLock()
         self._rows: Rows | None = None
         self._passes: tuple[Pass, ...] = ()
-        self._drivers: dict[tuple[int, ...], Driver] = {}  # under `_identities`: several passes may share one
+        self._drivers: dict[tuple[str | int, ...], Driver] = {}  # under `_key`: several passes may share one
         self._seconds_each = inf
 
     @property
@@ -51,7 +51,7 @@ class WorkerContext:
             if not self._passes:
                 with self.fitting():
                     choices = self.choose()
-                self._drivers = {self._identities(each.decision.models): each.driver for each in choices}
+                self._drivers = {self._key(each.decision): each.driver for each in choices}
                 self._passes = tuple(each.decision for each in choices)
             return self._passes
 
@@ -77,12 +77,12 @@ class WorkerContext:
     def drivers(self, passes: Sequence[Pass]) -> dict[Pass, Driver]:
         with self._lock:
             for each in passes:
-                if (key := self._identities(each.models)) not in self._drivers:
+                if (key := self._key(each)) not in self._drivers:
                     models = [self.job.models[at] for at in each.models]
                     problem, used = self._rows_for(each.models[0])
                     driver = driver_for(each, models, problem)
                     self._drivers[key] = driver if used is None else SubsetDriver(driver, used)
-            return {each: self._drivers[self._identities(each.models)] for each in passes}
+            return {each: self._drivers[self._key(each)] for each in passes}
 
     def tally(self, passes: Sequence[Pass], replicates: range) -> Tally:
         with self.fitting():
@@ -91,6 +91,11 @@ class WorkerContext:
         with self.fitting() as remarks:
             tally = run_replicates(self.job, self.rows, drivers, self._batches(replicates, least))
         return replace(tally, remarks=counted(remarks))
+
+    def redo(self, served: Pass, number: int) -> np.ndarray:
+        """The records of a replicate that a checkpoint already has. It counts as no progress."""
+        with self.fitting():
+            return run_replicates(self.job, self.rows, self.drivers([served]), [range(number, number + 1)]).records
 
     def summarise(self, tally: Tally) -> tuple[Tally, Totals, RowBlock]:
         """All that the client needs of a tally, which is much less than its sums."""
@@ -135,6 +140,9 @@ class WorkerContext:
             yield taken
             self._seconds_each = (time.perf_counter() - began) / len(taken)
             self.advance(len(taken))
+
+    def _key(self, served: Pass) -> tuple[str | int, ...]:
+        return (served.engine, *self._identities(served.models))
 
     def _identities(self, positions: Sequence[int]) -> tuple[int, ...]:
         return tuple(id(self.job.models[at]) for at in positions)

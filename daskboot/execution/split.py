@@ -9,15 +9,16 @@ import shutil
 import tempfile
 import time
 import weakref
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from math import ceil
-from typing import Any
 
 import numpy as np
 from dask.utils import format_bytes
 
 from daskboot.checkpoint import Checkpoint, open_checkpoint
+from daskboot.checkpoint.behaviour import Redo, confirm_behaviour
 from daskboot.data.limits import at_most
 from daskboot.engines.base import BlockEngine
 from daskboot.engines.blockwise import FittedByBlock, FittedOnce, Fitter, Summed
@@ -71,6 +72,7 @@ class MemoryBudget:
 def run_split(pool: Pool, job: Job, goal: Goal, checkpoint: Checkpoint | None, budget: MemoryBudget) -> Outcome:
     run = SplitRun(pool, job, goal, budget)
     if checkpoint:
+        confirm_behaviour(checkpoint, run.job.plan, run.redo)
         return run.into(checkpoint, resumable=True)
     scratch = tempfile.mkdtemp(prefix="daskboot-")
     with open_checkpoint(scratch, {}, goal.n_resamples) as store:
@@ -104,14 +106,40 @@ class SplitRun:
         self.goal.on_progress(done, done, self.pool.link)
         return replace(store.outcome(), plan=self.job.plan, source=self.job.source)
 
+    def redo(self, redos: Sequence[Redo]) -> np.ndarray:
+        """The records of replicates that a checkpoint already has. Nothing is written."""
+        shares = [
+            Share(
+                each.served, self._redoing_fitter(each.served), range(each.replicate, each.replicate + 1), is_new=False
+            )
+            for each in redos
+        ]
+        records = []
+        at_once = self._stretch_size(resumable=False) * len(self.fitters)
+        for first in range(0, len(shares), at_once):
+            fits = self._fits(shares[first : first + at_once])
+            of_blocks = self.pool.map(tasks.redo, [(block, self.groups, fits) for block in self.blocks])
+            records.append(self.pool.fetch(tree(self.pool, tasks.merge_records, of_blocks), idle))
+        return np.concatenate(records)
+
+    def _redoing_fitter(self, served: Pass) -> Fitter:
+        planned = self.fitters[self.job.plan.pass_of(served.models[0])]
+        if isinstance(planned, Summed):  # It is exact, and a whole resample may not fit.
+            return planned
+        models = [self.job.models[at] for at in served.models]
+        return FittedOnce(models) if served.engine == REFIT else FittedByBlock(models, served, together=1)
+
+    def _fits(self, shares: list[Share], worth: Sequence[float] = ()) -> Future:
+        """The first pass over the blocks, and the fits that follow from it."""
+        pool = self.pool
+        parts = pool.map(tasks.gather, [(block, self.groups, shares) for block in self.blocks], worth)
+        gathered = tree(pool, tasks.merge_parts, parts)
+        return tree(pool, tasks.bundle, pool.map(tasks.fit, [(gathered, at) for at in range(len(shares))]))
+
     def _run(self, stretch: range, store: Checkpoint, keep_sums: bool) -> None:
         pool = self.pool
-        shares = self._shares(stretch)
         worth = [len(stretch) / len(self.blocks) / 2] * len(self.blocks)
-        calls: list[tuple[Any, ...]] = [(block, self.groups, shares) for block in self.blocks]
-        gathered = tree(pool, tasks.merge_parts, pool.map(tasks.gather, calls, worth))
-        fits = tree(pool, tasks.bundle, pool.map(tasks.fit, [(gathered, at) for at in range(len(shares))]))
-        del gathered
+        fits = self._fits(self._shares(stretch), worth)
         if self.fit_bytes is None:
             self.fit_bytes = pool.fetch(pool.submit(tasks.weigh, fits), self._tick) / len(stretch)
         with store.new_save() as name:

@@ -25,7 +25,7 @@ from daskboot.problem import Problem
 from daskboot.rows import Rows, Units
 from daskboot.stats.batch import Batch
 from daskboot.stats.decompose import Totals
-from daskboot.stats.tally import RECORD, Remark, counted
+from daskboot.stats.tally import RECORD, Remark, Sums, counted
 
 # Engines are chosen on this many runs of this many rows, from all over the data: a column may start late.
 SAMPLE_RUNS = 5
@@ -39,6 +39,7 @@ class Share:
     served: Pass
     fitter: Fitter
     replicates: Sequence[int]
+    is_new: bool = True  # Otherwise they are redone as a check, which is no progress.
 
 
 @dataclass(frozen=True)
@@ -143,28 +144,44 @@ def score(context: WorkerContext, block: Block, groups: pd.Index | None, fits: P
         )
     with _working_on(context, block, groups) as (rows, heard):
         sums = read_sums(target.folder, target.earlier, job.loss, window)
-        records = []
-        for share, fitted in fits.items:
-            batch = _draw(context, rows, share)
-            predictions = share.fitter.predict(fitted, rows.problem, window.start, batch)
-            for r in range(len(batch)):  # Consecutive replicates are of different branches.
-                own = Predictions(predictions.values[:, batch.span(r)], predictions.declined[r : r + 1])
-                records.append(tally(job, rows, share.served, batch.only(r), own, sums))
-            context.advance(_worth(context, window, share))
+        records = _predict_and_tally(context, rows, fits, sums)
         n_resamples = 1 + max(share.replicates[-1] for share, _ in fits.items)
         totals, terms = summarise(job, rows, sums, n_resamples)
         part = write_part(target.folder, target.save, window, terms, sums if target.keep_sums else None)
     remarks = counted([*heard, *(fits.remarks if window.start == 0 else ())])
-    return Scored(np.concatenate(records, dtype=RECORD), totals, [part], remarks)
+    return Scored(records, totals, [part], remarks)
+
+
+def redo(context: WorkerContext, block: Block, groups: pd.Index | None, fits: Progress) -> np.ndarray:
+    with _working_on(context, block, groups) as (rows, _):
+        return _predict_and_tally(context, rows, fits, {})
+
+
+def merge_records(context: WorkerContext, *blocks: np.ndarray) -> np.ndarray:
+    """The same replicates' records, over all their blocks."""
+    records = blocks[0].copy()
+    for name in ("n_drawn", "n_oob", "loss", "weight"):
+        records[name] = sum(block[name] for block in blocks)
+    records["refitted"] = np.max([block["refitted"] for block in blocks], axis=0)
+    return records
 
 
 def merge_scored(context: WorkerContext, *blocks: Scored) -> Scored:
-    records = blocks[0].records.copy()
-    for name in ("n_drawn", "n_oob", "loss", "weight"):
-        records[name] = sum(block.records[name] for block in blocks)
-    records["refitted"] = np.max([block.records["refitted"] for block in blocks], axis=0)
+    records = merge_records(context, *(block.records for block in blocks))
     totals = reduce(add, (block.totals for block in blocks))
     return Scored(records, totals, [part for block in blocks for part in block.parts], _remarks(blocks))
+
+
+def _predict_and_tally(context: WorkerContext, rows: Rows, fits: Progress, sums: Sums) -> np.ndarray:
+    records = []
+    for share, fitted in fits.items:
+        batch = _draw(context, rows, share)
+        predictions = share.fitter.predict(fitted, rows.problem, rows.window.start, batch)
+        for r in range(len(batch)):  # Consecutive replicates are of different branches.
+            own = Predictions(predictions.values[:, batch.span(r)], predictions.declined[r : r + 1])
+            records.append(tally(context.job, rows, share.served, batch.only(r), own, sums))
+        context.advance(_worth(context, rows.window, share))
+    return np.concatenate(records, dtype=RECORD)
 
 
 def _draw(context: WorkerContext, rows: Rows, share: Share) -> Batch:
@@ -185,6 +202,8 @@ def _working_on(context: WorkerContext, block: Block, groups: pd.Index | None) -
 
 def _worth(context: WorkerContext, window: range, share: Share) -> float:
     """How many whole replicates one pass of a share over a block amounts to."""
+    if not share.is_new:
+        return 0
     job = context.job
     return len(share.replicates) * len(share.served.models) / len(job.models) * len(window) / job.survey.n_rows / 2
 

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 from daskboot.stats import tally as tallies
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from daskboot.execution.context import WorkerContext
     from daskboot.outcome import RowBlock
     from daskboot.plan import Pass
@@ -27,6 +29,10 @@ def read(context: WorkerContext) -> int:
 
 def replicates(context: WorkerContext, passes: tuple[Pass, ...], numbers: range) -> Tally:
     return context.tally(passes, numbers)
+
+
+def redo(context: WorkerContext, served: Pass, number: int) -> np.ndarray:
+    return context.redo(served, number)
 
 
 def merge(context: WorkerContext, *parts: Tally) -> Tally:

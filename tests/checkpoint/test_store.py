@@ -2,7 +2,6 @@ import errno
 import json
 import os
 import random
-import shutil
 import subprocess
 import sys
 import threading
@@ -12,18 +11,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-import sklearn
 from sklearn.linear_model import Ridge
 from sklearn.naive_bayes import GaussianNB
 from sklearn.tree import DecisionTreeRegressor
 
-from daskboot import Bootstrap, CheckpointError, DaskbootError, bias_variance, compare, load, sweep
-from daskboot.checkpoint import lease, manifest, store
+from daskboot import Bootstrap, CheckpointError, DaskbootError, InputError, bias_variance, compare, load, sweep
+from daskboot.checkpoint import lease, store
+from tests.checkpoint.helpers import contents, rewrite
 from tests.execution.test_graph import assert_same
 from tests.helpers import Mean, blobs, friedman
 
 X, y = friedman(60)
-STORED = Path(__file__).parent / "format-1"
 
 
 class Counting(Mean):
@@ -34,21 +32,18 @@ class Counting(Mean):
         return super().fit(X, y)
 
 
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-
-
 @pytest.fixture
 def folder(tmp_path):
     bias_variance(Ridge(), X, y, n_resamples=13, checkpoint=tmp_path / "run")
     return tmp_path / "run"
 
 
-def test_a_finished_run_is_not_refitted_and_a_larger_b_extends_it(tmp_path):
-    expected, Counting.fits = bias_variance(Mean(), X, y, n_resamples=45), 0
-    for size in (7, 7, 45):
+def test_a_larger_b_extends_a_run_and_only_a_few_replicates_are_redone(tmp_path):
+    expected = bias_variance(Mean(), X, y, n_resamples=45)
+    for size, n_fits in [(7, 7), (7, 2), (45, 2 + 38)]:
+        Counting.fits = 0
         found = bias_variance(Counting(), X, y, n_resamples=size, checkpoint=tmp_path)
-        assert Counting.fits == size
+        assert Counting.fits == n_fits
     assert_same(found, expected)
     assert len(list(tmp_path.glob("save-*"))) == 1
 
@@ -64,6 +59,7 @@ def test_a_comparison_with_tol_resumes_on_a_cluster_and_stops_at_the_same_b(tmp_
     assert_same(found["tree"], expected["tree"])
 
 
+@pytest.mark.system
 def test_after_kills_at_random_moments_the_same_call_gives_the_uninterrupted_answer(tmp_path):
     script = f"""
 import daskboot
@@ -222,20 +218,18 @@ def test_a_saved_result_opens_as_it_was(tmp_path):
             result.save(tmp_path / str(number))
 
 
-def test_the_stored_checkpoint_of_format_1_opens_and_extends(tmp_path):
-    features, target = np.arange(24.0).reshape(12, 2), np.arange(12.0) ** 2
-    expected = bias_variance(Ridge(), features, target, n_resamples=12)
-    assert_same(load(STORED), expected)
-    shutil.copytree(STORED, tmp_path / "run")
-    rewrite(tmp_path / "run", lambda run: run["identity"].update({"scikit-learn": sklearn.__version__}))
-    extended = bias_variance(Ridge(), features, target, n_resamples=30, checkpoint=tmp_path / "run")
-    assert_same(extended, bias_variance(Ridge(), features, target, n_resamples=30))
+@pytest.mark.parametrize("place", [True, 3, "", b"run", ["run"]])
+def test_what_is_no_path_is_refused(place):
+    with pytest.raises(InputError, match="path or URL"):
+        bias_variance(Ridge(), X, y, checkpoint=place)
+    with pytest.raises(InputError, match="path or URL"):
+        load(place)
 
 
-def rewrite(folder, change):
-    stored = json.loads((folder / "daskboot.json").read_text())
-    change(stored["run"])
-    (folder / "daskboot.json").write_text(json.dumps({**stored, "crc32": manifest.checksum(stored["run"])}))
+def test_files_that_a_killed_run_left_half_written_are_removed(folder):
+    (folder / "daskboot.json.0123abcd.partial").write_text("{")
+    bias_variance(Ridge(), X, y, n_resamples=14, checkpoint=folder)
+    assert not list(folder.glob("*.partial"))
 
 
 def test_a_newer_format_asks_for_an_upgrade(folder):

@@ -1,0 +1,97 @@
+"""An outcome as the entries of a manifest with their files, and back."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from daskboot.checkpoint.folder import Folder
+from daskboot.checkpoint.manifest import Manifest, well_formed
+from daskboot.checkpoint.migrations import outcome_from_format_1
+from daskboot.checkpoint.tables import Part, StoredBlocks, records_from, records_table, table_of
+from daskboot.outcome import Outcome
+from daskboot.plan import Plan
+from daskboot.stats.baseline import Targets
+from daskboot.stats.decompose import N_SUMS, Totals, n_views
+from daskboot.stats.losses import LOSSES
+from daskboot.stats.tally import BRANCHES, Remark, Tally
+
+
+def write_outcome(folder: Folder, save: str, outcome: Outcome, parts: Sequence[Part]) -> Manifest:
+    """Write what is not in the blocks' `parts`, and give the entries that describe it all."""
+    tally = outcome.tally
+    totals = outcome.totals
+    files = {"resamples": folder.write_table(f"{save}/resamples", records_table(tally.records))}
+    if outcome.classes is not None:
+        classes = table_of(pd.DataFrame({"label": outcome.classes}), "class labels")
+        files["classes"] = folder.write_table(f"{save}/classes", classes)
+    return {
+        "n_resamples": outcome.n_resamples,
+        "plan": outcome.plan.to_json(),
+        "loss": [tally.loss.name, tally.loss.size],
+        "warnings": {remark.text: remark.count for remark in tally.remarks},
+        "totals": {
+            "terms": totals.terms.tolist(),
+            "details": {key: values.tolist() for key, values in totals.details.items()},
+            "n_scored": totals.n_scored.tolist(),
+            "targets": [vars(each) for each in totals.targets],
+        },
+        "save": save,
+        "files": files,
+        "parts": parts,
+    }
+
+
+def read_outcome(folder: Folder, manifest: Manifest) -> Outcome:
+    """The rows of a single block are read at once, before a running job can replace them."""
+    with well_formed(folder):
+        plan = Plan.from_json(manifest["plan"])
+        files = manifest["files"]
+        classes = folder.read_table(files["classes"]).to_pandas()["label"].to_numpy() if "classes" in files else None
+        stored = StoredBlocks(folder, manifest["parts"], len(plan.models))
+        blocks = stored if len(stored) > 1 else [stored[0]]
+        outcome = Outcome(plan, classes, _tally(folder, manifest), _totals(manifest["totals"]), blocks)
+        if manifest.get("format") == 1:
+            outcome = outcome_from_format_1(outcome)
+        if not _is_consistent(outcome, manifest["n_resamples"]):
+            raise ValueError("its figures disagree")
+        return outcome
+
+
+def _tally(folder: Folder, manifest: Manifest) -> Tally:
+    name, size = manifest["loss"]
+    return Tally(
+        LOSSES[name](int(size)),
+        records=records_from(folder.read_table(manifest["files"]["resamples"])),
+        remarks=tuple(Remark(text, int(count)) for text, count in manifest["warnings"].items()),
+    )
+
+
+def _totals(stored: Manifest) -> Totals:
+    targets = [
+        Targets(float(each["weight"]), [float(mean) for mean in each["mean"]], float(each["scatter"]))
+        for each in stored["targets"]
+    ]
+    return Totals(
+        terms=np.array(stored["terms"], float),
+        details={key: np.array(values, float) for key, values in stored["details"].items()},
+        n_scored=np.array(stored["n_scored"], int),
+        targets=tuple(targets),
+    )
+
+
+def _is_consistent(outcome: Outcome, n_resamples: int) -> bool:
+    plan = outcome.plan
+    totals = outcome.totals
+    n_models = len(plan.models)
+    served = sorted(model for each in plan.passes for model in each.models)
+    return (
+        served == list(range(n_models))
+        and 0 < (plan.tol or 0.5) < 1
+        and outcome.n_resamples == n_resamples
+        and len(outcome.tally.records) <= n_models * n_resamples
+        and totals.terms.shape == (n_models, n_views(min(BRANCHES, n_resamples)), N_SUMS)
+        and all(len(values) == n_models for values in (totals.n_scored, *totals.details.values()))
+        and all(len(each.mean) == outcome.tally.loss.size and each.weight > 0 for each in totals.targets)
+        and bool(totals.targets) == bool(totals.terms[:, 0, 0].any())
+    )

@@ -1,0 +1,83 @@
+"""What releases have stored, in `stored/<format>-<case>`, opens whole and resumes where the answer is unchanged."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn
+from sklearn.linear_model import Ridge, SGDRegressor
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsRegressor
+
+from daskboot import CheckpointError, bias_variance, compare, load
+from tests.checkpoint.helpers import contents, rewrite
+from tests.execution.helpers import in_blocks_of
+from tests.helpers import blobs, friedman, terms
+
+STORED = Path(__file__).parent / "stored"
+LINE = (np.arange(24.0).reshape(12, 2), np.arange(12.0) ** 2)
+CALLS = {
+    "1-ridge": lambda **options: bias_variance(Ridge(), *LINE, **options),
+    "1-brier": lambda **options: bias_variance(GaussianNB(), *blobs(24, 2), loss="brier", **options),
+    "1-comparison": lambda **options: compare(
+        {"ridge": Ridge(), "knn": KNeighborsRegressor(3)}, *friedman(24), **options
+    ),
+}
+
+
+def copied(case, tmp_path):
+    folder = shutil.copytree(STORED / case, tmp_path / "run")
+    rewrite(folder, lambda run: run["identity"].update({"scikit-learn": sklearn.__version__}))
+    return folder
+
+
+def assert_alike(found, expected, without=()):
+    assert found.baseline_error == pytest.approx(expected.baseline_error)
+    pairs = [(found[name], expected[name]) for name in found] if hasattr(found, "names") else [(found, expected)]
+    for one, other in pairs:
+        assert (*terms(one), *terms(one.corrected), *terms(one.standard_error)) == pytest.approx(
+            (*terms(other), *terms(other.corrected), *terms(other.standard_error)), rel=1e-9
+        )
+        pd.testing.assert_frame_equal(one.per_row, other.per_row.drop(columns=list(without), errors="ignore"))
+        pd.testing.assert_frame_equal(one.per_resample, other.per_resample)
+
+
+@pytest.mark.parametrize("case", [*CALLS, "1-brier-saved"])
+def test_it_opens_with_todays_figures_and_can_be_saved_again(case, tmp_path):
+    opened = load(STORED / case)
+    expected = CALLS[case.removesuffix("-saved")](n_resamples=opened.n_resamples)
+    lacking = ["probability"] if case.startswith("1") else []
+    assert_alike(opened, expected, lacking)
+    opened.save(tmp_path / "again")
+    assert_alike(load(tmp_path / "again"), expected, lacking)
+
+
+@pytest.mark.parametrize("case", CALLS)
+def test_a_checkpoint_extends_to_the_uninterrupted_answer(case, tmp_path):
+    folder = copied(case, tmp_path)
+    expected = CALLS[case](n_resamples=15)
+    assert_alike(CALLS[case](n_resamples=15, checkpoint=folder), expected)
+    assert_alike(load(folder), expected)
+
+
+def test_the_brier_score_is_halved_just_once_on_the_split_path(tmp_path):
+    with in_blocks_of(12):
+        found = CALLS["1-brier"](n_resamples=6, checkpoint=copied("1-brier", tmp_path))
+    expected = CALLS["1-brier"](n_resamples=6)
+    assert (*terms(found), found.baseline_error) == pytest.approx((*terms(expected), expected.baseline_error))
+    pd.testing.assert_frame_equal(found.per_resample, expected.per_resample)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(
+    ("case", "model", "data"),
+    [("1-sgd", SGDRegressor(max_iter=5, tol=None), friedman(24)), ("1-ridge", Ridge(alpha=1.1), LINE)],
+)
+def test_format_1_is_refused_where_the_order_of_rows_or_the_model_changes_the_answer(case, model, data, tmp_path):
+    folder = copied(case, tmp_path)
+    before = contents(folder)
+    with pytest.raises(CheckpointError, match=r"0\.1\.0 made it.*random order"):
+        bias_variance(model, *data, checkpoint=folder)
+    assert contents(folder) == before
