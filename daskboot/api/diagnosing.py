@@ -3,13 +3,13 @@
 from dataclasses import dataclass, replace
 
 from daskboot.api.options import Options
+from daskboot.api.preparing import own_model
 from daskboot.data.dataset import Map
 from daskboot.errors import InputError
 from daskboot.job import Job
 from daskboot.models.description import describe
 from daskboot.models.estimator import Estimator
 from daskboot.plan import ModelPlan
-from daskboot.preparation.short_names import build_model
 from daskboot.stats.diagnosis.design import N_FOLDS, Role, extra_fits
 from daskboot.stats.losses import Loss
 from daskboot.stats.resampling import BlockBootstrap, Bootstrap, Resampling
@@ -71,11 +71,12 @@ def as_diagnosis(job: Job, run: Map) -> Job:
 def _panel(job: Job, run: Map) -> tuple[list[_Member], list[str]]:
     """The other models, and notes on them. Between them they suit lines, curves, steps and interactions."""
     texts = _panel_texts(job.loss)
-    task = "regression" if job.loss.output == "value" else "classification"
     try:
-        return [_Member(text, build_model(text, job.source, task, run)[0]) for text in texts], []
+        prepared = {text: own_model(text, job.source, job.loss, run) for text in texts}
     except InputError:
         return [], []
+    unread = dict.fromkeys(each.unread for each in prepared.values() if each.unread)
+    return [_Member(text, each.model) for text, each in prepared.items()], list(unread)
 
 
 def _panel_texts(loss: Loss) -> list[str]:

@@ -60,8 +60,6 @@ class Study:
 
     @classmethod
     def compare(cls, models: Mapping[Any, Any]) -> Self:
-        if not isinstance(models, Mapping):
-            raise InputError("Give the models as a dict with a name for each: {'tree': tree, 'ridge': ridge}.")
         return cls("compare", "model", list(models), list(models.values()))
 
     @classmethod

@@ -1,10 +1,12 @@
 """The functions that users call."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from daskboot.api.options import Options, takes_options
+from daskboot.api.preparing import StudyOf, prepared_study
 from daskboot.api.running import open_data, run
 from daskboot.api.study import Study
 from daskboot.errors import InputError
@@ -22,9 +24,11 @@ def bias_variance(model: Any, X: Any, y: Any, **options: Any) -> Decomposition:
 
     Parameters
     ----------
-    model : estimator or function
+    model : estimator, function or str
         Anything with scikit-learn's `fit` and `predict`. It is copied, never changed. A function that builds such
-        a model is called for each fit.
+        a model is called for each fit. A text is as on the command line: "tree", "forest", "boosting", "linear",
+        "ridge", "logistic", "knn", "mlp", or an expression. A short name, and a bare estimator of scikit-learn,
+        XGBoost or LightGBM, gets the steps that text, dates and missing values need, and the result lists them.
     X : array, sparse matrix, table, or the path, glob or URL of Parquet or CSV data
     y : array, or the name of the target column (several names for several outputs)
 
@@ -36,7 +40,7 @@ def bias_variance(model: Any, X: Any, y: Any, **options: Any) -> Decomposition:
     >>> result.bias_squared > 10 * result.variance
     True
     """
-    return _answer(Study.single(model), X, y, options)
+    return _answer_for_one(model, Study.single, X, y, options)
 
 
 @takes_options
@@ -57,13 +61,15 @@ def diagnose(model: Any, X: Any, y: Any, **options: Any) -> Diagnosis:
     >>> diagnose(DecisionTreeRegressor(), *load_diabetes(return_X_y=True)).verdict  # doctest: +SKIP
     'variance'
     """
-    return _answer(Study.diagnosis(model), X, y, options)
+    return _answer_for_one(model, Study.diagnosis, X, y, options)
 
 
 @takes_options
 def compare(models: Mapping[Any, Any], X: Any, y: Any, **options: Any) -> Comparison:
     """Split the error of several models on the same resamples. `models` maps a name to each."""
-    return _answer(Study.compare(models), X, y, options)
+    if not isinstance(models, Mapping):
+        raise InputError("Give the models as a dict with a name for each: {'tree': tree, 'ridge': ridge}.")
+    return _answer(models, Study.compare, X, y, options)
 
 
 @takes_options
@@ -85,10 +91,10 @@ def sweep(
     Every combination is run, and is named by a tuple in the dict's order: ``result[6, 40]``.
     """
     if param_grid is not None and param_name is None and param_range is None:
-        return _answer(Study.over_grid(model, param_grid), X, y, options)
+        return _answer_for_one(model, partial(Study.over_grid, grid=param_grid), X, y, options)
     if param_grid is not None or param_name is None or param_range is None:
         raise InputError("Give either param_name and param_range, or param_grid.")
-    return _answer(Study.sweep(model, param_name, param_range), X, y, options)
+    return _answer_for_one(model, partial(Study.sweep, parameter=param_name, values=param_range), X, y, options)
 
 
 @takes_options
@@ -96,7 +102,7 @@ def learning_curve(
     model: Any, X: Any, y: Any, *, train_sizes: Iterable[float] = (0.1, 0.2, 0.4, 0.7, 1.0), **options: Any
 ) -> Comparison:
     """Split a model's error for resamples of several sizes: shares of the rows (floats), or counts (ints)."""
-    return _answer(Study.learning_curve(model, train_sizes), X, y, options)
+    return _answer_for_one(model, partial(Study.learning_curve, sizes=train_sizes), X, y, options)
 
 
 def load(path: Any) -> Decomposition | Comparison | Diagnosis:
@@ -106,10 +112,16 @@ def load(path: Any) -> Decomposition | Comparison | Diagnosis:
     return result_of(checkpoint.load(path))
 
 
-def _answer(study: Study, X: Any, y: Any, keywords: dict[str, Any]) -> Any:
+def _answer_for_one(model: Any, study_of: Callable[[Any], Study], X: Any, y: Any, keywords: dict[str, Any]) -> Any:
+    return _answer({"model": model}, lambda models: study_of(models["model"]), X, y, keywords)
+
+
+def _answer(models: Mapping[Any, Any], study_of: StudyOf, X: Any, y: Any, keywords: dict[str, Any]) -> Any:
     options = Options.of(keywords)
     how = {name: getattr(options, name) for name in ("features", "filters", "csv", "groups", "sample_weight")}
-    source, test = open_data(X, y, options.test_data, drop=options.dropped, **how)
-    study = replace(study, column_target=tuple(getattr(y, "shape", ()))[1:] == (1,))
     with open_backend(options.client) as backend:
+        on_workers = backend.mapper(in_memory=False)
+        source, test = open_data(X, y, options.test_data, drop=options.dropped, run=on_workers, **how)
+        study = prepared_study(models, study_of, source, test, options, on_workers)
+        study = replace(study, column_target=tuple(getattr(y, "shape", ()))[1:] == (1,))
         return run(study, source, test, options, backend)

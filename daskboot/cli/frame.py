@@ -62,6 +62,7 @@ def debug_option() -> click.Option:
 
 def tell(label: str, message: object) -> None:
     """One line on standard error."""
+    from daskboot.data.io.storage import redact
     from daskboot.report.words import printable
 
-    click.echo(f"{label}: {printable(' '.join(str(message).split()))}", err=True)
+    click.echo(f"{label}: {printable(' '.join(redact(str(message)).split()))}", err=True)

@@ -42,9 +42,10 @@ class ColumnProfile:
     n_infinite: int = 0
     low: float = np.inf  # of the finite values; dates and durations count in seconds
     high: float = -np.inf
+    is_code: bool = False  # whether it holds whole numbers under an identifier's name
     counts_up: bool = False  # whether each value is the one before it plus 1
     has_clock: bool = False  # whether dates or durations are finer than whole days
-    levels: Counter[Hashable] | None = None  # of text, and of numbers under an identifier's name, unless too many
+    levels: Counter[Hashable] | None = None  # of text and of codes, unless too many
     n_words: int = 0  # in all the values of a text
 
     def __add__(self, later: "ColumnProfile") -> "ColumnProfile":
@@ -59,6 +60,7 @@ class ColumnProfile:
             n_infinite=self.n_infinite + later.n_infinite,
             low=min(self.low, later.low),
             high=max(self.high, later.high),
+            is_code=self.is_code and later.is_code,
             counts_up=self.counts_up and later.counts_up and later.low == self.high + 1,
             has_clock=self.has_clock or later.has_clock,
             levels=levels,
@@ -123,7 +125,8 @@ def _profile(name: ColumnName, column: pd.Series) -> ColumnProfile:
         n_words = sum(count * (str(level).count(" ") + 1) for level, count in levels.items())
         return ColumnProfile(kind, len(values), n_missing, levels=_unless_too_many(levels), n_words=n_words)
     floats = as_floats(values, kind)
-    finite = floats[np.isfinite(floats)]
+    is_finite = np.isfinite(floats)
+    finite = floats if is_finite.all() else floats[is_finite]
     is_code = kind == "numbers" and is_identifier_name(name) and not (finite % 1).any()
     is_written = kind == "dates" and isinstance(values.iloc[0], str)  # Another block may show that it is text.
     return ColumnProfile(
@@ -133,6 +136,7 @@ def _profile(name: ColumnName, column: pd.Series) -> ColumnProfile:
         n_infinite=len(floats) - len(finite),
         low=float(finite.min(initial=np.inf)),
         high=float(finite.max(initial=-np.inf)),
+        is_code=is_code,
         counts_up=kind == "numbers" and _counts_up(finite),
         has_clock=kind != "numbers" and bool((finite % SECONDS_PER_DAY).any()),
         levels=_unless_too_many(_counted(values)) if is_code or is_written else None,

@@ -4,6 +4,7 @@ import uuid
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
@@ -100,7 +101,7 @@ def pack(job: Job) -> bytes:
     if job.source.in_memory and job.survey.n_bytes > MAX_SENT_BYTES:
         raise InputError("More than 2 GB in memory cannot be sent to workers. Write Parquet, and give its path.")
     try:
-        return cloudpickle.dumps(job)
+        return cloudpickle.dumps(replace(job, source=job.source.for_workers()))
     except Exception as error:
         raise InputError(f"The model or the data cannot be sent to workers: {error}") from error
 

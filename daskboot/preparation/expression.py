@@ -6,36 +6,30 @@ The text is parsed and never evaluated. It can hold literals, and call estimator
 import ast
 import inspect
 import math
-import re
 import warnings
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
-from pathlib import Path
-from typing import Any
 
-from sklearn.base import BaseEstimator
+from sklearn.utils import all_estimators
 
 from daskboot.errors import InputError, suggest
 
 MAX_LENGTH = 10_000
 
-_SKLEARN_MODULES = """
-    linear_model tree ensemble neighbors neural_network svm pipeline preprocessing compose impute dummy
-    naive_bayes discriminant_analysis decomposition cross_decomposition feature_selection feature_extraction
-    feature_extraction.text gaussian_process kernel_ridge kernel_approximation random_projection calibration
-    isotonic cluster mixture manifold model_selection multiclass multioutput semi_supervised
-"""
 _BOOSTERS = {
     **dict.fromkeys(("XGBRegressor", "XGBClassifier", "XGBRFRegressor", "XGBRFClassifier"), "xgboost"),
     **dict.fromkeys(("LGBMRegressor", "LGBMClassifier"), "lightgbm"),
 }
-_BUILDERS = ("make_pipeline", "make_union", "make_column_transformer", "make_column_selector")
+_BUILDERS = {
+    **dict.fromkeys(("make_pipeline", "make_union"), "sklearn.pipeline"),
+    **dict.fromkeys(("make_column_transformer", "make_column_selector"), "sklearn.compose"),
+}
 _PACKAGES = ("sklearn", "xgboost", "xgb", "lightgbm", "lgb")  # may stand before a name
 _CONSTANTS = {"none": None, "true": True, "false": False, "inf": math.inf, "nan": math.nan}
 
 
-def parse_model(text: str) -> Any:
+def parse_model(text: str) -> object:
     """The object that an expression describes. A class's name alone means its defaults."""
     text = text.strip()
     tree = _parse(text, text)
@@ -44,13 +38,13 @@ def parse_model(text: str) -> Any:
     return _Reader(text, bare_words=False).value(tree)
 
 
-def parse_value(text: str) -> Any:
+def parse_value(text: str) -> object:
     """A literal, or an object such as "KFold(5)". A bare word is text."""
     text = text.strip()
     return _Reader(text, bare_words=True).value(_parse(text, text))
 
 
-def parse_values(text: str) -> list[Any]:
+def parse_values(text: str) -> list[object]:
     """Values separated by commas, as in "2,4,None" or "(32,),(32,32)". A bare word is text."""
     listed = f"[{text.strip()}]"
     values = _Reader(listed, bare_words=True).value(_parse(listed, text))
@@ -59,49 +53,30 @@ def parse_values(text: str) -> list[Any]:
     return values[0] if len(values) == 1 and isinstance(values[0], list) and values[0] else values
 
 
-def find_estimator(name: str, also: tuple[str, ...] = ()) -> Callable[..., Any]:
+def find_estimator(name: str, also: tuple[str, ...] = ()) -> Callable[..., object]:
     """The estimator class, splitter or builder of that name. `also` are other names to suggest."""
     if name.endswith(("KFold", "Split")) or name.startswith("Leave"):  # scikit-learn's splitters
         from sklearn import model_selection
 
         if isinstance(splitter := getattr(model_selection, name, None), type):
             return splitter
-    for module in [_BOOSTERS[name]] if name in _BOOSTERS else _modules_that_mention(name):
+    if module := _BOOSTERS.get(name) or _BUILDERS.get(name):
         try:
-            found = getattr(import_module(module), name, None)
+            return getattr(import_module(module), name)
         except ImportError as error:
-            remedy = f"Install it: pip install {module}" if name in _BOOSTERS else "Use a file.py:name model."
-            raise InputError(f"{name} cannot be imported from {module}. {remedy}") from error
-        if found and (name in _BUILDERS or (isinstance(found, type) and issubclass(found, BaseEstimator))):
-            return found
+            raise InputError(f"{name} cannot be imported from {module}. Install it: pip install {module}") from error
+    if name in _estimators():
+        return _estimators()[name]
     raise InputError(
         f"{name[:80]!r} is no estimator of scikit-learn, XGBoost or LightGBM. "
-        f"{suggest(name[:80], [*also, *_known_names()])} For an object of your own, give file.py:name."
+        f"{suggest(name[:80], [*also, *_estimators(), *_BOOSTERS, *_BUILDERS])} "
+        "For an object of your own, give file.py:name."
     )
 
 
-def _modules_that_mention(name: str) -> list[str]:
-    """Searching their sources takes a millisecond, where importing them all takes most of a second."""
-    mention = re.compile(rf'^ *"{re.escape(name)}",$|^__all__ = .*"{re.escape(name)}"|^class {re.escape(name)}\(', re.M)
-    return [] if name.startswith("_") else [module for module, text in _sources().items() if mention.search(text)]
-
-
 @cache
-def _sources() -> dict[str, str]:
-    root = Path(inspect.getfile(BaseEstimator)).parent
-    places = {f"sklearn.{module}": root.joinpath(*module.split(".")) for module in _SKLEARN_MODULES.split()}
-    return {
-        module: (place / "__init__.py" if place.is_dir() else place.with_suffix(".py")).read_text("utf-8")
-        for module, place in places.items()
-    }
-
-
-@cache
-def _known_names() -> list[str]:
-    from sklearn.utils import all_estimators
-
-    names = [name for name, _ in all_estimators() if _modules_that_mention(name)]
-    return [*names, *_BOOSTERS, *_BUILDERS]
+def _estimators() -> dict[str, type]:
+    return dict(all_estimators())
 
 
 def _parse(source: str, given: str) -> ast.expr:
@@ -119,9 +94,10 @@ def _parse(source: str, given: str) -> ast.expr:
 
 class _Reader:
     def __init__(self, text: str, bare_words: bool) -> None:
-        self.text, self.bare_words = text, bare_words
+        self.text = text
+        self.bare_words = bare_words
 
-    def value(self, node: ast.expr | None) -> Any:
+    def value(self, node: ast.expr | None) -> object:
         match node:
             case ast.Constant(value=None | bool() | int() | float() | str() as constant):
                 return constant
@@ -144,7 +120,7 @@ class _Reader:
                 return self.call(node)
         raise self.refusal(node)
 
-    def call(self, node: ast.Call) -> Any:
+    def call(self, node: ast.Call) -> object:
         name = self.name(node.func)
         make = find_estimator(name)
         arguments = [self.value(argument) for argument in node.args]

@@ -1,77 +1,131 @@
-"""From the MODEL of the command line to a model that fits the data."""
+"""From a short name, such as "forest", to a model that suits the target and the loss."""
 
-from typing import Any
+from dataclasses import dataclass, field, replace
+from importlib import import_module
+from typing import Literal
 
 import numpy as np
-import pandas as pd
-from scipy import sparse
-from sklearn.base import is_classifier, is_regressor
-from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import StandardScaler
 
-from daskboot.data.dataset import Map, Source, Survey
-from daskboot.errors import InputError, suggest
-from daskboot.preparation.encoding import Needs, encode
-from daskboot.preparation.expression import find_estimator, parse_model
-from daskboot.preparation.profile import census_of
-from daskboot.preparation.user_file import MODEL_FILE, load_model
+from daskboot.data.dataset import Survey
+from daskboot.errors import InputError
+from daskboot.models.estimator import Estimator
+from daskboot.preparation.steps import Prepared
+from daskboot.stats.losses import Loss
 
-TASKS = ("regression", "classification")
-_NETWORK = "(hidden_layer_sizes=(32,), learning_rate_init=0.01, max_iter=500)"
-_LOGISTIC = "LogisticRegression(max_iter=1000)"
-# For each name, its regressor and its classifier.
-SHORT_NAMES: dict[str, tuple[str | None, str]] = {
-    "tree": ("DecisionTreeRegressor()", "DecisionTreeClassifier()"),
-    "mlp": (f"MLPRegressor{_NETWORK}", f"MLPClassifier{_NETWORK}"),
-    "linear": ("LinearRegression()", _LOGISTIC),
-    "ridge": ("Ridge()", "RidgeClassifier()"),
-    "logistic": (None, _LOGISTIC),
-    "knn": ("KNeighborsRegressor()", "KNeighborsClassifier()"),
-    "forest": ("RandomForestRegressor()", "RandomForestClassifier()"),
-    "boosting": ("HistGradientBoostingRegressor()", "HistGradientBoostingClassifier()"),
-}
+Task = Literal["regression", "classification"]
+
 MAX_NUMBERED_CLASSES = 10  # More distinct whole numbers than this are taken for a quantity.
-_NETWORK_RANGE = (0.1, 30.0)  # A network does not reach targets of another magnitude in its few steps.
+_ROWS_PER_CLASS = 5  # With fewer on average, so are these.
+_MOST_DOUBTFUL_VALUES = 100  # With more, nobody would mean classes, and no note is made.
+_LEAF_FOR_PROBABILITIES = 20  # rows. A leaf of one row is certain of its class.
+_GLM_PENALTY = 0.001  # on the mean deviance: what Ridge's default comes to on 1,000 rows
+# The models that give the share of a class, or the mean, among some votes, and the parameter that counts those.
+_VOTES = {"tree": "min_samples_leaf", "forest": "n_estimators", "knn": "n_neighbors"}
 
 
-def build_model(text: str, source: Source, task: str | None = None, run: Map = map) -> tuple[Any, list[str]]:
-    """The model for a short name, an expression or file.py:name, and lines that say what was added to it."""
-    text = text.strip()
-    if task not in (None, *TASKS):
-        raise InputError(f"There is no task {task!r}. {suggest(task, TASKS)}")
-    if file := MODEL_FILE.fullmatch(text):
-        return _checked(load_model(file[1], file[2] or "model"), text, task), []
-    if text in SHORT_NAMES:
-        return _short(text, source, task, run)
-    if text.isidentifier():
-        find_estimator(text, also=tuple(SHORT_NAMES))
-    model = _checked(parse_model(text), text, task)
-    return (model, []) if _has_own_steps(model) else _prepared(model, source, run, scaled=False)
+@dataclass(frozen=True)
+class Call:
+    """The making of a scikit-learn estimator, whose module is imported only then."""
+
+    module: str
+    name: str
+    settings: dict[str, object] = field(default_factory=dict)
+
+    def given(self, **settings: object) -> "Call":
+        return replace(self, settings=self.settings | settings)
+
+    def build(self) -> Estimator:
+        return getattr(import_module(f"sklearn.{self.module}"), self.name)(**self.settings)
+
+    def __str__(self) -> str:
+        return f"{self.name}({', '.join(f'{name}={value!r}' for name, value in self.settings.items())})"
 
 
-def _short(name: str, source: Source, task: str | None, run: Map) -> tuple[Any, list[str]]:
-    regressor, classifier = SHORT_NAMES[name]
-    survey = source.survey(labels=True, run=run)
+_NETWORK: dict[str, object] = {"hidden_layer_sizes": (32,), "learning_rate_init": 0.01, "max_iter": 500}
+_LOGISTIC = Call("linear_model", "LogisticRegression", {"max_iter": 1000})
+_REGRESSORS = {
+    "tree": Call("tree", "DecisionTreeRegressor"),
+    "mlp": Call("neural_network", "MLPRegressor", _NETWORK),
+    "linear": Call("linear_model", "LinearRegression"),
+    "ridge": Call("linear_model", "Ridge"),
+    "knn": Call("neighbors", "KNeighborsRegressor"),
+    "forest": Call("ensemble", "RandomForestRegressor"),
+    "boosting": Call("ensemble", "HistGradientBoostingRegressor"),
+}
+_CLASSIFIERS = {
+    "tree": Call("tree", "DecisionTreeClassifier"),
+    "mlp": Call("neural_network", "MLPClassifier", _NETWORK),
+    "linear": _LOGISTIC,
+    "ridge": Call("linear_model", "RidgeClassifier"),
+    "logistic": _LOGISTIC,
+    "knn": Call("neighbors", "KNeighborsClassifier"),
+    "forest": Call("ensemble", "RandomForestClassifier"),
+    "boosting": Call("ensemble", "HistGradientBoostingClassifier"),
+}
+SHORT_NAMES = tuple(_CLASSIFIERS)
+
+
+def short_model(name: str, survey: Survey, task: Task | None, loss: type[Loss] | None) -> Prepared:
+    """The bare estimator that a short name stands for. `loss` is None where the user has not chosen one."""
     notes: list[str] = []
-    if task is None and regressor is None:
+    if task is None and name not in _REGRESSORS:
         task = "classification" if _has_whole_labels(survey) else "regression"
     elif task is None:
         task, notes = _guess_task(survey)
-    expression = regressor if task == "regression" else classifier
-    if expression is None:
+    if task == "regression" and name not in _REGRESSORS:
         raise InputError(f"{name} is a classifier, but the target is a quantity. Use linear or ridge.")
     if task == "regression" and not survey.numeric:
         raise InputError(f"Regression needs numbers, but the target {survey.targets[0]!r} is text.")
-    model, added = _prepared(parse_model(expression), source, run, scaled=True)
-    if (name, task) == ("mlp", "regression"):
-        largest = census_of(source, run).largest_target
-        if not _NETWORK_RANGE[0] <= largest <= _NETWORK_RANGE[1]:
-            model.steps[-1] = (model.steps[-1][0], _with_scaled_target(model[-1]))
-            added.append("target: standardized for the fit, and predictions scaled back")
-    return model, [f"{name} is {expression}", *notes, *added]
+    call = _regressor(name, _power(loss)) if task == "regression" else _classifier(name, loss)
+    return Prepared(call.build(), [f"{name} is {call}", *notes])
 
 
-def _guess_task(survey: Survey) -> tuple[str, list[str]]:
+def kept_from_zero(name: str, estimator: Estimator, loss: type[Loss] | None) -> Prepared:
+    """A short name's estimator with one more vote, for the overall mean, if a prediction of 0 would cost infinity."""
+    has_zero_counts = name == "knn" and 1 <= _power(loss) < 2
+    if name not in _VOTES or not (has_zero_counts or getattr(loss, "name", "") == "log_loss"):
+        return Prepared(estimator)
+
+    from sklearn.dummy import DummyClassifier, DummyRegressor
+    from sklearn.ensemble import VotingClassifier, VotingRegressor
+
+    n_votes = estimator.get_params()[_VOTES[name]]
+    weights = [n_votes if isinstance(n_votes, int) else _LEAF_FOR_PROBABILITIES, 1]
+    if has_zero_counts:
+        model = VotingRegressor([(name, estimator), ("mean", DummyRegressor())], weights=weights)
+    else:
+        model = VotingClassifier([(name, estimator), ("prior", DummyClassifier())], voting="soft", weights=weights)
+    return Prepared(model, [f"{name} is given one more vote, for the mean of all rows, so that it never predicts 0"])
+
+
+def _power(loss: type[Loss] | None) -> float:
+    return 0 if loss is None else getattr(loss, "power", 1 if loss.name == "poisson" else 0)
+
+
+def _regressor(name: str, power: float) -> Call:
+    """`power` is that of a Tweedie deviance: 0 for squared error, 1 for Poisson and 2 for gamma."""
+    usual = _REGRESSORS[name]
+    if power == 0 or name == "knn":
+        return usual
+    if name in ("tree", "forest"):
+        return usual.given(criterion="poisson")
+    if name in ("boosting", "mlp"):  # Poisson is the nearest to the others that they offer, with the same log link.
+        return usual.given(loss="gamma" if (name, power) == ("boosting", 2) else "poisson")
+    glm = Call("linear_model", "TweedieRegressor", {"power": power})
+    if power in (1, 2):
+        glm = Call("linear_model", "PoissonRegressor" if power == 1 else "GammaRegressor")
+    return glm.given(alpha=_GLM_PENALTY if name == "ridge" else 0, max_iter=1000)
+
+
+def _classifier(name: str, loss: type[Loss] | None) -> Call:
+    if loss is not None and name == "ridge" and loss.output == "probability":
+        return _LOGISTIC  # It has the same penalty, and RidgeClassifier gives no probabilities.
+    if loss is not None and name == "tree" and loss.name == "log_loss":
+        return _CLASSIFIERS[name].given(min_samples_leaf=_LEAF_FOR_PROBABILITIES)
+    return _CLASSIFIERS[name]
+
+
+def _guess_task(survey: Survey) -> tuple[Task, list[str]]:
     """The task, and a note where the target could be read either way."""
     if not survey.numeric:
         return "classification", []
@@ -79,49 +133,12 @@ def _guess_task(survey: Survey) -> tuple[str, list[str]]:
         return "regression", []
     count = len(survey.labels)
     found = f"target: {count} distinct whole numbers, taken as"
-    if count == 2 or 2 < count <= min(MAX_NUMBERED_CLASSES, survey.n_rows / 5):
-        return "classification", [f"{found} classes (--task regression takes them as a quantity)"]
-    note = f"{found} a quantity (--task classification takes them as classes)"
-    return "regression", [note] if count <= 10 * MAX_NUMBERED_CLASSES else []
+    if count == 2 or 2 < count <= min(MAX_NUMBERED_CLASSES, survey.n_rows / _ROWS_PER_CLASS):
+        return "classification", [f"{found} classes (--task regression, or loss='squared_error', makes it a quantity)"]
+    note = f"{found} a quantity (--task classification, or loss='zero_one', makes them classes)"
+    return "regression", [note] if count <= _MOST_DOUBTFUL_VALUES else []
 
 
 def _has_whole_labels(survey: Survey) -> bool:
     labels = survey.labels
     return not survey.numeric or (labels is not None and not np.any(labels.astype(float) % 1))
-
-
-def _checked(model: Any, text: str, task: str | None) -> Any:
-    try:
-        usable = hasattr(model, "fit") and hasattr(model, "predict")
-    except (IndexError, TypeError, ValueError, KeyError):  # a Pipeline whose steps are no list of pairs
-        usable = False
-    if not usable:
-        raise InputError(f"{text[:80]} is no model: it must end in a regressor or a classifier.")
-    is_other = is_classifier if task == "regression" else is_regressor
-    if task and hasattr(model, "__sklearn_tags__") and is_other(model):
-        raise InputError(f"{text[:80]} is not a model for {task}. Choose another, or leave the task out.")
-    return model
-
-
-def _has_own_steps(model: Any) -> bool:
-    """Whether the user wrote a pipeline, on its own or inside a search or an ensemble."""
-    if isinstance(model, list | tuple):
-        return any(map(_has_own_steps, model))
-    inner = vars(model).values() if hasattr(model, "fit") else ()
-    return isinstance(model, Pipeline) or any(map(_has_own_steps, inner))
-
-
-def _prepared(model: Any, source: Source, run: Map, scaled: bool) -> tuple[Any, list[str]]:
-    source.survey(labels=False, run=run)
-    X = source.read(0, 0).X
-    if sparse.issparse(X) or X.ndim != 2:
-        return model, []
-    dtypes = pd.DataFrame(X).dtypes.to_dict()
-    steps, notes = encode(dtypes, census_of(source, run).columns, Needs.of(model, scaled))
-    return make_pipeline(*steps, model) if steps else model, notes
-
-
-def _with_scaled_target(model: Any) -> Any:
-    from sklearn.compose import TransformedTargetRegressor
-
-    return TransformedTargetRegressor(model, transformer=StandardScaler())

@@ -7,7 +7,6 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from daskboot.errors import InputError, suggest
 from daskboot.models.built import as_estimator
@@ -15,7 +14,7 @@ from daskboot.models.built import as_estimator
 MODEL_FILE = re.compile(r"(.+\.py)(?::(\w*))?")  # the path, and the name in it
 
 
-def load_model(file: str, name: str) -> Any:
+def load_model(file: str, name: str) -> object:
     """The object of that name, or an instance if it is a class. A function is called anew for each fit."""
     path = Path(file).expanduser().resolve()
     if not path.is_file():

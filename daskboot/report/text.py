@@ -27,7 +27,8 @@ def as_text(renderable: RenderableType) -> str:
 
 def summary(run: Figures) -> RenderableType:
     lead, rest = words.conclusion(run)
-    notes = [*words.caveats(run), *(f"Engine: {line}" for line in words.engines(run))]
+    set_up = [f"Set-up: {line}" for line in run.get("added", ())]
+    notes = [*set_up, *words.caveats(run), *(f"Engine: {line}" for line in words.engines(run))]
     return Group(
         Paragraph(words.title(run), "bold"),
         Paragraph(words.what_was_run(run)),

@@ -1,16 +1,17 @@
+import datetime
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import pytest
 
+from daskboot import bias_variance
 from daskboot.data.open import open_source
 from daskboot.data.sources import stored
 from daskboot.errors import InputError
-from daskboot.preparation import profile as census
-from daskboot.preparation.encoding import MAX_DUMMIES
-from daskboot.preparation.short_names import build_model
-from daskboot.problem import Problem
+from daskboot.preparation.treatments import MAX_DUMMIES
 from tests.data.helpers import write_parts
-from tests.engines.agreement import chosen
+from tests.preparation.helpers import build_model
 
 
 def raw(n=600):
@@ -62,10 +63,10 @@ def test_each_column_gets_its_values_and_its_note():
     table, notes = encoded("Ridge", frame)
     assert table.tolist() == [[1, 1.5, 0.25, 1, 0, 1], [3, 0, 1, 0, 0, 0], [5, 365, 0, 1, 1, 0]]
     assert notes == [
-        "size: gaps filled with the mean",
+        "size: missing values filled with the mean",
         "sold: turned into days since 1970",
         "wait: turned into days",
-        "city: one-hot encoded (2 levels; gaps form one more)",
+        "city: one-hot encoded (2 levels; missing values form one more)",
     ]
 
 
@@ -84,7 +85,7 @@ def test_identifiers_and_many_levels_do_not_explode(monkeypatch):
     assert table.shape[1] == MAX_DUMMIES
     assert table.sum() == raw().street.value_counts()[:MAX_DUMMIES].sum()
     assert notes[-1].startswith("id: left out")
-    monkeypatch.setattr(census, "MAX_COUNTED_LEVELS", 100)
+    monkeypatch.setattr(profile, "MAX_COUNTED_LEVELS", 100)
     assert "too many distinct" in encoded("ridge", raw()[["street", "size"]])[1][1]
 
 
@@ -104,10 +105,7 @@ def test_the_decision_is_made_block_by_block_and_does_not_depend_on_the_files(tm
 
 @pytest.mark.parametrize(("text", "engine"), [("linear", "linear"), ("ridge", "linear")])
 def test_the_added_steps_keep_the_fast_engine(text, engine):
-    source = open_source(raw(), "price")
-    model, _ = build_model(text, source)
-    found = chosen([model], Problem(source.read().X, source.read().y))
-    assert found.name == engine, found.reason
+    assert bias_variance(text, raw(), "price", n_resamples=20, engine=engine).engine == engine
 
 
 @pytest.mark.parametrize(
@@ -116,3 +114,72 @@ def test_the_added_steps_keep_the_fast_engine(text, engine):
 def test_a_table_that_cannot_be_encoded_is_refused(column, message):
     with pytest.raises(InputError, match=message):
         encoded("ridge", pd.DataFrame({"x": column}))
+
+
+@pytest.mark.parametrize(
+    ("column", "expected"),
+    [
+        (pd.period_range("1970-01", periods=3, freq="M"), [0, 31, 59]),
+        ([datetime.date(1970, 1, day) for day in (1, 2, 4)], [0, 1, 3]),
+        (["1970-01-01", "1970-01-02 12:00", "1970-01-04"], [0, 1.5, 3]),
+        (pd.array([0, 1, 3], "date32[pyarrow]"), [0, 1, 3]),
+        ([datetime.time(6), datetime.time(12), datetime.time(0)], [0.25, 0.5, 0]),
+        ([Decimal("1.5"), pd.NA, Decimal("2.5")], [1.5, 2, 2.5]),
+    ],
+)
+def test_dates_and_numbers_in_any_form_become_one_column_of_numbers(column, expected):
+    assert encoded("Ridge", pd.DataFrame({"x": column}))[0].ravel().tolist() == expected
+
+
+@pytest.mark.parametrize(
+    "column",
+    [pd.date_range("2024-03-01", periods=400, freq="s"), 1_700_000_000 + np.arange(400)],
+    ids=["dates", "epoch"],
+)
+def test_seconds_survive_a_trees_single_precision(column):
+    table, _ = encoded("tree", pd.DataFrame({"t": column}))
+    assert np.diff(table.astype(np.float32).ravel()).tolist() == [1] * 399
+
+
+def test_levels_in_two_unicode_forms_are_one_and_those_in_two_cases_are_named():
+    table, notes = encoded("tree", pd.DataFrame({"city": ["Malm\u00f6", "Malmo\u0308", "Oslo", "oslo", 7]}))
+    assert table.ravel().tolist() == [1, 1, 2, 3, 0]
+    assert "'Oslo' and 'oslo' differ only in letter case" in notes[-1]
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "left_out"),
+    [
+        ("Unnamed: 0", np.arange(50), True),
+        ("n", np.arange(1, 51), True),
+        ("customer_id", np.arange(50) ** 2, True),
+        ("OrderNo", 1000.0 - np.arange(50), True),
+        ("store_id", np.arange(50) % 5, False),
+        ("paid", np.arange(50) ** 2, False),
+        ("year", np.arange(1970, 2020), False),
+        ("day", np.arange(50), False),
+    ],
+)
+def test_row_numbers_and_identifiers_are_no_features_unless_they_are_asked_for(name, values, left_out):
+    frame = pd.DataFrame({name: values, "size": np.sin(np.arange(50)), "y": np.sqrt(np.arange(50))})
+    model, notes = build_model("ridge", open_source(frame, "y"))
+    assert model[:-1].fit_transform(frame[[name, "size"]]).shape[1] == 2 - left_out
+    assert any(note.startswith(f"{name}: left out") for note in notes) is left_out
+    assert "left out" not in str(build_model("ridge", open_source(frame, "y", features=[name, "size"]))[1])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "HistGradientBoostingRegressor(max_iter=5, monotonic_cst=[0, 0, 0, -1])",
+        "HistGradientBoostingRegressor(max_iter=5, monotonic_cst={'size': -1})",
+        "XGBRegressor(n_estimators=5, monotone_constraints='(0,0,0,-1)')",
+        "GridSearchCV(DecisionTreeRegressor(), {'monotonic_cst': [[0, 0, 0, -1]]}, cv=2)",
+    ],
+)
+def test_a_constraint_stays_with_its_column(text):
+    frame = raw(200)[["id", "city", "rooms"]].assign(rooms=1, size=np.linspace(0, 1, 200))
+    model, _ = build_model(text, open_source(frame, frame["size"]))
+    predictions = model.fit(frame, frame["size"] + (frame.city == "Oslo")).predict(frame.assign(city="Oslo"))
+    assert np.diff(predictions).max() <= 1e-9
+    assert predictions.mean() > model.predict(frame.assign(city="Lima")).mean() + 0.2

@@ -1,8 +1,6 @@
 import contextlib
 import math
 import random
-import subprocess
-import sys
 
 import pytest
 from lightgbm import LGBMClassifier
@@ -12,11 +10,10 @@ from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVR
-from sklearn.utils import all_estimators
 from xgboost import XGBRegressor
 
 from daskboot.errors import InputError
-from daskboot.preparation.expression import find_estimator, parse_model, parse_values
+from daskboot.preparation.expression import parse_model, parse_values
 
 EXAMPLES = {
     "Ridge": Ridge(),
@@ -32,19 +29,6 @@ EXAMPLES = {
 @pytest.mark.parametrize("text", EXAMPLES)
 def test_an_expression_gives_what_python_gives(text):
     assert repr(parse_model(text)) == repr(EXAMPLES[text])
-
-
-def test_every_regressor_and_classifier_of_scikit_learn_is_found():
-    for name, estimator in all_estimators(["regressor", "classifier"]):
-        assert find_estimator(name) is estimator
-
-
-def test_finding_one_estimator_does_not_import_the_others():
-    code = (
-        "import sys; from daskboot.preparation.short_names import parse_model; parse_model('Ridge()');"
-        "assert not {'sklearn.ensemble', 'sklearn.cluster', 'xgboost'} & set(sys.modules)"
-    )
-    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 @pytest.mark.parametrize(

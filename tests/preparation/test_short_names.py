@@ -6,16 +6,17 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import is_classifier
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
+from daskboot import bias_variance, sweep
 from daskboot.data.open import open_source
 from daskboot.errors import InputError
-from daskboot.preparation.short_names import SHORT_NAMES, build_model
+from daskboot.preparation.short_names import SHORT_NAMES
+from tests.preparation.helpers import build_model
 
 X = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 2)), columns=["a", "b"])
-
-
-def final(model):
-    return model[-1] if hasattr(model, "steps") else model
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -63,7 +64,6 @@ def test_the_users_own_pipeline_is_left_alone(text):
         ("tre", X.a, None, "Did you mean 'tree'"),
         ("logistic", X.a, None, "is a classifier"),
         ("tree", ["u", "v"] * 100, "regression", "is text"),
-        ("tree", X.a, "regresion", "Did you mean 'regression'"),
         ("Ridge()", X.a, "classification", "not a model for classification"),
         ("StandardScaler()", X.a, None, "no model"),
         ("Pipeline([])", X.a, None, "no model"),
@@ -75,6 +75,30 @@ def test_the_users_own_pipeline_is_left_alone(text):
 def test_a_bad_model_is_refused_with_its_cause(text, y, task, message):
     with pytest.raises(InputError, match=message):
         build_model(text, open_source(X, y), task)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("loss", ["poisson", "brier", "log_loss"])
+@pytest.mark.parametrize("name", ["tree", "linear", "ridge", "knn", "boosting", "mlp"])
+def test_a_short_name_never_predicts_what_its_loss_cannot_score(name, loss):
+    counts = np.random.default_rng(0).poisson(np.exp(2 * X.a - 1))
+    y = {"gamma": counts + 0.01, "brier": counts > 0, "log_loss": counts > 0}.get(loss, counts)
+    model, _ = build_model(name, open_source(X, y), loss=loss)
+    model.set_params(**{key: 10 for key in model.get_params() if key.endswith("max_iter")}).fit(X, y)
+    predictions = model.predict_proba(X) if y.dtype == bool else model.predict(X)
+    assert predictions.min() > 0 or loss == "brier"
+
+
+def test_a_short_name_is_swept_by_its_own_parameter_behind_any_wrapper():
+    result = sweep("knn", X, X.a > 0, param_name="n_neighbors", param_range=[1, 9], loss="log_loss", n_resamples=3)
+    assert result[9].error != result[1].error
+
+
+def test_a_short_name_in_python_is_the_estimator_that_it_stands_for():
+    by_hand = make_pipeline(StandardScaler(), Ridge())
+    assert (
+        bias_variance("ridge", X, X.a**2, n_resamples=5).error == bias_variance(by_hand, X, X.a**2, n_resamples=5).error
+    )
 
 
 OWN = """

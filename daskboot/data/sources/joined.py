@@ -24,7 +24,6 @@ class JoinedSource(Source):
         self.name = train.name
         self.roles = train.roles
         self.from_files = train.from_files
-        self.notes = [*train.notes, *(f"test set: {note}" for note in test.notes if note not in train.notes)]
         self.in_memory = train.in_memory and test.in_memory
         self.n_train = 0
         self.n_rows = 0
@@ -33,10 +32,7 @@ class JoinedSource(Source):
 
     def survey(self, labels: bool, run: Map = map) -> Survey:
         train = self.train.survey(labels, run)
-        try:
-            test = self.test.survey(labels, run)
-        except InputError as error:
-            raise InputError(f"In the test set: {error}") from error
+        test = survey_test_set(self.test, labels, run)
         if len(train.targets) != len(test.targets) or train.numeric != test.numeric:
             raise InputError(f"The target is {_describe(train)}, but that of the test set is {_describe(test)}.")
         self.n_train = train.n_rows
@@ -144,6 +140,13 @@ class JoinedSource(Source):
             groups = np.asarray(groups, template.groups.dtype)
         y = data.y.astype(template.y.dtype, copy=False)
         return Dataset(_like(template.X, X), y, data.index, weights, groups)
+
+
+def survey_test_set(test: Source, labels: bool, run: Map) -> Survey:
+    try:
+        return test.survey(labels, run)
+    except InputError as error:
+        raise InputError(f"In the test set: {error}") from error
 
 
 def _levels(source: Source, name: ColumnName, block: Range) -> set[Hashable]:

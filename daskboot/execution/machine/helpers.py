@@ -62,7 +62,7 @@ class Helpers:
             stack.callback(shutil.rmtree, self._folder, ignore_errors=True)
             (self._folder / PROGRESS_FILE).touch()
             with open(self._folder / JOB_FILE, "wb") as file:
-                dump_with_user_code(job, file)
+                dump_with_user_code(replace(job, source=job.source.for_workers()), file)
             self._resources = stack.pop_all()
 
     @property

@@ -17,7 +17,7 @@ from daskboot.engines.linear import blocks as linear_blocks
 from daskboot.engines.linear.blocks import LinearBlocks
 from daskboot.engines.refit import Refit
 from daskboot.errors import FitError, Unsupported
-from daskboot.preparation.encoding import as_numbers
+from daskboot.preparation.transforms import as_numbers
 from daskboot.stats.batch import Batch
 from tests.engines.agreement import problem_of, resamples
 from tests.engines.linear.test_engine import MODELS, TABLES, assert_close, target_for

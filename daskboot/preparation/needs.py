@@ -1,0 +1,117 @@
+"""What a bare estimator can take of a table, and what it must have done for it."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import get_tags
+
+from daskboot.data.types import ColumnName, Dtype
+from daskboot.models.classes import descends_from, library
+from daskboot.models.estimator import Estimator
+from daskboot.models.inspection import is_estimator, is_frozen, leaves, parts
+
+_LIBRARIES = ("sklearn", "xgboost", "lightgbm")
+_STEPS = ("Pipeline", "ColumnTransformer", "FeatureUnion")
+_HISTOGRAMS = ("HistGradientBoosting", "LGBM")  # They bin in float64, and take infinity.
+_TREES = ("DecisionTree", "ExtraTree", "RandomForest", "GradientBoosting", "XGB", *_HISTOGRAMS)
+# These hand the table on to the estimators inside them as it is.
+_PASSING_ON = (
+    *("BaseSearchCV", "TransformedTargetRegressor", "_BaseVoting", "_BaseStacking", "CalibratedClassifierCV"),
+    *("BaseThresholdClassifier", "_MultiOutputEstimator", "OneVsRestClassifier"),
+)
+_MOST_HISTOGRAM_LEVELS = 255
+_FORBIDDEN_IN_NAMES = {"lightgbm": ',:"[]{}', "xgboost": "[]<"}
+
+
+@dataclass(frozen=True)
+class Needs:
+    splits: bool  # whether it is made of trees, which want neither scaling nor a column for each level
+    single_precision: bool
+    takes_missing: bool
+    takes_infinity: bool
+    converts_objects: bool  # whether it turns any column into floats, if its values allow
+    refers_to_columns: bool  # whether a parameter may give columns by position or name, as constraints do
+    own_categories: frozenset[ColumnName]  # the columns that it encodes itself
+    forbidden_in_names: str
+
+    @classmethod
+    def of(cls, model: Estimator, dtypes: dict[ColumnName, Dtype]) -> Self:
+        readers = _readers(model)
+        cores = [part for part in parts(model) if len(parts(part)) == 1 and not _is_constant(part)]
+        splits = all(_is_one_of(core, _TREES) for core in cores)
+        return cls(
+            splits=splits,
+            single_precision=splits and not all(_is_one_of(core, _HISTOGRAMS) for core in cores),
+            takes_missing=takes_missing(model),
+            takes_infinity=all(_is_one_of(reader, _HISTOGRAMS) for reader in readers),
+            converts_objects=all(library(reader) == "sklearn" for reader in readers),
+            refers_to_columns=splits and any(map(_may_refer_to_columns, parts(model))),
+            own_categories=frozenset(dtypes).intersection(*(_own_categories(reader, dtypes) for reader in readers)),
+            forbidden_in_names=forbidden_in_names(model),
+        )
+
+
+def is_bare(model: Estimator) -> bool:
+    """Whether it is a known library's estimator that wants a table of numbers, with no steps of the user's."""
+    if library(model) not in _LIBRARIES:
+        return False
+    for part in parts(model):
+        if library(part) not in _LIBRARIES or is_frozen(part) or descends_from(part, "sklearn", *_STEPS):
+            return False
+        # The user's own kernel or metric may compare texts.
+        measures = [getattr(part, name, None) for name in ("kernel", "metric")]
+        if any(callable(measure) and library(measure) != "sklearn" for measure in measures):
+            return False
+    readers = _readers(model)
+    inputs = [get_tags(reader).input_tags for reader in readers]
+    return bool(readers) and all(tags.two_d_array and not tags.pairwise for tags in inputs)
+
+
+def takes_missing(model: Estimator) -> bool:
+    return all(get_tags(reader).input_tags.allow_nan for reader in _readers(model))
+
+
+def forbidden_in_names(model: Estimator) -> str:
+    """The characters that it refuses in the name of a column."""
+    return "".join(_FORBIDDEN_IN_NAMES.get(library(reader), "") for reader in _readers(model))
+
+
+def _readers(model: Estimator) -> list[Estimator]:
+    """The estimators that look at the table. A stack's final estimator sees only predictions."""
+    if not descends_from(model, "sklearn", *_PASSING_ON):
+        return [] if _is_constant(model) else [model]
+    held = [getattr(model, name, None) for name in ("estimator", "estimators", "regressor")]
+    inner: list[Estimator] = list(filter(is_estimator, leaves(held)))  # type: ignore[arg-type]
+    return [reader for each in inner for reader in _readers(each)] if inner else [model]
+
+
+def _is_constant(model: Estimator) -> bool:
+    return descends_from(model, "sklearn", "DummyRegressor", "DummyClassifier")
+
+
+def _is_one_of(model: Estimator, families: tuple[str, ...]) -> bool:
+    return type(model).__name__.startswith(families)
+
+
+def _may_refer_to_columns(part: Estimator) -> bool:
+    """Whether any parameter is a collection, or a text such as "(1,0,-1)". Erring towards yes does no harm."""
+    return any(
+        pd.api.types.is_list_like(value) or (isinstance(value, str) and ("," in value or value.isdigit()))
+        for value in part.get_params(deep=False).values()
+        if not is_estimator(value)
+    )
+
+
+def _own_categories(model: Estimator, dtypes: dict[ColumnName, Dtype]) -> list[ColumnName]:
+    categories = {name: dtype for name, dtype in dtypes.items() if isinstance(dtype, pd.CategoricalDtype)}
+    if library(model) == "lightgbm" or getattr(model, "enable_categorical", False):
+        return list(categories)
+    chosen = getattr(model, "categorical_features", None)  # HistGradientBoosting's
+    if chosen is None:
+        return []
+    if isinstance(chosen, str):  # "from_dtype"
+        return [name for name, dtype in categories.items() if len(dtype.categories) <= _MOST_HISTOGRAM_LEVELS]
+    chosen = np.flatnonzero(chosen) if np.asarray(chosen).dtype == bool else chosen
+    return [name for position, name in enumerate(dtypes) if name in list(chosen) or position in list(chosen)]

@@ -1,0 +1,195 @@
+"""Putting the steps that a raw table needs in front of a bare estimator."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from daskboot.data.columns import listed, other_spellings
+from daskboot.data.dataset import Source
+from daskboot.data.profile import ColumnProfile, is_dense_table, is_identifier_name
+from daskboot.data.types import ColumnName, Dtype, Map, Table
+from daskboot.errors import InputError
+from daskboot.models.classes import descends_from
+from daskboot.models.estimator import Estimator
+from daskboot.preparation.encoding import Treatments, encoding_steps, renaming_step
+from daskboot.preparation.needs import Needs, forbidden_in_names, is_bare, takes_missing
+from daskboot.preparation.transforms import holds_any
+from daskboot.preparation.treatments import Treatment, is_identifier, treat
+
+_NETWORK_RANGE = (0.1, 30.0)  # A network does not reach targets of another magnitude in its few steps.
+_MOST_ROUTINE_NAMES = 12
+_LEFT_OUT = Treatment("leave out", "left out (a row number or identifier; naming it in --features keeps it)")
+
+
+@dataclass(frozen=True)
+class Prepared:
+    model: Estimator
+    notes: list[str] = field(default_factory=list)  # a line for each treatment, which names its columns
+    unread: str = ""  # a sentence on the features that the model does not get, though they may hold signal
+
+
+def with_steps(
+    estimator: Estimator, source: Source, run: Map = map, test: Source | None = None, scaled: bool = True
+) -> Prepared:
+    """A bare estimator behind all the steps that suit it to a source's features.
+
+    With `scaled`, numbers are standardized unless it is made of trees, and so is a network's target.
+    """
+    source.survey(labels=False, run=run)
+    X = source.read(0, 0).X
+    if not is_dense_table(X):
+        return Prepared(estimator, unread="" if sparse.issparse(X) else "The features are not a table of columns.")
+    dtypes = _dtypes(X)
+    needs = Needs.of(estimator, dtypes)
+    standardized = scaled and not needs.splits
+    treatments = _treatments(dtypes, _columns(source, test, run), source, needs, standardized)
+    notes = _notes(treatments)
+    if all(treatment.action == "leave out" for treatment in treatments.values()):
+        raise InputError(f"No column can serve as a feature. {'; '.join(notes)}. Give a pipeline of your own.")
+
+    steps = []
+    if notes or not all(_is_number(dtype) or name in needs.own_categories for name, dtype in dtypes.items()):
+        steps = encoding_steps(dtypes, treatments, needs, standardized)
+    keeps_names = not steps or (len(steps) == 1 and (needs.refers_to_columns or needs.own_categories))
+    if keeps_names and (renamed := _with_forbidden_names(X, needs.forbidden_in_names)):
+        steps.append(renaming_step(needs.forbidden_in_names))
+        notes.append(_renaming_note(renamed))
+    if scaled and _misses_target(estimator, source, run):
+        from sklearn.compose import TransformedTargetRegressor
+
+        estimator = TransformedTargetRegressor(estimator, transformer=StandardScaler())
+        notes.append("target: standardized for the fit, and predictions scaled back")
+    lost = [name for name, treatment in treatments.items() if treatment.loses_content]
+    unread = f"Free text and objects cannot be read as features: {listed(lost)}." if lost else ""
+    return Prepared(make_pipeline(*steps, estimator) if steps else estimator, notes, unread)
+
+
+def with_needed_steps(model: Estimator, source: Source, run: Map = map, test: Source | None = None) -> Prepared:
+    """The user's model as it is, unless it is a bare estimator that would fail on some column."""
+    source.survey(labels=False, run=run)
+    X = source.read(0, 0).X
+    if not is_dense_table(X) or not is_bare(model):
+        return Prepared(model)
+    if not all(_takes(model, each, run) for each in (source, test) if each is not None):
+        return with_steps(model, source, run, test, scaled=False)
+    notes = []
+    suspects = [name for name in getattr(X, "columns", ()) if is_identifier_name(name)]
+    if suspects and (kept := [name for name in _identifiers(source.profile(run).columns, source) if name in suspects]):
+        notes.append(f"{listed(kept)}: used as a feature, though it looks like an identifier (--drop leaves it out)")
+    if renamed := _with_forbidden_names(X, forbidden := forbidden_in_names(model)):
+        return Prepared(make_pipeline(renaming_step(forbidden), model), [*notes, _renaming_note(renamed)])
+    return Prepared(model, notes)
+
+
+def _takes(model: Estimator, source: Source, run: Map) -> bool:
+    """Whether a bare estimator can be fitted on the features as they are."""
+    source.survey(labels=False, run=run)
+    X = source.read(0, None if source.in_memory else 0).X
+    if not is_dense_table(X):
+        return True
+    dtypes = set(X.dtypes) if isinstance(X, pd.DataFrame) else {X.dtype}
+    if all(map(_is_number, dtypes)):
+        if all(isinstance(dtype, np.dtype) and dtype.kind != "f" for dtype in dtypes):
+            return True
+        if _is_finite(X) if source.in_memory else takes_missing(model):
+            return True
+    needs = Needs.of(model, _dtypes(X))
+    columns = source.profile(run).columns
+    for name, values in pd.DataFrame(X, copy=False).items():
+        if (columns[name].n_missing and not needs.takes_missing) or (
+            columns[name].n_infinite and not needs.takes_infinity
+        ):
+            return False
+        if _is_number(values.dtype) or name in needs.own_categories:
+            continue
+        # In a file, text of digits was stored or declared as text. In memory, scikit-learn has always converted it.
+        may_convert = (needs.converts_objects or isinstance(X, np.ndarray)) and not source.from_files
+        if not may_convert or columns[name].kind in ("dates", "durations") or not _converts(values, columns[name]):
+            return False
+    return True
+
+
+def _is_number(dtype: Dtype) -> bool:
+    return dtype.kind in "biuf"
+
+
+def _is_finite(X: Table) -> bool:
+    values = X.to_numpy(np.float64, na_value=np.nan) if isinstance(X, pd.DataFrame) else X
+    return bool(np.isfinite(values.min()) and np.isfinite(values.max()))
+
+
+def _converts(values: pd.Series, column: ColumnProfile) -> bool:
+    """Whether NumPy makes floats of a column. Of one that is not in memory, only the levels are at hand."""
+    try:
+        np.asarray(values if len(values) else list(column.levels or ["unknown"]), np.float64)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _dtypes(X: Table) -> dict[ColumnName, Dtype]:
+    return pd.DataFrame(X[:0]).dtypes.to_dict()
+
+
+def _columns(source: Source, test: Source | None, run: Map) -> dict[ColumnName, ColumnProfile]:
+    """The training rows' profiles, counting also the missing and infinite values of the test rows."""
+    columns = dict(source.profile(run).columns)
+    theirs = {} if test is None else test.profile(run).columns
+    spellings: dict[ColumnName, ColumnName] = {**other_spellings(columns, list(theirs))}  # type: ignore[dict-item]
+    for name, column in columns.items():
+        if other := theirs.get(spellings.get(name, name)):
+            n_missing = column.n_missing + other.n_missing
+            columns[name] = replace(column, n_missing=n_missing, n_infinite=column.n_infinite + other.n_infinite)
+    return columns
+
+
+def _treatments(
+    dtypes: dict[ColumnName, Dtype],
+    columns: dict[ColumnName, ColumnProfile],
+    source: Source,
+    needs: Needs,
+    scaled: bool,
+) -> Treatments:
+    treatments = {name: treat(name, dtype, columns[name], needs, scaled) for name, dtype in dtypes.items()}
+    without_identifiers = treatments | dict.fromkeys(_identifiers(columns, source), _LEFT_OUT)
+    leaves_a_feature = any(treatment.action != "leave out" for treatment in without_identifiers.values())
+    return without_identifiers if leaves_a_feature else treatments
+
+
+def _identifiers(columns: dict[ColumnName, ColumnProfile], source: Source) -> list[ColumnName]:
+    """The numeric ones, unless the user chose the features by name."""
+    if source.roles.features is not None:
+        return []
+    return [name for name, column in columns.items() if is_identifier(name, column)]
+
+
+def _notes(treatments: Treatments) -> list[str]:
+    treated: dict[str, list[ColumnName]] = {}
+    for name, treatment in treatments.items():
+        treated.setdefault(treatment.words, []).append(name)
+    notes = []
+    for words, names in treated.items():
+        if words == "standardized" and len(names) > _MOST_ROUTINE_NAMES:
+            notes.append(f"{len(names):,} columns of plain numbers: {words}")
+        elif words:
+            notes.append(f"{', '.join(map(str, names)) if 'left out' in words else listed(names)}: {words}")
+    return notes
+
+
+def _with_forbidden_names(X: Table, forbidden: str) -> list[ColumnName]:
+    return [name for name in getattr(X, "columns", ()) if holds_any(name, forbidden)] if forbidden else []
+
+
+def _renaming_note(names: list[ColumnName]) -> str:
+    return f"{listed([repr(name) for name in names])}: renamed, since the model refuses such names"
+
+
+def _misses_target(estimator: Estimator, source: Source, run: Map) -> bool:
+    """Whether it is a network that would not reach the target. Under a log link it reaches any."""
+    if not descends_from(estimator, "sklearn", "MLPRegressor") or estimator.get_params()["loss"] != "squared_error":
+        return False
+    return not _NETWORK_RANGE[0] <= source.profile(run).largest_target <= _NETWORK_RANGE[1]
