@@ -40,7 +40,7 @@ def bias_variance(model: Any, X: Any, y: Any, **options: Any) -> Decomposition:
     >>> result.bias_squared > 10 * result.variance
     True
     """
-    return _answer_for_one(model, Study.single, X, y, options)
+    return _answer({"model": model}, _of_one(Study.single), X, y, options)
 
 
 @takes_options
@@ -61,7 +61,7 @@ def diagnose(model: Any, X: Any, y: Any, **options: Any) -> Diagnosis:
     >>> diagnose(DecisionTreeRegressor(), *load_diabetes(return_X_y=True)).verdict  # doctest: +SKIP
     'variance'
     """
-    return _answer_for_one(model, Study.diagnosis, X, y, options)
+    return _answer({"model": model}, _of_one(Study.diagnosis), X, y, options)
 
 
 @takes_options
@@ -91,10 +91,12 @@ def sweep(
     Every combination is run, and is named by a tuple in the dict's order: ``result[6, 40]``.
     """
     if param_grid is not None and param_name is None and param_range is None:
-        return _answer_for_one(model, partial(Study.over_grid, grid=param_grid), X, y, options)
+        return _answer({"model": model}, _of_one(partial(Study.over_grid, grid=param_grid)), X, y, options)
     if param_grid is not None or param_name is None or param_range is None:
         raise InputError("Give either param_name and param_range, or param_grid.")
-    return _answer_for_one(model, partial(Study.sweep, parameter=param_name, values=param_range), X, y, options)
+    return _answer(
+        {"model": model}, _of_one(partial(Study.sweep, parameter=param_name, values=param_range)), X, y, options
+    )
 
 
 @takes_options
@@ -102,7 +104,7 @@ def learning_curve(
     model: Any, X: Any, y: Any, *, train_sizes: Iterable[float] = (0.1, 0.2, 0.4, 0.7, 1.0), **options: Any
 ) -> Comparison:
     """Split a model's error for resamples of several sizes: shares of the rows (floats), or counts (ints)."""
-    return _answer_for_one(model, partial(Study.learning_curve, sizes=train_sizes), X, y, options)
+    return _answer({"model": model}, _of_one(partial(Study.learning_curve, sizes=train_sizes)), X, y, options)
 
 
 def load(path: Any) -> Decomposition | Comparison | Diagnosis:
@@ -112,8 +114,8 @@ def load(path: Any) -> Decomposition | Comparison | Diagnosis:
     return result_of(checkpoint.load(path))
 
 
-def _answer_for_one(model: Any, study_of: Callable[[Any], Study], X: Any, y: Any, keywords: dict[str, Any]) -> Any:
-    return _answer({"model": model}, lambda models: study_of(models["model"]), X, y, keywords)
+def _of_one(study_of: Callable[[Any], Study]) -> StudyOf:
+    return lambda models: study_of(models["model"])
 
 
 def _answer(models: Mapping[Any, Any], study_of: StudyOf, X: Any, y: Any, keywords: dict[str, Any]) -> Any:

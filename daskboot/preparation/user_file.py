@@ -9,13 +9,14 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from daskboot.errors import InputError, suggest
-from daskboot.models.built import as_estimator
 
 MODEL_FILE = re.compile(r"(.+\.py)(?::(\w*))?")  # the path, and the name in it
 
 
 def load_model(file: str, name: str) -> object:
     """The object of that name, or an instance if it is a class. A function is called anew for each fit."""
+    from daskboot.models.built import as_estimator  # `--help` imports this module, and must not wait for NumPy.
+
     path = Path(file).expanduser().resolve()
     if not path.is_file():
         raise InputError(f"There is no file {file}. Give the model as path/to/file.py:name.")

@@ -225,7 +225,7 @@ def test_the_same_warning_from_every_fit_is_shown_once_with_its_count():
         ({"engine": "tree"}, "cannot run this"),
         ({"random_state": -1}, "random_state"),
         ({"client": 3}, "client must be"),
-        ({"model": "tree"}, "no `fit`"),
+        ({"model": 3}, "no `fit`"),
         ({"model": Ridge}, "is a class"),
         ({"model": StandardScaler()}, "no `predict`"),
         ({"model": KMeans()}, "neither a regressor nor a classifier"),

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from daskboot import bias_variance
+from daskboot.data import profile
 from daskboot.data.open import open_source
 from daskboot.data.sources import stored
 from daskboot.errors import InputError
