@@ -1,10 +1,13 @@
 """The two ways in which a function gets compiled. Importing this module does not import numba."""
 
+import gc
+import os
+import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache, partial, wraps
 from hashlib import sha256
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
@@ -20,22 +23,28 @@ _untaught: dict[Callable[..., Any], Callable[..., Any]] = {}  # helpers, and wha
 
 def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """Compile a function with numba: cached on disk, and free of the GIL. Options go to `numba.njit`."""
-    global _compiling
     if function is None:
         return partial(kernel, **options)
     from numba import njit
     from numba.extending import overload
 
-    _listen()
+    start_compiling()
     for name, meaning in list(_untaught.items()):
         overload(name, strict=False)(lambda *types, meaning=meaning: meaning)
         _untaught.pop(name, None)
-    _compiling = True
-    jit = partial(njit, nogil=True, error_model="numpy", **options)
+    # No kernel is called from C, and an entry for that takes time to compile.
+    jit = partial(njit, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
     try:
-        return _safe_to_share(jit(cache=True)(function))
+        return _reading_installed(_safe_to_share(jit(cache=True)(function)), function)
     except RuntimeError:  # Neither the package nor the user's cache folder is writable.
         return jit()(function)
+
+
+def start_compiling() -> None:
+    """From now on `dual` functions are compiled."""
+    global _compiling
+    _listen()
+    _compiling = True
 
 
 def _safe_to_share(dispatcher: F) -> F:
@@ -56,16 +65,44 @@ def _safe_to_share(dispatcher: F) -> F:
     return dispatcher
 
 
+def _reading_installed(dispatcher: F, function: Callable[..., Any]) -> F:
+    """Also take compiled code that lies beside a read-only package, as in an image. This uses private parts of numba.
+
+    numba looks only where it could write. And it notices a change to a kernel's own file but not to one that the kernel
+    calls, so code that another release compiled is passed over.
+    """
+
+    def load(key: object) -> object:
+        return type(files).load(files, key) or installed.load(key)
+
+    with suppress(AttributeError):
+        files = dispatcher._cache._cache_file  # type: ignore[attr-defined]
+        files._source_stamp = (files._source_stamp, sys.modules["daskboot"].__version__)
+        folder = os.path.join(os.path.dirname(function.__code__.co_filename), "__pycache__")
+        if not os.access(folder, os.W_OK):
+            installed = type(files)(folder, files._index_name.removesuffix(".nbi"), files._source_stamp)
+            files.load = load
+    return dispatcher
+
+
 @cache
 def _listen() -> None:
     from numba.core import event
 
     class Announcer(event.Listener):
-        def on_start(self, happening: Any) -> None:
-            for callback in on_compile:
-                callback()
+        """The compiler makes millions of objects, and looking for garbage among them takes a tenth of its time."""
 
-        def on_end(self, happening: Any) -> None: ...
+        collecting: ClassVar[list[bool]] = []  # whether the collector was on, as each nested compilation began
+
+        def on_start(self, happening: event.Event) -> None:
+            for callback in list(on_compile):
+                callback()
+            self.collecting.append(gc.isenabled())
+            gc.disable()
+
+        def on_end(self, happening: event.Event) -> None:
+            if self.collecting and self.collecting.pop():
+                gc.enable()
 
     event.register("numba:compile", Announcer())
 
@@ -73,7 +110,7 @@ def _listen() -> None:
 # For kernels that allocate nothing: numba then counts no references to the arrays that they hand each other.
 lean = partial(kernel, _nrt=False)
 # For those that only other kernels call. An entry from Python would be slow to compile.
-inner = partial(lean, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+inner = partial(lean, no_cpython_wrapper=True)
 inlined = partial(inner, forceinline=True)
 
 

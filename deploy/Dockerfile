@@ -14,7 +14,10 @@ COPY pyproject.toml README.md LICENSE ./
 COPY daskboot daskboot
 RUN python -m pip install --no-cache-dir ".[dashboard]" $PACKAGES
 
-# The user has no home of its own, and caches of compiled code go under HOME.
+# Compile the engines now, beside the installed package. A node with another kind of processor compiles its own.
+RUN python -I -m daskboot.precompile
+
+# The user has no home of its own, and any further compiled code goes under HOME.
 USER 10001:10001
 ENV HOME=/tmp
 WORKDIR /tmp

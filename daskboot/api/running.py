@@ -5,6 +5,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import Any
 
+from daskboot.api.compiling import compiling_ahead
 from daskboot.api.options import Options
 from daskboot.api.planning import plan_job
 from daskboot.api.study import Study
@@ -51,6 +52,7 @@ def run(
             job = replace(job, plan=replace(job.plan, fingerprint=same["data"][0]))
             checkpoint = stack.enter_context(open_checkpoint(options.checkpoint, same, cap))
         on_progress = stack.enter_context(progress_bar(options.progress))
+        stack.enter_context(compiling_ahead(job))
         outcome = backend.run(job, Goal(cap, options.tol, options.resamples_per_task, on_progress), checkpoint)
     result = result_of(outcome)
     _pass_on_warnings(outcome)

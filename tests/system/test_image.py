@@ -31,6 +31,9 @@ def test_the_steps_of_the_dockerfile_install_all_that_pods_run(tmp_path, study, 
                     shutil.copytree(path, source / target, ignore=shutil.ignore_patterns("__pycache__"))
                 else:
                     shutil.copy(path, source / target)
+        elif verb == "RUN" and "precompile" in rest:  # One part stands for all.
+            output("sh", "-c", f"{rest} value", cwd=source, env=env)
+            assert list(programs.parent.glob("lib/*/site-packages/daskboot/stats/__pycache__/*.nbc"))
         elif verb == "RUN" and not rest.startswith("apt-get"):  # That one would change this machine.
             output("sh", "-c", f"{rest} --no-compile", cwd=source, env=env)
     shutil.rmtree(source)

@@ -16,7 +16,8 @@ intrinsic: Any = extending.intrinsic  # Callers leave out the first argument, wh
 
 # Off x86, LLVM may not know the processor's features.
 _AVX512 = binding.get_process_triple().startswith("x86") and binding.get_host_cpu_features().get("avx512f")
-STRIP = 16 if _AVX512 else 8  # numbers in two registers
+_WIDEST_STRIP = 16
+STRIP = _WIDEST_STRIP if _AVX512 else 8  # numbers in two registers
 LANES = 8  # numbers in a vector from `spread` or `load_fields`
 WORD = 64  # bytes that `matches` compares at once
 _FLOAT_BYTES = 8
@@ -25,7 +26,7 @@ _CACHE_LINE = 64  # bytes
 
 def aligned_zeros(n_rows: int, n_columns: int) -> np.ndarray:
     """A matrix that starts on a cache line, with its columns rounded up to whole strips."""
-    width = -(-n_columns // STRIP) * STRIP
+    width = -(-n_columns // _WIDEST_STRIP) * _WIDEST_STRIP  # Cached code may come from another processor.
     memory = np.zeros(n_rows * width + _CACHE_LINE // _FLOAT_BYTES)
     start = -memory.ctypes.data % _CACHE_LINE // _FLOAT_BYTES
     return memory[start : start + n_rows * width].reshape(n_rows, width)
