@@ -71,7 +71,7 @@ def _submit(**given: Any) -> None:
     files: dict[str, str] = {}
     travelling = {
         **{name: _each(pods.reachable, given[name]) for name in ("data", "test", "checkpoint")},
-        "model": _each(partial(_packed, files), given["model"]),
+        **{name: _each(partial(_packed, files), given[name]) for name in ("model", "resampling")},
     }
     ctx = click.get_current_context()
     arguments = map(literal, _arguments(ctx, given | travelling))
@@ -123,15 +123,17 @@ def _arguments(ctx: click.Context, given: dict[str, Any]) -> Iterator[str]:
         if ctx.get_parameter_source(name) is not ParameterSource.COMMANDLINE:
             continue
         if option.is_flag:
-            yield (option.opts if given[name] else option.secondary_opts)[0]
+            yield option.opts[0] if given[name] else option.secondary_opts[0]
             continue
-        for each in given[name] if option.multiple else [given[name]]:
-            yield f"{option.opts[0]}={','.join(map(str, each)) if isinstance(each, list) else each}"
+        values = given[name] if option.multiple else [given[name]]
+        for each in values:
+            text = ",".join(map(str, each)) if isinstance(each, list) else each
+            yield f"{option.opts[0]}={text}"
     yield from given["data"]
 
 
 def _packed(files: dict[str, str], model: str) -> str:
-    """The model as the runner is to name it. A file that it needs is added to `files`."""
+    """A model or a splitter, as the runner is to name it. A file that it needs is added to `files`."""
     if not (match := MODEL_FILE.fullmatch(model.strip())):
         return model
     path = Path(match[1]).expanduser()
@@ -161,8 +163,8 @@ def _imports(tree: ast.AST) -> Iterator[str]:
             yield node.module.partition(".")[0]
 
 
-def _each(change: Callable[[str], str], given: str | tuple[str, ...] | None) -> str | tuple[str, ...] | None:
-    """For an option that was left out, given once or repeated."""
+def _each(change: Callable[[str], str], given: object) -> object:
+    """For an option that was left out, given once or repeated. `--test` may also be a number."""
     if isinstance(given, tuple):
         return tuple(map(change, given))
     return change(given) if isinstance(given, str) else given

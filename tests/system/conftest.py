@@ -2,6 +2,7 @@ import json
 import os
 import sys
 from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,7 @@ from tests.servers.kubelet import kubelet  # noqa: F401
 from tests.servers.processes import output
 from tests.servers.s3 import s3, s3_server  # noqa: F401
 from tests.servers.slurm import slurm, slurm_server  # noqa: F401
-from tests.system.study import Study
+from tests.system.study import ANALYSES, Study
 
 
 @pytest.fixture(autouse=True)
@@ -23,10 +24,21 @@ def own_settings(tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def laptop(tmp_path_factory):
-    """The answer without a cluster."""
+def on_laptop(tmp_path_factory):
+    """Gives a command's answer without a cluster."""
     study = Study(tmp_path_factory.mktemp("laptop"), None)
-    return json.loads(output(sys.executable, "-m", "daskboot", "run", *study.arguments(), cwd=study.folder))
+
+    @cache
+    def answer(command):
+        arguments = [command, *study.arguments(), *ANALYSES.get(command, [])]
+        return json.loads(output(sys.executable, "-m", "daskboot", *arguments, cwd=study.folder))
+
+    return answer
+
+
+@pytest.fixture
+def laptop(on_laptop):
+    return on_laptop("run")
 
 
 @pytest.fixture

@@ -34,6 +34,9 @@ class Logged(DecisionTreeRegressor):
 model = Logged(max_depth=4)
 """
 
+# What is run besides `run`, with the arguments that it adds.
+ANALYSES = {"diagnose": [], "sweep": ["--param=max_depth", "--values=2,4", "--param=min_samples_leaf", "--values=1,9"]}
+
 
 class Study:
     def __init__(self, folder, stack):
@@ -97,3 +100,18 @@ def assert_same(answer, laptop):
     for term in ("bias_squared", "variance", "error"):
         assert answer[term] == pytest.approx(laptop[term], rel=1e-10)
         assert answer["standard_error"][term] == pytest.approx(laptop["standard_error"][term], rel=1e-8)
+
+
+def assert_all_same(answer, laptop):
+    """Every figure and every word, but for those on how the run was started."""
+    found, expected = (dict(_leaves(each)) for each in (answer, laptop))
+    assert found == pytest.approx(expected, rel=1e-7, abs=1e-12)
+
+
+def _leaves(tree, path=()):
+    if isinstance(tree, dict | list):
+        for key, branch in tree.items() if isinstance(tree, dict) else enumerate(tree):
+            if (*path, key) not in (("command",), ("data", "name")):
+                yield from _leaves(branch, (*path, key))
+    else:
+        yield path, tree

@@ -10,7 +10,7 @@ import yaml
 from tests.servers.kube import DEPLOY
 from tests.servers.kubelet import HERE, IMAGE
 from tests.servers.processes import output, until
-from tests.system.study import assert_same
+from tests.system.study import ANALYSES, assert_all_same, assert_same
 
 pytestmark = [pytest.mark.system, pytest.mark.usefixtures("kubelet", "kube")]
 STRICT = ("--validate=strict", "--warnings-as-errors")
@@ -72,6 +72,17 @@ def test_a_submitted_job_gives_the_answer_of_the_laptop_though_a_worker_is_delet
     until(lambda: kube.get("daskjobs")[0]["status"]["jobStatus"] == "Successful", "the job's status")
     kube("delete", "daskjobs", "--all")
     until(lambda: not kube.leftovers(), "the job's policy to go with it")
+
+
+@pytest.mark.parametrize("command", ANALYSES)
+def test_each_analysis_gives_the_answer_of_the_laptop_despite_a_kill(study, kube, on_s3, on_laptop, command):
+    expected = on_laptop(command)
+    study.brake_half_way()
+    run = study.start("daskboot", "submit", command, *on_s3, *ANALYSES[command], "--image", IMAGE)
+    study.await_half_way(run, 2)
+    os.kill(int(study.fitters()[-1]), signal.SIGKILL)  # One of this test's workers, whose nanny starts another.
+    study.release()
+    assert_all_same(run.answer(), expected)
 
 
 def test_a_submitted_job_that_fails_shows_its_error(study, on_s3):

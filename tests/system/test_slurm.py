@@ -11,7 +11,7 @@ from distributed import Client, Security
 
 from tests.servers.kube import DEPLOY
 from tests.servers.processes import until
-from tests.system.study import assert_same
+from tests.system.study import ANALYSES, assert_all_same, assert_same
 
 # SLURM is set up first, so that a run is killed before the queue is cleared, and cannot refill it.
 pytestmark = [pytest.mark.system, pytest.mark.usefixtures("slurm")]
@@ -20,7 +20,9 @@ pytestmark = [pytest.mark.system, pytest.mark.usefixtures("slurm")]
 @pytest.fixture
 def on_slurm(study, slurm, monkeypatch):
     monkeypatch.setenv("DASK_JOBQUEUE__SLURM__INTERFACE", "lo")
-    return lambda *more: study.start("daskboot", "run", *study.arguments(), "--cluster", "slurm", *more)
+    return lambda *more, command="run": study.start(
+        "daskboot", command, *study.arguments(), "--cluster", "slurm", *more
+    )
 
 
 def assert_nothing_left(study, slurm):
@@ -57,6 +59,18 @@ def test_a_job_cancelled_half_way_is_replaced_and_strangers_are_turned_away(stud
     study.release()
     assert_same(run.answer(), laptop)
     assert all(line.startswith("Jobs: ") for line in run.err.read_text().splitlines())
+    assert_nothing_left(study, slurm)
+
+
+@pytest.mark.parametrize("command", ANALYSES)
+def test_each_analysis_gives_the_answer_of_the_laptop_despite_a_kill(study, slurm, on_slurm, on_laptop, command):
+    expected = on_laptop(command)
+    study.brake_half_way()
+    run = on_slurm(*ANALYSES[command], "--workers", "2", "--memory", "2GB", command=command)
+    study.await_half_way(run, 2)
+    slurm("scancel", "--full", "--signal=KILL", study.fitters()[-1])
+    study.release()
+    assert_all_same(run.answer(), expected)
     assert_nothing_left(study, slurm)
 
 

@@ -22,7 +22,7 @@ def kubernetes_cluster(pods: Pods, tell: Callable[[str], None]) -> Iterator[Clus
         job = DeployedJob(manifests(pods, _RUNNER_COMMAND, files={}), tell)
         stack.callback(job.delete)
         scheduler = job.follow(_ready_scheduler)
-        port = stack.enter_context(forwarded(job.namespace, scheduler, PORT))
+        port = stack.enter_context(forwarded(job.namespace, scheduler, PORT, private=True))
         dashboard = stack.enter_context(forwarded(job.namespace, scheduler, DASHBOARD_PORT))
         looked_at = 0.0
         starting = True

@@ -10,6 +10,7 @@ from contextlib import asynccontextmanager, closing, contextmanager, suppress
 import httpx
 import kr8s
 import kr8s.asyncio
+import psutil
 from anyio.from_thread import start_blocking_portal
 from httpx_ws import AsyncWebSocketSession, HTTPXWSException
 
@@ -20,17 +21,18 @@ _BROKEN = (HTTPXWSException, httpx.HTTPError, kr8s.ServerError, kr8s.APITimeoutE
 
 
 @contextmanager
-def forwarded(namespace: str, pod: str, port: int) -> Iterator[int]:
-    """The port on this machine."""
+def forwarded(namespace: str, pod: str, port: int, private: bool = False) -> Iterator[int]:
+    """The port on this machine. A `private` one admits only this process, and so no other user of the machine."""
     with (
         start_blocking_portal() as portal,
-        portal.wrap_async_context_manager(_PortForward(namespace, pod, port).listening()) as local_port,
+        portal.wrap_async_context_manager(_PortForward(namespace, pod, port, private).listening()) as local_port,
     ):
         yield local_port
 
 
 class _PortForward:
-    def __init__(self, namespace: str, pod: str, port: int) -> None:
+    def __init__(self, namespace: str, pod: str, port: int, private: bool) -> None:
+        self._private = private
         self._namespace = namespace
         self._url = f"pods/{pod}/portforward?ports={port}"
         self._api: kr8s.asyncio.Api | None = None
@@ -43,6 +45,8 @@ class _PortForward:
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with closing(writer), suppress(asyncio.CancelledError):  # That is how the forward's end arrives.
+            if self._private and not _from_this_process(writer):
+                return
             for pause in PAUSES:
                 await asyncio.sleep(pause)
                 connected = False
@@ -55,6 +59,11 @@ class _PortForward:
                     self._api = None
                 if connected:  # A stream that broke half-way cannot be taken up again.
                     return
+
+
+def _from_this_process(writer: asyncio.StreamWriter) -> bool:
+    ends = (writer.get_extra_info("peername"), writer.get_extra_info("sockname"))
+    return any((own.laddr, own.raddr) == ends for own in psutil.Process().net_connections("tcp4"))
 
 
 async def _sign_in() -> kr8s.asyncio.Api:

@@ -46,7 +46,9 @@ def test_the_job_in_deploy_is_what_its_first_line_prints():
     [
         "run -m tree -n 7 --seed 3 --no-replace --max-samples 0.5 --stratify --filter 'a > 1' --filter b==2",
         "compare -m tree -m 'Ridge(alpha=3)' -t z --tol 0.01 --test s3://b/test --missing= --missing=--",
-        "sweep -m tree --param max_depth --values 2,None --no-progress",
+        "sweep -m tree --param max_depth --values 2,None --param splitter --values best,random --no-progress",
+        "diagnose -m tree --stratify-by site --fit-column sample_weight=w",
+        "run -m tree --test 0.2",
         "learning-curve -m tree --train-sizes 0.5,100 --max-samples 10",
     ],
 )
@@ -93,9 +95,9 @@ def test_settings_add_to_every_pod_and_a_mounted_path_is_accepted():
 def test_a_model_file_travels_in_a_config_map_and_is_not_run_here(tmp_path):
     text = "raise SystemExit('é $(HOME)')\n"
     (tmp_path / "own.py").write_text(text, encoding="utf-8")
-    found = objects("-m", f"{tmp_path}/own.py:best")
+    found = objects("-m", f"{tmp_path}/own.py:best", "--resampling", f"{tmp_path}/own.py:folds")
     assert found["ConfigMap"]["data"] == {"own.py": text}
-    assert "--model=own.py:best" in runner_command(found)
+    assert {"--model=own.py:best", "--resampling=own.py:folds"} <= set(runner_command(found))
 
 
 @pytest.mark.parametrize(
