@@ -104,8 +104,11 @@ def assert_same(answer, laptop):
 
 def assert_all_same(answer, laptop):
     """Every figure and every word, but for those on how the run was started."""
-    found, expected = (dict(_leaves(each)) for each in (answer, laptop))
-    assert found == pytest.approx(expected, rel=1e-7, abs=1e-12)
+    expected = dict(_leaves(laptop))
+    for path, value in expected.items():
+        if isinstance(value, float):
+            expected[path] = pytest.approx(value, rel=1e-7, abs=1e-12)
+    assert dict(_leaves(answer)) == expected
 
 
 def _leaves(tree, path=()):
