@@ -26,4 +26,7 @@ class Goal:
     def reached(self, totals: Totals, loss: Loss, done: int) -> bool:
         if self.tol is None or done == self.n_resamples:
             return done == self.n_resamples
-        return done in self.stops(done) and bool(within(self.tol, estimates(totals, loss, done)[1], done).all())
+        if done not in self.stops(done):
+            return False
+        _, standard_errors = estimates(totals, loss, done)
+        return bool(within(self.tol, standard_errors, done).all())

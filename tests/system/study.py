@@ -26,7 +26,8 @@ class Logged(DecisionTreeRegressor):
         folder = Path({folder!r})
         with open(folder / "fits", "a") as fits:
             print(os.environ.get("SLURM_JOB_ID") or os.environ.get("JOB_ID") or os.getpid(), file=fits)
-        if (folder / "brake").exists() and len((folder / "fits").read_text().split()) > {half}:
+        n_fits = len((folder / "fits").read_text().split())
+        if (folder / "brake").exists() and n_fits > int((folder / "half").read_text()):
             time.sleep(1)
         return super().fit(X, y)
 
@@ -34,8 +35,9 @@ class Logged(DecisionTreeRegressor):
 model = Logged(max_depth=4)
 """
 
-# What is run besides `run`, with the arguments that it adds.
-ANALYSES = {"diagnose": [], "sweep": ["--param=max_depth", "--values=2,4", "--param=min_samples_leaf", "--values=1,9"]}
+GRID = ["--param=max_depth", "--values=2,4", "--param=min_samples_leaf", "--values=1,9"]
+# What is run besides `run`, with the arguments that it adds. Each makes about 100 fits.
+ANALYSES = {"diagnose": ["-n", "40"], "sweep": ["-n", "30", *GRID]}
 
 
 class Study:
@@ -46,7 +48,7 @@ class Study:
         self.table = pd.DataFrame(rng.normal(size=(200, 3)), columns=["a", "b", "c"])
         self.table[TARGET] = self.table.a * self.table.b + rng.normal(size=200)
         self.table.to_parquet(folder / "data.parquet")
-        (folder / "own.py").write_text(MODEL.format(folder=str(folder), half=N_RESAMPLES // 2))
+        (folder / "own.py").write_text(MODEL.format(folder=str(folder)))
         (folder / "fits").touch()
 
     def arguments(self, data="data.parquet"):
@@ -63,12 +65,14 @@ class Study:
         """For each fit so far, the job or else the process that made it."""
         return (self.folder / "fits").read_text().split()
 
-    def brake_half_way(self):
+    def brake_half_way(self, n_fits=N_RESAMPLES):
+        self.half = n_fits // 2
+        (self.folder / "half").write_text(str(self.half))
         (self.folder / "brake").touch()
 
     def await_half_way(self, run, n_fitters):
         """Until the fits are slow, and that many jobs or processes have made a slow one."""
-        run.until(lambda: len(set(self.fitters()[N_RESAMPLES // 2 :])) >= n_fitters, "half of the fits")
+        run.until(lambda: len(set(self.fitters()[self.half :])) >= n_fitters, "half of the fits")
 
     def release(self):
         (self.folder / "brake").unlink()
@@ -114,7 +118,7 @@ def assert_all_same(answer, laptop):
 def _leaves(tree, path=()):
     if isinstance(tree, dict | list):
         for key, branch in tree.items() if isinstance(tree, dict) else enumerate(tree):
-            if (*path, key) not in (("command",), ("data", "name")):
+            if key != "command" and (*path, key)[-2:] != ("data", "name"):
                 yield from _leaves(branch, (*path, key))
     else:
         yield path, tree

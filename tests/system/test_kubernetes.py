@@ -77,7 +77,7 @@ def test_a_submitted_job_gives_the_answer_of_the_laptop_though_a_worker_is_delet
 @pytest.mark.parametrize("command", ANALYSES)
 def test_each_analysis_gives_the_answer_of_the_laptop_despite_a_kill(study, kube, on_s3, on_laptop, command):
     expected = on_laptop(command)
-    study.brake_half_way()
+    study.brake_half_way(n_fits=60)
     run = study.start("daskboot", "submit", command, *on_s3, *ANALYSES[command], "--image", IMAGE)
     study.await_half_way(run, 2)
     os.kill(int(study.fitters()[-1]), signal.SIGKILL)  # One of this test's workers, whose nanny starts another.

@@ -65,7 +65,7 @@ def test_a_job_cancelled_half_way_is_replaced_and_strangers_are_turned_away(stud
 @pytest.mark.parametrize("command", ANALYSES)
 def test_each_analysis_gives_the_answer_of_the_laptop_despite_a_kill(study, slurm, on_slurm, on_laptop, command):
     expected = on_laptop(command)
-    study.brake_half_way()
+    study.brake_half_way(n_fits=60)
     run = on_slurm(*ANALYSES[command], "--workers", "2", "--memory", "2GB", command=command)
     study.await_half_way(run, 2)
     slurm("scancel", "--full", "--signal=KILL", study.fitters()[-1])

@@ -70,12 +70,19 @@ class Helpers:
         return (self._folder / PROGRESS_FILE).stat().st_size
 
     def invite(self, stretch: SharedStretch) -> None:
+        self._cluster.grow(self._n_workers)
         folder = Path(tempfile.mkdtemp(dir=self._folder))
         assignment = Assignment(self._folder, self._surroundings, installed(), stretch.passes, stretch.open(folder))
         for worker in range(min(self._n_workers, len(assignment.shares))):
             claimant = Claimant(folder, f"worker-{next(self._serials)}")
             invitation = Invitation(stretch, assignment, worker, self._cluster.workers[worker], claimant)
             self._cluster.client.add_done_callback(partial(self._send, invitation))
+
+    def check(self) -> None:
+        """Dask would wait for ever to redo a task whose worker died between finishing it and handing it over."""
+        for future, invitation in self._pending.copy().items():
+            if invitation.process.poll() is not None:
+                self._write_off(future)
 
     def close(self, end_fits: bool) -> None:
         """Workers stop after their current batch. With `end_fits`, those that are in one are ended at once."""
@@ -102,16 +109,24 @@ class Helpers:
                 future.add_done_callback(self._receive)
 
     def _receive(self, future: "DaskFuture") -> None:
-        with self._lock:
-            invitation = self._pending.pop(future, None)
-        if invitation is None:
-            return
         try:
-            if contribution := future.result():
-                invitation.stretch.deliver(contribution.tally, contribution.n_shares)
+            contribution = future.result()
         except FitError as error:
             self._fail(error)
         except BaseException:  # The worker has died, cannot load the model, or has lost its scheduler.
+            self._write_off(future)
+        else:
+            if (invitation := self._settle(future)) and contribution:
+                invitation.stretch.deliver(contribution.tally, contribution.n_shares)
+
+    def _settle(self, future: "DaskFuture") -> Invitation | None:
+        """Only the first to ask gets the invitation, so that its shares are counted once."""
+        with self._lock:
+            future.release()
+            return self._pending.pop(future, None)
+
+    def _write_off(self, future: "DaskFuture") -> None:
+        if invitation := self._settle(future):
             try:
                 self._recover(invitation)
             except Exception as error:

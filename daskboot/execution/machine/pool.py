@@ -56,7 +56,7 @@ class Machine(Threads):
     def __init__(self, context: WorkerContext, n_threads: int, n_workers: int, n_replicates: int) -> None:
         self._n_workers = n_workers
         self._n_replicates = n_replicates
-        self._n_spare_threads = n_threads - 1  # which make way for the workers
+        self._n_spare_threads = min(n_threads - 1, n_workers)  # which make way for the workers
         self._stretches: list[SharedStretch] = []
         self._helpers: Helpers | None = None
         self._decided = False
@@ -85,6 +85,8 @@ class Machine(Threads):
     def check(self, future: Future) -> None:
         super().check(future)
         self._consider_help()
+        if self._helpers:
+            self._helpers.check()
 
     def close(self) -> None:
         with self._deciding:
