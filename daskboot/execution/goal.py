@@ -28,5 +28,5 @@ class Goal:
             return done == self.n_resamples
         if done not in self.stops(done):
             return False
-        _, standard_errors = estimates(totals, loss, done)
-        return bool(within(self.tol, standard_errors, done).all())
+        _, corrected = estimates(totals, loss, done)
+        return bool(within(self.tol, corrected, done).all())
