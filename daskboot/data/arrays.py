@@ -76,10 +76,10 @@ def n_bytes(values: Table | None) -> int:
     """The memory that a container takes, with that of Python objects estimated from a sample."""
     if values is None:
         return 0
-    if sparse.issparse(values):
-        return int(values.data.nbytes + values.indices.nbytes + values.indptr.nbytes)
     if isinstance(values, np.ndarray):
         return values.nbytes
+    if sparse.issparse(values):
+        return int(values.data.nbytes + values.indices.nbytes + values.indptr.nbytes)
     frame = values.to_frame() if isinstance(values, pd.Series) else values
     total = int(frame.memory_usage(index=False).sum())
     boxed = np.flatnonzero(frame.dtypes == np.dtype(object))

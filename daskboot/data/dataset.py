@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import pairwise
 from operator import add
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -101,7 +102,7 @@ class Source(ABC):
 
     @abstractmethod
     def for_workers(self) -> "Source":
-        """The source as it is to travel: without the columns that have no role and that nobody has asked for."""
+        """The source as it is to travel: it carries no values of the columns that have no role."""
 
     def blocks(self, run: Map = map) -> list[Range]:
         """Ranges that cover the rows, each cheap to read and small enough to hold."""
@@ -145,7 +146,7 @@ def take(X: Table, rows: np.ndarray) -> Table:
     return np.take(X, rows, axis=0) if isinstance(X, np.ndarray) else X[rows]
 
 
-def stack(parts: Sequence[Table | None]) -> Table:
+def stack(parts: Sequence[Any]) -> Table:
     """The rows of all parts, in the kind of container that they share. Parts that are None give None."""
     if parts[0] is None:
         return None

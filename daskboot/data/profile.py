@@ -94,7 +94,7 @@ def is_identifier_name(name: ColumnName) -> bool:
     return isinstance(name, str) and _IDENTIFIER_NAME.fullmatch(name) is not None
 
 
-def as_floats(column: pd.Series, kind: Kind, unit: str = "s") -> np.ndarray:
+def as_floats(column: pd.Series, kind: Kind, unit: Literal["s", "D"] = "s") -> np.ndarray:
     """A column with NaN for what is missing. Dates count in `unit` from 1970, and durations in `unit`."""
     if kind == "dates":
         return (_as_dates(column).to_numpy("datetime64[us]") - np.datetime64("1970-01-01")) / np.timedelta64(1, unit)

@@ -24,4 +24,4 @@ def composed_array(values: np.ndarray) -> np.ndarray:
         return values
     if all(unicodedata.is_normalized("NFC", value) for value in distinct if isinstance(value, str)):
         return values
-    return np.frompyfunc(composed, 1, 1)(values)
+    return np.vectorize(composed, otypes=[object])(values)

@@ -123,7 +123,7 @@ def _as_levels(dtype: Dtype, column: ColumnProfile, counts: Counter[Hashable], n
     by_frequency = sorted(merged, key=lambda level: (-merged[level], str(level)))
     kept = by_frequency[: MAX_CODES if needs.splits else MAX_DUMMIES]
     if are_numbers:
-        kept.sort()  # The encoders insist on it.
+        kept = pd.Index(kept).sort_values().tolist()  # The encoders insist on it.
     elif isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:
         rank = {level_name(level): position for position, level in enumerate(dtype.categories)}
         kept.sort(key=lambda level: rank[level_name(level)])

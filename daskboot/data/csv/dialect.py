@@ -18,7 +18,7 @@ from daskboot.data.text import composed
 from daskboot.errors import InputError
 
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
-_HEAD_LINES = 200  # in which the header and the decimal mark are looked for
+_HEAD_LINES = 100  # in which the header and the decimal mark are looked for
 _HEAD_STEP_BYTES = 2**16
 _MAX_HEAD_BYTES = 2**24
 _MOST_TITLE_LINES = 30

@@ -18,7 +18,7 @@ from daskboot.data.text import composed
 from daskboot.data.types import ColumnName
 from daskboot.errors import InputError
 
-COMPARISONS: dict[str, Callable[[pd.Series, object], pd.Series]] = {
+COMPARISONS: dict[str, Callable[..., pd.Series]] = {
     "==": operator.eq,
     "=": operator.eq,
     "!=": operator.ne,

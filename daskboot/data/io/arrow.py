@@ -1,6 +1,6 @@
 """Arrow tables as DataFrames."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import pandas as pd
 import pyarrow as pa
@@ -88,5 +88,5 @@ def stored_index(schema: pa.Schema) -> dict[str, ColumnName | None]:
     return {field: None if field.startswith("__") else names.get(field, field) for field in fields}
 
 
-def with_index(frame: pd.DataFrame, levels: dict[str, ColumnName | None]) -> pd.DataFrame:
+def with_index(frame: pd.DataFrame, levels: Mapping[str, ColumnName | None]) -> pd.DataFrame:
     return frame.set_index(list(levels)).rename_axis(list(levels.values())) if levels else frame

@@ -39,7 +39,7 @@ def with_elements(
     return [element for name in features for element in elements.get(name, [name])], notes
 
 
-def spread(name: ColumnName, lists: pa.ChunkedArray, width: int) -> dict[str, pa.Array]:
+def spread(name: ColumnName, lists: pa.ChunkedArray, width: int) -> dict[ColumnName, pa.Array]:
     """A column for each element. Those of a missing list are NaN."""
     if pc.any(pc.not_equal(pc.list_value_length(lists), width)).as_py():
         raise nested_column(name, "lists of different lengths")

@@ -93,12 +93,7 @@ class JoinedSource(Source):
         test = self.test.read(0, 0)
         X = train.X
         if isinstance(X, pd.DataFrame) and isinstance(test.X, pd.DataFrame):
-            spellings = other_spellings(X.columns, list(test.X.columns)) if self.test.from_files else {}
-            self.renamed = {theirs: ours for ours, theirs in spellings.items()}
-            test = replace(test, X=test.X.rename(columns=self.renamed))
-            if lacking := [name for name in X.columns if name not in test.X.columns]:
-                raise InputError(f"The test set has no column {lacking[0]!r}. It needs every feature.")
-            X = X.astype({name: self._dtype(X[name], test.X[name], run) for name in X.columns})
+            X = self._common_columns(X, test.X, run)
         elif _form(X) == _form(test.X):
             X = X.astype(np.result_type(X.dtype, test.X.dtype)) if X.ndim > 1 else stack([X, test.X])
         else:
@@ -108,6 +103,14 @@ class JoinedSource(Source):
         if groups is not None:
             groups = groups.astype(object) if test.groups is None else stack([groups, test.groups])
         return Dataset(X, stack([train.y, test.y]), train.index, np.empty(0) if weighted else None, groups)
+
+    def _common_columns(self, train: pd.DataFrame, test: pd.DataFrame, run: Map) -> pd.DataFrame:
+        spellings = other_spellings(train.columns, list(test.columns)) if self.test.from_files else {}
+        self.renamed = {theirs: ours for ours, theirs in spellings.items()}
+        test = test.rename(columns=self.renamed)
+        if lacking := [name for name in train.columns if name not in test.columns]:
+            raise InputError(f"The test set has no column {lacking[0]!r}. It needs every feature.")
+        return train.astype({name: self._dtype(train[name], test[name], run) for name in train.columns})
 
     def _dtype(self, train: pd.Series, test: pd.Series, run: Map) -> Dtype:
         """A dtype for both columns. New categories come last, so the training rows keep their codes."""
@@ -129,7 +132,7 @@ class JoinedSource(Source):
         data = source.read(start, stop)
         template = self.template
         assert template is not None
-        X = data.X.rename(columns=self.renamed) if self.renamed and source is self.test else data.X
+        X = pd.DataFrame(data.X).rename(columns=self.renamed) if self.renamed and source is self.test else data.X
         weights = data.weights
         groups = None
         if template.weights is not None and weights is None:
@@ -156,7 +159,8 @@ def _levels(source: Source, name: ColumnName, block: Range) -> set[Hashable]:
 def _like(template: Table, X: Table) -> Table:
     if not isinstance(X, pd.DataFrame):
         return X if X.dtype == template.dtype else X.astype(template.dtype)
-    return with_dtypes(X[template.columns], template.dtypes.to_dict())
+    dtypes = pd.DataFrame(template).dtypes
+    return with_dtypes(X[dtypes.index], dtypes.to_dict())
 
 
 def _form(X: Table) -> str:

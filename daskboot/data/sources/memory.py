@@ -1,5 +1,6 @@
 """Sources whose rows are already in this process."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -28,7 +29,6 @@ class MemorySource(Source):
     outputs: tuple[ColumnName, ...]
     others: pd.DataFrame | None = None  # a table's columns that are no features, before filtering
     kept: np.ndarray | None = None  # the table's rows that passed the filter
-    asked: set[ColumnName] = field(default_factory=set)  # the names that `column` has been given
     surveys: dict[bool, Survey] = field(default_factory=dict)
     in_memory = True
 
@@ -57,28 +57,26 @@ class MemorySource(Source):
     def column(self, name: ColumnName, start: int = 0, stop: int | None = None) -> pd.Series:
         if self.others is None:
             return self._array_column(name, start, stop)
-        known = [*self.data.X.columns, *self.others.columns, *_index_names(self.others)]
+        features: pd.DataFrame = self.data.X
+        known = [*features.columns, *self.others.columns, *_index_names(self.others)]
         if self.from_files and isinstance(name, str):
             name = other_spellings([name], known).get(name, name)
         require_columns([name], known)
-        self.asked.add(name)
-        if name in self.data.X.columns:
-            return self.data.X[name].iloc[start:stop]
+        if name in features.columns:
+            return features[name].iloc[start:stop]
         rows = slice(start, stop) if self.kept is None else self.kept[start:stop]
         return _column_of(self.others, name).iloc[rows]
 
     def for_workers(self) -> Source:
-        if self.others is None:
-            return replace(self)
-        others = self.others.loc[:, [name in self.asked for name in self.others.columns]]
-        return replace(self, others=others if self.kept is None else others.take(self.kept), kept=None)
+        return replace(self, others=None, kept=None)
 
     def _array_column(self, position: ColumnName, start: int, stop: int | None) -> pd.Series:
         data = self.read(start, stop)
         if data.X.ndim != 2 or not isinstance(position, int | np.integer) or not 0 <= position < data.X.shape[1]:
             raise InputError(f"X has no column {position!r}. Pass an array with a value for each row instead.")
-        values = data.X[:, [position]]
-        return pd.Series((values.toarray() if sparse.issparse(values) else values)[:, 0], data.index, name=position)
+        values = data.X[:, np.array([position])]
+        dense = values if isinstance(values, np.ndarray) else values.toarray()
+        return pd.Series(dense[:, 0], data.index, name=position)
 
     def _place(self, row: int) -> str:
         label = self.data.index[row : row + 1].tolist()[0]
@@ -97,7 +95,7 @@ def from_array(features: object, request: Request) -> MemorySource:
     if roles.features is not None or roles.drop:
         if X.ndim != 2:
             raise InputError("features= and drop= need an X with rows and columns.")
-        X = X[:, roles.feature_columns(range(X.shape[1]))]
+        X = X[:, np.array(roles.feature_columns(range(X.shape[1])), int)]
     if X.ndim > 1 and X.shape[1] == 0:
         raise InputError("X has no columns.")
     if X.ndim > 1 and not sparse.issparse(X):
@@ -142,7 +140,9 @@ def from_arrow_stream(frame: object, request: Request) -> MemorySource:
     return source
 
 
-def from_arrow(table: pa.Table, selection: Selection, index: dict[str, ColumnName | None], name: str) -> MemorySource:
+def from_arrow(
+    table: pa.Table, selection: Selection, index: Mapping[str, ColumnName | None], name: str
+) -> MemorySource:
     """A source of an Arrow table. Columns without a role are not converted."""
     require_length(selection.arrays, len(table))
     used = list(dict.fromkeys([*selection.used, *selection.tested, *index]))
@@ -185,7 +185,7 @@ def _columns_of(table: pd.DataFrame, names: list[ColumnName]) -> pd.DataFrame:
     if names == list(table.columns):
         return table
     if levels := [name for name in names if name not in table.columns]:
-        table = table.assign(**{name: _column_of(table, name).array for name in levels})
+        table = table.assign(**{str(name): _column_of(table, name).array for name in levels})
     return table[names]
 
 

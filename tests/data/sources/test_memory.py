@@ -180,13 +180,12 @@ def test_the_filter_that_a_refusal_offers_leaves_out_just_those_rows(bad):
 
 
 @pytest.mark.parametrize("convert", [pd.DataFrame, pa.table])
-def test_only_columns_with_a_role_or_asked_for_travel_to_the_workers(convert):
+def test_only_columns_with_a_role_travel_to_the_workers(convert):
     frame = sales().assign(essay=[f"{row:010000}" for row in range(60)])
     source = opened(convert(frame), "price", features=["size"], filters="rooms > 2")
-    source.column("city", 0, 0)
     sent = pickle.dumps(source.for_workers())
     assert len(sent) < 10_000
-    assert pickle.loads(sent).column("city").tolist() == frame.city[frame.rooms > 2].tolist()
+    assert pickle.loads(sent).read().y.tolist() == frame.price[frame.rooms > 2].tolist()
     assert len(source.column("essay")) == (frame.rooms > 2).sum()
 
 
