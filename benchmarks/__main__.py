@@ -16,6 +16,7 @@ SUITES = {
     "coverage": "a simulation of the intervals, of tol, and of the terms against their true values",
     "groups": "a simulation of how few groups can show a variance",
     "differential": "random models on untidy tables: engines, refitting, a literal loop and the split path",
+    "diagnosis": "diagnose against the truth, its projection on real tables, and its cost",
     "large": "data larger than the workers' memory, and many small files",
     "scheduling": "64 worker threads, 100,000 tasks, and kills at random moments",
 }
