@@ -1,20 +1,18 @@
 """Picking the engine for each model, by rules that depend on the model and the data alone."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import pandas as pd
 
-from daskboot.engines.assembly import build, shortened, unwrap
+from daskboot.engines.assembly import build, innermost, sharing_passes, shortened, wrapped
 from daskboot.engines.base import Engine, Unexpected
 from daskboot.engines.driver import Driver
 from daskboot.engines.registry import ENGINES, Entry, entry_for
 from daskboot.engines.trial import hold_trial
 from daskboot.errors import InputError, Unsupported
 from daskboot.models.built import Built
-from daskboot.models.identity import same
-from daskboot.models.inspection import variant
+from daskboot.models.estimator import Estimator
 from daskboot.plan import REFIT, Pass
 from daskboot.problem import Problem
 
@@ -32,7 +30,7 @@ class Choice:
     driver: Driver
 
 
-def choose(models: Sequence[Any], problem: Problem, wanted: str = "auto", split: bool = False) -> list[Choice]:
+def choose(models: Sequence[Estimator], problem: Problem, wanted: str = "auto", split: bool = False) -> list[Choice]:
     """Engines for the models, which share a pass where they can.
 
     With `split`, the problem is a sample of data larger than memory, and an engine that sums over blocks goes first.
@@ -47,7 +45,7 @@ def choose(models: Sequence[Any], problem: Problem, wanted: str = "auto", split:
     return choices
 
 
-def driver_for(decision: Pass, models: Sequence[Any], problem: Problem) -> Driver:
+def driver_for(decision: Pass, models: Sequence[Estimator], problem: Problem) -> Driver:
     """Carry out a decision that was made in another process, or on other rows of the same data."""
     if decision.engine == REFIT:
         return _refitting(models, problem)
@@ -57,29 +55,23 @@ def driver_for(decision: Pass, models: Sequence[Any], problem: Problem) -> Drive
         return _refitting(models, problem)
 
 
-def _sharing(models: Sequence[Any], problem: Problem, wanted: str) -> list[list[int]]:
+def _sharing(models: Sequence[Estimator], problem: Problem, wanted: str) -> list[list[int]]:
     """The positions of models that differ in nothing but parameters which their engine sweeps."""
-    if len(models) == 1:
-        return [[0]]
-    groups: list[list[int]] = []
-    blanked = []  # each model without the parameters that its engine sweeps
-    for at, model in enumerate(models):
-        try:
-            sweeps = _entry(model, problem, wanted).engine().sweeps
-        except Unsupported:
-            sweeps = ()
-        prefix, estimator = unwrap(model)
-        blanks = {prefix + name: None for name in sweeps if name in vars(estimator)}
-        blanked.append(variant(model, blanks) if blanks else model)
-        alike = [group for group in groups if blanks and same(blanked[group[0]], blanked[at])]
-        if alike:
-            alike[0].append(at)
-        else:
-            groups.append([at])
-    return groups
+    served = [at for at, model in enumerate(models) if len(models) > 1 and _has_engine(model, problem, wanted)]
+    groups = [[served[at] for at in group] for group in sharing_passes([models[at] for at in served])]
+    return sorted([*groups, *([at] for at in range(len(models)) if at not in served)])
 
 
-def _choice(every: Sequence[Any], positions: list[int], problem: Problem, wanted: str, split: bool) -> Choice:
+def _has_engine(model: Estimator, problem: Problem, wanted: str) -> bool:
+    """Asked before an engine is imported, which would bring in the compiler."""
+    try:
+        _entry(model, problem, wanted)
+    except Unsupported:
+        return False
+    return True
+
+
+def _choice(every: Sequence[Estimator], positions: list[int], problem: Problem, wanted: str, split: bool) -> Choice:
     models = [every[at] for at in positions]
     why_not_summed = ""
     try:
@@ -99,23 +91,25 @@ def _choice(every: Sequence[Any], positions: list[int], problem: Problem, wanted
     return Choice(Pass(tuple(positions), entry.name, engine.reason + why_not_summed), Driver(models, problem, engine))
 
 
-def _entry(model: Any, problem: Problem, wanted: str) -> Entry:
+def _entry(model: Estimator, problem: Problem, wanted: str) -> Entry:
     if wanted == REFIT:
         raise Unsupported("It was asked for.")
     if isinstance(model, Built):
         raise Unsupported("The model is a function, which is called for each fit.")
     if problem.params:
         raise Unsupported("Only the model's own fit knows what `params` mean.")
-    _, estimator = unwrap(model)
+    estimator = innermost(model)
     entry = entry_for(estimator)
     if wanted not in ("auto", ANY_FAST, entry.name):
         raise Unsupported(f"{type(estimator).__name__} belongs to the {entry.name} engine.")
-    if wanted == "auto" and _is_tiny(problem) and not entry.slow_to_refit:
+    if wanted == "auto" and _is_tiny(problem) and not (entry.slow_to_refit or _fits_many(model)):
         raise Unsupported("The table is so small that refitting is done before a compiler would be.")
     return entry
 
 
-def _tried(make: Any, models: Sequence[Any], problem: Problem) -> Engine:
+def _tried(
+    make: Callable[[Sequence[Estimator], Problem], Engine], models: Sequence[Estimator], problem: Problem
+) -> Engine:
     """An engine that has passed its trial. Whatever goes wrong on the way, the model can still be refitted."""
     try:
         engine = make(models, problem)
@@ -131,7 +125,7 @@ def _is_tiny(problem: Problem) -> bool:
     return len(problem.y) * max(LEAST_FEATURES, problem.n_features) <= TINY_CELLS
 
 
-def _refitting(models: Sequence[Any], problem: Problem) -> Driver:
+def _refitting(models: Sequence[Estimator], problem: Problem) -> Driver:
     """A tiny frame of plain numbers becomes an array where that is the same: checking it takes longer than a fit."""
     X = problem.X
     if _is_tiny(problem) and isinstance(X, pd.DataFrame) and all(map(_ignores_names, models)):
@@ -140,7 +134,7 @@ def _refitting(models: Sequence[Any], problem: Problem) -> Driver:
     return Driver(models, problem, None)
 
 
-def _ignores_names(model: Any) -> bool:
+def _ignores_names(model: Estimator) -> bool:
     """Whether it is a class that an engine knows, with no parameter that could name a column."""
     try:
         entry = entry_for(model)
@@ -149,3 +143,9 @@ def _ignores_names(model: Any) -> bool:
     return entry.library == "sklearn" and not any(
         isinstance(each, dict | list | tuple) for each in vars(model).values()
     )
+
+
+def _fits_many(model: Estimator) -> bool:
+    """Whether it is or holds a search or a bagging, which is slow to refit on any table."""
+    inner = wrapped(model)
+    return inner is not None and (hasattr(model, "estimator") or _fits_many(inner))

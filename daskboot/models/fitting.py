@@ -176,6 +176,15 @@ class Recipe:
             origins.forget()
 
 
+def own_seed(model: Estimator) -> Callable[[int], int]:
+    """From a replicate's seed to the `random_state` that a `Recipe` fits the model itself with."""
+    unseeded = [part for part, _ in _unseeded(model)]
+    if not any(part is model for part in unseeded):
+        return lambda seed: getattr(model, "random_state", seed)
+    k = [part is model for part in unseeded].index(True)
+    return lambda seed: (seed + k) % SEED_LIMIT
+
+
 @contextmanager
 def blaming(model: Estimator, replicate: int) -> Iterator[None]:
     """Turn whatever a model raises into a `FitError` that names the replicate. No message keeps a secret."""

@@ -15,6 +15,7 @@ import pandas as pd
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from daskboot.data.dataset import take
+from daskboot.errors import Unsupported
 from daskboot.models.adapters import adapter_for
 from daskboot.models.adapters.base import Folds
 from daskboot.models.analysis import reads_order
@@ -23,6 +24,7 @@ from daskboot.models.estimator import Estimator
 from daskboot.models.inspection import is_frozen, parts
 from daskboot.models.origins import Origins
 from daskboot.models.stopping import is_booster, stopping_on_unseen_rows
+from daskboot.problem import Problem
 
 Split = tuple[np.ndarray, np.ndarray]  # the positions to train on, and those to test on
 
@@ -42,6 +44,16 @@ def keep_copies_together(model: Estimator, origins: Origins, seed: int, numbers:
         elif folds := adapter_for(part).folds(part):
             nested = any(map(_splits, parts(part)[1:]))
             part.set_params(cv=WholeFolds(folds, origins, seed, numbers, nested))
+
+
+def splits_of(model: Estimator, drawn: np.ndarray, problem: Problem, seed: int) -> list[Split]:
+    """The splits that a model which cross-validates makes of a resample, as positions in `drawn`."""
+    folds = adapter_for(model).folds(model)
+    if folds is None or _names_rows(folds.cv) or library(folds.cv) not in ("sklearn", "builtins"):
+        raise Unsupported("Only the model's own fit can follow these folds.")
+    y = problem.y[drawn]
+    origins = Origins(None, y, drawn, problem.groups)
+    return list(WholeFolds(folds, origins, seed, None, nested=False).split(None, y))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

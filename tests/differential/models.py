@@ -4,6 +4,7 @@ import numpy as np
 from sklearn import ensemble, linear_model, neighbors, neural_network, svm, tree
 from sklearn.compose import TransformedTargetRegressor, make_column_selector, make_column_transformer
 from sklearn.impute import SimpleImputer
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, OrdinalEncoder, RobustScaler, StandardScaler
 
@@ -13,6 +14,7 @@ FOREST = {"n_estimators": [3], "max_depth": [None, 4], "max_features": [1.0, "sq
 BOOSTING = {"max_iter": [4], "max_leaf_nodes": [4, 31], "learning_rate": [0.1, 0.5]}
 NEIGHBORS = {"n_neighbors": [1, 5], "weights": ["uniform", "distance"], "metric": ["minkowski", "manhattan", "cosine"]}
 ITERATIVE = {"alpha": [0.001, 0.1], "max_iter": [200]}
+SEARCHED = ("alpha", "C", "max_depth", "n_neighbors", "max_leaf_nodes")
 
 # Each class with the values to choose from for some of its parameters.
 REGRESSORS = [
@@ -52,6 +54,11 @@ def random_estimator(rng, classification):
     if not classification and rng.random() < 0.1:
         how = pick(rng, [{"func": np.log, "inverse_func": np.exp}, {"transformer": StandardScaler()}])
         return TransformedTargetRegressor(estimator, **how)
+    if rng.random() < 0.08:
+        bagging = ensemble.BaggingClassifier if classification else ensemble.BaggingRegressor
+        return bagging(estimator, 3, max_samples=pick(rng, [None, 0.5]), bootstrap=rng.random() < 0.7)
+    if rng.random() < 0.08 and (searched := [name for name in SEARCHED if name in grid]):
+        return GridSearchCV(estimator, {searched[0]: grid[searched[0]]}, cv=3)
     return estimator
 
 

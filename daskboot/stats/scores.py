@@ -1,0 +1,71 @@
+"""scikit-learn's commonest scorers, straight from predictions. Its own spend most of their time checking input.
+
+`y` is (rows, outputs) floats or (rows,) class codes, and `predictions` is (rows, width) as an engine gives them.
+A row of weight k counts as k copies. A score that is not defined is NaN.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from daskboot.stats.losses import Output
+
+
+@dataclass(frozen=True)
+class Score:
+    """Higher is better."""
+
+    output: Output
+    of: Callable[[np.ndarray, np.ndarray, np.ndarray], float]  # of y, predictions and weights
+    two_classes: bool = False  # whether it is defined for just two
+
+
+def _mean(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return weights @ values / weights.sum()
+
+
+def _r2(y: np.ndarray, predictions: np.ndarray, weights: np.ndarray) -> float:
+    spread = _mean((y - _mean(y, weights)) ** 2, weights)
+    return float(np.mean(1 - _mean((y - predictions) ** 2, weights) / spread)) if np.ptp(y, axis=0).all() else np.nan
+
+
+def _neg_squared_error(y: np.ndarray, predictions: np.ndarray, weights: np.ndarray) -> float:
+    return -float(_mean((y - predictions) ** 2, weights).mean())
+
+
+def _neg_root_squared_error(y: np.ndarray, predictions: np.ndarray, weights: np.ndarray) -> float:
+    return -float(np.sqrt(_mean((y - predictions) ** 2, weights)).mean())
+
+
+def _neg_absolute_error(y: np.ndarray, predictions: np.ndarray, weights: np.ndarray) -> float:
+    return -float(_mean(np.abs(y - predictions), weights).mean())
+
+
+def _accuracy(y: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> float:
+    return float(_mean(y == labels[:, 0], weights))
+
+
+def _neg_log_loss(y: np.ndarray, probabilities: np.ndarray, weights: np.ndarray) -> float:
+    least = np.finfo(float).eps  # scikit-learn's own floor
+    return float(_mean(np.log(probabilities[np.arange(len(y)), y].clip(least, 1 - least)), weights))
+
+
+def _roc_auc(y: np.ndarray, probabilities: np.ndarray, weights: np.ndarray) -> float:
+    """The chance that a row of the second class ranks above one of the first. A tie counts as half."""
+    ranks = np.unique(probabilities[:, 1], return_inverse=True)[1]
+    second = np.bincount(ranks, weights * (y == 1))
+    first = np.bincount(ranks, weights * (y == 0))
+    pairs = first.sum() * second.sum()
+    return float(second @ (first.cumsum() - first / 2) / pairs) if pairs else np.nan
+
+
+SCORES = {
+    "r2": Score("value", _r2),
+    "neg_mean_squared_error": Score("value", _neg_squared_error),
+    "neg_root_mean_squared_error": Score("value", _neg_root_squared_error),
+    "neg_mean_absolute_error": Score("value", _neg_absolute_error),
+    "accuracy": Score("label", _accuracy),
+    "neg_log_loss": Score("probability", _neg_log_loss),
+    "roc_auc": Score("probability", _roc_auc, two_classes=True),
+}
