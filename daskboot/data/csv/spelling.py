@@ -117,9 +117,9 @@ class Cells:
 
     def evidence(self) -> Evidence:
         n_rows = len(self.cells)
-        n_na = pc.sum(pc.equal(self.cells, "NA")).as_py() or 0
         numbers = self.number_spelling
         n_missing = (self.read(numbers) if numbers else self._values).null_count
+        n_na = pc.sum(pc.equal(self.cells, "NA"), min_count=0).as_py() if n_missing else 0
         if n_missing == n_rows:
             return Evidence(n_rows, n_missing, n_na)
         if numbers is not None:
@@ -170,15 +170,21 @@ class Cells:
         return pa.array(dates).cast(spelling.kind, safe=False).take(pc.index_in(self._values, self._distinct))
 
     def _numbers(self, kind: pa.DataType) -> pa.ChunkedArray:
-        values = self._values
-        if self.decimal != ".":  # A point must then fail, since it may stand before thousands.
-            values = pc.replace_substring(pc.replace_substring(values, ".", "·"), self.decimal, ".")
-        numbers = values.cast(kind)
+        try:
+            numbers = self._pointed(self.cells).cast(kind)  # Most columns have no spaces or marks to look for.
+        except pa.ArrowInvalid:
+            numbers = self._pointed(self._values).cast(kind)
         for mark in self.missing:  # The mark -999 also stands for -999.0 and -9.99e2.
             with suppress(ValueError):
                 is_mark = pc.equal(numbers.cast(pa.float64(), safe=False), float(mark.replace(self.decimal, ".")))
                 numbers = pc.if_else(is_mark, None, numbers)
         return numbers
+
+    def _pointed(self, texts: pa.ChunkedArray) -> pa.ChunkedArray:
+        """With a point for the decimal mark. One that was there before may group thousands, and must not pass."""
+        if self.decimal == ".":
+            return texts
+        return pc.replace_substring(pc.replace_substring(texts, ".", "·"), self.decimal, ".")
 
     def _date_spellings(self) -> dict[Spelling, bytes]:
         first = self._distinct[:_TRIED_FIRST]

@@ -113,7 +113,7 @@ class _Reader:
 def _whole(reader: _Reader, dialects: list[Dialect], selection: Selection) -> tuple[Source, CsvSchema]:
     tables = in_threads(reader.read, [Piece(file, dialect) for file, dialect in enumerate(dialects)])
     cells = reader.cells(pa.concat_tables(tables))
-    evidence = [column.evidence() for column in cells.values()]
+    evidence = in_threads(Cells.evidence, list(cells.values()))
     schema = CsvSchema.of(dict(zip(cells, evidence, strict=True)), reader.options)
     for file, table in enumerate(tables):
         if sign := sign_of_totals(cells if len(tables) == 1 else reader.cells(table)):
