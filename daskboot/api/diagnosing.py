@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass, replace
 
+from scipy import sparse
+from sklearn.pipeline import Pipeline
+
 from daskboot.api.options import Options
 from daskboot.api.preparing import own_model
 from daskboot.data.dataset import Map
@@ -9,7 +12,9 @@ from daskboot.errors import InputError
 from daskboot.job import Job
 from daskboot.models.description import describe
 from daskboot.models.estimator import Estimator
+from daskboot.models.inspection import variant
 from daskboot.plan import ModelPlan
+from daskboot.preparation.expression import parse_model
 from daskboot.stats.diagnosis.design import N_FOLDS, Role, extra_fits
 from daskboot.stats.losses import Loss
 from daskboot.stats.resampling import BlockBootstrap, Bootstrap, Resampling
@@ -70,13 +75,39 @@ def as_diagnosis(job: Job, run: Map) -> Job:
 
 def _panel(job: Job, run: Map) -> tuple[list[_Member], list[str]]:
     """The other models, and notes on them. Between them they suit lines, curves, steps and interactions."""
-    texts = _panel_texts(job.loss)
+    if sparse.issparse(job.source.read(0, 0).X):
+        return [_Member(text, parse_model(text)) for text in _sparse_panel_texts(job.loss)], []
     try:
-        prepared = {text: own_model(text, job.source, job.loss, run) for text in texts}
-    except InputError:
+        prepared = {text: own_model(text, job.source, job.loss, run) for text in _panel_texts(job.loss)}
+    except InputError:  # No column can serve as it is.
+        return _behind_own_steps(job)
+    members = [_Member(text, each.model) for text, each in prepared.items()]
+    unread = list(dict.fromkeys(each.unread for each in prepared.values() if each.unread))
+    if unread and (_has_steps(job.models[0]) or job.source.read(0, 0).X.ndim == 1):
+        return _behind_own_steps(job)
+    return members, unread
+
+
+def _behind_own_steps(job: Job) -> tuple[list[_Member], list[str]]:
+    """For features such as free text. If the model has no steps that read them, there is no panel."""
+    if not _has_steps(model := job.models[0]):
         return [], []
-    unread = dict.fromkeys(each.unread for each in prepared.values() if each.unread)
-    return [_Member(text, each.model) for text, each in prepared.items()], list(unread)
+    last_name, _ = model.steps[-1]
+    members = [_Member(text, variant(model, {last_name: parse_model(text)})) for text in _sparse_panel_texts(job.loss)]
+    return members, ["the other models stand behind this model's own steps, which alone can read the features"]
+
+
+def _has_steps(model: Estimator) -> bool:
+    return isinstance(model, Pipeline) and len(model.steps) > 1
+
+
+def _sparse_panel_texts(loss: Loss) -> list[str]:
+    """Models that take any matrix, however wide and sparse."""
+    if loss.output != "value":
+        return ["LogisticRegression(max_iter=1000)", "ExtraTreesClassifier(n_estimators=10, min_samples_leaf=3)"]
+    if loss.quadratic:
+        return ["Ridge()", "ExtraTreesRegressor(n_estimators=10, min_samples_leaf=3, max_features='sqrt')"]
+    return ["PoissonRegressor(alpha=0.001, max_iter=1000)"]
 
 
 def _panel_texts(loss: Loss) -> list[str]:

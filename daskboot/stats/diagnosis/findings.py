@@ -12,13 +12,14 @@ from daskboot.stats.diagnosis.sample import Sample
 
 MORE_ROWS = {"rows_2x": 2, "rows_4x": 4}
 
-# The next five were set by the simulation in benchmarks/diagnosis.py.
+# The next six were set by the simulation in benchmarks/diagnosis.py.
 # Rows also train the fits that predict other rows, so their losses are not independent. That adds to the variance
 # of a mean in proportion to the share of the error that is Variance: for 1-NN, at a half, it more than doubles.
 SHARED_TRAINING = 3.0
 FACTOR_SPREAD = 0.35  # of the logarithm of the bootstrap's calibration factor, over models: 1 to 1.7 is usual
 VARIANCE_SLACK = 0.06  # the relative error that is left because the factor is measured at half the size
 GAIN_SLACK = 0.3  # of Variance / √units: how far the luck of one training set moves a gap between two models
+PARAMETER_SLACK = 1.5  # of Error / units: the same for the few parameters that any fit has to learn
 CURVE_SLACK = 0.25  # of a projected gain: the standard error that is left because real curves are no power laws
 
 CHOSEN_REACH = 1.25  # widens the interval of the panel's best, which being chosen flatters (Bonferroni, for 4)
@@ -100,7 +101,8 @@ class _Analysis:
         factor, self.factor_error = _calibration(measured.apart, measured.within)
         self.variance = min(max(measured.bootstrap_variance, 0) * factor, self.error)
         self.widening = sqrt(1 + SHARED_TRAINING * _ratio(self.variance, self.error))
-        self.luck = GAIN_SLACK * self.variance / sqrt(self.sample.n_units)
+        n_units = self.sample.n_units
+        self.luck = hypot(GAIN_SLACK * self.variance / sqrt(n_units), PARAMETER_SLACK * self.error / n_units)
 
     def findings(self) -> Findings:
         members = (self.measured.model, *self.measured.panel)

@@ -1,0 +1,206 @@
+"""`diagnose` against closed forms and plain loops. benchmarks/diagnosis.py has the simulation of its intervals."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+from sklearn.base import clone
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor, Ridge
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeRegressor
+
+import daskboot
+from daskboot import BlockBootstrap, Bootstrap, InputError, diagnose
+from daskboot.api import diagnosing
+from daskboot.cli.main import main
+from daskboot.stats.diagnosis import design
+from daskboot.stats.diagnosis.holdouts import Folds
+from daskboot.stats.resampling import Population
+from tests.execution.helpers import in_blocks_of
+
+rng = np.random.default_rng(0)
+X = rng.normal(size=(1_000, 3))
+NOISE = rng.normal(size=1_000)
+LINE = X[:, 0] - X[:, 1]
+CURVE = X[:, 0] + X[:, 1] ** 2
+TERMS = ("noise", "bias_squared", "variance")
+
+
+@pytest.fixture(autouse=True)
+def quick_panel(request, monkeypatch):
+    """The network takes most of the panel's time, so only the system tests run it."""
+    if not request.node.get_closest_marker("system"):
+        monkeypatch.setattr(diagnosing, "_panel_texts", lambda loss, texts=diagnosing._panel_texts: texts(loss)[:2])
+
+
+def figures(diagnosis):
+    return [
+        *(getattr(diagnosis, term) for term in TERMS),
+        *diagnosis.remedies[["gain", "low", "high"]].to_numpy().ravel(),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("model", "y", "verdict", "advice"),
+    [
+        (DecisionTreeRegressor(), NOISE, "no_signal", "No model tried finds anything"),
+        (Ridge(), LINE + 2 * NOISE, "little_to_gain", "No remedy tried is shown"),
+        (Ridge(), CURVE + NOISE, "bias", "Switching to ExtraTreesRegressor"),
+        (DecisionTreeRegressor(), CURVE + NOISE, "variance", "bagging"),
+    ],
+)
+def test_the_verdict_is_the_true_one_and_the_terms_add_up(model, y, verdict, advice):
+    found = diagnose(model, X, y)
+    assert found.verdict == verdict
+    assert advice in " ".join(str(found).split())
+    assert len(str(found).splitlines()) <= 26
+    assert min(getattr(found, term) for term in TERMS) >= 0
+    assert sum(getattr(found, term) for term in TERMS) == pytest.approx(found.error)
+    assert all(low <= getattr(found, term) <= high for term, (low, high) in found.interval.items())
+    assert found.baseline_error == pytest.approx(y.var())
+    assert list(found.remedies.index) == ["bagging", "recalibration", "other_model", "rows_2x", "rows_4x"]
+    np.testing.assert_allclose(found.remedies.error + found.remedies.gain, found.error)
+
+
+def test_one_nearest_neighbour_on_noise_has_a_variance_equal_to_the_noise():
+    found = diagnose(KNeighborsRegressor(1), X, NOISE)
+    assert (found.noise, found.variance) == pytest.approx((1, 1), abs=0.15)
+    assert found.decomposition.variance < 0.7
+
+
+def test_least_squares_has_the_variance_of_its_closed_form_and_gains_it_from_more_rows():
+    wide = np.random.default_rng(1).normal(size=(400, 40))
+    found = diagnose(LinearRegression(), wide, wide.sum(axis=1) + NOISE[:400])
+    assert found.variance == pytest.approx(41 / (400 - 42), rel=0.3)
+    assert found.remedies.gain["rows_4x"] == pytest.approx(41 / 358 - 41 / 1_558, rel=0.4)
+
+
+def test_the_base_method_and_the_folds_are_those_of_plain_runs():
+    y, weights, groups = CURVE + NOISE, 1 + (X[:, 2] > 0), np.arange(1_000) % 200
+    options = {"sample_weight": weights, "groups": groups, "n_resamples": 30, "random_state": 5}
+    found = diagnose(Ridge(), X, y, **options)
+    assert found.decomposition.plain == pytest.approx(daskboot.bias_variance(Ridge(), X, y, **options).plain)
+    folds = Folds(replicates=range(20)).batch(
+        Population(1_000, range(1_000), groups=groups, n_groups=200), 5, np.arange(20)
+    )
+    predictions = np.empty(1_000)
+    for train in folds.counts > 0:
+        predictions[~train] = Ridge().fit(X[train], y[train], weights[train]).predict(X[~train])
+    assert found.to_dict()["learning_curve"]["error"][-1] == pytest.approx(
+        np.average((predictions - y) ** 2, weights=weights)
+    )
+
+
+def test_recalibrating_undoes_too_strong_a_penalty():
+    found = diagnose(Ridge(alpha=3_000), X, LINE + NOISE)
+    assert found.remedies.error["recalibration"] == pytest.approx(NOISE.var(), rel=0.03)
+
+
+def test_a_classifier_gets_the_brier_score_and_a_rare_class_is_not_taken_for_no_signal():
+    chance = 1 / (1 + np.exp(3.6 - LINE))
+    found = diagnose(LogisticRegression(), X, np.where(rng.random(1_000) < chance, "ill", "well"))
+    assert (found.loss, found.verdict) == ("brier", "little_to_gain")
+    low, high = found.interval["noise"]
+    assert low < np.mean(chance * (1 - chance)) < high
+
+
+def test_counts_take_the_poisson_deviance():
+    found = diagnose(
+        PoissonRegressor(alpha=0), X, rng.poisson(np.exp(np.abs(X[:, 0]) + X[:, 1] / 3)), loss="poisson", n_resamples=20
+    )
+    assert (found.loss, found.verdict) == ("poisson", "bias")
+
+
+def test_the_other_model_can_be_given_back_and_then_errs_as_promised():
+    found = diagnose(Ridge(), X, CURVE + NOISE).remedies.loc["other_model"]
+    assert diagnose(found.detail, X, CURVE + NOISE, n_resamples=20).error == pytest.approx(found.error, rel=0.05)
+
+
+def test_a_model_that_fails_on_few_rows_keeps_its_terms():
+    found = diagnose(KNeighborsRegressor(120), X[:200], LINE[:200] + NOISE[:200], n_resamples=20)
+    assert found.error > 1
+    assert found.remedies.gain.isna().tolist() == [False, False, False, True, True]
+    assert "no learning curve" in str(found)
+
+
+def test_on_a_large_table_the_panel_sees_fewer_rows_and_the_result_says_so(monkeypatch):
+    monkeypatch.setattr(design, "PANEL_ROWS", 400)
+    monkeypatch.setattr(design, "LEAST_PANEL_ROWS", 400)
+    found = diagnose(Ridge(), X, CURVE + NOISE, n_resamples=20)
+    assert found.verdict == "bias"
+    assert "saw 400 of the 1,000 rows" in str(found)
+    with in_blocks_of(300):
+        assert figures(diagnose(Ridge(), X, CURVE + NOISE, n_resamples=20)) == pytest.approx(figures(found), rel=1e-5)
+
+
+def test_free_text_reaches_the_panel_through_the_models_own_steps():
+    texts = [" ".join(rng.choice(["good", "bad", "fine", "film", "plot", "cast"], 12)) + f" n{i}" for i in range(120)]
+    y = np.array([text.count("good") for text in texts], float)
+    model = make_pipeline(TfidfVectorizer(), Ridge(alpha=100))
+    found = diagnose(model, texts, y, n_resamples=20)
+    assert found.noise < found.error / 2
+
+    class Opaque:
+        def fit(self, X, y):
+            self.model = clone(model).fit(X, y)
+
+        def predict(self, X):
+            return self.model.predict(X)
+
+    assert "ceiling on the noise is the model's own" in " ".join(
+        str(diagnose(Opaque(), texts, y, n_resamples=20)).split()
+    )
+
+
+def test_it_is_the_same_on_workers_from_parquet_after_resuming_and_when_loaded(client, tmp_path):
+    table = pd.DataFrame(X, columns=list("abc")).assign(y=CURVE + NOISE)
+    table.to_parquet(tmp_path / "t.parquet")
+    options = {"resampling": BlockBootstrap(10), "n_resamples": 200}
+    expected = diagnose(Ridge(), table, "y", **options)
+    found = diagnose(Ridge(), tmp_path / "t.parquet", "y", client=client, checkpoint=tmp_path / "run", **options)
+    expected.save(tmp_path / "saved")
+    for result in (found, daskboot.load(tmp_path / "run"), daskboot.load(tmp_path / "saved")):
+        assert figures(result) == pytest.approx(figures(expected))
+    longer = diagnose(Ridge(), table, "y", checkpoint=tmp_path / "run", **options | {"n_resamples": 220})
+    assert figures(longer) == pytest.approx(figures(diagnose(Ridge(), table, "y", **options | {"n_resamples": 220})))
+
+
+def test_the_command_prints_json_and_writes_a_plot_and_a_page_that_keeps_names_as_text(tmp_path):
+    pd.DataFrame(X, columns=list("abc")).assign(**{"<b>y": CURVE + NOISE}).to_csv(tmp_path / "t.csv", index=False)
+    outputs = ["--html", tmp_path / "p.html", "--plot", tmp_path / "p.png", "--by", "a", "--json"]
+    arguments = ["diagnose", tmp_path / "t.csv", "-t", "<b>y", "-m", "ridge", "-n", 20, *outputs]
+    done = CliRunner().invoke(main, list(map(str, arguments)))
+    assert json.loads(done.stdout)["verdict"] == "bias"
+    page = (tmp_path / "p.html").read_text()
+    assert "Bias is the larger part" in page
+    assert "<b>y" not in page
+    assert (tmp_path / "p.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "message"),
+    [
+        (Ridge(), {"tol": 0.01}, "no `tol`"),
+        (Ridge(), {"n_resamples": 5}, "at least 20 resamples"),
+        (Ridge(), {"resampling": Bootstrap(0.5)}, "fitted on all rows"),
+        (Ridge(), {"groups": np.arange(1_000) % 7}, "at least 10 groups"),
+        (Ridge(), {"resampling": BlockBootstrap(200)}, "at least 10 blocks"),
+        (SVC(), {}, "CalibratedClassifierCV"),
+        (LogisticRegression(), {"loss": "zero_one"}, "Brier"),
+    ],
+)
+def test_what_has_no_diagnosis_is_refused(model, options, message):
+    with pytest.raises(InputError, match=message):
+        diagnose(model, X, (LINE > 0).astype(int), **options)
+
+
+@pytest.mark.system
+def test_the_whole_panel_brings_the_ceiling_close_to_the_noise():
+    found = diagnose(Ridge(), X, CURVE + NOISE)
+    assert len(found.to_dict()["panel"]["models"]) == 4
+    assert found.noise == pytest.approx(NOISE.var(), rel=0.12)
