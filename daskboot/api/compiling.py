@@ -14,7 +14,7 @@ from pathlib import Path
 from joblib import cpu_count
 
 from daskboot import jit
-from daskboot.engines.assembly import unwrap
+from daskboot.engines.assembly import innermost
 from daskboot.engines.registry import entry_for
 from daskboot.errors import Unsupported
 from daskboot.job import Job
@@ -49,7 +49,7 @@ def _parts_to_come(job: Job) -> list[str]:
     engines = []
     for model in job.models:
         with suppress(Unsupported):
-            engines.append(entry_for(unwrap(model)[1]).name)
+            engines.append(entry_for(innermost(model)).name)
     compiled = [name for name in dict.fromkeys(engines) if name not in _UNCOMPILED]
     return [job.loss.output, *reversed(compiled[1:])]
 
