@@ -8,6 +8,7 @@ from importlib.metadata import version
 from joblib import cpu_count
 
 SUITES = {
+    "everyday": "22 models as people write them, on real tables: warm, at ten times the rows, and from a cold start",
     "engines": "each fast engine beside the peers",
     "others": "models with no compiled engine beside the peers, and the time to equal accuracy",
     "cold": "whole commands from a cold start, and first runs that compile",
@@ -26,7 +27,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(
         "python -m benchmarks", epilog=listing, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("suites", nargs="*", metavar="SUITE", help="engines and others by default, or all")
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help="everyday by default, or all")
     parser.add_argument("-k", default="", metavar="TEXT", help="only the cases whose name has this text")
     arguments = parser.parse_args()
     if unknown := set(arguments.suites) - {*SUITES, "all"}:
@@ -35,5 +36,5 @@ if __name__ == "__main__":
     os.environ["PYTHONWARNINGS"] = "ignore"
     packages = ", ".join(f"{name} {version(name)}" for name in ("scikit-learn", "numpy", "numba", "distributed"))
     print(f"{cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, {packages}")
-    for suite in SUITES if "all" in arguments.suites else arguments.suites or ["engines", "others"]:
+    for suite in SUITES if "all" in arguments.suites else arguments.suites or ["everyday"]:
         import_module(f"benchmarks.{suite}").main(arguments.k)

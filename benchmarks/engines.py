@@ -15,8 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-import daskboot
-from benchmarks.measure import best, table
+from benchmarks.measure import table
 from benchmarks.peers import race
 from benchmarks.tables import TABLES, standardised
 
@@ -75,30 +74,18 @@ def load(name):
     return standardised(*data) if name.endswith("*") else data
 
 
-def against_peers(title, cases, only, **options):
-    row = table(
-        title, "model", "table", "rows × columns", "B", "engine", "daskboot, s", "loop", "Bagging", "mlxtend", "× best"
-    )
+def against_peers(title, cases, only, load=load, **options):
+    """Print a table of the cases, and give how many times faster daskboot is in each."""
+    row = table(title, "model", "table", "rows × columns", "B", "engine", "daskboot, s", "best peer", "its s", "×")
+    ratios = []
     for name, model, data, size in cases:
         if only in f"{name} {data}":
             X, y = load(data)
-
-            def run(X=X, y=y, size=size, model=model):
-                return daskboot.bias_variance(model, X, y, n_resamples=size, **options)
-
-            engine = run(size=2).engine
-            ours, peers = best(run), race(model, X, y, size)
-            ratio = min(filter(None, peers.values())) / ours
-            row(
-                name,
-                data.removesuffix("*"),
-                f"{len(y):,} × {X.shape[1]}",
-                size,
-                engine,
-                ours,
-                *peers.values(),
-                f"**{ratio:.3g}**",
-            )
+            engine, ours, peer, theirs = race(model, X, y, size, **options)
+            ratios.append(theirs / ours)
+            shape = f"{len(y):,} × {X.shape[1] if X.ndim > 1 else 'text'}"
+            row(name, data.removesuffix("*"), shape, size, engine, ours, peer, theirs, f"**{ratios[-1]:.3g}**")
+    return ratios
 
 
 def main(only):

@@ -13,7 +13,7 @@ from xgboost import XGBRegressor
 import daskboot
 from benchmarks.engines import against_peers
 from benchmarks.measure import best, table
-from benchmarks.peers import race
+from benchmarks.peers import fastest_peer
 from benchmarks.tables import friedman
 from daskboot.launch.local.cluster import local_cluster
 
@@ -61,7 +61,8 @@ def time_to_accuracy(client, runs=6):
         if len(needed) == 2:
             break
     ours = best(lambda: run(needed["corrected"], 0))
-    peer = min(race(model, X, y, needed["plain"]).values())
+    fastest = fastest_peer(model, X, y)
+    peer = best(lambda: fastest(model, X, y, needed["plain"]))
     row = table(
         "Time to 1% accuracy: ExtraTreeRegressor refitted on 10,000 rows",
         "corrected B",

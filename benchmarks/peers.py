@@ -1,13 +1,15 @@
 """Other ways to do the job. Each takes a model, X, y and the number of resamples."""
 
-import math
-
 import numpy as np
-from joblib import Parallel, cpu_count, delayed
+from joblib import cpu_count
 from sklearn.base import clone, is_classifier
 from sklearn.ensemble import BaggingClassifier, BaggingRegressor
 
-from benchmarks.measure import seconds
+import daskboot
+from benchmarks.loop import loop
+from benchmarks.measure import best, seconds
+
+PILOT_ROWS = 5_000  # on which the peers are ranked
 
 
 def mlxtend(model, X, y, size):
@@ -24,41 +26,26 @@ def bagging(model, X, y, size):
     kind(model, n_estimators=size, oob_score=True, n_jobs=-1, random_state=0).fit(X, y)
 
 
-def loop(model, X, y, size, seed=0):
-    """By hand: one batch of replicates for each core, each adding up its own sums."""
-    batches = np.array_split(np.arange(size), cpu_count())
-    count, total, squares = sum(Parallel(n_jobs=-1)(delayed(_batch)(model, X, y, batch, seed) for batch in batches))
-    mean = total[count > 0] / count[count > 0]
-    return np.mean((mean - y[count > 0]) ** 2), np.mean(squares[count > 0] / count[count > 0] - mean**2)
+def fastest_peer(model, X, y):
+    """The peer that is quickest on a few resamples, once warm. Bagging and mlxtend take only arrays."""
+    few = 2 * cpu_count()
+    pilot_rows = slice(None, None, 1 + len(y) // PILOT_ROWS)
+    X, y = getattr(X, "iloc", X)[pilot_rows], y[pilot_rows]
+    loop(model, X, y, cpu_count())  # It starts joblib's workers, which Bagging uses too.
+    peers = (loop, bagging, mlxtend) if isinstance(X, np.ndarray) and X.ndim == 2 else (loop,)
+    return min(peers, key=lambda peer: seconds(lambda: peer(model, X, y, few))) if len(peers) > 1 else loop
 
 
-def _batch(model, X, y, replicates, seed):
-    sums, rows = np.zeros((3, len(y))), getattr(X, "iloc", X)
-    for b in replicates:
-        drawn = np.random.default_rng([seed, b]).integers(len(y), size=len(y))
-        oob = np.flatnonzero(np.bincount(drawn, minlength=len(y)) == 0)
-        predictions = clone(model).fit(rows[drawn], y[drawn]).predict(rows[oob]).astype(float)
-        sums[:, oob] += [np.ones(len(oob)), predictions, predictions**2]
-    return sums
+def race(model, X, y, size, **options):
+    """The engine, our seconds, the best peer and its seconds.
 
-
-def race(model, X, y, size, budget=1.5):
-    """Each peer's warm time for `size` resamples, or None if it cannot take the input.
-
-    A peer that would overrun the budget runs fewer resamples, at least one for each core, and is scaled up.
+    One rule times both sides: the same number of resamples, warm, and the shortest of the runs that fit a second.
     """
-    times, cores = {}, cpu_count()
-    for peer in (loop, bagging, mlxtend):
-        if peer is not loop and not isinstance(X, np.ndarray):
-            times[peer.__name__] = None
-            continue
-        peer(model, X[:: 1 + len(y) // 400], y[:: 1 + len(y) // 400], cores)
-        ran = 1 if peer is mlxtend else cores
-        taken = seconds(lambda peer=peer, ran=ran: peer(model, X, y, ran))
-        while taken < budget / 2 and ran < size:
-            ran = min(size, cores * math.ceil(ran * budget / taken / cores))
-            taken = seconds(lambda peer=peer, ran=ran: peer(model, X, y, ran))
-        if ran == size and taken < budget:
-            taken = min(taken, seconds(lambda peer=peer: peer(model, X, y, size)))
-        times[peer.__name__] = taken * size / ran
-    return times
+
+    def ours(size=size):
+        return daskboot.bias_variance(model, X, y, n_resamples=size, **options)
+
+    engine = ours(cpu_count()).engine
+    peer = fastest_peer(model, X, y)  # Meanwhile any workers of ours come up.
+    theirs = best(lambda: peer(model, X, y, size))
+    return engine, best(ours), peer.__name__, theirs
