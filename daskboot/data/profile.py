@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -13,7 +13,7 @@ from scipy import sparse
 
 from daskboot.data.types import ColumnName, Table
 
-Kind = Literal["numbers", "dates", "durations", "text", "objects", "nothing"]
+Kind = Literal["numbers", "dates", "durations", "text", "vectors", "objects", "nothing"]
 
 # Past either limit a column is no set of levels, and its values stay on the worker that read them.
 MAX_COUNTED_LEVELS = 100_000
@@ -47,12 +47,17 @@ class ColumnProfile:
     has_clock: bool = False  # whether dates or durations are finer than whole days
     levels: Counter[Hashable] | None = None  # of text and of codes, unless too many
     n_words: int = 0  # in all the values of a text
+    spells_fractions: bool = False  # whether a text is all numbers, some with decimals
+    width: int = 0  # of vectors
 
     def __add__(self, later: "ColumnProfile") -> "ColumnProfile":
         kinds = {self.kind, later.kind} - {"nothing"} or {self.kind}
         levels = None
         if self.levels is not None and later.levels is not None:
             levels = _unless_too_many(self.levels + later.levels)
+        if kinds & {"vectors", "objects"} and (len(kinds) > 1 or len({self.width, later.width} - {0}) > 1):
+            kinds = {"objects"}
+        filled = [part for part in (self, later) if part.n_values]
         return ColumnProfile(
             kind=kinds.pop() if len(kinds) == 1 else "text",
             n_values=self.n_values + later.n_values,
@@ -65,6 +70,8 @@ class ColumnProfile:
             has_clock=self.has_clock or later.has_clock,
             levels=levels,
             n_words=self.n_words + later.n_words,
+            spells_fractions=all(part.spells_fractions for part in filled),
+            width=max(self.width, later.width),
         )
 
 
@@ -119,11 +126,12 @@ def _profile(name: ColumnName, column: pd.Series) -> ColumnProfile:
         return ColumnProfile("nothing", 0, n_missing, levels=Counter())
     kind = _kind(values)
     if kind == "objects":
-        return ColumnProfile(kind, len(values), n_missing)
+        return _profile_of_objects(values, n_missing)
     if kind == "text":
         levels = _counted(values)
         n_words = sum(count * (str(level).count(" ") + 1) for level, count in levels.items())
-        return ColumnProfile(kind, len(values), n_missing, levels=_unless_too_many(levels), n_words=n_words)
+        text = ColumnProfile(kind, len(values), n_missing, levels=_unless_too_many(levels), n_words=n_words)
+        return replace(text, spells_fractions=values.dtype != "category" and _spell_fractions(list(levels)))
     floats = as_floats(values, kind)
     is_finite = np.isfinite(floats)
     finite = floats if is_finite.all() else floats[is_finite]
@@ -141,6 +149,27 @@ def _profile(name: ColumnName, column: pd.Series) -> ColumnProfile:
         has_clock=kind != "numbers" and bool((finite % SECONDS_PER_DAY).any()),
         levels=_unless_too_many(_counted(values)) if is_code or is_written else None,
     )
+
+
+def _profile_of_objects(values: pd.Series, n_missing: int) -> ColumnProfile:
+    """They are vectors if each is an array of as many floats, as `pandas.read_parquet` gives embeddings."""
+    objects = ColumnProfile("objects", len(values), n_missing)
+    try:
+        matrix = np.array(values.tolist())
+    except ValueError:
+        return objects
+    if matrix.ndim != 2 or matrix.dtype.kind != "f" or not matrix.size:
+        return objects
+    n_missing += int(np.isnan(matrix).sum())
+    return ColumnProfile("vectors", len(values), n_missing, int(np.isinf(matrix).sum()), width=matrix.shape[1])
+
+
+def _spell_fractions(levels: list[Hashable]) -> bool:
+    try:
+        numbers = np.array(levels, np.float64)
+    except (TypeError, ValueError):
+        return False
+    return bool(np.isfinite(numbers).all() and (numbers % 1).any())
 
 
 def _kind(values: pd.Series) -> Kind:

@@ -18,7 +18,7 @@ def encoding_steps(
     dtypes: dict[ColumnName, Dtype], treatments: Treatments, needs: Needs, scaled: bool
 ) -> list[TransformerMixin]:
     """Numbers come first and levels after them, unless the model relies on where its columns are."""
-    if needs.refers_to_columns or needs.own_categories:
+    if needs.keeps_columns:
         return _in_place(list(treatments.values()))
     numbers = _with_action(treatments, "numbers")
     steps = _number_steps([dtypes[name] for name in numbers], list(numbers.values()), scaled)
@@ -50,7 +50,8 @@ def _with_action(treatments: Treatments, action: str) -> Treatments:
 
 def _number_steps(dtypes: list[Dtype], treatments: list[Treatment], scaled: bool) -> list[TransformerMixin]:
     steps = []
-    conversions = {"kinds": _kinds(treatments), "origins": _origins(treatments)}
+    widths = {position: each.width for position, each in enumerate(treatments) if each.width}
+    conversions: dict[str, object] = {"kinds": _kinds(treatments), "origins": _origins(treatments), "widths": widths}
     conversions = {keyword: values for keyword, values in conversions.items() if values}
     if conversions or not all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in dtypes):
         steps.append(FunctionTransformer(transforms.as_numbers, kw_args=conversions or None))

@@ -36,6 +36,11 @@ class Needs:
     own_categories: frozenset[ColumnName]  # the columns that it encodes itself
     forbidden_in_names: str
 
+    @property
+    def keeps_columns(self) -> bool:
+        """Whether each column must keep its name and position."""
+        return self.refers_to_columns or bool(self.own_categories)
+
     @classmethod
     def of(cls, model: Estimator, dtypes: dict[ColumnName, Dtype]) -> Self:
         readers = _readers(model)

@@ -54,7 +54,7 @@ def with_steps(
     steps = []
     if notes or not all(_is_number(dtype) or name in needs.own_categories for name, dtype in dtypes.items()):
         steps = encoding_steps(dtypes, treatments, needs, standardized)
-    keeps_names = not steps or (len(steps) == 1 and (needs.refers_to_columns or needs.own_categories))
+    keeps_names = not steps or (len(steps) == 1 and needs.keeps_columns)
     if keeps_names and (renamed := _with_forbidden_names(X, needs.forbidden_in_names)):
         steps.append(renaming_step(needs.forbidden_in_names))
         notes.append(_renaming_note(renamed))
@@ -108,7 +108,11 @@ def _takes(model: Estimator, source: Source, run: Map) -> bool:
             continue
         # In a file, text of digits was stored or declared as text. In memory, scikit-learn has always converted it.
         may_convert = (needs.converts_objects or isinstance(X, np.ndarray)) and not source.from_files
-        if not may_convert or columns[name].kind in ("dates", "durations") or not _converts(values, columns[name]):
+        if (
+            not may_convert
+            or columns[name].kind not in ("numbers", "text", "nothing")
+            or not _converts(values, columns[name])
+        ):
             return False
     return True
 
@@ -141,9 +145,11 @@ def _columns(source: Source, test: Source | None, run: Map) -> dict[ColumnName, 
     theirs = {} if test is None else test.profile(run).columns
     spellings: dict[ColumnName, ColumnName] = {**other_spellings(columns, list(theirs))}  # type: ignore[dict-item]
     for name, column in columns.items():
+        if column.kind == "text" and column.spells_fractions and not source.from_files:
+            columns[name] = replace(column, kind="numbers")
         if other := theirs.get(spellings.get(name, name)):
             n_missing = column.n_missing + other.n_missing
-            columns[name] = replace(column, n_missing=n_missing, n_infinite=column.n_infinite + other.n_infinite)
+            columns[name] = replace(columns[name], n_missing=n_missing, n_infinite=column.n_infinite + other.n_infinite)
     return columns
 
 

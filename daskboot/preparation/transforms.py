@@ -13,11 +13,18 @@ NO_LEVEL = -1  # the code of a missing value, and of a level that is not listed
 
 
 def as_numbers(
-    table: Table, kinds: Mapping[int, Kind] | None = None, origins: Mapping[int, float] | None = None
+    table: Table,
+    kinds: Mapping[int, Kind] | None = None,
+    origins: Mapping[int, float] | None = None,
+    widths: Mapping[int, int] | None = None,
 ) -> np.ndarray:
-    """Floats, with NaN for missing values. `kinds` and `origins` are as for `_numbers`, by position."""
-    columns = [column for _, column in pd.DataFrame(table).items()]
-    return np.column_stack([_numbers(column, at, kinds or {}, origins or {}) for at, column in enumerate(columns)])
+    """Floats, with NaN for missing values. The settings go by position; `widths` are those of vectors."""
+    widths = widths or {}
+    blocks = [
+        _matrix(column, widths[at]) if at in widths else _numbers(column, at, kinds or {}, origins or {})
+        for at, (_, column) in enumerate(pd.DataFrame(table).items())
+    ]
+    return np.column_stack(blocks)
 
 
 def as_levels(table: Table) -> pd.DataFrame:
@@ -63,6 +70,12 @@ def _numbers(column: pd.Series, position: int, kinds: Mapping[int, Kind], origin
     """Dates and durations count in days, or in seconds if they have an origin. An origin is subtracted."""
     kind = kinds.get(position, "numbers")
     return as_floats(column, kind, "s") - origins[position] if position in origins else as_floats(column, kind, "D")
+
+
+def _matrix(vectors: pd.Series, width: int) -> np.ndarray:
+    matrix = np.full((len(vectors), width), np.nan)
+    matrix[vectors.notna()] = np.reshape(vectors.dropna().tolist(), (-1, width))
+    return matrix
 
 
 def _texts(column: pd.Series) -> pd.Series:

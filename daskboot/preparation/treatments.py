@@ -39,6 +39,7 @@ class Treatment:
     kind: Kind = "numbers"
     origin: float | None = None  # to subtract; dates and durations then count in seconds
     fills: bool = False
+    width: int = 0  # of vectors
     levels: tuple[Hashable, ...] = ()
     renames_levels: bool = False  # whether the values must become text in one Unicode form to match the levels
     loses_content: bool = False  # whether it is left out though it may hold signal
@@ -49,7 +50,7 @@ def treat(name: ColumnName, dtype: Dtype, column: ColumnProfile, needs: Needs, s
         return Treatment("keep")
     if column.kind == "nothing":
         return Treatment("leave out", "left out (no values)")
-    if column.kind == "objects":
+    if column.kind == "objects" or (column.kind == "vectors" and needs.keeps_columns):
         return Treatment("leave out", "left out (binary data or other objects)", loses_content=True)
     if column.kind != "text":
         return _as_numbers(name, column, needs, scaled)
@@ -96,7 +97,7 @@ def _as_numbers(name: ColumnName, column: ColumnProfile, needs: Needs, scaled: b
     origin, conversion = _conversion(column, needs)
     fills = column.n_missing > 0 and not needs.takes_missing
     done = [conversion, "missing values filled with the mean" if fills else "", "standardized" if scaled else ""]
-    return Treatment("numbers", ", ".join(filter(None, done)), column.kind, origin, fills)
+    return Treatment("numbers", ", ".join(filter(None, done)), column.kind, origin, fills, column.width)
 
 
 def _conversion(column: ColumnProfile, needs: Needs) -> tuple[float | None, str]:
@@ -107,6 +108,10 @@ def _conversion(column: ColumnProfile, needs: Needs) -> tuple[float | None, str]
         return middle, "turned into seconds from the middle of their range"
     if column.kind == "dates":
         return None, "turned into days since 1970"
+    if column.kind == "vectors":
+        return None, f"spread over {column.width:,} columns"
+    if column.spells_fractions:
+        return None, "text read as numbers"
     if column.kind == "durations":
         return (0.0, "turned into seconds") if in_seconds else (None, "turned into days")
     if needs.single_precision and abs(middle) > max(_FLOAT32_WHOLE, column.high - column.low):

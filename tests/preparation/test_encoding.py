@@ -184,3 +184,10 @@ def test_a_constraint_stays_with_its_column(text):
     predictions = model.fit(frame, frame["size"] + (frame.city == "Oslo")).predict(frame.assign(city="Oslo"))
     assert np.diff(predictions).max() <= 1e-9
     assert predictions.mean() > model.predict(frame.assign(city="Lima")).mean() + 0.2
+
+
+def test_vectors_and_fractions_written_as_text_are_numbers():
+    frame = pd.DataFrame({"e": [np.array([1.0, 2]), None, np.array([3.0, 6])], "x": ["0.5", "2", None]})
+    table, notes = encoded("Ridge", frame)
+    assert table.tolist() == [[1, 2, 0.5], [2, 4, 2], [3, 6, 1.25]]
+    assert [note.partition(",")[0] for note in notes] == ["e: spread over 2 columns", "x: text read as numbers"]

@@ -22,19 +22,24 @@ _NAME = "Dask DataFrame"
 
 
 def from_dask(frame: "DataFrame", request: Request) -> Source:
-    if not _has_independent_partitions(frame):
-        # Computed twice, a shuffle may order its rows in two ways. So it is computed once, here.
+    if not _can_stay_lazy(frame):
         return from_frame(frame.compute(), request, _NAME, indexed=False)
     table = DaskTable(frame)
     return StoredSource(table, request.select(table.columns, table.levels))
 
 
-def _has_independent_partitions(frame: "DataFrame") -> bool:
-    """Whether each partition can be computed alone, anywhere: no task is shared, and none is a future."""
+def _can_stay_lazy(frame: "DataFrame") -> bool:
+    """Whether each partition can be computed alone, anywhere, from something other than this process's memory.
+
+    Computed twice, a shuffle may order its rows in two ways. A graph that holds its rows would travel with all columns.
+    """
     graph = dict(frame.optimize().__dask_graph__())
     if any(hasattr(task, "client") for task in graph.values()):
         return False
     dependencies, dependents = get_deps(graph)
+    roots = [getattr(task, "value", task) for key, task in graph.items() if not dependencies[key]]
+    if all(isinstance(root, pd.DataFrame) for root in roots):
+        return False
     return all(len(keys) <= 1 for keys in (*dependencies.values(), *dependents.values()))
 
 

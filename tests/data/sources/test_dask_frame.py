@@ -14,6 +14,16 @@ def assert_same(data, frame):
     assert data.y.tolist() == frame.price.tolist()
 
 
+def in_thirds(frame):
+    return dd.from_map(lambda start: frame[start : start + 20], [0, 20, 40], meta=frame[:0])
+
+
+def test_a_frame_made_from_pandas_leaves_its_unused_columns_behind():
+    frame = sales().assign(essay=[f"{row:010000}" for row in range(60)])
+    source = opened(dd.from_pandas(frame, 3), "price", drop="essay")
+    assert len(pickle.dumps(source.for_workers())) < 10_000
+
+
 def test_partitions_are_computed_where_they_are_read(tmp_path):
     frame = sales(6_000)
     lazy = dd.read_parquet(write_parts(tmp_path, frame[:100], frame[100:4_000], frame[4_000:]))
@@ -27,7 +37,7 @@ def test_partitions_are_computed_where_they_are_read(tmp_path):
 
 def test_unknown_categories_are_the_same_in_every_range():
     frame = sales().sort_values("city", ignore_index=True)
-    source = opened(dd.from_pandas(frame, 6).astype({"city": "category"}), "price")
+    source = opened(in_thirds(frame).astype({"city": "category"}), "price")
     assert source.read(0, 2).X.city.cat.categories.tolist() == ["Lima", "Oslo", "Pune"]
     assert source.read().X.city.dtype == "category"
     assert_same(source.read(), frame)
@@ -65,4 +75,4 @@ def test_a_frame_that_is_held_by_a_cluster_is_read():
 def test_a_missing_target_is_placed_in_its_partition():
     frame = sales().assign(price=lambda frame: frame.price.mask(frame.index == 45))
     with pytest.raises(InputError, match="first: row 5 of partition 2"):
-        opened(dd.from_pandas(frame, 3), "price")
+        opened(in_thirds(frame), "price")
