@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from daskboot.data.dataset import Map, Source
+from daskboot.data.dataset import Source
+from daskboot.data.types import Map
 from daskboot.errors import InputError
 from daskboot.problem import FitParams
 

@@ -7,7 +7,7 @@ from sklearn.pipeline import Pipeline
 
 from daskboot.api.options import Options
 from daskboot.api.preparing import own_model
-from daskboot.data.dataset import Map
+from daskboot.data.types import Map
 from daskboot.errors import InputError
 from daskboot.job import Job
 from daskboot.models.description import describe

@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from daskboot.api.beside import read_column, require_aligned
-from daskboot.data.dataset import Map, Source, stack
+from daskboot.data.dataset import Source, stack
 from daskboot.data.limits import MAX_CLASSES, MAX_RESAMPLES, at_most
+from daskboot.data.types import Map
 from daskboot.errors import InputError
 from daskboot.models.classes import library
 from daskboot.models.generators import with_global_seed

@@ -6,7 +6,7 @@ from typing import Any
 
 import sklearn
 
-from daskboot.data.dataset import Map
+from daskboot.data.types import Map
 from daskboot.job import Job
 from daskboot.models.estimator import Estimator
 from daskboot.models.identity import plain_parameters

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 from joblib import cpu_count
 
-from daskboot.data.dataset import Map
+from daskboot.data.types import Map
 from daskboot.execution import memory, tasks
 from daskboot.execution.context import WorkerContext
 from daskboot.execution.goal import Goal

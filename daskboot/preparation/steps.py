@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, field, replace
 
-import numpy as np
-import pandas as pd
 from scipy import sparse
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -15,8 +13,9 @@ from daskboot.data.types import ColumnName, Dtype, Map, Table
 from daskboot.errors import InputError
 from daskboot.models.classes import descends_from
 from daskboot.models.estimator import Estimator
+from daskboot.preparation.acceptance import accepts, dtypes_of, is_number
 from daskboot.preparation.encoding import Treatments, encoding_steps, renaming_step
-from daskboot.preparation.needs import Needs, forbidden_in_names, is_bare, takes_missing
+from daskboot.preparation.needs import Needs, forbidden_in_names, is_bare
 from daskboot.preparation.transforms import holds_any
 from daskboot.preparation.treatments import Treatment, is_identifier, treat
 
@@ -43,7 +42,7 @@ def with_steps(
     X = source.read(0, 0).X
     if not is_dense_table(X):
         return Prepared(estimator, unread="" if sparse.issparse(X) else "The features are not a table of columns.")
-    dtypes = _dtypes(X)
+    dtypes = dtypes_of(X)
     needs = Needs.of(estimator, dtypes)
     standardized = scaled and not needs.splits
     treatments = _treatments(dtypes, _columns(source, test, run), source, needs, standardized)
@@ -52,7 +51,7 @@ def with_steps(
         raise InputError(f"No column can serve as a feature. {'; '.join(notes)}. Give a pipeline of your own.")
 
     steps = []
-    if notes or not all(_is_number(dtype) or name in needs.own_categories for name, dtype in dtypes.items()):
+    if notes or not all(is_number(dtype) or name in needs.own_categories for name, dtype in dtypes.items()):
         steps = encoding_steps(dtypes, treatments, needs, standardized)
     keeps_names = not steps or (len(steps) == 1 and needs.keeps_columns)
     if keeps_names and (renamed := _with_forbidden_names(X, needs.forbidden_in_names)):
@@ -74,69 +73,23 @@ def with_needed_steps(model: Estimator, source: Source, run: Map = map, test: So
     X = source.read(0, 0).X
     if not is_dense_table(X) or not is_bare(model):
         return Prepared(model)
-    if not all(_takes(model, each, run) for each in (source, test) if each is not None):
+    if not all(accepts(model, each, run) for each in (source, test) if each is not None):
         return with_steps(model, source, run, test, scaled=False)
-    notes = []
-    suspects = [name for name in getattr(X, "columns", ()) if is_identifier_name(name)]
-    if suspects and (kept := [name for name in _identifiers(source.profile(run).columns, source) if name in suspects]):
-        notes.append(f"{listed(kept)}: used as a feature, though it looks like an identifier (--drop leaves it out)")
-    if renamed := _with_forbidden_names(X, forbidden := forbidden_in_names(model)):
+    notes = _on_kept_identifiers(X, source, run)
+    forbidden = forbidden_in_names(model)
+    if renamed := _with_forbidden_names(X, forbidden):
         return Prepared(make_pipeline(renaming_step(forbidden), model), [*notes, _renaming_note(renamed)])
     return Prepared(model, notes)
 
 
-def _takes(model: Estimator, source: Source, run: Map) -> bool:
-    """Whether a bare estimator can be fitted on the features as they are."""
-    source.survey(labels=False, run=run)
-    X = source.read(0, None if source.in_memory else 0).X
-    if not is_dense_table(X):
-        return True
-    dtypes = set(X.dtypes) if isinstance(X, pd.DataFrame) else {X.dtype}
-    if all(map(_is_number, dtypes)):
-        if all(isinstance(dtype, np.dtype) and dtype.kind != "f" for dtype in dtypes):
-            return True
-        if _is_finite(X) if source.in_memory else takes_missing(model):
-            return True
-    needs = Needs.of(model, _dtypes(X))
-    columns = source.profile(run).columns
-    for name, values in pd.DataFrame(X, copy=False).items():
-        if (columns[name].n_missing and not needs.takes_missing) or (
-            columns[name].n_infinite and not needs.takes_infinity
-        ):
-            return False
-        if _is_number(values.dtype) or name in needs.own_categories:
-            continue
-        # In a file, text of digits was stored or declared as text. In memory, scikit-learn has always converted it.
-        may_convert = (needs.converts_objects or isinstance(X, np.ndarray)) and not source.from_files
-        if (
-            not may_convert
-            or columns[name].kind not in ("numbers", "text", "nothing")
-            or not _converts(values, columns[name])
-        ):
-            return False
-    return True
-
-
-def _is_number(dtype: Dtype) -> bool:
-    return dtype.kind in "biuf"
-
-
-def _is_finite(X: Table) -> bool:
-    values = X.to_numpy(np.float64, na_value=np.nan) if isinstance(X, pd.DataFrame) else X
-    return bool(np.isfinite(values.min()) and np.isfinite(values.max()))
-
-
-def _converts(values: pd.Series, column: ColumnProfile) -> bool:
-    """Whether NumPy makes floats of a column. Of one that is not in memory, only the levels are at hand."""
-    try:
-        np.asarray(values if len(values) else list(column.levels or ["unknown"]), np.float64)
-    except (TypeError, ValueError):
-        return False
-    return True
-
-
-def _dtypes(X: Table) -> dict[ColumnName, Dtype]:
-    return pd.DataFrame(X[:0]).dtypes.to_dict()
+def _on_kept_identifiers(X: Table, source: Source, run: Map) -> list[str]:
+    """Only columns that are named like identifiers are looked at, since this must cost a plain table nothing."""
+    if not any(map(is_identifier_name, getattr(X, "columns", ()))):
+        return []
+    kept = list(filter(is_identifier_name, _identifiers(source.profile(run).columns, source)))
+    if not kept:
+        return []
+    return [f"{listed(kept)}: used as a feature, though it looks like an identifier (--drop leaves it out)"]
 
 
 def _columns(source: Source, test: Source | None, run: Map) -> dict[ColumnName, ColumnProfile]:
@@ -182,7 +135,8 @@ def _notes(treatments: Treatments) -> list[str]:
         if words == "standardized" and len(names) > _MOST_ROUTINE_NAMES:
             notes.append(f"{len(names):,} columns of plain numbers: {words}")
         elif words:
-            notes.append(f"{', '.join(map(str, names)) if 'left out' in words else listed(names)}: {words}")
+            shown = len(names) if words.startswith("left out") else _MOST_ROUTINE_NAMES
+            notes.append(f"{listed(names, shown)}: {words}")
     return notes
 
 
