@@ -27,7 +27,7 @@ from daskboot.stats.batch import Batch
 from daskboot.stats.decompose import RowTerms, Totals, decompose
 from daskboot.stats.losses import Loss
 from daskboot.stats.resampling import Resampling
-from daskboot.stats.tally import BRANCHES, RECORD, Sums, Tally
+from daskboot.stats.tally import BRANCHES, RECORD, Choices, Sums, Tally
 
 ROWS_PER_THREAD = 20_000  # Fewer are decomposed before a thread would have started.
 
@@ -93,6 +93,7 @@ def run_replicates(job: Job, rows: Rows, drivers: dict[Pass, Driver], batches: I
     """Draw, fit, predict and tally some replicates of one branch."""
     sums: Sums = {}
     records: list[np.ndarray] = []
+    choices: Choices = {}
     for replicates in batches:
         for resampling, passes in groupby(drivers, job.resampling_of):  # Passes on the same resamples are adjacent.
             if not (own := resampling.runs(replicates)):
@@ -102,7 +103,8 @@ def run_replicates(job: Job, rows: Rows, drivers: dict[Pass, Driver], batches: I
                 with _forgiving(job, served, batch, records):
                     predictions = drivers[served].predict(batch)  # fit and predict
                     records.append(tally(job, rows, served, batch, predictions, sums))
-    return Tally(job.loss, sums, np.concatenate(records, dtype=RECORD))
+                    choices |= choices_in(served, predictions)
+    return Tally(job.loss, sums, np.concatenate(records, dtype=RECORD), choices=choices)
 
 
 def draw(job: Job, rows: Rows, resampling: Resampling, replicates: Sequence[int]) -> Batch:
@@ -129,6 +131,11 @@ def tally(job: Job, rows: Rows, served: Pass, batch: Batch, predictions: Predict
             name = name_of(job.models[model])
             raise FitError(f"{name} failed on replicate {failed[0]}: it {job.loss.demands}.")
     return records.ravel()
+
+
+def choices_in(served: Pass, predictions: Predictions) -> Choices:
+    """What searches inside the models chose, under the models' positions in the plan."""
+    return {(served.models[at], replicate): chosen for (at, replicate), chosen in predictions.choices.items()}
 
 
 def summarise(job: Job, rows: Rows, sums: Sums, n_resamples: int, threads: int = 1) -> tuple[Totals, RowBlock]:

@@ -63,14 +63,14 @@ class Problem:
 
     def take(self, rows: np.ndarray) -> "Problem":
         """The rows at these positions."""
-        taken = {name: take(values, rows) for name, values in self._per_row().items()}
+        taken: dict[str, Any] = {name: take(values, rows) for name, values in self._per_row().items()}
         return replace(self, params=self.params.take(rows), **taken)
 
     @staticmethod
     def stacked(parts: Sequence["Problem"]) -> "Problem":
         """The rows of several, one after the other."""
         first = parts[0]
-        columns = {name: stack([getattr(part, name) for part in parts]) for name in first._per_row()}
+        columns: dict[str, Any] = {name: stack([getattr(part, name) for part in parts]) for name in first._per_row()}
         return replace(first, params=FitParams.stacked([part.params for part in parts]), **columns)
 
     def _per_row(self) -> dict[str, Any]:

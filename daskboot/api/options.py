@@ -123,7 +123,7 @@ class Options:
         """How many rows at the table's end are test rows. A share is rounded up, as in `train_test_split`."""
         if not isinstance(self.test, Real):
             return 0
-        return int(self.test) if _whole(self.test) else ceil(round(float(self.test) * n_rows, 6))
+        return int(float(self.test)) if _whole(self.test) else ceil(round(float(self.test) * n_rows, 6))
 
     @property
     def dropped(self) -> Any:

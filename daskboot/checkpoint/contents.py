@@ -8,7 +8,7 @@ import pandas as pd
 from daskboot.checkpoint.folder import Folder
 from daskboot.checkpoint.manifest import Manifest, well_formed
 from daskboot.checkpoint.migrations import outcome_from_format_1
-from daskboot.checkpoint.tables import Part, StoredBlocks, records_from, records_table, table_of
+from daskboot.checkpoint.tables import Part, StoredBlocks, choices_from, records_from, records_table, table_of
 from daskboot.outcome import Outcome
 from daskboot.plan import Plan
 from daskboot.stats.baseline import Targets
@@ -21,7 +21,7 @@ def write_outcome(folder: Folder, save: str, outcome: Outcome, parts: Sequence[P
     """Write what is not in the blocks' `parts`, and give the entries that describe it all."""
     tally = outcome.tally
     totals = outcome.totals
-    files = {"resamples": folder.write_table(f"{save}/resamples", records_table(tally.records))}
+    files = {"resamples": folder.write_table(f"{save}/resamples", records_table(tally.records, tally.choices))}
     if outcome.classes is not None:
         classes = table_of(pd.DataFrame({"label": outcome.classes}), "class labels")
         files["classes"] = folder.write_table(f"{save}/classes", classes)
@@ -60,9 +60,11 @@ def read_outcome(folder: Folder, manifest: Manifest) -> Outcome:
 
 def _tally(folder: Folder, manifest: Manifest) -> Tally:
     name, size = manifest["loss"]
+    resamples = folder.read_table(manifest["files"]["resamples"])
     return Tally(
         LOSSES[name](int(size)),
-        records=records_from(folder.read_table(manifest["files"]["resamples"])),
+        records=records_from(resamples),
+        choices=choices_from(resamples),
         remarks=tuple(Remark(text, int(count)) for text, count in manifest["warnings"].items()),
     )
 

@@ -1,5 +1,6 @@
 """A run's arrays as Parquet tables, and back."""
 
+import json
 from collections.abc import Sequence
 from typing import Any, NotRequired, TypedDict
 
@@ -12,7 +13,7 @@ from daskboot.errors import CheckpointError
 from daskboot.outcome import RowBlock
 from daskboot.stats.decompose import RowTerms
 from daskboot.stats.losses import Loss
-from daskboot.stats.tally import RECORD, UNRECORDED, Sums
+from daskboot.stats.tally import RECORD, UNRECORDED, Choices, Sums
 
 
 class Part(TypedDict):
@@ -77,14 +78,23 @@ class StoredBlocks(Sequence[RowBlock]):
         return RowBlock(self.parts[at]["first"], index, y, weights, groups, RowTerms(*terms))
 
 
-def records_table(records: np.ndarray) -> pa.Table:
-    return pa.table({name: np.ascontiguousarray(records[name]) for name in records.dtype.names or ()})
+def records_table(records: np.ndarray, choices: Choices) -> pa.Table:
+    columns: dict[str, Any] = {name: np.ascontiguousarray(records[name]) for name in records.dtype.names or ()}
+    if choices:
+        keys = zip(records["model"].tolist(), records["replicate"].tolist(), strict=True)
+        columns["chosen"] = [json.dumps(choices[key]) if key in choices else None for key in keys]
+    return pa.table(columns)
+
+
+def choices_from(table: pa.Table) -> Choices:
+    lines = table.select(["model", "replicate", "chosen"]).to_pylist() if "chosen" in table.column_names else []
+    return {(line["model"], line["replicate"]): dict(json.loads(line["chosen"])) for line in lines if line["chosen"]}
 
 
 def records_from(table: pa.Table) -> np.ndarray:
     records = np.zeros(len(table), RECORD)
     records["refitted"] = UNRECORDED
-    for name in table.column_names:
+    for name in set(table.column_names) - {"chosen"}:
         records[name] = table[name].to_numpy()
     return records
 

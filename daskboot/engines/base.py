@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any, ClassVar
 
@@ -13,6 +13,7 @@ from daskboot.errors import Unsupported
 from daskboot.models.description import shown
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
+from daskboot.stats.tally import Choices
 
 
 @dataclass(frozen=True)
@@ -21,12 +22,18 @@ class Predictions:
 
     values: np.ndarray  # (models, batch.rows, width) C-ordered float64; undefined for a declined replicate
     declined: np.ndarray  # (replicates,) bool: those that only the model's own `fit` can answer
+    choices: Choices = field(default_factory=dict)  # under the positions in `values` and the replicates' numbers
 
     @classmethod
     def joined(cls, parts: Sequence["Predictions"]) -> "Predictions":
         """Those of consecutive batches, as one."""
         values = np.concatenate([part.values for part in parts], axis=1)
-        return cls(values, np.concatenate([part.declined for part in parts]))
+        choices = {key: chosen for part in parts for key, chosen in part.choices.items()}
+        return cls(values, np.concatenate([part.declined for part in parts]), choices)
+
+    def note_choice(self, model: int, replicate: int, chosen: Mapping[str, object]) -> None:
+        if chosen:
+            self.choices.setdefault((model, int(replicate)), {}).update(chosen)
 
 
 class Engine(ABC):

@@ -108,10 +108,12 @@ class FittedOnce(_Gathering):
 
     def predict(self, fits: list[Fitted], block: Problem, start: int, batch: Batch) -> Predictions:
         values = np.empty((len(self.models), len(batch.rows), block.width))
+        predictions = Predictions(values, np.ones(1, bool))
         for at, fitted in enumerate(fits if len(batch.rows) else ()):
             with blaming(self.models[at], batch.replicates[0]):
                 values[at] = fitted.predict(block, batch.rows)
-        return Predictions(values, np.ones(1, bool))
+                predictions.note_choice(at, batch.replicates[0], fitted.chosen)
+        return predictions
 
 
 class FittedByBlock(_Gathering):

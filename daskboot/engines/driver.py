@@ -32,10 +32,12 @@ class Driver:
     def predict(self, batch: Batch) -> Predictions:
         """The predictions of all replicates. Those marked as declined were refitted."""
         if self.engine is None:
-            return Predictions(self._refit.predict(batch), np.ones(len(batch), bool))
+            return self._refit.answer(batch)
         predictions = _guarded(self.engine, batch)
         for r in np.flatnonzero(predictions.declined).tolist():
-            predictions.values[:, batch.span(r)] = self._refit.predict(batch.only(r))
+            refitted = self._refit.answer(batch.only(r))
+            predictions.values[:, batch.span(r)] = refitted.values
+            predictions.choices.update(refitted.choices)
         return predictions
 
     @cached_property

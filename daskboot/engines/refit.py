@@ -1,28 +1,33 @@
 """The reference for every engine: call the model's own `fit` on each resample."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
+from daskboot.engines.base import Predictions
+from daskboot.models.estimator import Estimator
 from daskboot.models.fitting import Recipe, blaming
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
 
 
 class Refit:
-    def __init__(self, models: Sequence[Any], problem: Problem) -> None:
+    def __init__(self, models: Sequence[Estimator], problem: Problem) -> None:
         self.recipes = [Recipe(model) for model in models]
         self.problem = problem
 
     def predict(self, batch: Batch) -> np.ndarray:
         """The `values` of an engine's `Predictions`."""
-        predictions = np.empty((len(self.recipes), len(batch.rows), self.problem.width))
-        for r, replicate in enumerate(batch.replicates):
-            rows = batch.rows[batch.span(r)]
-            if len(rows):
-                for recipe, out in zip(self.recipes, predictions, strict=True):
-                    with blaming(recipe.model, replicate):
-                        fitted = recipe.fit(self.problem, recipe.arrange(batch).drawn(r), int(batch.seeds[r]))
-                        out[batch.span(r)] = fitted.predict(self.problem, rows)
+        return self.answer(batch).values
+
+    def answer(self, batch: Batch) -> Predictions:
+        values = np.empty((len(self.recipes), len(batch.rows), self.problem.width))
+        predictions = Predictions(values, declined=np.ones(len(batch), bool))
+        for r in np.flatnonzero(batch.n_scored).tolist():
+            span = batch.span(r)
+            for at, recipe in enumerate(self.recipes):
+                with blaming(recipe.model, batch.replicates[r]):
+                    fitted = recipe.fit(self.problem, recipe.arrange(batch).drawn(r), int(batch.seeds[r]))
+                    values[at, span] = fitted.predict(self.problem, batch.rows[span])
+                    predictions.note_choice(at, batch.replicates[r], fitted.chosen)
         return predictions

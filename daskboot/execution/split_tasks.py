@@ -19,13 +19,13 @@ from daskboot.engines.base import BlockEngine, Predictions
 from daskboot.engines.blockwise import Fitter
 from daskboot.errors import InputError, Unsupported
 from daskboot.execution.context import WorkerContext
-from daskboot.job import draw, summarise, tally
+from daskboot.job import choices_in, draw, summarise, tally
 from daskboot.plan import Pass
 from daskboot.problem import Problem
 from daskboot.rows import Rows, Units
 from daskboot.stats.batch import Batch
 from daskboot.stats.decompose import Totals
-from daskboot.stats.tally import RECORD, Remark, Sums, counted
+from daskboot.stats.tally import RECORD, Choices, Remark, Sums, counted
 
 # Engines are chosen on this many runs of this many rows, from all over the data: a column may start late.
 SAMPLE_RUNS = 5
@@ -78,6 +78,7 @@ class Scored:
     totals: Totals
     parts: list[Part]
     remarks: tuple[Remark, ...]
+    choices: Choices
 
 
 def decide(context: WorkerContext) -> list[tuple[Pass, BlockEngine | None]]:
@@ -144,17 +145,17 @@ def score(context: WorkerContext, block: Block, groups: pd.Index | None, fits: P
         )
     with _working_on(context, block, groups) as (rows, heard):
         sums = read_sums(target.folder, target.earlier, job.loss, window)
-        records = _predict_and_tally(context, rows, fits, sums)
+        records, choices = _predict_and_tally(context, rows, fits, sums)
         n_resamples = 1 + max(share.replicates[-1] for share, _ in fits.items)
         totals, terms = summarise(job, rows, sums, n_resamples)
         part = write_part(target.folder, target.save, window, terms, sums if target.keep_sums else None)
     remarks = counted([*heard, *(fits.remarks if window.start == 0 else ())])
-    return Scored(records, totals, [part], remarks)
+    return Scored(records, totals, [part], remarks, choices)
 
 
 def redo(context: WorkerContext, block: Block, groups: pd.Index | None, fits: Progress) -> np.ndarray:
     with _working_on(context, block, groups) as (rows, _):
-        return _predict_and_tally(context, rows, fits, {})
+        return _predict_and_tally(context, rows, fits, {})[0]
 
 
 def merge_records(context: WorkerContext, *blocks: np.ndarray) -> np.ndarray:
@@ -169,19 +170,22 @@ def merge_records(context: WorkerContext, *blocks: np.ndarray) -> np.ndarray:
 def merge_scored(context: WorkerContext, *blocks: Scored) -> Scored:
     records = merge_records(context, *(block.records for block in blocks))
     totals = reduce(add, (block.totals for block in blocks))
-    return Scored(records, totals, [part for block in blocks for part in block.parts], _remarks(blocks))
+    choices = {key: chosen for block in blocks for key, chosen in block.choices.items()}
+    return Scored(records, totals, [part for block in blocks for part in block.parts], _remarks(blocks), choices)
 
 
-def _predict_and_tally(context: WorkerContext, rows: Rows, fits: Progress, sums: Sums) -> np.ndarray:
+def _predict_and_tally(context: WorkerContext, rows: Rows, fits: Progress, sums: Sums) -> tuple[np.ndarray, Choices]:
     records = []
+    choices: Choices = {}
     for share, fitted in fits.items:
         batch = _draw(context, rows, share)
         predictions = share.fitter.predict(fitted, rows.problem, rows.window.start, batch)
+        choices |= choices_in(share.served, predictions)
         for r in range(len(batch)):  # Consecutive replicates are of different branches.
             own = Predictions(predictions.values[:, batch.span(r)], predictions.declined[r : r + 1])
             records.append(tally(context.job, rows, share.served, batch.only(r), own, sums))
         context.advance(_worth(context, rows.window, share))
-    return np.concatenate(records, dtype=RECORD)
+    return np.concatenate(records, dtype=RECORD), choices
 
 
 def _draw(context: WorkerContext, rows: Rows, share: Share) -> Batch:

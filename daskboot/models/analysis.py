@@ -13,7 +13,7 @@ from daskboot.models.built import specimen
 from daskboot.models.classes import descends_from, library
 from daskboot.models.estimator import Estimator
 from daskboot.models.identity import PLAIN, is_known
-from daskboot.models.inspection import is_estimator, is_frozen, last_step, leaves, parts
+from daskboot.models.inspection import is_estimator, is_frozen, leaves, parts
 from daskboot.models.stopping import is_booster
 
 
@@ -21,7 +21,6 @@ from daskboot.models.stopping import is_booster
 class Analysis:
     parts: tuple[Estimator, ...]  # the model, and its wrappers, steps and estimators at any depth, but for the frozen
     frozen: tuple[Estimator, ...]  # parts that no fit changes
-    final: Estimator  # the end of its pipelines
     foreign: tuple[object, ...]  # parts and parameters that run code which no adapter knows
     splits: bool  # whether it holds out some of its training rows, by a split that daskboot can reach
     needs_order: bool  # whether it may read meaning into the order of the rows
@@ -82,7 +81,6 @@ def analyse(model: Estimator) -> Analysis:
     return Analysis(
         parts=tuple(live),
         frozen=tuple(frozen),
-        final=last_step(model),
         foreign=foreign,
         splits=bool(folds) or any(map(is_booster, live)),
         needs_order=any(map(reads_order, splitters)) or any(map(_has_time, live)),

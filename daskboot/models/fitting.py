@@ -19,6 +19,7 @@ from daskboot.errors import FitError
 from daskboot.models.adapters import adapter_for
 from daskboot.models.analysis import analyse
 from daskboot.models.built import Built, name_of
+from daskboot.models.choices import choices_of
 from daskboot.models.classes import library
 from daskboot.models.confine import editing_warnings
 from daskboot.models.estimator import Estimator, Settings
@@ -48,11 +49,17 @@ class Fitted:
     seed: int = 0
     habit: Habit | None = None  # None if it is known not to draw from the global generators
     is_lone: bool = False  # as in `Analysis`
+    searches: bool = False  # whether it may have picked values for itself
 
     def predict(self, problem: Problem, rows: np.ndarray) -> np.ndarray:
         """(rows, problem.width) values, probabilities, or the positions of labels in `problem.classes`."""
         with config_context(assume_finite=(self.is_lone and _all_finite(problem)) or None):
             return _seeded(lambda: self._predict(problem, rows), self.seed + 1, self.habit)
+
+    @property
+    def chosen(self) -> Settings:
+        """What any searches inside the model chose."""
+        return choices_of(self.model) if self.searches and self.model is not None else {}
 
     def _predict(self, problem: Problem, rows: np.ndarray) -> np.ndarray:
         X = take(problem.X, rows)
@@ -119,7 +126,15 @@ class Recipe:
             self._fit(model, problem, drawn, y.copy(), seed, numbers)
             return model
 
-        return Fitted(_seeded(fit_afresh, seed, self._habit), present, labels, seed, self._habit, self.analysis.is_lone)
+        return Fitted(
+            _seeded(fit_afresh, seed, self._habit),
+            present,
+            labels,
+            seed,
+            self._habit,
+            self.analysis.is_lone,
+            self.analysis.splits,
+        )
 
     def _fresh(self, seed: int, settings: Settings) -> Estimator:
         """An unfitted model. The k-th part that lacks a seed gets this one plus k: a final estimator gets it as is."""

@@ -39,9 +39,10 @@ def heatmap(sheet: Sheet, run: Figures) -> Axes:
     texts = [words.number(model["error"], scale) for model in models]
     fits_across = (max(map(len, texts)) + 2) * len(across) <= 0.75 * sheet.letters
     if fits_across and height < _MOST_INCHES:
+        darkening = np.nanmin(errors) + _DARK * (np.nanmax(errors) - np.nanmin(errors))
         texts[best] += "\nlowest"
         for row, column, text in zip(row_of, column_of, texts, strict=True):
-            colour = "white" if mesh.norm(errors[row, column]) > _DARK else "black"
+            colour = "white" if errors[row, column] > darkening else "black"
             ax.text(column, row, text, ha="center", va="center", fontsize="small", color=colour)
     return ax
 

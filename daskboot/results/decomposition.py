@@ -11,6 +11,7 @@ from daskboot.errors import InputError
 from daskboot.outcome import Outcome
 from daskboot.plan import REFIT
 from daskboot.results.base import Result
+from daskboot.results.choices import chosen_columns
 from daskboot.results.names import TERMS, Domingos, Terms, json_ready
 from daskboot.results.rows import highest, row_table
 from daskboot.results.segments import by_segment
@@ -100,11 +101,15 @@ class Decomposition(Result):
 
     @cached_property
     def per_resample(self) -> pd.DataFrame:
-        """Each resample's size, how many rows it predicted, and their mean loss."""
+        """Each resample's size, how many rows it predicted, and their mean loss.
+
+        For a model that searches inside, `chosen_<parameter>` has the value that each resample's search chose.
+        """
         records = self._records[np.argsort(self._records["replicate"])]
         with np.errstate(invalid="ignore"):
             columns = {name: records[name] for name in ("n_drawn", "n_oob")}
             columns["oob_loss"] = records["loss"] / records["weight"]
+        columns |= chosen_columns(self._outcome.tally.choices, self._model, records["replicate"].tolist())
         return pd.DataFrame(columns).rename_axis("resample")
 
     @property

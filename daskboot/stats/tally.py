@@ -28,6 +28,9 @@ UNRECORDED = -1
 # For each (branch, model) that has predicted anything: the loss's sums, of shape (loss.width, rows).
 Sums = dict[tuple[int, int], np.ndarray]
 
+# For each (model, replicate) that searched inside: the values that it chose, under their parameters' names.
+Choices = dict[tuple[int, int], dict[str, object]]
+
 
 @dataclass(frozen=True)
 class Remark:
@@ -44,6 +47,7 @@ class Tally:
     sums: Sums = field(default_factory=dict)
     records: np.ndarray = field(default_factory=lambda: np.empty(0, RECORD))
     remarks: tuple[Remark, ...] = ()
+    choices: Choices = field(default_factory=dict)
 
     @property
     def n_resamples(self) -> int:
@@ -66,6 +70,7 @@ def merge(*tallies: Tally) -> Tally:
         {key: _pooled(loss, same) for key, same in parts.items()},
         np.concatenate([tally.records for tally in tallies], dtype=RECORD),
         counted(remark for tally in tallies for remark in tally.remarks),
+        {key: chosen for tally in tallies for key, chosen in tally.choices.items()},
     )
 
 

@@ -1,16 +1,20 @@
-"""Sweeps over a grid."""
+"""Sweeps over a grid, and models that search inside."""
 
+import numpy as np
 import pytest
-from sklearn.linear_model import Ridge
+from sklearn.feature_selection import RFECV
+from sklearn.linear_model import LassoCV, Ridge, RidgeCV
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
 import daskboot
-from daskboot import InputError, bias_variance, sweep
+from daskboot import InputError, bias_variance, compare, sweep
 from tests.helpers import friedman, terms
 
 X, y = friedman(60)
+HALVES = [np.random.default_rng(seed).permutation(60)[:35] for seed in range(5)]  # with no copies
 GRID = {"max_depth": [1, None], "min_samples_leaf": [9, 2, 5]}
 
 
@@ -55,3 +59,33 @@ def test_the_heat_map_holds_each_error_in_its_cell(grid):
 def test_a_bad_grid_is_refused(keywords, message):
     with pytest.raises(InputError, match=message):
         sweep(DecisionTreeRegressor(), X, y, **keywords)
+
+
+def test_each_resample_records_what_its_search_chose_also_in_a_checkpoint(tmp_path):
+    search = GridSearchCV(DecisionTreeRegressor(random_state=0), {"max_depth": [4, None]}, cv=2)
+    models = {"plain": Ridge(), "search": make_pipeline(StandardScaler(), search), "lasso": LassoCV(alphas=3, cv=2)}
+    for n in (2, 5):
+        result = compare(models, X, y, resampling=HALVES, n_resamples=n, checkpoint=tmp_path)
+    depths = [models["search"].fit(X[rows], y[rows])[-1].best_params_["max_depth"] for rows in HALVES]
+    alphas = [models["lasso"].fit(X[rows], y[rows]).alpha_ for rows in HALVES]
+    assert set(depths) == {4, None}
+    for each in (result, daskboot.load(tmp_path)):
+        assert list(each["search"].per_resample["chosen_max_depth"]) == depths
+        assert list(each["lasso"].per_resample["chosen_alpha"]) == pytest.approx(alphas)
+        assert list(each["plain"].per_resample) == ["n_drawn", "n_oob", "oob_loss"]
+
+
+@pytest.mark.parametrize(
+    ("model", "engine", "column"),
+    [
+        (make_pipeline(StandardScaler(), RidgeCV([0.3, 1, 3, 9])), "linear", "chosen_alpha"),
+        (
+            make_pipeline(RFECV(Ridge(), cv=2, step=2), DecisionTreeRegressor(max_depth=1)),
+            "tree",
+            "chosen_rfecv__n_features",
+        ),
+    ],
+)
+def test_a_fast_engine_records_the_same_choices(model, engine, column):
+    fast, real = (bias_variance(model, X, y, n_resamples=4, engine=name).per_resample for name in (engine, "refit"))
+    assert list(fast[column]) == list(real[column])

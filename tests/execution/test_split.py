@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.linear_model import LinearRegression, Ridge
-from sklearn.model_selection import ShuffleSplit
+from sklearn.model_selection import GridSearchCV, ShuffleSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -58,6 +58,15 @@ def test_the_split_path_equals_the_in_memory_path(model, resampling, extra, bloc
     with in_blocks_of(block):
         found = bias_variance(model, table(), target, **options)
     assert_same(found, bias_variance(model, table(), target, engine=found.engine, **options))
+
+
+def test_the_split_path_records_what_a_search_chose():
+    search = GridSearchCV(Ridge(), {"alpha": [0.1, 0.3]}, cv=2)
+    options = {"features": list("abcde"), "resampling": Bootstrap(0.1), "n_resamples": 3}
+    with in_blocks_of(500):
+        found = bias_variance(search, table(), "y", **options)
+    assert "chosen_alpha" in found.per_resample
+    assert_same(found, bias_variance(search, table(), "y", **options))
 
 
 HELD = [

@@ -1,15 +1,19 @@
 """Objects that keep what they learn, and functions that build a fresh one."""
 
+import json
 import threading
 
 import numpy as np
+import pandas as pd
 import pytest
+from click.testing import CliRunner
 from sklearn.ensemble import BaggingRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from daskboot import InputError, bias_variance, compare, learning_curve, sweep
+from daskboot.cli.main import main
 from daskboot.models.built import as_estimator
 from tests.helpers import blobs, draws, friedman, terms
 
@@ -107,3 +111,15 @@ def test_a_built_model_can_stand_inside_another():
 def test_a_function_that_builds_no_model_is_refused(function, message):
     with pytest.raises(InputError, match=message):
         bias_variance(function, X, y)
+
+
+def test_the_command_line_calls_a_function_for_each_fit(tmp_path):
+    (tmp_path / "own.py").write_text(
+        "import numpy as np\n"
+        "from sklearn.dummy import DummyRegressor\n"
+        "def build(): return DummyRegressor(strategy='constant', constant=np.random.normal())"
+    )
+    pd.DataFrame({"x": X[:, 0], "y": y}).to_parquet(tmp_path / "t.parquet")
+    arguments = ["run", f"{tmp_path}/t.parquet", "-t", "y", "-m", f"{tmp_path}/own.py:build", "-n", "20", "--json"]
+    first, again = (json.loads(CliRunner().invoke(main, arguments).stdout) for _ in range(2))
+    assert first["variance"] == again["variance"] > 0.2

@@ -11,6 +11,7 @@ from daskboot.engines.numerics.recoding import Matrix, Recoding
 from daskboot.engines.numerics.simd import aligned_zeros
 from daskboot.jit import lean
 from daskboot.stats.batch import Batch
+from daskboot.stats.tally import Choices
 
 _GRAM_CELLS = 2**19  # of the Gram matrices held at a time
 _TURN = 4  # replicates that are scored together, since the product works on four lanes at a time
@@ -39,6 +40,7 @@ class ByColumns:
         settled = np.zeros(len(batch), bool)
         if self.shortcut is not None:
             settled = self.shortcut.solve(batch.counts, coding, coefficients)
+        choices: Choices = {}
         left = np.flatnonzero(~settled)
         step = max(1, _GRAM_CELLS // self.solver.basis.size**2)
         for start in range(0, len(left), step):
@@ -50,9 +52,10 @@ class ByColumns:
                 counts = counts[weighty]
                 sums = sums[weighty]
             if len(some):
-                fits = self.solver.fit(sums, coding.of(some), self.design, counts, self.weights)
+                fits, chosen = self.solver.fit(sums, coding.of(some), self.design, counts, self.weights)
                 coefficients[some], settled[some] = fits
-        return Predictions(predict(self.design, coefficients, batch), ~settled)
+                choices |= {(0, int(b)): values for b, values in zip(batch.replicates[some], chosen, strict=False)}
+        return Predictions(predict(self.design, coefficients, batch), ~settled, choices)
 
 
 def predict(design: Design, coefficients: np.ndarray, batch: Batch) -> np.ndarray:

@@ -16,6 +16,8 @@ from daskboot.engines.numerics.products import PLAIN, multiply
 from daskboot.engines.numerics.recoding import Matrix
 from daskboot.engines.numerics.simd import aligned_zeros
 from daskboot.jit import SUMS, lean
+from daskboot.models.adapters.scikit_learn import one_value
+from daskboot.models.estimator import Settings
 
 _RESOLVED = 1e-15  # the share of the largest eigenvalue under which rounding decides the least, in RidgeCV's fit too
 
@@ -39,7 +41,9 @@ class LeaveOneOut(Solver):
         resolved = values[:, 0] + self.alphas.min() > _RESOLVED * values[:, -1]
         return Fits(slopes, resolved), vectors.mT, inverses
 
-    def fit(self, grams: np.ndarray, coding: Coding, design: Design, counts: np.ndarray, weights: np.ndarray) -> Fits:
+    def fit(
+        self, grams: np.ndarray, coding: Coding, design: Design, counts: np.ndarray, weights: np.ndarray
+    ) -> tuple[Fits, list[Settings]]:
         """The best candidate of each replicate."""
         (slopes, settled), axes, inverses = self._decomposed(grams, coding)
         candidates = self.on_basis(slopes, grams, coding)
@@ -57,10 +61,12 @@ class LeaveOneOut(Solver):
             _add_errors(design, counts[r] * weights, lanes, inverses[r], of_mean, scores, leverages, errors[r])
         if not self.model.alpha_per_target:
             errors = errors.sum(axis=2, keepdims=True)
-        best = np.take_along_axis(candidates, errors.argmin(axis=1)[:, None, :, None], axis=1)
+        winners = errors.argmin(axis=1)
+        best = np.take_along_axis(candidates, winners[:, None, :, None], axis=1)
         # With hardly more distinct rows than unknowns, leverages are all but one, and rounding picks the winner.
         spare_rows = np.count_nonzero(counts, axis=1) > n_inputs
-        return Fits(best, settled & spare_rows & np.isfinite(errors).all(axis=(1, 2)))
+        chosen = [{"alpha": one_value(alphas)} for alphas in self.alphas[winners]]
+        return Fits(best, settled & spare_rows & np.isfinite(errors).all(axis=(1, 2))), chosen
 
 
 @lean(fastmath=SUMS)

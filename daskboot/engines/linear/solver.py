@@ -10,6 +10,7 @@ from daskboot.engines.numerics.basis import Basis, Coding, medians
 from daskboot.engines.numerics.design import Design
 from daskboot.engines.numerics.recoding import Matrix
 from daskboot.jit import lean
+from daskboot.models.estimator import Settings
 
 
 class Equations(NamedTuple):
@@ -46,9 +47,11 @@ class Solver(ABC):
     def slopes(self, grams: np.ndarray, coding: Coding) -> Fits:
         """The coefficients of the features, as each replicate's model sees them."""
 
-    def fit(self, grams: np.ndarray, coding: Coding, design: Design, counts: np.ndarray, weights: np.ndarray) -> Fits:
-        """`solve`, for a solver that may look at the rows again."""
-        return self.solve(grams, coding)
+    def fit(
+        self, grams: np.ndarray, coding: Coding, design: Design, counts: np.ndarray, weights: np.ndarray
+    ) -> tuple[Fits, list[Settings]]:
+        """`solve`, for a solver that may look at the rows again. Also gives any values that each replicate chose."""
+        return self.solve(grams, coding), []
 
     def solve(self, grams: np.ndarray, coding: Coding) -> Fits:
         """The coefficients of the basis's input columns."""

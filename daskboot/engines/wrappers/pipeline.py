@@ -20,6 +20,7 @@ from daskboot.engines.numerics.recoding import Recoding, dense_of
 from daskboot.engines.wrappers.steps import Reading, read, steps_of
 from daskboot.engines.wrappers.words import Words, counts_words
 from daskboot.errors import FitError, Unsupported
+from daskboot.models.estimator import Settings
 from daskboot.models.fitting import Recipe, blaming
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
@@ -73,7 +74,7 @@ class Piped(Engine):
     def _try_afresh(self, treatment: str) -> None:
         """Make sure that an engine can be set up for a replicate of its own."""
         with _on_trial():
-            problem, _ = self._own_problem(_trial(len(self.problem.y)))
+            problem, _, _ = self._own_problem(_trial(len(self.problem.y)))
         self.stand_for(build(self.finals, problem), f"the pipeline's steps {treatment}")
         self.light = False
         self.min_batch = 1
@@ -99,25 +100,31 @@ class Piped(Engine):
         """Set up an engine for one replicate, unless that is no gain or only the real model can judge it."""
         with suppress(Unsupported, FitError):
             if len(one.rows) and (self.kind.fast_alone or self.words is not None):
-                problem, own = self._own_problem(one)
-                if self.kind.fast_alone:
-                    return build(self.finals, problem).predict(own)
-                # Such an engine tries a table with fits of its own, unless it is recoded. That has been done.
-                return build(self.finals, problem, recoded=True).predict(own, Recoding.identity(1, problem.n_features))
+                problem, own, chosen = self._own_problem(one)
+                predictions = self._predict_alone(problem, own)
+                for model in range(len(self.finals)):
+                    predictions.note_choice(model, one.replicates[0], chosen)
+                return predictions
         return self.declining(one)
 
-    def _own_problem(self, one: Batch) -> tuple[Problem, Batch]:
-        """One replicate's rows as its model sees them."""
+    def _predict_alone(self, problem: Problem, one: Batch) -> Predictions:
+        if self.kind.fast_alone:
+            return build(self.finals, problem).predict(one)
+        # Such an engine tries a table with fits of its own, unless it is recoded. That has been done.
+        return build(self.finals, problem, recoded=True).predict(one, Recoding.identity(1, problem.n_features))
+
+    def _own_problem(self, one: Batch) -> tuple[Problem, Batch, Settings]:
+        """One replicate's rows as its model sees them, and what any searches among the steps chose."""
         if self.words is not None:
-            return replace(self.problem, X=self.words.features(one.counts[0])), one
+            return replace(self.problem, X=self.words.features(one.counts[0])), one, {}
         if self.shared is not None:
             recoding, odd = self.shared.reading.recoding(one.counts)
             if not odd[0]:
-                return replace(self.problem, X=recoding.apply(self.shared.reading.dense(), 0)), one
-        tables = _transformed(self.steps, self.problem, one)
+                return replace(self.problem, X=recoding.apply(self.shared.reading.dense(), 0)), one, {}
+        *tables, chosen = _transformed(self.steps, self.problem, one)
         if self.shared is None and sparse.issparse(tables[0]):
             raise Unsupported("The pipeline's steps give a sparse matrix.")
-        return _distinct(self.problem, one, *(_dense(self.problem, table) for table in tables))
+        return *_distinct(self.problem, one, *(_dense(self.problem, table) for table in tables)), chosen
 
 
 @dataclass(frozen=True)
@@ -142,7 +149,7 @@ class Shared:
         if odd[0]:
             raise Unsupported("What the pipeline's steps learn from this table does not follow from the counts.")
         with _on_trial():
-            _, real = _transformed(recipe, problem, trial)
+            _, real, _ = _transformed(recipe, problem, trial)
         ours = recoding.apply(dense_of(reading.table[trial.rows]), 0)
         theirs = _dense(problem, real)
         if ours.shape != theirs.shape or not np.allclose(ours, theirs, _TRIAL_TOLERANCE, _TRIAL_TOLERANCE, True):
@@ -173,12 +180,12 @@ class Receiver(BaseEstimator):
         return X
 
 
-def _transformed(steps: Recipe, problem: Problem, one: Batch) -> tuple[Any, Any]:
-    """What the real steps make of the drawn rows, and of those to predict."""
+def _transformed(steps: Recipe, problem: Problem, one: Batch) -> tuple[Any, Any, Settings]:
+    """What the real steps make of the drawn rows, and of those to predict, and what they chose."""
     with blaming(steps.model, one.replicates[0]):
-        fitted = steps.fit(problem, one.drawn(0), int(one.seeds[0])).model
-        if fitted is not None:
-            return fitted[-1].table_, fitted.predict(take(problem.X, one.rows))
+        fitted = steps.fit(problem, one.drawn(0), int(one.seeds[0]))
+        if fitted.model is not None:
+            return fitted.model[-1].table_, fitted.model.predict(take(problem.X, one.rows)), fitted.chosen
     raise Unsupported("A resample has a single class.")
 
 

@@ -52,6 +52,14 @@ class Adapter:
         """How it cross-validates, if it is known to and its `cv` takes any splitter."""
         return None
 
+    def chosen(self, fitted: Estimator) -> Settings:
+        """The values that it picked for itself by cross-validation."""
+        return {}
+
+    def fitted_parts(self, fitted: Estimator) -> dict[str, Estimator]:
+        """The estimators inside it that may have picked some too, each under the prefix for their names."""
+        return {}
+
     def validates_on_copies(self, part: Estimator) -> bool:
         """Whether it holds rows out by a split that cannot be replaced."""
         return False

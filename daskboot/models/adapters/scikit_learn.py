@@ -11,7 +11,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 from daskboot.models.adapters.base import Adapter, Folds
 from daskboot.models.classes import descends_from, library, subclass
-from daskboot.models.estimator import Estimator
+from daskboot.models.estimator import Estimator, Settings
 
 # Classes whose `cv` goes to `check_cv`, with None for five folds.
 _CROSS_VALIDATING = (
@@ -38,6 +38,29 @@ _COMPILED = (  # Their fits, or for neighbours their predictions, run without th
     "BaseLibSVM",
     "KNeighborsMixin",
 )
+# Classes that pick values for themselves, and the attributes in which any of them keeps those.
+_CHOOSING = (
+    "LarsCV",
+    "LinearModelCV",
+    "LogisticRegressionCV",
+    "OrthogonalMatchingPursuitCV",
+    "RFECV",
+    "_BaseRidgeCV",
+    "TunedThresholdClassifierCV",
+)
+_CHOICES = {
+    "alpha": "alpha_",
+    "l1_ratio": "l1_ratio_",
+    "C": "C_",
+    "n_nonzero_coefs": "n_nonzero_coefs_",
+    "n_features": "n_features_",
+    "threshold": "best_threshold_",
+}
+_FITTED_COPIES = {
+    "BaseSearchCV": "best_estimator_",
+    "TransformedTargetRegressor": "regressor_",
+    "BaseThresholdClassifier": "estimator_",
+}
 _SEEDLESS_SVMS = ("SVR", "NuSVR", "OneClassSVM")
 
 
@@ -67,6 +90,25 @@ class ScikitLearn(Adapter):
             return Folds(cv, classifies(part.estimator))
         return Folds(cv, classifies(part)) if _is(part, *_CROSS_VALIDATING) else None
 
+    def chosen(self, fitted: Estimator) -> Settings:
+        if _is(fitted, "BaseSearchCV"):
+            return dict(getattr(fitted, "best_params_", {}))
+        if not _is(fitted, *_CHOOSING):
+            return {}
+        found = {name: getattr(fitted, attribute, None) for name, attribute in _CHOICES.items()}
+        return {name: one_value(value) for name, value in found.items() if one_value(value) is not None}
+
+    def fitted_parts(self, fitted: Estimator) -> dict[str, Estimator]:
+        """As in a sweep, the last step of a pipeline goes by bare names."""
+        if isinstance(fitted, Pipeline):
+            return {f"{name}__": step for name, step in fitted.steps[:-1]} | {"": fitted.steps[-1][1]}
+        if _is(fitted, "_BaseHeterogeneousEnsemble"):
+            return {f"{name}__": member for name, member in fitted.named_estimators_.items()}
+        for wrapper, attribute in _FITTED_COPIES.items():
+            if _is(fitted, wrapper) and hasattr(fitted, attribute):
+                return {"": getattr(fitted, attribute)}
+        return {}
+
     def validates_on_copies(self, part: Estimator) -> bool:
         if _is(part, "BaseMultilayerPerceptron", "BaseSGD"):
             return bool(getattr(part, "early_stopping", False))
@@ -89,6 +131,12 @@ def classifies(estimator: Estimator) -> bool:
 
 def _is(part: Estimator, *names: str) -> bool:
     return descends_from(part, "sklearn", *names)
+
+
+def one_value(value: object) -> object:
+    """A choice that is repeated for each class or output is one value."""
+    values = np.ravel(np.asarray(value)).tolist()
+    return values[0] if len(set(values)) == 1 else tuple(values)
 
 
 def _calibrates_in_libsvm(part: Estimator) -> bool:

@@ -33,7 +33,7 @@ def _numbering_classes(classifier: Any) -> type:
         if str(self.objective).startswith("multi:"):  # XGBoost counts the classes only if there are over two.
             self.set_params(num_class=len(labels))
         if params.get("eval_set"):
-            params["eval_set"] = [_numbered(*pair, labels) for pair in params["eval_set"]]
+            params["eval_set"] = [_numbered(X_val, y_val, labels) for X_val, y_val in params["eval_set"]]
         if sample_weight is not None:
             params["sample_weight"] = sample_weight
         classifier.fit(self, X, numbers, **params)
