@@ -18,6 +18,7 @@ from daskboot.engines.driver import Driver
 from daskboot.errors import FitError
 from daskboot.models.built import name_of
 from daskboot.models.confine import discarding_warnings
+from daskboot.models.estimator import Estimator
 from daskboot.models.inspection import n_dummies
 from daskboot.outcome import Outcome, RowBlock
 from daskboot.plan import Pass, Plan
@@ -39,7 +40,7 @@ class Job:
     plan: Plan
     source: Source
     survey: Survey
-    models: Sequence[Any]
+    models: Sequence[Estimator]
     resamplings: Sequence[Resampling]  # one for each model
     loss: Loss
     engine: str  # as it was asked for

@@ -13,6 +13,7 @@ import numpy as np
 
 from daskboot.engines.base import BlockEngine, Predictions
 from daskboot.engines.choice import driver_for
+from daskboot.models.estimator import Estimator
 from daskboot.models.fitting import Fitted, Recipe, blaming
 from daskboot.plan import Pass
 from daskboot.problem import Problem
@@ -78,7 +79,7 @@ class Drawn:
 class _Gathering(Fitter):
     """For any model, as long as its resamples fit in memory."""
 
-    def __init__(self, models: Sequence[Any]) -> None:
+    def __init__(self, models: Sequence[Estimator]) -> None:
         self.models = models
 
     def gather(self, block: Problem, start: int, batch: Batch) -> list[Drawn]:
@@ -119,7 +120,7 @@ class FittedOnce(_Gathering):
 class FittedByBlock(_Gathering):
     """A fast engine keeps no fitted model, so the drawn rows go to every block, and it runs on the two together."""
 
-    def __init__(self, models: Sequence[Any], decision: Pass, together: int) -> None:
+    def __init__(self, models: Sequence[Estimator], decision: Pass, together: int) -> None:
         super().__init__(models)
         self.decision = decision
         self.together = together

@@ -3,12 +3,12 @@
 import warnings
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from daskboot.engines.base import Engine, Predictions
 from daskboot.engines.refit import Refit
+from daskboot.models.estimator import Estimator
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
 
@@ -16,7 +16,7 @@ from daskboot.stats.batch import Batch
 class Driver:
     """Predicts for the models of one pass. With no engine, it refits every replicate."""
 
-    def __init__(self, models: Sequence[Any], problem: Problem, engine: Engine | None) -> None:
+    def __init__(self, models: Sequence[Estimator], problem: Problem, engine: Engine | None) -> None:
         self.models = models
         self.problem = problem
         self.engine = engine

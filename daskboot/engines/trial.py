@@ -15,6 +15,7 @@ import pandas as pd
 from daskboot.engines.base import Engine
 from daskboot.engines.refit import Refit
 from daskboot.errors import FitError, Unsupported
+from daskboot.models.estimator import Estimator
 from daskboot.models.inspection import copy_with, parameters
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
@@ -40,7 +41,7 @@ class _Inconclusive(Unsupported):
     """The trial could not be held on these rows."""
 
 
-def hold_trial(engine: Engine, build: Callable[[Sequence[Any], Problem], Engine], short: Sequence[Any]) -> None:
+def hold_trial(engine: Engine, build: Callable[[Sequence[Any], Problem], Engine], short: Sequence[Estimator]) -> None:
     """Raise `Unsupported` unless the engine gives the real models' predictions.
 
     `short` are the engine's models with their fits cut short, and `build` makes such an engine for other rows.
@@ -56,7 +57,7 @@ def hold_trial(engine: Engine, build: Callable[[Sequence[Any], Problem], Engine]
         return _compare(engine if unchanged else build(short, problem), len(problem.y), last_try=True)
 
 
-def _built(build: Callable[[Sequence[Any], Problem], Engine], models: Sequence[Any], sample: Problem) -> Engine:
+def _built(build: Callable[[Sequence[Any], Problem], Engine], models: Sequence[Estimator], sample: Problem) -> Engine:
     try:
         return build(models, sample)
     except Unsupported as refusal:

@@ -40,7 +40,7 @@ class Analysis:
             f"{type(part).__name__} holds rows out by a split of its own, which can put copies of a row on both "
             "sides. Bootstrap(0.63, replace=False) makes no copies."
             for part in self.parts
-            if adapter_for(part).validates_on_copies(part)
+            if adapter_for(part).validates_on_copies(part) or _has_unreached_splitter(part)
         ]
         return list(dict.fromkeys(notes))
 
@@ -95,6 +95,12 @@ def reads_order(cv: object) -> bool:
     if cv is None or isinstance(cv, Real):
         return False
     return library(cv) != "sklearn" or type(cv).__name__ in ("TimeSeriesSplit", "PredefinedSplit")
+
+
+def _has_unreached_splitter(part: Estimator) -> bool:
+    adapter = adapter_for(part)
+    holds_one = any(hasattr(value, "get_n_splits") for value in adapter.parameters(part).values())
+    return holds_one and adapter.folds(part) is None
 
 
 def _has_time(part: Estimator) -> bool:

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import ClassifierTags, RegressorTags, Tags
 from sklearn.utils.metaestimators import available_if
 
+from daskboot.data.types import Table
 from daskboot.errors import InputError
 from daskboot.models.estimator import Estimator, Settings
 from daskboot.models.generators import with_global_seed
@@ -56,18 +57,18 @@ class Built(BaseEstimator):
         self.settings = self.settings | settings
         return self
 
-    def fit(self, X: Any, y: Any, **params: Any) -> Self:
+    def fit(self, X: Table, y: Any, **params: Any) -> Self:
         self.model_ = self.build()
         self.model_.fit(X, y, **params)
         if self.builder.kind == "classifier":
             self.classes_ = getattr(self.model_, "classes_", np.unique(y))
         return self
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Table) -> Any:
         return self.model_.predict(X)
 
     @available_if(lambda self: self.builder.gives_probabilities)
-    def predict_proba(self, X: Any) -> Any:
+    def predict_proba(self, X: Table) -> Any:
         return self.model_.predict_proba(X)
 
     def __sklearn_clone__(self) -> "Built":

@@ -15,6 +15,7 @@ from scipy import sparse
 from sklearn import config_context
 
 from daskboot.data.dataset import take
+from daskboot.data.types import Table
 from daskboot.errors import FitError
 from daskboot.models.adapters import adapter_for
 from daskboot.models.analysis import analyse
@@ -28,7 +29,7 @@ from daskboot.models.generators import Habit, with_global_seed
 from daskboot.models.inspection import copy_with, is_frozen, parts
 from daskboot.models.origins import Origins
 from daskboot.models.secrets import hide, secrets_in
-from daskboot.models.weights import route_weights
+from daskboot.models.weights import route_weights, routed
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
 
@@ -70,7 +71,7 @@ class Fitted:
         predictions = _shaped(self.model.predict(X), len(rows), problem.width)
         return predictions if self.labels is None else self._positions(predictions)
 
-    def _probabilities(self, X: Any, n_rows: int, n_classes: int) -> np.ndarray:
+    def _probabilities(self, X: Table, n_rows: int, n_classes: int) -> np.ndarray:
         probabilities = np.zeros((n_rows, n_classes))
         if self.model is None:
             probabilities[:, self.present] = 1
@@ -176,7 +177,8 @@ class Recipe:
     ) -> None:
         X = take(problem.X, drawn)
         params = problem.params  # A callback may keep state, so each fit gets its own.
-        arguments = {**deepcopy(params.constant), **params.take(drawn).per_row} if params else {}
+        given = {**deepcopy(params.constant), **params.take(drawn).per_row} if params else {}
+        arguments = {routed(model, name): value for name, value in given.items()}
         if problem.weights is not None:
             arguments[route_weights(model)] = problem.weights[drawn]
         origins = Origins(X, y, drawn, problem.groups) if self.analysis.splits else None

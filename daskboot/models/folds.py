@@ -12,9 +12,11 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from daskboot.data.dataset import take
+from daskboot.data.types import Table
 from daskboot.errors import Unsupported
 from daskboot.models.adapters import adapter_for
 from daskboot.models.adapters.base import Folds
@@ -72,18 +74,18 @@ class WholeFolds:
     def get_metadata_routing(self) -> object:
         return get_routing_for_object(self.folds.cv)
 
-    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+    def get_n_splits(self, X: Any = None, y: ArrayLike | None = None, groups: Any = None) -> int:
         return self._splitter(y).get_n_splits() if X is None else sum(1 for _ in self.split(X, y, groups))
 
-    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Split]:
+    def split(self, X: Table, y: ArrayLike | None = None, groups: Any = None) -> Iterator[Split]:
         y = None if y is None else np.asarray(y)
         rows = self.origins.find(y)
         for train, test in self._splits(X, y, rows, groups):
-            if self.nested and rows is not None:
+            if self.nested and rows is not None and y is not None:
                 train = self.origins.noted(train, rows, y)
             yield train, test
 
-    def _splits(self, X: Any, y: np.ndarray | None, rows: np.ndarray | None, groups: Any) -> Iterator[Split]:
+    def _splits(self, X: Table, y: np.ndarray | None, rows: np.ndarray | None, groups: Any) -> Iterator[Split]:
         """`groups` are any that the model's own `fit` was given."""
         splitter = self._splitter(y)
         if rows is not None and _names_rows(self.folds.cv):
@@ -128,7 +130,7 @@ def _with_copies(splits: Iterator[Split], units: np.ndarray) -> Iterator[Split]:
         yield np.flatnonzero(np.isin(units, train)), np.flatnonzero(np.isin(units, test))
 
 
-def _rows_of(X: Any, rows: np.ndarray) -> Any:
+def _rows_of(X: Table, rows: np.ndarray) -> Any:
     return [X[row] for row in rows] if isinstance(X, list) else take(X, rows)
 
 
@@ -139,7 +141,7 @@ def _leaves_one_out(part: Estimator) -> bool:
 def _leaving_copies_out(ridge: Any, origins: Origins) -> type:
     """RidgeCV's leave-one-out, on distinct rows weighted by their counts: all copies then leave together."""
 
-    def fit(self: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
+    def fit(self: Any, X: Table, y: Any, sample_weight: Any = None) -> Any:
         _, first, units = np.unique(origins.units(X, origins.find(y)), return_index=True, return_inverse=True)
         weights = np.bincount(units, sample_weight)
         return ridge.fit(self, _rows_of(X, first), np.asarray(y)[first], sample_weight=weights)

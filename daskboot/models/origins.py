@@ -2,11 +2,13 @@
 
 from contextlib import suppress
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import sparse
+
+from daskboot.data.types import Table
 
 MAX_REARRANGEMENTS = 20  # Only a target that is all but constant looks the same after so many.
 
@@ -17,18 +19,18 @@ class Origins:
     Features get transformed on the way down, and targets get encoded or scaled, but their ranks stay.
     """
 
-    def __init__(self, X: Any, y: np.ndarray, drawn: np.ndarray, groups: np.ndarray | None) -> None:
+    def __init__(self, X: Table, y: np.ndarray, drawn: np.ndarray, groups: np.ndarray | None) -> None:
         self._X = X
         self._drawn = drawn
         self.groups = groups
         self._known: dict[bytes, np.ndarray] = {}
         self._note(drawn, y)
 
-    def find(self, y: Any) -> np.ndarray | None:
+    def find(self, y: ArrayLike | None) -> np.ndarray | None:
         """The rows that have these targets, in this order. None if something other than a known fold chose them."""
         return None if y is None else self._known.get(_ranks(_columns(y)[0]).tobytes())
 
-    def units(self, X: Any, rows: np.ndarray | None) -> np.ndarray:
+    def units(self, X: Table, rows: np.ndarray | None) -> np.ndarray:
         """A code for each row, shared by those that belong on one side of a split: copies, or a group.
 
         Rows that `find` does not know, as below bagging, are recognised by their features.
@@ -72,7 +74,7 @@ class Origins:
         return groups[~groups.index.duplicated()]
 
 
-def _columns(y: Any) -> np.ndarray:
+def _columns(y: ArrayLike) -> np.ndarray:
     y = np.asarray(y)
     return y.reshape(len(y), -1).T
 
@@ -81,7 +83,7 @@ def _ranks(values: np.ndarray) -> np.ndarray:
     return pd.factorize(values, sort=True)[0]
 
 
-def _hashes(X: Any) -> np.ndarray:
+def _hashes(X: Table) -> np.ndarray:
     """A number for each row, which equal rows share even after a model has turned a table into an array."""
     if sparse.issparse(X):
         X = X @ np.random.default_rng(0).random(X.shape[1])

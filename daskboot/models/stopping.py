@@ -14,6 +14,7 @@ from sklearn.base import is_classifier
 from sklearn.utils import compute_sample_weight
 
 from daskboot.data.dataset import take
+from daskboot.data.types import Table
 from daskboot.models.classes import library, subclass
 from daskboot.models.estimator import Estimator, Settings
 from daskboot.models.origins import Origins
@@ -67,7 +68,7 @@ def _whole_units(units: np.ndarray, strata: np.ndarray, share: float, seed: int)
 def stopping_on_unseen_rows(booster: Any, origins: Origins, seed: int) -> type:
     """The booster's class, with a `fit` that validates on whole rows or groups."""
 
-    def rows_aside(model: Estimator, X: Any, y: np.ndarray) -> np.ndarray | None:
+    def rows_aside(model: Estimator, X: Table, y: np.ndarray) -> np.ndarray | None:
         if not stops_early(model, len(y)):
             return None
         rows = origins.find(y)
@@ -75,7 +76,7 @@ def stopping_on_unseen_rows(booster: Any, origins: Origins, seed: int) -> type:
             return set_aside(model, origins.units(X, None), None, y, seed)
         return set_aside(model, rows, origins.groups, y, seed)
 
-    def fit(self: Any, X: Any, y: Any, sample_weight: Any = None, **validation: Any) -> Any:
+    def fit(self: Any, X: Table, y: Any, sample_weight: Any = None, **validation: Any) -> Any:
         y = np.ravel(y)
         aside = None if validation else rows_aside(self, X, y)
         if aside is None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from daskboot.data.types import Table
 from daskboot.models.analysis import Analysis
 from daskboot.models.estimator import Estimator
 from daskboot.models.generators import with_global_seed
@@ -20,7 +21,7 @@ def keepers(analysis: Analysis) -> list[Any]:
     return [value for value in analysis.foreign if id(value) not in frozen and _keeps_state(value)]
 
 
-def already_predicts(model: Estimator, X: Any, y: np.ndarray, classification: bool) -> bool:
+def already_predicts(model: Estimator, X: Table, y: np.ndarray, classification: bool) -> bool:
     """Whether the model beats the best constant on these rows without being fitted."""
     try:
         with warnings.catch_warnings(action="ignore"):

@@ -1,4 +1,4 @@
-"""Getting `sample_weight` to the estimator at the end of a model."""
+"""Getting `sample_weight`, and other arguments for `fit`, to the estimator at the end of a model."""
 
 import inspect
 from functools import cache
@@ -25,6 +25,14 @@ def route_weights(model: Estimator) -> str:
         if isinstance(part, Pipeline) and takes_weights(part):
             part.__class__ = _passing_weights_on(part.__class__)
     return _keyword(model)
+
+
+def routed(model: Estimator, name: str) -> str:
+    """A Pipeline takes only arguments that name a step. A bare name means its last, as in a sweep."""
+    if "__" in name or not isinstance(model, Pipeline) or get_config()["enable_metadata_routing"]:
+        return name
+    step, last = model.steps[-1]
+    return f"{step}__{routed(last, name)}"
 
 
 def _keyword(model: Estimator) -> str:

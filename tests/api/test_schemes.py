@@ -19,6 +19,8 @@ from sklearn.model_selection import (
     cross_val_predict,
 )
 from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
 import daskboot
@@ -125,6 +127,15 @@ def test_a_model_with_params_is_refitted_and_equals_the_loop():
     result = bias_variance(Ridge(), features, target, params={"sample_weight": weights}, resampling=resamples)
     expected = squared_terms(oob_predictions(Ridge(), features, target, resamples, weights=weights), target)
     assert (result.engine, terms(result)) == ("refit", pytest.approx(expected))
+
+
+def test_a_bare_name_in_params_goes_to_a_pipelines_last_step():
+    model = make_pipeline(StandardScaler(), Ridge())
+    bare, full, none = (
+        bias_variance(model, X, y, params=params, n_resamples=2).error
+        for params in ({"sample_weight": y}, {"ridge__sample_weight": y}, None)
+    )
+    assert bare == full != none
 
 
 def test_groups_in_params_reach_an_inner_splitter():

@@ -79,6 +79,7 @@ def test_each_resample_records_what_its_search_chose_also_in_a_checkpoint(tmp_pa
     ("model", "engine", "column"),
     [
         (make_pipeline(StandardScaler(), RidgeCV([0.3, 1, 3, 9])), "linear", "chosen_alpha"),
+        (GridSearchCV(Ridge(), {"alpha": [0.01, 0.1, 0.3]}, cv=3), "linear", "chosen_alpha"),
         (
             make_pipeline(RFECV(Ridge(), cv=2, step=2), DecisionTreeRegressor(max_depth=1)),
             "tree",

@@ -11,7 +11,7 @@ from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import HistGradientBoostingClassifier, VotingRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, MultiTaskLasso, Ridge, SGDRegressor
-from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV
+from sklearn.model_selection import GridSearchCV, KFold, TunedThresholdClassifierCV
 from sklearn.multioutput import MultiOutputRegressor, RegressorChain
 from sklearn.neighbors import KNeighborsRegressor, KNeighborsTransformer
 from sklearn.pipeline import make_pipeline
@@ -69,6 +69,7 @@ def test_the_parameters_of_an_unknown_class_are_left_alone():
             return super().predict(X) * self.cv + self.num_threads
 
     assert ours(Scaled()) == loop(Scaled())
+    assert analyse(Scaled(KFold())).notes[0].startswith("Scaled holds rows out by a split of its own")
 
 
 def test_a_frozen_part_is_left_as_it_was_and_noted():

@@ -10,6 +10,7 @@ from daskboot.engines.numerics.basis import Coding
 from daskboot.engines.numerics.design import Design
 from daskboot.engines.numerics.products import add_to, dot, rescale
 from daskboot.jit import inner, lean
+from daskboot.models.estimator import Settings
 
 _STEPS_PER_UNKNOWN = 10  # SciPy's limit on conjugate gradients, where `max_iter` sets none
 
@@ -27,10 +28,12 @@ class SparseRidge(Solver):
             _conjugate_gradients(equations.products[r], self.alphas[model], self.model.tol, max_iter, side, scratch)
         return fits
 
-    def fit(self, grams: np.ndarray, coding: Coding, design: Design, counts: np.ndarray, weights: np.ndarray) -> Fits:
+    def fit(
+        self, grams: np.ndarray, coding: Coding, design: Design, counts: np.ndarray, weights: np.ndarray
+    ) -> tuple[Fits, list[Settings]]:
         """With fewer rows than features, Ridge descends on other equations."""
         coefficients, settled = self.solve(grams, coding)
-        return Fits(coefficients, settled & (counts.sum(axis=1) >= coding.kept.sum(axis=1)))
+        return Fits(coefficients, settled & (counts.sum(axis=1) >= coding.kept.sum(axis=1))), []
 
 
 @lean

@@ -185,7 +185,7 @@ def _transformed(steps: Recipe, problem: Problem, one: Batch) -> tuple[Any, Any,
     with blaming(steps.model, one.replicates[0]):
         fitted = steps.fit(problem, one.drawn(0), int(one.seeds[0]))
         if fitted.model is not None:
-            return fitted.model[-1].table_, fitted.model.predict(take(problem.X, one.rows)), fitted.chosen
+            return fitted.model.steps[-1][1].table_, fitted.model.predict(take(problem.X, one.rows)), fitted.chosen
     raise Unsupported("A resample has a single class.")
 
 

@@ -12,6 +12,7 @@ from daskboot.engines.base import Engine, Predictions, Rule, anything, require
 from daskboot.engines.numerics.recoding import Recoding
 from daskboot.errors import Unsupported
 from daskboot.models.analysis import analyse
+from daskboot.models.choices import plain_choice
 from daskboot.models.estimator import Estimator
 from daskboot.models.fitting import own_seed
 from daskboot.models.folds import splits_of
@@ -93,7 +94,10 @@ class Searched(Engine):
         winning = next(each for each in passes if best in each.candidates)
         answers = winning.answering.predict(one, recoding)
         at = winning.candidates.index(best)
-        return Predictions(answers.values[at : at + 1], answers.declined)
+        predictions = Predictions(answers.values[at : at + 1], answers.declined)
+        inner_choice = answers.choices.get((at, int(one.replicates[0])), {})
+        predictions.note_choice(0, one.replicates[0], plain_choice(settings[best]) | inner_choice)
+        return predictions
 
     def _mean_scores(self, one: Batch, recoding: Recoding | None, passes: list[_Pass], n_candidates: int) -> np.ndarray:
         """Each candidate's mean over the folds. NaN where only the search itself can tell."""

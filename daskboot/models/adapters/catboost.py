@@ -7,6 +7,7 @@ import inspect
 from functools import cache
 from typing import Any
 
+from daskboot.data.types import Table
 from daskboot.models.adapters.base import Adapter
 from daskboot.models.classes import subclass
 from daskboot.models.estimator import Estimator
@@ -46,7 +47,7 @@ def _well_behaved(booster: Any) -> Any:
         return booster
 
     def on_one_thread(method: Any) -> Any:
-        def call(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
+        def call(self: Any, X: Table, *args: Any, **kwargs: Any) -> Any:
             return method(self, X, *args, **{"thread_count": 1, **kwargs})
 
         call.__name__ = method.__name__  # scikit-learn's scorers go by it.

@@ -9,6 +9,7 @@ from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
+from daskboot.data.types import Table
 from daskboot.models.adapters.base import Adapter, Folds
 from daskboot.models.classes import descends_from, library, subclass
 from daskboot.models.estimator import Estimator, Settings
@@ -158,14 +159,14 @@ def _target_encoder_folds(encoder: Estimator) -> Folds:
 def _with_own_seed(svm: Any) -> type:
     """These have no use for a seed, yet each fit takes one from NumPy's global generator."""
 
-    def fit(self: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+    def fit(self: Any, X: Table, y: Any = None, sample_weight: Any = None) -> Any:
         self.random_state = 0
         return svm.fit(self, X, y, sample_weight)
 
     return subclass(svm, fit=fit)
 
 
-def _texts(X: Any) -> Any:
+def _texts(X: Table) -> Any:
     """The one column of a table. By itself, a text vectorizer would read the column's name."""
     if getattr(X, "ndim", 1) == 1:
         return X

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from daskboot.data.types import Table
 from daskboot.models.adapters.base import Adapter
 from daskboot.models.classes import descends_from, subclass
 from daskboot.models.estimator import Estimator
@@ -27,7 +28,7 @@ class XGBoost(Adapter):
 def _numbering_classes(classifier: Any) -> type:
     """A classifier that numbers the classes that it is shown, so that all around it see the user's labels."""
 
-    def fit(self: Any, X: Any, y: Any, *, sample_weight: Any = None, **params: Any) -> Any:
+    def fit(self: Any, X: Table, y: Any, *, sample_weight: Any = None, **params: Any) -> Any:
         self._labels = None  # While it fits, XGBoost holds the numbers against `classes_`.
         labels, numbers = np.unique(np.ravel(y), return_inverse=True)
         if str(self.objective).startswith("multi:"):  # XGBoost counts the classes only if there are over two.
@@ -40,7 +41,7 @@ def _numbering_classes(classifier: Any) -> type:
         self._labels = labels
         return self
 
-    def predict(self: Any, X: Any) -> np.ndarray:
+    def predict(self: Any, X: Table) -> np.ndarray:
         numbers = classifier.predict(self, X)
         if numbers.ndim == 2:  # It takes the two columns of a multi-class objective for two targets.
             numbers = numbers.argmax(axis=1)
@@ -52,7 +53,7 @@ def _numbering_classes(classifier: Any) -> type:
     return subclass(classifier, fit=fit, predict=predict, classes_=property(classes))
 
 
-def _numbered(X: Any, y: Any, labels: np.ndarray) -> tuple[Any, np.ndarray]:
+def _numbered(X: Table, y: Any, labels: np.ndarray) -> tuple[Any, np.ndarray]:
     """The rows of a validation set whose class is among the labels, with the number of that class."""
     known = np.isin(np.ravel(y), labels)
     return X[known], np.searchsorted(labels, np.ravel(y)[known])
