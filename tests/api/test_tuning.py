@@ -65,7 +65,7 @@ def test_each_resample_records_what_its_search_chose_also_in_a_checkpoint(tmp_pa
     search = GridSearchCV(DecisionTreeRegressor(random_state=0), {"max_depth": [4, None]}, cv=2)
     models = {"plain": Ridge(), "search": make_pipeline(StandardScaler(), search), "lasso": LassoCV(alphas=3, cv=2)}
     for n in (2, 5):
-        result = compare(models, X, y, resampling=HALVES, n_resamples=n, checkpoint=tmp_path)
+        result = compare(models, X, y, resampling=HALVES, n_resamples=n, checkpoint=tmp_path, engine="refit")
     depths = [models["search"].fit(X[rows], y[rows])[-1].best_params_["max_depth"] for rows in HALVES]
     alphas = [models["lasso"].fit(X[rows], y[rows]).alpha_ for rows in HALVES]
     assert set(depths) == {4, None}
