@@ -23,6 +23,10 @@ class RowBlock:
     groups: np.ndarray | None  # codes
     terms: RowTerms
 
+    def weights_of(self, counted: np.ndarray) -> np.ndarray:
+        """Each row's weight in a mean over those that count."""
+        return counted * (1.0 if self.weights is None else self.weights)
+
 
 @dataclass(frozen=True)
 class Outcome:

@@ -25,8 +25,12 @@ class DataPlan:
 @dataclass(frozen=True)
 class ModelPlan:
     name: Any  # a value that JSON can hold: its key in a comparison
-    description: str
+    description: str  # of all that is fitted
     resampling: dict[str, Any]  # as the scheme describes itself
+    estimator: str = ""  # the description without the steps that daskboot added
+    estimator_class: str = ""  # and without parameters
+    code: str | None = None  # Python for what the user gave, if that is short and plain
+    name_is_value: bool = False  # whether the name is itself what the user gave, and no text that stands for it
     optional: bool = False  # whether the run goes on, without a word, if its fits warn or fail
     in_panel: bool = False  # whether it is one of diagnose's own, to which `engine` and `params` do not apply
 

@@ -14,7 +14,7 @@ from daskboot.api.beside import Column
 from daskboot.data.limits import MAX_RESAMPLES, at_most
 from daskboot.engines.choice import CHOICES
 from daskboot.errors import InputError, suggest
-from daskboot.stats.losses import LOSSES
+from daskboot.stats.losses import loss_named
 from daskboot.stats.resampling import Listed, Resampling
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -31,8 +31,9 @@ class Options:
         The number of resamples, B: 200 by default. With `tol` it is the cap, 10,000 by default.
     tol : float, optional
         Stop once, at 95%, all three terms are within `tol` × error of their values at infinite B.
-    loss : {"auto", "squared_error", "zero_one", "brier", "log_loss", "poisson"}
-        "auto" is squared error for a regressor, and zero-one for a classifier.
+    loss : {"auto", "squared_error", "zero_one", "brier", "log_loss", "poisson", "gamma", "tweedie"}
+        "auto" is squared error for a regressor, and zero-one for a classifier. Tweedie's power is 1.5, or as in
+        "tweedie:1.3".
     resampling : Bootstrap, BlockBootstrap, splitter, or list of index arrays or of (train, test) pairs, optional
         How rows are drawn. By default, n of n with replacement. A splitter, such as ``RepeatedKFold()``, or a pair
         scores only its test rows.
@@ -98,9 +99,10 @@ class Options:
         at_most(self.n_resamples or 0, MAX_RESAMPLES, "resamples", "Give `tol` to run just as many as it takes.")
         if self.tol is not None and not (isinstance(self.tol, Real) and 0 < self.tol < 1):
             raise InputError(f"tol must be a share of the error between 0 and 1, such as 0.01, not {self.tol!r}.")
-        for name, choices in {"loss": ("auto", *LOSSES), "engine": CHOICES}.items():
-            if (value := getattr(self, name)) not in choices:
-                raise InputError(f"There is no {name} {value!r}. {suggest(value, choices)}")
+        if not (isinstance(self.loss, str) and self.loss == "auto"):
+            loss_named(self.loss)
+        if not (isinstance(self.engine, str) and self.engine in CHOICES):
+            raise InputError(f"There is no engine {self.engine!r}. {suggest(self.engine, CHOICES)}")
         if self.progress not in ("auto", True, False):
             raise InputError(f"progress must be True, False or 'auto', not {self.progress!r}.")
         if self.test is not None and not _is_test(self.test):

@@ -17,7 +17,7 @@ from daskboot.data.open import with_test
 from daskboot.errors import InputError
 from daskboot.job import Job
 from daskboot.models.analysis import Analysis, analyse
-from daskboot.models.description import describe
+from daskboot.models.description import as_code, class_names, describe, is_literal
 from daskboot.plan import DataPlan, ModelPlan, Plan
 from daskboot.results.names import plain_name
 from daskboot.stats.resampling import NO_CLASSES, Bootstrap, Listed, Resampling
@@ -62,12 +62,11 @@ def plan_job(study: Study, source: Source, test: Source | None, options: Options
         tests_last_rows=tested and test is None,
         params=tuple(options.params or ()),
     )
-    models = zip(study.names, study.models, schemes, strict=True)
     plan = Plan(
         kind=study.kind,
         parameter=study.parameter,
         data=data,
-        models=tuple(ModelPlan(plain_name(name), describe(model), each.describe()) for name, model, each in models),
+        models=tuple(_model_plan(study, at, each) for at, each in enumerate(schemes)),
         random_state=seed,
         tol=options.tol and float(options.tol),
         cap=options.cap(scheme),
@@ -78,6 +77,21 @@ def plan_job(study: Study, source: Source, test: Source | None, options: Options
     )
     job = Job(plan, source, survey, study.models, schemes, loss, options.engine, params, study.column_target)
     return as_diagnosis(job, run) if study.kind == "diagnosis" else job
+
+
+def _model_plan(study: Study, at: int, scheme: Resampling) -> ModelPlan:
+    model = study.models[at]
+    bare = study.bare[at]
+    description = describe(model)
+    return ModelPlan(
+        name=plain_name(study.names[at]),
+        description=description,
+        resampling=scheme.describe(),
+        estimator=description if bare is model else describe(bare),
+        estimator_class=class_names(bare),
+        code=as_code(study.short_names[at] or bare),
+        name_is_value=is_literal(study.names[at]),
+    )
 
 
 def _notes_on(analyses: list[Analysis]) -> list[str]:

@@ -14,7 +14,7 @@ from daskboot.preparation.short_names import SHORT_NAMES, Task, kept_from_zero, 
 from daskboot.preparation.steps import Prepared, with_needed_steps, with_steps
 from daskboot.preparation.treatments import near_twins
 from daskboot.preparation.written import written_model
-from daskboot.stats.losses import LOSSES, Brier, Loss
+from daskboot.stats.losses import Loss, loss_named
 
 # Makes a study of the models under their names, once each text among them has become an estimator.
 StudyOf = Callable[[dict[Hashable, object]], Study]
@@ -33,13 +33,13 @@ def prepared_study(
 
     Steps are added last, so that a sweep sets the estimator's own parameters, and the steps suit each value.
     """
-    loss = None if options.loss == "auto" else LOSSES[options.loss]
+    loss = None if options.loss == "auto" else loss_named(options.loss)
     if task is None and loss is not None:
         task = "regression" if loss.output == "value" else "classification"
     chosen = {name: _chosen(model, source, task, loss, run) for name, model in models.items()}
     study = study_of({name: choice.model for name, choice in chosen.items()})
     if study.kind == "diagnosis" and loss is None and any(map(_short_name, models.values())):
-        chosen = {name: _chosen(model, source, task, Brier, run) for name, model in models.items()}
+        chosen = {name: _chosen(model, source, task, loss_named("brier"), run) for name, model in models.items()}
         study = study_of({name: choice.model for name, choice in chosen.items()})
     for model in study.models:
         require_model(model, weighted=options.sample_weight is not None)
@@ -57,27 +57,33 @@ def prepared_study(
     finished = [prepared[name, id(model)] for name, model in zip(names, study.models, strict=True)]
     on_models = [[*chosen[name].notes, *each.notes] for name, each in zip(names, finished, strict=True)]
     notes = [*_on_reading(source, test), *([] if numeric else _on_labels(source, run)), *_merged(on_models, study)]
-    return replace(study, models=[each.model for each in finished], notes=tuple(notes))
+    return replace(
+        study,
+        models=[each.model for each in finished],
+        notes=tuple(notes),
+        bare=study.models,
+        short_names=[_short_name(models[name]) for name in names],
+    )
 
 
 def own_model(text: str, source: Source, loss: Loss, run: Map) -> Prepared:
     """A model of daskboot's own choosing, by short name or expression, behind all the steps that suit it."""
     task: Task = "regression" if loss.output == "value" else "classification"
-    return with_steps(_chosen(text, source, task, type(loss), run).model, source, run)
+    return with_steps(_chosen(text, source, task, loss, run).model, source, run)
 
 
 def _short_name(model: object) -> str | None:
     return model.strip() if isinstance(model, str) and model.strip() in SHORT_NAMES else None
 
 
-def _chosen(model: object, source: Source, task: Task | None, loss: type[Loss] | None, run: Map) -> Prepared:
+def _chosen(model: object, source: Source, task: Task | None, loss: Loss | None, run: Map) -> Prepared:
     if name := _short_name(model):
         return short_model(name, source.survey(labels=True, run=run), task, loss)
     return Prepared(written_model(model.strip(), task) if isinstance(model, str) else model)  # type: ignore[arg-type]
 
 
 def _with_steps(
-    model: Estimator, short_name: str | None, source: Source, test: Source | None, loss: type[Loss] | None, run: Map
+    model: Estimator, short_name: str | None, source: Source, test: Source | None, loss: Loss | None, run: Map
 ) -> Prepared:
     if short_name is None:
         return with_needed_steps(model, source, run, test)

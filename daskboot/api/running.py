@@ -15,8 +15,8 @@ from daskboot.data.open import open_source
 from daskboot.execution.backend import Backend
 from daskboot.execution.goal import Goal
 from daskboot.outcome import Outcome
+from daskboot.report.findings import not_converged, set_by_clipping
 from daskboot.report.progress import progress_bar
-from daskboot.report.words import not_converged
 from daskboot.results import Comparison, Decomposition, Diagnosis, result_of
 
 
@@ -58,6 +58,8 @@ def run(
     _pass_on_warnings(outcome)
     if not isinstance(result, Diagnosis) and result.converged is False:
         warnings.warn(not_converged(options.tol, cap), stacklevel=4)
+    if isinstance(result, Comparison) and result.clipped:
+        warnings.warn(set_by_clipping(list(map(repr, result.clipped))), stacklevel=4)
     return result
 
 

@@ -28,6 +28,8 @@ class Study:
     notes: tuple[str, ...] = ()  # for the plan
     origin: Origin | None = None
     grid: tuple[str, ...] = ()  # the parameters of a sweep over a grid
+    bare: Sequence[Estimator] = ()  # each model before steps were added to it
+    short_names: Sequence[str | None] = ()  # for each model that was given as one
     column_target: bool = False  # whether the models were given y in the shape (n, 1)
 
     def __post_init__(self) -> None:

@@ -15,7 +15,7 @@ from daskboot.models.inspection import copy_with, has_method, is_estimator, kind
 from daskboot.models.secrets import hide, secrets_in
 from daskboot.models.training import already_predicts, keepers
 from daskboot.models.weights import takes_weights
-from daskboot.stats.losses import LOSSES, Loss
+from daskboot.stats.losses import LOSSES, Loss, Tweedie, loss_named
 
 MAX_FRACTIONAL_CLASSES = 20  # Half-star ratings are classes; prices are not.
 PROBE_STRETCHES = 5  # A table may be sorted, so a model is tried on rows from several places in it.
@@ -82,9 +82,9 @@ def classifies(models: Sequence[Estimator], loss: str) -> bool | None:
         raise InputError("Some of the models are classifiers and some regressors, so no loss suits them all.")
     if loss == "auto":
         return "classifier" in kinds if kinds else None
-    needed = "regressor" if LOSSES[loss].output == "value" else "classifier"
+    needed = "regressor" if loss_named(loss).output == "value" else "classifier"
     if kinds - {needed}:
-        fitting = [name for name, each in LOSSES.items() if (each.output == "value") != (needed == "regressor")]
+        fitting = [name for name in LOSSES if (loss_named(name).output == "value") != (needed == "regressor")]
         raise InputError(f"The {loss} loss needs a {needed}. For a {kinds.pop()}, use {' or '.join(fitting)}.")
     return needed == "classifier"
 
@@ -94,11 +94,10 @@ def choose_loss(models: Sequence[Estimator], name: str, survey: Survey, classifi
     if not classification:
         if not survey.numeric:
             raise InputError(f"The target {target} is not numbers, so it needs a classifier, not a regressor.")
-        if name == "poisson" and len(survey.targets) > 1:
-            raise InputError("The poisson loss takes one target at a time.")
-        if name == "poisson" and survey.minimum < 0:
-            raise InputError(f"The poisson loss needs counts, but the target {target} goes down to {survey.minimum:g}.")
-        return LOSSES["squared_error" if name == "auto" else name](len(survey.targets))
+        loss = loss_named("squared_error" if name == "auto" else name, len(survey.targets))
+        if isinstance(loss, Tweedie):
+            _require_domain(loss, target, survey.minimum)
+        return loss
     labels = survey.labels
     if len(survey.targets) > 1:
         raise InputError(f"Classification takes one target at a time, and {len(survey.targets)} were given.")
@@ -108,7 +107,7 @@ def choose_loss(models: Sequence[Estimator], name: str, survey: Survey, classifi
         raise InputError(f"The target {target} is continuous, so it needs a regressor, not a classifier.")
     if len(labels) < 2:
         raise InputError(f"The target {target} has the one class {labels.tolist()[0]!r}, so there is nothing to learn.")
-    loss = LOSSES["zero_one" if name == "auto" else name](len(labels))
+    loss = loss_named("zero_one" if name == "auto" else name, len(labels))
     for model in models:
         if loss.output == "probability" and not has_method(model, "predict_proba"):
             raise InputError(
@@ -116,3 +115,13 @@ def choose_loss(models: Sequence[Estimator], name: str, survey: Survey, classifi
                 "CalibratedClassifierCV, or split its zero_one loss with bias_variance (daskboot run)."
             )
     return loss
+
+
+def _require_domain(loss: Tweedie, target: str, minimum: float) -> None:
+    if loss.size > 1:
+        raise InputError(f"The {loss.name} loss takes one target at a time.")
+    if minimum < 0:
+        needs = "counts" if loss.power == 1 else "amounts that are not negative"
+        raise InputError(f"The {loss.name} loss needs {needs}, but the target {target} goes down to {minimum:g}.")
+    if minimum == 0 and loss.power == 2:
+        raise InputError(f"The gamma loss needs positive amounts, but the target {target} has zeros. Use tweedie.")

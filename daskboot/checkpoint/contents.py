@@ -13,7 +13,7 @@ from daskboot.outcome import Outcome
 from daskboot.plan import Plan
 from daskboot.stats.baseline import Targets
 from daskboot.stats.decompose import N_SUMS, Totals, n_views
-from daskboot.stats.losses import LOSSES
+from daskboot.stats.losses import loss_named
 from daskboot.stats.tally import BRANCHES, Remark, Tally
 
 
@@ -62,7 +62,7 @@ def _tally(folder: Folder, manifest: Manifest) -> Tally:
     name, size = manifest["loss"]
     resamples = folder.read_table(manifest["files"]["resamples"])
     return Tally(
-        LOSSES[name](int(size)),
+        loss_named(name, int(size)),
         records=records_from(resamples),
         choices=choices_from(resamples),
         remarks=tuple(Remark(text, int(count)) for text, count in manifest["warnings"].items()),

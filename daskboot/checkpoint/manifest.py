@@ -29,7 +29,9 @@ _DATA = {
 _PLAN = {
     "kind": str,
     "parameter": str,
-    "models": [{"name": object, "description": str, "resampling": {"scheme": str}}],
+    "models": [
+        {"name": object, "description": str, "estimator": str, "estimator_class": str, "resampling": {"scheme": str}}
+    ],
     "passes": [{"models": [int], "engine": str, "reason": str}],
     "data": _DATA,
     "tol": (float, type(None)),

@@ -1,5 +1,6 @@
 """Reading what earlier releases stored as if today's had."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -22,7 +23,7 @@ def from_format_1(old: dict[str, Any]) -> dict[str, Any]:
     origin = {"command": about["command"], "opening": about["opening"]} if "command" in about else None
     plan = {
         **{key: about[key] for key in ("kind", "parameter", "data", "random_state", "tol", "cap", "versions")},
-        "models": [{"name": name, "description": text, "resampling": scheme} for name, text, scheme in models],
+        "models": [{"name": name, "resampling": scheme, **_texts(text)} for name, text, scheme in models],
         "notes": about.get("added", []),
         "origin": origin,
         "fingerprint": about.get("fingerprint"),
@@ -31,6 +32,16 @@ def from_format_1(old: dict[str, Any]) -> dict[str, Any]:
     kept = {key: value for key, value in old.items() if key not in ("about", "engines")}
     identity = {key: value for key, value in old["identity"].items() if key != "models"}  # hashes of their code
     return kept | {"plan": plan, "identity": identity, "totals": old["totals"] | {"targets": []}, "format": 1}
+
+
+def _texts(description: str) -> dict[str, str]:
+    """Format 1 had just the description, with the steps that the command line had put around the estimator."""
+    estimator = description.removeprefix("ColumnTransformer(transformers=...) → ")
+    estimator = re.sub(
+        r"TransformedTargetRegressor\(regressor=(.*), transformer=StandardScaler\(\)\)", r"\1", estimator
+    )
+    classes = " → ".join(step.partition("(")[0] for step in estimator.split(" → "))
+    return {"description": description, "estimator": estimator, "estimator_class": classes}
 
 
 def outcome_from_format_1(old: Outcome) -> Outcome:

@@ -80,7 +80,11 @@ method = topic(
     "Method",
     ("--n-resamples -n", "How many resamples: 200 by default. With --tol, the cap.", value("B", type=int)),
     ("--tol", "Stop once every term is within this share of the error, such as 0.01.", value("SHARE", type=float)),
-    ("--loss", "squared_error, zero_one, brier, log_loss or poisson.", value("NAME", default="auto")),
+    (
+        "--loss",
+        "squared_error, zero_one, brier, log_loss, poisson, gamma, or tweedie with a power: tweedie:1.5.",
+        value("NAME", default="auto"),
+    ),
     ("--seed --random-state random_state", "The same seed gives the same answer.", value("S", type=int, default=0)),
     ("--max-samples", "Rows per resample: a count or a share.", value("SIZE", type=size)),
     ("--replace/--no-replace", "Whether a row can be drawn twice.", {"default": True}),
@@ -101,6 +105,7 @@ method = topic(
 output = topic(
     "Output",
     ("--json as_json", "Print the figures as JSON, and nothing else.", FLAG),
+    ("--verbose -v", "Also say why each engine was chosen, and give Domingos's terms.", FLAG),
     ("--by", "Also give the terms per value of a column, and the hardest rows.", value("COLUMN", multiple=True)),
     ("--bins", "Cut a numeric --by column into this many ranges.", value("N", type=int)),
     ("--highest", "List the rows with the highest bias and variance.", value("N", type=click.IntRange(1))),

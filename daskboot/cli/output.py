@@ -8,19 +8,20 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from rich.console import Console
+from rich.console import Console, Group, RenderableType
 
 from daskboot.errors import InputError
-from daskboot.report import text
+from daskboot.report import findings, text
 from daskboot.report.diagnosis import text as diagnosis_text
 from daskboot.report.words import LABELS, best_of, mention
 from daskboot.results import Comparison, Decomposition, Diagnosis
-from daskboot.results.segments import bins_if_numeric
+from daskboot.results.segments import bins_if_numeric, require_bins
 
 Answer = Decomposition | Comparison | Diagnosis
 
 PLOT_FORMATS = (".png", ".svg", ".pdf")
-PLOT_DPI, LISTED_WITH_SEGMENTS = 200, 5
+PLOT_DPI = 200
+LISTED_WITH_SEGMENTS = 5  # of the hardest rows
 _IN_ASCII = dict(zip("█▒²±×−–→…", "#=2~x-->~", strict=True))  # a letter each, so that columns stay in line
 
 
@@ -55,8 +56,7 @@ def check_destinations(given: dict[str, Any]) -> None:
         raise InputError(f"--plot needs a file name that ends in {', '.join(PLOT_FORMATS)}.")
     if given["per_row"] and given["per_row"].lower().endswith((".csv", ".tsv", ".xlsx", ".json")):
         raise InputError("--per-row writes Parquet. Give a file name that ends in .parquet.")
-    if given["bins"] is not None and given["bins"] < 2:
-        raise InputError("--bins must be at least 2.")
+    require_bins(given["bins"])
     if given["save"]:
         from daskboot.checkpoint import require_empty
 
@@ -81,7 +81,9 @@ def _print(result: Answer, given: dict[str, Any]) -> None:
         }
         print(json.dumps(result.to_dict() | ({"segments": tables} if tables else {}), indent=2))
     else:
-        _show(result, list(segments.values()), given["highest"] or LISTED_WITH_SEGMENTS * bool(segments))
+        _show(
+            result, list(segments.values()), given["highest"] or LISTED_WITH_SEGMENTS * bool(segments), given["verbose"]
+        )
 
 
 def _write(result: Answer, given: dict[str, Any]) -> None:
@@ -95,10 +97,14 @@ def _write(result: Answer, given: dict[str, Any]) -> None:
         result.write_html(given["html"], by=given["by"], bins=given["bins"])
 
 
-def _show(result: Answer, segments: list[Any], n_highest: int) -> None:
+def _show(result: Answer, segments: list[Any], n_highest: int, verbose: bool) -> None:
     run = result.to_dict()
-    summary = diagnosis_text.summary if isinstance(result, Diagnosis) else text.summary
-    parts = [summary(run), *map(text.segments, segments)]
+    if isinstance(result, Diagnosis):
+        details = findings.details(run["decomposition"]) if verbose else []
+        summary: RenderableType = Group(diagnosis_text.summary(run), *(text.Paragraph(line, "dim") for line in details))
+    else:
+        summary = text.summary(run, verbose)
+    parts = [summary, *map(text.segments, segments)]
     one = _with_rows(result)
     whose = ""
     if isinstance(one, Comparison):

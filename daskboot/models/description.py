@@ -1,15 +1,18 @@
 """A model in one line, for people. It holds no secret."""
 
 import inspect
+import math
 from collections.abc import Mapping
 from functools import cache
 
+import numpy as np
 from sklearn.pipeline import Pipeline
 
 from daskboot.models.adapters import adapter_for
 from daskboot.models.built import name_of
-from daskboot.models.estimator import Estimator
+from daskboot.models.estimator import Estimator, Settings
 from daskboot.models.identity import is_known
+from daskboot.models.inspection import is_frozen
 from daskboot.models.secrets import HIDDEN, hide, is_secret, secrets_in
 
 MAX_VALUE_LENGTH = 60
@@ -21,13 +24,50 @@ def describe(model: Estimator) -> str:
         return " → ".join(describe(step) for _, step in model.steps if hasattr(step, "fit"))
     if not hasattr(model, "get_params"):
         return name_of(model)
+    changed = [f"{name}={shown(value, name)}" for name, value in _changed(model).items()]
+    return f"{name_of(model)}({', '.join(changed)})"
+
+
+def class_names(model: Estimator) -> str:
+    if isinstance(model, Pipeline):
+        return " → ".join(class_names(step) for _, step in model.steps if hasattr(step, "fit"))
+    return name_of(model)
+
+
+def as_code(value: object, name: str = "") -> str | None:
+    """Python that makes a model or a parameter's value again, or None if that takes more than names and literals."""
+    if is_secret(name, value):
+        return None
+    if is_literal(value):
+        return repr(value) if repr(value) == shown(value) else None
+    if type(value) is Pipeline:
+        maker = "make_pipeline"
+        arguments = [("", as_code(step)) for _, step in value.steps]
+    elif hasattr(value, "get_params") and is_known(value) and not (isinstance(value, type) or is_frozen(value)):  # type: ignore[arg-type]
+        maker = type(value).__name__
+        arguments = [(f"{key}=", as_code(item, key)) for key, item in _changed(value).items()]  # type: ignore[arg-type]
+    else:
+        return None
+    if any(code is None for _, code in arguments):
+        return None
+    return f"{maker}({', '.join(f'{keyword}{code}' for keyword, code in arguments)})"
+
+
+def is_literal(value: object) -> bool:
+    if isinstance(value, list | tuple):
+        return all(map(is_literal, value))
+    if isinstance(value, float | np.floating):
+        return math.isfinite(value)
+    return value is None or isinstance(value, str | int | np.integer | np.bool_)
+
+
+def _changed(model: Estimator) -> Settings:
     defaults = _defaults(model.__class__)
-    changed = [
-        f"{name}={shown(value, name)}"
+    return {
+        name: value
         for name, value in adapter_for(model).parameters(model).items()
         if value is not defaults.get(name) and _text(value) != _text(defaults.get(name))
-    ]
-    return f"{name_of(model)}({', '.join(changed)})"
+    }
 
 
 def shown(value: object, name: str = "") -> str:

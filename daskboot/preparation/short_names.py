@@ -10,7 +10,7 @@ from daskboot.data.dataset import Survey
 from daskboot.errors import InputError
 from daskboot.models.estimator import Estimator
 from daskboot.preparation.steps import Prepared
-from daskboot.stats.losses import Loss
+from daskboot.stats.losses import Loss, Tweedie
 
 Task = Literal["regression", "classification"]
 
@@ -65,7 +65,7 @@ _CLASSIFIERS = {
 SHORT_NAMES = tuple(_CLASSIFIERS)
 
 
-def short_model(name: str, survey: Survey, task: Task | None, loss: type[Loss] | None) -> Prepared:
+def short_model(name: str, survey: Survey, task: Task | None, loss: Loss | None) -> Prepared:
     """The bare estimator that a short name stands for. `loss` is None where the user has not chosen one."""
     notes: list[str] = []
     if task is None and name not in _REGRESSORS:
@@ -80,7 +80,7 @@ def short_model(name: str, survey: Survey, task: Task | None, loss: type[Loss] |
     return Prepared(call.build(), [f"{name} is {call}", *notes])
 
 
-def kept_from_zero(name: str, estimator: Estimator, loss: type[Loss] | None) -> Prepared:
+def kept_from_zero(name: str, estimator: Estimator, loss: Loss | None) -> Prepared:
     """A short name's estimator with one more vote, for the overall mean, if a prediction of 0 would cost infinity."""
     has_zero_counts = name == "knn" and 1 <= _power(loss) < 2
     if name not in _VOTES or not (has_zero_counts or getattr(loss, "name", "") == "log_loss"):
@@ -98,8 +98,8 @@ def kept_from_zero(name: str, estimator: Estimator, loss: type[Loss] | None) -> 
     return Prepared(model, [f"{name} is given one more vote, for the mean of all rows, so that it never predicts 0"])
 
 
-def _power(loss: type[Loss] | None) -> float:
-    return 0 if loss is None else getattr(loss, "power", 1 if loss.name == "poisson" else 0)
+def _power(loss: Loss | None) -> float:
+    return loss.power if isinstance(loss, Tweedie) else 0
 
 
 def _regressor(name: str, power: float) -> Call:
@@ -117,7 +117,7 @@ def _regressor(name: str, power: float) -> Call:
     return glm.given(alpha=_GLM_PENALTY if name == "ridge" else 0, max_iter=1000)
 
 
-def _classifier(name: str, loss: type[Loss] | None) -> Call:
+def _classifier(name: str, loss: Loss | None) -> Call:
     if loss is not None and name == "ridge" and loss.output == "probability":
         return _LOGISTIC  # It has the same penalty, and RidgeClassifier gives no probabilities.
     if loss is not None and name == "tree" and loss.name == "log_loss":

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from daskboot.report import tables, words
+from daskboot.report import findings, tables, words
 from daskboot.report.sheet import LEGEND, VERBATIM, Sheet, colours, legend, loss_axis, wrapped
 from daskboot.report.words import Figures
 
@@ -18,7 +18,7 @@ def terms(sheet: Sheet, run: Figures) -> Axes:
     models, best = words.models_of(run), words.best_of(run)
     figures = [{**model, "margin": tables.margin(model)} for model in models]
     names = [words.label_of(run, model) for model in models]
-    title = words.conclusion(run)[0] if run["kind"] == "single" else words.subject(run)
+    title = findings.conclusion(run)[0] if run["kind"] == "single" else words.subject(run)
     ax = _rows(sheet, run, [title], names, figures, models.index(best) if len(models) > 1 else None)
     if run["kind"] in ("sweep", "learning_curve"):
         ax.set_ylabel(words.printable(run["parameter"]), **VERBATIM)

@@ -1,91 +1,82 @@
-"""The Python call that repeats a run, from what the run recorded."""
+"""The Python call that repeats a run, from its plan. What a plan does not hold, such as the data, is a variable."""
 
-import ast
+from typing import Any
 
-from daskboot.report.words import Figures, best_of, models_of
+from daskboot.plan import Plan
 
-_VERBS = {"single": "bias_variance"}
+_VERBS = {"single": "bias_variance", "diagnosis": "diagnose"}
 _SCHEMES = {"bootstrap": "Bootstrap", "blocks": "BlockBootstrap"}
 _BOOTSTRAP_DEFAULTS = {"max_samples": None, "replace": True, "stratify": False}
 
 
-def python_call(run: Figures) -> str:
-    """What a result does not record, such as the data, stands as a variable."""
-    data, names = run["data"], [model.get("name") for model in models_of(run)]
-    values = repr([_with_tuples(name) for name in names])
-    along_one = run["kind"] == "sweep" and not run.get("grid")
-    keywords = {
-        "param_grid": run.get("grid") and _grid(run),
-        "param_name": along_one and repr(run["parameter"]),
-        "param_range": along_one and (values if _are_values(run) else "values"),
-        "train_sizes": run["kind"] == "learning_curve" and values,
-        "loss": repr(run["loss"]),
-        "n_resamples": str(run["n_resamples_asked"]),
-        "tol": run["tol"] and repr(run["tol"]),
-        "resampling": _resampling(run),
-        "groups": data["grouped"] and "groups",
-        "sample_weight": data["weighted"] and "weights",
-        "params": data["params"] and "params",
-        "test": data["n_test_rows"] and (str(data["n_test_rows"]) if data["tests_last_rows"] else "(X_test, y_test)"),
-        "random_state": str(run["random_state"]),
-    }
-    arguments = [_models(run), "X, y", *(f"{name}={code}" for name, code in keywords.items() if code)]
-    verb = "diagnose" if "diagnosis" in run else _VERBS.get(run["kind"], run["kind"])
+def python_call(plan: Plan, loss: str) -> str:
+    keywords = _of_verb(plan) | {"loss": repr(loss), "n_resamples": str(plan.cap)}
+    if plan.tol:
+        keywords["tol"] = repr(plan.tol)
+    if resampling := _resampling(plan):
+        keywords["resampling"] = resampling
+    keywords |= _of_data(plan) | {"random_state": str(plan.random_state)}
+    arguments = [_models(plan), "X, y", *(f"{name}={code}" for name, code in keywords.items())]
     lines = "".join(f"    {argument},\n" for argument in arguments)
-    return f"daskboot.{verb}(\n{lines})"
+    return f"daskboot.{_VERBS.get(plan.kind, plan.kind)}(\n{lines})"
 
 
-def _grid(run: Figures) -> str:
-    """Only numbers and None are surely values. A text may be the record of an object."""
-    axes = zip(*(model["name"] for model in run["table"]), strict=True)
-    grid = {name: list(dict.fromkeys(map(_with_tuples, axis))) for name, axis in zip(run["grid"], axes, strict=True)}
-    return "grid" if any(isinstance(value, str) for axis in grid.values() for value in axis) else repr(grid)
+def _models(plan: Plan) -> str:
+    if plan.kind == "compare":
+        codes = [model.code or f"model_{number}" for number, model in enumerate(plan.models, 1)]
+        entries = "".join(f"        {name!r}: {code},\n" for name, code in zip(_names(plan), codes, strict=True))
+        return f"{{\n{entries}    }}"
+    if plan.kind == "sweep" and "__" in plan.parameter:  # It names a step, and the code does not keep steps' names.
+        return "model"
+    return plan.models[0].code or "model"
 
 
-def _models(run: Figures) -> str:
-    if run["kind"] == "compare":
-        entries = (
-            f"        {_with_tuples(model['name'])!r}: {_model(model, f'model_{at}')},\n"
-            for at, model in enumerate(run["table"], 1)
-        )
-        return f"{{\n{''.join(entries)}    }}"
-    names_a_step = run["kind"] == "sweep" and "__" in run["parameter"]  # and steps' names are not recorded
-    return "model" if names_a_step else _model(best_of(run), "model")
+def _of_verb(plan: Plan) -> dict[str, str]:
+    names = _names(plan)
+    if plan.kind == "learning_curve":
+        return {"train_sizes": repr(names)}
+    if plan.kind != "sweep":
+        return {}
+    are_values = all(model.name_is_value for model in plan.models)
+    if not plan.grid:
+        return {"param_name": repr(plan.parameter), "param_range": repr(names) if are_values else "values"}
+    axes = zip(*names, strict=True)
+    grid = {
+        name: list({repr(value): value for value in axis}.values()) for name, axis in zip(plan.grid, axes, strict=True)
+    }
+    return {"param_grid": repr(grid) if are_values else "grid"}
 
 
-def _model(figures: Figures, variable: str) -> str:
-    steps = figures["model"].split(" → ")
-    if not all(step.endswith(")") and _is_code(step) for step in steps):
-        return variable
-    return f"make_pipeline({', '.join(steps)})" if len(steps) > 1 else steps[0]
+def _of_data(plan: Plan) -> dict[str, str]:
+    data = plan.data
+    keywords = {}
+    if data.grouped:
+        keywords["groups"] = "groups"
+    if data.weighted:
+        keywords["sample_weight"] = "weights"
+    if data.params:
+        keywords["params"] = "params"
+    if data.n_test_rows:
+        keywords["test"] = str(data.n_test_rows) if data.tests_last_rows else "(X_test, y_test)"
+    return keywords
 
 
-def _resampling(run: Figures) -> str | None:
-    settings = dict(models_of(run)[0]["resampling"])
+def _resampling(plan: Plan) -> str | None:
+    settings = dict(plan.models[0].resampling)
     if (scheme := settings.pop("scheme")) not in _SCHEMES:
         return "resamples"
+    if plan.kind == "learning_curve":
+        del settings["max_samples"]
     if settings.pop("strata_sha256", None) and settings["stratify"] is True:  # They were given as an array.
         return "resampling"
-    if run["kind"] == "learning_curve":
-        del settings["max_samples"]
     changed = [f"{name}={value!r}" for name, value in settings.items() if value is not _BOOTSTRAP_DEFAULTS.get(name)]
     return f"daskboot.{_SCHEMES[scheme]}({', '.join(changed)})" if changed else None
 
 
-def _are_values(run: Figures) -> bool:
-    """Whether a sweep's names are its values. An object, such as a function, is recorded as a text."""
-    texts = [(model["name"], model["model"]) for model in run["table"] if isinstance(model["name"], str)]
-    return all(name.isidentifier() and f"={name}" not in description for name, description in texts)
-
-
-def _is_code(text: str) -> bool:
-    """Whether the text is a whole expression. Descriptions leave long parameters out."""
-    try:
-        nodes = ast.walk(ast.parse(text, mode="eval"))
-    except SyntaxError:
-        return False
-    return not any(isinstance(node, ast.Constant) and node.value is ... for node in nodes)
+def _names(plan: Plan) -> list[Any]:
+    return [_with_tuples(model.name) for model in plan.models]
 
 
 def _with_tuples(name: object) -> object:
-    return tuple(map(_with_tuples, name)) if isinstance(name, list) else name
+    """JSON has only lists."""
+    return tuple(map(_with_tuples, name)) if isinstance(name, list | tuple) else name

@@ -6,12 +6,12 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from daskboot.report import tables, words
+from daskboot.report import findings, tables, words
 from daskboot.report.words import Figures
 
 
 def render(template: str, run: Figures, **parts: Any) -> str:
-    return _templates().get_template(template).render(run=run, tables=tables, words=words, **parts)
+    return _templates().get_template(template).render(run=run, findings=findings, tables=tables, words=words, **parts)
 
 
 def notebook_table(run: Figures) -> str:

@@ -12,8 +12,7 @@ import pandas as pd
 from markupsafe import Markup
 from matplotlib.axes import Axes
 
-from daskboot.report import bars, cloud, curves, heatmap, tables, words
-from daskboot.report.call import python_call
+from daskboot.report import bars, cloud, curves, findings, heatmap, tables, words
 from daskboot.report.diagnosis.markup import opening
 from daskboot.report.markup import render
 from daskboot.report.sheet import Sheet
@@ -33,7 +32,11 @@ _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
 
 
 def page(
-    run: Figures, blocks: cloud.Blocks, hardest: Mapping[str, pd.DataFrame], segments: Sequence[pd.DataFrame]
+    run: Figures,
+    blocks: cloud.Blocks,
+    hardest: Mapping[str, pd.DataFrame],
+    segments: Sequence[pd.DataFrame],
+    repeat: str,
 ) -> str:
     """The rows, in `blocks`, `hardest` and `segments`, are those of the model with the lowest error."""
     svg = partial(_svg, serial=count().__next__)
@@ -55,7 +58,7 @@ def page(
             (svg(partial(bars.segments, run=run, table=table), HALF), tables.segments(table)) for table in segments
         ],
         facts=_facts(run),
-        repeat=words.shortened(run.get("command") or python_call(run), LONGEST_CALL),
+        repeat=words.shortened(repeat, LONGEST_CALL),
     )
 
 
@@ -82,7 +85,8 @@ def _facts(run: Figures) -> dict[str, list[str]]:
         "Added": run.get("added", []),
         "Method": [words.method(run)],
         "Seed": [str(run["random_state"])],
-        "Engine": words.engines(run),
+        "Engine": findings.engines(run),
+        "Votes": findings.majority_votes(run),
         "Warnings": [f"{text} ({words.counted(n, 'time')})" for text, n in run["warnings"].items()],
         "Versions": [", ".join(f"{name} {version}" for name, version in run["versions"].items())],
     }

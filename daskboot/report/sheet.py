@@ -15,10 +15,10 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
-from daskboot.report.words import BLUE, LONGEST_TICK, LOSS_NAMES, ORANGE, Figures, pieces, shortened
+from daskboot.report.words import BLUE, LABELS, LONGEST_TICK, ORANGE, Figures, loss_name, pieces, shortened, unit_of
 
 GREY = "#808080"  # which shows on light and on dark
-LEGEND = {"bias_squared": "Bias² (with noise)", "variance": "Variance", "error": "Error ± 95%"}
+LEGEND = LABELS | {"error": "Error ± 95%"}
 VERBATIM: dict[str, Any] = {"parse_math": False, "usetex": False}  # for any text with a user's name in it
 _LETTERS_PER_INCH = 14  # of small text
 
@@ -90,14 +90,12 @@ def legend(ax: Axes) -> None:
 
 
 def loss_axis(axis: Axis, run: Figures) -> None:
-    name = LOSS_NAMES[run["loss"]]
+    name = loss_name(run["loss"])
     axis.set_label_text(name[0].upper() + name[1:])
     axis.set_major_formatter(tick_text)
     axis.grid(True, color=GREY, alpha=0.2, linewidth=0.8)
 
 
 def tick_text(value: float, _position: float | None = None) -> str:
-    for unit, suffix in ((1e12, "T"), (1e9, "B"), (1e6, "M")):
-        if unit <= abs(value) < 1000 * unit:
-            return f"{value / unit:.7g}{suffix}"
-    return f"{value:z,.7g}"
+    unit, suffix = unit_of(abs(value))
+    return f"{value / unit:z,.7g}{suffix}"

@@ -6,10 +6,12 @@ from typing import Any
 
 import pandas as pd
 
-from daskboot.report import words
+from daskboot.report import findings, words
 from daskboot.report.words import LABELS, Figures, column_scale, name_of, number, printable, shortened
 
-MOST_SEGMENTS, MOST_OUTPUTS_PER_ROW, LONGEST_CELL = 30, 3, 28
+MOST_SEGMENTS = 30
+MOST_OUTPUTS_PER_ROW = 3
+LONGEST_CELL = 28  # letters
 NORMAL_95 = 1.96
 _ROW_HEADINGS = {**LABELS, "n_oob": "OOB", "mean_prediction": "predicted"}
 
@@ -99,14 +101,15 @@ def margin(figures: Figures, term: str = "error") -> float | None:
 
 
 def _terms(run: Figures) -> Listing:
-    scale, error = column_scale([run[term] for term in LABELS]), run["error"]
+    error = run["error"]
+    scale = column_scale([run[term] for term in LABELS])
     columns = {
         "estimate": [number(run[term], scale) for term in LABELS],
         "± 95%": [number(margin(run, term), scale) for term in LABELS],
         "corrected": [number(run["corrected"][term], scale) for term in LABELS],
         "share": [words.percent(run[term] / error) if error and run[term] is not None else "–" for term in LABELS],
     }
-    if not words.correction_shows(run):
+    if not findings.correction_shows(run):
         del columns["corrected"]
     bias, variance = _bar(run, error)
     bars = [(bias, 0.0), (0.0, variance), (bias, variance)]
@@ -114,25 +117,45 @@ def _terms(run: Figures) -> Listing:
         Line(label, cells, bar, strong=term == "error")
         for (term, label), bar, *cells in zip(LABELS.items(), bars, *columns.values(), strict=True)
     ]
-    return Listing("", list(columns), lines)
+    return _with_baseline(Listing("", list(columns), lines), "estimate", number(run["baseline_error"], scale))
 
 
 def _models(run: Figures) -> Listing:
-    models, best = run["table"], words.best_of(run)
-    listing = _stacked(
-        printable(run["parameter"]),
-        [words.label_of(run, model) for model in models],
-        [{**model, "margin": margin(model)} for model in models],
-        [model["training_size"] for model in models] if run["kind"] == "learning_curve" else None,
-    )
-    lines = [replace(line, strong=model is best) for line, model in zip(listing.lines, models, strict=True)]
-    return replace(listing, lines=lines)
+    """Each model's terms, and the paired interval that the verdict rests on."""
+    models = run["table"]
+    sizes = [model["training_size"] for model in models] if run["kind"] == "learning_curve" else None
+    listing = _stacked(printable(run["parameter"]), [words.label_of(run, model) for model in models], models, sizes)
+    scale = column_scale([model["error"] for model in models])
+    lines = [
+        replace(line, cells=[*line.cells, _gap_to_best(model, scale), _standing(model)], strong=model["is_best"])
+        for line, model in zip(listing.lines, models, strict=True)
+    ]
+    listing = Listing(listing.heading, [*listing.columns, "gap to best, 95%", ""], lines)
+    return _with_baseline(listing, LABELS["error"], number(run["baseline_error"], scale))
+
+
+def _gap_to_best(model: Figures, scale: float) -> str:
+    if model["is_best"]:
+        return ""
+    gap = model["gap_to_best"]
+    return "–" if gap["low"] is None else f"{number(gap['low'], scale)} to {number(gap['high'], scale)}"
+
+
+def _standing(model: Figures) -> str:
+    marks = {"is_set_by_clipping": "clipped", "is_best": "best", "is_tied": "tied"}
+    return next((mark for key, mark in marks.items() if model[key]), "")
+
+
+def _with_baseline(listing: Listing, column: str, figure: str) -> Listing:
+    cells = [figure if each == column else "" for each in listing.columns]
+    return replace(listing, lines=[*listing.lines, Line("Baseline", cells)])
 
 
 def _stacked(heading: str, names: list[str], figures: list[Figures], sizes: list[int] | None) -> Listing:
     """A line for each name, with a bar of its two terms."""
     errors = [each["error"] for each in figures]
-    scale, longest = column_scale(errors), max((error for error in errors if error and error > 0), default=0)
+    scale = column_scale(errors)
+    longest = max((error for error in errors if error and error > 0), default=0)
     columns = {"rows": [f"{size:,}" for size in sizes]} if sizes else {}
     for key, label in {**LABELS, "margin": "± 95%"}.items():
         if key in figures[0]:

@@ -9,26 +9,31 @@ from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, Group, RenderableType
 from rich.text import Text
 
-from daskboot.report import tables, words
+from daskboot.report import findings, tables, words
 from daskboot.report.tables import Line, Listing
-from daskboot.report.words import Figures
+from daskboot.report.words import LABELS, Figures
 
 WIDTH = 100  # Longer lines are hard to read.
-GAP, SHORTEST_BAR, LONGEST_BAR, SHORT_NAME = "  ", 8, 24, 8
-_BIAS, _VARIANCE = ("█", "blue"), ("▒", "yellow")
-_KEY = Text.assemble(_BIAS, (" Bias² ", "dim"), _VARIANCE, (" Variance", "dim"))
+GAP = "  "
+SHORTEST_BAR = 8
+LONGEST_BAR = 26
+SHORT_NAME = 8  # One of up to this many letters always stays beside its figures.
+_BIAS = ("█", "blue")
+_VARIANCE = ("▒", "yellow")
+_KEY = Text.assemble(_BIAS, (f" {LABELS['bias_squared']} ", "dim"), _VARIANCE, (" Variance", "dim"))
 
 
 def as_text(renderable: RenderableType) -> str:
-    console = Console(file=(out := io.StringIO()), width=WIDTH, color_system=None, force_jupyter=False)
+    out = io.StringIO()
+    console = Console(file=out, width=WIDTH, color_system=None, force_jupyter=False)
     console.print(renderable)
     return out.getvalue().rstrip()
 
 
-def summary(run: Figures) -> RenderableType:
-    lead, rest = words.conclusion(run)
-    set_up = [f"Set-up: {line}" for line in run.get("added", ())]
-    notes = [*set_up, *words.caveats(run), *(f"Engine: {line}" for line in words.engines(run))]
+def summary(run: Figures, verbose: bool = False) -> RenderableType:
+    lead, rest = findings.conclusion(run)
+    set_up = [f"Set-up: {words.printable(line)}" for line in run["added"]]
+    notes = [*findings.caveats(run), *set_up, *(findings.details(run) if verbose else ())]
     return Group(
         Paragraph(words.title(run), "bold"),
         Paragraph(words.what_was_run(run)),
@@ -36,8 +41,7 @@ def summary(run: Figures) -> RenderableType:
         *(part for listing in tables.answer(run) for part in (Table(listing), "")),
         Paragraph(lead, "bold"),
         Paragraph(rest),
-        *([Paragraph(words.majority_vote(run))] if run.get("domingos") else []),
-        "",
+        *([""] if notes else []),
         *(Paragraph(note, "dim") for note in notes),
     )
 
@@ -73,39 +77,48 @@ class Table:
     listing: Listing
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[RenderableType]:
-        listing, room = self.listing, options.max_width
+        listing = self.listing
         header = Line(listing.heading, listing.columns)
         lines = [header, *listing.lines]
         widths = [max(map(cell_len, cells)) for cells in zip(*(line.cells for line in lines), strict=True)]
-        figures = sum(widths) + len(GAP) * len(widths)
-        longest = max(cell_len(line.name) for line in lines)
-        spare = room - figures - longest
-        if longest > SHORT_NAME and spare < (len(GAP) + SHORTEST_BAR if listing.has_bars else 0):
-            # Names of ordinary length are worth more beside their figures than a bar is.
-            longest = longest if spare >= 0 and longest <= LONGEST_BAR else 0
-        bar = min(room - figures - longest - len(GAP), LONGEST_BAR)
-        bar = bar if listing.has_bars and bar >= SHORTEST_BAR else 0
-        for at, columns in enumerate(_runs(widths, room - longest)):
-            yield from [""] * bool(at)
-            yield from self._lines(header, longest, {column: widths[column] for column in columns}, bar)
+        beside_figures = options.max_width - sum(widths) - len(GAP) * len(widths)
+        name_width = self._name_width(max(cell_len(line.name) for line in lines), beside_figures)
+        bar_width = min(beside_figures - name_width - len(GAP), LONGEST_BAR)
+        if not listing.has_bars or bar_width < SHORTEST_BAR:
+            bar_width = 0
+        for at, columns in enumerate(_runs(widths, options.max_width - name_width)):
+            if at:
+                yield ""
+            yield from self._lines(header, name_width, {column: widths[column] for column in columns}, bar_width)
         if listing.note:
             yield Paragraph(listing.note, "dim")
 
-    def _lines(self, header: Line, names: int, widths: dict[int, int], bar: int) -> Iterator[RenderableType]:
-        needs_key = bool(bar and header.name)  # In the table of the terms, each bar has its name.
-        top = _figures(header, names, widths, "dim")
-        yield Text.assemble(top, GAP, _KEY) if needs_key and bar >= len(_KEY) else top
+    def _name_width(self, longest: int, room: int) -> int:
+        """0 puts the names on lines of their own. Those of ordinary length are worth more than the bars."""
+        for_bars = len(GAP) + SHORTEST_BAR if self.listing.has_bars else 0
+        if longest <= SHORT_NAME or longest + for_bars <= room:
+            return longest
+        return longest if longest <= min(room, LONGEST_BAR) else 0
+
+    def _lines(self, header: Line, name_width: int, widths: dict[int, int], bar_width: int) -> Iterator[RenderableType]:
+        needs_key = bool(bar_width and header.name)  # In the table of the terms, each bar has its name.
+        top = _figures(header, name_width, widths, "dim")
+        if needs_key and bar_width >= len(_KEY):
+            top = Text.assemble(top, GAP, _KEY)
+        top.rstrip()
+        yield top
         section = ""
         for line in self.listing.lines:
             style = "bold" if line.strong else ""
             if line.section != section:
-                yield Paragraph(section := line.section, "underline")
-            if not names:
+                section = line.section
+                yield Paragraph(section, "underline")
+            if not name_width:
                 yield Paragraph(line.name, style)
-            text = Text.assemble(_figures(line, names, widths, style), GAP, *_bar(*line.bar, bar))
+            text = Text.assemble(_figures(line, name_width, widths, style), GAP, *_bar(*line.bar, bar_width))
             text.rstrip()
             yield text
-        if needs_key and bar < len(_KEY):
+        if needs_key and bar_width < len(_KEY):
             yield _KEY
 
 
@@ -116,16 +129,18 @@ def _figures(line: Line, names: int, widths: dict[int, int], style: str) -> Text
 
 
 def _bar(bias: float, variance: float, width: int) -> list[tuple[str, str]]:
-    turn, end = round(width * bias), round(width * (bias + variance))
+    turn = round(width * bias)
+    end = round(width * (bias + variance))
     return [(mark * count, colour) for (mark, colour), count in ((_BIAS, turn), (_VARIANCE, end - turn))]
 
 
 def _runs(widths: Sequence[int], room: int) -> Iterator[range]:
     """The columns, in runs that fit."""
-    start, used = 0, 0
+    start = used = 0
     for at, width in enumerate(widths):
         if used and used + len(GAP) + width > room:
             yield range(start, at)
-            start, used = at, 0
+            start = at
+            used = 0
         used += len(GAP) + width
     yield range(start, len(widths))

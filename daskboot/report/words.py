@@ -1,4 +1,4 @@
-"""The sentences, number formats and colours that every kind of report shares."""
+"""The names, number formats and colours that every kind of report shares."""
 
 import math
 import re
@@ -7,18 +7,25 @@ from typing import Any
 
 Figures = dict[str, Any]  # from a result's `to_dict()`
 
-NOISE = "Bias² is measured against the observed y, so it includes the noise in y."
-LABELS = {"bias_squared": "Bias²", "variance": "Variance", "error": "Error"}
-LOSS_NAMES = {
+LABELS = {"bias_squared": "Bias² + noise", "variance": "Variance", "error": "Error"}
+LONGEST_NAME = 300
+LONGEST_TICK = 24
+# Of Bias² and Variance, from the colour-blind-safe set of Okabe and Ito.
+BLUE = "#0072b2"
+ORANGE = "#e69f00"
+
+_LOSS_NAMES = {
     "squared_error": "squared error",
     "zero_one": "zero-one loss",
     "brier": "Brier score",
     "log_loss": "log loss",
     "poisson": "Poisson deviance",
+    "gamma": "gamma deviance",
+    "tweedie": "Tweedie deviance",
 }
-DOMINANT = 0.6  # the share of the error from which one term is said to dominate
-LONGEST_NAME, LONGEST_TICK = 300, 24
-BLUE, ORANGE = "#0072b2", "#e69f00"  # of Bias² and Variance, from the colour-blind-safe set of Okabe and Ito
+_UNITS = ((1e12, "T"), (1e9, "B"), (1e6, "M"))
+_SMALLEST_PLAIN = 1e-4  # Outside these two, a figure gets an exponent.
+_LARGEST_PLAIN = 1e15
 
 
 def number(value: float | None, scale: float | None = None) -> str:
@@ -26,9 +33,32 @@ def number(value: float | None, scale: float | None = None) -> str:
     if value is None or not math.isfinite(value):
         return "–"
     size = abs(scale or value)
-    if size and not 1e-4 <= size < 1e12:
+    if not size:
+        return "0"
+    if not _SMALLEST_PLAIN <= size < _LARGEST_PLAIN:
         return f"{value:.3e}" if value else "0"
-    return f"{value:z,.{max(0, 3 - math.floor(math.log10(size))) if size else 0}f}"
+    unit, suffix = unit_of(size)
+    decimals = max(0, 3 - math.floor(math.log10(size / unit)))
+    return f"{value / unit:z,.{decimals}f}{suffix}"
+
+
+def unit_of(size: float) -> tuple[float, str]:
+    """Millions, billions or trillions for a size that has them, and their letter."""
+    return next(((unit, suffix) for unit, suffix in _UNITS if unit <= size < _LARGEST_PLAIN), (1, ""))
+
+
+def rough(value: float) -> str:
+    """Three digits are all that a sentence needs."""
+    rounded = float(f"{value:.3g}")
+    unit, suffix = unit_of(abs(rounded))
+    if 100 <= abs(rounded) < _LARGEST_PLAIN and not suffix:
+        return f"{rounded:,.0f}"
+    return f"{rounded / unit:.3g}{suffix}"
+
+
+def loss_name(loss: str) -> str:
+    name, _, power = loss.partition(":")
+    return f"{_LOSS_NAMES[name]} (power {power})" if power else _LOSS_NAMES[name]
 
 
 def column_scale(values: list[float | None]) -> float:
@@ -56,9 +86,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def listed(names: Sequence[str]) -> str:
-    """A few names for a sentence, and a count of the rest."""
-    *others, last = names if len(names) <= 4 else [*names[:3], f"{len(names) - 3:,} others"]
+def listed(names: Sequence[str], most: int = 4) -> str:
+    """Some names for a sentence, and a count of the rest."""
+    if len(names) > most:
+        names = [*names[: most - 1], f"{len(names) - most + 1:,} others"]
+    *others, last = names
     return f"{', '.join(others)} and {last}" if others else last
 
 
@@ -78,15 +110,15 @@ def models_of(run: Figures) -> list[Figures]:
 
 
 def best_of(run: Figures) -> Figures:
-    """The model with the lowest error. Equal errors go to the first, as in `Comparison.best`."""
-    return min(models_of(run), key=lambda model: model["error"] or 0)
+    """The model that `Comparison.best` names, or the only one."""
+    return next(model for model in models_of(run) if model.get("is_best", True))
 
 
 def label_of(run: Figures, model: Figures) -> str:
     """What a table or an axis calls a model."""
     if run["kind"] == "learning_curve" and isinstance(model["name"], float):
         return f"{100 * model['name']:g}%"
-    return shortened(name_of(model["name"] if "name" in model else _estimator(model)), LONGEST_NAME)
+    return shortened(name_of(model.get("name", model["estimator"])), LONGEST_NAME)
 
 
 def mention(run: Figures, model: Figures) -> str:
@@ -109,8 +141,10 @@ def natural_plot(run: Figures) -> str:
 
 def subject(run: Figures) -> str:
     models = models_of(run)
-    who = counted(len(models), "model") if run["kind"] == "compare" else _estimator(models[0])
-    who = _without_parameters(who) if run["kind"] == "sweep" else who
+    if run["kind"] == "compare":
+        who = counted(len(models), "model")
+    else:
+        who = models[0]["estimator_class" if run["kind"] == "sweep" else "estimator"]
     return printable(f"{who} predicting {listed(run['data']['targets'])}")
 
 
@@ -121,73 +155,6 @@ def title(run: Figures) -> str:
     if run["kind"] == "learning_curve":
         return f"{subject(run)}, for {counted(count, 'training size')}"
     return subject(run)
-
-
-def finding(figures: Figures) -> tuple[str, str]:
-    """Which term dominates one model's error, and what usually reduces it."""
-    if figures["error"] == 0:
-        return "The model made no error on the rows that it predicted.", "Check that no feature gives y away."
-    if figures["error"] is not None and figures["bias_squared"] is None:
-        return (
-            "These splits predict each row once, so there is no Variance to give, only the error.",
-            "To split the error, use RepeatedKFold or a Bootstrap, or test=0.2 for ordered rows.",
-        )
-    if figures["error"] is None or figures["corrected"]["variance"] is None:
-        return "Too few resamples to split the error.", "Variance needs several predictions for a row."
-    share = min(max(figures["bias_squared"] / figures["error"], 0), 1)
-    if share >= DOMINANT:
-        return (
-            f"Bias² dominates, at {percent(share)} of the error.",
-            "A more flexible model, less regularisation or better features usually reduce it, down to the "
-            "noise in y; more rows seldom do.",
-        )
-    if share <= 1 - DOMINANT:
-        return (
-            f"Variance dominates, at {percent(1 - share)} of the error.",
-            "Averaging many models (bagging), more regularisation or more rows usually reduce it.",
-        )
-    return (
-        f"Neither term dominates: Bias² is {percent(share)} of the error and Variance {percent(1 - share)}.",
-        "Averaging many models (bagging) usually reduces the variance without adding bias.",
-    )
-
-
-def verdict(run: Figures) -> str:
-    """Which model of a comparison is best, and whether its lead is more than chance."""
-    if run["kind"] == "learning_curve":
-        return _gain_from_rows(run)
-    best = best_of(run)
-    lead = f"{mention(run, best)} has the lowest error"
-    by_name = {repr(model["name"]): model for model in run["table"]}
-    close = [
-        by_name[repr(gap[other])]
-        for gap in run["differences"]
-        for own, other in (("first", "second"), ("second", "first"))
-        if not gap["significant"] and repr(gap[own]) == repr(best["name"])
-    ]
-    if not close:
-        return f"{lead}, and its lead exceeds the uncertainty." if len(by_name) > 1 else f"{lead}."
-    first, *rest = sorted(close, key=lambda model: model["error"] or 0)
-    rivals = listed([mention(run, first), *(label_of(run, model) for model in rest)])
-    if len(rivals) > 2 * LONGEST_TICK:
-        rivals = counted(len(close), "other value" if run["kind"] == "sweep" else "other model")
-    return f"{lead}, but the gap to {rivals} is within its uncertainty."
-
-
-def conclusion(run: Figures) -> tuple[str, str]:
-    """The finding of any kind of run: one sentence to lead with, and the rest."""
-    if run["kind"] == "single":
-        return finding(run)
-    lead, advice = finding(best := best_of(run))
-    if run["kind"] == "sweep" and best["error"] and run["n_resamples"] > 1 and best["bias_squared"] is not None:
-        advice = _after_sweep(run, best)
-    return verdict(run), f"At the lowest error: {lead} {advice}"
-
-
-def majority_vote(figures: Figures) -> str:
-    votes, scale = figures["domingos"], column_scale([figures[term] for term in LABELS])
-    bias, right, wrong = (number(votes[key], scale) for key in ("bias", "unbiased_variance", "biased_variance"))
-    return f"By majority vote (Domingos): bias {bias} + variance {right} where right − {wrong} where wrong."
 
 
 def what_was_run(run: Figures) -> str:
@@ -201,91 +168,12 @@ def method(run: Figures) -> str:
         scored = "each split's test rows"
     return (
         f"{counted(run['n_resamples'], 'resample')}{' of whole groups' if data['grouped'] else ''}, "
-        f"{'weighted ' if data['weighted'] else ''}{LOSS_NAMES[run['loss']]} on {scored}"
+        f"{'weighted ' if data['weighted'] else ''}{loss_name(run['loss'])} on {scored}"
     )
 
 
 def size_of(data: Figures) -> str:
     return f"{counted(data['n_rows'], 'row')} × {counted(data['n_features'], 'feature')}"
-
-
-def engines(run: Figures) -> list[str]:
-    """A line for each engine and reason. Where there are several, each names its models."""
-    served: dict[tuple[str, str], list[Figures]] = {}
-    for model in models_of(run):
-        served.setdefault((model["engine"], printable(model["engine_reason"])), []).append(model)
-    if len(served) == 1:
-        return [f"{engine}. {reason}" for engine, reason in served]
-    return [
-        f"{engine}, for {listed([mention(run, model) for model in models])}. {reason}"
-        for (engine, reason), models in served.items()
-    ]
-
-
-def caveats(run: Figures) -> list[str]:
-    """What a reader must know to take the figures rightly, the most pressing first."""
-    models, notes = models_of(run), []
-    if run["n_resamples"] < run["n_resamples_asked"] and not run["converged"]:
-        notes.append(f"The run is not finished: these are its first {run['n_resamples']:,} resamples.")
-    elif run["converged"] is False:
-        notes.append(not_converged(run["tol"], run["n_resamples"]))
-    elif run["converged"]:
-        notes.append(
-            f"Converged: each term is corrected for finite B, and within {100 * run['tol']:g}% of the error "
-            "from its limit."
-        )
-    unscored = "in a test part" if models[0]["resampling"]["scheme"] == "splits" else "out of bag"
-    if never := max(model["n_rows"] - model["n_rows_scored"] for model in models):
-        notes.append(f"{never:,} of {models[0]['n_rows']:,} rows were never {unscored}, and are left out.")
-    size = models[0]["training_size"]
-    if run["kind"] != "learning_curve" and models[0]["resampling"].get("max_samples") not in (None, 1.0):
-        notes.append(f"Each fit had {size:,} rows, so the figures describe a model trained on that many.")
-    if models[0]["resampling"]["scheme"] == "splits" and models[0]["variance"] is not None:
-        notes.append("Variance is that between the splits' fits. The more their rows overlap, the less of it shows.")
-    if clipped := max(model["clipped_share"] or 0 for model in models):
-        notes.append(f"{clipped:.2g} of the probabilities for the true class were clipped to 1e-15.")
-    return [*notes, NOISE]
-
-
-def not_converged(tol: float | None, n_resamples: int) -> str:
-    return f"Not converged: the cap of {n_resamples:,} resamples came before tol={tol:g}. Raise n_resamples."
-
-
-def correction_shows(figures: Figures) -> bool:
-    """Whether the corrected terms differ from the answer by enough to be worth a reader's time."""
-    pairs = [(figures[term], figures["corrected"][term]) for term in LABELS]
-    return any(b is not None and abs(a - b) > 0.001 * figures["error"] for a, b in pairs if a is not None)
-
-
-def _estimator(figures: Figures) -> str:
-    """A model's description, without the encoding of columns and the scaling of y around it."""
-    text = figures["model"].removeprefix("ColumnTransformer(transformers=...) → ")
-    return re.sub(r"TransformedTargetRegressor\(regressor=(.*), transformer=StandardScaler\(\)\)", r"\1", text)
-
-
-def _without_parameters(description: str) -> str:
-    shorter = re.sub(r"\([^()]*\)", "", description)
-    return shorter if shorter == description else _without_parameters(shorter)
-
-
-def _after_sweep(run: Figures, best: Figures) -> str:
-    """The usual advice is to make the model more or less flexible, which a sweep has just tried."""
-    values = [model["name"] for model in run["table"]]
-    if all(map(is_number, values)) and best["name"] in (min(values), max(values)):
-        return "That value is at an end of the range, so one beyond it may do better."
-    return "Better features usually reduce Bias² further, and bagging or more rows the Variance."
-
-
-def _gain_from_rows(run: Figures) -> str:
-    *smaller, last = sorted(run["table"], key=lambda model: model["training_size"])
-    if not smaller:
-        return "One training size cannot show what more rows would bring."
-    pair = [smaller[-1]["name"], last["name"]]
-    gap = next(gap for gap in run["differences"] if [gap["first"], gap["second"]] in (pair, pair[::-1]))
-    step = f"From {smaller[-1]['training_size']:,} to {last['training_size']:,} rows the error"
-    if gap["significant"] and last["error"] < smaller[-1]["error"]:
-        return f"{step} still falls by {percent(1 - last['error'] / smaller[-1]['error'])}."
-    return f"{step} no longer falls by more than its uncertainty, so more rows are unlikely to help."
 
 
 def percent(share: float) -> str:

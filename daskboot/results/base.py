@@ -5,8 +5,12 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from daskboot.data.types import Location
 from daskboot.outcome import Outcome
-from daskboot.report.words import NOISE
+from daskboot.report.findings import NOISE
+from daskboot.results.gaps import ERROR, to_baseline
 from daskboot.stats.baseline import baseline_error
 from daskboot.stats.uncertainty import Estimate, estimates
 
@@ -14,10 +18,14 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+# Of data larger than memory, an error below this share of the baseline beats it without a pass over the rows.
+CLEARLY_BELOW = 0.9
+
 
 class Result(ABC):
     def __init__(self, outcome: Outcome, models: Sequence[int]) -> None:
-        self._outcome, self._models = outcome, models
+        self._outcome = outcome
+        self._models = list(models)
         self.n_resamples = outcome.n_resamples
         self.loss = outcome.tally.loss.name
         self.tol: float | None = outcome.plan.tol
@@ -36,13 +44,13 @@ class Result(ABC):
     def to_dict(self) -> dict[str, Any]:
         """The figures and what was run, ready for JSON."""
 
-    def save(self, path: Any) -> None:
+    def save(self, path: Location) -> None:
         """Store the result in a new folder, local or remote, for `daskboot.load`."""
         from daskboot.checkpoint import save
 
         save(self._outcome, path)
 
-    def write_per_row(self, path: Any) -> None:
+    def write_per_row(self, path: Location) -> None:
         """Write `per_row` to one Parquet file, a block at a time. A comparison's models follow each other."""
         from daskboot.results.rows import write_rows
 
@@ -68,7 +76,7 @@ class Result(ABC):
 
         return plot(self._outcome, self._best_model, self.to_dict(), kind, ax, by, bins)
 
-    def write_html(self, path: Any, *, by: Any = (), bins: int | None = None) -> None:
+    def write_html(self, path: Location, *, by: Any = (), bins: int | None = None) -> None:
         """Write one self-contained page: the finding, plots, the hardest rows, segments, and what was run.
 
         The segments are those of the target and of `by`: a column, an array, or a list of those. `bins` is as
@@ -83,10 +91,14 @@ class Result(ABC):
 
         return notebook_table(self.to_dict())
 
-    def __repr__(self) -> str:
-        from daskboot.report.text import as_text, summary
+    def summary(self, verbose: bool = False) -> str:
+        """The text that `print` shows. `verbose` adds why each engine was chosen, and Domingos's terms."""
+        from daskboot.report import text
 
-        return as_text(summary(self.to_dict()))
+        return text.as_text(text.summary(self.to_dict(), verbose))
+
+    def __repr__(self) -> str:
+        return self.summary()
 
     @cached_property
     def _estimates(self) -> tuple[Estimate, Estimate]:
@@ -98,8 +110,22 @@ class Result(ABC):
         return corrected if self.tol else plain
 
     @property
+    @abstractmethod
     def _best_model(self) -> int:
-        return self._models[int(self._answer.value[list(self._models), 2].argmin())]
+        """The one whose rows are shown."""
+
+    @cached_property
+    def _beat_baseline(self) -> list[bool | None]:
+        """For each model, whether its error is lower by more than chance. None if that cannot be told."""
+        outcome = self._outcome
+        errors = self._answer.value[self._models, ERROR]
+        has_many_units = len(outcome.blocks) > 1 and not outcome.plan.data.grouped
+        if has_many_units and (errors < CLEARLY_BELOW * self.baseline_error).all():
+            return [True] * len(errors)
+        gaps = to_baseline(outcome, self._answer, self._models, self.baseline_error)
+        is_lower = gaps.value < 0
+        is_open = is_lower & np.isnan(gaps.margin)
+        return np.where(is_open, None, is_lower & gaps.significant).tolist()  # type: ignore[call-overload]
 
     def _run(self) -> dict[str, Any]:
         """What all of a run's models have in common."""

@@ -12,10 +12,9 @@ from daskboot.errors import InputError, suggest
 from daskboot.outcome import Outcome
 from daskboot.results.base import Result
 from daskboot.results.decomposition import Decomposition
+from daskboot.results.gaps import Gaps, between_models
 from daskboot.results.names import TERMS, json_ready, plain_name
-from daskboot.results.segments import by_segment
-from daskboot.stats.paired import row_error
-from daskboot.stats.uncertainty import jackknife_error, reach, student
+from daskboot.results.segments import Segments, by_segment
 
 
 class UnknownName(InputError, KeyError):
@@ -52,6 +51,16 @@ class Comparison(Result):
         """The name with the lowest error."""
         return self.names[self._best_model]
 
+    @property
+    def tied(self) -> list[Any]:
+        """The other names whose gap to the best is not significant."""
+        return [name for name, standing in zip(self.names, self._standings, strict=True) if standing["is_tied"]]
+
+    @property
+    def clipped(self) -> list[Any]:
+        """Under log loss, the names whose error is decided by probabilities of 0. It says nothing of the model."""
+        return [name for name, each in zip(self.names, self._results, strict=True) if each.is_set_by_clipping]
+
     @cached_property
     def table(self) -> pd.DataFrame:
         """A row for each name: the terms, their standard errors, and what was run."""
@@ -69,22 +78,19 @@ class Comparison(Result):
         `monte_carlo_se` comes from the finite number of resamples and `rows_se` from the choice of rows.
         `low` and `high` bound the gap at 95% by both, and `significant` says that they exclude zero.
         """
-        first, second = np.array(list(combinations(range(len(self)), 2)), int).reshape(-1, 2).T
-        answer, index = self._answer, pd.MultiIndex.from_arrays([self._index[first], self._index[second]])
-        table = pd.DataFrame(
-            answer.value[first] - answer.value[second], index.set_names(["first", "second"]), list(TERMS)
+        first, second = self._pairs
+        index = pd.MultiIndex.from_arrays([self._index[first], self._index[second]], names=["first", "second"])
+        terms = self.table[list(TERMS)].to_numpy()
+        gaps = self._gaps
+        return pd.DataFrame(terms[first] - terms[second], index, list(TERMS)).assign(
+            monte_carlo_se=gaps.monte_carlo_se,
+            rows_se=gaps.rows_se,
+            low=gaps.value - gaps.margin,
+            high=gaps.value + gaps.margin,
+            significant=gaps.significant,
         )
-        table[[term for term in TERMS if self.table[term].isna().any()]] = np.nan
-        table["monte_carlo_se"] = jackknife_error(answer.left_out[first] - answer.left_out[second])[:, 2]
-        blocks = ((block.terms, block.weights, block.groups) for block in self._outcome.blocks)
-        table["rows_se"], n_units = row_error(blocks, first, second)
-        margin = np.hypot(reach(self.n_resamples) * table["monte_carlo_se"], student(n_units - 1) * table["rows_se"])
-        table["low"], table["high"] = table["error"] - margin, table["error"] + margin
-        # Equal models from different engines differ by rounding, and then so does the margin.
-        table["significant"] = table["error"].abs() > np.maximum(margin, 1e-9 * answer.value[first, 2])
-        return table
 
-    def by(self, segments: Any, bins: int | None = None) -> pd.DataFrame:
+    def by(self, segments: Segments, bins: int | None = None) -> pd.DataFrame:
         """`Decomposition.by` for every name, one below the other."""
         tables = by_segment(self._outcome, range(len(self)), segments, bins)
         names = self._index.repeat([len(table) for table in tables])
@@ -98,11 +104,45 @@ class Comparison(Result):
                 "parameter": self._outcome.plan.parameter,
                 "grid": self._outcome.plan.grid,
                 "best": self.best,
-                "table": [{"name": name, **each._figures()} for name, each in zip(self, self._results, strict=True)],
+                "table": [
+                    {"name": name, **each._figures(), **standing, "beats_baseline": beats}
+                    for name, each, standing, beats in zip(
+                        self, self._results, self._standings, self._beat_baseline, strict=True
+                    )
+                ],
                 "differences": [{"first": first, "second": second, **figures} for (first, second), figures in pairs],
                 **self._run(),
             }
         )
+
+    @cached_property
+    def _best_model(self) -> int:
+        return min(self._models, key=lambda at: (self._results[at].is_set_by_clipping, self._results[at].error))
+
+    @cached_property
+    def _pairs(self) -> np.ndarray:
+        """(2, pairs) the positions of the first and the second."""
+        return np.array(np.triu_indices(len(self), k=1))
+
+    @cached_property
+    def _gaps(self) -> Gaps:
+        return between_models(self._outcome, self._answer, *self._pairs)
+
+    @cached_property
+    def _standings(self) -> list[dict[str, Any]]:
+        """How each model stands to the best."""
+        best = self._best_model
+        standings: list[dict[str, Any]] = [{"is_best": True, "is_tied": False, "gap_to_best": None} for _ in self]
+        for pair in np.flatnonzero((self._pairs == best).any(axis=0)):
+            other = self._pairs[:, pair].sum() - best
+            gap = self._results[other].error - self._results[best].error
+            margin = self._gaps.margin[pair]
+            standings[other] = {
+                "is_best": False,
+                "is_tied": not (self._gaps.significant[pair] or self._results[other].is_set_by_clipping),
+                "gap_to_best": {"error": gap, "low": gap - margin, "high": gap + margin},
+            }
+        return standings
 
     @cached_property
     def _index(self) -> pd.Index:

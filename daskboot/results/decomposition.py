@@ -10,11 +10,13 @@ import pandas as pd
 from daskboot.errors import InputError
 from daskboot.outcome import Outcome
 from daskboot.plan import REFIT
+from daskboot.report.findings import set_by_clipping
 from daskboot.results.base import Result
 from daskboot.results.choices import chosen_columns
 from daskboot.results.names import TERMS, Domingos, Terms, json_ready
 from daskboot.results.rows import highest, row_table
-from daskboot.results.segments import by_segment
+from daskboot.results.segments import Segments, by_segment
+from daskboot.stats.losses import LogLoss
 from daskboot.stats.tally import UNRECORDED
 from daskboot.stats.uncertainty import early_sizes, reach, within
 
@@ -30,6 +32,9 @@ class Decomposition(Result):
         Those three by the base method, without its finite-B bias, and the answer's Monte Carlo error.
     domingos : Domingos or None
         Under the zero-one loss, the terms about the majority vote.
+    clipped_share, is_set_by_clipping
+        Under log loss: the share of predictions that gave the true class a probability of 0, and whether those
+        decide the error. Such a model is refused when it runs alone, and is not the best of a comparison.
     n_rows, n_rows_scored : int
         The rows that were up for prediction, and how many of them were predicted at least once.
     engine, engine_reason : str
@@ -39,25 +44,39 @@ class Decomposition(Result):
     def __init__(self, outcome: Outcome, model: int = 0) -> None:
         super().__init__(outcome, [model])
         self._model = model
-        data, totals = outcome.plan.data, outcome.totals
-        self.n_rows: int = data.n_test_rows or data.n_rows
-        self.n_rows_scored = int(totals.n_scored[model])
-        if not (weight := totals.terms[model, 0, 0]):
+        plan = outcome.plan
+        totals = outcome.totals
+        weight = totals.terms[model, 0, 0]
+        if not weight:
             raise InputError("No row with any weight was ever out of bag. Use more resamples, or smaller ones.")
-        self.engine = outcome.plan.pass_of(model).engine
-        self.engine_reason = outcome.plan.pass_of(model).reason
+        self.n_rows = plan.data.n_test_rows or plan.data.n_rows
+        self.n_rows_scored = int(totals.n_scored[model])
+        self.engine = plan.pass_of(model).engine
+        self.engine_reason = plan.pass_of(model).reason
+
         self.plain, self.corrected = (Terms(*each.value[model].tolist()) for each in self._estimates)
         self.bias_squared, self.variance, self.error = self._answer.value[model].tolist()
         if not np.isfinite(self.error):
             raise InputError("No row was out of bag twice, as the corrected terms need. Use more resamples.")
         self.standard_error = Terms(*self._answer.standard_error[model].tolist())
-        if outcome.plan.models[model].resampling.get("predicts_once"):  # The plain Variance is 0 for any model.
+        if plan.models[model].resampling.get("predicts_once"):  # The plain Variance is 0 for any model.
             self.bias_squared = self.variance = np.nan
             self.standard_error = Terms(np.nan, np.nan, self.standard_error.error)
+
         self._details = {name: float(sums[model] / weight) for name, sums in totals.details.items()}
-        outcome.tally.loss.vet(self.plain.error, self._details)
         self.domingos = Domingos(**self._details) if self.loss == "zero_one" else None
         self.clipped_share = self._details.get("clipped_share")
+        self.is_set_by_clipping = LogLoss.is_set_by_clipping(self.plain.error, self.clipped_share or 0)
+        if self.is_set_by_clipping and plan.kind in ("single", "diagnosis"):  # There is no other figure to keep.
+            raise InputError(
+                f"{self.clipped_share:.2%} of the predictions give the true class a probability of 0. "
+                f"{set_by_clipping([plan.models[model].estimator])}"
+            )
+
+    @property
+    def beats_baseline(self) -> bool | None:
+        """Whether the error is below `baseline_error` by more than chance. None if one resample cannot tell."""
+        return self._beat_baseline[0]
 
     @property
     def converged(self) -> bool | None:
@@ -65,7 +84,7 @@ class Decomposition(Result):
 
     @property
     def training_size(self) -> int:
-        """How many rows a fit had, copies included. The answer describes a model trained on that many."""
+        """How many rows a fit had, copies included. The error is that of a model trained on that many."""
         return round(self._records["n_drawn"].mean())
 
     @property
@@ -91,7 +110,8 @@ class Decomposition(Result):
 
         For data larger than memory this is a Dask DataFrame.
         """
-        outcome, model = self._outcome, self._model
+        outcome = self._outcome
+        model = self._model
         if len(outcome.blocks) == 1:
             return row_table(outcome, model, 0)
         import dask.dataframe as dd
@@ -117,11 +137,11 @@ class Decomposition(Result):
         """With several targets, the plain terms of each. The answer is their mean."""
         return None if self._per_output is None else pd.DataFrame(self._per_output).T.rename_axis("output")
 
-    def by(self, segments: Any, bins: int | None = None) -> pd.DataFrame:
+    def by(self, segments: Segments, bins: int | None = None) -> pd.DataFrame:
         """The plain terms for each value of a column, or of an array with a value for each row.
 
         Floats and times with more than 20 values are cut at their deciles. `bins` cuts any numbers into that
-        many equally filled ranges. `standard_error` is that of a segment's error from its choice of rows.
+        many equally filled ranges. `standard_error` is that of a segment's error from its choice of rows or groups.
         """
         return by_segment(self._outcome, [self._model], segments, bins)[0]
 
@@ -130,7 +150,11 @@ class Decomposition(Result):
         return highest(self._outcome, self._model, term, n)
 
     def to_dict(self) -> dict[str, Any]:
-        return json_ready({**self._figures(), **self._run(), "kind": "single"})
+        return json_ready({**self._figures(), "beats_baseline": self.beats_baseline, **self._run(), "kind": "single"})
+
+    @property
+    def _best_model(self) -> int:
+        return self._model
 
     @cached_property
     def _records(self) -> np.ndarray:
@@ -147,6 +171,7 @@ class Decomposition(Result):
 
     def _figures(self) -> dict[str, Any]:
         model = self._model
+        planned = self._outcome.plan.models[model]
         steps = [*self._answer.early[model], self._answer.value[model]]
         sizes = [*early_sizes(self.n_resamples), self.n_resamples]
         return {
@@ -155,12 +180,15 @@ class Decomposition(Result):
             "domingos": self.domingos,
             "per_output": self._per_output,
             "clipped_share": self.clipped_share,
+            "is_set_by_clipping": self.is_set_by_clipping,
             "settling": [{"n_resamples": b, **Terms(*step)} for b, step in zip(sizes, steps, strict=True)],
             "n_rows": self.n_rows,
             "n_rows_scored": self.n_rows_scored,
             "training_size": self.training_size,
-            "model": self._outcome.plan.models[model].description,
-            "resampling": self._outcome.plan.models[model].resampling,
+            "model": planned.description,
+            "estimator": planned.estimator,
+            "estimator_class": planned.estimator_class,
+            "resampling": planned.resampling,
             "engine": self.engine,
             "n_refitted": self.n_refitted,
             "engine_reason": self.engine_reason,

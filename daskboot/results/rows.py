@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from itertools import product
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from daskboot.data.types import Location
 from daskboot.errors import DaskbootError, InputError, suggest
 from daskboot.outcome import Outcome
 from daskboot.report.words import name_of
@@ -54,13 +56,14 @@ def _labels(classes: np.ndarray, codes: np.ndarray, known: np.ndarray) -> Any:
     return labels.take(np.where(known, codes, -1), allow_fill=True)
 
 
-def write_rows(outcome: Outcome, models: Sequence[int], location: Any) -> None:
+def write_rows(outcome: Outcome, models: Sequence[int], location: Location) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
+    from daskboot.checkpoint.folder import require_location
     from daskboot.data.io.storage import locate, public_name
 
-    filesystem, path = locate(location)
+    filesystem, path = locate(require_location(location, "write_per_row"))
     whole = len(models) == len(outcome.blocks) == 1  # Else a range index must be stored value by value.
     try:
         with ExitStack() as stack:
@@ -77,8 +80,10 @@ def write_rows(outcome: Outcome, models: Sequence[int], location: Any) -> None:
 
 
 def highest(outcome: Outcome, model: int, term: str, n: int) -> pd.DataFrame:
-    if term not in TERMS:
+    if not isinstance(term, str) or term not in TERMS:
         raise InputError(f"There is no term {term!r}. {suggest(term, TERMS)}")
+    if not (isinstance(n, Integral) and n >= 0):
+        raise InputError(f"n must be a whole number of rows, not {n!r}.")
 
     def top(table: pd.DataFrame) -> pd.DataFrame:
         values = table["bias_squared"] + table["variance"] if term == "error" else table[term]

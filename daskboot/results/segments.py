@@ -1,23 +1,34 @@
 """The terms for each segment of the rows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from itertools import pairwise
-from typing import Any
+from numbers import Integral
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from daskboot.errors import InputError
 from daskboot.outcome import Outcome, RowBlock
+from daskboot.stats.means import Mean, summands
 
-MOST_VALUES, DECILES = 20, 10
+MOST_VALUES = 20  # of floats or times that are each a segment
+DECILES = 10
+MOST_BINS = 10_000
 _EDGE_SAMPLE = 1_000_000  # Bin edges need not be exact quantiles. The terms use every row.
+_DIGITS = range(3, 17)  # in a range's label: from a few, to all that a float has
 
+Segments = Hashable | ArrayLike  # a column's name, or a value for each row
 Values = Callable[[RowBlock], pd.Series]
 
 
 class _NotNumbers(InputError):
     """Bins were asked of values that have no order to cut."""
+
+
+def require_bins(bins: object) -> None:
+    if not (bins is None or (isinstance(bins, Integral) and 2 <= int(bins) <= MOST_BINS)):
+        raise InputError(f"bins must be a whole number from 2 to {MOST_BINS:,}, not {bins!r:.40}.")
 
 
 def bins_if_numeric(table_of: Callable[[int | None], pd.DataFrame], bins: int | None) -> pd.DataFrame:
@@ -28,35 +39,51 @@ def bins_if_numeric(table_of: Callable[[int | None], pd.DataFrame], bins: int | 
         return table_of(None)
 
 
-def by_segment(outcome: Outcome, models: Sequence[int], segments: Any, bins: int | None) -> list[pd.DataFrame]:
+def by_segment(outcome: Outcome, models: Sequence[int], segments: Segments, bins: int | None) -> list[pd.DataFrame]:
+    """A table for each model."""
+    require_bins(bins)
     values, name = _values(outcome, segments)
     edges = _edges(outcome, values, bins)
     parts: list[list[pd.DataFrame]] = [[] for _ in models]
     for block in outcome.blocks:
         keys = values(block).reset_index(drop=True)
-        keys = keys if edges is None else pd.cut(keys, edges, include_lowest=True, labels=_labels(edges))
+        if edges is not None:
+            keys = pd.cut(keys, edges, include_lowest=True, labels=_labels(edges))
         for model, part in zip(models, parts, strict=True):
-            part.append(_summands(block, model).groupby(keys, dropna=False, observed=True).sum())
-    totals = (pd.concat(part).groupby(level=0, dropna=False, observed=True).sum() for part in parts)
-    return [_terms(sums).rename_axis(name) for sums in totals]
+            part.append(_block_sums(block, model, keys))
+    return [_terms(pd.concat(part)).rename_axis(name) for part in parts]
 
 
-def _values(outcome: Outcome, segments: Any) -> tuple[Values, Any]:
+def _values(outcome: Outcome, segments: Segments) -> tuple[Values, Hashable]:
     """A way to get each block's segment values, and their name."""
-    data, source, classes = outcome.plan.data, outcome.source, outcome.classes
-    if np.ndim(segments):
-        series, first = pd.Series(segments), data.n_rows if data.n_test_rows else 0
-        if len(series) != (n_rows := data.n_test_rows or data.n_rows):
-            raise InputError(f"Segments need a value for each of the {n_rows:,} rows, and {len(series):,} were given.")
-        if isinstance(segments, pd.Series) and len(outcome.blocks) == 1:
-            series = _aligned(series, outcome.blocks[0].index)
-        return lambda block: series.iloc[block.start - first :].iloc[: len(block.y)], series.name
-    if (str(segments),) == data.targets or segments in data.targets:
-        output = data.targets.index(str(segments))
+    if pd.api.types.is_list_like(segments):
+        return _given(outcome, segments)
+    targets = outcome.plan.data.targets
+    if str(segments) in targets:
+        classes = outcome.classes
+        output = targets.index(str(segments))
         return lambda block: pd.Series(block.y[:, output] if classes is None else classes[block.y]), segments
-    if source is None:
+    if not pd.api.types.is_scalar(segments) or segments is None:
+        raise InputError(f"Segments are a column's name or a value for each row, not {type(segments).__name__}.")
+    if (source := outcome.source) is None:
         raise InputError(f"A stored result does not hold the column {segments!r}. Give its values as an array.")
     return lambda block: source.column(segments, block.start, block.start + len(block.y)), segments
+
+
+def _given(outcome: Outcome, segments: Segments) -> tuple[Values, Hashable]:
+    data = outcome.plan.data
+    is_flat = len(getattr(segments, "shape", [0])) == 1 and not isinstance(segments, set | frozenset | dict)
+    series = pd.Series(segments) if is_flat else None
+    if series is None or (series.dtype == object and not all(map(pd.api.types.is_hashable, series))):
+        raise InputError(
+            "Segments need one plain value for each row. Give one column at a time, or join several into one."
+        )
+    if len(series) != (n_rows := data.n_test_rows or data.n_rows):
+        raise InputError(f"Segments need a value for each of the {n_rows:,} rows, and {len(series):,} were given.")
+    if isinstance(segments, pd.Series) and len(outcome.blocks) == 1:
+        series = _aligned(series, outcome.blocks[0].index)
+    first = data.n_rows if data.n_test_rows else 0
+    return lambda block: series.iloc[block.start - first :].iloc[: len(block.y)], series.name
 
 
 def _aligned(series: pd.Series, index: pd.Index) -> pd.Series:
@@ -66,19 +93,23 @@ def _aligned(series: pd.Series, index: pd.Index) -> pd.Series:
 
 
 def _edges(outcome: Outcome, values: Values, bins: int | None) -> pd.Index | None:
+    """Where to cut the values, or None if each is a segment."""
     kind = values(outcome.blocks[0]).dtype.kind
-    if bins is not None and (kind not in "iufMm" or bins < 2):
-        refusal = InputError if bins < 2 else _NotNumbers
-        raise refusal("Only numbers and times can be cut into bins, and into no fewer than 2.")
+    if bins is not None and kind not in "iufMm":
+        raise _NotNumbers("Only numbers and times can be cut into bins.")
     if bins is None and kind not in "fMm":
         return None
     step = 1 + outcome.plan.data.n_rows // _EDGE_SAMPLE
-    samples, ends = [], []
+    samples = []
+    ends = []
     for block in outcome.blocks:
         if len(known := values(block).dropna()):
             samples.append(known.iloc[::step].copy())
             ends += [known.min(), known.max()]
-    if not samples or (sample := pd.concat(samples)).nunique() <= (bins or MOST_VALUES):
+    if not samples:
+        return None
+    sample = pd.concat(samples)
+    if sample.nunique() <= (bins or MOST_VALUES):
         return None
     inner = sample.quantile(np.linspace(0, 1, (bins or DECILES) + 1)[1:-1], interpolation="lower")
     return pd.Index([min(ends), *inner, max(ends)]).unique()
@@ -87,7 +118,7 @@ def _edges(outcome: Outcome, values: Values, bins: int | None) -> pd.Index | Non
 def _labels(edges: pd.Index) -> list[str]:
     """Ranges such as "0.31 to 0.35", with just enough digits to tell all edges apart."""
     texts = list(edges.astype(str))
-    for digits in range(3, 17) if edges.dtype.kind in "iuf" else ():
+    for digits in _DIGITS if edges.dtype.kind in "iuf" else ():
         short = [np.format_float_positional(float(edge), digits, fractional=False, trim="-") for edge in edges]
         if len(set(short)) == len(short):
             texts = short
@@ -95,21 +126,34 @@ def _labels(edges: pd.Index) -> list[str]:
     return [f"{low} to {high}" for low, high in pairwise(texts)]
 
 
-def _summands(block: RowBlock, model: int) -> pd.DataFrame:
-    scored, bias, variance = (
-        block.terms.n_oob[model] > 0,
-        block.terms.bias_squared[model],
-        block.terms.variance[model],
+def _block_sums(block: RowBlock, model: int, keys: pd.Series) -> pd.DataFrame:
+    """Sums for each segment. With groups they are for each group in it, since a group may go on in the next block."""
+    scored = block.terms.n_oob[model] > 0
+    weights = block.weights_of(scored)
+    rows = pd.DataFrame(
+        {
+            "n_rows": scored,
+            "weight": weights,
+            "bias_squared": weights * block.terms.bias_squared[model],
+            "variance": weights * block.terms.variance[model],
+        }
     )
-    w, error = scored * (1.0 if block.weights is None else block.weights), bias + variance
-    sums = {"n": scored, "w": w, "bias": w * bias, "variance": w * variance}
-    return pd.DataFrame({**sums, "ww": w * w, "wwe": w * w * error, "wwee": (w * error) ** 2})
+    if block.groups is None:
+        return _with_summands(rows).groupby(keys, dropna=False, observed=True).sum()
+    return rows.groupby([keys, block.groups], dropna=False, observed=True).sum()
 
 
-def _terms(sums: pd.DataFrame) -> pd.DataFrame:
-    bias, variance = sums["bias"] / sums["w"], sums["variance"] / sums["w"]
-    error, n = bias + variance, sums["n"]
-    spread = (sums["wwee"] - 2 * error * sums["wwe"] + error**2 * sums["ww"]).clip(lower=0)
-    standard_error = np.sqrt(spread * n / (n - 1).where(n > 1)) / sums["w"]
-    columns = {"bias_squared": bias, "variance": variance, "error": error, "standard_error": standard_error}
-    return pd.DataFrame({"n_rows": n, **columns})
+def _with_summands(units: pd.DataFrame) -> pd.DataFrame:
+    columns = summands(units["weight"].to_numpy(), (units["bias_squared"] + units["variance"]).to_numpy())
+    return units.assign(**{f"summand {at}": column for at, column in enumerate(columns)})
+
+
+def _terms(parts: pd.DataFrame) -> pd.DataFrame:
+    if parts.index.nlevels > 1:
+        parts = _with_summands(parts.groupby(level=[0, 1], dropna=False, observed=True).sum())
+    sums = parts.groupby(level=0, dropna=False, observed=True).sum()
+    table = sums[["bias_squared", "variance"]].div(sums["weight"], axis=0)
+    table.insert(0, "n_rows", sums["n_rows"])
+    table["error"] = table["bias_squared"] + table["variance"]
+    table["standard_error"] = Mean.of(sums.filter(like="summand").to_numpy(float).T).standard_error
+    return table

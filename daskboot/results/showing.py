@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from daskboot.errors import DaskbootError, InputError, suggest
 from daskboot.outcome import Outcome
 from daskboot.report import bars, cloud, curves, heatmap
+from daskboot.report.call import python_call
 from daskboot.report.page import page
 from daskboot.report.sheet import Sheet
 from daskboot.report.tables import MOST_OUTPUTS_PER_ROW, MOST_SEGMENTS
@@ -65,6 +66,7 @@ def write_page(outcome: Outcome, model: int, run: Figures, path: Any, by: Any, b
             *(_segments(outcome, model, target, None) for target in targets),
             *(bins_if_numeric(partial(_segments, outcome, model, column), bins) for column in columns),
         ],
+        run.get("command") or python_call(outcome.plan, run["loss"]),
     )
     try:
         Path(path).expanduser().write_text(html, encoding="utf-8", errors="backslashreplace")

@@ -4,13 +4,16 @@ Sums have the shape (..., width, rows). Their first line counts each row's predi
 row's two terms add up to the mean loss of its predictions, and both are zero for a row that has none.
 """
 
+import re
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from functools import partial
+from typing import ClassVar, Literal
 
 import numpy as np
 
-from daskboot.errors import InputError
+from daskboot.errors import InputError, suggest
 from daskboot.jit import dual, each
 from daskboot.stats.batch import Batch
 
@@ -56,9 +59,6 @@ class Loss(ABC):
     def details(self, sums: np.ndarray, y: np.ndarray) -> dict[str, np.ndarray]:
         """Further figures for each row, whose means the result reports."""
         return {}
-
-    def vet(self, error: float, details: dict[str, float]) -> None:  # noqa: B027
-        """Raise `InputError` if the finished figures would mislead."""
 
 
 class SquaredError(Loss):
@@ -213,44 +213,88 @@ class LogLoss(Loss):
     def details(self, sums: np.ndarray, y: np.ndarray) -> dict[str, np.ndarray]:
         return {"clipped_share": sums[1] / _count(sums)}
 
-    def vet(self, error: float, details: dict[str, float]) -> None:
-        share = details["clipped_share"]
-        if share * -np.log(self.floor) > self.clipping_allowed * error:
-            raise InputError(
-                f"{share:.2%} of the predictions give the true class a probability of 0, so the log loss would "
-                "be set by where that is clipped, not by the model. Use the Brier loss: loss='brier'."
-            )
+    @classmethod
+    def is_set_by_clipping(cls, error: float, clipped_share: float) -> bool:
+        return bool(clipped_share and clipped_share * -np.log(cls.floor) > cls.clipping_allowed * error)
 
 
-class Poisson(Loss):
-    """Poisson deviance. Keeps the sums of the predicted rates and of their logarithms."""
+@dataclass(frozen=True)
+class Tweedie(Loss):
+    """The deviance of a target whose variance grows as mean ** power: Poisson's at 1, and gamma's at 2.
 
-    name = "poisson"
+    It is linear in two powers of the prediction, so the sums of those are all that it keeps.
+    """
+
+    power: float = 1.5
     output = "value"
-    demands = "predicted a rate that is not a positive number, which the Poisson loss needs"
     quadratic = False
     width = 3
 
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return {1: "poisson", 2: "gamma"}.get(self.power, f"tweedie:{self.power!r}")  # type: ignore[call-overload]
+
+    @property
+    def demands(self) -> str:  # type: ignore[override]
+        return f"predicted a value that is not a positive number, which the {self.name} loss needs"
+
     def add(self, sums: np.ndarray, y: np.ndarray, batch: Batch, predictions: np.ndarray) -> np.ndarray:
-        logs = np.log(predictions)
-        _add_sums(sums, batch.rows, batch.bounds, np.hstack([predictions, logs]))
-        return _deviance(y[batch.rows, 0], predictions[:, 0], logs[:, 0])
+        means = np.where(predictions[:, 0] > 0, predictions[:, 0], np.nan)
+        upper, lower = self._powers(means)
+        _add_sums(sums, batch.rows, batch.bounds, np.column_stack([upper, lower]))
+        return self._deviance(y[batch.rows, 0], upper, lower)
 
     def terms(self, sums: np.ndarray, y: np.ndarray) -> Terms:
-        k, scored = _count(sums), sums[..., 0, :] > 0
-        mean, log_mean = sums[..., 1, :] / k, sums[..., 2, :] / k
-        geometric = np.exp(log_mean)
-        return scored * _deviance(y[:, 0], geometric, log_mean), scored * 2 * np.maximum(mean - geometric, 0)
+        scored = sums[..., 0, :] > 0
+        upper, lower = self._powers(self._centre(sums))
+        spread = sums[..., 1, :] / _count(sums) - upper
+        return scored * self._deviance(y[:, 0], upper, lower), scored * 2 * np.maximum(spread, 0)
 
     def prediction(self, sums: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return np.exp(sums[2] / _count(sums))[:, None]
+        return self._centre(sums)[:, None]
 
     def of_constant(self, y: np.ndarray, mean: np.ndarray) -> np.ndarray:
-        rate = np.maximum(mean, np.finfo(float).tiny)  # All counts may be 0.
-        return _deviance(y[:, 0], rate, np.log(rate))
+        return self._deviance(y[:, 0], *self._powers(np.maximum(mean, np.finfo(float).tiny)))  # All of y may be 0.
+
+    def _centre(self, sums: np.ndarray) -> np.ndarray:
+        """The mean about which the loss splits exactly: geometric for Poisson, harmonic for gamma. 1 for no rows."""
+        exponent = 1 - self.power
+        lower = sums[..., 2, :] / _count(sums)
+        if exponent == 0:
+            return np.exp(lower)
+        return np.where(sums[..., 0, :] > 0, exponent * lower, 1) ** (1 / exponent)
+
+    def _powers(self, means: np.ndarray) -> Terms:
+        return _scaled_power(means, 2 - self.power), _scaled_power(means, 1 - self.power)
+
+    def _deviance(self, y: np.ndarray, upper: np.ndarray, lower: np.ndarray) -> np.ndarray:
+        """From the two powers of the prediction. Where y is 0, so are its own terms."""
+        own_upper, own_lower = self._powers(np.where(y > 0, y, 1))
+        return 2 * (y * (own_lower - lower) - (y > 0) * own_upper + upper)
 
 
-LOSSES: dict[str, type[Loss]] = {loss.name: loss for loss in (SquaredError, ZeroOne, Brier, LogLoss, Poisson)}
+# Each takes the number of outputs or classes.
+LOSSES: dict[str, Callable[[int], Loss]] = {
+    "squared_error": SquaredError,
+    "zero_one": ZeroOne,
+    "brier": Brier,
+    "log_loss": LogLoss,
+    "poisson": partial(Tweedie, power=1),
+    "gamma": partial(Tweedie, power=2),
+    "tweedie": Tweedie,
+}
+
+
+def loss_named(text: object, size: int = 1) -> Loss:
+    """The loss for a name in `LOSSES`, or for "tweedie:1.3" with its power."""
+    if isinstance(text, str) and text in LOSSES:
+        return LOSSES[text](size)
+    if not (isinstance(text, str) and text.startswith("tweedie")):
+        raise InputError(f"There is no loss {text!r}. {suggest(text, ['auto', *LOSSES])}")
+    power = re.fullmatch(r"tweedie:(1|1\.\d*|2|2\.0*)", text)
+    if power is None:
+        raise InputError(f"Give Tweedie's power, from 1 to 2, as in loss='tweedie:1.3', not {text!r}.")
+    return Tweedie(size, float(power[1]))
 
 
 def _count(sums: np.ndarray) -> np.ndarray:
@@ -262,13 +306,20 @@ def _of_class(per_class: np.ndarray, y: np.ndarray) -> np.ndarray:
     return per_class[..., y, np.arange(len(y))]
 
 
-def _deviance(y: np.ndarray, rate: np.ndarray, log_rate: np.ndarray) -> np.ndarray:
-    return 2 * (y * (np.log(np.where(y > 0, y, 1)) - log_rate) - y + rate)
+def _scaled_power(values: np.ndarray, exponent: float) -> np.ndarray:
+    """The function whose slope is values ** (exponent − 1)."""
+    return np.log(values) if exponent == 0 else values**exponent / exponent
 
 
 @dual
 def _add_moments(
-    sums: np.ndarray, y: Any, rows: Any, bounds: Any, predictions: Any, weight: float, losses: Any
+    sums: np.ndarray,
+    y: np.ndarray,
+    rows: np.ndarray,
+    bounds: np.ndarray,
+    predictions: np.ndarray,
+    weight: float,
+    losses: np.ndarray,
 ) -> None:
     """Welford's update."""
     size, count = y.shape[1], sums[0]
@@ -303,7 +354,9 @@ def _merge_moments(one: np.ndarray, other: np.ndarray, out: np.ndarray, sign: fl
 
 
 @dual
-def _add_votes(sums: np.ndarray, y: Any, rows: Any, bounds: Any, labels: Any, losses: Any) -> None:
+def _add_votes(
+    sums: np.ndarray, y: np.ndarray, rows: np.ndarray, bounds: np.ndarray, labels: np.ndarray, losses: np.ndarray
+) -> None:
     count, votes = sums[0], sums[1:]
     for r in range(len(bounds) - 1):
         for i in each(bounds[r], bounds[r + 1]):
@@ -313,7 +366,7 @@ def _add_votes(sums: np.ndarray, y: Any, rows: Any, bounds: Any, labels: Any, lo
 
 
 @dual
-def _add_sums(sums: np.ndarray, rows: Any, bounds: Any, values: Any) -> None:
+def _add_sums(sums: np.ndarray, rows: np.ndarray, bounds: np.ndarray, values: np.ndarray) -> None:
     for r in range(len(bounds) - 1):
         for i in each(bounds[r], bounds[r + 1]):
             sums[0, rows[i]] += 1

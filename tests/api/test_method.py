@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import logsumexp
+from scipy.stats import pmean
 from sklearn.datasets import load_iris
 from sklearn.dummy import DummyClassifier
-from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor, Ridge
-from sklearn.metrics import brier_score_loss, log_loss, mean_poisson_deviance
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, TweedieRegressor
+from sklearn.metrics import brier_score_loss, log_loss, mean_tweedie_deviance
 from sklearn.model_selection import LeaveOneOut, cross_val_predict, train_test_split
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsRegressor
@@ -241,15 +242,24 @@ def test_class_weights_are_looked_up_by_the_users_own_labels():
     assert (rows["mean_prediction"] == "yes").all()
 
 
-def test_poisson_terms_add_up_to_the_mean_deviance():
+@pytest.mark.parametrize(("loss", "power"), [("poisson", 1), ("tweedie:1.3", 1.3), ("tweedie", 1.5), ("gamma", 2)])
+def test_the_terms_of_a_deviance_add_up_to_its_mean(loss, power):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(50, 2))
-    y, resamples = rng.poisson(np.exp(X[:, 0])), draws(50)
-    found = oob_predictions(PoissonRegressor(), X, y, resamples)
-    result = bias_variance(PoissonRegressor(), X, y, resampling=resamples, loss="poisson")
-    geometric = [np.exp(np.log(p).mean()) for p in found]
-    error = np.mean([mean_poisson_deviance([count] * len(p), p) for count, p in zip(y, found, strict=True)])
-    assert (result.bias_squared, result.error) == approx((mean_poisson_deviance(y, geometric), error))
+    y, resamples = rng.poisson(np.exp(X[:, 0])) + (power == 2), draws(50)
+    model = TweedieRegressor(power=power)
+    found = oob_predictions(model, X, y, resamples)
+    result = bias_variance(model, X, y, resampling=resamples, loss=loss)
+    centres = [pmean(p, 1 - power) for p in found]
+    error = np.mean([mean_tweedie_deviance([one] * len(p), p, power=power) for one, p in zip(y, found, strict=True)])
+    assert (result.bias_squared, result.error) == approx((mean_tweedie_deviance(y, centres, power=power), error))
+    assert result.per_row["mean_prediction"].tolist() == approx(centres)
+
+
+@pytest.mark.parametrize(("loss", "message"), [("gamma", "has zeros"), ("tweedie:3", "from 1 to 2"), ([], "no loss")])
+def test_a_deviance_is_refused_outside_its_domain(loss, message):
+    with pytest.raises(InputError, match=message):
+        bias_variance(Mean(), np.zeros((9, 1)), np.arange(9), loss=loss)
 
 
 def test_drawing_groups_shows_the_error_that_drawing_rows_hides():

@@ -15,7 +15,6 @@ from itertools import count
 from pathlib import Path
 
 import pytest
-from pyarrow import fs
 from sklearn.linear_model import Ridge
 
 from daskboot import bias_variance, load
@@ -27,7 +26,7 @@ pytestmark = pytest.mark.system
 X, y = friedman(30)
 REQUEST = re.compile(rb"(GET|PUT|POST|HEAD|DELETE) /")
 REFUSAL = b"HTTP/1.1 403 Forbidden\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
-# It extends the checkpoint on each line of its input, and lives on after an interruption as a notebook does.
+# It extends the checkpoint to the size on each line of its input. Like a notebook, it outlives an interruption.
 RUNNER = """
 import signal, sys
 import daskboot
@@ -35,9 +34,9 @@ from sklearn.linear_model import Ridge
 from tests.helpers import friedman
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
-for url in sys.stdin:
+for size in sys.stdin:
     try:
-        daskboot.bias_variance(Ridge(), *friedman(30), n_resamples=5, checkpoint=url.strip())
+        daskboot.bias_variance(Ridge(), *friedman(30), n_resamples=int(size), checkpoint=sys.argv[1])
         print("finished", flush=True)
     except (KeyboardInterrupt, SystemExit, daskboot.CheckpointError) as error:
         print(type(error).__name__, flush=True)
@@ -47,6 +46,8 @@ for url in sys.stdin:
 class Relay(socketserver.BaseRequestHandler):
     def handle(self):
         with socket.create_connection(self.server.upstream) as upstream, suppress(OSError):
+            for end in (self.request, upstream):
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while True:
                 source = select.select([self.request, upstream], [], [])[0][0]
                 if not (data := source.recv(2**16)):
@@ -67,42 +68,40 @@ def relay_to(endpoint):
         relay.shutdown()
 
 
-@pytest.mark.parametrize("harm", [signal.SIGINT, signal.SIGTERM, "cut off"], ids=str)
-def test_no_interruption_costs_more_than_the_last_save(s3, tmp_path, harm):
+@contextmanager
+def runner_behind(relay, url):
+    environment = os.environ | {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{relay.server_address[1]}"}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(
+        [sys.executable, "-c", RUNNER, url], env=environment, cwd=Path(__file__).parents[2], **pipes
+    ) as runner:
+        yield runner
+
+
+@pytest.mark.parametrize("cut_off", [False, True], ids=["signalled", "cut off"])
+def test_no_interruption_costs_more_than_the_last_save(s3, cut_off):
     """To the store, a process that is cut off for good is one that was killed."""
-    expected = {size: terms(bias_variance(Ridge(), X, y, n_resamples=size)) for size in (3, 5)}
-    bias_variance(Ridge(), X, y, n_resamples=3, checkpoint=tmp_path)
-    found = set()
-    with relay_to(os.environ["AWS_ENDPOINT_URL"]) as relay:
-        environment = os.environ | {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{relay.server_address[1]}"}
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        with subprocess.Popen(
-            [sys.executable, "-c", RUNNER], env=environment, cwd=Path(__file__).parents[2], **pipes
-        ) as runner:
+    saved = bias_variance(Ridge(), X, y, n_resamples=3, checkpoint=s3.url).n_resamples
+    with relay_to(os.environ["AWS_ENDPOINT_URL"]) as relay, runner_behind(relay, s3.url) as runner:
+        for harmed in count():
+            requests = count()
 
-            def extend(url, harmed_at):
-                requests = count()
+            def admits(harmed=harmed, requests=requests):
+                number = next(requests)
+                if number == harmed and not cut_off:
+                    runner.send_signal([signal.SIGINT, signal.SIGTERM][harmed % 2])
+                return not cut_off or number < harmed
 
-                def admits():
-                    number = next(requests)
-                    if number == harmed_at and harm != "cut off":
-                        runner.send_signal(harm)
-                    return harm != "cut off" or number < harmed_at
-
-                relay.admits = admits
-                print(url, file=runner.stdin, flush=True)
-                return runner.stdout.readline().strip(), next(requests) > harmed_at
-
-            for request in count():
-                url = f"{s3.url}/{request}"
-                fs.copy_files(str(tmp_path), f"{s3.path}/{request}", destination_filesystem=s3.filesystem)
-                _, was_harmed = extend(url, request)
-                left = load(url)
-                assert terms(left) == pytest.approx(expected[left.n_resamples])
-                found.add(left.n_resamples)
-                assert extend(url, 10**6)[0] == "finished"
-                assert terms(load(url)) == pytest.approx(expected[5])
-                if not was_harmed:
-                    break
-    assert request > 20
-    assert found == {3, 5}
+            relay.admits = admits
+            print(saved + 1, file=runner.stdin, flush=True)
+            ending = runner.stdout.readline().strip()
+            assert ending in (
+                ("finished", "CheckpointError") if cut_off else ("finished", "KeyboardInterrupt", "SystemExit")
+            )
+            left = load(s3.url)
+            assert left.n_resamples in (saved, saved + 1)
+            saved = left.n_resamples
+            if next(requests) <= harmed:
+                break
+    assert (ending, harmed > 20) == ("finished", True)
+    assert terms(left) == pytest.approx(terms(bias_variance(Ridge(), X, y, n_resamples=saved)))

@@ -31,6 +31,7 @@ GIVEN = {
         ("bias_variance", Ridge(), {"resampling": GIVEN["resamples"]}),
         ("bias_variance", Ridge(), {"groups": GIVEN["groups"], "sample_weight": GIVEN["weights"]}),
         ("bias_variance", Ridge(), {"tol": 0.5, "n_resamples": 50}),
+        ("bias_variance", "tree", {}),
         ("compare", {"it's": Ridge(), (1, 2): Ridge(50)}, {}),
         ("sweep", Ridge(), {"param_name": "solver", "param_range": ["svd", "auto"]}),
         ("sweep", GIVEN["model"], {"param_name": "pick__score_func", "param_range": GIVEN["values"]}),
@@ -38,8 +39,9 @@ GIVEN = {
     ],
 )
 def test_the_python_call_repeats_the_run(verb, model, keywords):
-    run = getattr(daskboot, verb)(model, X, y, **{"n_resamples": 3, "engine": "refit"} | keywords).to_dict()
-    call = python_call(run).removesuffix(")") + "engine='refit')"
+    result = getattr(daskboot, verb)(model, X, y, **{"n_resamples": 3, "engine": "refit"} | keywords)
+    run = result.to_dict()
+    call = python_call(result._outcome.plan, result.loss).removesuffix(")") + "engine='refit')"
     again = eval(call, globals() | GIVEN).to_dict()
     for first, second in zip(models_of(run), models_of(again), strict=True):
         assert (second.get("name"), second["model"]) == (first.get("name"), first["model"])

@@ -8,7 +8,7 @@ from sklearn.dummy import DummyRegressor
 
 import daskboot
 from daskboot.plan import Origin
-from daskboot.report.words import NOISE, number, printable
+from daskboot.report.words import number, printable
 from tests.report.runs import HOSTILE, ODD, table
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
@@ -44,9 +44,8 @@ def test_the_page_goes_from_the_finding_to_what_was_run(result, written):
     single = result("single")
     text, worst = written(single, by=["shop", "a"], bins=3).text, single.highest().iloc[0]
     parts = [
-        f"dominates, at {single.bias_squared / single.error:.0%} of the error",
+        f"Variance is {single.variance / single.error:.0%} of the error",
         number(single.error),
-        NOISE,
         "The hardest rows",
         f"{worst.name} {worst.y:.3f} {worst.n_oob:.0f} {worst.mean_prediction:.3f}",
         "By y",
@@ -114,4 +113,4 @@ def test_the_notebook_table_has_a_row_for_each_value(result):
     text = " ".join(Page(sweep._repr_html_()).text.split())
     for name in sweep:
         assert f"{name} {sweep[name].bias_squared:.3f} {sweep[name].variance:.3f}" in text
-    assert NOISE in text
+    assert "Bias² + noise" in text

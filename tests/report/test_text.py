@@ -25,14 +25,14 @@ def test_no_width_cuts_a_name_or_a_figure(result, name, width):
     assert all(cell_len(line) <= width and line == line.rstrip() for line in printed.splitlines())
     for line in tables.answer(run)[0].lines:
         assert line.name.replace(" ", "") in "".join(printed.split())
-        assert set(line.cells) <= set(printed.split())
+        assert set(" ".join(line.cells).split()) <= set(printed.split())
 
 
 def test_a_summary_gives_each_term_with_its_interval_and_a_bar_to_scale(result):
     single = result("single")
-    lines = {line.split()[0]: line for line in reversed(repr(single).splitlines()) if line.endswith(("█", "▒"))}
+    lines = {line.split("  ")[0]: line for line in reversed(repr(single).splitlines()) if line.endswith(("█", "▒"))}
     for term, label in words.LABELS.items():
-        estimate, margin = map(float, lines[label].split()[1:3])
+        estimate, margin = map(float, lines[label].removeprefix(label).split()[:2])
         assert (estimate - margin, estimate + margin) == pytest.approx(single.interval[term], abs=1e-3)
     assert lines["Error"].count("█") == round(text.LONGEST_BAR * single.bias_squared / single.error)
 

@@ -46,7 +46,30 @@ def test_the_highest_rows_keep_their_names(result):
     pd.testing.assert_frame_equal(result.highest("variance", 3), result.per_row.nlargest(3, "variance"))
 
 
-@pytest.mark.parametrize(("segments", "message"), [("shops", "Did you mean 'shop'"), ([1, 2], "100 rows")])
-def test_wrong_segments_are_refused(result, segments, message):
+def test_with_groups_a_segments_error_varies_by_group():
+    groups = np.arange(100) // 5
+    result = bias_variance(Ridge(), X, y, groups=groups, n_resamples=30)
+    errors = result.per_row["bias_squared"] + result.per_row["variance"]
+    of_groups = errors.groupby(groups).mean()
+    assert result.by(groups < 10)["standard_error"].tolist() == pytest.approx(
+        [of_groups[10:].sem(), of_groups[:10].sem()]
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["shops"], "Did you mean 'shop'"),
+        ([[1, 2]], "100 rows"),
+        ([X], "one plain value for each row"),
+        ([X.tolist()], "one plain value for each row"),
+        ([TABLE], "one plain value for each row"),
+        ([{"x"}], "one plain value for each row"),
+        ([len], "column's name"),
+        ([None], "column's name"),
+        *((["x", bins], "whole number") for bins in (2.5, "3", 1, True, [0, 1], 10**9)),
+    ],
+)
+def test_wrong_segments_are_refused(result, arguments, message):
     with pytest.raises(InputError, match=message):
-        result.by(segments)
+        result.by(*arguments)

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from sklearn import metrics
@@ -5,7 +7,7 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 
 from daskboot import bias_variance
 from daskboot.stats.baseline import Targets, baseline_error
-from daskboot.stats.losses import LOSSES
+from daskboot.stats.losses import loss_named
 
 rng = np.random.default_rng(0)
 X, weights = rng.normal(size=(90, 2)), rng.integers(0, 4, 90).astype(float)
@@ -17,6 +19,8 @@ COUNTS = np.sort(rng.poisson(1.0, 90))  # The first blocks hold nothing but zero
     [
         ("squared_error", 1e9 + X, metrics.mean_squared_error),
         ("poisson", COUNTS, metrics.mean_poisson_deviance),
+        ("gamma", COUNTS + 0.5, metrics.mean_gamma_deviance),
+        ("tweedie:1.3", COUNTS, partial(metrics.mean_tweedie_deviance, power=1.3)),
         ("zero_one", COUNTS.clip(0, 2), metrics.zero_one_loss),
         ("brier", COUNTS.clip(0, 1), metrics.brier_score_loss),
         ("brier", COUNTS.clip(0, 2), metrics.brier_score_loss),
@@ -24,7 +28,7 @@ COUNTS = np.sort(rng.poisson(1.0, 90))  # The first blocks hold nothing but zero
     ],
 )
 def test_the_baseline_is_the_error_of_a_dummy_however_the_rows_are_cut(loss, y, metric):
-    output = LOSSES[loss].output
+    output = loss_named(loss).output
     dummy = (DummyRegressor() if output == "value" else DummyClassifier()).fit(X, y, sample_weight=weights)
     constant = dummy.predict_proba(X) if output == "probability" else dummy.predict(X)
     expected = pytest.approx(metric(y, constant, sample_weight=weights), rel=1e-6)

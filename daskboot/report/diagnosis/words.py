@@ -1,10 +1,9 @@
 """The sentences and tables of a diagnosis. Each says only what its figures support."""
 
-from math import sqrt
-
 from daskboot.report import words
+from daskboot.report.findings import against_baseline
 from daskboot.report.tables import Line, Listing
-from daskboot.report.words import LOSS_NAMES, Figures, number, printable
+from daskboot.report.words import Figures, loss_name, number, printable
 
 TERM_LABELS = {"noise": "Noise (at most)", "bias_squared": "Bias² (at least)", "variance": "Variance"}
 REMEDY_LABELS = {
@@ -31,7 +30,7 @@ def title(diagnosis: Figures) -> str:
 
 def what_was_run(diagnosis: Figures) -> str:
     data = diagnosis["data"]
-    loss = f"{'weighted ' if data['weighted'] else ''}{LOSS_NAMES[diagnosis['loss']]}"
+    loss = f"{'weighted ' if data['weighted'] else ''}{loss_name(diagnosis['loss'])}"
     on_what = ", on new groups" if data["grouped"] else ""
     return f"{words.size_of(data)}, {loss} of the model fitted on all rows{on_what}"
 
@@ -45,16 +44,16 @@ def decision(diagnosis: Figures) -> str:
         verdict = "Bias can be removed, but these rows cannot tell whether it or variance is the larger."
     if diagnosis["verdict"] == "no_signal" or not (helping := _helping(diagnosis)):
         return verdict
-    loss = f"the {LOSS_NAMES[diagnosis['loss']]}"
+    loss = f"the {loss_name(diagnosis['loss'])}"
     return f"{verdict} {_promise(diagnosis, helping[0], loss)}"
 
 
 def explanation(diagnosis: Figures) -> str:
     """The error in the reader's units, how much of it is noise, and the next best remedy."""
-    sentences = [_against_baseline(diagnosis)]
+    sentences = [against_baseline(diagnosis["loss"], diagnosis["error"], diagnosis["baseline_error"])]
     if diagnosis["error"] > 0:
         share = words.percent(diagnosis["noise"] / diagnosis["error"])
-        sentences.append(f"At most {share} of the {LOSS_NAMES[diagnosis['loss']]} is noise.")
+        sentences.append(f"At most {share} of the {loss_name(diagnosis['loss'])} is noise.")
     helping = [] if diagnosis["verdict"] == "no_signal" else _helping(diagnosis)
     if len(helping) > 1:
         sentences.append(_promise(diagnosis, helping[1], "it"))
@@ -72,7 +71,7 @@ def terms_table(diagnosis: Figures) -> Listing:
         share = f"{diagnosis[term] / diagnosis['error']:.0%}" if diagnosis["error"] else "–"
         cells = [number(diagnosis[term], scale), f"{number(low, scale)} to {number(high, scale)}", share]
         lines.append(Line(label, cells, strong=term == "error"))
-    return Listing("", [LOSS_NAMES[diagnosis["loss"]], "95% interval", "share"], lines)
+    return Listing("", [loss_name(diagnosis["loss"]), "95% interval", "share"], lines)
 
 
 def remedies_table(diagnosis: Figures) -> Listing:
@@ -117,16 +116,6 @@ def notes(diagnosis: Figures) -> list[str]:
     return lines
 
 
-def _against_baseline(diagnosis: Figures) -> str:
-    error = diagnosis["error"]
-    baseline = diagnosis["baseline_error"]
-    if diagnosis["loss"] == "squared_error":
-        miss = _rough(sqrt(error))
-        return f"A typical miss is {miss}, against {_rough(sqrt(baseline))} for always guessing the mean."
-    constant = "giving the classes' shares" if diagnosis["loss"] in ("brier", "log_loss") else "guessing the mean"
-    return f"The {LOSS_NAMES[diagnosis['loss']]} is {_rough(error)}, against {_rough(baseline)} for always {constant}."
-
-
 def _helping(diagnosis: Figures) -> list[str]:
     """The remedies whose gain is more than chance, the largest first. More rows count once, at four times."""
     cut = diagnosis["cuts"]
@@ -148,9 +137,3 @@ def _promise(diagnosis: Figures, name: str, what: str) -> str:
 def _points(share: float) -> str:
     """Percentage points, with a decimal only where they are few."""
     return f"{100 * share:z.1f}" if abs(share) < 0.095 else f"{100 * share:,.0f}"
-
-
-def _rough(value: float) -> str:
-    """Three digits are all that a sentence needs."""
-    rounded = float(f"{value:.3g}")
-    return f"{rounded:,.0f}" if 100 <= rounded < 1e15 else f"{rounded:.3g}"

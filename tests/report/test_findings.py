@@ -1,0 +1,124 @@
+"""A summary says only what its numbers support."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+from daskboot import Bootstrap, InputError, bias_variance, compare, learning_curve, load, sweep
+from daskboot.report import findings, words
+from tests.helpers import blobs, friedman
+from tests.report.runs import QUICK
+
+X, y = friedman(200)
+NOISE = np.random.default_rng(1).normal(size=200)
+RARE = (np.arange(200) % 20 == 0).astype(int)
+
+
+def said(result, **options):
+    return " ".join(result.summary(**options).split())
+
+
+def test_a_run_gives_the_miss_beside_the_baseline_and_no_untried_advice():
+    result = bias_variance(Ridge(), X, y, **QUICK)
+    text = said(result)
+    assert result.beats_baseline
+    assert f"A typical miss is {result.error**0.5:.3g}, against {result.baseline_error**0.5:.3g}" in text
+    assert float(re.search(r"Baseline (\S+)", text)[1]) == pytest.approx(result.baseline_error, rel=1e-3)
+    assert all(part in text for part in ("Bias² + noise", "diagnose"))
+    assert not re.search("dominates|flexible|usually", text)
+
+
+def test_a_model_of_pure_noise_does_not_beat_the_baseline():
+    result = bias_variance(Ridge(), X, NOISE, **QUICK)
+    assert result.beats_baseline is False
+    assert "does not beat the baseline." in said(result)
+
+
+def test_a_lead_over_the_baseline_that_is_within_chance_is_not_called_one():
+    result = bias_variance(Ridge(), X[:, :1], NOISE + 0.7 * X[:, 0], n_resamples=40, engine="refit")
+    assert result.error < result.baseline_error
+    assert "does not beat the baseline by more than chance" in said(result)
+
+
+def test_no_classifier_is_crowned_for_guessing_the_common_class():
+    models = {"dummy": DummyClassifier(), "logistic": LogisticRegression(), "tree": DecisionTreeClassifier()}
+    text = said(compare(models, X, RARE, **QUICK))
+    assert "No model beats the baseline" in text
+    assert "brier" in text
+    assert "lowest error" not in text
+
+
+def test_a_comparison_shows_its_paired_intervals_and_every_tie():
+    models = {f"ridge{at}": Ridge(at / 100) for at in range(1, 8)} | {"mean": DummyRegressor()}
+    result = compare(models, X, y, **QUICK)
+    text = said(result)
+    assert set(result.tied) == set(models) - {"mean", result.best}
+    assert all(name in findings.verdict(result.to_dict()) for name in result.tied)
+    gap = result.differences.loc[result.best, "mean"]
+    assert f"{-gap.high:.2f} to {-gap.low:.2f}" in text
+
+
+def test_a_gap_that_is_not_significant_is_no_plateau():
+    flat, falling = (said(learning_curve(Ridge(), X, y, train_sizes=[size, 1.0], **QUICK)) for size in (0.98, 0.05))
+    assert "cannot tell whether it is still falling" in flat
+    assert re.search(r"still falls by \S+% \(\S+% to \S+%\)", falling)
+
+
+@pytest.mark.parametrize(("values", "at_an_end"), [([1e4, 10, 100], True), ([1e4, 0.001, 0.002], False)])
+def test_a_sweep_points_beyond_its_range_only_if_the_error_still_falls_there(values, at_an_end):
+    result = sweep(Ridge(), X, y, param_name="alpha", param_range=values, **QUICK)
+    assert ("one beyond it" in said(result)) == at_an_end
+
+
+@pytest.mark.parametrize("replace", [True, False])
+def test_only_draws_with_replacement_describe_the_variance_at_their_size(replace):
+    text = said(bias_variance(Ridge(), X, y, resampling=Bootstrap(0.5, replace=replace), **QUICK))
+    assert ("figures describe a model" in text) == replace
+    assert ("Variance is too low" in text) != replace
+
+
+def test_the_engines_reason_and_domingos_terms_are_for_those_who_ask():
+    result = bias_variance(DecisionTreeClassifier(), *blobs(60), **QUICK)
+    for part in ("Domingos", result.engine_reason):
+        assert part in said(result, verbose=True)
+        assert part not in said(result)
+
+
+def test_replicates_that_an_engine_declined_are_counted():
+    run = bias_variance(DecisionTreeRegressor(), X, y, **QUICK).to_dict()
+    assert "refitted" not in " ".join(findings.caveats(run))
+    assert "3 of 12 resamples were refitted" in " ".join(findings.caveats(run | {"engine": "tree", "n_refitted": 3}))
+
+
+def test_engines_that_differ_name_their_models():
+    table = [
+        {"name": name, "estimator": "", "engine": "refit", "engine_reason": why} for name, why in ["aX", "bY", "cX"]
+    ]
+    assert findings.engines({"kind": "compare", "table": table}) == ["refit, for a and c. X", "refit, for b. Y"]
+    assert findings.engines({"kind": "compare", "table": table[::2]}) == ["refit. X"]
+
+
+def test_one_model_that_clips_is_named_and_the_comparison_is_kept(tmp_path):
+    data = blobs(60)
+    options = {"loss": "log_loss", **QUICK}
+    with pytest.warns(UserWarning, match="log loss of 'tree'"):
+        result = compare({"tree": DecisionTreeClassifier(), "logistic": LogisticRegression()}, *data, **options)
+    result.save(tmp_path)
+    for each in (result, load(tmp_path)):
+        assert (each.best, each.clipped, each.tied) == ("logistic", ["tree"], [])
+        assert "log loss of tree is set by" in said(each)
+    assert result["logistic"].error == pytest.approx(bias_variance(LogisticRegression(), *data, **options).error)
+    with pytest.raises(InputError, match=r"DecisionTreeClassifier.*brier"):
+        bias_variance(DecisionTreeClassifier(), *data, **options)
+
+
+def test_a_title_names_the_estimator_without_the_steps_that_were_added():
+    table = pd.DataFrame({"x": X[:, 0], "shop": ["a", "b"] * 100, "y": y})
+    run = bias_variance(Ridge(3), table, "y", **QUICK).to_dict()
+    assert run["model"] != "Ridge(alpha=3)"
+    assert words.title(run) == "Ridge(alpha=3) predicting y"
