@@ -31,6 +31,8 @@ PARTS: dict[str, Callable[[], list[Estimator]]] = {
     "logistic": lambda: [sklearn.linear_model.LogisticRegression()],
     "neighbors": lambda: [sklearn.neighbors.KNeighborsRegressor()],
     "mlp": lambda: [sklearn.neural_network.MLPRegressor(max_iter=2)],
+    "naive_bayes": lambda: [sklearn.naive_bayes.GaussianNB()],
+    "weighted": lambda: [sklearn.svm.SVC()],
     "tree": lambda: [sklearn.tree.DecisionTreeRegressor()],
     "forest": lambda: [sklearn.ensemble.RandomForestRegressor(2)],
     "boosting": lambda: [sklearn.ensemble.HistGradientBoostingRegressor(max_iter=2)],

@@ -19,8 +19,6 @@ from daskboot.engines.registry import entry_for
 from daskboot.errors import Unsupported
 from daskboot.job import Job
 
-_UNCOMPILED = ("weighted",)  # engines that call the model's own `fit`
-
 
 @contextmanager
 def compiling_ahead(job: Job) -> Iterator[None]:
@@ -50,8 +48,7 @@ def _parts_to_come(job: Job) -> list[str]:
     for model in job.models:
         with suppress(Unsupported):
             engines.append(entry_for(innermost(model)).name)
-    compiled = [name for name in dict.fromkeys(engines) if name not in _UNCOMPILED]
-    return [job.loss.output, *reversed(compiled[1:])]
+    return [job.loss.output, *reversed(list(dict.fromkeys(engines))[1:])]
 
 
 def _compiler(parts: list[str]) -> "subprocess.Popen[bytes]":

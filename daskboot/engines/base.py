@@ -50,7 +50,7 @@ class Engine(ABC):
     reason: str  # one sentence for the result: why this engine is fast
     sweeps: ClassVar[tuple[str, ...]] = ()  # parameters in which the models of one pass may differ
     takes_recodings: ClassVar[bool] = False
-    takes_axes: ClassVar[bool] = False  # whether a recoding may end in PCA
+    takes_axes: ClassVar[bool] = False  # whether a recoding may have `axes`, as after PCA
     takes_sparse: ClassVar[bool] = False  # whether it keeps sparse features sparse
     fast_alone: ClassVar[bool] = False  # whether it beats the model's fit even if set up for a single replicate
     random: bool = False  # whether it breaks ties, or draws, from another random stream than the model

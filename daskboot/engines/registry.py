@@ -30,7 +30,7 @@ class Entry:
 
 
 _FORESTS = ("RandomForestRegressor", "RandomForestClassifier", "ExtraTreesRegressor", "ExtraTreesClassifier")
-_KERNEL_MACHINES = ("SVR", "NuSVR", "SVC", "KernelRidge")
+_KERNEL_MACHINES = ("SVR", "NuSVR", "KernelRidge")
 _SUMMED = ("LinearRegression", "Ridge", "Lasso", "ElasticNet")
 _GLMS = ("PoissonRegressor", "GammaRegressor", "TweedieRegressor")
 
@@ -43,6 +43,8 @@ ENGINES = (
     Entry("logistic", "logistic.engine.Logistic", ("LogisticRegression",)),
     Entry("neighbors", "neighbors.engine.Neighbors", ("KNeighborsRegressor", "KNeighborsClassifier")),
     Entry("mlp", "mlp.engine.MLP", ("MLPRegressor", "MLPClassifier"), slow_to_refit=True),
+    Entry("naive_bayes", "naive_bayes.NaiveBayes", ("GaussianNB",)),
+    Entry("weighted", "svm.engine.SupportVectors", ("SVC",)),
     Entry("weighted", "weighted.Weighted", (*_KERNEL_MACHINES, *_GLMS, "RidgeClassifier")),
 )
 

@@ -90,15 +90,28 @@ class Weighted(Engine):
         distinct = np.flatnonzero(counts > 0)
         if counts.max() == 1:
             return self.recipe.fit(problem, distinct, seed)
-        weights = counts * self.weights
         settings = dict[str, Any]()
         if getattr(model, "gamma", None) == "scale":
-            settings["gamma"] = _scaled_gamma(problem.X[distinct], counts[distinct])
+            settings["gamma"] = self.gamma(problem.X, counts)
         if getattr(model, "class_weight", None) == "balanced":
-            sizes = np.bincount(problem.y, counts)
-            weights *= sizes.sum() / (np.count_nonzero(sizes) * sizes.clip(min=1)[problem.y])
             settings["class_weight"] = None
-        return self.recipe.fit(replace(problem, weights=weights), distinct, seed, settings=settings)
+        return self.recipe.fit(replace(problem, weights=self.masses(counts)), distinct, seed, settings=settings)
+
+    def masses(self, counts: np.ndarray) -> np.ndarray:
+        """Each row's count × weight, times its class's weight where that depends on the resample."""
+        masses = counts * self.weights
+        if getattr(self.recipe.model, "class_weight", None) == "balanced":
+            sizes = np.bincount(self.problem.y, counts)
+            masses *= sizes.sum() / (np.count_nonzero(sizes) * sizes.clip(min=1)[self.problem.y])
+        return masses
+
+    def gamma(self, X: Any, counts: np.ndarray) -> float:
+        """That of a support vector machine's kernel, as a number."""
+        setting = self.models[0].gamma
+        if setting == "scale":
+            distinct = np.flatnonzero(counts)
+            return _scaled_gamma(X[distinct], counts[distinct])
+        return 1 / X.shape[1] if setting == "auto" else float(setting)
 
 
 def _scaled_gamma(X: Any, counts: np.ndarray) -> float:

@@ -8,7 +8,6 @@ from sklearn.linear_model import Ridge
 from sklearn.naive_bayes import BernoulliNB
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.svm import SVR
 from sklearn.tree import DecisionTreeRegressor
 
 from daskboot import jit
@@ -17,8 +16,8 @@ from daskboot.engines.registry import ENGINES
 from daskboot.precompile import PARTS
 
 
-def test_every_compiled_engine_can_be_compiled_ahead():
-    assert {entry.name for entry in ENGINES} - set(PARTS) == set(compiling._UNCOMPILED)
+def test_every_engine_can_be_compiled_ahead():
+    assert {entry.name for entry in ENGINES} <= set(PARTS)
 
 
 @pytest.mark.parametrize(
@@ -33,7 +32,7 @@ def test_spare_cores_compile_the_later_parts_and_end_with_the_run(monkeypatch, c
 
     monkeypatch.setattr(compiling, "cpu_count", lambda: cores)
     monkeypatch.setattr(compiling, "_compiler", compiler)
-    models = [Ridge(), SVR(), BernoulliNB(), make_pipeline(KNeighborsRegressor()), Ridge(), DecisionTreeRegressor()]
+    models = [Ridge(), BernoulliNB(), make_pipeline(KNeighborsRegressor()), Ridge(), DecisionTreeRegressor()]
     with compiling.compiling_ahead(SimpleNamespace(models=models, loss=SimpleNamespace(output="value"))):
         assert not started
         for callback in 2 * jit.on_compile:

@@ -42,6 +42,11 @@ _STREAMING = 16  # lanes that take as long as reading a larger table does
 # cuts the solver off, some resamples drift thousands of times as far as others.
 _DRIFT = 0.02
 _CUT_OFF_DRIFT = 1e-4
+_PILOTS = 2  # resamples on which that is tried
+# On badly scaled features most resamples may agree to the last digit, and one in thirty end somewhere else.
+_SUSPECT_CONDITION = 1e7
+_SUSPECT_PILOTS = 8
+_LOST_DIGITS = 1e-3  # the condition number times the rounding, from which no number of pilots would tell
 
 
 class Logistic(Engine):
@@ -58,6 +63,7 @@ class Logistic(Engine):
         if problem.classes is None or len(problem.classes) < 2:
             raise Unsupported("The target does not have two or more classes.")
         X, gappy = features(problem, recoded)
+        self.X = X
         self.classes = problem.classes.tolist()
         self.fitted = [1] if len(self.classes) == 2 else [*range(1, len(self.classes)), 0]  # classes with weights
         self.basis = Basis(medians(X), gappy, np.empty(0))
@@ -69,31 +75,48 @@ class Logistic(Engine):
             self.anchor(None)
 
     def anchor(self, samples: Recoding | None) -> None:
-        """Raise `Unsupported` if rounding steers the solver, for then only the model itself gives its answer.
+        """Raise `Unsupported` if rounding steers the solver, for then only the model itself gives its answer."""
+        usual = self.basis.coding(samples, 1).of(slice(1))
+        rounding = np.finfo(precision_of(self.problem.X)).eps
+        condition = self._condition(usual)
+        n_resamples = _PILOTS if condition < _SUSPECT_CONDITION else _SUSPECT_PILOTS
+        if condition * rounding > _LOST_DIGITS or self._drifts(usual, _ROUNDINGS * rounding, n_resamples):
+            raise Unsupported(
+                "The model's solver stops so far from the optimum that rounding decides where; "
+                "scaled features or a lower C would let it converge."
+            )
 
-        Two resamples are each fitted twice, with the features' scales apart by rounding error.
-        """
+    def _condition(self, usual: Coding) -> float:
+        """Roughly the condition number that the features' scales and offsets alone give the problem."""
+        sample = spaced(self.X)
+        columns = self.basis.expand(sample, np.empty((sample.shape[0], 0)))[:, self.basis.features]
+        centred_means = columns.mean(axis=0)
+        variances = ((columns**2).mean(axis=0) - centred_means**2) / usual.scale[0] ** 2
+        means = (centred_means + usual.offset[0]) / usual.scale[0]
+        varying = usual.kept[0] & (variances > 0)
+        steepest = np.max(means**2 + variances, where=usual.kept[0], initial=1)
+        return steepest * (1 + (means[varying] ** 2 / variances[varying]).sum())
+
+    def _drifts(self, usual: Coding, rounding: float, n_resamples: int) -> bool:
+        """Some resamples are each fitted twice, with the features' scales apart by rounding error."""
         n_rows = len(self.problem.y)
         rng = np.random.default_rng(0)
-        pair = [np.bincount(rng.integers(n_rows, size=n_rows), minlength=n_rows) for _ in range(2)]
+        counts = [np.bincount(rng.integers(n_rows, size=n_rows), minlength=n_rows) for _ in range(n_resamples)]
         rows = spaced(np.arange(n_rows, dtype=np.uint32))
-        places = np.arange(4)
-        batch = Batch(places, places, np.array(2 * pair, np.int32), np.tile(rows, 4), len(rows) * np.arange(5))
-        coding = self.basis.coding(samples, 1).of(np.zeros(4, int))
-        coding.scale[2:] *= 1 + _ROUNDINGS * np.finfo(precision_of(self.problem.X)).eps * rng.normal(
-            size=coding.scale[2:].shape
-        )
+        places = np.arange(2 * n_resamples)
+        bounds = len(rows) * np.arange(len(places) + 1)
+        batch = Batch(places, places, np.array(2 * counts, np.int32), np.tile(rows, len(places)), bounds)
+        coding = usual.of(np.zeros_like(places))
+        coding.scale[n_resamples:] *= 1 + rounding * rng.normal(size=coding.scale[n_resamples:].shape)
         probabilities = np.zeros((len(batch.rows), len(self.classes)))
         for model in self.models:
             status = self._fit(model, batch, coding, probabilities)
-            first, again = probabilities.reshape(2, 2, -1)
-            drift = np.linalg.norm(again - first, axis=1).max()
-            spread = np.linalg.norm(first[0] - first[1])
-            if FAILED not in status and drift > (_CUT_OFF_DRIFT if EXHAUSTED in status else _DRIFT) * spread:
-                raise Unsupported(
-                    "The model's solver stops so far from the optimum that rounding decides where; "
-                    "scaled features or a lower C would let it converge."
-                )
+            first, again = probabilities.reshape(2, n_resamples, -1)
+            ended = (status != FAILED).reshape(2, -1).all(axis=0)
+            drift = np.linalg.norm(again - first, axis=1).max(where=ended, initial=0)
+            if drift > (_CUT_OFF_DRIFT if EXHAUSTED in status else _DRIFT) * np.linalg.norm(first[0] - first[1]):
+                return True
+        return False
 
     def predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
         predictions = self.blank(batch)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from daskboot.engines.numerics.simd import STRIP, add_multiple, load, store, where_less, zero_strip
+from daskboot.engines.numerics.simd import STRIP, add_multiple, load, store, strip_of, where_less
 from daskboot.jit import SUMS, inlined, inner
 
 PLAIN, RECTIFIED, GATED = range(3)  # ways to finish a product
@@ -23,7 +23,7 @@ def multiply(a: np.ndarray, b: np.ndarray, out: np.ndarray, width: int, finish: 
     for column in range(0, width, STRIP):
         for first in range(0, len(a), 4):
             r0, r1, r2, r3 = _four(first, len(a))
-            s0 = s1 = s2 = s3 = zero_strip()
+            s0 = s1 = s2 = s3 = strip_of(0.0)
             for k in range(a.shape[1]):
                 strip = load(b, k * b.shape[1] + column)
                 s0 = add_multiple(s0, a[r0, k], strip)
@@ -38,7 +38,7 @@ def multiply(a: np.ndarray, b: np.ndarray, out: np.ndarray, width: int, finish: 
 
 @inlined
 def _finish(sums: Any, out: np.ndarray, row: np.uintp, column: int, finish: int, gate: np.ndarray) -> None:
-    zeros = zero_strip()
+    zeros = strip_of(0.0)
     at = np.intp(row) * out.shape[1] + column
     if finish == RECTIFIED:
         sums = where_less(sums, zeros, zeros, sums)

@@ -23,7 +23,7 @@ class Recoding:
     shift: np.ndarray  # (R, p)
     scale: np.ndarray  # (R, p) positive
     kept: np.ndarray  # (R, p) False for a column that the model never sees, such as a level not drawn
-    axes: np.ndarray | None = None  # (R, p, components) what PCA then projects on; an unused one is all zeros
+    axes: np.ndarray | None = None  # (R, p, outputs) what a last step, such as PCA, multiplies by; all zeros if unused
 
     @classmethod
     def identity(cls, n_replicates: int, n_columns: int) -> Self:

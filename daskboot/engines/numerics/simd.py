@@ -88,8 +88,9 @@ def spread(typing: Any, number: Any) -> Any:
 
 
 @intrinsic
-def zero_strip(typing: Any) -> Any:
-    return Vector(STRIP)(), lambda *_: Vector(STRIP).llvm(None)
+def strip_of(typing: Any, number: Any) -> Any:
+    """One number all along a strip."""
+    return Vector(STRIP)(types.float64), lambda context, builder, _, args: _repeat(builder, args[0], STRIP)
 
 
 @intrinsic

@@ -59,8 +59,8 @@ class Piped(Engine):
     def _sharing_engine(self, shared: "Shared") -> Engine:
         """One engine for all replicates."""
         reading = shared.reading
-        if reading.components is not None and not self.kind.takes_axes:
-            raise Unsupported("Each resample has principal components of its own, so the resamples share no work.")
+        if reading.mixing is not None and not self.kind.takes_axes:
+            raise Unsupported("Each resample mixes the columns in its own way, so the resamples share no work.")
         table = reading.matrix() if self.kind.takes_sparse else reading.dense()
         problem = replace(self.problem, X=table.astype(shared.precision, copy=False))
         engine = build(self.finals, problem, recoded=not reading.is_fixed)

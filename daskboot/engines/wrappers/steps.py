@@ -22,6 +22,7 @@ from daskboot.engines.numerics.arrays import gappy_columns
 from daskboot.engines.numerics.recoding import Matrix, Recoding, dense_of
 from daskboot.engines.wrappers.columns import Columns, RowSets
 from daskboot.engines.wrappers.components import Components
+from daskboot.engines.wrappers.powers import Powers
 from daskboot.engines.wrappers.rules import SCALERS, Encode, Impute, Indicate, Scale, StepRule
 from daskboot.errors import Unsupported
 from daskboot.models.classes import library
@@ -85,13 +86,13 @@ class Reading:
     table: Any  # a float64 matrix, once there is a rule
     rules: tuple[tuple[int, int, StepRule], ...] = ()  # each with the start and stop of its columns
     filled: frozenset[int] = frozenset()  # the columns whose missing values a rule fills
-    components: Components | None = None  # which come after all rules
+    mixing: Components | Powers | None = None  # a last step, whose outputs are sums of the recoded columns
     partial: bool = False  # whether the table is one block of many, all of which must be read alike
 
     @property
     def is_fixed(self) -> bool:
         """Whether every resample sees the table as it is."""
-        return not self.rules and self.components is None
+        return not self.rules and self.mixing is None
 
     def matrix(self) -> Matrix:
         """The table as float64. It is sparse where the real steps' would be."""
@@ -124,7 +125,7 @@ class Reading:
     def recoding(self, counts: np.ndarray) -> tuple[Recoding, np.ndarray]:
         """The same for a table that is held whole."""
         recoding, odd = self.recoding_from(self.observe(counts), len(counts))
-        return (recoding if self.components is None else self.components.after(recoding, counts, odd)), odd
+        return (recoding if self.mixing is None else self.mixing.after(recoding, counts, odd)), odd
 
 
 def steps_of(model: Any, problem: Problem) -> list[Any]:
@@ -143,8 +144,8 @@ def read(steps: Sequence[Any], reading: Reading) -> Reading:
         while pending:
             step = pending.pop(0)
             name = type(step).__name__
-            if reading.components is not None:
-                raise Unsupported(f"{name} follows PCA.")
+            if reading.mixing is not None:
+                raise Unsupported(f"{name} follows a step that mixes the columns anew for each resample.")
             if name == "SimpleImputer" and pending and type(pending[0]).__name__ in ENCODERS:
                 reading = _encoded(pending.pop(0), reading, step)
             else:
@@ -201,7 +202,14 @@ def _projected(step: Any, reading: Reading) -> Reading:
     reading, values = _numbers(reading)
     if set(gappy_columns(values)) - reading.filled:
         raise Unsupported("PCA is given missing values.")
-    return replace(reading, components=Components(step, values))
+    return replace(reading, mixing=Components(step, values))
+
+
+def _expanded(step: Any, reading: Reading) -> Reading:
+    if reading.is_fixed or reading.partial or sparse.issparse(reading.table):
+        return _row_by_row(step, reading)
+    powers = Powers(step, reading)
+    return Reading(powers.table, mixing=powers)
 
 
 def _imputed(step: Any, reading: Reading) -> Reading:
@@ -292,8 +300,8 @@ def _positions(table: Any, key: Any) -> np.ndarray:
 
 def _side_by_side(parts: list[Reading], sparse_under: float) -> Reading:
     """The table is sparse if one of the parts is, and the share of stored values is under `sparse_under`."""
-    if any(part.components is not None for part in parts):
-        raise Unsupported("PCA on some of the columns must be refitted on each resample.")
+    if any(part.mixing is not None for part in parts):
+        raise Unsupported("A step mixes some of the columns anew for each resample.")
     matrices = [part.matrix() for part in parts]
     starts = np.cumsum([0, *(matrix.shape[1] for matrix in matrices)])
     n_stored = sum(matrix.size for matrix in matrices)
@@ -311,6 +319,7 @@ _READERS: dict[str, Callable[[Any, Reading], Reading]] = {
     "ColumnTransformer": _by_column,
     "SimpleImputer": _imputed,
     "PCA": _projected,
+    "PolynomialFeatures": _expanded,
     **dict.fromkeys(SCALERS, _scaled),
     **dict.fromkeys(ENCODERS, _encoded),
 }

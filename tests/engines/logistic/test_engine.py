@@ -169,6 +169,14 @@ def test_a_solver_that_rounding_steers_is_left_to_refit(steps):
     assert "rounding decides" in reason_for(model, *load_breast_cancer(return_X_y=True))
 
 
+@pytest.mark.parametrize(("start", "span"), [(1.7e9, 8e7), (1.7e18, 8e14), (19_700, 9)])
+def test_unscaled_stamps_are_left_to_refit_and_scaled_ones_are_not(start, span):
+    X, y = table(400)
+    X[:, 0] = start + span * np.random.default_rng(0).random(400)
+    assert "rounding decides" in reason_for(LogisticRegression(), X, y)
+    assert_agrees([make_pipeline(StandardScaler(), LogisticRegression())], problem_of(X, y, "probability"))
+
+
 @pytest.mark.parametrize("settings", [{"solver": "newton-cg"}, {"solver": "saga"}, {"verbose": 1}], ids=str)
 def test_other_solvers_are_left_to_refit(settings):
     assert next(iter(settings)) in reason_for(LogisticRegression(**settings), *table(400))

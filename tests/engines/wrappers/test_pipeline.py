@@ -8,12 +8,20 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer, T
 from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.impute import SimpleImputer
 from sklearn.kernel_approximation import Nystroem
-from sklearn.linear_model import Lasso, LinearRegression, LogisticRegression, Ridge
+from sklearn.linear_model import Lasso, LinearRegression, LogisticRegression, Ridge, RidgeCV
+from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, StandardScaler, TargetEncoder
-from sklearn.svm import SVR
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    OneHotEncoder,
+    OrdinalEncoder,
+    PolynomialFeatures,
+    StandardScaler,
+    TargetEncoder,
+)
+from sklearn.svm import SVC, SVR
 
 from daskboot.engines.refit import Refit
 from daskboot.engines.wrappers import rules
@@ -61,6 +69,8 @@ def agreeing(models, problem, batch=None, atol=1e-7):
         ("neighbors", KNeighborsClassifier(), "label", 0),
         ("mlp", NETWORK, "value", 1e-7),
         ("mlp", MLPClassifier((5,), max_iter=5), "probability", 1e-7),
+        ("naive_bayes", GaussianNB(var_smoothing=1e-3), "probability", 1e-7),
+        ("weighted", SVC(tol=1e-7), "label", 0),
         ("weighted", SVR(tol=1e-7), "value", 1e-4),
     ],
 )
@@ -99,6 +109,13 @@ def test_a_vocabulary_and_its_weights_follow_from_the_counts(steps):
     texts = pd.Series([" ".join(f"w{word}" for word in rng.zipf(1.3, rng.integers(9))) for _ in range(N_ROWS)])
     problem = problem_of(texts, texts.str.contains("w3") ^ (rng.random(N_ROWS) < 0.2), "probability")
     assert "split into words once" in agreeing([make_pipeline(*steps, LogisticRegression())], problem, atol=1e-6).reason
+
+
+@pytest.mark.parametrize("model", [LinearRegression(), Ridge(9, fit_intercept=False), Lasso(0.02), RidgeCV()], ids=repr)
+def test_polynomials_of_scaled_features_keep_the_linear_engine(model):
+    X, y = frame()
+    pipeline = make_pipeline(StandardScaler(), PolynomialFeatures(3), model)
+    assert agreeing([pipeline], problem_of(X[["a", "c"]] + 7, y)).name == "linear"
 
 
 def test_a_sweep_shares_one_pass_behind_the_steps():

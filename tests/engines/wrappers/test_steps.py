@@ -140,6 +140,18 @@ def test_principal_components_follow_from_the_counts(step):
     assert count_equal([SimpleImputer(), StandardScaler(), step], X) == 8
 
 
+@pytest.mark.parametrize(
+    "step",
+    [PolynomialFeatures(3), PolynomialFeatures((2, 3), include_bias=False), PolynomialFeatures(interaction_only=True)],
+    ids=repr,
+)
+def test_products_of_scaled_features_follow_from_the_counts(step):
+    X = np.c_[np.random.default_rng(0).normal(size=(40, 3)) * [1, 1e-4, 1e3] + 50, np.arange(40) // 19]
+    encoder = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
+    assert count_equal([StandardScaler(), step], X) == 8
+    assert count_equal([make_column_transformer((encoder, [3]), remainder=MinMaxScaler()), step], X) == 8
+
+
 def test_components_that_chance_or_rounding_would_decide_are_left_to_the_real_step():
     X = np.random.default_rng(0).normal(size=(510, 60))
     assert count_equal([PCA(3)], X, 2) == count_equal([PCA(3)], X[:, [0, 1, 1, 1]], 2) == 0
@@ -162,7 +174,7 @@ def test_steps_that_work_in_place_leave_the_table_alone():
         [PCA(), StandardScaler()],
         [MinMaxScaler(clip=True)],
         [OneHotEncoder(min_frequency=3)],
-        [StandardScaler(), PolynomialFeatures()],
+        [SimpleImputer(), PolynomialFeatures()],
         [SimpleImputer(), OneHotEncoder()],
         [SimpleImputer(missing_values=0)],
         [

@@ -1,0 +1,1 @@
+"""Support vector classifiers, solved in compiled code."""

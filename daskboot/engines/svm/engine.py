@@ -1,0 +1,108 @@
+"""SVC with the RBF kernel: the weighted engine's problem on the distinct rows, given to a solver of our own."""
+
+import threading
+from collections.abc import Sequence
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from daskboot.engines.base import Predictions
+from daskboot.engines.numerics.recoding import Recoding
+from daskboot.engines.numerics.simd import aligned_zeros
+from daskboot.engines.svm import smo
+from daskboot.engines.weighted import Weighted
+from daskboot.problem import Problem
+from daskboot.stats.batch import Batch
+
+_MOST_FEATURES = 200  # beyond which libsvm's time is in dot products, which it does as well
+_STEPS_PER_ROW = 200  # A problem that takes more is better off with libsvm, which sets settled rows aside.
+_FEWEST_SLOTS = 3
+_NUMBERS_PER_MB = 2**17
+
+
+class SupportVectors(Weighted):
+    """Any other SVC is fitted by libsvm, as on the weighted engine."""
+
+    def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:
+        super().__init__(models, problem, recoded)
+        (self.model,) = models
+        plain = self.model.kernel == "rbf" and not self.model.break_ties and problem.output == "label"
+        self.compiled = plain and not problem.is_sparse and problem.n_features <= _MOST_FEATURES
+        if self.compiled:
+            self.reason = "Each fit takes only the distinct rows, and works out its kernel in vector instructions."
+            self.releases_gil = True
+        self.caches = threading.local()
+
+    def predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
+        if not self.compiled:
+            return super().predict(batch, recoding)
+        predictions = self.blank(batch)
+        for r in np.flatnonzero(batch.n_scored).tolist():
+            X = self.problem.matrix if recoding is None else recoding.apply(self.problem.matrix, r)
+            labels = self._labels(X, batch.counts[r], batch.rows[batch.span(r)])
+            predictions.declined[r] = labels is None
+            predictions.values[0, batch.span(r), 0] = labels
+        return predictions
+
+    def _labels(self, X: np.ndarray, counts: np.ndarray, rows: np.ndarray) -> np.ndarray | None:
+        """A machine for each pair of classes casts a vote. None where the model itself must answer."""
+        y = self.problem.y
+        present = np.flatnonzero(np.bincount(y, counts))
+        costs = self.model.C * self.masses(counts)
+        if isinstance(self.model.class_weight, dict):
+            if len(present) < len(self.problem.classes):
+                return None
+            costs *= np.array([self.model.class_weight.get(label, 1) for label in self.problem.classes.tolist()])[y]
+        members = [np.flatnonzero((y == label) & (costs > 0)) for label in present]
+        if len(present) < 2 or not all(map(len, members)):
+            return None
+        gamma = self.gamma(X, counts)
+        pairs = np.array(list(combinations(range(len(present)), 2)))
+        coefficients = np.zeros((len(y), len(pairs)))
+        points = _as_columns(X[rows])
+        decisions = np.empty((len(pairs), points.shape[1]))
+        for machine, (first, second) in enumerate(pairs):
+            both = np.concatenate([members[first], members[second]])
+            dual = self._dual(X[both], gamma, np.where(y[both] == present[first], costs[both], -costs[both]))
+            if not smo.solve(dual, float(self.model.tol), _STEPS_PER_ROW * len(both)):
+                return None
+            coefficients[both, machine] = dual.coefficients
+            decisions[machine] = _intercept(dual.state)
+        support = np.flatnonzero(coefficients.any(axis=1))
+        scratch = np.empty(points.shape[1])
+        smo.add_decisions(_as_columns(X[support]), coefficients[support], points, gamma, scratch, decisions)
+        winners = np.where(decisions[:, : len(rows)] > 0, pairs[:, :1], pairs[:, 1:])
+        votes = [(winners == place).sum(axis=0) for place in range(len(present))]
+        return present[np.argmax(votes, axis=0)]
+
+    def _dual(self, X: np.ndarray, gamma: float, limits: np.ndarray) -> smo.Dual:
+        points = _as_columns(X)
+        padded = points.shape[1]
+        state = aligned_zeros(smo.SCRATCH + 1, padded)
+        state[smo.RESIDUALS, : len(X)] = np.sign(limits)
+        state[smo.CANNOT_RISE] = state[smo.CANNOT_FALL] = np.inf
+        state[smo.POSITIONS] = np.arange(padded)
+        n_slots = max(_FEWEST_SLOTS, min(len(X), int(self.model.cache_size * _NUMBERS_PER_MB) // padded))
+        # A thread keeps its memory, since to touch fresh pages takes as long as to fill them.
+        if len(getattr(self.caches, "memory", ())) < n_slots * padded:
+            self.caches.memory = np.empty(2 * n_slots * padded)
+        cache = self.caches.memory[: n_slots * padded].reshape(n_slots, padded)
+        owners = np.append(np.full(n_slots, -1), 0)
+        return smo.Dual(points, gamma, limits, np.zeros(len(X)), state, cache, np.full(len(X), -1), owners)
+
+
+def _as_columns(X: np.ndarray) -> np.ndarray:
+    points = aligned_zeros(X.shape[1], len(X))
+    points[:, : len(X)] = X.T
+    return points
+
+
+def _intercept(state: np.ndarray) -> float:
+    """The mean residual of the rows that are at neither bound. Without any, the middle of what the others allow."""
+    residuals = state[smo.RESIDUALS]
+    can_rise = state[smo.CANNOT_RISE] == 0
+    can_fall = state[smo.CANNOT_FALL] == 0
+    if (free := can_rise & can_fall).any():
+        return residuals[free].mean()
+    return (residuals[can_rise].max() + residuals[can_fall].min()) / 2

@@ -1,0 +1,52 @@
+"""PolynomialFeatures behind a scaler, as the last step before a model.
+
+A resample's scaled features are the whole table's, stretched and shifted. By the binomial theorem their products are
+then sums of the whole table's products, so those are formed once.
+"""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.special import comb
+from sklearn.base import clone
+
+from daskboot.engines.numerics.recoding import Recoding
+from daskboot.errors import Unsupported
+
+if TYPE_CHECKING:
+    from daskboot.engines.wrappers.steps import Reading
+
+_MOST_PRODUCTS = 600  # Each resample multiplies square matrices of this size.
+
+
+class Powers:
+    def __init__(self, step: Any, before: "Reading") -> None:
+        self.before = before
+        values = before.dense()
+        if np.isnan(values).any():
+            raise Unsupported("PolynomialFeatures follows an imputer, whose values differ between resamples.")
+        self.usual, _ = before.recoding(np.ones((1, len(values)), np.int32))
+        wanted = clone(step).fit(values[:1]).powers_
+        expansion = clone(step).set_params(degree=int(wanted.sum(axis=1).max()), include_bias=True).fit(values[:1])
+        if expansion.n_output_features_ > _MOST_PRODUCTS:
+            raise Unsupported("PolynomialFeatures behind a scaler gives too many features to be shared.")
+        self.table = np.asarray(expansion.transform((values - self.usual.shift) / self.usual.scale))
+        # (features, formed, wanted): the powers of each feature in a product that is formed, and in one that is wanted.
+        self.formed, self.wanted = np.broadcast_arrays(expansion.powers_.T[:, :, None], wanted.T[:, None])
+        self.cells = np.nonzero((self.formed <= self.wanted).all(axis=0))
+
+    def after(self, recoding: Recoding, counts: np.ndarray, odd: np.ndarray) -> Recoding:
+        """The recoding of the shared products. As a `StepRule` does, it marks the odd replicates."""
+        own, own_odd = self.before.recoding(counts)
+        odd |= own_odd
+        stretch = own.kept * self.usual.scale / own.scale
+        shift = own.kept * (self.usual.shift - own.shift) / own.scale
+        terms = np.ones((len(counts), len(self.cells[0])))
+        for feature, (formed, wanted) in enumerate(zip(self.formed, self.wanted, strict=True)):
+            low = formed[self.cells]
+            high = wanted[self.cells]
+            terms *= comb(high, low) * stretch[:, feature, None] ** low * shift[:, feature, None] ** (high - low)
+        axes = np.zeros((len(counts), *self.formed.shape[1:]))
+        axes[:, *self.cells] = terms
+        return replace(recoding, axes=axes)

@@ -1,0 +1,33 @@
+import numpy as np
+import pytest
+from sklearn.svm import SVC
+
+from daskboot.engines.refit import Refit
+from daskboot.engines.svm.engine import SupportVectors
+from daskboot.stats.batch import Batch
+from tests.engines.agreement import problem_of, resamples
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_labels_are_those_of_libsvm(seed):
+    """Tables with equal rows; costs so low that every row is at its bound; and a cache of three rows."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(rng.integers(40, 300), rng.integers(1, 9))).round(rng.integers(3))
+    y = np.digitize(X[:, 0] + rng.normal(size=len(X)), [[0], [-1, 0, 1]][seed % 2])
+    model = SVC(
+        C=[0.02, 1, 20][seed % 3],
+        gamma=["scale", "auto", 2.5][rng.integers(3)],
+        class_weight=[None, "balanced", {0: 3}][rng.integers(3)],
+        cache_size=[200, 1e-6][rng.integers(2)],
+        tol=1e-6,
+    )
+    problem, batch = problem_of(X, y, "label", rng.uniform(0.5, 2, len(X))), resamples(len(X), 3, seed)
+    ours = SupportVectors([model], problem).predict(batch)
+    assert not ours.declined.any()
+    np.testing.assert_array_equal(ours.values, Refit([model], problem).predict(batch))
+
+
+def test_a_single_class_is_left_to_the_model():
+    y = np.arange(20) % 2
+    batch = Batch.of(np.arange(1), np.arange(1), y[None].astype(np.int32))
+    assert SupportVectors([SVC()], problem_of(np.eye(20), y, "label")).predict(batch).declined.all()
