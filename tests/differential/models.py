@@ -1,12 +1,20 @@
 """Models and pipelines at random. Whatever an engine learns to serve belongs in these lists."""
 
 import numpy as np
-from sklearn import ensemble, linear_model, neighbors, neural_network, svm, tree
+from sklearn import ensemble, linear_model, naive_bayes, neighbors, neural_network, svm, tree
 from sklearn.compose import TransformedTargetRegressor, make_column_selector, make_column_transformer
+from sklearn.decomposition import PCA
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, OrdinalEncoder, RobustScaler, StandardScaler
+from sklearn.preprocessing import (
+    MinMaxScaler,
+    OneHotEncoder,
+    OrdinalEncoder,
+    PolynomialFeatures,
+    RobustScaler,
+    StandardScaler,
+)
 
 NETWORK = {"hidden_layer_sizes": [(8,)], "max_iter": [4], "activation": ["relu", "tanh"]}
 TREE = {"max_depth": [None, 3], "min_samples_leaf": [1, 5], "random_state": [None, 0]}
@@ -20,6 +28,7 @@ SEARCHED = ("alpha", "C", "max_depth", "n_neighbors", "max_leaf_nodes")
 REGRESSORS = [
     (linear_model.LinearRegression, {"fit_intercept": [True, True, False]}),
     (linear_model.Ridge, {"alpha": [0.1, 1, 100]}),
+    (linear_model.RidgeCV, {}),
     (linear_model.Lasso, ITERATIVE),
     (linear_model.ElasticNet, ITERATIVE),
     (linear_model.PoissonRegressor, {"max_iter": [20]}),
@@ -40,7 +49,8 @@ CLASSIFIERS = [
     (ensemble.HistGradientBoostingClassifier, BOOSTING),
     (neighbors.KNeighborsClassifier, NEIGHBORS),
     (neural_network.MLPClassifier, NETWORK),
-    (svm.SVC, {}),
+    (naive_bayes.GaussianNB, {}),
+    (svm.SVC, {"C": [1, 10], "class_weight": [None, "balanced"]}),
 ]
 
 
@@ -70,7 +80,8 @@ def with_random_steps(rng, estimator, X):
     imputer = SimpleImputer(strategy=pick(rng, ["mean", "mean", "median"]), keep_empty_features=True)
     scaler = pick(rng, [StandardScaler(), StandardScaler(), MinMaxScaler(), RobustScaler(), "passthrough"])
     if numbers.shape[1] == X.shape[1]:
-        return make_pipeline(imputer, scaler, estimator), X
+        last = pick(rng, ["passthrough", "passthrough", PCA(0.9), PolynomialFeatures(2)])
+        return make_pipeline(imputer, scaler, last, estimator), X
     encoders = [
         OneHotEncoder(handle_unknown="ignore", sparse_output=False),
         OneHotEncoder(handle_unknown="ignore"),
