@@ -75,7 +75,7 @@ def _differs(stored: Outcome, records: np.ndarray, model: int, second_try: np.nd
     now = _of_model(records, model)
     if not len(now):
         return False
-    then = _of_model(stored.tally.records, model)[now["replicate"]]
+    then = _stored_like(stored, now)
     # The loss of a perfect fit is nothing but rounding.
     least = ROUNDING * baseline_error(stored.tally.loss, stored.totals.targets) * then["weight"]
     allowed = ROUNDING * np.linalg.norm(np.maximum(then["loss"], least))
@@ -84,13 +84,19 @@ def _differs(stored: Outcome, records: np.ndarray, model: int, second_try: np.nd
     return bool(np.linalg.norm(now["loss"] - then["loss"]) > allowed)
 
 
+def _stored_like(stored: Outcome, now: np.ndarray) -> np.ndarray:
+    """The stored records of the same model and replicates. A diagnosis runs most models in only a few."""
+    records = _of_model(stored.tally.records, now["model"][0])
+    return records[np.isin(records["replicate"], now["replicate"])]
+
+
 def _of_model(records: np.ndarray, model: int) -> np.ndarray:
     return np.sort(records[records["model"] == model], order="replicate")
 
 
 def _refusal(checkpoint: Checkpoint, plan: Plan, model: int, stored: Outcome, records: np.ndarray) -> CheckpointError:
     now = _of_model(records, model)
-    then = _of_model(stored.tally.records, model)[now["replicate"]]
+    then = _stored_like(stored, now)
     at = np.abs(now["loss"] - then["loss"]).argmax()
     weight = then["weight"][at]
     found = (

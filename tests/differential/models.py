@@ -64,7 +64,8 @@ def random_estimator(rng, classification):
     if not classification and rng.random() < 0.1:
         how = pick(rng, [{"func": np.log, "inverse_func": np.exp}, {"transformer": StandardScaler()}])
         return TransformedTargetRegressor(estimator, **how)
-    if rng.random() < 0.08:
+    # A bag gives a network weights of zero, and a whole minibatch of those fails by chance.
+    if rng.random() < 0.08 and "MLP" not in kind.__name__:
         bagging = ensemble.BaggingClassifier if classification else ensemble.BaggingRegressor
         return bagging(estimator, 3, max_samples=pick(rng, [None, 0.5]), bootstrap=rng.random() < 0.7)
     if rng.random() < 0.08 and (searched := [name for name in SEARCHED if name in grid]):

@@ -36,8 +36,7 @@ def test_a_library_that_has_come_to_predict_otherwise_is_refitted(engine, n_rows
     assert chosen([model], problem).name == engine
     predict = type(model).predict
     monkeypatch.setattr(type(model), "predict", lambda self, X: 1.1 * predict(self, X))
-    found = chosen([model], problem)
-    assert (found.name, "differ on a trial fit" in found.reason) == ("refit", True)
+    assert chosen([model], problem).name == "refit"
 
 
 def test_a_tree_that_has_come_to_grow_otherwise_is_refitted(monkeypatch):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-EXPONENTS = np.linspace(0.2, 1.5, 27)  # c: from a nearest neighbour in many dimensions to faster than least squares
+EXPONENTS = np.linspace(0.2, 3, 57)  # c: from a nearest neighbour in many dimensions, to least squares on too few rows
 N_REDRAWS = 200  # of the folds, for the uncertainty of a projection
 
 
