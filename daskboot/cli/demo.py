@@ -8,9 +8,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPRegressor
 from sklearn.tree import DecisionTreeRegressor
 
-from daskboot.api import bias_variance, compare
+from daskboot.api import bias_variance, compare, diagnose
 from daskboot.cli.output import console
 from daskboot.report import text
+from daskboot.report.diagnosis import text as diagnosis_text
 
 N_ROWS, SHOWN, USEFUL = 100, 4, 100
 
@@ -51,3 +52,8 @@ def demonstrate() -> None:
             {"decision tree": DecisionTreeRegressor(), "neural network": network}, table, "Y", n_resamples=USEFUL
         )
     terminal.print(text.summary(result.to_dict()))
+
+    terminal.print(
+        "\n[bold]5. That Bias² includes the noise in Y. `daskboot diagnose` tells them apart, and what would help"
+    )
+    terminal.print(diagnosis_text.summary(diagnose(DecisionTreeRegressor(), table, "Y").to_dict()))

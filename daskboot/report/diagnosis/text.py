@@ -2,12 +2,16 @@
 
 from rich.console import Group, RenderableType
 
+from daskboot.report import findings
 from daskboot.report.diagnosis import words
-from daskboot.report.text import Paragraph, Table
+from daskboot.report.text import Paragraph, Table, set_up
 from daskboot.report.words import Figures
 
 
-def summary(diagnosis: Figures) -> RenderableType:
+def summary(diagnosis: Figures, verbose: bool = False) -> RenderableType:
+    notes = [f"{words.what_was_run(diagnosis)}.", *words.notes(diagnosis), *set_up(diagnosis)]
+    if verbose:
+        notes += findings.details(diagnosis["decomposition"])
     return Group(
         Paragraph(words.title(diagnosis), "dim"),
         Paragraph(words.decision(diagnosis), "bold"),
@@ -17,5 +21,5 @@ def summary(diagnosis: Figures) -> RenderableType:
         "",
         Table(words.remedies_table(diagnosis)),
         "",
-        *(Paragraph(note, "dim") for note in (f"{words.what_was_run(diagnosis)}.", *words.notes(diagnosis))),
+        *(Paragraph(note, "dim") for note in notes),
     )

@@ -7,6 +7,7 @@ import numpy as np
 
 from daskboot.stats.batch import Batch
 from daskboot.stats.losses import Loss
+from daskboot.stats.means import weighted_mean
 from daskboot.stats.uncertainty import student
 
 CROSS_FITS = 5  # What is learnt on four fifths of the rows is judged on the last.
@@ -48,8 +49,7 @@ class Sample:
 
     def standard_error(self, values: np.ndarray) -> float:
         """That of the mean, from the choice of units."""
-        deviations = np.bincount(self.units, self.weights * (values - self.mean(values)))
-        return float(np.sqrt(deviations @ deviations * self.n_units / (self.n_units - 1)) / self.weights.sum())
+        return float(weighted_mean(values, self.weights, self.units).standard_error)
 
     def cross_fitted(self, learn: Learner) -> np.ndarray:
         """Each row's prediction by what was learnt on the other folds."""
