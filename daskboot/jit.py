@@ -112,6 +112,8 @@ lean = partial(kernel, _nrt=False)
 # For those that only other kernels call. An entry from Python would be slow to compile.
 inner = partial(lean, no_cpython_wrapper=True)
 inlined = partial(inner, forceinline=True)
+# For a large step that has one caller. numba pastes it in, and is spared optimising all that it calls once more.
+spliced = partial(inner, inline="always")
 
 
 def dual(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:

@@ -54,6 +54,7 @@ class Engine(ABC):
     takes_sparse: ClassVar[bool] = False  # whether it keeps sparse features sparse
     fast_alone: ClassVar[bool] = False  # whether it beats the model's fit even if set up for a single replicate
     random: bool = False  # whether it breaks ties, or draws, from another random stream than the model
+    meets_ties: bool = False  # whether a tie can set all of a fit apart, so that one differing fit proves nothing
     releases_gil: bool = True  # whether threads run it in parallel, and safely
     light: bool = False  # whether a replicate takes about as long as reading the rows does
     min_batch: int = 1  # replicates worth taking together however many rows there are
@@ -80,6 +81,7 @@ class Engine(ABC):
         """For a wrapper: take on the traits of the engine beneath it, and add a remark to its reason."""
         self.reason = f"{inner.reason.removesuffix('.')}; {remark}."
         self.random = inner.random
+        self.meets_ties = inner.meets_ties
         self.releases_gil = inner.releases_gil
         self.light = inner.light
         self.min_batch = inner.min_batch
@@ -127,6 +129,14 @@ Rule = Collection[Any] | Callable[[Any], bool]
 
 def anything(value: Any) -> bool:
     return True
+
+
+def is_seed(value: Any) -> bool:
+    return value is None or isinstance(value, Integral)
+
+
+def is_count(value: Any) -> bool:
+    return isinstance(value, Integral) and int(value) > 0
 
 
 class Unexpected(Unsupported):

@@ -31,15 +31,20 @@ class Entry:
 
 _FORESTS = ("RandomForestRegressor", "RandomForestClassifier", "ExtraTreesRegressor", "ExtraTreesClassifier")
 _KERNEL_MACHINES = ("SVR", "NuSVR", "KernelRidge")
+_EXACT_BOOSTERS = ("GradientBoostingRegressor", "GradientBoostingClassifier")
+_HISTOGRAM_BOOSTERS = ("HistGradientBoostingRegressor", "HistGradientBoostingClassifier")
 _SUMMED = ("LinearRegression", "Ridge", "Lasso", "ElasticNet")
 _GLMS = ("PoissonRegressor", "GammaRegressor", "TweedieRegressor")
 
 ENGINES = (
     Entry("tree", "tree.engine.Tree", ("DecisionTreeRegressor", "DecisionTreeClassifier")),
     Entry("forest", "tree.forest.Forest", _FORESTS, slow_to_refit=True),
-    Entry("boosting", "boosting.engine.Boosting", ("HistGradientBoostingRegressor", "HistGradientBoostingClassifier")),
     Entry("linear", "linear.engine.Linear", _SUMMED, over_blocks="linear.blocks.LinearBlocks"),
     Entry("linear", "linear.engine.Linear", ("RidgeCV",)),
+    Entry("boosting", "tree.gradient_boosting.GradientBoosting", _EXACT_BOOSTERS, slow_to_refit=True),
+    Entry("boosting", "boosting.scikit_learn.HistGradientBoosting", _HISTOGRAM_BOOSTERS),
+    Entry("boosting", "boosting.xgboost.XGBoost", ("XGBRegressor", "XGBClassifier"), library="xgboost"),
+    Entry("boosting", "boosting.lightgbm.LightGBM", ("LGBMRegressor", "LGBMClassifier"), library="lightgbm"),
     Entry("logistic", "logistic.engine.Logistic", ("LogisticRegression",)),
     Entry("neighbors", "neighbors.engine.Neighbors", ("KNeighborsRegressor", "KNeighborsClassifier")),
     Entry("mlp", "mlp.engine.MLP", ("MLPRegressor", "MLPClassifier"), slow_to_refit=True),

@@ -91,19 +91,27 @@ def _compare(engine: Engine, n_rows: int, last_try: bool = False) -> None:
     ours = predictions.values[:, batch.span(answered[0])]
     another = predictions.values[:, batch.span(answered[-1])]
     spread = _gaps(ours, another, problem).mean(axis=1)
+    if _agrees(engine, first, ours, real, spread, n_rows):
+        return
+    if engine.meets_ties and len(answered) > 1:
+        last = batch.only(answered[-1])
+        if _agrees(engine, last, another, Refit(engine.models, problem).predict(last), spread, n_rows):
+            return
+    raise Unsupported("The fast engine and the model itself differ on a trial fit to these rows.")
+
+
+def _agrees(engine: Engine, one: Batch, ours: np.ndarray, real: np.ndarray, spread: np.ndarray, n_rows: int) -> bool:
+    problem = engine.problem
     gaps = _gaps(ours, real, problem)
     if engine.random:
-        agrees = _within_chance(gaps, np.zeros_like(gaps), spread)
-        if not agrees:
-            chance = _gaps(real, _by_another_chance(engine, first), problem)
-            agrees = _within_chance(gaps, chance, spread, np.sqrt(_copies(problem.take(first.rows))))
-    elif problem.output == "label":
-        agrees = bool((gaps.mean(axis=1) <= LABEL_FLIPS).all())
-    else:
-        whole_spread = spread * np.sqrt(len(problem.y) / n_rows)  # Fits on more rows differ less.
-        agrees = bool((gaps.mean(axis=1) <= EXACT_GAP * whole_spread).all())
-    if not agrees:
-        raise Unsupported("The fast engine and the model itself differ on a trial fit to these rows.")
+        if _within_chance(gaps, np.zeros_like(gaps), spread):
+            return True
+        chance = _gaps(real, _by_another_chance(engine, one), problem)
+        return _within_chance(gaps, chance, spread, np.sqrt(_copies(problem.take(one.rows))))
+    if problem.output == "label":
+        return bool((gaps.mean(axis=1) <= LABEL_FLIPS).all())
+    whole_spread = spread * np.sqrt(len(problem.y) / n_rows)  # Fits on more rows differ less.
+    return bool((gaps.mean(axis=1) <= EXACT_GAP * whole_spread).all())
 
 
 def _resamples(n_rows: int) -> Batch:

@@ -1,138 +1,187 @@
-"""Histogram gradient boosting: features sorted once, and each resample boosted in compiled code."""
+"""Histogram gradient boosting: features sorted once, and each resample boosted in compiled code.
 
-from collections.abc import Sequence
-from numbers import Integral
-from typing import Any
+One grower serves scikit-learn, XGBoost and LightGBM. A subclass for each says what its library does with a resample
+before the first tree.
+"""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
 
 import numpy as np
-import sklearn
-from scipy.special import expit, softmax
+import pandas as pd
 
-from daskboot.engines.base import Engine, Predictions, Recoding, Rule, anything, at_most, require
-from daskboot.engines.boosting.bins import Bins, Levels
+from daskboot.engines.base import Engine, Predictions, Recoding, Rule, is_count, require
+from daskboot.engines.boosting.bins import MAX_BINS, Binning, Bins, Levels
 from daskboot.engines.boosting.rounds import boost
-from daskboot.engines.boosting.sample import Roles
 from daskboot.engines.boosting.state import (
     BINARY,
-    CURVED_CELL,
-    FLAT_CELL,
     MAX_LEAVES,
     MULTICLASS,
+    NARROW_CELL,
     POISSON,
     SQUARED,
-    Room,
-    Rules,
-    aligned,
+    BoostingSample,
+    BoostingSettings,
+    BoostingWorkspace,
 )
+from daskboot.engines.boosting.subsampling import Subsampling
+from daskboot.engines.numerics.scores import drawn_classes, probabilities_of
 from daskboot.errors import Unsupported
-from daskboot.models.fitting import blaming
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
 
-TRIAL_ROUNDS = 3  # Each round depends on those before it, so a few show whether all follow the model.
-LARGEST_CUT = 1e300  # scikit-learn clips its thresholds to this
+_TRIAL_ROUNDS = 3  # Each round depends on those before it, so a few show whether all follow the model.
 
-TREE_PARAMETERS = ("learning_rate", "max_iter", "max_leaf_nodes", "max_depth", "min_samples_leaf", "l2_regularization")
-RULES: dict[str, Rule] = {
-    **dict.fromkeys(TREE_PARAMETERS, anything),
-    **dict.fromkeys(("max_bins", "early_stopping", "validation_fraction", "n_iter_no_change", "tol"), anything),
-    **dict.fromkeys(("quantile", "warm_start", "class_weight"), anything),
-    **dict.fromkeys(("monotonic_cst", "interaction_cst"), (None,)),
-    "loss": ("squared_error", "poisson", "log_loss"),
-    "scoring": ("loss",),
-    "max_features": (1.0,),
-    "categorical_features": (None, "from_dtype"),
-    "verbose": (0,),
-    "random_state": lambda seed: seed is None or isinstance(seed, Integral),
-}
+
+@dataclass(frozen=True)
+class Resample:
+    """One replicate, as a model is shown it."""
+
+    batch: Batch  # of this replicate alone
+    targets: np.ndarray  # (n,) float64; a class is its place among those drawn
+    classes: np.ndarray  # the positions of the classes that are drawn; empty for regression
+    loss: int
+    seed: int  # the model's own, or else the replicate's
+
+    @property
+    def copies(self) -> np.ndarray:
+        return self.batch.counts[0]
+
+    def places_drawn(self) -> np.ndarray:
+        """Each copy's place among the distinct rows that are drawn, in the order that the model sees."""
+        return (np.cumsum(self.copies > 0) - 1)[self.batch.drawn(0)]
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What a library has made of a resample before its first tree."""
+
+    sample: BoostingSample
+    binnings: list[Binning]
+    baseline: np.ndarray  # the first value of each score
+    subsampling: Subsampling
+    cell: np.dtype = NARROW_CELL
 
 
 class Boosting(Engine):
     reason = "Each feature is sorted once, and each resample is binned from its counts and boosted in compiled code."
     fast_alone = True
-    sweeps = ("max_iter",)
+    meets_ties = True
+    rules: ClassVar[Mapping[str, Rule]]
+    settings: BoostingSettings
+    levels: Levels
+    regression_loss = SQUARED
 
     def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:
         super().__init__(models, problem, recoded)
         for model in models:
-            require(model, RULES)
-        if isinstance(by_class := getattr(models[0], "class_weight", None), dict) and min([0, *by_class.values()]) < 0:
-            raise Unsupported("A class has a negative weight.")
+            require(model, self.rules)
         if problem.y.ndim != 1:
             raise Unsupported("Boosting takes a single column of targets.")
-        if (np.abs(problem.matrix) >= LARGEST_CUT).any():
-            raise Unsupported("The features have infinite or huge values.")
-        self.model, self.rules = models[0], _rules(models[0])
-        self.levels = Levels.of(problem.matrix)
+        self.model = models[0]
+        self.lengths = np.array([self.n_rounds(model) for model in models], np.int64)
 
     @classmethod
     def trial_settings(cls, model: Any) -> dict[str, Any]:
-        return at_most(model, "max_iter", TRIAL_ROUNDS)
+        n_rounds = cls.n_rounds(model)
+        return {cls.sweeps[0]: _TRIAL_ROUNDS} if is_count(n_rounds) and n_rounds > _TRIAL_ROUNDS else {}
+
+    @classmethod
+    def n_rounds(cls, model: Any) -> int:
+        return getattr(model, cls.sweeps[0])
+
+    @abstractmethod
+    def set_up(self, resample: Resample) -> Setup | None:
+        """None if only the real model can tell."""
 
     def predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
         predictions = self.blank(batch)
         for r in np.flatnonzero(batch.n_scored).tolist():
-            if (answers := self._answers(batch.only(r))) is None:
+            resample = self._resample(batch.only(r))
+            setup = None if resample is None else self.set_up(resample)
+            if resample is None or setup is None:
                 predictions.declined[r] = True
             else:
-                predictions.values[:, batch.span(r)] = answers
+                predictions.values[:, batch.span(r)] = self._read(self._scores(resample, setup), resample)
         return predictions
 
-    def _answers(self, one: Batch) -> np.ndarray | None:
-        """One replicate's predictions, or None if only the real model can judge it."""
-        drawn, y = one.drawn(0), self.problem.y
-        loss, present = POISSON if self.model.loss == "poisson" else SQUARED, np.arange(0)
-        if self.problem.classes is not None:
-            seen = np.bincount(y[drawn], minlength=len(self.problem.classes)) > 0
-            y, present = (np.cumsum(seen) - 1)[y], np.flatnonzero(seen)
-            loss = BINARY if len(present) == 2 else MULTICLASS
-        if len(present) == 1 or (loss == POISSON and not (y[drawn].min() >= 0 and y[drawn].any())):
+    def every_feature(self) -> np.ndarray:
+        """`Subsampling.features` for trees that may use them all."""
+        return np.ones((1, len(self.levels.values)), bool)
+
+    def _resample(self, one: Batch) -> Resample | None:
+        """None if there is nothing to learn from it: it has a single class, or no weight."""
+        problem = self.problem
+        if problem.weights is not None and not one.counts[0] @ problem.weights > 0:
             return None
-        with blaming(self.model, one.replicates[0]):
-            roles = Roles.of(self.model, drawn, y.astype(np.float64), self.problem, int(one.seeds[0]))
-        stages = None if roles.is_weightless() else self._scores(roles, loss, len(present), one.rows)
-        return None if stages is None else np.stack([self._read(scores, loss, present) for scores in stages])
-
-    def _scores(self, roles: Roles, loss: int, n_classes: int, asked: np.ndarray) -> list[np.ndarray] | None:
-        """Each model's raw scores for the asked rows. A shorter model is a stage of the longest."""
-        sample, baseline = roles.sample(asked), roles.baseline(loss, n_classes)
-        bins = Bins.of(self.levels, roles.census(), self.model.max_bins, sample.rows, len(sample.copies))
-        if bins is None:
+        seed = int(one.seeds[0] if self.model.random_state is None else self.model.random_state)
+        if problem.classes is None:
+            return Resample(one, problem.y.astype(np.float64), np.arange(0), self.regression_loss, seed)
+        classes, targets = drawn_classes(problem, one.counts[0])
+        if len(classes) == 1:
             return None
-        cell = FLAT_CELL if loss == SQUARED and roles.weights is None else CURVED_CELL
-        room, terms = Room.of(bins, self.rules, cell), aligned(len(baseline), len(sample.copies), cell)
-        scores = np.repeat(baseline[:, None], len(sample.rows), axis=1)
-        lengths = [model.max_iter for model in self.models]
-        losses, done, stages = np.empty(max(lengths) + 1), 0, {}
-        for length in sorted(lengths):
-            done = boost(bins, sample, self.rules, room, loss, terms, scores, losses[: length + 1], done)
-            stages[length] = scores[:, -len(asked) :].T.copy()
-        return [stages[length] for length in lengths]
+        return Resample(one, targets, classes, BINARY if len(classes) == 2 else MULTICLASS, seed)
 
-    def _read(self, scores: np.ndarray, loss: int, present: np.ndarray) -> np.ndarray:
-        """The values, labels or probabilities that raw scores stand for."""
-        if self.problem.output == "value":
-            return np.exp(scores) if loss == POISSON else scores
-        binary = loss == BINARY
-        if self.problem.output == "label":
-            return present[(scores > 0).astype(int) if binary else scores.argmax(axis=1, keepdims=True)]
-        chances = np.zeros((len(scores), self.problem.width))
-        chances[:, present] = np.hstack([1 - expit(scores), expit(scores)]) if binary else softmax(scores, axis=1)
-        return chances
+    def _scores(self, resample: Resample, setup: Setup) -> np.ndarray:
+        """(models, queries, scores). A shorter model is a stage of the longest."""
+        sample = setup.sample
+        n_scores = len(setup.baseline)
+        bins = Bins.of(self.levels, setup.binnings, sample.rows, len(sample.copies))
+        work = BoostingWorkspace.of(bins, sample, n_scores, self.settings.max_leaves, setup.cell)
+        scores = np.repeat(setup.baseline.astype(np.float64)[:, None], len(sample.rows) + 1, axis=1)
+        losses = np.empty(self.lengths.max())
+        stages = np.empty((len(self.models), len(resample.batch.rows), n_scores))
+        boost(resample.loss, sample, bins, setup.subsampling, self.settings, work, scores, self.lengths, losses, stages)
+        return stages
+
+    def _read(self, scores: np.ndarray, resample: Resample) -> np.ndarray:
+        """The values, labels or probabilities that scores stand for."""
+        if self.problem.classes is None:
+            return np.exp(scores) if resample.loss == POISSON else scores
+        probabilities = probabilities_of(scores, resample.classes, len(self.problem.classes))
+        return probabilities.argmax(axis=2, keepdims=True) if self.problem.output == "label" else probabilities
 
 
-def _rules(model: Any) -> Rules:
-    depth = model.max_depth or MAX_LEAVES
-    leaves = min(model.max_leaf_nodes or np.inf, 2 ** min(int(depth), MAX_LEAVES))
+def tree_size(max_leaves: int | None, max_depth: int | None) -> tuple[int, int]:
+    """The most leaves that a tree can have, and its greatest depth. None, zero or less stands for no limit."""
+    depth = min(max(max_depth or 0, 0) or MAX_LEAVES, MAX_LEAVES)
+    leaves = min(max_leaves or 2**depth, 2**depth)
     if leaves > MAX_LEAVES:
         raise Unsupported(f"The boosting engine grows at most {MAX_LEAVES} leaves on a tree.")
-    return Rules(
-        learning_rate=float(model.learning_rate),
-        max_leaves=int(leaves),
-        max_depth=int(depth),
-        min_leaf=float(model.min_samples_leaf),
-        l2=float(model.l2_regularization),
-        patience=int(model.n_iter_no_change),
-        tol=float(model.tol),
-        gaps_first=tuple(map(int, sklearn.__version__.split(".")[:2])) >= (1, 10),
-    )
+    return int(leaves), int(depth)
+
+
+def category_columns(problem: Problem) -> np.ndarray:
+    """(p,) which features have pandas' category type."""
+    if not isinstance(problem.X, pd.DataFrame):
+        return np.zeros(problem.n_features, bool)
+    return np.array([isinstance(dtype, pd.CategoricalDtype) for dtype in problem.X.dtypes])
+
+
+def with_codes(problem: Problem, codes: Mapping[int, np.ndarray]) -> np.ndarray:
+    """The features as a matrix, with codes in place of the columns at some positions. A negative code is missing."""
+    if not codes:
+        return problem.matrix
+    frame = pd.DataFrame(problem.X).copy(deep=False)
+    for position, column in codes.items():
+        if column.max() >= MAX_BINS:
+            raise Unsupported(f"A feature has over {MAX_BINS} categories.")
+        frame.isetitem(position, np.where(column < 0, np.nan, column))
+    return replace(problem, X=frame).matrix
+
+
+def category_codes(problem: Problem) -> dict[int, np.ndarray]:
+    """pandas' own codes for each column of categories, by its position."""
+    positions = np.flatnonzero(category_columns(problem)).tolist()
+    return {position: problem.X.iloc[:, position].cat.codes.to_numpy() for position in positions}
+
+
+def as_float32(values: np.ndarray) -> np.ndarray:
+    """The values as float64, but rounded to float32."""
+    with np.errstate(over="ignore"):
+        rounded = values.astype(np.float32)
+    if np.isinf(rounded).any():
+        raise Unsupported("The table has infinite values, or some too large for float32.")
+    return rounded.astype(np.float64)

@@ -5,99 +5,204 @@ pass, which also takes the rows to predict down the tree. The smaller child beco
 histogram summed. The larger keeps its parent's name, and what is left of its histogram.
 """
 
-from typing import Any
-
 import numpy as np
 
-from daskboot.engines.boosting.bins import Bins
-from daskboot.engines.boosting.splits import MIN_HESSIAN, find_split, screen, value_of
-from daskboot.engines.boosting.state import Room, Rules
+from daskboot.engines.boosting.bins import NO_BIN, Bins
+from daskboot.engines.boosting.categories import part_categories
+from daskboot.engines.boosting.gains import own_worth, padded_hessian, value_of
+from daskboot.engines.boosting.state import LIGHTGBM, NO_FEATURE, XGBOOST, BoostingSettings, BoostingWorkspace
+from daskboot.engines.boosting.thresholds import is_scanned, scan, screen
+from daskboot.engines.numerics import heap
 from daskboot.engines.numerics.simd import LANES, WORD, bits, load, matches, store
-from daskboot.jit import inner
+from daskboot.jit import inlined, inner, spliced
 
-STRIDE = 8  # rows listed between two looks at whether a word has more
+_STRIDE = 8  # rows listed between two looks at whether a word has more
+# A split whose worth is this near the best may win by the library's rounding, which in XGBoost is that of float32.
+_NEARLY = 1 - 1e-9
+_NEARLY_IN_FLOAT32 = 1 - 1e-6
+
+
+@spliced
+def grow(bins: Bins, settings: BoostingSettings, work: BoostingWorkspace) -> int:
+    """Fit a tree to `work.terms`, and count its leaves. Their values are in `work.leaves`, the rows' in `leaf_of`."""
+    leaves = work.leaves
+    n_waiting = old = np.int64(0)
+    children = (old, old)
+    for new in range(settings.max_leaves):
+        if new == 0:
+            n_rows = _plant(work.leaf_of, work.members[: len(work.terms)])
+        elif n_waiting == 0:
+            return new
+        else:
+            old = heap.pop(work.queue, n_waiting, leaves)
+            n_waiting -= 1
+            parent = leaves[old]
+            parent_count = parent.count
+            new_is_left = 2 * parent.left_count < parent.count
+            _move_rows(old, new, new_is_left, bins, work)
+            children = (new, old) if new_is_left else (old, new)
+            _divide(parent, leaves[children[0]], leaves[children[1]], settings)
+            if new + 1 == settings.max_leaves or leaves[old].depth == settings.max_depth:
+                continue
+            n_rows = _list_rows(work.leaf_of, len(work.terms), new, work.members)
+            if settings.estimates_counts:  # Once a split is made, its children's rows are really counted.
+                leaves[new].count = _count(work.members[:n_rows], work.copies)
+                leaves[old].count = parent_count - leaves[new].count
+            if not (_may_split(leaves[old], settings) or _may_split(leaves[new], settings)):
+                continue
+            for feature in range(len(bins.slots)):
+                work.eligible[new, feature] = work.eligible[old, feature]
+        _make_histograms(old, new, children[0] == new, work.members[:n_rows], bins, settings, work)
+        for side in range(1 + (new != old)):
+            child = children[side]
+            if _find_split(child, work.promise[int(child != old)], bins, settings, work):
+                heap.push(work.queue, n_waiting, child, leaves)
+                n_waiting += 1
+    return settings.max_leaves
 
 
 @inner
-def grow(bins: Bins, terms: np.ndarray, rules: Rules, room: Room) -> None:
-    """Fit a tree to the training rows' gradients, leaving its values in `leaves` and each row's in `leaf_of`."""
-    leaves = room.leaves
-    _plant(bins, terms, rules, room)
-    waiting = _offer(0, room.promise[0], 0, bins, rules, room) if leaves[0].hessian >= MIN_HESSIAN else 0
-    for new in range(1, rules.max_leaves):
-        if waiting == 0:
-            break
-        old, waiting = _pop(room.queue, waiting, leaves), waiting - 1
-        parent = leaves[old]
-        new_is_left = 2 * parent.left_count < parent.count
-        _move_rows(room.leaf_of, bins.by_feature[parent.feature], parent, old, new, new_is_left)
-        left, right = (new, old) if new_is_left else (old, new)
-        _divide(parent, leaves[left], leaves[right], rules.l2)
-        if new + 1 < rules.max_leaves and _may_split(leaves[old], rules):
-            _part_histogram(old, new, bins, terms, rules, room)
-            for child in (left, right):
-                waiting = _offer(child, room.promise[int(child == new)], waiting, bins, rules, room)
+def _plant(leaf_of: np.ndarray, members: np.ndarray) -> int:
+    """Put all rows in the root, and list those that it trains on."""
+    for row in range(len(leaf_of)):
+        leaf_of[row] = 0
+    for row in range(len(members)):
+        members[row] = row
+    return len(members)
 
 
 @inner
-def _plant(bins: Bins, terms: np.ndarray, rules: Rules, room: Room) -> None:
-    """Put all rows in one leaf, and screen it."""
-    root, rows = room.leaves[0], room.members[: len(terms)]
-    for row in range(len(room.leaf_of)):
-        room.leaf_of[row] = 0
-    for row in range(len(rows)):
-        rows[row] = row
+def _count(rows: np.ndarray, copies: np.ndarray) -> float:
+    count = 0.0
+    for row in rows:
+        count += copies[row]
+    return count
+
+
+@spliced
+def _make_histograms(
+    old: int,
+    new: int,
+    new_is_left: bool,
+    rows: np.ndarray,
+    bins: Bins,
+    settings: BoostingSettings,
+    work: BoostingWorkspace,
+) -> None:
+    """Sum the new leaf's histogram, take it out of the old one's, and screen both while each block is in the cache.
+
+    The root is both the old leaf and the new.
+    """
     for block in range(len(bins.by_block)):
-        cells = room.histograms[0, bins.starts[block] : bins.starts[block + 1]]
-        _sum_up(cells, rows, terms, bins.by_block[block], len(bins.slots) - block * LANES)
-        if block == 0:
-            _start(root, cells)
-        screen(root, cells, bins.gappy_blocks[block], rules, room.promise[0, block * LANES :])
+        start = bins.starts[block]
+        stop = bins.starts[block + 1]
+        part = work.histograms[new, start:stop]
+        _sum_up(part, rows, work.terms, bins.by_block[block], len(bins.slots) - block * LANES)
+        if new != old:
+            if settings.library == LIGHTGBM:
+                if block == 0:
+                    _share_drift(work.leaves[old], work.leaves[new], new_is_left, part)
+                _add_drift(work.leaves[new].drift, bins.omitted[block * LANES :], part)
+            _subtract(work.histograms[old, start:stop].view(np.float64), part.view(np.float64))
+        elif block == 0:
+            _start(work.leaves[new], part, settings)
+            if settings.estimates_counts:
+                work.leaves[new].count = _count(rows, work.copies)
+        for sibling in range(1 + (new != old)):
+            name = new if sibling else old
+            leaf = work.leaves[name]
+            if _may_split(leaf, settings):
+                cells = work.histograms[name, start:stop]
+                incomplete = bins.incomplete_blocks[block]
+                screen(leaf, cells, incomplete, bins.by_remainder, settings, work.promise[sibling], block * LANES)
 
 
-@inner
-def _start(root: Any, cells: np.ndarray) -> None:
-    root.gradient = root.hessian = root.count = root.value = root.depth = 0
+@inlined
+def _start(root: np.record, cells: np.ndarray, settings: BoostingSettings) -> None:
+    """The root's sums are those of any one feature's bins."""
+    gradient = hessian = count = 0.0
     for at in range(0, len(cells), LANES):
-        gradient, hessian = root.gradient + cells[at].gradient, root.hessian + cells[at].hessian
-        root.gradient, root.hessian, root.count = gradient, hessian, root.count + cells[at].count
+        gradient += cells[at].gradient
+        hessian += cells[at].hessian
+        count += cells[at].count
+    root.gradient = gradient
+    root.hessian = hessian
+    root.count = count
+    root.depth = 0
+    root.summed_hessian = hessian
+    root.drift = 0.0
+    root.value = value_of(gradient, hessian, settings.l2, settings) if settings.library == XGBOOST else 0.0
 
 
 @inner
-def _part_histogram(old: int, new: int, bins: Bins, terms: np.ndarray, rules: Rules, room: Room) -> None:
-    """Take the new leaf's histogram out of the old one's, and screen both while each block is in the cache."""
-    rows = room.members[: _list_rows(room.leaf_of, len(terms), new, room.members)]
-    for block in range(len(bins.by_block)):
-        start, stop, gappy = bins.starts[block], bins.starts[block + 1], bins.gappy_blocks[block]
-        whole, part = room.histograms[old, start:stop], room.histograms[new, start:stop]
-        _sum_up(part, rows, terms, bins.by_block[block], len(bins.slots) - block * LANES)
-        _subtract(whole.view(np.float64), part.view(np.float64))
-        screen(room.leaves[old], whole, gappy, rules, room.promise[0, block * LANES :])
-        if _may_split(room.leaves[new], rules):
-            screen(room.leaves[new], part, gappy, rules, room.promise[1, block * LANES :])
+def _share_drift(old: np.record, new: np.record, new_is_left: bool, cells: np.ndarray) -> None:
+    """LightGBM makes the smaller child's bins add up to its hessian, and gives the larger the rest of their parent's.
+
+    These last digits settle its ties, such as where to send missing values if the leaf has none.
+    """
+    new.summed_hessian = 0.0
+    for at in range(0, len(cells), LANES):
+        new.summed_hessian += cells[at].hessian
+    old.summed_hessian -= new.summed_hessian
+    if new.count < old.count or (new.count == old.count and not new_is_left):
+        new.drift = new.hessian - new.summed_hessian
+    else:
+        new.drift = old.drift - (old.hessian - old.summed_hessian)
+    old.drift -= new.drift
 
 
 @inner
-def _may_split(leaf: Any, rules: Rules) -> bool:
-    return leaf.depth < rules.max_depth and leaf.count >= 2 * rules.min_leaf
+def _add_drift(drift: float, omitted: np.ndarray, cells: np.ndarray) -> None:
+    for lane in range(LANES):
+        if omitted[lane] != NO_BIN:
+            cells[omitted[lane] * LANES + lane].hessian += drift
+
+
+@inlined
+def _may_split(leaf: np.record, settings: BoostingSettings) -> bool:
+    return leaf.count >= 2 * settings.min_count and padded_hessian(leaf, settings) >= 2 * settings.min_hessian
 
 
 @inner
-def _divide(parent: Any, left: Any, right: Any, l2: float) -> None:
+def _divide(parent: np.record, left: np.record, right: np.record, settings: BoostingSettings) -> None:
     """Share out the parent's sums. One of the children takes its place."""
-    left.gradient, right.gradient = parent.left_gradient, parent.gradient - parent.left_gradient
-    left.hessian, right.hessian = parent.left_hessian, parent.hessian - parent.left_hessian
-    left.count, right.count = parent.left_count, parent.count - parent.left_count
-    left.value, right.value = value_of(left.gradient, left.hessian, l2), value_of(right.gradient, right.hessian, l2)
+    right_gradient = parent.gradient - parent.left_gradient
+    right_hessian = padded_hessian(parent, settings) - parent.left_hessian
+    right_count = parent.count - parent.left_count
     left.depth = right.depth = parent.depth + 1
+    left.gradient = parent.left_gradient
+    left.hessian = parent.left_hessian - settings.padding
+    left.count = parent.left_count
+    left.value = value_of(parent.left_gradient, parent.left_hessian, parent.l2, settings)
+    right.gradient = right_gradient
+    right.hessian = right_hessian - settings.padding
+    right.count = right_count
+    right.value = value_of(right_gradient, right_hessian, parent.l2, settings)
+
+
+@spliced
+def _move_rows(old: int, new: int, new_is_left: bool, bins: Bins, work: BoostingWorkspace) -> None:
+    """Give the new name to the rows on one side of the old leaf's split."""
+    split = work.leaves[old]
+    column = bins.by_feature[split.feature]
+    if bins.categorical[split.feature]:
+        left_bins = work.left_bins[old]
+        for row in work.members[: _list_rows(work.leaf_of, len(column), old, work.members)]:
+            work.leaf_of[row] = old + (new - old) * (left_bins[column[row]] == new_is_left)
+    else:
+        _rename(work.leaf_of, column, 1 - split.missing_left, split.bin, old, new, new_is_left)
 
 
 @inner
-def _move_rows(leaf_of: np.ndarray, column: np.ndarray, split: Any, old: int, new: int, new_is_left: bool) -> None:
-    first, last, source, target = np.uint8(1 - split.gaps_left), np.uint8(split.bin), np.uint8(old), np.uint8(new)
+def _rename(leaf_of: np.ndarray, column: np.ndarray, first: int, last: int, old: int, new: int, inside: bool) -> None:
+    """Rename the rows whose bin is inside, or else outside, the range from `first` to `last`."""
+    width = np.uint16(last - first)
+    source = np.uint8(old)
+    target = np.uint8(new)
     for row in range(len(column)):
-        leaf, goes_left = leaf_of[row], (first <= column[row]) & (column[row] <= last)
-        leaf_of[row] = target if (leaf == source) & (goes_left == new_is_left) else leaf
+        leaf = leaf_of[row]
+        is_inside = np.uint16(column[row] - first) <= width
+        leaf_of[row] = target if (leaf == source) & (is_inside == inside) else leaf
 
 
 @inner
@@ -106,12 +211,13 @@ def _list_rows(leaf_of: np.ndarray, n_rows: int, leaf: int, out: np.ndarray) -> 
     size = 0
     for start in range(0, n_rows, WORD):
         word = matches(leaf_of, start, leaf)
-        at, size = size, size + bits(word)[0]
+        at = size
+        size += bits(word)[0]
         while True:
-            for k in range(STRIDE):
+            for k in range(_STRIDE):
                 out[np.uintp(at + k)] = start + bits(word)[1]
                 word &= word - 1
-            at += STRIDE
+            at += _STRIDE
             if word == 0:
                 break
     while size > 0 and out[size - 1] >= n_rows:
@@ -129,7 +235,7 @@ def _sum_up(cells: np.ndarray, rows: np.ndarray, terms: np.ndarray, block: np.nd
         term = load(terms, row)
         for lane in range(LANES):  # With a fixed length the loop is unrolled.
             if lane < n_features:
-                at = block[row, lane] * LANES + lane
+                at = block[row, lane]
                 store(cells, at, load(cells, at) + term)
 
 
@@ -139,34 +245,39 @@ def _subtract(whole: np.ndarray, part: np.ndarray) -> None:
         whole[at] -= part[at]
 
 
-@inner
-def _offer(name: int, promise: np.ndarray, waiting: int, bins: Bins, rules: Rules, room: Room) -> int:
-    """Queue a leaf if some split of it helps, and give the queue's new length."""
-    leaf = room.leaves[name]
-    if not _may_split(leaf, rules):
-        return waiting
-    find_split(leaf, room.histograms[name], promise, bins, rules, room.running)
-    if leaf.gain <= 0:
-        return waiting
-    _rise(room.queue, waiting, name, room.leaves)
-    return waiting + 1
-
-
-@inner
-def _rise(queue: np.ndarray, at: int, name: int, leaves: np.ndarray) -> None:
-    while at > 0 and leaves[name].gain > leaves[queue[(at - 1) // 2]].gain:
-        queue[at], at = queue[(at - 1) // 2], (at - 1) // 2
-    queue[at] = name
-
-
-@inner
-def _pop(queue: np.ndarray, size: int, leaves: np.ndarray) -> int:
-    """Take the leaf with the largest gain. Among equals it must be the one that Python's `heapq` would take."""
-    top, last, at = queue[0], size - 1, 0
-    while 2 * at + 1 < last:
-        child = 2 * at + 1
-        if child + 1 < last and leaves[queue[child]].gain <= leaves[queue[child + 1]].gain:
-            child += 1
-        queue[at], at = queue[child], child
-    _rise(queue, at, queue[last], leaves)
-    return top
+@spliced
+def _find_split(
+    name: int, promise: np.ndarray, bins: Bins, settings: BoostingSettings, work: BoostingWorkspace
+) -> bool:
+    """Note in a leaf the first of its best splits, and say whether that helps."""
+    leaf = work.leaves[name]
+    if not _may_split(leaf, settings):
+        return False
+    eligible = work.eligible[name]
+    leaf.feature = NO_FEATURE
+    leaf.gain = settings.min_gain
+    bar = needed = own_worth(leaf, settings) + settings.min_gain
+    for feature, slot in enumerate(bins.slots):
+        if eligible[feature] and not bins.categorical[feature]:
+            worth = 0.0
+            for missing_left in range(2):
+                if not is_scanned(missing_left, bins.incomplete[feature], settings):
+                    promise[missing_left, slot] = 0.0
+                worth = max(worth, promise[missing_left, slot])
+            bar = max(bar, worth)
+            if settings.library == LIGHTGBM:  # It gives up a feature that does not help, for all of a leaf's offspring.
+                eligible[feature] = worth > needed
+    bar *= _NEARLY_IN_FLOAT32 if settings.library == XGBOOST else _NEARLY
+    for feature, slot in enumerate(bins.slots):
+        if not eligible[feature]:
+            continue
+        cells = work.histograms[name, bins.starts[slot // LANES] + slot % LANES :]
+        if bins.categorical[feature]:
+            gain = part_categories(name, cells, feature, bins, settings, work)
+            eligible[feature] = settings.library != LIGHTGBM or gain > settings.min_gain
+            continue
+        for turn in range(2):
+            missing_left = turn ^ (settings.library == LIGHTGBM)
+            if promise[missing_left, slot] > bar:
+                scan(leaf, cells, feature, missing_left, bar, bins, settings)
+    return leaf.feature != NO_FEATURE

@@ -1,119 +1,95 @@
-"""The rounds of boosting: gradients, a tree for each score, and the rule for stopping early.
-
-A row has one score, or with more than two classes one for each.
-"""
-
-import math
-from typing import Any
+"""The rounds of boosting: gradients, a tree for each score, and the rule for stopping early."""
 
 import numpy as np
 
 from daskboot.engines.boosting.bins import Bins
 from daskboot.engines.boosting.grow import grow
-from daskboot.engines.boosting.state import BINARY, MULTICLASS, POISSON, SQUARED, Room, Rules, Sample
-from daskboot.jit import inner, lean
+from daskboot.engines.boosting.objectives import find_slopes, mean_loss
+from daskboot.engines.boosting.state import XGBOOST, BoostingSample, BoostingSettings, BoostingWorkspace
+from daskboot.engines.boosting.subsampling import Subsampling, draw_copies
+from daskboot.jit import inlined, inner, lean
 
 
 @lean
 def boost(
-    bins: Bins,
-    sample: Sample,
-    rules: Rules,
-    room: Room,
     loss: int,
-    terms: np.ndarray,
+    sample: BoostingSample,
+    bins: Bins,
+    subsampling: Subsampling,
+    settings: BoostingSettings,
+    work: BoostingWorkspace,
     scores: np.ndarray,
+    lengths: np.ndarray,
     losses: np.ndarray,
-    done: int,
-) -> int:
-    """Go on from `done` rounds to `len(losses) - 1` or to an early stop, and give the number then done."""
-    while done + 1 < len(losses):
+    stages: np.ndarray,
+) -> None:
+    """Write to `stages`, of shape (models, queries, scores), the last rows' scores after each model's rounds.
+
+    `scores` starts as the baseline, with a spare column. `losses` has a place for each round of the longest model.
+    """
+    n_fruitful = 0  # rounds that made a split, which are all that LightGBM counts
+    for done in range(len(losses)):
         if len(sample.judges):
-            losses[done] = _mean_loss(sample, scores, loss)
-            if _stalled(losses, done, rules):
-                break
-        if loss == MULTICLASS:
-            _multiclass_terms(sample, scores, terms)
-        else:
-            for row in range(terms.shape[1]):
-                gradient, hessian = _slopes(loss, scores[0, row], sample.targets[row])
-                _set(terms[0, row], gradient, hessian, sample.weights[row], sample.copies[row])
+            losses[done] = mean_loss(loss, sample, scores)
+            if _has_stalled(losses, done, settings):
+                _keep_stages(done + 1, len(losses), lengths, scores, stages)
+                return
+        find_slopes(settings.library, loss, sample, scores, work.slopes)
+        has_split = False
         for k in range(len(scores)):
-            grow(bins, terms[k], rules, room)
-            for row in range(scores.shape[1]):
-                scores[k, row] += room.leaves[room.leaf_of[row]].value * rules.learning_rate
-        done += 1
-    return done
+            tree = done * len(scores) + k
+            draws_anew = settings.library == XGBOOST or (k == 0 and n_fruitful % subsampling.period == 0)
+            if subsampling.fraction < 1 and draws_anew:
+                draw_copies(settings.library, tree, subsampling, work.copies)
+            _set_terms(work.slopes[k], work.copies, work.terms)
+            for feature in range(len(bins.slots)):
+                work.eligible[0, feature] = subsampling.features[tree % len(subsampling.features), feature]
+            n_leaves = grow(bins, settings, work)
+            _take_steps(work.leaves[:n_leaves], work.leaf_of, settings, work.steps, scores[k, :-1])
+            has_split |= n_leaves > 1
+        n_fruitful += has_split
+        _keep_stages(done + 1, done + 1, lengths, scores, stages)
 
 
-@inner
-def _stalled(losses: np.ndarray, done: int, rules: Rules) -> bool:
-    if done < rules.patience:
+@inlined
+def _has_stalled(losses: np.ndarray, done: int, settings: BoostingSettings) -> bool:
+    if done < settings.patience:
         return False
-    for later in range(done - rules.patience + 1, done + 1):
-        if losses[later] < losses[done - rules.patience] - rules.tol:
+    for later in range(done - settings.patience + 1, done + 1):
+        if losses[later] < losses[done - settings.patience] - settings.tol:
             return False
     return True
 
 
 @inner
-def _set(term: Any, gradient: float, hessian: float, weight: float, copies: float) -> None:
-    """scikit-learn keeps these as float32 and sums them as float64, so a multiple is exactly the copies' sum."""
-    term.gradient, term.hessian = np.float32(gradient * weight) * copies, np.float32(hessian * weight) * copies
-    term.count = copies
+def _set_terms(slopes: np.ndarray, copies: np.ndarray, terms: np.ndarray) -> None:
+    for row in range(len(terms)):
+        terms[row].count = copies[row]  # First, since in a narrow cell the hessian replaces it.
+        terms[row].gradient = slopes[0, row] * copies[row]
+        terms[row].hessian = slopes[1, row] * copies[row]
 
 
 @inner
-def _slopes(loss: int, score: float, target: float) -> tuple[float, float]:
-    """The gradient and the hessian."""
-    if loss == SQUARED:
-        return score - target, 1.0
-    if loss == BINARY and score > -37:  # Below that, scikit-learn takes the chance for exp(score).
-        odds = math.exp(-score)
-        return ((1 - target) - target * odds) / (1 + odds), odds / ((1 + odds) * (1 + odds))
-    mean = math.exp(score)
-    return mean - target, mean
+def _take_steps(
+    leaves: np.ndarray, leaf_of: np.ndarray, settings: BoostingSettings, steps: np.ndarray, scores: np.ndarray
+) -> None:
+    for name in range(len(leaves)):
+        steps[name] = leaves[name].value * settings.learning_rate
+    if settings.library == XGBOOST:
+        for row in range(len(scores)):
+            scores[row] = np.float32(scores[row]) + np.float32(steps[leaf_of[row]])
+    else:
+        for row in range(len(scores)):
+            scores[row] += steps[leaf_of[row]]
 
 
 @inner
-def _multiclass_terms(sample: Sample, scores: np.ndarray, terms: np.ndarray) -> None:
-    for row in range(terms.shape[1]):
-        top, total = _top(scores, row), 0.0
-        for k in range(len(scores)):
-            terms[k, row].gradient = odds = math.exp(scores[k, row] - top)
-            total += odds
-        for k in range(len(scores)):
-            chance = terms[k, row].gradient / total
-            gradient, hessian = chance - (sample.targets[row] == k), chance * (1 - chance)
-            _set(terms[k, row], gradient, hessian, sample.weights[row], sample.copies[row])
-
-
-@inner
-def _top(scores: np.ndarray, row: int) -> float:
-    top = scores[0, row]
-    for k in range(1, len(scores)):
-        top = max(top, scores[k, row])
-    return top
-
-
-@inner
-def _mean_loss(sample: Sample, scores: np.ndarray, loss: int) -> float:
-    mean = 0.0
-    for at, row in enumerate(sample.judges):
-        mean += sample.shares[at] * _row_loss(scores, row, sample.targets[row], loss)
-    return mean
-
-
-@inner
-def _row_loss(scores: np.ndarray, row: int, target: float, loss: int) -> float:
-    score = scores[0, row]
-    if loss == SQUARED:
-        return 0.5 * (score - target) * (score - target)
-    if loss == POISSON:
-        return math.exp(score) - target * score
-    if loss == BINARY:
-        return math.log(1 + math.exp(-abs(score))) + max(score, 0.0) - target * score
-    top, total = _top(scores, row), 0.0
-    for k in range(len(scores)):
-        total += math.exp(scores[k, row] - top)
-    return math.log(total) + top - scores[int(target), row]
+def _keep_stages(shortest: int, longest: int, lengths: np.ndarray, scores: np.ndarray, stages: np.ndarray) -> None:
+    """Copy out the queries' scores, for the models whose number of rounds is in a range."""
+    n_queries = stages.shape[1]
+    first = scores.shape[1] - 1 - n_queries
+    for model in range(len(lengths)):
+        if shortest <= lengths[model] <= longest:
+            for query in range(n_queries):
+                for k in range(len(scores)):
+                    stages[model, query, k] = scores[k, first + query]

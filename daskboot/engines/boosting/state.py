@@ -1,4 +1,4 @@
-"""What the kernels read, and the room that they work in."""
+"""The records that the boosting kernels read, and the memory that they work in."""
 
 from typing import NamedTuple, Self
 
@@ -7,41 +7,63 @@ import numpy as np
 from daskboot.engines.boosting.bins import Bins
 from daskboot.engines.numerics.simd import LANES, WORD
 
+SCIKIT_LEARN, XGBOOST, LIGHTGBM = range(3)
 SQUARED, POISSON, BINARY, MULTICLASS = range(4)
 MAX_LEAVES = 256  # A row's leaf is one byte.
-MAX_BINS = 256
-CACHE_LINE = 64
+NO_FEATURE = -1
+_CACHE_LINE = 64  # bytes
 
-# The sums over a histogram's cell, or a row's share. Under plain squared error, hessian and count are one.
+# The sums over a histogram's cell, or one row's terms in them. A narrow cell has no count of its own, and gives its
+# hessian for one. That serves where they are equal, and where the library does not count.
 _SUMS = {"names": ["gradient", "hessian", "count"], "formats": [np.float64] * 3}
-FLAT_CELL = np.dtype({**_SUMS, "offsets": [0, 8, 8], "itemsize": 16}, align=True)  # type: ignore[call-overload]
-CURVED_CELL = np.dtype({**_SUMS, "offsets": [0, 8, 16], "itemsize": 32}, align=True)  # type: ignore[call-overload]
+NARROW_CELL = np.dtype({**_SUMS, "offsets": [0, 8, 8], "itemsize": 16}, align=True)  # type: ignore[call-overload]
+WIDE_CELL = np.dtype({**_SUMS, "offsets": [0, 8, 16], "itemsize": 32}, align=True)  # type: ignore[call-overload]
 
 LEAF = np.dtype(
     [
-        *((name, np.float64) for name in ("gradient", "hessian", "count", "value")),
-        ("depth", np.int64),
-        # The leaf's best split, and the sums on its left.
-        *((name, np.float64) for name in ("gain", "left_gradient", "left_hessian", "left_count")),
-        *((name, np.int64) for name in ("feature", "bin", "gaps_left")),
+        ("gradient", "f8"),
+        ("hessian", "f8"),
+        ("count", "f8"),
+        ("value", "f8"),
+        ("depth", "i8"),
+        ("summed_hessian", "f8"),  # over its rows, which LightGBM's padding leaves a few last digits off `hessian`
+        ("drift", "f8"),  # how much of that difference is in each omitted bin of its histogram
+        # Its best split,
+        ("feature", "i8"),
+        ("gain", "f8"),
+        ("bin", "i8"),  # the last one on the left; for categories see `BoostingWorkspace.left_bins`
+        ("missing_left", "i8"),
+        ("l2", "f8"),  # the penalty on the children's values
+        # and the sums on the left of that.
+        ("left_gradient", "f8"),
+        ("left_hessian", "f8"),
+        ("left_count", "f8"),
     ],
     align=True,
 )
 
 
-class Rules(NamedTuple):
+class BoostingSettings(NamedTuple):
+    """A model's parameters, in the kernels' terms."""
+
+    library: int  # whose arithmetic to follow
     learning_rate: float
     max_leaves: int
     max_depth: int
-    min_leaf: float
+    min_count: float  # in a leaf
+    min_hessian: float  # likewise
     l2: float
-    patience: int  # rounds without a better loss after which to stop
-    tol: float
-    gaps_first: bool  # the order of the scan that sends gaps left, which decides between equal splits
+    l1: float = 0.0
+    min_gain: float = 0.0  # which a split must exceed
+    padding: float = 0.0  # added to the hessian of each side of a split
+    estimates_counts: bool = False  # whether a bin's count is taken to be its share of the leaf's hessian, rounded
+    missing_first: bool = False  # whether the scan that sends missing values left starts with them, or from the right
+    patience: int = 0  # rounds without a better loss after which to stop
+    tol: float = 0.0
 
 
-class Sample(NamedTuple):
-    """One replicate's rows: first those that it trains on, then those that only pass through its trees."""
+class BoostingSample(NamedTuple):
+    """One replicate's distinct rows: first those that it trains on, then those that only pass through its trees."""
 
     rows: np.ndarray
     targets: np.ndarray  # (rows,) float64
@@ -50,33 +72,72 @@ class Sample(NamedTuple):
     judges: np.ndarray  # the places of the rows whose loss stops the boosting early, if any
     shares: np.ndarray  # the weight of each in that loss
 
-
-class Room(NamedTuple):
-    """Scratch space for growing one tree after another."""
-
-    leaves: np.ndarray  # (max_leaves,) LEAF
-    histograms: np.ndarray  # (max_leaves, cells)
-    queue: np.ndarray  # a heap of the leaves that can be split
-    leaf_of: np.ndarray  # (rows + a spare word,) uint8
-    members: np.ndarray  # the training rows of the newest leaf
-    promise: np.ndarray  # (2, slots) for two sibling leaves, about how good each feature's best split is
-    running: np.ndarray  # (4, MAX_BINS) a feature's running gradient, hessian and count, and the gains
-
     @classmethod
-    def of(cls, bins: Bins, rules: Rules, cell: np.dtype) -> Self:
+    def of(
+        cls,
+        copies: np.ndarray,
+        targets: np.ndarray,
+        weights: np.ndarray | None,
+        queries: np.ndarray,
+        votes: np.ndarray | None = None,
+    ) -> Self:
+        """From values for each row of the table. `queries` go last. `votes` weigh the rows in the loss that stops."""
+        votes = np.zeros(len(copies)) if votes is None else votes
+        training = np.flatnonzero(copies)
+        rows = np.concatenate([training, np.flatnonzero((votes > 0) & (copies == 0)), queries])
+        judges = np.flatnonzero(votes[rows] > 0)
         return cls(
-            np.zeros(rules.max_leaves, LEAF),
-            aligned(rules.max_leaves, int(bins.starts[-1]), cell),
-            np.empty(rules.max_leaves, np.int64),
-            np.zeros(bins.by_feature.shape[1] + WORD, np.uint8),
-            np.empty(bins.by_block.shape[1] + 2 * WORD, np.uint32),
-            np.empty((2, len(bins.by_block) * LANES)),
-            np.empty((4, MAX_BINS + 8)),
+            rows=rows,
+            targets=targets[rows].astype(np.float64),
+            copies=copies[training].astype(np.float64),
+            weights=np.ones(len(training)) if weights is None else weights[training].astype(np.float64),
+            judges=judges,
+            shares=votes[rows[judges]] / votes.sum(),
         )
 
 
-def aligned(n_rows: int, n_columns: int, cell: np.dtype) -> np.ndarray:
+class BoostingWorkspace(NamedTuple):
+    """Scratch space for growing one tree after another."""
+
+    slopes: np.ndarray  # (scores, 2, training rows) float32: the gradient and the hessian of one copy
+    copies: np.ndarray  # (training rows,) those that the tree is grown on
+    terms: np.ndarray  # (training rows,) cells
+    leaves: np.ndarray  # (max_leaves,) LEAF
+    histograms: np.ndarray  # (max_leaves, cells)
+    eligible: np.ndarray  # (max_leaves, p) whether a leaf may be split on a feature
+    left_bins: np.ndarray  # (max_leaves, bins) which go left, where a leaf's best split is on categories
+    queue: np.ndarray  # a heap of the leaves that can be split
+    leaf_of: np.ndarray  # (rows + a spare word,) uint8
+    members: np.ndarray  # the rows of one leaf
+    promise: np.ndarray  # (2, 2, slots) by sibling leaf and side for missing values: each feature's best worth
+    ranking: np.ndarray  # (2, bins) a feature's categories, as listed and as sorted
+    keys: np.ndarray  # (bins,) what they are sorted by
+    steps: np.ndarray  # (max_leaves,) what each leaf adds to a score
+
+    @classmethod
+    def of(cls, bins: Bins, sample: BoostingSample, n_scores: int, max_leaves: int, cell: np.dtype) -> Self:
+        n_features, n_rows = bins.by_feature.shape
+        n_training = len(sample.copies)
+        n_bins = bins.sizes.max() + 2  # with one for missing values, and one for those beyond the last
+        return cls(
+            slopes=np.empty((n_scores, 2, n_training), np.float32),
+            copies=sample.copies.copy(),
+            terms=_aligned(1, n_training, cell)[0],
+            leaves=np.zeros(max_leaves, LEAF),
+            histograms=_aligned(max_leaves, int(bins.starts[-1]), cell),
+            eligible=np.empty((max_leaves, n_features), bool),
+            left_bins=np.empty((max_leaves, n_bins), bool),
+            queue=np.empty(max_leaves, np.int64),
+            leaf_of=np.zeros(n_rows + WORD, np.uint8),
+            members=np.empty(n_rows + 2 * WORD, np.uint32),
+            promise=np.zeros((2, 2, len(bins.by_block) * LANES)),
+            ranking=np.empty((2, n_bins), np.int64),
+            keys=np.empty(n_bins),
+            steps=np.empty(max_leaves),
+        )
+
+
+def _aligned(n_rows: int, n_columns: int, cell: np.dtype) -> np.ndarray:
     """A table of zeros in which no cell straddles two cache lines."""
-    size = n_rows * n_columns * cell.itemsize
-    memory = np.zeros(size + CACHE_LINE, np.uint8)
-    return np.ndarray((n_rows, n_columns), cell, memory, -memory.ctypes.data % CACHE_LINE)
+    memory = np.zeros(n_rows * n_columns * cell.itemsize + _CACHE_LINE, np.uint8)
+    return np.ndarray((n_rows, n_columns), cell, memory, -memory.ctypes.data % _CACHE_LINE)

@@ -115,6 +115,18 @@ def where_less(typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
 
 
 @intrinsic
+def floor(typing: Any, vector: Any) -> Any:
+    """Each lane rounded down."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        name = f"llvm.floor.v{vector.size}f64"
+        kind = ir.FunctionType(vector.llvm, [vector.llvm])
+        return builder.call(builder.module.globals.get(name) or ir.Function(builder.module, kind, name), args)
+
+    return vector(vector), emit
+
+
+@intrinsic
 def load(typing: Any, array: Any, at: Any) -> Any:
     """From an array of records, all that lies in one. From an array of numbers, a strip of them."""
     vector = Vector(STRIP if array.dtype == types.float64 else array.dtype.size // _FLOAT_BYTES)

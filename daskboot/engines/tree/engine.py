@@ -1,6 +1,7 @@
 """Decision trees, grown from counts on features that are sorted once."""
 
 import threading
+import zlib
 from collections.abc import Sequence
 from math import ceil, log, log2, sqrt
 from numbers import Integral
@@ -9,100 +10,138 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils import get_tags
 
-from daskboot.engines.base import Engine, Predictions, Recoding, Rule, anything, require
+from daskboot.engines.base import Engine, Predictions, Recoding, Rule, anything, is_count, is_seed, require
 from daskboot.engines.numerics.arrays import row_weights
 from daskboot.engines.tree import replicate
-from daskboot.engines.tree.state import ENTROPY, GINI, OUTPUTS, SINGLE, Room, Rules, Table
+from daskboot.engines.tree.best_first import Pruning
+from daskboot.engines.tree.replicate import TreeSample
+from daskboot.engines.tree.state import ENTROPY, GINI, OUTPUTS, SINGLE, TreeSettings, TreeWorkspace
+from daskboot.engines.tree.table import SortedTable
 from daskboot.errors import Unsupported
-from daskboot.jit import kernel
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
 
 GROWTH: dict[str, Rule] = {
+    **dict.fromkeys(("ccp_alpha", "max_features", "min_impurity_decrease", "min_weight_fraction_leaf"), anything),
+    **dict.fromkeys(("min_samples_leaf", "min_samples_split"), anything),
+    **dict.fromkeys(("max_depth", "max_leaf_nodes"), lambda value: value is None or is_count(value)),
     "categorical_features": (None,),
-    "ccp_alpha": (0,),
     "class_weight": lambda value: value in (None, "balanced") or isinstance(value, dict),
     "criterion": ("squared_error", "gini", "entropy", "log_loss"),
-    "max_leaf_nodes": (None,),
     "monotonic_cst": (None,),
-    "random_state": lambda value: value is None or isinstance(value, Integral),
-    **dict.fromkeys(("max_depth", "max_features", "min_impurity_decrease", "min_weight_fraction_leaf"), anything),
-    **dict.fromkeys(("min_samples_leaf", "min_samples_split"), anything),
+    "random_state": is_seed,
 }
 _UNLIMITED = 2**31
 _MANY_TREES = 30  # over which one seed is as good as another
-_FAR = 1e5  # standard deviations
+_FAR = 1e5  # standard deviations from zero: scikit-learn's sums of squares then keep only six digits of a variance
+_HUGE = 1e120  # The square of a sum of smaller targets stays finite.
 _SORTS_PER_LIST = 0.3  # A node that looks at a smaller share of the features sorts those, and keeps no lists.
-_NO_COPIES = np.empty(0, np.intp), np.empty(0), np.empty(0, bool)
+_LARGE_NODE = 1 / 32  # of the rows: a node that may come up, with its ties, in resample after resample
+# A seeded model's replicate is declined if ties in large nodes put more at stake, as a share of its squared error.
+# On real tables of 2,000 rows or more the share is about 0.01. On groups of equal rows it is 0.2 to 10.
+_MAX_STAKE = 0.1
 
 
 class Tree(Engine):
-    reason = "Each feature is sorted once for all resamples, and no branch is grown that has no row to predict."
-    sweeps = ("max_depth",)
+    reason = "Each feature is sorted once for all resamples, and counts stand in for repeated rows."
+    sweeps: ClassVar[tuple[str, ...]] = ("max_depth", "max_leaf_nodes", "ccp_alpha")
     takes_recodings = True
     fast_alone = True
     random = True
+    meets_ties = True
     known: ClassVar[dict[str, Rule]] = {**GROWTH, "splitter": ("best", "random")}
+    fits_residuals: ClassVar[bool] = False  # whether the trees are regressions on another target than the problem's
 
     def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:
         super().__init__(models, problem, recoded)
         for model in models:
             require(model, self.known)
         self.model = model = models[0]
-        self.columns = np.ascontiguousarray(problem.matrix.T) if recoded else None
-        self.random_cuts = getattr(model, "splitter", None) == "random" or "Extra" in type(model).__name__
         n_features = problem.matrix.shape[1]
-        if isinstance(model.max_features, Integral) and model.max_features > n_features:
+        if isinstance(model.max_features, Integral) and int(model.max_features) > n_features:
             raise Unsupported("max_features is more than the table has.")
-        n_trees, drawn_at_random = getattr(model, "n_estimators", 1), self._max_features(n_features) < n_features
-        if model.random_state is not None and (self.random_cuts or drawn_at_random) and n_trees < _MANY_TREES:
+        self.random_cuts = getattr(model, "splitter", None) == "random" or "Extra" in type(model).__name__
+        is_drawn_at_random = self.random_cuts or self._max_features(n_features) < n_features
+        has_few_trees = min(getattr(each, "n_estimators", 1) for each in models) < _MANY_TREES
+        if model.random_state is not None and is_drawn_at_random and has_few_trees:
             raise Unsupported("With so few trees, a set random_state decides the model, which only a refit follows.")
         self.keeps_lists = not self.random_cuts and self._max_features(n_features) >= _SORTS_PER_LIST * n_features
-        self.table, self.gappy = _sorted(problem, recoded, self.random_cuts)
-        if self.gappy.any() and not recoded and not get_tags(model).input_tags.allow_nan:
-            raise Unsupported("The features have missing values.")
-        spread = self.table.targets.std(axis=0)
-        if (abs(self.table.targets.mean(axis=0)) > _FAR * spread)[spread > 0].any():
-            raise Unsupported("The target is so far from zero that scikit-learn's trees lose digits of it.")
+        self.columns = np.ascontiguousarray(problem.matrix.T) if recoded else None
+        self.table = SortedTable.of(problem, recoded, sort=not self.random_cuts)
+        self._vet_table(recoded)
         self.weights = row_weights(problem) * self._fixed_class_weights()
+        self.criterion, self.gain_per_impurity = self._criterion()
         self.depths = np.array([each.max_depth or _UNLIMITED for each in models], np.int64)
-        self.rooms = threading.local()
+        self.pruning = self._pruning()
+        self.workspaces = threading.local()
 
     def predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
-        if not hasattr(self.rooms, "room"):
-            self.rooms.room = Room.of(self.table, self.keeps_lists)
-        predictions, table, rules = self.blank(batch), self.table, None
-        kept, filled = np.arange(len(self.gappy), dtype=np.uint32), np.zeros(len(self.gappy), bool)
-        if recoding is not None:
-            table = table._replace(values=np.empty_like(table.values))
-        for r, n_drawn in enumerate(batch.n_drawn.tolist()):
-            if recoding is not None:
-                _recode(self.columns, recoding.fill[r], recoding.shift[r], recoding.scale[r], table.values)
-                kept, filled = np.flatnonzero(recoding.kept[r]).astype(np.uint32), self.gappy
-            if rules is None or rules[0] != (n_drawn, len(kept)):
-                rules = (n_drawn, len(kept)), self._rules(n_drawn, len(kept))
-            rows, sample = batch.rows[batch.span(r)], self._sample(batch, r)
-            if self.problem.weights is not None and not batch.counts[r] @ sample.weights > 0:
+        predictions = self.blank(batch)
+        table = self.table
+        for r in np.flatnonzero(batch.n_scored).tolist():
+            if recoding is not None and self.columns is not None:
+                table = self.table.recoded(self.columns, recoding, r)
+            has_weight = self.problem.weights is None or batch.counts[r] @ self.weights > 0
+            if has_weight and (values := self._predict_one(batch.only(r), table)) is not None:
+                predictions.values[:, batch.span(r)] = values
+            else:
                 predictions.declined[r] = True
-            elif len(rows):
-                seed = int(batch.seeds[r] if self.model.random_state is None else self.model.random_state)
-                sums = np.zeros((len(self.models), len(rows), table.n_classes or self.problem.width))
-                replicate.predict(table, rules[1], self.rooms.room, sample, kept, filled, seed, rows, sums)
-                by_vote = self.problem.output == "label"
-                predictions.values[:, batch.span(r)] = (
-                    sums.argmax(axis=2)[..., None] if by_vote else sums / sample.n_trees
-                )
         return predictions
 
-    def _sample(self, batch: Batch, r: int) -> replicate.Sample:
-        counts, weights = batch.counts[r], self.weights
-        if getattr(self.model, "class_weight", None) == "balanced":
-            sizes = np.bincount(self.problem.y, counts, self.table.n_classes)
-            weights = weights * (sizes.sum() / np.count_nonzero(sizes) / sizes.clip(min=1))[self.problem.y]
-        return replicate.Sample(counts, weights, 1, 0, *_NO_COPIES)
+    def _predict_one(self, one: Batch, table: SortedTable) -> np.ndarray | None:
+        """A batch of one replicate's predictions, or None to decline it."""
+        sample = self._sample(one)
+        settings = self._settings(int(sample.counts.sum()), len(table.kept))
+        work = self._workspace()
+        means = np.zeros((len(self.models), len(one.rows), table.n_classes or self.problem.width))
+        replicate.predict(sample, self._seed(one), self.pruning, one.rows, table, settings, work, means)
+        return self._answer(means / sample.n_trees, work.stake[0] / sample.n_trees**2, one.rows)
 
-    def _fixed_class_weights(self) -> Any:
-        given, classes = getattr(self.model, "class_weight", None), self.problem.classes
+    def _answer(self, means: np.ndarray, stake: float, rows: np.ndarray) -> np.ndarray | None:
+        """The predictions for some values or probabilities, or None if too much of them hangs on ties."""
+        if stake:
+            truth = self.table.targets[rows]
+            if self.table.n_classes:
+                truth = truth == np.arange(self.table.n_classes)
+            if stake > _MAX_STAKE * np.square(means - truth).sum(axis=(1, 2)).min():
+                return None
+        return means.argmax(axis=2)[..., None] if self.problem.output == "label" else means
+
+    def _sample(self, one: Batch) -> TreeSample:
+        counts = one.counts[0]
+        if getattr(self.model, "class_weight", None) != "balanced":
+            return TreeSample(counts, self.weights)
+        sizes = np.bincount(self.problem.y, counts, self.table.n_classes)
+        by_class = sizes.sum() / np.count_nonzero(sizes) / sizes.clip(min=1)
+        return TreeSample(counts, self.weights * by_class[self.problem.y])
+
+    def _seed(self, one: Batch) -> int:
+        """A model with its own seed is a function of its rows, but on other rows its draws fall to other nodes."""
+        if self.model.random_state is None:
+            return int(one.seeds[0])
+        drawn = np.flatnonzero(one.counts[0])
+        return int(self.model.random_state) + zlib.crc32(self.table.targets[drawn], zlib.crc32(one.counts[0, drawn]))
+
+    def _workspace(self) -> TreeWorkspace:
+        if not hasattr(self.workspaces, "own"):
+            max_leaves = None if self.pruning is None else int(self.pruning.max_leaves.max())
+            self.workspaces.own = TreeWorkspace.of(self.table, self.keeps_lists, max_leaves)
+        self.workspaces.own.stake[0] = 0
+        return self.workspaces.own
+
+    def _vet_table(self, recoded: bool) -> None:
+        if self.table.incomplete.any() and not recoded and not get_tags(self.model).input_tags.allow_nan:
+            raise Unsupported("The features have missing values.")
+        targets = self.table.targets
+        if np.abs(targets).max() > _HUGE:
+            raise Unsupported("The target is too large to square.")
+        spread = targets.std(axis=0)
+        if not self.fits_residuals and (abs(targets.mean(axis=0)) > _FAR * spread)[spread > 0].any():
+            raise Unsupported("The target is so far from zero that scikit-learn's trees lose digits of it.")
+
+    def _fixed_class_weights(self) -> np.ndarray | float:
+        given = getattr(self.model, "class_weight", None)
+        classes = self.problem.classes
         if given == "balanced" and self.problem.weights is not None:
             raise Unsupported("Balanced class weights together with sample weights depend on the release.")
         if not isinstance(given, dict) or classes is None:
@@ -111,29 +150,43 @@ class Tree(Engine):
             raise Unsupported("class_weight does not give each class a positive weight.")
         return np.array([given[label] for label in classes.tolist()], float)[self.problem.y]
 
-    def _rules(self, n_drawn: int, n_features: int) -> Rules:
-        model, n_classes, n_outputs = self.model, self.table.n_classes, self.table.targets.shape[1]
-        if model.criterion in ("entropy", "log_loss"):
-            criterion, gain_per_impurity = ENTROPY, log(2)
-        elif n_classes:
-            criterion, gain_per_impurity = (SINGLE, 0.5) if n_classes == 2 else (GINI, 1.0)
-        else:
-            criterion, gain_per_impurity = SINGLE if n_outputs == 1 else OUTPUTS, n_outputs
+    def _criterion(self) -> tuple[int, float]:
+        """Also the kernels' gain for each unit by which scikit-learn's weighted impurity falls."""
+        n_outputs = self.table.targets.shape[1]
+        if self.fits_residuals or not self.table.n_classes:
+            return (SINGLE if n_outputs == 1 else OUTPUTS), n_outputs
+        if self.model.criterion != "gini":
+            return ENTROPY, log(2)
+        return (SINGLE, 0.5) if self.table.n_classes == 2 else (GINI, 1.0)
 
-        def rows(size: Any) -> int:
+    def _pruning(self) -> Pruning | None:
+        """None if the trees can be grown depth first."""
+        limits = np.array([each.max_leaf_nodes or _UNLIMITED for each in self.models], np.int64)
+        alphas = np.array([each.ccp_alpha for each in self.models], float)
+        limits_leaves = limits.min() < _UNLIMITED
+        if limits_leaves and np.ptp(self.depths):
+            raise Unsupported("With max_leaf_nodes, a shallower tree is no part of a deeper one.")
+        if not (limits_leaves or alphas.any() or self.fits_residuals):
+            return None
+        return Pruning(limits.clip(max=len(self.weights)), alphas * self.gain_per_impurity)
+
+    def _settings(self, n_drawn: int, n_features: int) -> TreeSettings:
+        def n_rows(size: float) -> int:
             return int(size) if isinstance(size, Integral) else ceil(size * n_drawn)
 
-        return Rules(
-            criterion,
-            self.depths,
-            int(self.depths.max()),
-            rows(model.min_samples_split),
-            rows(model.min_samples_leaf),
-            float(model.min_weight_fraction_leaf),
-            float(model.min_impurity_decrease * gain_per_impurity),
-            self._max_features(n_features),
-            self.random_cuts,
-            self.keeps_lists,
+        return TreeSettings(
+            criterion=self.criterion,
+            depths=self.depths,
+            max_depth=int(self.depths.max()),
+            min_split=n_rows(self.model.min_samples_split),
+            min_leaf=n_rows(self.model.min_samples_leaf),
+            min_weight_fraction=float(self.model.min_weight_fraction_leaf),
+            min_decrease=float(self.model.min_impurity_decrease * self.gain_per_impurity),
+            min_impurity=0.0 if self.pruning is None else float(self.pruning.alphas.min()),
+            max_features=self._max_features(n_features),
+            random_cuts=self.random_cuts,
+            keeps_lists=self.keeps_lists,
+            large_node=_UNLIMITED if self.model.random_state is None else ceil(_LARGE_NODE * n_drawn),
         )
 
     def _max_features(self, n_features: int) -> int:
@@ -142,47 +195,3 @@ class Tree(Engine):
             return int(wanted or n_features)
         named = {"sqrt": sqrt(n_features), "log2": log2(n_features)}
         return max(1, int(named[wanted] if isinstance(wanted, str) else wanted * n_features))
-
-
-def _sorted(problem: Problem, recoded: bool, unsorted: bool) -> tuple[Table, np.ndarray]:
-    """The table, and which features have gaps. Recoding keeps the order of the exact values, but not their ties."""
-    X = problem.matrix
-    with np.errstate(over="ignore"):
-        values = X.T.astype(np.float32, order="C")
-    if np.isinf(values).any():
-        raise Unsupported("The features have infinite values, or some too large for float32.")
-    gaps = np.isnan(values)
-    values[gaps] = np.inf
-    values += 0  # Minus zero becomes zero: equal values must have equal bits.
-    order, ranks = np.empty((2, len(values), 0 if unsorted else len(X)), np.uint32)
-    for feature in range(0 if unsorted else len(values)):
-        column = np.nan_to_num(X[:, feature], nan=np.inf) if recoded else values[feature]
-        _rank(column.astype(float), column.argsort(), order[feature], ranks[feature])
-    targets = np.array(problem.y, float, order="C").reshape(len(X), -1)
-    n_classes = 0 if problem.classes is None else len(problem.classes)
-    return Table(values, order, ranks, targets, n_classes), np.asarray(gaps.any(axis=1))
-
-
-@kernel
-def _rank(column: np.ndarray, by_value: np.ndarray, order: np.ndarray, ranks: np.ndarray) -> None:
-    """Equal values are put in the order of their rows, which is the same on any machine and kind to the cache."""
-    places, rank = np.empty(len(column), np.uint32), -1
-    for i, row in enumerate(by_value):
-        if not i or column[row] != column[by_value[i - 1]]:
-            rank += 1
-            places[rank] = i
-        ranks[row] = rank
-    for row in range(len(column)):
-        order[places[ranks[row]]] = row
-        places[ranks[row]] += 1
-
-
-@kernel
-def _recode(columns: np.ndarray, fill: np.ndarray, shift: np.ndarray, scale: np.ndarray, out: np.ndarray) -> None:
-    for feature in range(len(columns)):
-        gap = np.inf if np.isnan(fill[feature]) else fill[feature]
-        by, over = shift[feature], scale[feature]
-        for row in range(columns.shape[1]):
-            value = columns[feature, row]
-            out[feature, row] = ((gap if np.isnan(value) else value) - by) / over
-            out[feature, row] += 0

@@ -8,13 +8,13 @@ import numpy as np
 
 from daskboot.engines.base import Rule, anything
 from daskboot.engines.tree.engine import GROWTH, Tree
-from daskboot.engines.tree.replicate import Sample
+from daskboot.engines.tree.replicate import TreeSample
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
 
 
 class Forest(Tree):
-    reason = "All trees of all resamples share one sorting, and no branch is grown that has no row to predict."
+    reason = "All trees of all resamples share one sorting, and counts stand in for repeated rows."
     known: ClassVar[dict[str, Rule]] = {
         **GROWTH,
         "oob_score": (False, True),
@@ -34,13 +34,16 @@ class Forest(Tree):
         settings = {"n_estimators": 2, "random_state": None, "oob_score": False}
         return settings | ({"bootstrap": False, "max_samples": None} if model.bootstrap is True else {})
 
-    def _sample(self, batch: Batch, r: int) -> Sample:
-        sample, size = super()._sample(batch, r)._replace(n_trees=int(self.model.n_estimators)), self.model.max_samples
+    def _sample(self, one: Batch) -> TreeSample:
+        sample = super()._sample(one)._replace(n_trees=int(self.model.n_estimators))
         if not self.model.bootstrap:
             return sample
-        drawn = batch.in_order().drawn(r)
-        cumulative = sample.weights[drawn].cumsum() if self.weighted else sample.cumulative
-        total = cumulative[-1] if self.weighted else len(drawn)
-        n_draws = len(drawn) if size is None else int(size if isinstance(size, Integral) else max(size * total, 1))
-        shares = cumulative / (total or 1)
-        return sample._replace(n_draws=n_draws, drawn=drawn, cumulative=shares, hits=np.empty(len(drawn), bool))
+        drawn = one.in_order().drawn(0)
+        total = len(drawn)
+        if self.weighted:
+            cumulative = sample.weights[drawn].cumsum()
+            total = cumulative[-1]
+            sample = sample._replace(cumulative=cumulative / total)
+        size = len(drawn) if self.model.max_samples is None else self.model.max_samples
+        n_draws = int(size if isinstance(size, Integral) else max(size * total, 1))
+        return sample._replace(n_draws=n_draws, drawn=drawn, hits=np.empty(len(drawn), bool))

@@ -5,14 +5,14 @@ value follow from the node's. Those members need no entries but a last one and a
 the last. So a feature that is mostly zero costs only its other values.
 """
 
-from typing import Any
-
 import numpy as np
 
-from daskboot.engines.tree.state import ONE, RADIX_BITS, RIGHT, Room
+from daskboot.engines.tree.state import ONE, RADIX_BITS, RIGHT, TreeWorkspace
 from daskboot.jit import inlined, inner
 
-_VALUE, _PLACE = np.uint64(2**64 - 2**32), np.uint64(2**31 - 1)
+# The halves of a packed entry.
+_VALUE = np.uint64(2**64 - 2**32)
+_PLACE = np.uint64(2**31 - 1)
 _FEW = 32  # rows that are sorted faster by comparing all pairs, which needs no branches
 
 
@@ -21,21 +21,25 @@ def select(order: np.ndarray, values: np.ndarray, places: np.ndarray, out: np.nd
     """The root's list: the table's order, less the rows that have no place in the root."""
     size = np.uint64(0)
     for row in order:
-        out[size].at, out[size].value = places[row], values[row]
+        out[size].at = places[row]
+        out[size].value = values[row]
         size += np.uint64(places[row] < RIGHT)
 
 
 @inlined
 def hand_down(entries: np.ndarray, moved: np.ndarray, n_left: int, out: np.ndarray) -> None:
     """Part a packed list between two children. Each part stays sorted."""
-    top, lowest = np.uint64(len(entries)) - ONE, entries[0] & _VALUE
-    left, right = np.uint64(n_left) - ONE, top
+    top = np.uint64(len(entries)) - ONE
+    lowest = entries[0] & _VALUE
+    left = np.uint64(n_left) - ONE
+    right = top
     for step in range(top - (entries[0] & _PLACE)):
         entry = entries[top - step]
         place = np.uint64(moved[np.uint32(entry)])
         goes_right = place >> np.uint64(31)
         out[right if goes_right else left] = entry & _VALUE | place & _PLACE
-        left, right = left + goes_right - ONE, right - goes_right
+        left += goes_right - ONE
+        right -= goes_right
     _close(out, np.uint64(0), left, lowest)
     _close(out, np.uint64(n_left), right, lowest)
 
@@ -45,35 +49,45 @@ def _close(entries: np.ndarray, first: np.uint64, last: np.uint64, lowest: np.ui
     """Finish a packed list whose places from first to last, which may be none, belong to the lowest value."""
     none = np.uint64(last + ONE == first)
     value = entries[first] & _VALUE
-    value = value ^ (value ^ lowest) & (none - ONE)
-    entries[last + none], entries[first] = value, value | last + none - first
+    value ^= (value ^ lowest) & (none - ONE)  # `value if none else lowest`, without a branch
+    entries[last + none] = value
+    entries[first] = value | last + none - first
 
 
 @inlined
-def sort(members: np.ndarray, ranks: np.ndarray, values: np.ndarray, room: Room) -> None:
-    """Make a list in `room.line`. Ranks are small whole numbers, so a pass or two of counting sorts them."""
-    size, out, keys, spare = len(members), room.line, room.keys[0], room.keys[1]
-    low, high = 2**32, 0
+def sort(members: np.ndarray, ranks: np.ndarray, values: np.ndarray, work: TreeWorkspace) -> None:
+    """Make a list in `work.line`. Ranks are small whole numbers, so a pass or two of counting sorts them."""
+    size = len(members)
+    keys = work.keys[0]  # a rank in the high half, and a place in the low one
+    spare = work.keys[1]
+    low = 2**32
+    high = 0
     for i in range(size):
-        rank: Any = np.int64(ranks[members[i].row])
-        room.gathered[i] = values[members[i].row]
-        keys[i], low, high = rank << 32 | i, min(low, rank), max(high, rank)
+        rank = int(np.int64(ranks[members[i].row]))
+        work.gathered[i] = values[members[i].row]
+        keys[i] = rank << 32 | i
+        low = min(low, rank)
+        high = max(high, rank)
     if size <= _FEW and low < high:
         for i in range(size):
-            place, key = 0, keys[i]
+            key = keys[i]
+            n_smaller = 0
             for other in range(size):
-                place += keys[other] < key
-            spare[np.uint64(place)] = key
+                n_smaller += keys[other] < key
+            spare[np.uint64(n_smaller)] = key
         keys = spare
     elif low < high:
-        n_bits, widest = _bit_length(high - low), min(RADIX_BITS, _bit_length(size) + 1)
-        width = -(-n_bits // -(-n_bits // widest))
+        n_bits = _bit_length(high - low)
+        widest = min(RADIX_BITS, _bit_length(size) + 1)  # More buckets than keys cost more than they save.
+        n_passes = (n_bits + widest - 1) // widest
+        width = (n_bits + n_passes - 1) // n_passes
         for shift in range(32, 32 + n_bits, width):
-            _count_out(keys[:size], low << 32, shift, room.buckets[: 1 << width], spare)
+            _radix_pass(keys[:size], low << 32, shift, work.buckets[: 1 << width], spare)
             keys, spare = spare, keys
     for i in range(size):
         at = np.uint32(keys[i])
-        out[i].at, out[i].value = at, room.gathered[at]
+        work.line[i].at = at
+        work.line[i].value = work.gathered[at]
 
 
 @inlined
@@ -89,8 +103,9 @@ def finish(entries: np.ndarray, filled: bool) -> None:
 
 @inner
 def _settle(entries: np.ndarray) -> None:
-    """Move the list's last run of equal values to where it belongs. Gaps sort last, also once they are filled."""
-    fill, start = entries[-1].value, len(entries) - 1
+    """Move the list's last run of equal values to where it belongs. Missing values sort last, also once filled."""
+    fill = entries[-1].value
+    start = len(entries) - 1
     while start and entries[start - 1].value == fill:
         start -= 1
     place = start
@@ -102,14 +117,17 @@ def _settle(entries: np.ndarray) -> None:
 
 
 @inlined
-def _count_out(keys: np.ndarray, base: int, shift: int, buckets: np.ndarray, out: np.ndarray) -> None:
-    mask, reached = len(buckets) - 1, 0
+def _radix_pass(keys: np.ndarray, base: int, shift: int, buckets: np.ndarray, out: np.ndarray) -> None:
+    mask = len(buckets) - 1
     for digit in range(len(buckets)):
         buckets[digit] = 0
     for key in keys:
         buckets[np.uint64((key - base) >> shift & mask)] += 1
+    reached = 0
     for digit in range(len(buckets)):
-        buckets[digit], reached = reached, reached + buckets[digit]
+        size = buckets[digit]
+        buckets[digit] = reached
+        reached += size
     for key in keys:
         at = np.uint64((key - base) >> shift & mask)
         out[buckets[at]] = key
@@ -127,5 +145,7 @@ def _bit_length(number: int) -> int:
 @inlined
 def _reverse(entries: np.ndarray) -> None:
     for i in range(len(entries) // 2):
-        one, other = entries[i], entries[len(entries) - 1 - i]
-        one.at, one.value, other.at, other.value = other.at, other.value, one.at, one.value
+        one = entries[i]
+        other = entries[len(entries) - 1 - i]
+        one.at, other.at = other.at, one.at
+        one.value, other.value = other.value, one.value

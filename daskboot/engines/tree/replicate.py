@@ -4,58 +4,64 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskboot.engines.tree.grow import grow
-from daskboot.engines.tree.state import Room, Rules, Table, advance, below, branch
+from daskboot.engines.tree.best_first import Pruning, predict_best_first
+from daskboot.engines.tree.depth_first import predict_depth_first
+from daskboot.engines.tree.state import TreeSettings, TreeWorkspace
+from daskboot.engines.tree.streams import RESOLUTION, advance, below, branch
+from daskboot.engines.tree.table import SortedTable
 from daskboot.jit import inlined, lean
 
 
-class Sample(NamedTuple):
+class TreeSample(NamedTuple):
     """What one replicate's trees are grown on."""
 
     counts: np.ndarray  # (n,)
     weights: np.ndarray  # (n,) of each copy
-    n_trees: int
-    n_draws: int  # for each tree's own bootstrap; 0 if every tree gets all copies
-    drawn: np.ndarray  # the row of each copy
-    cumulative: np.ndarray  # the copies' running share of the weight; empty if they all weigh the same
-    hits: np.ndarray  # room for a flag for each copy
+    n_trees: int = 1
+    n_draws: int = 0  # for each tree's own bootstrap; 0 if every tree gets all copies
+    drawn: np.ndarray = np.empty(0, np.intp)  # the row of each copy
+    cumulative: np.ndarray = np.empty(0)  # the copies' running share of the weight; empty if they all weigh the same
+    hits: np.ndarray = np.empty(0, bool)  # space for a flag for each copy
 
 
 @lean
 def predict(
-    table: Table,
-    rules: Rules,
-    room: Room,
-    sample: Sample,
-    kept: np.ndarray,
-    filled: np.ndarray,
+    sample: TreeSample,
     seed: int,
+    pruning: Pruning | None,
     rows: np.ndarray,
+    table: SortedTable,
+    settings: TreeSettings,
+    work: TreeWorkspace,
     out: np.ndarray,
 ) -> None:
-    """Add the sum of the trees' predictions to `out`."""
+    """Add the sum of the trees' predictions for `rows` to `out`."""
+    for row in range(len(sample.counts)):
+        work.weight[row] = sample.counts[row] * sample.weights[row]
+        work.copies[row] = sample.counts[row]
     for tree in range(sample.n_trees):
-        state = branch(branch(seed, 0), tree)
+        stream = branch(branch(seed, 0), tree)
         if sample.n_draws:
-            _bootstrap(sample, branch(state, -1), room)
-        elif not tree:
-            for row in range(len(sample.counts)):
-                room.weight[row], room.copies[row] = sample.counts[row] * sample.weights[row], sample.counts[row]
-        grow(table, rules, room, kept, filled, state, rows, out)
+            _bootstrap(sample, branch(stream, -1), work)
+        if pruning is None:  # numba compiles only the branch that is taken.
+            predict_depth_first(stream, rows, table, settings, work, out)
+        else:
+            predict_best_first(stream, pruning, rows, table, settings, work, out)
 
 
 @inlined
-def _bootstrap(sample: Sample, state: int, room: Room) -> None:
+def _bootstrap(sample: TreeSample, stream: int, work: TreeWorkspace) -> None:
     """A forest draws from the copies. One that it draws several times weighs more, but is still one row."""
-    for row in range(len(room.weight)):
-        room.weight[row], room.copies[row] = 0, 0
+    for row in range(len(work.weight)):
+        work.weight[row] = 0
+        work.copies[row] = 0
     for copy in range(len(sample.hits)):
         sample.hits[copy] = False
     for _ in range(sample.n_draws):
-        state = advance(state)
-        at = np.uint64(below(state, len(sample.drawn)))
+        stream = advance(stream)
+        at = np.uint64(below(stream, len(sample.drawn)))
         if len(sample.cumulative):
-            at = np.uint64(np.searchsorted(sample.cumulative, (below(state, 2**31) + 0.5) / 2**31))
-        room.weight[sample.drawn[at]] += 1
-        room.copies[sample.drawn[at]] += not sample.hits[at]
+            at = np.uint64(np.searchsorted(sample.cumulative, (below(stream, RESOLUTION) + 0.5) / RESOLUTION))
+        work.weight[sample.drawn[at]] += 1
+        work.copies[sample.drawn[at]] += not sample.hits[at]
         sample.hits[at] = True

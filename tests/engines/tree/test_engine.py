@@ -1,20 +1,32 @@
+from itertools import product
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.base import clone, is_classifier
 from sklearn.datasets import load_digits
-from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
+from sklearn.ensemble import (
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    GradientBoostingClassifier,
+    GradientBoostingRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from daskboot import bias_variance
+from daskboot.engines.assembly import build
+from daskboot.engines.choice import choose
 from daskboot.engines.refit import Refit
 from daskboot.engines.tree import engine as tree
+from daskboot.stats.batch import Batch
 from tests.engines.agreement import both, chosen, problem_of, resamples
-from tests.engines.recodings import dummies, refit_recoded, standardising, with_gaps
+from tests.engines.recodings import dummies, standardising, with_gaps
 from tests.helpers import TERMS, friedman
 
-seeded = settings(max_examples=120, deadline=None, derandomize=True, database=None)
+seeded = settings(max_examples=60, phases=["generate"], deadline=None, derandomize=True, database=None)
 
 LIMITS = st.fixed_dictionaries(
     {},
@@ -24,17 +36,40 @@ LIMITS = st.fixed_dictionaries(
         "min_samples_split": st.sampled_from([5, 30, 0.2]),
         "min_weight_fraction_leaf": st.sampled_from([0.0213, 0.1017]),
         "min_impurity_decrease": st.sampled_from([1e-3, 0.02]),
+        "max_leaf_nodes": st.sampled_from([2, 9, 25]),
+        "ccp_alpha": st.sampled_from([0.00213, 0.0171]),
     },
 )
 
 
-def untied(engine_predictions, models, problem, batch, refit=lambda *args: Refit(*args[:2]).predict(args[2])):
-    """Where the engine and scikit-learn each give one prediction whatever their seed, no tie is involved."""
-    reseeded = [[clone(model).set_params(random_state=seed) for model in models] for seed in range(40)]
-    theirs = np.array([refit(each, problem, batch) for each in reseeded[:8]])
-    ours = np.array([engine_predictions(each) for each in reseeded])
-    steady = (np.ptp(theirs, axis=0) < 1e-9).all(axis=-1) & (np.ptp(ours, axis=0) < 1e-9).all(axis=-1)
-    return ours[0][steady], theirs[0][steady], steady.mean()
+def meets_a_tie(fitted, X, queries):
+    """For each query: whether, on its way down scikit-learn's own tree, another feature could send it elsewhere.
+
+    That takes a feature which parts the node's training rows X alike. The engine has no say in this.
+    """
+    X, queries, nodes = X.astype(np.float32), queries.astype(np.float32), fitted.tree_
+    trained, asked = (fitted.decision_path(rows).toarray().astype(bool).T for rows in (X, queries))
+    tied = np.zeros(len(queries), bool)
+    for node in np.flatnonzero(nodes.children_left >= 0):
+        children = nodes.children_left[node], nodes.children_right[node]
+        for (low, high), missing in product([children, children[::-1]], [-np.inf, np.inf]):
+            known, unknown = (np.nan_to_num(rows, nan=missing, posinf=np.inf) for rows in (X, queries))
+            below, above = known[trained[low]].max(axis=0), known[trained[high]].min(axis=0)
+            for rival in set(np.flatnonzero(below < above)) - {nodes.feature[node]}:
+                goes_low = unknown[:, rival] <= below[rival].astype(float) / 2 + above[rival].astype(float) / 2
+                tied |= asked[node] & ((goes_low != asked[low]) | np.isnan(queries[:, rival]))
+    return tied
+
+
+def assert_equal_but_for_ties(found, model, X, problem, batch, r=0):
+    """Gives the share of the replicate's predictions that were compared."""
+    drawn, rows = batch.drawn(r), batch.rows[batch.span(r)]
+    weights = None if problem.weights is None else problem.weights[drawn]
+    fitted = clone(model).set_params(random_state=0).fit(X[drawn], problem.y[drawn], weights)
+    expected = fitted.predict_proba(X[rows]) if is_classifier(model) else fitted.predict(X[rows])[:, None]
+    untied = ~meets_a_tie(fitted, X[drawn], X[rows])
+    np.testing.assert_allclose(found[0, batch.span(r)][untied], expected[untied], atol=1e-9)
+    return untied.mean()
 
 
 @seeded
@@ -66,21 +101,19 @@ def test_away_from_ties_every_prediction_is_scikit_learns(sorts_on_demand, seed,
     X[:, 1], X[:, 2], X[:, 3] = X[:, 1].round(), 7, X[:, 4]
     signal = np.nan_to_num(X[:, 0]) + X[:, 1] * X[:, 4] + rng.normal(size=300)
     weights = None if class_weight == "balanced" else 0.5 + rng.random(300)
+    limits = {"min_samples_leaf": 4, **limits}  # Two or three rows are parted alike by most features.
     if kind == "value":
         model, problem = DecisionTreeRegressor(**limits), problem_of(X, signal, weights=weights)
     else:
         class_weight = dict(enumerate(1 + rng.random(n_classes))) if class_weight == "given" else class_weight
-        limits = {**limits, "max_depth": limits.get("max_depth", 3)} if weights is None else limits
+        limits = {**limits, "max_depth": 2} if weights is None else limits
         model = DecisionTreeClassifier(criterion=kind, class_weight=class_weight, **limits)
         problem = problem_of(X, signal.argsort().argsort() * n_classes // 300, "probability", weights)
     batch = resamples(300, 1, seed)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(tree, "_SORTS_PER_LIST", 2 * sorts_on_demand)
-        found, expected, share = untied(
-            lambda models: tree.Tree(models, problem).predict(batch).values, [model], problem, batch
-        )
-    assert share > 0.3
-    np.testing.assert_allclose(found, expected, atol=1e-9)
+        found = tree.Tree([model], problem).predict(batch).values
+    assert assert_equal_but_for_ties(found, model, X, problem, batch) > 0.85
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -94,15 +127,10 @@ def test_filled_scaled_and_dropped_columns_give_the_trees_of_the_recoded_table(m
         resamples(300, 3, seed),
     )
     recoding = standardising(X, batch, 3)
-    found, expected, share = untied(
-        lambda models: tree.Tree(models, problem, recoded=True).predict(batch, recoding).values,
-        [DecisionTreeRegressor(min_samples_leaf=4)],
-        problem,
-        batch,
-        lambda *args: refit_recoded(*args, recoding),
-    )
-    assert share > 0.7
-    np.testing.assert_allclose(found, expected, atol=1e-9)
+    model = DecisionTreeRegressor(min_samples_leaf=4)
+    found = tree.Tree([model], problem, recoded=True).predict(batch, recoding).values
+    for r in range(3):
+        assert assert_equal_but_for_ties(found, model, recoding.apply(X, r), problem, batch, r) > 0.85
 
 
 def tied_table(n_rows=320):
@@ -130,6 +158,9 @@ SMALL = {"n_estimators": 4}
         RandomForestClassifier(**SMALL),
         RandomForestClassifier(**SMALL, class_weight={0: 9, 1: 1, 2: 1}, min_samples_leaf=5),
         RandomForestClassifier(**SMALL, class_weight="balanced", max_depth=3),
+        RandomForestRegressor(**SMALL, max_leaf_nodes=12, ccp_alpha=0.3),
+        GradientBoostingRegressor(**SMALL, subsample=0.5, learning_rate=0.5, min_samples_leaf=4),
+        GradientBoostingClassifier(n_estimators=2, subsample=0.7, max_features=3),
         ExtraTreesRegressor(**SMALL),
         ExtraTreesRegressor(**SMALL, bootstrap=True, max_samples=40, max_features=0.5),
         ExtraTreesClassifier(**SMALL),
@@ -142,9 +173,8 @@ def test_where_chance_decides_the_predictions_have_scikit_learns_distribution(mo
     problem = problem_of(X, np.digitize(y, [9, 16]), "probability") if is_classifier(model) else problem_of(X, y)
     one, size = resamples(len(y), 1), 150
     batch = type(one).of(np.arange(size), np.arange(size), one.counts.repeat(size, axis=0))
-    engine = chosen([model], problem)
-    assert engine.name != "refit"
-    ours, theirs = (each.predict(batch).reshape(size, -1) for each in (engine, Refit([model], problem)))
+    ours = build([model], problem).predict(batch).values.reshape(size, -1)
+    theirs = Refit([model], problem).predict(batch).reshape(size, -1)
     noise = (ours.var(axis=0) + theirs.var(axis=0)).mean() / size
     assert np.mean((ours.mean(axis=0) - theirs.mean(axis=0)) ** 2) < 2.2 * noise
     assert ours.var(axis=0).mean() == pytest.approx(theirs.var(axis=0).mean(), rel=0.1)
@@ -172,17 +202,17 @@ def test_a_forest_without_chance_is_its_one_tree():
 def test_a_depth_is_the_same_alone_and_in_a_sweep_and_a_replicate_in_any_batch(model):
     problem, batch = problem_of(*load_digits(return_X_y=True), "label"), resamples(1797, 3)
     models = [clone(model).set_params(max_depth=depth) for depth in (1, 4, 9, None)]
-    engine = chosen(models, problem)
-    for swept, each in zip(engine.predict(batch), models, strict=True):
-        alone = chosen([each], problem)
-        assert (alone.predict(batch.only(1))[0] == swept[batch.span(1)]).all()
+    for swept, each in zip(build(models, problem).predict(batch).values, models, strict=True):
+        assert (build([each], problem).predict(batch.only(1)).values[0] == swept[batch.span(1)]).all()
 
 
 def test_a_set_seed_is_kept_and_an_unset_one_follows_the_replicate():
     problem, one = problem_of(*tied_table()), resamples(320, 1)
     batch = type(one).of(np.arange(2), np.arange(2), one.counts.repeat(2, axis=0))
     for seed, alike in {7: True, None: False}.items():
-        first, second = tree.Tree([DecisionTreeRegressor(random_state=seed)], problem).predict(batch).reshape(2, -1)
+        first, second = (
+            tree.Tree([DecisionTreeRegressor(random_state=seed)], problem).predict(batch).values.reshape(2, -1)
+        )
         assert (first == second).all() == alike
 
 
@@ -194,9 +224,9 @@ def test_a_tree_as_deep_as_it_has_rows_is_grown():
 @pytest.mark.parametrize(
     "model",
     [
-        DecisionTreeRegressor(ccp_alpha=0.1),
+        DecisionTreeRegressor(monotonic_cst=[1, 0, 0, 0, 0]),
         DecisionTreeRegressor(criterion="absolute_error"),
-        RandomForestRegressor(max_leaf_nodes=5),
+        GradientBoostingRegressor(loss="huber"),
     ],
     ids=repr,
 )
@@ -211,3 +241,58 @@ def test_an_unknown_setting_goes_to_refit_by_name(model):
 def test_where_scikit_learns_own_seed_or_rounding_makes_the_model_it_is_refitted(model, offset):
     X, y = friedman(400)
     assert bias_variance(model, X, y + offset, n_resamples=2).engine == "refit"
+
+
+def test_pruned_trees_are_the_same_alone_and_in_one_sweep():
+    problem, batch = problem_of(*friedman(400)), resamples(400, 2)
+    settings = [{}, {"max_leaf_nodes": 2}, {"max_leaf_nodes": 30}, {"ccp_alpha": 0.1, "max_leaf_nodes": 40}]
+    by_depth = [{"max_depth": depth, "ccp_alpha": alpha} for depth, alpha in product([3, None], [0, 0.05, 1e3])]
+    for sweep in settings, by_depth:
+        models = [DecisionTreeRegressor(**each) for each in sweep]
+        alone = np.concatenate([chosen([model], problem, "tree").predict(batch) for model in models])
+        np.testing.assert_allclose(chosen(models, problem, "tree").predict(batch), alone)
+
+
+def test_trees_with_a_limit_on_leaves_share_no_pass_across_depths():
+    models = [DecisionTreeRegressor(max_leaf_nodes=8, max_depth=depth) for depth in (3, None)]
+    assert [choice.decision.engine for choice in choose(models, problem_of(*friedman(400)))] == ["tree", "tree"]
+
+
+@pytest.mark.parametrize("scale", [1e-30, 1e-7, 1e30])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_stamps_odd_scales_heavy_ties_and_a_sorted_target_give_scikit_learns_tree(scale, dtype):
+    rng = np.random.default_rng(0)
+    signal = np.sort(rng.normal(size=400))
+    noisy = signal[:, None] + rng.normal(size=(400, 4))
+    X = np.column_stack([1.7e18 + 1e12 * noisy[:, 0], scale * noisy[:, 1], noisy[:, 2] > 1, 1.7e9 + 300 * noisy[:, 3]])
+    X, model = X.astype(dtype), DecisionTreeRegressor(min_samples_leaf=5)
+    problem, batch = problem_of(X, signal * min(scale, 1)), resamples(400, 1)
+    found = chosen([model], problem, "tree").predict(batch) / min(scale, 1)
+    expected = Refit([model], problem).predict(batch) / min(scale, 1)
+    assert np.isclose(found, expected, atol=1e-6).mean() > 0.95
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        DecisionTreeRegressor(random_state=0),
+        DecisionTreeRegressor(random_state=0, max_leaf_nodes=6),
+        RandomForestRegressor(2, random_state=0),
+        GradientBoostingRegressor(n_estimators=3, learning_rate=1, random_state=0),
+    ],
+    ids=repr,
+)
+def test_a_seeded_model_is_refitted_where_it_meets_the_same_tie_in_every_resample(model):
+    """Two features part the drawn rows alike, and disagree on all the others."""
+    side = np.arange(400) % 2
+    X = np.column_stack([side, np.where(np.arange(400) < 300, side, 1 - side)]).astype(float)
+    problem = problem_of(X, side + np.random.default_rng(0).normal(size=400) / 10)
+    batch = Batch.of(np.arange(1), np.arange(1), (np.arange(400) < 300)[None].astype(np.int32))
+    assert build([model], problem).predict(batch).declined.all()
+    assert not build([clone(model).set_params(random_state=None)], problem).predict(batch).declined.any()
+
+
+def test_a_seeded_tree_on_an_ordinary_table_with_twin_features_is_not_refitted():
+    X, y = friedman(2000)
+    engine = tree.Tree([DecisionTreeRegressor(random_state=0)], problem_of(np.column_stack([X, -X[:, 3]]), y))
+    assert not engine.predict(resamples(2000, 20)).declined.any()

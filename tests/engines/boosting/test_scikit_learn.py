@@ -11,25 +11,17 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OrdinalEncoder, StandardScaler
 
+from daskboot.engines.assembly import build
 from daskboot.errors import FitError
 from daskboot.stats.batch import Batch
 from tests.engines.agreement import both, chosen, problem_of, resamples
+from tests.engines.boosting.tables import table, with_categories
 
 
 @pytest.fixture
 def unaided(monkeypatch):
     """Fail if the engine hands a replicate to refit, which would agree with itself."""
     monkeypatch.setattr("daskboot.engines.driver.Refit", None)
-
-
-def table(n_rows=700, n_classes=0, seed=0):
-    """Columns with many values, few, a heap on one, telling gaps, a rare gap, one value and gaps, and a twin."""
-    rng = np.random.default_rng(seed)
-    X = rng.normal(size=(n_rows, 7))
-    y = X[:, 0] + X[:, 1] * X[:, 2] + X[:, 3] + (X[:, 5] > 0) + rng.normal(size=n_rows)
-    X[:, 1], X[:, 2], X[:, 6] = X[:, 1].round(), X[:, 2].clip(min=-0.5), X[:, 0]
-    X[np.abs(X[:, 3]) > 1, 3], X[:2, 4], X[:, 5] = np.nan, np.nan, np.where(X[:, 5] > 0, np.nan, 1)
-    return X, y.argsort().argsort() * n_classes // n_rows if n_classes else y
 
 
 def case(n_classes, n_rows=700, **settings):
@@ -39,6 +31,10 @@ def case(n_classes, n_rows=700, **settings):
 
 def batch_of(counts):
     return Batch.of(np.arange(len(counts)), np.arange(len(counts)), np.asarray(counts, np.int32))
+
+
+def declines(models, problem):
+    return build(models, problem).predict(resamples(len(problem.y), 1)).declined.all()
 
 
 def assert_agrees(models, problem, batch=None):
@@ -99,9 +95,9 @@ def test_a_large_resample_is_binned_from_a_weighted_draw(unaided):
     assert_agrees(models, replace(problem, weights=np.linspace(0, 2, 210_000)), resamples(210_000, 1))
 
 
-def test_weights_whose_rounding_decides_a_cut_get_the_bins_of_refit():
+def test_weights_whose_rounding_decides_a_cut_are_declined():
     models, problem = case(0, max_bins=50)
-    assert_agrees(models, replace(problem, weights=np.full(700, 0.1)))
+    assert declines(models, replace(problem, weights=np.full(700, 0.1)))
 
 
 @pytest.mark.parametrize("class_weight", ["balanced", {0: 1, 1: 5, 2: 2}])
@@ -119,10 +115,8 @@ def test_counts_are_boosted_under_the_poisson_loss(unaided):
     ("loss", "y", "weights"),
     [("poisson", np.linspace(-1, 9, 700), None), ("squared_error", np.ones(700), np.zeros(700))],
 )
-def test_a_resample_that_the_model_refuses_fails_as_it_does_under_refit(loss, y, weights):
-    engine = chosen([Regressor(loss, max_iter=2)], problem_of(table()[0], y, weights=weights), "boosting")
-    with pytest.raises(FitError, match="replicate 0"):
-        engine.predict(resamples(700, 1))
+def test_a_resample_that_the_model_refuses_is_declined(loss, y, weights):
+    assert declines([Regressor(loss, max_iter=2)], problem_of(table()[0], y, weights=weights))
 
 
 def test_models_that_differ_in_length_are_stages_of_one():
@@ -143,6 +137,7 @@ def test_a_resample_may_lack_classes_or_rows_to_predict(output):
     assert_agrees([Classifier(max_iter=5)], problem_of(X, y, output), batch)
 
 
+@pytest.mark.filterwarnings("error")
 def test_a_class_too_rare_to_split_fails_as_it_does_under_refit():
     X, y = table(n_classes=2)
     y[0] = 2
@@ -183,9 +178,27 @@ def test_what_it_does_not_know_goes_to_refit(settings, reason):
     assert reason in engine.reason
 
 
-def test_categories_and_infinity_go_to_refit():
+def test_infinity_goes_to_refit():
     X, y = table()
-    frame = pd.DataFrame(X).astype({1: "category"})
     X[0, 0] = np.inf
-    for features in (X, frame):
-        assert chosen([Regressor(max_iter=2)], problem_of(features, y)).name == "refit"
+    assert chosen([Regressor(max_iter=2)], problem_of(X, y)).name == "refit"
+
+
+@pytest.mark.parametrize("n_classes", [0, 2, 3])
+@pytest.mark.parametrize("settings", [{"min_samples_leaf": 5}, {"early_stopping": True}], ids=str)
+def test_categories_are_parted_as_scikit_learn_parts_them(n_classes, settings, unaided):
+    models, problem = case(n_classes, max_iter=5, **settings)
+    assert_agrees(models, replace(problem, X=with_categories(700, n_classes)[0]))
+
+
+@pytest.mark.parametrize("named", [[1], ["1"], np.arange(7) == 1], ids=["place", "name", "mask"])
+def test_a_column_of_numbers_may_be_named_categorical(named, unaided):
+    X, y = table()
+    assert_agrees(
+        [Regressor(max_iter=3, categorical_features=named)], problem_of(pd.DataFrame(X).rename(columns=str), y)
+    )
+
+
+def test_a_lone_category_beside_missing_values_is_declined():
+    X, y = table()
+    assert declines([Regressor(max_iter=3, categorical_features=[1, 5])], problem_of(X, y))

@@ -1,0 +1,88 @@
+"""What a split gains, and what a leaf predicts, in each library's own arithmetic.
+
+Rounding decides between equally good splits, so these follow the libraries operation for operation. The *worth* of
+some rows is their gradient² / hessian, with the penalties. A split gains its sides' worth, less that of the leaf.
+"""
+
+import math
+
+import numpy as np
+
+from daskboot.engines.boosting.state import LIGHTGBM, SCIKIT_LEARN, XGBOOST, BoostingSettings
+from daskboot.jit import inlined, inner
+
+TINY = 1e-15  # which scikit-learn adds to a divisor
+
+
+@inlined
+def shrunk(gradient: float, l1: float) -> float:
+    return math.copysign(max(abs(gradient) - l1, 0.0), gradient)
+
+
+@inlined
+def padded_hessian(leaf: np.record, settings: BoostingSettings) -> float:
+    """The hessian that the two sides of a split share."""
+    return leaf.hessian + 2 * settings.padding
+
+
+@inlined
+def count_of(cell: np.record, leaf: np.record, settings: BoostingSettings) -> float:
+    """How many rows the library takes a cell to hold."""
+    if settings.estimates_counts:
+        return np.floor(cell.hessian * (leaf.count / padded_hessian(leaf, settings)) + 0.5)
+    return cell.count
+
+
+@inlined
+def is_allowed(leaf: np.record, hessian: float, count: float, settings: BoostingSettings) -> bool:
+    """Whether both sides are large enough, given the sums of one."""
+    fewest = min(count, leaf.count - count)
+    lightest = min(hessian, padded_hessian(leaf, settings) - hessian)
+    return (fewest >= settings.min_count) & (lightest >= settings.min_hessian)
+
+
+@inner
+def value_of(gradient: float, hessian: float, l2: float, settings: BoostingSettings) -> float:
+    if settings.library == SCIKIT_LEARN:
+        return -gradient / (hessian + l2 + TINY)
+    value = -shrunk(gradient, settings.l1) / (hessian + l2)
+    if settings.library == LIGHTGBM:
+        return value
+    return np.float64(np.float32(value)) if hessian >= settings.min_hessian else 0.0
+
+
+@inner
+def worth_of(gradient: float, hessian: float, l2: float, settings: BoostingSettings) -> float:
+    if settings.library == SCIKIT_LEARN:
+        return -gradient * value_of(gradient, hessian, l2, settings)
+    gradient = shrunk(gradient, settings.l1)
+    if settings.library == LIGHTGBM:
+        return gradient * gradient / (hessian + l2)
+    return np.float64(np.float32(gradient * gradient) / np.float32(hessian + l2))
+
+
+@inlined
+def own_worth(leaf: np.record, settings: BoostingSettings) -> float:
+    if settings.library == SCIKIT_LEARN:  # It takes the value of the root for zero.
+        return -leaf.gradient * leaf.value
+    return worth_of(leaf.gradient, padded_hessian(leaf, settings), settings.l2, settings)
+
+
+@inner
+def judge(
+    leaf: np.record,
+    gradient: float,
+    hessian: float,
+    is_left: bool,
+    l2: float,
+    before: float,
+    settings: BoostingSettings,
+) -> tuple[float, float]:
+    """A split's worth and its gain, from the sums of one side and the leaf's own worth `before`."""
+    near = worth_of(gradient, hessian, l2, settings)
+    far = worth_of(leaf.gradient - gradient, padded_hessian(leaf, settings) - hessian, l2, settings)
+    if settings.library == SCIKIT_LEARN:
+        return near + far, near - before + far if is_left else far - before + near
+    if settings.library == XGBOOST:
+        return near + far, np.float64(np.float32(near) + np.float32(far) - np.float32(before))
+    return near + far, near + far - before

@@ -1,0 +1,208 @@
+"""LightGBM's `gbdt` method: its parameters, its weights, its baseline and its draws."""
+
+import inspect
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from lightgbm import LGBMModel
+
+from daskboot.engines.base import Rule, anything, is_count, is_seed
+from daskboot.engines.boosting import lightgbm_bins
+from daskboot.engines.boosting.bins import MAX_BINS, Binning, Levels
+from daskboot.engines.boosting.engine import (
+    Boosting,
+    Resample,
+    Setup,
+    as_float32,
+    category_codes,
+    category_columns,
+    tree_size,
+    with_codes,
+)
+from daskboot.engines.boosting.state import BINARY, LIGHTGBM, MULTICLASS, SQUARED, BoostingSample, BoostingSettings
+from daskboot.engines.boosting.subsampling import (
+    LIGHTGBM_ROWS_PER_STREAM,
+    Subsampling,
+    choose_as_lightgbm,
+    lightgbm_seeds,
+)
+from daskboot.errors import Unsupported
+from daskboot.problem import Problem
+
+_EPSILON = float(np.float32(1e-15))  # LightGBM's
+_ABSORBS_EPSILON = 16  # Adding that to a hessian of this size changes nothing.
+_OBJECTIVES = {
+    SQUARED: (None, "regression", "regression_l2", "l2", "mse", "mean_squared_error", "rmse"),
+    BINARY: (None, "binary"),
+    MULTICLASS: (None, "multiclass"),
+}
+# LightGBM's own names for some parameters of its scikit-learn classes. Given as keywords, they take precedence.
+_OWN_NAMES = {
+    "bagging_fraction": "subsample",
+    "bagging_freq": "subsample_freq",
+    "feature_fraction": "colsample_bytree",
+    "lambda_l1": "reg_alpha",
+    "lambda_l2": "reg_lambda",
+    "min_data_in_leaf": "min_child_samples",
+    "min_gain_to_split": "min_split_gain",
+    "min_sum_hessian_in_leaf": "min_child_weight",
+}
+_KEYWORD_DEFAULTS = {"is_unbalance": False, "max_bin": 255, "min_data_in_bin": 3, "scale_pos_weight": 1.0}
+
+
+class LightGBM(Boosting):
+    sweeps = ("n_estimators",)
+    rules: ClassVar[dict[str, Rule]] = {
+        **dict.fromkeys((*_OWN_NAMES, *_OWN_NAMES.values(), "scale_pos_weight"), anything),
+        **dict.fromkeys(("learning_rate", "max_depth", "num_leaves", "importance_type", "metric"), anything),
+        **dict.fromkeys(("deterministic", "force_col_wise", "force_row_wise"), anything),
+        **dict.fromkeys(("n_jobs", "num_threads", "verbose", "verbosity"), anything),
+        **dict.fromkeys(("min_child_samples", "min_data_in_bin", "min_data_in_leaf"), is_count),
+        **dict.fromkeys(("n_estimators", "subsample_for_bin"), is_count),
+        "boosting_type": ("gbdt",),
+        "class_weight": lambda value: value in (None, "balanced") or isinstance(value, dict),
+        "is_unbalance": (False, True),
+        "max_bin": lambda value: isinstance(value, Integral) and 3 <= int(value) <= MAX_BINS,
+        "objective": sum(_OBJECTIVES.values(), ()),
+        "random_state": is_seed,
+    }
+
+    def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:
+        given = models[0].get_params()
+        if unknown := set(given) - set(inspect.signature(LGBMModel).parameters) - set(self.rules):
+            raise Unsupported(f"No fast engine knows LightGBM's {min(unknown)!r}.")
+        super().__init__(models, problem, recoded)
+        if problem.classes is None and self.model.class_weight is not None:
+            raise Unsupported("No fast engine knows class_weight for a regressor.")
+        self.given = _KEYWORD_DEFAULTS | given | {name: given[own] for own, name in _OWN_NAMES.items() if own in given}
+        max_leaves, max_depth = tree_size(self.given["num_leaves"], self.given["max_depth"])
+        is_plain = problem.classes is None and problem.weights is None
+        hessian_is_count = is_plain and self.given["min_child_samples"] >= _ABSORBS_EPSILON
+        self.settings = BoostingSettings(
+            library=LIGHTGBM,
+            learning_rate=float(self.given["learning_rate"]),
+            max_leaves=max_leaves,
+            max_depth=max_depth,
+            min_count=float(self.given["min_child_samples"]),
+            min_hessian=float(self.given["min_child_weight"]),
+            l2=float(self.given["reg_lambda"]),
+            l1=float(self.given["reg_alpha"]),
+            min_gain=float(self.given["min_split_gain"]),
+            padding=_EPSILON,
+            estimates_counts=not hessian_is_count,
+        )
+        self.levels = _levels(problem)
+
+    def set_up(self, resample: Resample) -> Setup | None:
+        if self.model.objective not in _OBJECTIVES[resample.loss] or (weights := self._weights(resample)) is None:
+            return None
+        bin_seed, row_seed, _, feature_seed = lightgbm_seeds(resample.seed, 4)
+        if (binned := self._binnings(resample, bin_seed)) is None:
+            return None
+        binnings, useful = binned
+        targets = as_float32(resample.targets)
+        baseline = _baseline(resample, targets, resample.copies * weights)
+        if resample.loss == BINARY:  # These weigh on the gradients, but not on the baseline.
+            weights = weights * self._label_weights(resample)[targets.clip(min=0).astype(np.intp)]
+        return Setup(
+            sample=BoostingSample.of(resample.copies, targets, weights, resample.batch.rows),
+            binnings=binnings,
+            baseline=baseline,
+            subsampling=self._subsampling(resample, useful, row_seed, feature_seed),
+        )
+
+    def _weights(self, resample: Resample) -> np.ndarray | None:
+        """Each row's sample weight times that of its class. None if `class_weight` names a class that is not drawn."""
+        problem = self.problem
+        weights = np.ones(len(problem.y)) if problem.weights is None else problem.weights
+        if problem.classes is None or (wanted := self.model.class_weight) is None:
+            return as_float32(weights)
+        if wanted == "balanced":
+            sizes = np.bincount(problem.y, resample.copies)
+            by_class = sizes.sum() / (len(resample.classes) * sizes.clip(min=1))
+        elif set(wanted) <= set(problem.classes[resample.classes].tolist()):
+            by_class = np.array([wanted.get(label, 1) for label in problem.classes.tolist()], float)
+        else:
+            return None
+        return as_float32(weights * by_class[problem.y])
+
+    def _label_weights(self, resample: Resample) -> np.ndarray:
+        """Those of the negative and the positive class."""
+        weights = np.array([1.0, self.given["scale_pos_weight"]])
+        if self.given["is_unbalance"]:
+            sizes = np.bincount(self.problem.y, resample.copies)[resample.classes]
+            weights *= sizes.max() / sizes
+        return weights
+
+    def _binnings(self, resample: Resample, seed: int) -> tuple[list[Binning], np.ndarray] | None:
+        """Also which features LightGBM keeps. None if it may lose some of their values in a bundle."""
+        copies = sampled = resample.copies.astype(np.float64)
+        n_drawn = int(copies.sum())
+        if n_drawn > (n_sampled := self.given["subsample_for_bin"]):
+            chosen = np.zeros((1, n_drawn), bool)
+            choose_as_lightgbm(seed, n_sampled, chosen)
+            sampled = np.bincount(resample.batch.drawn(0), chosen[0], len(copies))
+        min_rows = int(self.settings.min_count * sampled.sum() / n_drawn)
+        limits = self.given["max_bin"], self.given["min_data_in_bin"]
+        binnings = []
+        useful = []
+        unusual = []
+        for feature, values in enumerate(self.levels.values):
+            tally = self.levels.tally(feature, sampled)
+            if categorical := self.levels.categorical[feature]:
+                binning = lightgbm_bins.category_binning(values, tally, *limits)
+            else:
+                binning = lightgbm_bins.numeric_binning(values, tally, *limits)
+            sizes = np.bincount(binning.bin_of, tally, binning.size + 1)
+            binnings.append(binning)
+            useful.append(lightgbm_bins.can_split(sizes, categorical, min_rows))
+            if useful[-1] and lightgbm_bins.allows_clashes(sampled, copies):
+                unusual.append((binning.bin_of != binning.omitted)[self.levels.ranks[feature]])
+        if unusual and lightgbm_bins.may_lose_values(np.array(unusual), sampled, copies):
+            return None
+        return binnings, np.array(useful)
+
+    def _subsampling(self, resample: Resample, useful: np.ndarray, row_seed: int, feature_seed: int) -> Subsampling:
+        features = useful[None]
+        if (share := self.given["colsample_bytree"]) < 1 and (n_useful := int(useful.sum())):
+            n_trees = int(self.lengths.max()) * (len(resample.classes) if resample.loss == MULTICLASS else 1)
+            chosen = np.zeros((1 + n_trees, n_useful), bool)  # The first draw is made before any tree.
+            choose_as_lightgbm(feature_seed, max(1, int(n_useful * share + 0.5)), chosen)
+            features = np.zeros((n_trees, len(useful)), bool)
+            features[:, useful] = chosen[1:]
+        if self.given["subsample"] == 1 or self.given["subsample_freq"] <= 0:
+            return Subsampling(features)
+        drawn = resample.places_drawn()
+        streams = row_seed + np.arange(len(drawn) // LIGHTGBM_ROWS_PER_STREAM + 1)
+        return Subsampling(features, float(self.given["subsample"]), int(self.given["subsample_freq"]), drawn, streams)
+
+
+def _levels(problem: Problem) -> Levels:
+    """LightGBM takes ordered categories for numbers, and keeps double precision only if some column needs it."""
+    codes = category_codes(problem)
+    matrix = with_codes(problem, codes)
+    if np.isinf(matrix).any():
+        raise Unsupported("The features have infinite values.")
+    categorical = category_columns(problem)
+    if isinstance(problem.X, pd.DataFrame):
+        dtypes = list(problem.X.dtypes)
+        categorical &= [not getattr(dtype, "ordered", False) for dtype in dtypes]
+        kinds = [codes[at].dtype if at in codes else dtype.type for at, dtype in enumerate(dtypes)]
+        is_double = np.result_type(np.float32, *kinds) == np.float64
+    else:
+        is_double = problem.X.dtype == np.float64
+    return Levels.of(matrix if is_double else as_float32(matrix), categorical)
+
+
+def _baseline(resample: Resample, targets: np.ndarray, mass: np.ndarray) -> np.ndarray:
+    if resample.loss == MULTICLASS:
+        shares = np.bincount(targets.clip(min=0).astype(np.intp), mass) / mass.sum()
+        return np.log(shares.clip(min=_EPSILON))
+    mean = np.average(targets, weights=mass, keepdims=True)
+    if resample.loss == BINARY:
+        mean = mean.clip(_EPSILON, 1 - _EPSILON)
+        mean = np.log(mean / (1 - mean))
+    return np.where(abs(mean) > _EPSILON, mean, 0)

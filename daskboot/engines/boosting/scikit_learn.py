@@ -1,0 +1,243 @@
+"""scikit-learn's histogram boosting: its weights, the rows that it sets aside, its baseline and its bins."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+import sklearn
+from sklearn.model_selection import train_test_split
+from sklearn.utils import compute_sample_weight
+
+from daskboot.engines.base import Rule, anything, is_count, is_seed
+from daskboot.engines.boosting.bins import MISSING, Binning, Levels
+from daskboot.engines.boosting.engine import Boosting, Resample, Setup, category_columns, tree_size, with_codes
+from daskboot.engines.boosting.state import (
+    NARROW_CELL,
+    POISSON,
+    SCIKIT_LEARN,
+    SQUARED,
+    WIDE_CELL,
+    BoostingSample,
+    BoostingSettings,
+)
+from daskboot.engines.boosting.subsampling import Subsampling
+from daskboot.engines.numerics.scores import prior_scores
+from daskboot.errors import Unsupported
+from daskboot.jit import lean
+from daskboot.models.stopping import set_aside, stops_early
+from daskboot.problem import Problem
+
+_EPSILON = float(np.finfo(np.float64).eps)
+# scikit-learn's own limits.
+_BINNED_ROWS = 200_000  # the most that it cuts bins from
+_LARGEST_THRESHOLD = 1e300
+_MIN_HESSIAN = 1e-3
+
+
+class HistGradientBoosting(Boosting):
+    sweeps = ("max_iter",)
+    rules: ClassVar[dict[str, Rule]] = {
+        **dict.fromkeys(("learning_rate", "max_leaf_nodes", "max_depth", "min_samples_leaf", "max_bins"), anything),
+        **dict.fromkeys(("early_stopping", "validation_fraction", "n_iter_no_change", "tol"), anything),
+        **dict.fromkeys(("l2_regularization", "categorical_features", "quantile", "warm_start"), anything),
+        **dict.fromkeys(("monotonic_cst", "interaction_cst"), (None,)),
+        "class_weight": lambda weights: not isinstance(weights, dict) or min([0, *weights.values()]) == 0,
+        "loss": ("squared_error", "poisson", "log_loss"),
+        "max_features": (1.0,),
+        "max_iter": is_count,
+        "random_state": is_seed,
+        "scoring": ("loss",),
+        "verbose": (0,),
+    }
+
+    def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:
+        super().__init__(models, problem, recoded)
+        model = self.model
+        self.regression_loss = POISSON if model.loss == "poisson" else SQUARED
+        max_leaves, max_depth = tree_size(model.max_leaf_nodes, model.max_depth)
+        self.settings = BoostingSettings(
+            library=SCIKIT_LEARN,
+            learning_rate=float(model.learning_rate),
+            max_leaves=max_leaves,
+            max_depth=max_depth,
+            min_count=float(model.min_samples_leaf),
+            min_hessian=_MIN_HESSIAN,
+            l2=float(model.l2_regularization),
+            missing_first=tuple(map(int, sklearn.__version__.split(".")[:2])) >= (1, 10),
+            patience=int(model.n_iter_no_change),
+            tol=float(model.tol),
+        )
+        categorical = _categorical(model.categorical_features, problem)
+        matrix = with_codes(problem, {at: _sorted_codes(problem, at) for at in np.flatnonzero(categorical).tolist()})
+        if (np.abs(matrix) >= _LARGEST_THRESHOLD).any():
+            raise Unsupported("The features have infinite or huge values.")
+        order = np.argsort(~categorical, kind="stable")  # The model moves categories to the front, where they win ties.
+        self.levels = Levels.of(matrix[:, order], categorical[order])
+        self.quantiles = np.linspace(0, 100, model.max_bins + 1)[1:-1] / 100
+
+    def set_up(self, resample: Resample) -> Setup | None:
+        drawn_targets = resample.targets[resample.copies > 0]
+        if resample.loss == POISSON and not (drawn_targets.min() >= 0 and drawn_targets.any()):
+            return None
+        try:
+            roles = _Roles.of(self.model, resample, self.problem)
+        except ValueError:  # The model will refuse it too, as for a class that is too rare to split.
+            return None
+        if roles.is_weightless() or (binnings := self._binnings(roles)) is None:
+            return None
+        n_rows = len(resample.targets)
+        copies = np.bincount(roles.training, minlength=n_rows)
+        votes = np.bincount(roles.judging, roles.weights_of(roles.judging), n_rows)
+        return Setup(
+            sample=BoostingSample.of(copies, resample.targets, roles.weights, resample.batch.rows, votes),
+            binnings=binnings,
+            baseline=_baseline(resample, roles),
+            subsampling=Subsampling(self.every_feature()),
+            cell=NARROW_CELL if resample.loss == SQUARED and roles.weights is None else WIDE_CELL,
+        )
+
+    def _binnings(self, roles: "_Roles") -> list[Binning] | None:
+        """None if a feature has no value or too many categories, or if rounding decides a threshold."""
+        n_rows = self.levels.ranks.shape[1]
+        rows = roles.training
+        weights = roles.weights_of(rows)
+        if len(rows) > _BINNED_ROWS:
+            chances = None if weights is None else weights / weights.sum()
+            rows = np.random.RandomState(roles.seed).choice(rows, _BINNED_ROWS, p=chances)
+            weights = None
+        mass = np.bincount(rows, weights, n_rows).astype(np.float64)
+        is_exact = weights is None or (not (weights % 1).any() and mass.sum() < 2**53)
+        doubt = 0.0 if is_exact else _EPSILON * (2 + len(rows) * mass.sum())
+        encoded = np.bincount(roles.encoded, minlength=n_rows).astype(np.float64)
+        thresholds = np.empty(len(self.quantiles))
+        binnings = []
+        for feature, values in enumerate(self.levels.values):
+            if self.levels.categorical[feature]:
+                tally = self.levels.tally(feature, encoded)
+                bin_of = np.where(tally > 0, np.cumsum(tally > 0), MISSING).astype(np.uint16)
+                bin_of[-1] = MISSING
+                size = int(bin_of.max())
+                # The model takes a lone category beside missing values for a number, when it predicts.
+                if not 1 + (tally[-1] > 0) <= size <= self.model.max_bins:
+                    return None
+                binnings.append(Binning(bin_of, size))
+            else:
+                tally = self.levels.tally(feature, mass)
+                size = _cut(values.copy(), tally, self.quantiles, weights is not None, doubt, thresholds)
+                if size < 0:
+                    return None
+                binnings.append(Binning.at(values, thresholds[:size]))
+        return binnings
+
+
+@dataclass(frozen=True)
+class _Roles:
+    """What a fit does with each row of a resample. The rows are really repeated."""
+
+    training: np.ndarray
+    judging: np.ndarray  # those whose loss stops the boosting early
+    encoded: np.ndarray  # those that tell which categories there are
+    weights: np.ndarray | None  # (n,) of each copy
+    seed: int
+
+    @classmethod
+    def of(cls, model: Any, resample: Resample, problem: Problem) -> Self:
+        drawn = resample.batch.drawn(0)
+        targets = resample.targets[drawn]
+        weights = problem.weights
+        if getattr(model, "class_weight", None) is not None:
+            weights = np.ones(len(problem.y)) if weights is None else weights.copy()
+            weights[drawn] *= compute_sample_weight(model.class_weight, targets)
+        seed = int(np.random.RandomState(resample.seed).randint(2**32 - 1, dtype=np.uint64))
+        if not stops_early(model, len(drawn)):
+            return cls(drawn, drawn[:0], drawn, weights, seed)
+        if model.validation_fraction is None:
+            return cls(drawn, drawn, drawn, weights, seed)
+        if (aside := set_aside(model, drawn, problem.groups, targets, int(resample.batch.seeds[0]))) is not None:
+            return cls(drawn[~aside], drawn[aside], drawn[~aside], weights, seed)
+        strata = targets if model.loss == "log_loss" else None
+        size = model.validation_fraction
+        training, judging = train_test_split(drawn, test_size=size, stratify=strata, random_state=seed)
+        return cls(training, judging, drawn, weights, seed)
+
+    def weights_of(self, rows: np.ndarray) -> np.ndarray | None:
+        return None if self.weights is None else self.weights[rows]
+
+    def is_weightless(self) -> bool:
+        """Whether the training rows, or those set aside, all have the weight 0."""
+        parts = (self.weights_of(rows) for rows in (self.training, self.judging) if len(rows))
+        return any(weights is not None and not weights.any() for weights in parts)
+
+
+def _baseline(resample: Resample, roles: _Roles) -> np.ndarray:
+    targets = resample.targets[roles.training]
+    weights = roles.weights_of(roles.training)
+    if len(resample.classes):
+        return prior_scores(targets, weights, len(resample.classes))
+    mean = np.average(targets, weights=weights, keepdims=True)
+    return mean if resample.loss == SQUARED else np.log(mean.clip(min=10 * _EPSILON))
+
+
+def _categorical(wanted: Any, problem: Problem) -> np.ndarray:
+    """(p,) the features that `categorical_features` stands for."""
+    if isinstance(wanted, str):
+        return category_columns(problem)
+    chosen = np.asarray([] if wanted is None else wanted)
+    if chosen.dtype.kind == "b" and len(chosen) == problem.n_features:
+        return chosen
+    known = np.arange(problem.n_features) if chosen.dtype.kind in "iu" else np.array(getattr(problem.X, "columns", []))
+    if not set(chosen.tolist()) <= set(known.tolist()):
+        raise Unsupported("categorical_features has a feature that the table lacks.")
+    return np.isin(known, chosen) if len(chosen) else np.zeros(problem.n_features, bool)
+
+
+def _sorted_codes(problem: Problem, position: int) -> np.ndarray:
+    """A column's categories, numbered in the order of their values."""
+    if problem.is_sparse:
+        raise Unsupported("The features are sparse.")
+    column = np.asarray(pd.DataFrame(problem.X).iloc[:, position])
+    codes, _ = pd.factorize(column, sort=True)
+    if not all(isinstance(value, float) for value in column[codes < 0].tolist()):
+        raise Unsupported("A categorical feature marks missing values otherwise than by NaN.")
+    return codes
+
+
+@lean
+def _cut(
+    values: np.ndarray, tally: np.ndarray, quantiles: np.ndarray, weighted: bool, doubt: float, out: np.ndarray
+) -> int:
+    """Write the thresholds between bins and give their number, or -1 on failure. Uses up `values` and `tally`.
+
+    They lie between the values if those are few. Otherwise they are the distinct "averaged_inverted_cdf" quantiles,
+    rounded as by NumPy or, with weights, by scikit-learn, whose sums of `tally` may be off by `doubt`.
+    """
+    n_held = 0
+    total = 0.0
+    for level in range(len(values) - 1):
+        mass = tally[level]
+        total += mass
+        values[n_held] = values[level]
+        tally[n_held] = total
+        n_held += mass > 0
+    if n_held <= len(quantiles) + 1:
+        for k in range(n_held - 1):
+            out[k] = (values[k] + values[k + 1]) / 2
+        return n_held - 1
+    size = level = 0
+    for quantile in quantiles:
+        position = total * quantile
+        while tally[level] < position - doubt:
+            level += 1
+        threshold = values[level]
+        excess = tally[level] - position
+        if excess < doubt:
+            return -1
+        if excess <= _EPSILON * weighted:
+            above = values[level + 1]
+            threshold = (threshold + above) / 2 if weighted else above - (above - threshold) * 0.5
+        if size == 0 or threshold != out[size - 1]:
+            out[size] = threshold
+            size += 1
+    return size

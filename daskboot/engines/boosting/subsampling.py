@@ -1,0 +1,108 @@
+"""The rows and the features that each tree is grown on, drawn as XGBoost and LightGBM draw them from a seed."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from daskboot.engines.boosting.state import XGBOOST
+from daskboot.jit import inlined, inner, lean
+
+# Both libraries draw rows with linear congruential generators.
+_XGBOOST_MULTIPLIER = 16807
+_XGBOOST_MASK = 2**63 - 1
+_LIGHTGBM_MULTIPLIER = 214013
+_LIGHTGBM_INCREMENT = 2531011
+_LIGHTGBM_RANGE = 2**15  # of a short draw
+LIGHTGBM_ROWS_PER_STREAM = 1024
+
+
+class Subsampling(NamedTuple):
+    features: np.ndarray  # (trees or 1, p) bool: those that each tree may use
+    fraction: float = 1.0  # of the copies
+    period: int = 1  # LightGBM draws them anew after so many rounds
+    drawn: np.ndarray = np.empty(0, np.intp)  # each copy's place among the training rows, in the model's order
+    streams: np.ndarray = np.empty(0, np.int64)  # XGBoost has one for each tree, and LightGBM for each run of copies
+
+
+@inner
+def draw_copies(library: int, tree: int, subsampling: Subsampling, copies: np.ndarray) -> None:
+    """Count how many copies of each training row are drawn."""
+    drawn = subsampling.drawn
+    for row in range(len(copies)):
+        copies[row] = 0.0
+    if library == XGBOOST:
+        stream = subsampling.streams[tree]
+        for row in drawn:
+            stream = stream * _XGBOOST_MULTIPLIER & _XGBOOST_MASK
+            copies[np.uintp(row)] += stream < subsampling.fraction * 2.0**63
+    else:
+        for run, start in enumerate(range(0, len(drawn), LIGHTGBM_ROWS_PER_STREAM)):
+            stream = subsampling.streams[run]
+            for row in drawn[start : start + LIGHTGBM_ROWS_PER_STREAM]:
+                stream = _advance(stream)
+                copies[np.uintp(row)] += _short(stream) < subsampling.fraction * _LIGHTGBM_RANGE
+            subsampling.streams[run] = stream
+
+
+@inlined
+def _advance(stream: int) -> int:
+    return stream * _LIGHTGBM_MULTIPLIER + _LIGHTGBM_INCREMENT & 2**32 - 1
+
+
+@inlined
+def _short(stream: int) -> int:
+    return stream >> 16 & _LIGHTGBM_RANGE - 1
+
+
+def lightgbm_seeds(seed: int, how_many: int) -> list[int]:
+    """The seeds that LightGBM derives from a model's own."""
+    seeds = []
+    for _ in range(how_many):
+        seed = _advance.py_func(seed)
+        seeds.append(_short.py_func(seed) % (_LIGHTGBM_RANGE - 1))
+    return seeds
+
+
+@lean
+def choose_as_lightgbm(stream: int, n_chosen: int, chosen: np.ndarray) -> None:
+    """In each row of `chosen`, which is all false, set so many places."""
+    size = chosen.shape[1]
+    for flags in chosen:
+        if n_chosen == size:
+            flags[:] = True
+        elif n_chosen > 1 and n_chosen > size / np.log2(n_chosen):  # Many are chosen by going through all,
+            n_wanted = n_chosen
+            for i in range(size):
+                stream = _advance(stream)
+                flags[i] = _short(stream) / _LIGHTGBM_RANGE < n_wanted / (size - i)
+                n_wanted -= flags[i]
+        else:  # and few by Floyd's method.
+            for last in range(size - n_chosen, size):
+                stream = _advance(stream)
+                i = (stream & 2**31 - 1) % (last + 1)
+                flags[last if flags[i] else i] = True
+
+
+@lean
+def shuffle_as_xgboost(numbers: np.ndarray, orders: np.ndarray) -> None:
+    """Shuffle each row of `orders` as GCC's `std::shuffle` does, from uniform 32-bit `numbers`.
+
+    That takes two places from one number. Where XGBoost was built otherwise, the trial fit shows it.
+    """
+    used = 0
+    size = orders.shape[1]
+    for order in orders:
+        last = 1
+        while last < size:
+            is_pair = (size - last) % 2 == 0
+            limit = (last + 1) * (last + 2 if is_pair else 1)
+            while numbers[used] * limit % 2**32 < 2**32 % limit:  # Lemire's method rejects these few.
+                used += 1
+            choice = numbers[used] * limit >> 32
+            used += 1
+            if is_pair:
+                first_choice, choice = divmod(choice, last + 2)
+                order[last], order[first_choice] = order[first_choice], order[last]
+                last += 1
+            order[last], order[choice] = order[choice], order[last]
+            last += 1

@@ -1,0 +1,214 @@
+"""XGBoost's `hist` method: its parameters, its baseline, its bins and its draws. It works in float32."""
+
+from collections.abc import Sequence
+from math import exp, log
+from numbers import Integral
+from typing import Any, ClassVar
+
+import numpy as np
+from xgboost import QuantileDMatrix
+
+from daskboot.engines.base import Rule, anything, is_count, is_seed
+from daskboot.engines.boosting.bins import MAX_BINS, MISSING, Binning, Levels
+from daskboot.engines.boosting.engine import (
+    Boosting,
+    Resample,
+    Setup,
+    as_float32,
+    category_codes,
+    category_columns,
+    tree_size,
+    with_codes,
+)
+from daskboot.engines.boosting.state import BINARY, MULTICLASS, SQUARED, XGBOOST, BoostingSample, BoostingSettings
+from daskboot.engines.boosting.subsampling import Subsampling, shuffle_as_xgboost
+from daskboot.errors import Unsupported
+from daskboot.problem import Problem
+
+# What XGBoost takes None for.
+_DEFAULTS = {
+    "colsample_bytree": 1.0,
+    "gamma": 0.0,
+    "learning_rate": 0.3,
+    "max_bin": 256,
+    "max_depth": 6,
+    "max_leaves": 0,
+    "min_child_weight": 1.0,
+    "n_estimators": 100,
+    "reg_alpha": 0.0,
+    "reg_lambda": 1.0,
+    "scale_pos_weight": 1.0,
+    "subsample": 1.0,
+}
+_NEGLIGIBLE = np.float32(1e-6)  # to XGBoost, as a gain or a probability
+_LAST_BIN_MARGIN = np.float32(1e-5)  # The last bin reaches this far, and the largest value's size, beyond that value.
+_LARGEST_SUM = 1e18  # of the gradients: the square of a larger one may overflow
+_ONE = np.float32(1)
+
+
+class XGBoost(Boosting):
+    sweeps = ("n_estimators",)
+    rules: ClassVar[dict[str, Rule]] = {
+        **dict.fromkeys(_DEFAULTS, anything),
+        **dict.fromkeys(("enable_categorical", "eval_metric", "importance_type", "n_jobs", "verbosity"), anything),
+        **dict.fromkeys(("nthread", "use_label_encoder", "validate_parameters"), anything),
+        **dict.fromkeys(("base_score", "callbacks", "early_stopping_rounds", "feature_types"), (None,)),
+        **dict.fromkeys(("feature_weights", "interaction_constraints", "monotone_constraints"), (None,)),
+        **dict.fromkeys(("colsample_bylevel", "colsample_bynode", "num_parallel_tree"), (None, 1)),
+        "booster": (None, "gbtree"),
+        "device": (None, "cpu"),
+        "grow_policy": (None, "depthwise", "lossguide"),
+        "max_bin": lambda value: value is None or (isinstance(value, Integral) and 2 <= int(value) <= MAX_BINS),
+        "max_cat_threshold": (None, 64),
+        "max_cat_to_onehot": (None, 4),
+        "max_delta_step": (None, 0),
+        "missing": lambda value: isinstance(value, float) and np.isnan(value),
+        "multi_strategy": (None, "one_output_per_tree"),
+        "n_estimators": lambda value: value is None or is_count(value),
+        "objective": ("reg:squarederror", "binary:logistic", "multi:softprob"),
+        "random_state": is_seed,
+        "sampling_method": (None, "uniform"),
+        "tree_method": (None, "auto", "hist"),
+    }
+
+    def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:
+        if unknown := set(getattr(models[0], "kwargs", None) or ()) - set(self.rules):
+            raise Unsupported(f"No fast engine knows XGBoost's {min(unknown)!r}.")
+        super().__init__(models, problem, recoded)
+        model = self.model
+        if (model.objective == "reg:squarederror") != (problem.classes is None):
+            raise Unsupported(f"No fast engine knows {type(model).__name__}(objective={model.objective!r}).")
+        self.settings = _settings(model)
+        self.weights = None if problem.weights is None else as_float32(problem.weights)
+        total_weight = len(problem.y) if self.weights is None else self.weights.sum()
+        if np.abs(problem.y).max() * total_weight > _LARGEST_SUM:
+            raise Unsupported("The target is so large that XGBoost's gains may overflow.")
+        self.matrix = as_float32(with_codes(problem, category_codes(problem) if model.enable_categorical else {}))
+        self.levels = Levels.of(self.matrix, category_columns(problem))
+        self.max_bin = _given(model, "max_bin")
+        n_values = np.array([len(values) - 1 for values in self.levels.values])
+        self.sketched = np.flatnonzero((n_values > self.max_bin) & ~self.levels.categorical)
+        self.matrix = np.ascontiguousarray(self.matrix[:, self.sketched], np.float32)
+
+    @classmethod
+    def n_rounds(cls, model: Any) -> int:
+        return _given(model, "n_estimators")
+
+    def set_up(self, resample: Resample) -> Setup | None:
+        positive_weight = _float32(self.model, "scale_pos_weight")
+        if resample.loss == SQUARED and positive_weight != 1:
+            return None
+        if resample.loss == BINARY and self.model.objective != "binary:logistic":
+            return None
+        targets = as_float32(resample.targets)
+        weights = np.ones(len(targets)) if self.weights is None else self.weights
+        if resample.loss == BINARY:
+            weights = as_float32(weights * np.where(targets == 1, positive_weight, 1))
+        return Setup(
+            sample=BoostingSample.of(resample.copies, targets, weights, resample.batch.rows),
+            binnings=self._binnings(resample),
+            baseline=self._baseline(resample, targets, weights),
+            subsampling=self._subsampling(resample),
+        )
+
+    def _baseline(self, resample: Resample, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Its logarithms are taken in double precision, since NumPy's float32 ones are not rounded as C's are."""
+        mass = resample.copies * weights
+        if resample.loss == MULTICLASS:
+            drawn = resample.batch.drawn(0)
+            sizes = np.zeros(len(resample.classes), np.float32)
+            np.add.at(sizes, targets[drawn].astype(np.intp), weights[drawn].astype(np.float32))
+            shares = (sizes.astype(np.float64) * (1 / mass.sum())).astype(np.float32)
+            logs = np.log((shares + _NEGLIGIBLE).astype(np.float64)).astype(np.float32)
+            return logs - np.cumsum(logs / np.float32(len(logs)))[-1]
+        mean = np.float32(np.average(targets, weights=mass))
+        if resample.loss == SQUARED:
+            return np.array([mean])
+        if abs(_float32(self.model, "scale_pos_weight") - 1) > _NEGLIGIBLE:  # It then takes one Newton step from 0.
+            step = np.float32(4 * np.average(targets - 0.5, weights=mass))
+            mean = _ONE / (np.float32(exp(-step)) + _ONE)
+        mean = mean.clip(_NEGLIGIBLE, _ONE - _NEGLIGIBLE)
+        return np.array([-log(_ONE / mean - _ONE)], np.float32)
+
+    def _binnings(self, resample: Resample) -> list[Binning]:
+        copies = resample.copies.astype(np.float64)
+        mass = copies if self.weights is None else copies * self.weights
+        sketches = self._sketch(resample)
+        binnings = []
+        for feature, values in enumerate(self.levels.values):
+            if self.levels.categorical[feature]:  # It has a bin for each code, up to the last that is drawn.
+                size = int(values[:-1][self.levels.tally(feature, copies)[:-1] > 0].max(initial=0)) + 1
+                bin_of = np.append(values[:-1].clip(max=size) + 1, MISSING).astype(np.uint16)
+                binnings.append(Binning(bin_of, size))
+                continue
+            if (ends := sketches.get(feature)) is None:
+                held = values[:-1][self.levels.tally(feature, mass)[:-1] > 0].astype(np.float32)
+                largest = held[-1] if len(held) else _LAST_BIN_MARGIN
+                ends = np.append(held[1:], largest + (abs(largest) + _LAST_BIN_MARGIN))
+            thresholds = np.nextafter(ends.astype(np.float64), -np.inf)  # A bin does not include its end.
+            binnings.append(Binning(Binning.at(values, thresholds).bin_of, len(ends)))
+        return binnings
+
+    def _sketch(self, resample: Resample) -> dict[int, np.ndarray]:
+        """Where the bins end, for each feature with more values than bins.
+
+        These come from a streaming sketch that depends on the order of the rows, so XGBoost itself is asked.
+        """
+        if not len(self.sketched):
+            return {}
+        drawn = resample.batch.drawn(0)
+        weights = None if self.weights is None else self.weights[drawn]
+        binned = QuantileDMatrix(self.matrix[drawn], weight=weights, max_bin=self.max_bin, nthread=1)
+        starts, edges = binned.get_quantile_cut()
+        per_feature = np.split(edges, starts[1:-1].astype(np.intp))
+        return {feature: own[1:] for feature, own in zip(self.sketched.tolist(), per_feature, strict=True)}
+
+    def _subsampling(self, resample: Resample) -> Subsampling:
+        """A Mersenne Twister seeds first another one, which draws the features, and then each tree's rows."""
+        feature_share = _float32(self.model, "colsample_bytree")
+        row_share = _float32(self.model, "subsample")
+        features = self.every_feature()
+        if feature_share == 1 and row_share == 1:
+            return Subsampling(features)
+        n_trees = int(self.lengths.max()) * (len(resample.classes) if resample.loss == MULTICLASS else 1)
+        seeds = _twister(resample.seed, 1 + n_trees)
+        if feature_share < 1:
+            n_features = features.shape[1]
+            orders = np.tile(np.arange(n_features), (1 + n_trees, 1))  # The first draw is made before any tree.
+            shuffle_as_xgboost(_twister(seeds[0], orders.size), orders)
+            n_chosen = max(1, int(np.float32(feature_share) * np.float32(n_features)))
+            features = np.ascontiguousarray(orders[1:].argsort(axis=1) < n_chosen)
+        return Subsampling(features, row_share, drawn=resample.places_drawn(), streams=seeds[1:])
+
+
+def _settings(model: Any) -> BoostingSettings:
+    if _given(model, "max_leaves") and model.grow_policy != "lossguide":
+        raise Unsupported("No fast engine knows XGBoost's max_leaves without grow_policy='lossguide'.")
+    if not (_given(model, "min_child_weight") or _given(model, "reg_lambda")):
+        raise Unsupported("With neither min_child_weight nor reg_lambda, rounding makes XGBoost's leaves.")
+    max_leaves, max_depth = tree_size(_given(model, "max_leaves"), _given(model, "max_depth"))
+    return BoostingSettings(
+        library=XGBOOST,
+        learning_rate=_float32(model, "learning_rate"),
+        max_leaves=max_leaves,
+        max_depth=max_depth,
+        min_count=0.0,
+        min_hessian=max(_float32(model, "min_child_weight"), float(np.finfo(np.float64).tiny)),
+        l2=_float32(model, "reg_lambda"),
+        l1=_float32(model, "reg_alpha"),
+        min_gain=max(float(_NEGLIGIBLE), float(np.nextafter(_float32(model, "gamma"), 0))),  # Reaching gamma suffices.
+    )
+
+
+def _given(model: Any, name: str) -> Any:
+    value = getattr(model, name)
+    return _DEFAULTS[name] if value is None else value
+
+
+def _float32(model: Any, name: str) -> float:
+    return float(np.float32(_given(model, name)))
+
+
+def _twister(seed: int, size: int) -> np.ndarray:
+    """The first outputs of C++'s `std::mt19937`, which NumPy's old generator shares."""
+    return np.random.RandomState(seed % 2**32).randint(2**32, size=size, dtype=np.uint32).astype(np.int64)

@@ -1,0 +1,72 @@
+"""The features as scikit-learn's trees see them, sorted once for all replicates."""
+
+from dataclasses import replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from daskboot.engines.numerics.recoding import Recoding
+from daskboot.errors import Unsupported
+from daskboot.jit import lean
+from daskboot.problem import Problem
+
+
+class SortedTable(NamedTuple):
+    values: np.ndarray  # (p, n) float32; a missing value is infinity
+    order: np.ndarray  # (p, n) uint32: rows by value, missing ones last
+    ranks: np.ndarray  # (p, n) uint32: each row's place among the distinct values
+    targets: np.ndarray  # (n, outputs) float64: numbers, or class codes
+    n_classes: int  # 0 for regression
+    incomplete: np.ndarray  # (p,) whether a feature has missing values
+    filled: bool  # whether an imputer may have replaced those, which are still last in `order`
+    kept: np.ndarray  # uint32: the features that the model sees
+
+    @classmethod
+    def of(cls, problem: Problem, recoded: bool, sort: bool) -> Self:
+        """Recoding keeps the order of the exact values but not their ties, so with `recoded` those are sorted."""
+        X = problem.matrix
+        n_rows, n_features = X.shape
+        with np.errstate(over="ignore"):
+            values = X.T.astype(np.float32, order="C")
+        if np.isinf(values).any():
+            raise Unsupported("The features have infinite values, or some too large for float32.")
+        missing = np.isnan(values)
+        values[missing] = np.inf
+        values += 0  # Minus zero becomes zero: equal values must have equal bits.
+        order, ranks = np.empty((2, n_features, n_rows if sort else 0), np.uint32)
+        if sort:
+            places = np.empty(n_rows, np.uint32)
+            for feature in range(n_features):
+                column = np.nan_to_num(X[:, feature], nan=np.inf) if recoded else values[feature]
+                _rank(column.astype(float), column.argsort(), places, order[feature], ranks[feature])
+        return cls(
+            values=values,
+            order=order,
+            ranks=ranks,
+            targets=np.array(problem.y, float, order="C").reshape(n_rows, -1),
+            n_classes=0 if problem.classes is None else len(problem.classes),
+            incomplete=np.asarray(missing.any(axis=1)),
+            filled=recoded,
+            kept=np.arange(n_features, dtype=np.uint32),
+        )
+
+    def recoded(self, columns: np.ndarray, recoding: Recoding, r: int) -> Self:
+        """The table as the model of the r-th replicate sees it. `columns` has the exact values, (p, n)."""
+        values = np.empty_like(self.values)
+        own = recoding.of(slice(r, r + 1))
+        replace(own, fill=np.nan_to_num(own.fill, nan=np.inf)).write(columns.T, 0, values.T)
+        return self._replace(values=values, kept=np.flatnonzero(recoding.kept[r]).astype(np.uint32))
+
+
+@lean
+def _rank(column: np.ndarray, by_value: np.ndarray, places: np.ndarray, order: np.ndarray, ranks: np.ndarray) -> None:
+    """Equal values are put in the order of their rows, which is the same on any machine and kind to the cache."""
+    rank = -1
+    for i in range(len(column)):
+        if i == 0 or column[by_value[i]] != column[by_value[i - 1]]:
+            rank += 1
+            places[rank] = i
+        ranks[by_value[i]] = rank
+    for row in range(len(column)):
+        order[places[ranks[row]]] = row
+        places[ranks[row]] += 1

@@ -1,0 +1,143 @@
+"""XGBoost and LightGBM on the boosting engine, against the libraries themselves."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from lightgbm import LGBMClassifier, LGBMRegressor
+from xgboost import XGBClassifier, XGBRegressor
+
+from daskboot.engines.assembly import build
+from daskboot.engines.refit import Refit
+from daskboot.stats.batch import Batch
+from tests.engines.agreement import chosen, problem_of, resamples
+from tests.engines.boosting.tables import table, with_categories
+
+CLASSES = {"xgboost": (XGBRegressor, XGBClassifier), "lightgbm": (LGBMRegressor, LGBMClassifier)}
+each_library = pytest.mark.parametrize("library", CLASSES)
+each_loss = pytest.mark.parametrize("n_classes", [0, 2, 3])
+
+
+def model_of(library, n_classes=0, **settings):
+    return CLASSES[library][n_classes > 0](**{"n_estimators": 6, **settings})
+
+
+def problem_for(n_classes, make=table, n_rows=700):
+    return problem_of(*make(n_rows, n_classes), "probability" if n_classes else "value")
+
+
+def assert_agrees(models, problem, batch=None):
+    """To the precision of float32, with no replicate declined."""
+    batch = batch or resamples(len(problem.y), 1)
+    predictions = chosen(models, problem, "boosting").driver.predict(batch)
+    expected = Refit(models, problem).predict(batch)
+    assert not predictions.declined.any()
+    np.testing.assert_allclose(predictions.values, expected, atol=1e-6 * np.abs(expected).max(), rtol=0)
+
+
+@each_loss
+@pytest.mark.parametrize(
+    ("library", "settings"),
+    [
+        ("xgboost", {}),
+        ("xgboost", {"max_depth": 8, "min_child_weight": 0, "learning_rate": 0.1, "max_bin": 500}),
+        ("xgboost", {"reg_alpha": 0.7, "reg_lambda": 0, "gamma": 0.5, "min_child_weight": 3, "max_bin": 16}),
+        ("xgboost", {"grow_policy": "lossguide", "max_leaves": 7, "max_depth": 0}),
+        ("xgboost", {"subsample": 0.8, "colsample_bytree": 0.6, "random_state": 3}),
+        ("lightgbm", {}),
+        ("lightgbm", {"num_leaves": 80, "max_depth": 5, "min_child_samples": 8, "max_bin": 400}),
+        ("lightgbm", {"reg_alpha": 0.7, "lambda_l2": 3, "min_split_gain": 0.5, "min_child_weight": 6, "max_bin": 9}),
+        ("lightgbm", {"subsample": 0.8, "subsample_freq": 2, "colsample_bytree": 0.6, "random_state": 3}),
+        ("lightgbm", {"feature_fraction": 0.2, "subsample_for_bin": 500, "min_data_in_bin": 7}),
+    ],
+    ids=str,
+)
+def test_predictions_equal_the_librarys(library, settings, n_classes):
+    assert_agrees([model_of(library, n_classes, **settings)], problem_for(n_classes))
+
+
+@each_library
+@each_loss
+def test_categories_are_parted_as_the_library_parts_them(library, n_classes):
+    settings = {"enable_categorical": True} if library == "xgboost" else {}
+    assert_agrees([model_of(library, n_classes, **settings)], problem_for(n_classes, with_categories, 1500))
+
+
+@each_library
+@each_loss
+def test_sample_weights_count_as_in_the_library(library, n_classes):
+    weights = np.random.default_rng(0).exponential(size=700) * (np.arange(700) % 9 > 0)
+    assert_agrees([model_of(library, n_classes)], replace(problem_for(n_classes), weights=weights))
+
+
+@pytest.mark.parametrize(
+    ("library", "settings"),
+    [
+        ("xgboost", {"scale_pos_weight": 3.3}),
+        ("lightgbm", {"scale_pos_weight": 3.3, "class_weight": {0: 1.7}}),
+        ("lightgbm", {"is_unbalance": True}),
+        ("lightgbm", {"class_weight": "balanced"}),
+    ],
+    ids=str,
+)
+def test_a_rare_class_is_weighed_as_in_the_library(library, settings):
+    X, y = table()
+    assert_agrees([model_of(library, 2, **settings)], problem_of(X, y > 2, "probability"))
+
+
+@each_library
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int64])
+def test_stamps_odd_scales_and_a_sorted_target_are_rounded_as_in_the_library(library, dtype):
+    rng = np.random.default_rng(0)
+    y = np.sort(rng.normal(size=700))
+    X = (y[:, None] + rng.normal(size=(700, 4))) * [1e12, 300, 1e-36, 1e17] + [1.7e18, 1.7e9, 0, 0]
+    assert_agrees([model_of(library)], problem_of(X.astype(dtype), 1e6 * y))
+
+
+@each_library
+def test_what_is_not_drawn_is_predicted_as_in_the_library(library):
+    """Missing values, the largest values, the last category and a class."""
+    X, y = with_categories(1500, 4)
+    is_drawn = X.notna().all(axis=1) & (X.a < 1) & (X["tail"].cat.codes < 12) & (y != 1)
+    X.loc[X.a > 0.5, "b"] = np.nan
+    batch = Batch.of(np.arange(1), np.arange(1), is_drawn.to_numpy(np.int32)[None])
+    X.loc[~is_drawn & (X.a < -1), "c"] = np.nan
+    settings = {"enable_categorical": True} if library == "xgboost" else {}
+    assert_agrees([model_of(library, 4, n_estimators=2, **settings)], problem_of(X, y, "label"), batch)
+
+
+@each_library
+def test_models_that_differ_in_length_are_stages_of_one_and_listed_rows_keep_their_order(library):
+    order = np.random.default_rng(0).integers(700, size=2500)
+    counts = np.bincount(order % 600, minlength=700)[None].astype(np.int32)
+    batch = replace(Batch.of(np.arange(1), np.arange(1), counts), orders=[order % 600], ordered=True)
+    settings = {"subsample": 0.5} | ({"subsample_freq": 1} if library == "lightgbm" else {})
+    assert_agrees([model_of(library, n_estimators=n, **settings) for n in (5, 1, 3)], problem_for(0), batch)
+
+
+@pytest.mark.parametrize(("n_clashes", "declined"), [(0, False), (1, True), (30, False)])
+def test_a_resample_is_declined_where_lightgbm_may_bundle_features_that_clash(n_clashes, declined):
+    rows = np.arange(12_000)
+    X = np.column_stack([rows < 5000 + n_clashes, (rows >= 5000) & (rows < 9000)]).astype(float)
+    batch = Batch.of(np.arange(1), np.arange(1), (rows % 50 != 49)[None].astype(np.int32))
+    assert build([model_of("lightgbm")], problem_of(X, X @ [1, 2])).predict(batch).declined[0] == declined
+
+
+@pytest.mark.parametrize(
+    ("library", "settings", "reason"),
+    [
+        ("xgboost", {"objective": "reg:absoluteerror"}, "objective"),
+        ("xgboost", {"colsample_bynode": 0.5}, "colsample_bynode"),
+        ("xgboost", {"eta": 0.5}, "eta"),
+        ("xgboost", {"max_depth": 9}, "256 leaves"),
+        ("xgboost", {"missing": 0.0}, "missing"),
+        ("lightgbm", {"boosting_type": "dart"}, "boosting_type"),
+        ("lightgbm", {"objective": "huber"}, "objective"),
+        ("lightgbm", {"extra_trees": True}, "extra_trees"),
+    ],
+    ids=str,
+)
+@pytest.mark.filterwarnings("error")
+def test_what_it_does_not_know_goes_to_refit_with_no_warning(library, settings, reason):
+    engine = chosen([model_of(library, **settings)], problem_for(0))
+    assert (engine.name, reason in engine.reason) == ("refit", True)
