@@ -21,6 +21,12 @@ def client():
 
 
 @pytest.fixture(autouse=True)
+def tally_starts_as_in_a_fresh_process(request, monkeypatch):
+    """Collecting any engine's tests imports its kernels, which switches `dual` functions to their compiled form."""
+    monkeypatch.setattr("daskboot.jit._compiling", "engines" in request.node.nodeid.split("/"))
+
+
+@pytest.fixture(autouse=True)
 def fits_stay_in_this_process(monkeypatch):
     """Otherwise the load on the machine would decide whether a test can see what its model does."""
     monkeypatch.setattr("daskboot.execution.machine.pool.STARTING_WORTH_SECONDS", inf)

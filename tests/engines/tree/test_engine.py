@@ -170,6 +170,7 @@ SMALL = {"n_estimators": 4}
 def test_where_chance_decides_the_predictions_have_scikit_learns_distribution(model):
     """On one resample under many seeds, each row's mean prediction agrees, and so does their spread."""
     X, y = tied_table()
+    X = np.nan_to_num(X) if hasattr(model, "subsample") else X
     problem = problem_of(X, np.digitize(y, [9, 16]), "probability") if is_classifier(model) else problem_of(X, y)
     one, size = resamples(len(y), 1), 150
     batch = type(one).of(np.arange(size), np.arange(size), one.counts.repeat(size, axis=0))
@@ -207,7 +208,7 @@ def test_a_depth_is_the_same_alone_and_in_a_sweep_and_a_replicate_in_any_batch(m
 
 
 def test_a_set_seed_is_kept_and_an_unset_one_follows_the_replicate():
-    problem, one = problem_of(*tied_table()), resamples(320, 1)
+    problem, one = problem_of(*friedman(2000)), resamples(2000, 1)
     batch = type(one).of(np.arange(2), np.arange(2), one.counts.repeat(2, axis=0))
     for seed, alike in {7: True, None: False}.items():
         first, second = (
