@@ -117,6 +117,7 @@ def test_a_pipeline_may_make_its_own_distances():
     assert ours(model) == loop(model)
 
 
+@pytest.mark.filterwarnings("error:The fast engine failed")
 def test_polars_output_between_steps():
     model = make_pipeline(StandardScaler(), GridSearchCV(Ridge(), {"alpha": [1, 9]}, cv=2)).set_output(
         transform="polars"

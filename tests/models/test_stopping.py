@@ -12,9 +12,17 @@ from sklearn.ensemble import HistGradientBoostingClassifier as Classifier
 from sklearn.ensemble import HistGradientBoostingRegressor as Regressor
 from sklearn.pipeline import make_pipeline
 
+from daskboot.models.confine import confined
 from daskboot.models.fitting import Recipe
 from daskboot.models.stopping import set_aside
 from tests.engines.agreement import both, problem_of, resamples
+
+
+@pytest.fixture(autouse=True)
+def on_one_thread():
+    """As in a run. On a busy machine, OpenMP's threads wait for each other."""
+    with confined():
+        yield
 
 
 def noise(n_rows):

@@ -20,6 +20,7 @@ from daskboot.engines.numerics.recoding import Recoding, dense_of
 from daskboot.engines.wrappers.steps import Reading, read, steps_of
 from daskboot.engines.wrappers.words import Words, counts_words
 from daskboot.errors import FitError, Unsupported
+from daskboot.models.classes import library
 from daskboot.models.estimator import Settings
 from daskboot.models.fitting import Recipe, blaming
 from daskboot.problem import Problem
@@ -190,6 +191,8 @@ def _transformed(steps: Recipe, problem: Problem, one: Batch) -> tuple[Any, Any,
 
 
 def _dense(problem: Problem, table: Any) -> np.ndarray:
+    if library(table) == "polars":  # as steps give it after `set_output`
+        table = table.to_numpy()
     return replace(problem, X=table.toarray() if sparse.issparse(table) else table).matrix
 
 
