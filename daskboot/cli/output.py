@@ -8,10 +8,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from rich.console import Console, Group, RenderableType
+from rich.console import Console
 
 from daskboot.errors import InputError
-from daskboot.report import findings, text
+from daskboot.report import text
 from daskboot.report.diagnosis import text as diagnosis_text
 from daskboot.report.words import LABELS, best_of, mention
 from daskboot.results import Comparison, Decomposition, Diagnosis
@@ -99,12 +99,8 @@ def _write(result: Answer, given: dict[str, Any]) -> None:
 
 def _show(result: Answer, segments: list[Any], n_highest: int, verbose: bool) -> None:
     run = result.to_dict()
-    if isinstance(result, Diagnosis):
-        details = findings.details(run["decomposition"]) if verbose else []
-        summary: RenderableType = Group(diagnosis_text.summary(run), *(text.Paragraph(line, "dim") for line in details))
-    else:
-        summary = text.summary(run, verbose)
-    parts = [summary, *map(text.segments, segments)]
+    summary = diagnosis_text.summary if isinstance(result, Diagnosis) else text.summary
+    parts = [summary(run, verbose), *map(text.segments, segments)]
     one = _with_rows(result)
     whose = ""
     if isinstance(one, Comparison):

@@ -11,6 +11,7 @@ import numpy as np
 from daskboot.engines.numerics.recoding import Recoding
 from daskboot.errors import Unsupported
 from daskboot.models.description import shown
+from daskboot.models.estimator import Estimator
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
 from daskboot.stats.tally import Choices
@@ -59,14 +60,14 @@ class Engine(ABC):
     light: bool = False  # whether a replicate takes about as long as reading the rows does
     min_batch: int = 1  # replicates worth taking together however many rows there are
 
-    def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:
+    def __init__(self, models: Sequence[Estimator], problem: Problem, recoded: bool = False) -> None:
         if recoded and not self.takes_recodings:
             raise Unsupported("This engine needs the same features in every resample.")
         self.models = models
         self.problem = problem
 
     @classmethod
-    def trial_settings(cls, model: Any) -> dict[str, Any]:
+    def trial_settings(cls, model: Estimator) -> dict[str, Any]:
         """Parameters that cut a long fit short, for the trial against the real model."""
         return {}
 
@@ -143,7 +144,7 @@ class Unexpected(Unsupported):
     """An engine has failed, or a library has changed under it. The user is warned that this costs speed."""
 
 
-def require(model: Any, rules: Mapping[str, Rule]) -> None:
+def require(model: Estimator, rules: Mapping[str, Rule]) -> None:
     """Raise `Unsupported` unless each parameter of the model has a rule, and a value that the rule allows."""
     kind = type(model).__name__
     for name, value in model.get_params(deep=False).items():
@@ -154,7 +155,7 @@ def require(model: Any, rules: Mapping[str, Rule]) -> None:
             raise Unsupported(f"No fast engine knows {kind}({name}={shown(value, name)}).")
 
 
-def at_most(model: Any, parameter: str, limit: int) -> dict[str, Any]:
+def at_most(model: Estimator, parameter: str, limit: int) -> dict[str, Any]:
     """The `trial_settings` that cap a count, such as that of iterations. A bad value stays, to be refused."""
     value = getattr(model, parameter)
     return {parameter: limit} if isinstance(value, Integral) and int(value) > limit else {}

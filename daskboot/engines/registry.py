@@ -7,6 +7,7 @@ from typing import Any
 from daskboot.engines.base import BlockEngine, Engine
 from daskboot.errors import Unsupported
 from daskboot.models.classes import library
+from daskboot.models.estimator import Estimator
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ ENGINES = (
     Entry("linear", "linear.engine.Linear", _SUMMED, over_blocks="linear.blocks.LinearBlocks"),
     Entry("linear", "linear.engine.Linear", ("RidgeCV",)),
     Entry("boosting", "tree.gradient_boosting.GradientBoosting", _EXACT_BOOSTERS, slow_to_refit=True),
-    Entry("boosting", "boosting.scikit_learn.HistGradientBoosting", _HISTOGRAM_BOOSTERS),
+    Entry("boosting", "boosting.scikit_learn.HistGradientBoosting", _HISTOGRAM_BOOSTERS, slow_to_refit=True),
     Entry("boosting", "boosting.xgboost.XGBoost", ("XGBRegressor", "XGBClassifier"), library="xgboost"),
     Entry("boosting", "boosting.lightgbm.LightGBM", ("LGBMRegressor", "LGBMClassifier"), library="lightgbm"),
     Entry("logistic", "logistic.engine.Logistic", ("LogisticRegression",)),
@@ -54,7 +55,7 @@ ENGINES = (
 )
 
 
-def entry_for(estimator: Any) -> Entry:
+def entry_for(estimator: Estimator) -> Entry:
     """The entry for the exact class of an estimator that has no wrapper around it."""
     for entry in ENGINES:
         if type(estimator).__name__ in entry.classes and library(estimator) == entry.library:

@@ -7,7 +7,6 @@ how much two resamples differ, since that is what a run measures.
 
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -41,7 +40,9 @@ class _Inconclusive(Unsupported):
     """The trial could not be held on these rows."""
 
 
-def hold_trial(engine: Engine, build: Callable[[Sequence[Any], Problem], Engine], short: Sequence[Estimator]) -> None:
+def hold_trial(
+    engine: Engine, build: Callable[[Sequence[Estimator], Problem], Engine], short: Sequence[Estimator]
+) -> None:
     """Raise `Unsupported` unless the engine gives the real models' predictions.
 
     `short` are the engine's models with their fits cut short, and `build` makes such an engine for other rows.
@@ -57,7 +58,9 @@ def hold_trial(engine: Engine, build: Callable[[Sequence[Any], Problem], Engine]
         return _compare(engine if unchanged else build(short, problem), len(problem.y), last_try=True)
 
 
-def _built(build: Callable[[Sequence[Any], Problem], Engine], models: Sequence[Estimator], sample: Problem) -> Engine:
+def _built(
+    build: Callable[[Sequence[Estimator], Problem], Engine], models: Sequence[Estimator], sample: Problem
+) -> Engine:
     try:
         return build(models, sample)
     except Unsupported as refusal:
