@@ -51,7 +51,8 @@ LEAST_SAVE_SECONDS = 5
 # A fast engine fits anew for each block. That pays while all those fits together take no more rows than
 # one pass over the data and this many resamples do, which is about how much faster than the model it is.
 ENGINE_GAIN = 8
-GATHERED_TOGETHER = 16  # replicates that share a fast engine's preparation of a block, unless they would outgrow it
+GATHERED_TOGETHER = 16  # replicates that share a fast engine's preparation of a block,
+GATHERED_BLOCKS = 2  # as long as the rows that they draw are no more than this many blocks
 
 
 @dataclass(frozen=True)
@@ -221,7 +222,9 @@ class SplitRun:
             return replace(served, reason=f"{gathered} {served.reason}"), FittedOnce(models)
         pays = len(self.blocks) * n_drawn <= self.job.survey.n_rows + ENGINE_GAIN * n_drawn
         if pays or self.job.engine == served.engine:
-            together = int(np.clip(len(self.blocks[0].window) // max(n_drawn, 1), 1, GATHERED_TOGETHER))
+            spare = GATHERED_BLOCKS * len(self.blocks[0].window)
+            fitting = GATHERED_TOGETHER if self.job.survey.n_rows <= spare else spare // max(n_drawn, 1)
+            together = int(np.clip(fitting, 1, GATHERED_TOGETHER))
             return replace(served, reason=f"{gathered} {served.reason}"), FittedByBlock(models, served, together)
         reason = f"{gathered} A resample is so large that one fit for all blocks beats a fast one for each."
         return Pass(served.models, REFIT, reason), FittedOnce(models)

@@ -13,7 +13,9 @@ from daskboot.models.inspection import last_step, parts
 
 
 def takes_weights(model: Estimator) -> bool:
-    arguments = inspect.signature(last_step(model).fit).parameters.values()
+    if not hasattr(last := last_step(model), "fit"):  # A pipeline of steps may end in "passthrough".
+        return False
+    arguments = inspect.signature(last.fit).parameters.values()
     return any(each.name == "sample_weight" or each.kind is each.VAR_KEYWORD for each in arguments)
 
 

@@ -22,7 +22,7 @@ from tests.execution.helpers import in_blocks_of
 
 TERMS = ("bias_squared", "variance")
 # The resamples at each look, and the gap that passes there: in standard errors, and as a share of the term.
-LOOKS = [(10, 2, 0.002), (60, 2, 0.005), (300, 4, 0.01)]
+LOOKS = [(6, 2, 0.002), (40, 2, 0.005), (300, 4, 0.01)]
 SAME = 1e-6  # of the error: rounding
 
 

@@ -96,6 +96,9 @@ def test_weights_reach_a_pipeline_inside_any_wrapper():
     expected = pytest.approx(ours(pipeline, sample_weight=weights))
     assert ours(TransformedTargetRegressor(pipeline), sample_weight=weights) == expected
     assert ours(VotingRegressor([("only", pipeline)]), sample_weight=weights) == expected
+    assert (
+        ours(make_pipeline(make_pipeline(StandardScaler(), "passthrough"), Ridge()), sample_weight=weights) == expected
+    )
 
 
 @pytest.mark.parametrize(
