@@ -12,8 +12,9 @@ from daskboot.api.options import Options
 from daskboot.api.schemes import scheme_for
 from daskboot.api.study import Study
 from daskboot.api.suitability import choose_loss, classifies, require_unseen_rows
-from daskboot.data.dataset import Map, Source
+from daskboot.data.dataset import Source
 from daskboot.data.open import with_test
+from daskboot.data.types import Map
 from daskboot.errors import InputError
 from daskboot.job import Job
 from daskboot.models.analysis import Analysis, analyse

@@ -9,7 +9,6 @@ from daskboot.api.compiling import compiling_ahead
 from daskboot.api.options import Options
 from daskboot.api.planning import plan_job
 from daskboot.api.study import Study
-from daskboot.api.suitability import require_model
 from daskboot.data.dataset import Source
 from daskboot.data.open import open_source
 from daskboot.execution.backend import Backend
@@ -26,7 +25,7 @@ def open_data(X: Any, y: Any, test: Any, **how: Any) -> tuple[Source, Source | N
     if test is None:
         return source, None
     # Test rows are never drawn, so they need no groups. A weight column is theirs too, if they are a table.
-    theirs = how | {"groups": None, "filters": None}
+    theirs: dict[str, Any] = how | {"groups": None, "filters": None}
     if not (isinstance(how.get("sample_weight"), str) and isinstance(test[1], str)):
         theirs["sample_weight"] = None
     return source, open_source(test[0], test[1], **theirs)
@@ -35,8 +34,6 @@ def open_data(X: Any, y: Any, test: Any, **how: Any) -> tuple[Source, Source | N
 def run(
     study: Study, source: Source, test: Source | None, options: Options, backend: Backend
 ) -> Decomposition | Comparison | Diagnosis:
-    for model in study.models:
-        require_model(model, weighted=options.sample_weight is not None)
     if options.checkpoint is not None and options.random_state is None:
         from daskboot.checkpoint import stored_seed
 

@@ -5,8 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from daskboot.data.dataset import Map, Source, Survey, even_ranges, stack
+from daskboot.data.dataset import Source, Survey, even_ranges, stack
 from daskboot.data.limits import MAX_CLASSES
+from daskboot.data.types import Map
 from daskboot.errors import InputError
 from daskboot.models.analysis import Analysis
 from daskboot.models.built import Built, name_of, specimen

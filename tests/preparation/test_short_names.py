@@ -78,7 +78,7 @@ def test_a_bad_model_is_refused_with_its_cause(text, y, task, message):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize("loss", ["poisson", "brier", "log_loss"])
+@pytest.mark.parametrize("loss", ["poisson", "gamma", "tweedie:1.3", "brier", "log_loss"])
 @pytest.mark.parametrize("name", ["tree", "linear", "ridge", "knn", "boosting", "mlp"])
 def test_a_short_name_never_predicts_what_its_loss_cannot_score(name, loss):
     counts = np.random.default_rng(0).poisson(np.exp(2 * X.a - 1))
