@@ -10,9 +10,9 @@ from sklearn.neighbors import KNeighborsRegressor
 from daskboot.engines.base import Engine, Predictions, Rule, anything, require
 from daskboot.engines.neighbors import ties
 from daskboot.engines.neighbors.lists import Lists
-from daskboot.engines.neighbors.nearest import Search, Space, remeasure, scan, walk
+from daskboot.engines.neighbors.nearest import Found, Search, Space, remeasure, scan, walk
 from daskboot.engines.neighbors.points import Points
-from daskboot.engines.neighbors.voting import Ballot, Found, Resample
+from daskboot.engines.neighbors.voting import Ballot, Picked, Resample
 from daskboot.engines.numerics.arrays import precision_of
 from daskboot.engines.numerics.recoding import Recoding
 from daskboot.errors import Unsupported
@@ -29,6 +29,7 @@ _RULES: dict[str, Rule] = {
     "metric_params": (None,),
     **dict.fromkeys(("algorithm", "leaf_size", "n_jobs"), anything),
 }
+_PILOT_POINTS = 100  # whose lists are searched for ties
 _PILOT_ROWS = 300  # on which the model's way with ties is compared
 _MAX_ENTRIES = 2**25  # in the lists of one length, at 12 bytes each
 _SHORT_SCAN = 8  # distances for each point of the table, up to which a scan is cheaper than longer lists
@@ -85,9 +86,14 @@ class Neighbors(Engine):
         """
         self.features = features
         self.goes_by_order = ties.goes_by_order(self.models[0], features)
+        some = np.random.default_rng(0).permutation(len(features))[:_PILOT_POINTS].astype(np.uint32)
+        apart = self.lists.distances_of(some, self.lengths[0])
+        share = ties.tied_share(apart, self.lists.points[some], float(np.finfo(features.dtype).eps))
+        self.random = share > 0 or len(features) < len(self.problem.y)
+        if self.goes_by_order or share <= ties.RARE:
+            return
         gaps, errors = self._pilot(_RANDOM_ORDER, pooled=True)
-        self.random = len(features) < len(self.problem.y) or bool((gaps**2).sum() > 1e-18 * errors.sum())
-        if not self.goes_by_order and ties.is_material(gaps, errors, self.ballot.sizes, len(self.problem.y)):
+        if ties.is_material(gaps, errors, self.ballot.sizes, len(self.problem.y)):
             raise Unsupported(
                 "So many neighbours are tied, or all but tied, that scikit-learn's search tree or its rounding decides "
                 "the answer; with whole numbers and algorithm='brute' it would not."
@@ -144,11 +150,10 @@ class Neighbors(Engine):
         return Predictions(votes, declined)
 
     def _search(self, space: Space, ballot: Ballot, resample: Resample, asked: np.ndarray) -> Search:
-        size = len(space.points) + 1
-        found = Found(
-            np.empty(size, np.uint32), np.empty(size), np.empty(self.k, np.uint32), np.empty(self.k, np.uint64)
-        )
-        return Search(space, ballot, resample, found, asked, np.zeros((len(self.models), len(asked), self.width)))
+        picked = Picked(np.empty(self.k, np.uint32), np.empty(self.k, np.uint64))
+        found = Found(np.empty(len(space.points), np.uint32), np.empty(len(space.points)))
+        out = np.zeros((len(self.models), len(asked), self.width))
+        return Search(space, ballot, resample, picked, found, asked, out)
 
     def _space(self, copies: np.ndarray, recoding: Recoding | None, r: int) -> Space:
         if recoding is None:

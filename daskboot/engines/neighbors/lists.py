@@ -37,6 +37,13 @@ class Lists:
                 self.known[length] = first, listed, apart
         return listed, apart
 
+    def distances_of(self, owners: np.ndarray, length: int) -> np.ndarray:
+        """Those on the lists of a few points, without waiting for all the others."""
+        listed = np.empty((len(self.points), length), np.uint32)
+        apart = np.empty(listed.shape)
+        self._fill(owners, listed, apart)
+        return apart[owners]
+
     def _fill(self, owners: np.ndarray, listed: np.ndarray, apart: np.ndarray) -> None:
         n_points, width = self.points.shape
         if width > TREE_WIDTH or n_points <= _POINTS_PER_ORTHANT * 2**width:

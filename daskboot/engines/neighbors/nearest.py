@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskboot.engines.neighbors.voting import Ballot, Found, Resample, vote
+from daskboot.engines.neighbors.voting import Ballot, Picked, Resample, vote
 from daskboot.jit import SUMS, inlined, lean
 
 CAUTION = 1 - 1e-6  # room for rounding in the search that made the lists
@@ -27,10 +27,18 @@ class Space(NamedTuple):
     slack: np.ndarray  # (points,), or empty if the listed distances still hold
 
 
+class Found(NamedTuple):
+    """Scratch for the nearest drawn points, in order."""
+
+    points: np.ndarray
+    distances: np.ndarray
+
+
 class Search(NamedTuple):
     space: Space
     ballot: Ballot
     resample: Resample
+    picked: Picked
     found: Found
     asked: np.ndarray  # points
     out: np.ndarray  # (models, asked, width) zeros, to take the votes
@@ -39,27 +47,15 @@ class Search(NamedTuple):
 @lean
 def walk(search: Search, pending: np.ndarray, listed: np.ndarray, apart: np.ndarray) -> int:
     """Take the first drawn points on each list. This serves where the listed distances still hold."""
-    _, ballot, resample, found, asked, out = search
-    k = len(found.picked_rows)
+    _, ballot, resample, picked, _, asked, out = search
     length = listed.shape[1]
     n_left = 0
     for place in pending:
         i = asked[place]
-        size = copies = 0
-        reach = np.inf
-        for at in range(length):
-            if apart[i, at] > reach:
-                break
-            j = listed[i, at]
-            found.points[np.uintp(size)] = j  # Written either way: a branch here would be unpredictable.
-            found.distances[np.uintp(size)] = apart[i, at]
-            size += resample.copies[j] > 0
-            copies += resample.copies[j]
-            reach = apart[i, at] if copies >= k else np.inf
+        reach = vote(ballot, resample, picked, listed[i], apart[i], out, place)
         # A point as far as the last on a list may have been left off it.
-        if reach < (np.inf if length == len(listed) else CAUTION * apart[i, length - 1]):
-            vote(ballot, resample, found, size, out, place)
-        else:
+        if not reach < (np.inf if length == len(listed) else CAUTION * apart[i, length - 1]):
+            out[:, place] = 0
             pending[n_left] = place
             n_left += 1
     return n_left
@@ -68,7 +64,7 @@ def walk(search: Search, pending: np.ndarray, listed: np.ndarray, apart: np.ndar
 @lean
 def remeasure(search: Search, pending: np.ndarray, listed: np.ndarray, apart: np.ndarray) -> int:
     """Measure the drawn points on each list anew, until the rest are too far off to matter."""
-    space, ballot, resample, found, asked, out = search
+    space, ballot, resample, picked, found, asked, out = search
     n_left = 0
     for place in pending:
         i = asked[place]
@@ -78,11 +74,11 @@ def remeasure(search: Search, pending: np.ndarray, listed: np.ndarray, apart: np
             j = listed[i, at]
             distance = _distance(space.points, i, j, space.order) if resample.copies[j] else np.nan
             if distance <= reach:
-                size, reach = _admit(found, size, reach, j, distance, resample.copies)
+                size, reach = _admit(found, size, reach, j, distance, resample.copies, len(picked.rows))
                 horizon = (reach / space.stretch + space.slack[i]) / CAUTION
             at += 1
         if at < listed.shape[1]:
-            vote(ballot, resample, found, size, out, place)
+            vote(ballot, resample, picked, found.points[:size], found.distances[:size], out, place)
         else:
             pending[n_left] = place
             n_left += 1
@@ -92,15 +88,15 @@ def remeasure(search: Search, pending: np.ndarray, listed: np.ndarray, apart: np
 @lean
 def scan(search: Search, pending: np.ndarray, drawn: np.ndarray) -> None:
     """Measure the distance to every drawn point. Their copies must number k."""
-    space, ballot, resample, found, asked, out = search
+    space, ballot, resample, picked, found, asked, out = search
     for place in pending:
         size = 0
         reach = np.inf
         for j in drawn:
             distance = _distance(space.points, asked[place], j, space.order)
             if distance <= reach:
-                size, reach = _admit(found, size, reach, j, distance, resample.copies)
-        vote(ballot, resample, found, size, out, place)
+                size, reach = _admit(found, size, reach, j, distance, resample.copies, len(picked.rows))
+        vote(ballot, resample, picked, found.points[:size], found.distances[:size], out, place)
 
 
 @lean
@@ -142,7 +138,9 @@ def _insert(points: np.ndarray, distances: np.ndarray, size: int, j: int, distan
 
 
 @inlined
-def _admit(found: Found, size: int, reach: float, j: int, distance: float, copies: np.ndarray) -> tuple[int, float]:
+def _admit(
+    found: Found, size: int, reach: float, j: int, distance: float, copies: np.ndarray, k: int
+) -> tuple[int, float]:
     """Add point j to those found. Gives the number still needed for k copies, and the distance of the last."""
     _insert(found.points, found.distances, size, j, distance)
     if distance == reach:
@@ -153,6 +151,6 @@ def _admit(found: Found, size: int, reach: float, j: int, distance: float, copie
         if found.distances[at] > reach:
             return at, reach
         total += copies[found.points[at]]
-        if total >= len(found.picked_rows):
+        if total >= k:
             reach = found.distances[at]
     return size + 1, reach

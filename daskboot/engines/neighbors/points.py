@@ -13,14 +13,20 @@ class Points(NamedTuple):
     of_row: np.ndarray  # (n,) each row's point
     rows: np.ndarray  # (n,) the rows of each point in turn
     starts: np.ndarray  # (points + 1,) where those begin
+    sole_row: np.ndarray  # (points,) the row of a point that has just one, and -1 for the others
 
     @classmethod
     def of(cls, matrix: np.ndarray) -> Self:
         as_bytes = (matrix + 0.0).view(f"V{matrix.shape[1] * matrix.itemsize}").ravel()  # The sum turns -0 into 0.
         _, first_rows, sorted_point = np.unique(as_bytes, return_index=True, return_inverse=True)
         of_row = first_rows.argsort().argsort()[sorted_point]
-        starts = np.append(0, np.bincount(of_row).cumsum())
-        return cls(of_row.astype(np.uint32), of_row.argsort(kind="stable").astype(np.uint32), starts.astype(np.uint32))
+        sizes = np.bincount(of_row)
+        return cls(
+            of_row=of_row.astype(np.uint32),
+            rows=of_row.argsort(kind="stable").astype(np.uint32),
+            starts=np.append(0, sizes.cumsum()).astype(np.uint32),
+            sole_row=np.where(sizes == 1, np.sort(first_rows), -1).astype(np.int32),
+        )
 
     @property
     def first_rows(self) -> np.ndarray:

@@ -16,6 +16,8 @@ _MONTE_CARLO_GAP = 1.5  # the squared gap, in those units, that is lost in Monte
 _NEGLIGIBLE_GAP = 0.02  # and that which never matters, as a share of Variance
 _LEAN = 3  # standard errors, by which gaps must lean one way to count
 _NEGLIGIBLE_LEAN = 1e-4  # its square, as a share of the error
+RARE = 0.01  # the share of points with ties, up to which those cannot matter
+_DOT_ROUNDINGS = 16  # in a squared distance from dot products
 _EXACT_STEP = 2.0**-4  # Multiples of this have exact squared distances,
 _EXACT_LIMIT = 2.0**16  # while they stay under this.
 
@@ -35,5 +37,13 @@ def leans(gaps: np.ndarray, errors: np.ndarray) -> bool:
 def goes_by_order(model: Any, points: np.ndarray) -> bool:
     """Whether the order of the rows alone decides which of two equally distant ones the model takes."""
     brute = model.algorithm == "brute" or (model.algorithm == "auto" and points.shape[1] > TREE_WIDTH)
-    exact = np.abs(points).max() < _EXACT_LIMIT and not (points % _EXACT_STEP).any()
-    return bool(brute and exact and model.metric != "cosine")
+    if not brute or model.metric == "cosine":
+        return False
+    steps = points / _EXACT_STEP
+    return bool(np.abs(points).max() < _EXACT_LIMIT and (steps == steps.round()).all())
+
+
+def tied_share(apart: np.ndarray, points: np.ndarray, rounding: float) -> float:
+    """The share of some points, with these distances to their nearest, for which rounding could swap two of those."""
+    noise = _DOT_ROUNDINGS * rounding * ((points**2).sum(axis=1, keepdims=True) + apart[:, 1:] ** 2)
+    return float((np.diff(apart**2) <= noise).any(axis=1).mean())

@@ -20,7 +20,7 @@ class Ballot(NamedTuple):
     """How neighbours make a prediction: each row adds its weight times `values[row]` from `columns[row]` on."""
 
     sizes: np.ndarray  # (models,) each one's number of neighbours
-    falloff: int  # a neighbour weighs 1 / distance ** falloff
+    falloff: int  # 0, 1 or 2: a neighbour weighs 1 / distance ** falloff
     values: np.ndarray  # (n, outputs) targets, or a one for a class
     columns: np.ndarray  # (n,) zero, or the class
     points: Points
@@ -33,58 +33,82 @@ class Resample(NamedTuple):
     seed: int
 
 
-class Found(NamedTuple):
-    """Scratch for one search: the nearest drawn points in order, and the copies picked among the farthest."""
+class Picked(NamedTuple):
+    """Scratch for the copies that are picked among tied ones."""
 
-    points: np.ndarray  # (points,)
-    distances: np.ndarray  # (points,)
-    picked_rows: np.ndarray  # (k,) for the largest k
-    picked_turns: np.ndarray  # (k,)
+    rows: np.ndarray  # (k,) for the largest k
+    turns: np.ndarray  # (k,)
 
 
 @inlined
-def vote(ballot: Ballot, resample: Resample, found: Found, size: int, out: np.ndarray, place: int) -> None:
-    """Add each model's weighted mean over its neighbours. Under a falloff, rows at distance 0 take all weight."""
-    rows = ballot.points.rows
-    starts = ballot.points.starts
+def vote(
+    ballot: Ballot, resample: Resample, picked: Picked, near: np.ndarray, apart: np.ndarray, out: np.ndarray, place: int
+) -> float:
+    """Add to zeros each model's weighted mean over the first drawn copies of some points, in order of distance.
+
+    Gives the distance of the farthest copy taken, or infinity if there are too few.
+    """
+    reach = 0.0
     for model in range(len(ballot.sizes)):
-        wanted = ballot.sizes[model]
         total = 0.0
-        first = 0
-        while wanted:
-            distance = found.distances[first]
-            weight = (found.distances[0] / distance) ** ballot.falloff if ballot.falloff and distance else 1.0
-            point = found.points[first]
-            stop = first + 1
-            while stop < size and found.distances[stop] == distance:
-                stop += 1
-            if stop == first + 1 and starts[point + 1] == starts[point] + 1:  # A single row: the usual case.
+        for output in range(ballot.values.shape[1]):
+            wanted = ballot.sizes[model]
+            total = nearest = distance = 0.0
+            done = np.intp(0)  # the points that have voted
+            for at in range(len(near) - 1):  # Points of one row and no tie: the usual case.
+                point = near[at]
+                distance = apart[at]
+                row = ballot.points.sole_row[point]
+                if row < 0 or apart[at + 1] == distance:
+                    break
                 taken = min(wanted, resample.copies[point])
-                _add(ballot, rows[starts[point]], taken * weight, out[model, place])
-            else:
-                taken = _pick(ballot.points, resample, found, first, stop, wanted)
-                for row in found.picked_rows[:taken]:
-                    _add(ballot, row, weight, out[model, place])
-            wanted -= taken
-            total += taken * weight
-            first = stop
-        for c in range(out.shape[2]):
-            out[model, place, c] /= total
+                weight = float(taken)
+                if ballot.falloff:
+                    nearest = nearest if total else distance
+                    weight *= _weight(nearest, distance, ballot.falloff)
+                _add(ballot, np.uint32(row), output, weight, out, model, place)
+                total += weight
+                wanted -= taken
+                done = at + 1
+                if not wanted:
+                    break
+            while wanted and done < len(near):
+                distance = apart[done]
+                stop = done + 1
+                while stop < len(near) and apart[stop] == distance:
+                    stop += 1
+                nearest = nearest if total else distance
+                weight = _weight(nearest, distance, ballot.falloff) if ballot.falloff else 1.0
+                taken = _pick(ballot.points, resample, near[done:stop], wanted, picked)
+                for tied_row in picked.rows[:taken]:
+                    _add(ballot, tied_row, output, weight, out, model, place)
+                total += taken * weight
+                wanted -= taken
+                done = stop
+            reach = np.inf if wanted else max(reach, distance)
+        for column in range(out.shape[2]):
+            out[model, place, column] /= total
+    return reach
 
 
 @inlined
-def _add(ballot: Ballot, row: int, weight: float, out: np.ndarray) -> None:
-    for c in range(ballot.values.shape[1]):
-        out[ballot.columns[row] + c] += weight * ballot.values[row, c]
+def _weight(nearest: float, distance: float, falloff: int) -> float:
+    """Relative to that of the nearest drawn point, so that points at distance 0 take all weight."""
+    share = nearest / distance if distance else 1.0
+    return share if falloff == 1 else share * share
+
+
+@inlined
+def _add(ballot: Ballot, row: np.uint32, output: int, weight: float, out: np.ndarray, model: int, place: int) -> None:
+    out[model, np.uintp(place), np.uintp(ballot.columns[row] + output)] += weight * ballot.values[row, output]
 
 
 @inner
-def _pick(points: Points, resample: Resample, found: Found, first: int, stop: int, wanted: int) -> int:
-    """Pick the earliest copies among some found points, up to `wanted`, and give their number."""
-    rows = found.picked_rows
-    turns = found.picked_turns
+def _pick(points: Points, resample: Resample, tied: np.ndarray, wanted: int, picked: Picked) -> int:
+    """Pick the earliest copies of some tied points, up to `wanted`, and give their number."""
+    rows, turns = picked
     size = 0
-    for point in found.points[first:stop]:
+    for point in tied:
         for row in points.rows[points.starts[point] : points.starts[point + 1]]:
             for copy in range(resample.counts[row]):
                 turn = resample.turns[row] if len(resample.turns) else _random_turn(resample.seed, row, copy)
