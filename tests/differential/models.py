@@ -1,6 +1,7 @@
 """Models and pipelines at random. Whatever an engine learns to serve belongs in these lists."""
 
 import numpy as np
+from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn import ensemble, linear_model, naive_bayes, neighbors, neural_network, svm, tree
 from sklearn.compose import TransformedTargetRegressor, make_column_selector, make_column_transformer
 from sklearn.decomposition import PCA
@@ -15,11 +16,16 @@ from sklearn.preprocessing import (
     RobustScaler,
     StandardScaler,
 )
+from xgboost import XGBClassifier, XGBRegressor
 
 NETWORK = {"hidden_layer_sizes": [(8,)], "max_iter": [4], "activation": ["relu", "tanh"]}
 TREE = {"max_depth": [None, 3], "min_samples_leaf": [1, 5], "random_state": [None, 0]}
+PRUNED = TREE | {"max_leaf_nodes": [None, 12], "ccp_alpha": [0, 0.003]}
 FOREST = {"n_estimators": [3], "max_depth": [None, 4], "max_features": [1.0, "sqrt"]}
 BOOSTING = {"max_iter": [4], "max_leaf_nodes": [4, 31], "learning_rate": [0.1, 0.5]}
+STAGES = {"n_estimators": [4], "learning_rate": [0.1, 0.5], "subsample": [1.0, 0.7], "random_state": [None, 0]}
+XGBOOST = STAGES | {"max_depth": [2, 6], "colsample_bytree": [1.0, 0.6], "reg_alpha": [0, 1], "n_jobs": [1]}
+LIGHTGBM = XGBOOST | {"subsample_freq": [0, 1], "min_child_samples": [5, 20], "verbose": [-1]}
 NEIGHBORS = {"n_neighbors": [1, 5], "weights": ["uniform", "distance"], "metric": ["minkowski", "manhattan", "cosine"]}
 ITERATIVE = {"alpha": [0.001, 0.1], "max_iter": [200]}
 SEARCHED = ("alpha", "C", "max_depth", "n_neighbors", "max_leaf_nodes")
@@ -37,6 +43,10 @@ REGRESSORS = [
     (ensemble.RandomForestRegressor, FOREST),
     (ensemble.ExtraTreesRegressor, FOREST),
     (ensemble.HistGradientBoostingRegressor, BOOSTING),
+    (ensemble.GradientBoostingRegressor, STAGES),
+    (XGBRegressor, XGBOOST),
+    (LGBMRegressor, LIGHTGBM),
+    (tree.DecisionTreeRegressor, PRUNED),
     (neighbors.KNeighborsRegressor, NEIGHBORS),
     (neural_network.MLPRegressor, NETWORK),
     (svm.SVR, {"C": [1, 10]}),
@@ -47,6 +57,10 @@ CLASSIFIERS = [
     (tree.DecisionTreeClassifier, TREE | {"criterion": ["gini", "entropy"]}),
     (ensemble.RandomForestClassifier, FOREST),
     (ensemble.HistGradientBoostingClassifier, BOOSTING),
+    (ensemble.GradientBoostingClassifier, STAGES),
+    (XGBClassifier, XGBOOST),
+    (LGBMClassifier, LIGHTGBM),
+    (tree.DecisionTreeClassifier, PRUNED),
     (neighbors.KNeighborsClassifier, NEIGHBORS),
     (neural_network.MLPClassifier, NETWORK),
     (naive_bayes.GaussianNB, {}),
