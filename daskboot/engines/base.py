@@ -53,6 +53,7 @@ class Engine(ABC):
     takes_recodings: ClassVar[bool] = False
     takes_axes: ClassVar[bool] = False  # whether a recoding may have `axes`, as after PCA
     takes_sparse: ClassVar[bool] = False  # whether it keeps sparse features sparse
+    densifies: ClassVar[bool] = True  # whether the model takes a sparse matrix to mean the same as a dense one
     fast_alone: ClassVar[bool] = False  # whether it beats the model's fit even if set up for a single replicate
     random: bool = False  # whether it breaks ties, or draws, from another random stream than the model
     meets_ties: bool = False  # whether a tie can set all of a fit apart, so that one differing fit proves nothing

@@ -1,6 +1,7 @@
 """XGBoost's `hist` method: its parameters, its baseline, its bins and its draws. It works in float32."""
 
 from collections.abc import Sequence
+from functools import cache
 from math import exp, log
 from numbers import Integral
 from typing import Any, ClassVar
@@ -22,6 +23,7 @@ from daskboot.engines.boosting.engine import (
 )
 from daskboot.engines.boosting.state import BINARY, MULTICLASS, SQUARED, XGBOOST, BoostingSample, BoostingSettings
 from daskboot.engines.boosting.subsampling import Subsampling, shuffle_as_xgboost
+from daskboot.engines.boosting.xgboost_sketch import sketched_levels
 from daskboot.errors import Unsupported
 from daskboot.problem import Problem
 
@@ -43,11 +45,13 @@ _DEFAULTS = {
 _NEGLIGIBLE = np.float32(1e-6)  # to XGBoost, as a gain or a probability
 _LAST_BIN_MARGIN = np.float32(1e-5)  # The last bin reaches this far, and the largest value's size, beyond that value.
 _LARGEST_SUM = 1e18  # of the gradients: the square of a larger one may overflow
+_EXACT_COUNT = 2**23  # float32 holds any sum of two smaller counts exactly
 _ONE = np.float32(1)
 
 
 class XGBoost(Boosting):
     sweeps = ("n_estimators",)
+    densifies = False  # XGBoost takes what a sparse matrix leaves out for missing.
     rules: ClassVar[dict[str, Rule]] = {
         **dict.fromkeys(_DEFAULTS, anything),
         **dict.fromkeys(("enable_categorical", "eval_metric", "importance_type", "n_jobs", "verbosity"), anything),
@@ -83,12 +87,11 @@ class XGBoost(Boosting):
         total_weight = len(problem.y) if self.weights is None else self.weights.sum()
         if np.abs(problem.y).max() * total_weight > _LARGEST_SUM:
             raise Unsupported("The target is so large that XGBoost's gains may overflow.")
-        self.matrix = as_float32(with_codes(problem, category_codes(problem) if model.enable_categorical else {}))
-        self.levels = Levels.of(self.matrix, category_columns(problem))
+        matrix = as_float32(with_codes(problem, category_codes(problem) if model.enable_categorical else {}))
+        self.levels = Levels.of(matrix, category_columns(problem))
         self.max_bin = _given(model, "max_bin")
         n_values = np.array([len(values) - 1 for values in self.levels.values])
         self.sketched = np.flatnonzero((n_values > self.max_bin) & ~self.levels.categorical)
-        self.matrix = np.ascontiguousarray(self.matrix[:, self.sketched], np.float32)
 
     @classmethod
     def n_rounds(cls, model: Any) -> int:
@@ -133,7 +136,12 @@ class XGBoost(Boosting):
     def _binnings(self, resample: Resample) -> list[Binning]:
         copies = resample.copies.astype(np.float64)
         mass = copies if self.weights is None else copies * self.weights
-        sketches = self._sketch(resample)
+        sketches = {}
+        if len(self.sketched):
+            drawn = resample.batch.drawn(0)
+            is_countable = self.weights is None and len(drawn) < _EXACT_COUNT and _sketch_is_known()
+            sketch = self._own_sketch if is_countable else self._xgboosts_sketch
+            sketches = dict(zip(self.sketched.tolist(), sketch(drawn), strict=True))
         binnings = []
         for feature, values in enumerate(self.levels.values):
             if self.levels.categorical[feature]:  # It has a bin for each code, up to the last that is drawn.
@@ -142,26 +150,27 @@ class XGBoost(Boosting):
                 binnings.append(Binning(bin_of, size))
                 continue
             if (ends := sketches.get(feature)) is None:
-                held = values[:-1][self.levels.tally(feature, mass)[:-1] > 0].astype(np.float32)
-                largest = held[-1] if len(held) else _LAST_BIN_MARGIN
-                ends = np.append(held[1:], largest + (abs(largest) + _LAST_BIN_MARGIN))
+                held = values[:-1][self.levels.tally(feature, mass)[:-1] > 0]
+                ends = _bin_ends(np.append(held[1:], held[-1:]))
             thresholds = np.nextafter(ends.astype(np.float64), -np.inf)  # A bin does not include its end.
             binnings.append(Binning(Binning.at(values, thresholds).bin_of, len(ends)))
         return binnings
 
-    def _sketch(self, resample: Resample) -> dict[int, np.ndarray]:
-        """Where the bins end, for each feature with more values than bins.
+    def _own_sketch(self, drawn: np.ndarray) -> list[np.ndarray]:
+        """Where the bins end, for each feature with more values than bins. That depends on the order of the rows."""
+        sketches = []
+        for feature in self.sketched:
+            values = self.levels.values[feature]
+            ranks = self.levels.ranks[feature][drawn]
+            ranks = ranks[ranks < len(values) - 1]
+            sketches.append(_bin_ends(values[sketched_levels(ranks, self.max_bin) if len(ranks) else ranks]))
+        return sketches
 
-        These come from a streaming sketch that depends on the order of the rows, so XGBoost itself is asked.
-        """
-        if not len(self.sketched):
-            return {}
-        drawn = resample.batch.drawn(0)
+    def _xgboosts_sketch(self, drawn: np.ndarray) -> list[np.ndarray]:
+        """The same from XGBoost itself, which is slower."""
+        table = np.column_stack([self.levels.values[at][self.levels.ranks[at][drawn]] for at in self.sketched])
         weights = None if self.weights is None else self.weights[drawn]
-        binned = QuantileDMatrix(self.matrix[drawn], weight=weights, max_bin=self.max_bin, nthread=1)
-        starts, edges = binned.get_quantile_cut()
-        per_feature = np.split(edges, starts[1:-1].astype(np.intp))
-        return {feature: own[1:] for feature, own in zip(self.sketched.tolist(), per_feature, strict=True)}
+        return _ask_for_bin_ends(table, weights, self.max_bin)
 
     def _subsampling(self, resample: Resample) -> Subsampling:
         """A Mersenne Twister seeds first another one, which draws the features, and then each tree's rows."""
@@ -179,6 +188,26 @@ class XGBoost(Boosting):
             n_chosen = max(1, int(np.float32(feature_share) * np.float32(n_features)))
             features = np.ascontiguousarray(orders[1:].argsort(axis=1) < n_chosen)
         return Subsampling(features, row_share, drawn=resample.places_drawn(), streams=seeds[1:])
+
+
+def _bin_ends(values: np.ndarray) -> np.ndarray:
+    """From the values that start each bin but the first, and then the largest."""
+    ends = values.astype(np.float32) if len(values) else np.zeros(1, np.float32)
+    ends[-1] += abs(ends[-1]) + _LAST_BIN_MARGIN
+    return ends
+
+
+def _ask_for_bin_ends(table: np.ndarray, weights: np.ndarray | None, max_bin: int) -> list[np.ndarray]:
+    starts, edges = QuantileDMatrix(table, weight=weights, max_bin=max_bin, nthread=1).get_quantile_cut()
+    return [own[1:] for own in np.split(edges, starts[1:-1].astype(np.intp))]
+
+
+@cache
+def _sketch_is_known() -> bool:
+    """Whether the installed XGBoost sketches as this engine does, on enough rows for its summaries to be merged."""
+    ranks = np.random.default_rng(0).geometric(0.001, size=9000)
+    (expected,) = _ask_for_bin_ends(ranks[:, None].astype(float), None, max_bin=16)
+    return np.array_equal(_bin_ends(sketched_levels(ranks, max_bins=16)), expected)
 
 
 def _settings(model: Any) -> BoostingSettings:

@@ -62,7 +62,7 @@ class Piped(Engine):
         reading = shared.reading
         if reading.mixing is not None and not self.kind.takes_axes:
             raise Unsupported("Each resample mixes the columns in its own way, so the resamples share no work.")
-        table = reading.matrix() if self.kind.takes_sparse else reading.dense()
+        table = reading.matrix() if self.kind.takes_sparse else self._dense_reading(reading)
         problem = replace(self.problem, X=table.astype(shared.precision, copy=False))
         engine = build(self.finals, problem, recoded=not reading.is_fixed)
         if reading.is_fixed:
@@ -71,6 +71,11 @@ class Piped(Engine):
             engine.anchor(shared.samples())
             self.stand_for(engine, "the pipeline's steps follow from the counts")
         return engine
+
+    def _dense_reading(self, reading: Reading) -> np.ndarray:
+        if sparse.issparse(reading.table) and not self.kind.densifies:
+            raise Unsupported("The pipeline's steps give a sparse matrix.")
+        return reading.dense()
 
     def _try_afresh(self, treatment: str) -> None:
         """Make sure that an engine can be set up for a replicate of its own."""
@@ -121,9 +126,9 @@ class Piped(Engine):
         if self.shared is not None:
             recoding, odd = self.shared.reading.recoding(one.counts)
             if not odd[0]:
-                return replace(self.problem, X=recoding.apply(self.shared.reading.dense(), 0)), one, {}
+                return replace(self.problem, X=recoding.apply(self._dense_reading(self.shared.reading), 0)), one, {}
         *tables, chosen = _transformed(self.steps, self.problem, one)
-        if self.shared is None and sparse.issparse(tables[0]):
+        if (self.shared is None or not self.kind.densifies) and sparse.issparse(tables[0]):
             raise Unsupported("The pipeline's steps give a sparse matrix.")
         return *_distinct(self.problem, one, *(_dense(self.problem, table) for table in tables)), chosen
 

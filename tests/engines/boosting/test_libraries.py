@@ -5,9 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from lightgbm import LGBMClassifier, LGBMRegressor
-from xgboost import XGBClassifier, XGBRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+from xgboost import QuantileDMatrix, XGBClassifier, XGBRegressor
 
 from daskboot.engines.assembly import build
+from daskboot.engines.boosting import xgboost as engine_module
+from daskboot.engines.boosting.xgboost_sketch import sketched_levels
 from daskboot.engines.refit import Refit
 from daskboot.stats.batch import Batch
 from tests.engines.agreement import chosen, problem_of, resamples
@@ -113,6 +117,35 @@ def test_models_that_differ_in_length_are_stages_of_one_and_listed_rows_keep_the
     batch = replace(Batch.of(np.arange(1), np.arange(1), counts), orders=[order % 600], ordered=True)
     settings = {"subsample": 0.5} | ({"subsample_freq": 1} if library == "lightgbm" else {})
     assert_agrees([model_of(library, n_estimators=n, **settings) for n in (5, 1, 3)], problem_for(0), batch)
+
+
+@each_library
+@pytest.mark.parametrize("sparse", [False, True])
+def test_a_sparse_encoding_goes_to_refit_for_xgboost_which_takes_its_zeros_for_missing(library, sparse):
+    X, y = with_categories()
+    model = make_pipeline(OneHotEncoder(sparse_output=sparse, handle_unknown="ignore"), model_of(library))
+    problem = problem_of(X[["two", "rank"]].astype(str), y)
+    if sparse and library == "xgboost":
+        assert "sparse" in chosen([model], problem).reason
+    else:
+        assert_agrees([model], problem)
+
+
+@pytest.mark.parametrize("max_bin", [2, 37, 256])
+@pytest.mark.parametrize("n_rows", [1, 300, 4099, 60_000])
+def test_the_sketch_of_a_feature_is_xgboosts(n_rows, max_bin):
+    rng = np.random.default_rng(n_rows)
+    spread, heaped = rng.integers(10**6, size=n_rows), rng.geometric(0.002, n_rows) * (rng.random(n_rows) < 0.6)
+    for ranks in spread, heaped, np.sort(heaped), spread % 700:
+        _, edges = QuantileDMatrix(ranks[:, None].astype(float), max_bin=max_bin, nthread=1).get_quantile_cut()
+        np.testing.assert_array_equal(sketched_levels(ranks, max_bin)[:-1], edges[1:-1])
+
+
+def test_a_release_of_xgboost_that_sketches_otherwise_is_asked_for_its_bins(monkeypatch):
+    assert engine_module._sketch_is_known()
+    monkeypatch.setattr(engine_module, "sketched_levels", lambda ranks, max_bins: np.unique(ranks)[-max_bins:])
+    monkeypatch.setattr(engine_module, "_sketch_is_known", engine_module._sketch_is_known.__wrapped__)
+    assert_agrees([model_of("xgboost")], problem_for(0))
 
 
 @pytest.mark.parametrize(("n_clashes", "declined"), [(0, False), (1, True), (30, False)])
