@@ -41,7 +41,8 @@ class Kube:
         return subprocess.run(self.command(*arguments), capture_output=True).returncode == 0
 
     def leftovers(self):
-        return self("get", "daskjobs,daskclusters,deployments,pods,services,networkpolicies", "-o", "name").split()
+        kinds = "daskjobs,daskclusters,deployments,pods,services,networkpolicies,configmaps"
+        return self("get", kinds, "-o", "name").split()
 
 
 @pytest.fixture(scope="module")
@@ -105,7 +106,7 @@ def kube(kube_server, monkeypatch):
     """An empty namespace, in which daskboot acts as the submitter."""
     monkeypatch.setenv("KUBECONFIG", str(kube_server.config("submitter")))
     yield kube_server
-    kube_server("delete", "daskjobs,networkpolicies,secrets", "--all")
+    kube_server("delete", "daskjobs,networkpolicies,configmaps,secrets", "--all")
     until(lambda: not kube_server.leftovers(), "the namespace to empty")
 
 
