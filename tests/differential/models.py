@@ -94,9 +94,9 @@ def with_random_steps(rng, estimator, X):
         return estimator, plain if rng.random() < 0.5 else plain.to_numpy()
     imputer = SimpleImputer(strategy=pick(rng, ["mean", "mean", "median"]), keep_empty_features=True)
     scaler = pick(rng, [StandardScaler(), StandardScaler(), MinMaxScaler(), RobustScaler(), "passthrough"])
-    if numbers.shape[1] == X.shape[1]:
+    if numbers.shape[1] == X.shape[1] or rng.random() < 0.5:
         last = pick(rng, ["passthrough", "passthrough", PCA(0.9), PolynomialFeatures(2)])
-        return make_pipeline(imputer, scaler, last, estimator), X
+        return make_pipeline(imputer, scaler, last, estimator), numbers
     encoders = [
         OneHotEncoder(handle_unknown="ignore", sparse_output=False),
         OneHotEncoder(handle_unknown="ignore"),
