@@ -88,7 +88,7 @@ SCENARIOS = [
     Scenario("correct line, heavy noise", RIDGE, line, 800, 2.2, verdict="little_to_gain"),
     Scenario("line through a curve", RIDGE, bend, 400, verdict="bias"),
     Scenario("unpruned tree", TREE, saddle, 500, verdict="variance"),
-    Scenario("rare class, logistic", LOGISTIC, line, 1_500, loss="brier", offset=-3.6, verdict="little_to_gain"),
+    Scenario("rare class, logistic", LOGISTIC, line, 3_000, loss="brier", offset=-3.6, verdict="little_to_gain"),
     Scenario("rare class, tree", DecisionTreeClassifier(), line, 1_500, loss="brier", offset=-3.6, verdict="variance"),
     Scenario("1-NN", KNeighborsRegressor(1), line, 400, 0.7),
     Scenario("9-NN, two classes", KNeighborsClassifier(9), saddle, 500, loss="brier"),

@@ -112,11 +112,12 @@ def _sparse_panel_texts(loss: Loss) -> list[str]:
 
 def _panel_texts(loss: Loss) -> list[str]:
     if loss.output != "value":
-        trees = "ExtraTreesClassifier(n_estimators=10, min_samples_leaf=3, max_features=1.0)"
+        leaf = 3 if loss.quadratic else 15  # Small leaves give probabilities of 0, which a logarithm cannot bear.
+        trees = f"ExtraTreesClassifier(n_estimators=10, min_samples_leaf={leaf}, max_features=1.0)"
         return ["logistic", trees, "HistGradientBoostingClassifier(max_leaf_nodes=8)", "mlp"]
     if loss.quadratic:
         trees = "ExtraTreesRegressor(n_estimators=10, min_samples_leaf=3)"
         return ["ridge", trees, "HistGradientBoostingRegressor(max_leaf_nodes=8)", "mlp"]
     # These must never predict a rate of zero.
-    trees = "ExtraTreesRegressor(n_estimators=10, min_samples_leaf=20, criterion='poisson')"
+    trees = "ExtraTreesRegressor(n_estimators=10, min_samples_leaf=5, criterion='poisson')"
     return ["linear", trees, "HistGradientBoostingRegressor(max_leaf_nodes=8, loss='poisson')"]

@@ -12,14 +12,15 @@ from daskboot.stats.diagnosis.sample import Sample
 
 MORE_ROWS = {"rows_2x": 2, "rows_4x": 4}
 
-# The next six were set by the simulation in benchmarks/diagnosis.py.
+# The next seven were set by the simulation in benchmarks/diagnosis.py.
 # Rows also train the fits that predict other rows, so their losses are not independent. That adds to the variance
 # of a mean in proportion to the share of the error that is Variance: for 1-NN, at a half, it more than doubles.
 SHARED_TRAINING = 3.0
 FACTOR_SPREAD = 0.35  # of the logarithm of the bootstrap's calibration factor, over models: 1 to 1.7 is usual
-VARIANCE_SLACK = 0.06  # the relative error that is left because the factor is measured at half the size
+VARIANCE_SLACK = 0.08  # the relative error that is left because the factor is measured at half the size
 GAIN_SLACK = 0.3  # of Variance / √units: how far the luck of one training set moves a gap between two models
 PARAMETER_SLACK = 1.5  # of Error / units: the same for the few parameters that any fit has to learn
+LINE_SLACK = 4.0  # of Error / units: a line learnt beside the model cannot see the model's own luck in level and slope
 CURVE_SLACK = 0.25  # of a projected gain: the standard error that is left because real curves are no power laws
 
 CHOSEN_REACH = 1.25  # widens the interval of the panel's best, which being chosen flatters (Bonferroni, for 4)
@@ -29,7 +30,7 @@ LITTLE_ERROR = 0.05  # What is left to gain is little under this share of the er
 LITTLE_SIGNAL = 0.1  # if it is also under this share of all that there is to learn.
 NO_SIGNAL = 0.05  # the share of the baseline's error that the features must be shown not to explain
 NEGLIGIBLE_SIGNAL = 0.002  # Below this, a signal is none even if very many rows make it significant.
-SIGNIFICANT_SIGNAL = 7.0  # of rows × R², which a blend of models reaches on pure noise in about 1 table of 50
+SIGNIFICANT_SIGNAL = 10.0  # of rows × R², which a blend of models reaches on pure noise in about 1 table of 20
 
 
 @dataclass(frozen=True)
@@ -147,10 +148,11 @@ class _Analysis:
     def _remedies(self) -> dict[str, Remedy]:
         measured = self.measured
         remapped = self.sample.cross_fitted(partial(recalibrated, self.sample, measured.model.folds))
-        remedies = {"bagging": self._bagging(), "recalibration": self._switching_to(remapped)}
+        line_luck = hypot(self.luck, LINE_SLACK * self.error / self.sample.n_units)
+        remedies = {"bagging": self._bagging(), "recalibration": self._switching_to(remapped, 1.0, line_luck)}
         if measured.panel:
             best = min(measured.panel, key=lambda member: self.sample.mean(self.sample.losses(member.folds)))
-            remedies["other_model"] = replace(self._switching_to(best.folds, CHOSEN_REACH), model=best.name)
+            remedies["other_model"] = replace(self._switching_to(best.folds, CHOSEN_REACH, self.luck), model=best.name)
         if measured.curve is not None:
             remedies |= {name: self._projected(measured.curve, times) for name, times in MORE_ROWS.items()}
         return remedies
@@ -160,11 +162,11 @@ class _Analysis:
         other_error = hypot(measured.monte_carlo_error[1], self.luck)
         return self._remedy(measured.bagged_error, measured.row_bagged_errors, self.to_all_rows, other_error)
 
-    def _switching_to(self, predictions: np.ndarray, widening: float = 1.0) -> Remedy:
+    def _switching_to(self, predictions: np.ndarray, widening: float, other_error: float) -> Remedy:
         """These too come from fits on 95% of the rows, and are taken to gain as much from the rest."""
         losses = self.sample.losses(predictions)
         error = self.error * _ratio(self.sample.mean(losses), self.sample.mean(self.losses))
-        return self._remedy(error, losses, widening, self.luck)
+        return self._remedy(error, losses, widening, other_error)
 
     def _remedy(self, error: float, losses: np.ndarray, widening: float, other_error: float) -> Remedy:
         """`losses` are the rows' under the remedy, and `other_error` is a standard error that they do not show."""
