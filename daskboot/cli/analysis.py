@@ -45,8 +45,9 @@ def analyse(texts: Sequence[str], study_of: StudyOf, given: Given) -> None:
             (test or source).column(column, 0, 0)  # A misspelt name is better found now than after the run.
         models: dict[Hashable, object] = {text: text for text in texts}
         study = prepared_study(models, study_of, source, test, options, on_workers, given["task"])
-        for line in study.notes:
-            tell("Set-up", line)
+        if given["as_json"] or not sys.stdout.isatty():  # Otherwise the summary shows them on the same screen.
+            for line in study.notes:
+                tell("Set-up", line)
         result = run(replace(study, origin=origin), source, test, options, backend)
     deliver(result, given)
 
