@@ -14,6 +14,7 @@ SUITES = {
     "cold": "whole commands from a cold start, and first runs that compile",
     "growth": "time and memory at ten times the rows, and at ten times the resamples",
     "features": "sweeps, standard errors, checkpoints, and each loss, scheme, source and report",
+    "scoring": "the AUC of each resample, beside a joblib loop",
     "coverage": "a simulation of the intervals, of tol, and of the terms against their true values",
     "groups": "a simulation of how few groups can show a variance",
     "differential": "random models on untidy tables: engines, refitting, a literal loop and the split path",

@@ -1,13 +1,12 @@
 """The method, as one task does it: draw, fit, predict, tally. And at the end, decompose."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
-from itertools import groupby
 from operator import add
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from sklearn import get_config
@@ -20,6 +19,7 @@ from daskboot.models.built import name_of
 from daskboot.models.confine import discarding_warnings
 from daskboot.models.estimator import Estimator
 from daskboot.models.inspection import n_dummies
+from daskboot.models.scorers import Scorer
 from daskboot.outcome import Outcome, RowBlock
 from daskboot.plan import Pass, Plan
 from daskboot.problem import FitParams
@@ -28,7 +28,9 @@ from daskboot.stats.batch import Batch
 from daskboot.stats.decompose import RowTerms, Totals, decompose
 from daskboot.stats.losses import Loss
 from daskboot.stats.resampling import Resampling
-from daskboot.stats.tally import BRANCHES, RECORD, Choices, Sums, Tally
+from daskboot.stats.tally import BRANCHES, RECORD, Choices, Scores, Sums, Tally
+
+T = TypeVar("T")
 
 ROWS_PER_THREAD = 20_000  # Fewer are decomposed before a thread would have started.
 
@@ -46,6 +48,8 @@ class Job:
     engine: str  # as it was asked for
     params: FitParams = field(default_factory=FitParams)
     column_target: bool = False  # whether the user gave y in the shape (n, 1)
+    scorers: Sequence[Scorer] = ()
+    prediction_bytes: int = 0  # that it takes to hold every prediction, if that was asked for
     sklearn_config: dict[str, Any] = field(default_factory=get_config)
 
     @property
@@ -90,13 +94,20 @@ class Job:
         return Outcome(self.plan, self.layout.classes, tally, totals, blocks, self.source)
 
 
-def run_replicates(job: Job, rows: Rows, drivers: dict[Pass, Driver], batches: Iterable[range]) -> Tally:
+# Takes a model's position, a replicate's number, its rows' positions among those up for prediction, and their values.
+Keep = Callable[[int, int, np.ndarray, np.ndarray], None]
+
+
+def run_replicates(
+    job: Job, rows: Rows, drivers: dict[Pass, Driver], batches: Iterable[range], keep: Keep | None = None
+) -> Tally:
     """Draw, fit, predict and tally some replicates of one branch."""
     sums: Sums = {}
     records: list[np.ndarray] = []
     choices: Choices = {}
+    scores: Scores = {}
     for replicates in batches:
-        for resampling, passes in groupby(drivers, job.resampling_of):  # Passes on the same resamples are adjacent.
+        for resampling, passes in _by_resampling(job, drivers):
             if not (own := resampling.runs(replicates)):
                 continue
             batch = draw(job, rows, resampling, own)
@@ -104,8 +115,11 @@ def run_replicates(job: Job, rows: Rows, drivers: dict[Pass, Driver], batches: I
                 with _forgiving(job, served, batch, records):
                     predictions = drivers[served].predict(batch)  # fit and predict
                     records.append(tally(job, rows, served, batch, predictions, sums))
-                    choices |= choices_in(served, predictions)
-    return Tally(job.loss, sums, np.concatenate(records, dtype=RECORD), choices=choices)
+                    choices |= in_plan(served, predictions.choices)
+                    scores |= in_plan(served, predictions.scores)
+                    if keep is not None:
+                        _hand_over(keep, rows, served, batch, predictions)
+    return Tally(job.loss, sums, np.concatenate(records, dtype=RECORD), choices=choices, scores=scores)
 
 
 def draw(job: Job, rows: Rows, resampling: Resampling, replicates: Sequence[int]) -> Batch:
@@ -134,9 +148,9 @@ def tally(job: Job, rows: Rows, served: Pass, batch: Batch, predictions: Predict
     return records.ravel()
 
 
-def choices_in(served: Pass, predictions: Predictions) -> Choices:
-    """What searches inside the models chose, under the models' positions in the plan."""
-    return {(served.models[at], replicate): chosen for (at, replicate), chosen in predictions.choices.items()}
+def in_plan(served: Pass, found: dict[tuple[int, int], T]) -> dict[tuple[int, int], T]:
+    """What was found for each (model, replicate) of a pass, under the models' positions in the plan."""
+    return {(served.models[at], replicate): each for (at, replicate), each in found.items()}
 
 
 def summarise(job: Job, rows: Rows, sums: Sums, n_resamples: int, threads: int = 1) -> tuple[Totals, RowBlock]:
@@ -162,6 +176,21 @@ def summarise(job: Job, rows: Rows, sums: Sums, n_resamples: int, threads: int =
         terms=RowTerms(*(values[:, first:] for values in vars(terms).values())),
     )
     return totals, block
+
+
+def _by_resampling(job: Job, passes: Iterable[Pass]) -> list[tuple[Resampling, list[Pass]]]:
+    """Passes share their draws if they have the very same resampling. Equal ones may differ: 1 row, or 1.0 of all."""
+    sharing: dict[int, list[Pass]] = {}
+    for served in passes:
+        sharing.setdefault(id(job.resampling_of(served)), []).append(served)
+    return [(job.resampling_of(each[0]), each) for each in sharing.values()]
+
+
+def _hand_over(keep: Keep, rows: Rows, served: Pass, batch: Batch, predictions: Predictions) -> None:
+    for r in np.flatnonzero(batch.n_scored).tolist():
+        positions = batch.rows[batch.span(r)] - np.uint32(rows.first_scored)
+        for model, values in zip(served.models, predictions.values, strict=True):
+            keep(model, int(batch.replicates[r]), positions, values[batch.span(r)])
 
 
 def _blank_records(served: Pass, batch: Batch) -> np.ndarray:

@@ -40,3 +40,28 @@ class Outcome:
     @property
     def n_resamples(self) -> int:
         return self.tally.n_resamples
+
+    @property
+    def predicts_one_number(self) -> bool:
+        """Whether a prediction is that of one target, or the probability of the second of two classes."""
+        loss = self.tally.loss
+        if loss.output == "probability":  # A result that 0.1.0 stored has only the labels.
+            return loss.size == 2 and self.blocks[0].terms.prediction.ndim == 3
+        return loss.output == "value" and loss.size == 1
+
+
+def value_columns(plan: Plan, classes: np.ndarray | None, name: str, values: np.ndarray) -> dict[str, np.ndarray]:
+    """Values in the form of y: a column of labels, or one of numbers for each target."""
+    if classes is not None:
+        return {name: classes[values]}
+    targets = plan.data.targets
+    if len(targets) == 1:
+        return {name: values[:, 0]}
+    return {f"{name}_{target}": column for target, column in zip(targets, values.T, strict=True)}
+
+
+def probability_columns(classes: np.ndarray, name: str, probabilities: np.ndarray) -> dict[str, np.ndarray]:
+    """Of two classes the second one's, and else a column for each."""
+    if len(classes) == 2:
+        return {name: probabilities[:, 1]}
+    return {f"{name}_{label}": column for label, column in zip(pd.Index(classes), probabilities.T, strict=True)}

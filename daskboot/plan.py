@@ -67,6 +67,9 @@ class Plan:
     origin: Origin | None = None
     fingerprint: str | None = None  # of the data, once something has needed it
     passes: tuple[Pass, ...] = ()
+    scoring: tuple[str, ...] = ()  # the scorers' names
+    keeps_predictions: bool = False
+    predictions_folder: str | None = None  # where they are written, unless they are held in memory
     grid: tuple[str, ...] = ()  # the parameters of a sweep over a grid, whose names are tuples of their values
 
     @property

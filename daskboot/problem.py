@@ -61,6 +61,12 @@ class Problem:
     def is_sparse(self) -> bool:
         return sparse.issparse(self.X)
 
+    def giving(self, output: Output) -> "Problem":
+        """The same rows, with another kind of prediction wanted."""
+        if output == self.output:
+            return self
+        return self.derived.setdefault(("giving", output), replace(self, output=output))
+
     def take(self, rows: np.ndarray) -> "Problem":
         """The rows at these positions."""
         taken: dict[str, Any] = {name: take(values, rows) for name, values in self._per_row().items()}

@@ -33,6 +33,8 @@ def require_diagnosable(options: Options) -> None:
     for name in ("tol", "test"):
         if getattr(options, name) is not None:
             raise InputError(f"diagnose takes no `{name}`: it makes its own folds, and its intervals include the rows.")
+    if options.scoring is not None or options.return_predictions:
+        raise InputError("diagnose takes neither `scoring` nor `return_predictions`. Give them to bias_variance.")
     if (options.n_resamples or N_FOLDS) < N_FOLDS:
         raise InputError(f"diagnose needs at least {N_FOLDS} resamples, one for each of its folds.")
     if options.loss == "zero_one":

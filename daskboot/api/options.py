@@ -6,14 +6,17 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from math import ceil
 from numbers import Integral, Real
+from os import PathLike
 from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from daskboot.api.beside import Column
 from daskboot.data.limits import MAX_RESAMPLES, at_most
+from daskboot.data.types import Location
 from daskboot.engines.choice import CHOICES
 from daskboot.errors import InputError, suggest
+from daskboot.models.scorers import Scoring
 from daskboot.stats.losses import loss_named
 from daskboot.stats.resampling import Listed, Resampling
 
@@ -34,6 +37,11 @@ class Options:
     loss : {"auto", "squared_error", "zero_one", "brier", "log_loss", "poisson", "gamma", "tweedie"}
         "auto" is squared error for a regressor, and zero-one for a classifier. Tweedie's power is 1.5, or as in
         "tweedie:1.3".
+    scoring : str, callable, list or dict, optional
+        scikit-learn scorers, such as "roc_auc", to take on each resample's out-of-bag rows: see `scores`.
+    return_predictions : bool, path or URL
+        Whether to keep every out-of-bag prediction: see `predictions`. Where they are too many for memory, give a
+        new folder to write them to as Parquet.
     resampling : Bootstrap, BlockBootstrap, splitter, or list of index arrays or of (train, test) pairs, optional
         How rows are drawn. By default, n of n with replacement. A splitter, such as ``RepeatedKFold()``, or a pair
         scores only its test rows.
@@ -69,6 +77,8 @@ class Options:
     n_resamples: int | None = None
     tol: float | None = None
     loss: str = "auto"
+    scoring: Scoring | None = None
+    return_predictions: bool | Location = False
     resampling: Any = None
     features: Any = None
     drop: Any = None
@@ -103,6 +113,9 @@ class Options:
             loss_named(self.loss)
         if not (isinstance(self.engine, str) and self.engine in CHOICES):
             raise InputError(f"There is no engine {self.engine!r}. {suggest(self.engine, CHOICES)}")
+        keeping = self.return_predictions
+        if not isinstance(keeping, bool | np.bool_ | str | PathLike) or keeping == "":
+            raise InputError(f"return_predictions must be True, False or a folder, not {keeping!r:.40}.")
         if self.progress not in ("auto", True, False):
             raise InputError(f"progress must be True, False or 'auto', not {self.progress!r}.")
         if self.test is not None and not _is_test(self.test):

@@ -8,6 +8,7 @@ import sklearn
 from daskboot import __version__
 from daskboot.api.beside import fit_params
 from daskboot.api.diagnosing import as_diagnosis, require_diagnosable
+from daskboot.api.extras import with_extras
 from daskboot.api.options import Options
 from daskboot.api.schemes import scheme_for
 from daskboot.api.study import Study
@@ -77,7 +78,7 @@ def plan_job(study: Study, source: Source, test: Source | None, options: Options
         grid=study.grid,
     )
     job = Job(plan, source, survey, study.models, schemes, loss, options.engine, params, study.column_target)
-    return as_diagnosis(job, run) if study.kind == "diagnosis" else job
+    return as_diagnosis(job, run) if study.kind == "diagnosis" else with_extras(job, options)
 
 
 def _model_plan(study: Study, at: int, scheme: Resampling) -> ModelPlan:

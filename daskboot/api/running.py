@@ -48,9 +48,15 @@ def run(
             same = identity(job, backend.mapper(job.source.in_memory))
             job = replace(job, plan=replace(job.plan, fingerprint=same["data"][0]))
             checkpoint = stack.enter_context(open_checkpoint(options.checkpoint, same, cap))
+        if job.plan.predictions_folder is not None:
+            from daskboot.checkpoint.predictions import PredictionFolder
+
+            PredictionFolder(job.plan).require_own(is_resumed=bool(checkpoint and checkpoint.n_done))
         on_progress = stack.enter_context(progress_bar(options.progress))
         stack.enter_context(compiling_ahead(job))
         outcome = backend.run(job, Goal(cap, options.tol, options.resamples_per_task, on_progress), checkpoint)
+    if outcome.plan.predictions_folder is not None:
+        PredictionFolder(outcome.plan).cut_back(outcome.n_resamples)
     result = result_of(outcome)
     _pass_on_warnings(outcome)
     if not isinstance(result, Diagnosis) and result.converged is False:

@@ -14,6 +14,7 @@ from daskboot.errors import CheckpointError
 from daskboot.outcome import Outcome
 from daskboot.plan import REFIT, Pass, Plan
 from daskboot.stats.baseline import baseline_error
+from daskboot.stats.tally import Tally
 
 # Replicates to redo for each model. A sum of real losses moves with any prediction, but two counts of errors can be
 # equal by chance, and format 1 kept no parameters that can be compared.
@@ -29,8 +30,8 @@ class Redo:
     replicate: int
 
 
-# Runs them on the workers, and gives a record for each of their models.
-Redoer = Callable[[Sequence[Redo]], np.ndarray]
+# Runs them on the workers, and gives their records and scores.
+Redoer = Callable[[Sequence[Redo]], Tally]
 
 
 def confirm_behaviour(checkpoint: Checkpoint, plan: Plan, redo: Redoer) -> None:
@@ -41,16 +42,22 @@ def confirm_behaviour(checkpoint: Checkpoint, plan: Plan, redo: Redoer) -> None:
     if not stored.totals.targets:  # Nothing has been predicted yet.
         return
     size = SEVERAL if checkpoint.is_format_1 or stored.tally.loss.output == "label" else FEW
-    records = redo(_chosen(stored, plan.passes, size, checkpoint.is_format_1))
-    doubted = [each for each in plan.passes if any(_differs(stored, records, model) for model in each.models)]
+    redone = redo(_chosen(stored, plan.passes, size, checkpoint.is_format_1))
+    doubted = [each for each in plan.passes if any(_changes(stored, model, redone).any() for model in each.models)]
     if not doubted:
         return
     chosen = _chosen(stored, doubted, SEVERAL, checkpoint.is_format_1)
     first_try = redo(chosen)
     second_try = redo(chosen)
-    for model in np.unique(first_try["model"]).tolist():
-        if _differs(stored, first_try, model, second_try):
-            raise _refusal(checkpoint, plan, model, stored, first_try)
+    for model in np.unique(first_try.records["model"]).tolist():
+        of_loss, *of_scores = _changes(stored, model, first_try, second_try)
+        if of_loss:
+            raise _refusal(checkpoint, plan, model, stored, first_try.records)
+        if any(of_scores):
+            raise CheckpointError(
+                f"The checkpoint {checkpoint.folder.name} is of another run: it differs in scoring. The scorer "
+                f"{plan.scoring[of_scores.index(True)]!r} no longer gives the stored values. Use a new folder."
+            )
 
 
 def _chosen(stored: Outcome, passes: Sequence[Pass], size: int, as_today: bool) -> list[Redo]:
@@ -71,23 +78,29 @@ def _engine_then(stored: Plan, served: Pass, record: np.void) -> str:
     return stored.pass_of(served.models[0]).engine if served.engine == REFIT else served.engine
 
 
-def _differs(stored: Outcome, records: np.ndarray, model: int, second_try: np.ndarray | None = None) -> bool:
-    now = _of_model(records, model)
-    if not len(now):
-        return False
-    then = _stored_like(stored, now)
+def _changes(stored: Outcome, model: int, redone: Tally, second_try: Tally | None = None) -> np.ndarray:
+    """Whether a model's loss, and then each of its scores, has changed by more than rounding or its own scatter."""
+    replicates = _of_model(redone.records, model)["replicate"]
+    if not len(replicates):
+        return np.zeros(1, bool)
+    then = _figures(stored.tally, model, replicates)
+    now = _figures(redone, model, replicates)
+    sizes = np.abs(then)
     # The loss of a perfect fit is nothing but rounding.
-    least = ROUNDING * baseline_error(stored.tally.loss, stored.totals.targets) * then["weight"]
-    allowed = ROUNDING * np.linalg.norm(np.maximum(then["loss"], least))
+    sizes[:, 0] += ROUNDING * baseline_error(stored.tally.loss, stored.totals.targets)
+    allowed = ROUNDING * np.linalg.norm(sizes, axis=0)
     if second_try is not None:
-        allowed += SCATTER_ALLOWED * np.linalg.norm(now["loss"] - _of_model(second_try, model)["loss"])
-    return bool(np.linalg.norm(now["loss"] - then["loss"]) > allowed)
+        allowed += SCATTER_ALLOWED * np.linalg.norm(now - _figures(second_try, model, replicates), axis=0)
+    return np.linalg.norm(now - then, axis=0) > allowed
 
 
-def _stored_like(stored: Outcome, now: np.ndarray) -> np.ndarray:
-    """The stored records of the same model and replicates. A diagnosis runs most models in only a few."""
-    records = _of_model(stored.tally.records, now["model"][0])
-    return records[np.isin(records["replicate"], now["replicate"])]
+def _figures(tally: Tally, model: int, replicates: np.ndarray) -> np.ndarray:
+    """(replicate, figure) the mean loss and then the scores, with 0 for one that is not defined."""
+    records = _of_model(tally.records, model)
+    records = records[np.isin(records["replicate"], replicates)]
+    scores = [tally.scores.get((model, replicate), []) for replicate in replicates.tolist()]
+    with np.errstate(invalid="ignore"):
+        return np.nan_to_num(np.column_stack([records["loss"] / records["weight"], scores]), posinf=0, neginf=0)
 
 
 def _of_model(records: np.ndarray, model: int) -> np.ndarray:
@@ -96,7 +109,8 @@ def _of_model(records: np.ndarray, model: int) -> np.ndarray:
 
 def _refusal(checkpoint: Checkpoint, plan: Plan, model: int, stored: Outcome, records: np.ndarray) -> CheckpointError:
     now = _of_model(records, model)
-    then = _stored_like(stored, now)
+    then = _of_model(stored.tally.records, model)
+    then = then[np.isin(then["replicate"], now["replicate"])]
     at = np.abs(now["loss"] - then["loss"]).argmax()
     weight = then["weight"][at]
     found = (

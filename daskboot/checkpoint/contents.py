@@ -8,7 +8,18 @@ import pandas as pd
 from daskboot.checkpoint.folder import Folder
 from daskboot.checkpoint.manifest import Manifest, well_formed
 from daskboot.checkpoint.migrations import outcome_from_format_1
-from daskboot.checkpoint.tables import Part, StoredBlocks, choices_from, records_from, records_table, table_of
+from daskboot.checkpoint.tables import (
+    Part,
+    StoredBlocks,
+    choices_from,
+    predictions_from,
+    predictions_table,
+    records_from,
+    records_table,
+    scores_from,
+    scores_table,
+    table_of,
+)
 from daskboot.outcome import Outcome
 from daskboot.plan import Plan
 from daskboot.stats.baseline import Targets
@@ -25,6 +36,10 @@ def write_outcome(folder: Folder, save: str, outcome: Outcome, parts: Sequence[P
     if outcome.classes is not None:
         classes = table_of(pd.DataFrame({"label": outcome.classes}), "class labels")
         files["classes"] = folder.write_table(f"{save}/classes", classes)
+    if tally.scores:
+        files["scores"] = folder.write_table(f"{save}/scores", scores_table(tally.scores))
+    if tally.predictions:
+        files["predictions"] = folder.write_table(f"{save}/predictions", predictions_table(tally.predictions))
     return {
         "n_resamples": outcome.n_resamples,
         "plan": outcome.plan.to_json(),
@@ -60,11 +75,14 @@ def read_outcome(folder: Folder, manifest: Manifest) -> Outcome:
 
 def _tally(folder: Folder, manifest: Manifest) -> Tally:
     name, size = manifest["loss"]
-    resamples = folder.read_table(manifest["files"]["resamples"])
+    files = manifest["files"]
+    resamples = folder.read_table(files["resamples"])
     return Tally(
         loss_named(name, int(size)),
         records=records_from(resamples),
         choices=choices_from(resamples),
+        scores=scores_from(folder.read_table(files["scores"])) if "scores" in files else {},
+        predictions=predictions_from(folder.read_table(files["predictions"])) if "predictions" in files else {},
         remarks=tuple(Remark(text, int(count)) for text, count in manifest["warnings"].items()),
     )
 
@@ -87,6 +105,7 @@ def _is_consistent(outcome: Outcome, n_resamples: int) -> bool:
     totals = outcome.totals
     n_models = len(plan.models)
     served = sorted(model for each in plan.passes for model in each.models)
+    has_predictions = bool(plan.predictions_folder or outcome.tally.predictions)
     return (
         served == list(range(n_models))
         and 0 < (plan.tol or 0.5) < 1
@@ -95,5 +114,7 @@ def _is_consistent(outcome: Outcome, n_resamples: int) -> bool:
         and totals.terms.shape == (n_models, n_views(min(BRANCHES, n_resamples)), N_SUMS)
         and all(len(values) == n_models for values in (totals.n_scored, *totals.details.values()))
         and all(len(each.mean) == outcome.tally.loss.size and each.weight > 0 for each in totals.targets)
+        and {len(scores) for scores in outcome.tally.scores.values()} == {len(plan.scoring)} - {0}
+        and (plan.keeps_predictions == has_predictions or not totals.targets)
         and bool(totals.targets) == bool(totals.terms[:, 0, 0].any())
     )

@@ -8,7 +8,6 @@ import sklearn
 
 from daskboot.data.types import Map
 from daskboot.job import Job
-from daskboot.models.estimator import Estimator
 from daskboot.models.identity import plain_parameters
 
 Identity = dict[str, Any]  # as JSON holds it
@@ -16,7 +15,12 @@ Identity = dict[str, Any]  # as JSON holds it
 
 def identity(job: Job, run: Map) -> Identity:
     """B and `tol` are free, so that a run can be extended."""
+    extras = {
+        "scoring": [[scorer.name, _digest(scorer.call)] for scorer in job.scorers],
+        "return_predictions": job.plan.predictions_folder or job.plan.keeps_predictions,
+    }
     return {
+        **{key: value for key, value in extras.items() if value},
         "data": [job.source.fingerprint(run), job.plan.data.n_rows],
         "models": [_digest(model) for model in job.models],
         "resampling": [resampling.describe() for resampling in job.resamplings],
@@ -34,5 +38,5 @@ def differences(stored: Identity, wanted: Identity) -> list[str]:
     return [key for key in comparable if stored.get(key) != wanted.get(key)]
 
 
-def _digest(model: Estimator) -> str:
+def _digest(model: object) -> str:
     return hashlib.sha256(json.dumps(plain_parameters(model), sort_keys=True).encode()).hexdigest()

@@ -13,7 +13,7 @@ from daskboot.errors import CheckpointError
 from daskboot.outcome import RowBlock
 from daskboot.stats.decompose import RowTerms
 from daskboot.stats.losses import Loss
-from daskboot.stats.tally import RECORD, UNRECORDED, Choices, Sums
+from daskboot.stats.tally import RECORD, UNRECORDED, Choices, KeptPredictions, Scores, Sums
 
 
 class Part(TypedDict):
@@ -97,6 +97,30 @@ def records_from(table: pa.Table) -> np.ndarray:
     for name in set(table.column_names) - {"chosen"}:
         records[name] = table[name].to_numpy()
     return records
+
+
+def scores_table(scores: Scores) -> pa.Table:
+    models, replicates = np.array(list(scores)).T
+    return pa.table({"model": models, "replicate": replicates, **_flat({"score": np.array(list(scores.values()))})})
+
+
+def scores_from(table: pa.Table) -> Scores:
+    frame = table.to_pandas()
+    keys = zip(frame["model"].tolist(), frame["replicate"].tolist(), strict=True)
+    return dict(zip(keys, _column(frame, "score"), strict=True))
+
+
+def predictions_table(predictions: KeptPredictions) -> pa.Table:
+    """A line for each model and replicate, with lists of its rows and of their values."""
+    models, replicates = np.array(list(predictions)).T
+    rows = pa.array([rows for rows, _ in predictions.values()], pa.large_list(pa.uint32()))
+    values = pa.array([values.ravel() for _, values in predictions.values()], pa.large_list(pa.float64()))
+    return pa.table({"model": models, "replicate": replicates, "rows": rows, "values": values})
+
+
+def predictions_from(table: pa.Table) -> KeptPredictions:
+    lines = table.select(["model", "replicate", "rows", "values"]).to_pandas().itertuples(index=False)
+    return {(model, replicate): (rows, values.reshape(len(rows), -1)) for model, replicate, rows, values in lines}
 
 
 def table_of(frame: pd.DataFrame, what: str) -> pa.Table:

@@ -33,7 +33,7 @@ def analyse(texts: Sequence[str], study_of: StudyOf, given: Given) -> None:
         raise InputError("The same --model is given twice.")
     keywords = {field.name: given[field.name] for field in fields(Options) if given.get(field.name) is not None}
     keywords |= {"resampling": resampling_of(given), "params": params_of(given), "client": client_of(given)}
-    keywords |= {name: _names(given[name]) for name in ("features", "drop")}
+    keywords |= {name: _names(given[name]) for name in ("features", "drop", "scoring")}
     options = Options.of(keywords | {"test": None if isinstance(given["test"], str) else given["test"]})
     check_destinations(given)
     opening = _opening(given) | {"features": options.features, "drop": options.dropped}

@@ -85,6 +85,16 @@ method = topic(
         "squared_error, zero_one, brier, log_loss, poisson, gamma, or tweedie with a power: tweedie:1.5.",
         value("NAME", default="auto"),
     ),
+    (
+        "--scoring",
+        "Also give scikit-learn scores, such as roc_auc, with commas between.",
+        value("NAMES", multiple=True),
+    ),
+    (
+        "--predictions --return-predictions return_predictions",
+        "Write every prediction to this new folder, as Parquet.",
+        value("FOLDER"),
+    ),
     ("--seed --random-state random_state", "The same seed gives the same answer.", value("S", type=int, default=0)),
     ("--max-samples", "Rows per resample: a count or a share.", value("SIZE", type=size)),
     ("--replace/--no-replace", "Whether a row can be drawn twice.", {"default": True}),
@@ -112,5 +122,7 @@ output = topic(
     ("--per-row", "Write each row's terms to a Parquet file.", value("FILE")),
     ("--plot", "Draw the result to a PNG, SVG or PDF file.", value("FILE")),
     ("--html", "Write one self-contained page.", value("FILE")),
+    ("--title", "The title of the page.", value("TEXT")),
+    ("--threshold", "With --predictions: count the decisions that flip at this value.", value("VALUE", type=float)),
     ("--save", "Store the result for `daskboot report`.", value("FOLDER")),
 )

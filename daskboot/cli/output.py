@@ -13,8 +13,9 @@ from rich.console import Console
 from daskboot.errors import InputError
 from daskboot.report import text
 from daskboot.report.diagnosis import text as diagnosis_text
-from daskboot.report.words import LABELS, best_of, mention
+from daskboot.report.words import best_of, mention
 from daskboot.results import Comparison, Decomposition, Diagnosis
+from daskboot.results.hardest import hardest_rows
 from daskboot.results.segments import bins_if_numeric, require_bins
 
 Answer = Decomposition | Comparison | Diagnosis
@@ -57,6 +58,10 @@ def check_destinations(given: dict[str, Any]) -> None:
     if given["per_row"] and given["per_row"].lower().endswith((".csv", ".tsv", ".xlsx", ".json")):
         raise InputError("--per-row writes Parquet. Give a file name that ends in .parquet.")
     require_bins(given["bins"])
+    if given["title"] is not None and not given["html"]:
+        raise InputError("--title is for the page. Give --html too.")
+    if given["threshold"] is not None and "data" in given and not given["return_predictions"]:
+        raise InputError("--threshold needs every prediction. Give --predictions a folder too.")
     if given["save"]:
         from daskboot.checkpoint import require_empty
 
@@ -71,19 +76,27 @@ def deliver(result: Answer, given: dict[str, Any]) -> None:
 
 
 def _print(result: Answer, given: dict[str, Any]) -> None:
-    segments = {
-        column: bins_if_numeric(partial(_with_rows(result).by, column), given["bins"]) for column in given["by"]
-    }
+    with_rows = _with_rows(result)
+    segments = {column: bins_if_numeric(partial(with_rows.by, column), given["bins"]) for column in given["by"]}
+    run = result.to_dict() if isinstance(result, Diagnosis) else result._at(given["threshold"])
     if given["as_json"]:
         tables = {
             name: json.loads(table.reset_index().to_json(orient="records", date_format="iso", double_precision=15))
             for name, table in segments.items()
         }
-        print(json.dumps(result.to_dict() | ({"segments": tables} if tables else {}), indent=2))
-    else:
-        _show(
-            result, list(segments.values()), given["highest"] or LISTED_WITH_SEGMENTS * bool(segments), given["verbose"]
-        )
+        print(json.dumps(run | ({"segments": tables} if tables else {}), indent=2))
+        return
+    summary = diagnosis_text.summary if isinstance(result, Diagnosis) else text.summary
+    parts = [summary(run, given["verbose"]), *map(text.segments, segments.values())]
+    if n_hardest := given["highest"] or LISTED_WITH_SEGMENTS * bool(segments):
+        whose = f", for {mention(run, best_of(run))}" if isinstance(result, Comparison) else ""
+        hardest = hardest_rows(with_rows._outcome, with_rows._best_model, n_hardest, with_features=False)
+        parts += [text.rows(f"{each.title}{whose}", each.rows, each.note) for each in hardest]
+    terminal = console()
+    for at, part in enumerate(parts):
+        if at:
+            terminal.print()
+        terminal.print(part)
 
 
 def _write(result: Answer, given: dict[str, Any]) -> None:
@@ -94,23 +107,8 @@ def _write(result: Answer, given: dict[str, Any]) -> None:
     if given["plot"]:
         result.plot().savefig(given["plot"], dpi=PLOT_DPI)
     if given["html"]:
-        result.write_html(given["html"], by=given["by"], bins=given["bins"])
-
-
-def _show(result: Answer, segments: list[Any], n_highest: int, verbose: bool) -> None:
-    run = result.to_dict()
-    summary = diagnosis_text.summary if isinstance(result, Diagnosis) else text.summary
-    parts = [summary(run, verbose), *map(text.segments, segments)]
-    one = _with_rows(result)
-    whose = ""
-    if isinstance(one, Comparison):
-        one = one[one.best]
-        whose = f", for {mention(run, best_of(run))}"
-    for term in ("bias_squared", "variance") if n_highest else ():
-        parts.append(text.rows(f"Rows with the highest {LABELS[term]}{whose}", one.highest(term, n_highest)))
-    terminal = console()
-    for at, part in enumerate(parts):
-        terminal.print(*[""] * bool(at), part, sep="\n")
+        threshold = {} if isinstance(result, Diagnosis) else {"threshold": given["threshold"]}
+        result.write_html(given["html"], by=given["by"], bins=given["bins"], title=given["title"], **threshold)
 
 
 def _with_rows(result: Answer) -> Decomposition | Comparison:

@@ -70,7 +70,7 @@ def _submit(**given: Any) -> None:
     check_destinations(given)
     files: dict[str, str] = {}
     travelling = {
-        **{name: _each(pods.reachable, given[name]) for name in ("data", "test", "checkpoint")},
+        **{name: _each(pods.reachable, given[name]) for name in ("data", "test", "checkpoint", "return_predictions")},
         **{name: _each(partial(_packed, files), given[name]) for name in ("model", "resampling")},
     }
     ctx = click.get_current_context()

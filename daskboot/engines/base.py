@@ -14,7 +14,7 @@ from daskboot.models.description import shown
 from daskboot.models.estimator import Estimator
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
-from daskboot.stats.tally import Choices
+from daskboot.stats.tally import Choices, Scores
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,7 @@ class Predictions:
     values: np.ndarray  # (models, batch.rows, width) C-ordered float64; undefined for a declined replicate
     declined: np.ndarray  # (replicates,) bool: those that only the model's own `fit` can answer
     choices: Choices = field(default_factory=dict)  # under the positions in `values` and the replicates' numbers
+    scores: Scores = field(default_factory=dict)  # likewise; they are no engine's concern
 
     @classmethod
     def joined(cls, parts: Sequence["Predictions"]) -> "Predictions":

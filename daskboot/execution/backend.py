@@ -10,7 +10,6 @@ from functools import partial
 from multiprocessing import current_process
 from typing import TYPE_CHECKING, TypeVar
 
-import numpy as np
 from joblib import cpu_count
 
 from daskboot.data.types import Map
@@ -24,6 +23,7 @@ from daskboot.execution.threads import Threads
 from daskboot.job import Job
 from daskboot.launch.connection import Cluster, connected, current_client, in_dask_task
 from daskboot.outcome import Outcome
+from daskboot.stats.tally import Tally, merge
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -132,9 +132,9 @@ def _run_whole(pool: Pool, job: Job, goal: Goal, checkpoint: "Checkpoint | None"
     return Reduction(pool, job, goal, checkpoint).run()
 
 
-def _redo(pool: Pool, redos: Sequence["Redo"]) -> np.ndarray:
+def _redo(pool: Pool, redos: Sequence["Redo"]) -> Tally:
     futures = pool.map(tasks.redo, [(each.served, each.replicate) for each in redos])
-    return np.concatenate([pool.fetch(future, idle) for future in futures])
+    return merge(*(pool.fetch(future, idle) for future in futures))
 
 
 def _on_this_machine(job: Job, goal: Goal, stack: ExitStack) -> Capacity:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from math import inf
 
 import numpy as np
@@ -12,15 +13,16 @@ from sklearn import config_context
 
 from daskboot.engines.choice import ANY_FAST, Choice, choose, driver_for
 from daskboot.engines.driver import Driver
+from daskboot.engines.scoring import ScoringDriver, engines_output
 from daskboot.engines.subset import SubsetDriver
-from daskboot.job import Job, run_replicates, summarise
+from daskboot.job import Job, Keep, run_replicates, summarise
 from daskboot.models.confine import capture_warnings
 from daskboot.outcome import RowBlock
-from daskboot.plan import Pass
+from daskboot.plan import REFIT, Pass
 from daskboot.problem import FitParams, Problem
 from daskboot.rows import Rows
 from daskboot.stats.decompose import Totals
-from daskboot.stats.tally import Remark, Tally, counted
+from daskboot.stats.tally import KeptPredictions, Remark, Tally, counted
 
 BATCH_CELLS = 500_000  # replicates × rows × numbers per prediction: what stays in the processor's cache
 BATCH_SECONDS = 0.1  # A task can report progress, and stop, only between batches.
@@ -81,21 +83,24 @@ class WorkerContext:
                     models = [self.job.models[at] for at in each.models]
                     problem, used = self._rows_for(each.models[0])
                     driver = driver_for(each, models, problem)
-                    self._drivers[key] = driver if used is None else SubsetDriver(driver, used)
+                    self._drivers[key] = self._wrapped(driver, used)
             return {each: self._drivers[self._key(each)] for each in passes}
 
     def tally(self, passes: Sequence[Pass], replicates: range) -> Tally:
         with self.fitting():
             drivers = self.drivers(passes)
         least = max(driver.min_batch for driver in drivers.values())
+        kept: KeptPredictions = {}
         with self.fitting() as remarks:
-            tally = run_replicates(self.job, self.rows, drivers, self._batches(replicates, least))
-        return replace(tally, remarks=counted(remarks))
+            tally = run_replicates(self.job, self.rows, drivers, self._batches(replicates, least), self._keeper(kept))
+        return replace(tally, remarks=counted(remarks), predictions=kept)
 
-    def redo(self, served: Pass, number: int) -> np.ndarray:
-        """The records of a replicate that a checkpoint already has. It counts as no progress."""
+    def redo(self, served: Pass, number: int) -> Tally:
+        """A replicate that a checkpoint already has, without its sums. It counts as no progress."""
         with self.fitting():
-            return run_replicates(self.job, self.rows, self.drivers([served]), [range(number, number + 1)]).records
+            return replace(
+                run_replicates(self.job, self.rows, self.drivers([served]), [range(number, number + 1)]), sums={}
+            )
 
     def summarise(self, tally: Tally) -> tuple[Tally, Totals, RowBlock]:
         """All that the client needs of a tally, which is much less than its sums."""
@@ -118,12 +123,38 @@ class WorkerContext:
         if sample is not None:
             return choose(models, sample, wanted, split=True)
         problem, used = self._rows_for(positions[0])
-        choices = choose(models, problem, wanted)
-        return choices if used is None else [Choice(each.decision, SubsetDriver(each.driver, used)) for each in choices]
+        if any(scorer.reads == "model" for scorer in self.job.scorers):
+            reason = "A scorer needs the fitted model."
+            choices = [
+                Choice(replace(each.decision, reason=reason), each.driver) for each in choose(models, problem, REFIT)
+            ]
+        else:
+            choices = choose(models, problem, wanted)
+        return [Choice(each.decision, self._wrapped(each.driver, used)) for each in choices]
+
+    def _wrapped(self, driver: Driver, used: np.ndarray | None) -> Driver:
+        if self.job.scorers:
+            return ScoringDriver(driver, self.rows.problem, self.job.scorers, self.job.plan.data.n_rows)
+        return driver if used is None else SubsetDriver(driver, used)
+
+    def _keeper(self, kept: KeptPredictions) -> Keep | None:
+        """What takes each replicate's predictions, if they were asked for: a folder, or else `kept`."""
+        plan = self.job.plan
+        if plan.predictions_folder is not None:
+            from daskboot.checkpoint.predictions import PredictionFolder
+
+            return partial(
+                PredictionFolder(plan).write, self.job.layout.classes, self.rows.index[self.rows.first_scored :]
+            )
+
+        def keep(model: int, replicate: int, rows: np.ndarray, values: np.ndarray) -> None:
+            kept[model, replicate] = (rows, values)
+
+        return keep if plan.keeps_predictions else None
 
     def _rows_for(self, model: int) -> tuple[Problem, np.ndarray | None]:
         """The rows that a model's resampling uses, and their positions unless they are all."""
-        problem = self.rows.problem
+        problem = self.rows.problem.giving(engines_output(self.job.loss.output, self.job.scorers))
         if self.job.plan.models[model].in_panel:
             problem = replace(problem, params=FitParams())
         used = self.job.resamplings[model].rows_used(self.rows.population, self.job.plan.random_state)

@@ -19,7 +19,7 @@ def needed(job: Job, threads: int) -> float:
     """Bytes, for a process with so many threads."""
     rows = (SHARED_ROW_COPIES + threads) * job.row_bytes * job.survey.n_rows
     tallies = (SHARED_TALLIES + TALLIES_PER_THREAD * threads) * job.tally_bytes
-    return rows + tallies
+    return rows + tallies + job.prediction_bytes
 
 
 def of_worker(limit: int) -> float:

@@ -71,6 +71,12 @@ class MemoryBudget:
 
 
 def run_split(pool: Pool, job: Job, goal: Goal, checkpoint: Checkpoint | None, budget: MemoryBudget) -> Outcome:
+    if job.scorers or job.plan.keeps_predictions:
+        raise InputError(
+            f"`scoring` and `return_predictions` need all rows in one process. That takes about "
+            f"{format_bytes(int(budget.needed_whole))} of memory, and {format_bytes(int(budget.memory))} is available. "
+            "Leave them out, or use fewer rows or resamples, or workers with more memory."
+        )
     run = SplitRun(pool, job, goal, budget)
     if checkpoint:
         confirm_behaviour(checkpoint, run.job.plan, run.redo)
@@ -107,7 +113,7 @@ class SplitRun:
         self.goal.on_progress(done, done, self.pool.link)
         return replace(store.outcome(), plan=self.job.plan, source=self.job.source)
 
-    def redo(self, redos: Sequence[Redo]) -> np.ndarray:
+    def redo(self, redos: Sequence[Redo]) -> Tally:
         """The records of replicates that a checkpoint already has. Nothing is written."""
         shares = [
             Share(
@@ -121,7 +127,7 @@ class SplitRun:
             fits = self._fits(shares[first : first + at_once])
             of_blocks = self.pool.map(tasks.redo, [(block, self.groups, fits) for block in self.blocks])
             records.append(self.pool.fetch(tree(self.pool, tasks.merge_records, of_blocks), idle))
-        return np.concatenate(records)
+        return Tally(self.job.loss, records=np.concatenate(records))
 
     def _redoing_fitter(self, served: Pass) -> Fitter:
         planned = self.fitters[self.job.plan.pass_of(served.models[0])]

@@ -19,7 +19,7 @@ from daskboot.engines.base import BlockEngine, Predictions
 from daskboot.engines.blockwise import Fitter
 from daskboot.errors import InputError, Unsupported
 from daskboot.execution.context import WorkerContext
-from daskboot.job import choices_in, draw, summarise, tally
+from daskboot.job import draw, in_plan, summarise, tally
 from daskboot.plan import Pass
 from daskboot.problem import Problem
 from daskboot.rows import Rows, Units
@@ -180,7 +180,7 @@ def _predict_and_tally(context: WorkerContext, rows: Rows, fits: Progress, sums:
     for share, fitted in fits.items:
         batch = _draw(context, rows, share)
         predictions = share.fitter.predict(fitted, rows.problem, rows.window.start, batch)
-        choices |= choices_in(share.served, predictions)
+        choices |= in_plan(share.served, predictions.choices)
         for r in range(len(batch)):  # Consecutive replicates are of different branches.
             own = Predictions(predictions.values[:, batch.span(r)], predictions.declined[r : r + 1])
             records.append(tally(context.job, rows, share.served, batch.only(r), own, sums))

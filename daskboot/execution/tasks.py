@@ -10,8 +10,6 @@ from typing import TYPE_CHECKING
 from daskboot.stats import tally as tallies
 
 if TYPE_CHECKING:
-    import numpy as np
-
     from daskboot.execution.context import WorkerContext
     from daskboot.outcome import RowBlock
     from daskboot.plan import Pass
@@ -31,7 +29,7 @@ def replicates(context: WorkerContext, passes: tuple[Pass, ...], numbers: range)
     return context.tally(passes, numbers)
 
 
-def redo(context: WorkerContext, served: Pass, number: int) -> np.ndarray:
+def redo(context: WorkerContext, served: Pass, number: int) -> Tally:
     return context.redo(served, number)
 
 

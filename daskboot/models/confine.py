@@ -55,11 +55,12 @@ def confined() -> Iterator[None]:
 def capture_warnings() -> Iterator[list[Remark]]:
     """Confine this thread and collect its warnings."""
     with confined():
+        outer = _thread.captured
         _thread.captured = []
         try:
             yield _thread.captured
         finally:
-            _thread.captured = None
+            _thread.captured = outer
 
 
 @contextmanager

@@ -203,8 +203,8 @@ def own_seed(model: Estimator) -> Callable[[int], int]:
 
 
 @contextmanager
-def blaming(model: Estimator, replicate: int) -> Iterator[None]:
-    """Turn whatever a model raises into a `FitError` that names the replicate. No message keeps a secret."""
+def blaming(model: Estimator, replicate: int | None) -> Iterator[None]:
+    """Turn whatever a model raises into a `FitError` that names any replicate. No message keeps a secret."""
 
     def without_secrets(text: str) -> str:
         return hide(text, secrets_in(model))
@@ -216,7 +216,8 @@ def blaming(model: Estimator, replicate: int) -> Iterator[None]:
         cause = without_secrets(f"{type(error).__name__}: {error}")
         # A traceback shows the messages of the whole chain of causes.
         shown = RuntimeError(cause) if secrets_in(model) or secrets_in(str(error)) else error
-        raise FitError(f"{name_of(model)} failed on replicate {replicate}: {cause}") from shown
+        where = "all rows" if replicate is None else f"replicate {replicate}"
+        raise FitError(f"{name_of(model)} failed on {where}: {cause}") from shown
 
 
 def _all_finite(problem: Problem) -> bool:

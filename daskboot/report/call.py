@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from sklearn.metrics import get_scorer_names
+
 from daskboot.plan import Plan
 
 _VERBS = {"single": "bias_variance", "diagnosis": "diagnose"}
@@ -13,6 +15,10 @@ def python_call(plan: Plan, loss: str) -> str:
     keywords = _of_verb(plan) | {"loss": repr(loss), "n_resamples": str(plan.cap)}
     if plan.tol:
         keywords["tol"] = repr(plan.tol)
+    if plan.scoring:
+        keywords["scoring"] = repr(list(plan.scoring)) if set(plan.scoring) <= set(get_scorer_names()) else "scoring"
+    if plan.keeps_predictions:
+        keywords["return_predictions"] = "folder" if plan.predictions_folder else "True"
     if resampling := _resampling(plan):
         keywords["resampling"] = resampling
     keywords |= _of_data(plan) | {"random_state": str(plan.random_state)}

@@ -14,7 +14,8 @@ from daskboot.report.words import BLUE, ORANGE, Figures
 
 Blocks = Callable[[], Iterable[np.ndarray]]  # Each call gives all blocks anew, each as (2 terms, rows).
 
-MOST_DOTS, CELLS = 2_000, 60
+MOST_DOTS = 2_000
+CELLS = 60  # along each side of the grid
 _DENSITY = LinearSegmentedColormap.from_list("density", ["#9cc9e8", BLUE, "#3b2a78"])
 
 
@@ -24,7 +25,7 @@ def rows(sheet: Sheet, run: Figures, blocks: Blocks) -> Axes:
     The axes are square-root scales: squared errors have a long tail, and a log scale would lose the zeros.
     """
     model = words.best_of(run)
-    ax = sheet.axes("Bias² and Variance of each row", words.mention(run, model))
+    ax = sheet.axes("The terms of each row", words.mention(run, model))
     tops = np.max([block.max(axis=1, initial=0) for block in blocks()], axis=0)
     tops = np.where(tops > 0, tops, tops.max() or 1)
     if model["n_rows_scored"] <= MOST_DOTS:
@@ -44,7 +45,7 @@ def rows(sheet: Sheet, run: Figures, blocks: Blocks) -> Axes:
 
 def _dots(ax: Axes, terms: np.ndarray) -> None:
     biased = terms[0] >= terms[1]
-    for chosen, colour, label in ((biased, BLUE, "More Bias²"), (~biased, ORANGE, "More Variance")):
+    for chosen, colour, label in ((biased, BLUE, f"More {LEGEND['bias_squared']}"), (~biased, ORANGE, "More Variance")):
         ax.plot(*terms[:, chosen], "o", color=colour, markersize=4, markeredgewidth=0, alpha=0.6, label=label)
 
 

@@ -8,7 +8,19 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from daskboot.report import tables, words
-from daskboot.report.sheet import GREY, LEGEND, VERBATIM, Sheet, colours, legend, loss_axis, tick_text
+from daskboot.report.sheet import (
+    BASELINE,
+    GREY,
+    LEGEND,
+    PAIRED,
+    VERBATIM,
+    Sheet,
+    baseline_in_view,
+    colours,
+    legend,
+    loss_axis,
+    tick_text,
+)
 from daskboot.report.words import LABELS, LONGEST_TICK, Figures
 
 _MARKERS = {"bias_squared": "s", "variance": "^", "error": "o"}  # for print, and for any kind of eye
@@ -16,8 +28,9 @@ _MOST_MARKED = 30
 
 
 def tradeoff(sheet: Sheet, run: Figures) -> Axes:
-    models, best = run["table"], words.best_of(run)
-    values, parameter = [model["name"] for model in models], words.printable(run["parameter"])
+    models = run["table"]
+    best = words.best_of(run)
+    values = [model["name"] for model in models]
     ax = sheet.axes(words.subject(run))
     if all(map(words.is_number, values)):
         models = sorted(models, key=lambda model: model["name"])
@@ -29,7 +42,7 @@ def tradeoff(sheet: Sheet, run: Figures) -> Axes:
     _lines(ax, run, places, models, joined=not unordered)
     if unordered:
         ax.set_xlim(-0.5, len(models) - 0.5)
-    ax.set_xlabel(parameter, **VERBATIM)
+    ax.set_xlabel(words.printable(run["parameter"]), **VERBATIM)
     _mark(ax, places[models.index(best)], best, words.shortened(words.label_of(run, best), LONGEST_TICK))
     return ax
 
@@ -52,7 +65,7 @@ def settling(sheet: Sheet, run: Figures) -> Axes:
     for term, (low, high) in model["interval"].items():
         if low is not None:
             ax.axhspan(low, high, color=colours()[term], alpha=0.15, linewidth=0)
-    _lines(ax, run, sizes, [*(step | unknown for step in early), model])
+    _lines(ax, run, sizes, [*(step | unknown for step in early), model], compared=False)
     ax.set_xlim(0, 1.05 * sizes[-1])
     ax.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
     ax.xaxis.set_major_formatter(tick_text)
@@ -60,18 +73,26 @@ def settling(sheet: Sheet, run: Figures) -> Axes:
     return ax
 
 
-def _lines(ax: Axes, run: Figures, places: Sequence[float], models: list[Figures], joined: bool = True) -> None:
+def _lines(
+    ax: Axes, run: Figures, places: Sequence[float], models: list[Figures], joined: bool = True, compared: bool = True
+) -> None:
+    """`compared` says that the points are models, and not steps of one estimate."""
     few = len(models) <= _MOST_MARKED
     for term, colour in colours().items():
         values = np.array([model[term] for model in models], float)
         margins = np.array([tables.margin(model, term) for model in models], float)
         look: dict[str, Any] = {"color": colour, "linewidth": 1.8, "label": LEGEND[term]}
+        if compared and term == "error":
+            margins = np.array([tables.error_margin(run, model) for model in models], float)
+            look["label"] = f"Error {PAIRED}"
         if few or not joined:
             shape = _MARKERS[term] + "-" * joined
             ax.errorbar(places, values, margins, fmt=shape, markersize=4.5, elinewidth=1, capsize=2.5, **look)
         else:
             ax.plot(places, values, **look)
             ax.fill_between(places, values - margins, values + margins, color=colour, alpha=0.2, linewidth=0)
+    if compared and (baseline := baseline_in_view(run)) is not None:
+        ax.axhline(baseline, **BASELINE)
     lowest = min(0, *(model[term] or 0 for model in models for term in LABELS))
     top = ax.dataLim.y1 if ax.dataLim.y1 > 0 else 1
     ax.set_ylim(lowest - 0.025 * top, 1.12 * top)

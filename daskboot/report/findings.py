@@ -34,12 +34,16 @@ def conclusion(run: Figures) -> tuple[str, str]:
 def against_baseline(loss: str, error: float, baseline: float) -> str:
     """The error in the reader's units, beside that of the best constant."""
     constant = f"always {_CONSTANTS.get(loss, 'guessing the mean')}"
+    what = {"squared_error": "A typical miss", "zero_one": "The share of wrong predictions"}.get(loss)
+    what = what or f"The {words.loss_name(loss)}"
+    return f"{what} is {natural(loss, error)}, against {natural(loss, baseline)} for {constant}."
+
+
+def natural(loss: str, error: float) -> str:
+    """An error in the units of y, or as a share, where the loss has such."""
     if loss == "squared_error":
-        miss = words.rough(sqrt(max(error, 0)))  # A corrected error of 0 may round to below it.
-        return f"A typical miss is {miss}, against {words.rough(sqrt(baseline))} for {constant}."
-    if loss == "zero_one":
-        return f"The share of wrong predictions is {error:.1%}, against {baseline:.1%} for {constant}."
-    return f"The {words.loss_name(loss)} is {words.rough(error)}, against {words.rough(baseline)} for {constant}."
+        return words.rough(sqrt(max(error, 0)))  # A corrected error of 0 may round to below it.
+    return f"{error:.1%}" if loss == "zero_one" else words.rough(error)
 
 
 def split(model: Figures) -> str:
@@ -71,9 +75,28 @@ def verdict(run: Figures) -> str:
     return f"{lead}, but is tied with {rivals}: the gap is within its uncertainty."
 
 
+def flips(run: Figures) -> str:
+    """How often a decision depends on the luck of the training rows."""
+    if not (found := run["flips"]):
+        return ""
+    whose = "" if run["kind"] == "single" else f" of {mention(run, words.best_of(run))}"
+    in_doubt = percent(found["share_of_rows_in_doubt"])
+    return (
+        f"At a threshold of {found['threshold']:,g}, {found['share']:.1%} of the decisions{whose} flip: one fit "
+        f"decides otherwise than the average fit. For {in_doubt} of the rows, over 1 in 20 do."
+    )
+
+
 def caveats(run: Figures) -> list[str]:
     """What a reader must know to take the figures rightly, the most pressing first."""
-    notes = [clipping(run), _on_progress(run), *_on_resampling(run), _on_some_clipping(run), _on_refitting(run)]
+    notes = [
+        clipping(run),
+        *_on_scores(run),
+        _on_progress(run),
+        *_on_resampling(run),
+        _on_some_clipping(run),
+        _on_refitting(run),
+    ]
     return [note for note in notes if note]
 
 
@@ -185,6 +208,16 @@ def _gain_from_rows(run: Figures) -> str:
         f"{step} changes by {change:+z.1%} ({change - margin:+z.1%} to {change + margin:+z.1%}): "
         "this cannot tell whether it is still falling."
     )
+
+
+def _on_scores(run: Figures) -> list[str]:
+    notes = []
+    for name in words.best_of(run)["scores"] or ():
+        counts = [model["scores"][name]["n_undefined"] for model in models_of(run)]
+        if any(counts):
+            count = f"{'up to ' if len(set(counts)) > 1 else ''}{max(counts):,} of {run['n_resamples']:,}"
+            notes.append(f"{printable(name)} is undefined on {count} resamples, which its figures leave out.")
+    return notes
 
 
 def _on_progress(run: Figures) -> str:

@@ -12,54 +12,75 @@ import pandas as pd
 from markupsafe import Markup
 from matplotlib.axes import Axes
 
-from daskboot.report import bars, cloud, curves, findings, heatmap, tables, words
+from daskboot.report import bars, findings, tables, words
 from daskboot.report.diagnosis.markup import opening
 from daskboot.report.markup import render
 from daskboot.report.sheet import Sheet
+from daskboot.report.tables import Listing
 from daskboot.report.words import Figures, printable
 
 Draw = Callable[[Sheet], Axes]
 
-WIDE, HALF, PHONE = 8.6, 4.3, 3.9  # inches, such that the text of a plot comes out at the size of the page's
-MOST_BARS, MOST_WARNINGS, LONGEST_FACT, LONGEST_CALL = 30, 20, 1_000, 100_000
-_PLOTS = {
-    "terms": bars.terms,
-    "tradeoff": curves.tradeoff,
-    "learning_curve": curves.learning_curve,
-    "heatmap": heatmap.heatmap,
-}
+# Widths in inches, such that the text of a plot comes out at the size of the page's.
+WIDE = 8.6
+HALF = 4.3
+PHONE = 3.9
+# What keeps a page small, whatever was run.
+MOST_BARS = 30
+MOST_WARNINGS = 20
+LONGEST_FACT = 1_000
+LONGEST_CALL = 100_000
+
+_OF_ROWS = ("rows", "calibration", "instability", "settling")
+_IN_NATURAL_UNITS = {"squared_error": "typical miss", "zero_one": "wrong predictions"}
 _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
 
 
 def page(
     run: Figures,
-    blocks: cloud.Blocks,
-    hardest: Mapping[str, pd.DataFrame],
+    plots: Mapping[str, Draw],
+    hardest: Mapping[str, Listing],
     segments: Sequence[pd.DataFrame],
     repeat: str,
+    title: str | None,
 ) -> str:
-    """The rows, in `blocks`, `hardest` and `segments`, are those of the model with the lowest error."""
+    """`plots` has each kind that the run allows. Rows and segments are those of the best model."""
     svg = partial(_svg, serial=count().__next__)
-    kind, models = words.natural_plot(run), words.models_of(run)
-    drawn = models
-    if kind == "terms" and len(models) > MOST_BARS:
-        drawn = sorted(models, key=lambda model: model["error"] or 0)[:MOST_BARS]
-    lead = partial(_PLOTS[kind], run=run | {"table": drawn})
+    kind = words.natural_plot(run)
+    lead = plots[kind]
+    n_left_out = 0
+    if kind == "terms" and len(models := words.models_of(run)) > MOST_BARS:
+        n_left_out = len(models) - MOST_BARS
+        lowest = sorted(models, key=lambda model: (not model["is_best"], model["error"]))[:MOST_BARS]
+        lead = partial(bars.terms, run=run | {"table": lowest})
     return render(
         "page.html",
         run,
+        title=None if title is None else printable(title),
         opening=opening(run["diagnosis"], svg, WIDE, HALF, PHONE) if "diagnosis" in run else None,
+        tiles=_tiles(run),
         lead=[] if run["kind"] == "single" else [svg(lead, WIDE), svg(lead, PHONE)],
-        left_out=len(models) - len(drawn),
-        cloud=svg(partial(cloud.rows, run=run, blocks=blocks), HALF),
-        settling=svg(partial(curves.settling, run=run), HALF),
-        hardest={term: tables.rows(frame) for term, frame in hardest.items()},
-        segments=[
-            (svg(partial(bars.segments, run=run, table=table), HALF), tables.segments(table)) for table in segments
-        ],
+        left_out=n_left_out,
+        plots={kind: svg(plots[kind], HALF) for kind in _OF_ROWS if kind in plots},
+        hardest=hardest,
+        segments=[(svg(partial(bars.segments, run=run, table=each), HALF), tables.segments(each)) for each in segments],
         facts=_facts(run),
         repeat=words.shortened(repeat, LONGEST_CALL),
     )
+
+
+def _tiles(run: Figures) -> list[tuple[str, str, str]]:
+    """The best model in the reader's units: for each figure a heading, the figure, and a remark."""
+    best = words.best_of(run)
+    error, baseline = (findings.natural(run["loss"], each) for each in (best["error"], run["baseline_error"]))
+    name = _IN_NATURAL_UNITS.get(run["loss"]) or words.loss_name(run["loss"])
+    tiles = [(name[0].upper() + name[1:], error, f"baseline {baseline}")]
+    if best["skill"] is not None:
+        is_r2 = run["loss"] == "squared_error"
+        tiles.append(("R²" if is_r2 else "Skill", f"{best['skill']:z,.2f}", "1 is perfect, 0 the baseline"))
+    if best["error"] and None not in (best["variance"], best["corrected"]["variance"]):
+        tiles.append(("Variance", words.percent(min(max(best["variance"] / best["error"], 0), 1)), "of the error"))
+    return tiles
 
 
 def _svg(draw: Draw, width: float, serial: Callable[[], int]) -> Markup:
@@ -76,13 +97,14 @@ def _svg(draw: Draw, width: float, serial: Callable[[], int]) -> Markup:
 
 
 def _facts(run: Figures) -> dict[str, list[str]]:
-    data, models = run["data"], words.models_of(run)
+    data = run["data"]
+    models = words.models_of(run)
     shown = models if run["kind"] == "compare" else [words.best_of(run)]
     facts = {
         "Data": [f"{data['name']}, {words.size_of(data)}"],
         "Target": [words.listed(data["targets"])],
         "Model": list(dict.fromkeys(model["model"] for model in shown)),
-        "Added": run.get("added", []),
+        "Set-up": run["added"],
         "Method": [words.method(run)],
         "Seed": [str(run["random_state"])],
         "Engine": findings.engines(run),

@@ -15,12 +15,36 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
-from daskboot.report.words import BLUE, LABELS, LONGEST_TICK, ORANGE, Figures, loss_name, pieces, shortened, unit_of
+from daskboot.report.words import (
+    BLUE,
+    LABELS,
+    LONGEST_TICK,
+    ORANGE,
+    Figures,
+    loss_name,
+    models_of,
+    pieces,
+    shortened,
+    unit_of,
+)
 
 GREY = "#808080"  # which shows on light and on dark
 LEGEND = LABELS | {"error": "Error ± 95%"}
+PAIRED = "± 95% of gap to best"
+BASELINE: dict[str, Any] = {"color": GREY, "linestyle": "--", "linewidth": 1.2, "label": "Baseline", "zorder": 2}
+BASELINE_REACH = 2.5  # times the largest error. A baseline farther off would squeeze the rest of a plot.
 VERBATIM: dict[str, Any] = {"parse_math": False, "usetex": False}  # for any text with a user's name in it
 _LETTERS_PER_INCH = 14  # of small text
+_HANDLE_LETTERS = 4  # the width of a legend's mark, with the space around it
+_TITLE_PAD = 26  # points, for a legend of one line
+_LINE_POINTS = 10
+_TIGHT: dict[str, Any] = {
+    "handlelength": 1.3,
+    "handletextpad": 0.5,
+    "columnspacing": 1.2,
+    "borderpad": 0,
+    "labelspacing": 0.2,
+}
 
 
 class Plot(Figure):
@@ -52,7 +76,7 @@ class Sheet:
         size = (self.width, (height or 2 + 0.27 * self.width) + 0.2 * len(lines))
         edge = 0.1 if self.titled else 0.04  # A page has margins of its own.
         ax = self.ax or Plot(figsize=size, layout=ConstrainedLayoutEngine(w_pad=edge, h_pad=edge)).add_subplot()
-        ax.set_title("\n".join(lines), loc="left", fontsize="medium", fontweight="bold", pad=26, **VERBATIM)
+        _set_title(ax, "\n".join(lines), _TITLE_PAD)
         ax.spines[["top", "right"]].set_visible(False)
         ax.spines[["left", "bottom"]].set_color(GREY)
         ax.tick_params(which="both", color=GREY, labelsize="small")
@@ -83,10 +107,28 @@ def colours() -> dict[str, Any]:
     return {"bias_squared": BLUE, "variance": ORANGE, "error": mpl.rcParams["text.color"]}
 
 
+def baseline_in_view(run: Figures) -> float | None:
+    largest = max(model["error"] for model in models_of(run))
+    return run["baseline_error"] if 0 < run["baseline_error"] <= BASELINE_REACH * largest else None
+
+
 def legend(ax: Axes) -> None:
-    """In one line above the axes, where it covers nothing."""
-    spacing: dict[str, Any] = {"handlelength": 1.3, "handletextpad": 0.5, "columnspacing": 1.2, "borderpad": 0}
-    ax.legend(loc="lower left", bbox_to_anchor=(0, 1.0), ncols=3, frameon=False, fontsize="small", **spacing)
+    """Above the axes, where it covers nothing: in one line if there is room, and else in two."""
+    labels = ax.get_legend_handles_labels()[1]
+    letters = _LETTERS_PER_INCH * ax.bbox.width / ax.figure.dpi
+    fits = sum(len(label) + _HANDLE_LETTERS for label in labels) <= letters
+    n_columns = max(len(labels) if fits else -(-len(labels) // 2), 1)
+    made = ax.legend(
+        loc="lower left", bbox_to_anchor=(0, 1.0), ncols=n_columns, frameon=False, fontsize="small", **_TIGHT
+    )
+    for text in made.get_texts():
+        text.update(VERBATIM)
+    if not fits and (title := ax.get_title("left")):
+        _set_title(ax, title, pad=_TITLE_PAD + _LINE_POINTS)
+
+
+def _set_title(ax: Axes, title: str, pad: float) -> None:
+    ax.set_title(title, loc="left", fontsize="medium", fontweight="bold", pad=pad, **VERBATIM)
 
 
 def loss_axis(axis: Axis, run: Figures) -> None:

@@ -38,10 +38,38 @@ class Listing:
 
 
 def answer(run: Figures) -> list[Listing]:
-    """The main table of any kind of run, and with several targets one of those."""
-    if run["kind"] != "single":
-        return [_models(run)]
-    return [_terms(run), *([outputs(run)] if run["per_output"] else [])]
+    """The main table of any kind of run, and any of its targets and of its scores."""
+    listings = [_terms(run) if run["kind"] == "single" else _models(run)]
+    if run.get("per_output"):
+        listings.append(outputs(run))
+    if words.best_of(run)["scores"]:
+        listings.append(scores(run))
+    return listings
+
+
+def scores(run: Figures) -> Listing:
+    """A line for each scorer. A comparison has a section for each, with a line for each model."""
+    models = in_order(run)
+    is_single = run["kind"] == "single"
+    lines = []
+    for name in models[0]["scores"]:
+        scale = max(abs(model["scores"][name][key] or 0) for model in models for key in ("oob", "apparent"))
+        for model in models:
+            text = {key: number(value, scale) for key, value in model["scores"][name].items()}
+            cells = [text["oob"], f"{text['low']} to {text['high']}", text["apparent"], text["point632plus"]]
+            label = printable(name) if is_single else words.label_of(run, model)
+            lines.append(Line(label, cells, section="" if is_single else printable(name)))
+    has_test_rows = run["data"]["n_test_rows"] or models[0]["resampling"]["scheme"] == "splits"
+    held_out = "test rows" if has_test_rows else "out of bag"
+    return Listing("score", [held_out, "95% of resamples", "apparent", ".632+"], lines)
+
+
+def in_order(run: Figures) -> list[Figures]:
+    """The best model first, where the names have no order of their own."""
+    models = words.models_of(run)
+    if run["kind"] == "compare" or len(run.get("grid", ())) > 1:
+        return sorted(models, key=lambda model: (not model["is_best"], model["error"]))
+    return models
 
 
 def outputs(figures: Figures) -> Listing:
@@ -65,12 +93,18 @@ def worst_segments(table: pd.DataFrame, noun: str = "segments") -> tuple[pd.Data
     """Of very many segments, those with the highest error, and a sentence that says so."""
     codes, names = pd.factorize(table.index.get_level_values(-1), use_na_sentinel=False)
     if len(names) <= MOST_SEGMENTS:
-        return table, ""
+        keeps_order = table.index.nlevels > 1 or has_order(table.index)
+        return table if keeps_order else table.sort_values("error", ascending=False, kind="stable"), ""
     worst = table["error"].groupby(codes).mean().nlargest(MOST_SEGMENTS).index
     shown = table[pd.Index(codes).isin(worst)]
     if table.index.nlevels == 1:
         shown = shown.sort_values("error", ascending=False)
     return shown, f"The {len(worst)} of {len(names):,} {noun} with the highest error."
+
+
+def has_order(index: pd.Index) -> bool:
+    """Whether segments are numbers, times or ranges."""
+    return index.dtype.kind in "iufMm" or bool(getattr(index, "ordered", False))
 
 
 def segment_names(table: pd.DataFrame) -> list[str]:
@@ -83,21 +117,34 @@ def segment_figures(table: pd.DataFrame) -> list[Figures]:
     return table.to_dict("records")
 
 
-def rows(frame: pd.DataFrame) -> Listing:
-    """Rows of `per_row`, or of any small frame."""
-    each_output = [name for name in frame if name.startswith(("y_", "mean_prediction_"))]
-    if len(each_output) > 2 * MOST_OUTPUTS_PER_ROW:
-        frame = frame.drop(columns=each_output)
+def rows(frame: pd.DataFrame, features: pd.DataFrame | None = None, note: str = "") -> Listing:
+    """Rows of `per_row`, or of any small frame, and after its columns those of `features`."""
+    for prefixes in (("y_", "mean_prediction_"), ("probability_",)):
+        one_for_each = [name for name in frame if name.startswith(prefixes)]
+        if len(one_for_each) > len(prefixes) * MOST_OUTPUTS_PER_ROW:
+            frame = frame.drop(columns=one_for_each)
     columns = [_cells(frame, name) for name in frame]
-    lines = [Line(_row_name(key), cells) for key, *cells in zip(frame.index, *columns, strict=True)]
     headings = [_ROW_HEADINGS.get(name, name.replace("mean_prediction_", "predicted_")) for name in frame]
-    return Listing(_row_name(tuple(name or "row" for name in frame.index.names)), list(map(_cell, headings)), lines)
+    for name, values in () if features is None else features.items():
+        columns.append([_feature(value) for value in values])
+        headings.append(name)
+    lines = [Line(_row_name(key), cells) for key, *cells in zip(frame.index, *columns, strict=True)]
+    heading = _row_name(tuple(name or "row" for name in frame.index.names))
+    return Listing(heading, list(map(_cell, headings)), lines, note)
 
 
 def margin(figures: Figures, term: str = "error") -> float | None:
     """How far the 95% interval reaches to each side."""
     high = figures["interval"][term][1]
     return None if high is None else high - figures[term]
+
+
+def error_margin(run: Figures, model: Figures) -> float | None:
+    """Among several models it is that of the gap to the best, which the verdict rests on."""
+    if len(words.models_of(run)) == 1:
+        return margin(model)
+    gap = model["gap_to_best"]
+    return None if gap is None or gap["high"] is None else gap["high"] - gap["error"]
 
 
 def _terms(run: Figures) -> Listing:
@@ -122,7 +169,7 @@ def _terms(run: Figures) -> Listing:
 
 def _models(run: Figures) -> Listing:
     """Each model's terms, and the paired interval that the verdict rests on."""
-    models = run["table"]
+    models = in_order(run)
     sizes = [model["training_size"] for model in models] if run["kind"] == "learning_curve" else None
     listing = _stacked(printable(run["parameter"]), [words.label_of(run, model) for model in models], models, sizes)
     scale = column_scale([model["error"] for model in models])
@@ -192,10 +239,23 @@ def _cells(frame: pd.DataFrame, name: str) -> list[str]:
     if frame[name].dtype.kind != "f":
         return list(map(_cell, frame[name]))
     scale = column_scale(frame[name].tolist())
-    if name in ("y", "mean_prediction"):  # Both get the digits that it takes to tell them apart.
+    if name in ("y", "mean_prediction", "low", "high") and _predicts_numbers(frame):
+        # They get the digits that it takes to tell y from its prediction.
         miss = (frame["y"] - frame["mean_prediction"]).abs().max()
         scale = min(frame["y"].abs().max() or scale, max(100 * miss, 1e-4) if miss else scale)
     return [number(value, scale) for value in frame[name]]
+
+
+def _predicts_numbers(frame: pd.DataFrame) -> bool:
+    return all(name in frame and frame[name].dtype.kind == "f" for name in ("y", "mean_prediction"))
+
+
+def _feature(value: object) -> str:
+    if pd.api.types.is_scalar(value) and pd.isna(value):
+        return "–"
+    if isinstance(value, float):
+        return f"{value:.0f}" if value.is_integer() and abs(value) < 2**53 else f"{value:.5g}"
+    return _cell(value)
 
 
 def _cell(value: Any) -> str:

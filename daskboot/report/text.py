@@ -39,7 +39,7 @@ def summary(run: Figures, verbose: bool = False) -> RenderableType:
         "",
         *(part for listing in tables.answer(run) for part in (Table(listing), "")),
         Paragraph(lead, "bold"),
-        Paragraph(rest),
+        *(Paragraph(text) for text in (rest, findings.flips(run)) if text),
         *([""] if notes else []),
         *(Paragraph(note, "dim") for note in notes),
     )
@@ -54,8 +54,8 @@ def segments(table: pd.DataFrame) -> RenderableType:
     return Group(Paragraph(f"By {listing.heading}", "bold"), Table(listing))
 
 
-def rows(title: str, frame: pd.DataFrame) -> RenderableType:
-    return Group(Paragraph(title, "bold"), Table(tables.rows(frame)))
+def rows(title: str, frame: pd.DataFrame, note: str = "") -> RenderableType:
+    return Group(Paragraph(title, "bold"), Table(tables.rows(frame, note=note)))
 
 
 @dataclass(frozen=True)

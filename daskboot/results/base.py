@@ -6,11 +6,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from daskboot.data.types import Location
 from daskboot.outcome import Outcome
 from daskboot.report.findings import NOISE
 from daskboot.results.gaps import ERROR, to_baseline
+from daskboot.results.segments import Segments
 from daskboot.stats.baseline import baseline_error
 from daskboot.stats.uncertainty import Estimate, estimates
 
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 
 # Of data larger than memory, an error below this share of the baseline beats it without a pass over the rows.
 CLEARLY_BELOW = 0.9
+EVEN_ODDS = 0.5  # the threshold on a probability, unless another is given
 
 
 class Result(ABC):
@@ -57,34 +60,51 @@ class Result(ABC):
         write_rows(self._outcome, self._models, path)
 
     def plot(
-        self, kind: str | None = None, *, ax: "Axes | None" = None, by: Any = None, bins: int | None = None
+        self,
+        kind: str | None = None,
+        *,
+        ax: "Axes | None" = None,
+        by: Segments | None = None,
+        bins: int | None = None,
+        threshold: float | None = None,
     ) -> "Figure":
         """Draw the result, and give the Matplotlib figure.
 
         Parameters
         ----------
-        kind : {"terms", "tradeoff", "heatmap", "learning_curve", "rows", "segments", "settling"}, optional
-            By default "tradeoff" for a sweep, "heatmap" for a grid of two parameters, "learning_curve" for one,
-            "segments" if `by` is given, and else "terms".
-            The last three kinds show a comparison's best model.
+        kind : str, optional
+            "terms", "tradeoff", "heatmap" or "learning_curve" show all models, and the one that suits the run is the
+            default. "rows", "segments" (the default with `by`), "calibration", "instability" and "settling" show a
+            comparison's best model.
         ax : matplotlib.axes.Axes, optional
             Where to draw. By default on a new figure that pyplot does not know of.
         by, bins : optional
             The segments, as for the method `by`. By default those of the target.
+        threshold : float, optional
+            For "instability": the decision to mark, as for `flip_share`.
         """
-        from daskboot.results.showing import plot
+        from daskboot.results.showing import Showing
 
-        return plot(self._outcome, self._best_model, self.to_dict(), kind, ax, by, bins)
+        return Showing(self._outcome, self._best_model, self._at(threshold)).plot(kind, ax, by, bins)
 
-    def write_html(self, path: Location, *, by: Any = (), bins: int | None = None) -> None:
-        """Write one self-contained page: the finding, plots, the hardest rows, segments, and what was run.
+    def write_html(
+        self,
+        path: Location,
+        *,
+        by: Segments | list[Segments] = (),
+        bins: int | None = None,
+        title: str | None = None,
+        threshold: float | None = None,
+    ) -> None:
+        """Write one self-contained page: the finding, plots, segments, the hardest rows, and what was run.
 
-        The segments are those of the target and of `by`: a column, an array, or a list of those. `bins` is as
-        for the method `by`, and applies to the numbers and times in `by`.
+        The segments are those of `by` (a column, an array, or a list of those) and of the target. `bins` is as
+        for the method `by`, and applies to the numbers and times in `by`. `threshold` is as for `flip_share`.
+        The page shows the features of the hardest rows, so mind whom you send it to.
         """
-        from daskboot.results.showing import write_page
+        from daskboot.results.showing import Showing
 
-        write_page(self._outcome, self._best_model, self.to_dict(), path, by, bins)
+        Showing(self._outcome, self._best_model, self._at(threshold)).write_page(path, by, bins, title)
 
     def _repr_html_(self) -> str:
         from daskboot.report.markup import notebook_table
@@ -127,13 +147,26 @@ class Result(ABC):
         is_open = is_lower & np.isnan(gaps.margin)
         return np.where(is_open, None, is_lower & gaps.significant).tolist()  # type: ignore[call-overload]
 
+    def _at(self, threshold: float | None) -> dict[str, Any]:
+        """`to_dict`, with the flips at a threshold of the caller's."""
+        return self.to_dict() | ({} if threshold is None else {"flips": self._flips(threshold)})
+
+    def _flips(self, threshold: float) -> dict[str, float]:
+        from daskboot.results.predictions import flips
+
+        return flips(self._outcome, self._best_model, threshold)
+
     def _run(self) -> dict[str, Any]:
         """What all of a run's models have in common."""
-        plan = self._outcome.plan
+        outcome = self._outcome
+        plan = outcome.plan
+        has_odds = plan.keeps_predictions and outcome.classes is not None and outcome.predicts_one_number
         return {
             "kind": plan.kind,
             "loss": self.loss,
             "baseline_error": self.baseline_error,
+            "classes": None if outcome.classes is None else list(map(str, pd.Index(outcome.classes))),
+            "flips": self._flips(EVEN_ODDS) if has_odds else None,
             "n_resamples": self.n_resamples,
             "n_resamples_asked": plan.cap,
             "tol": self.tol,

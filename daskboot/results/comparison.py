@@ -92,10 +92,25 @@ class Comparison(Result):
 
     def by(self, segments: Segments, bins: int | None = None) -> pd.DataFrame:
         """`Decomposition.by` for every name, one below the other."""
-        tables = by_segment(self._outcome, range(len(self)), segments, bins)
-        names = self._index.repeat([len(table) for table in tables])
-        stacked = pd.concat(tables)
-        return stacked.set_axis(pd.MultiIndex.from_arrays([names, stacked.index]))
+        return self._stacked(by_segment(self._outcome, self._models, segments, bins))
+
+    @cached_property
+    def scores(self) -> pd.DataFrame | None:
+        """`Decomposition.scores` for every name, one below the other."""
+        return self._stacked([each.scores for each in self._results]) if self._outcome.plan.scoring else None
+
+    @cached_property
+    def predictions(self) -> pd.DataFrame | None:
+        """`Decomposition.predictions` for every name, one below the other, with the name as a text in `model`."""
+        plan = self._outcome.plan
+        if not plan.keeps_predictions:
+            return None
+        tables = [self[name].predictions.assign(model=str(name)) for name in self]  # type: ignore[union-attr]
+        if plan.predictions_folder is None:
+            return pd.concat(tables, ignore_index=True)
+        import dask.dataframe as dd
+
+        return dd.concat(tables)
 
     def to_dict(self) -> dict[str, Any]:
         pairs = zip(combinations(self.names, 2), self.differences.to_dict("records"), strict=True)
@@ -114,6 +129,11 @@ class Comparison(Result):
                 **self._run(),
             }
         )
+
+    def _stacked(self, tables: list[pd.DataFrame]) -> pd.DataFrame:
+        names = self._index.repeat([len(table) for table in tables])
+        stacked = pd.concat(tables)
+        return stacked.set_axis(pd.MultiIndex.from_arrays([names, stacked.index]))
 
     @cached_property
     def _best_model(self) -> int:

@@ -11,10 +11,12 @@ from daskboot.errors import InputError
 from daskboot.outcome import Outcome
 from daskboot.plan import REFIT
 from daskboot.report.findings import set_by_clipping
-from daskboot.results.base import Result
+from daskboot.results.base import EVEN_ODDS, Result
+from daskboot.results.calibration import calibration_table
 from daskboot.results.choices import chosen_columns
 from daskboot.results.names import TERMS, Domingos, Terms, json_ready
 from daskboot.results.rows import highest, row_table
+from daskboot.results.scores import per_resample, score_table
 from daskboot.results.segments import Segments, by_segment
 from daskboot.stats.losses import LogLoss
 from daskboot.stats.tally import UNRECORDED
@@ -79,6 +81,11 @@ class Decomposition(Result):
         return self._beat_baseline[0]
 
     @property
+    def skill(self) -> float:
+        """The share of the baseline's error that the model removes. Under squared error this is R²."""
+        return 1 - self.error / self.baseline_error if self.baseline_error else np.nan
+
+    @property
     def converged(self) -> bool | None:
         return bool(within(self.tol, self._estimates[1], self.n_resamples)[self._model]) if self.tol else None
 
@@ -108,6 +115,7 @@ class Decomposition(Result):
     def per_row(self) -> pd.DataFrame:
         """Each row's plain terms, in the input's order and index. NaN if it was never out of bag.
 
+        With `return_predictions`, 95% of a row's predictions lie between `low` and `high`.
         For data larger than memory this is a Dask DataFrame.
         """
         outcome = self._outcome
@@ -121,7 +129,7 @@ class Decomposition(Result):
 
     @cached_property
     def per_resample(self) -> pd.DataFrame:
-        """Each resample's size, how many rows it predicted, and their mean loss.
+        """Each resample's size, how many rows it predicted, their mean loss, and any `score_<name>`.
 
         For a model that searches inside, `chosen_<parameter>` has the value that each resample's search chose.
         """
@@ -129,8 +137,43 @@ class Decomposition(Result):
         with np.errstate(invalid="ignore"):
             columns = {name: records[name] for name in ("n_drawn", "n_oob")}
             columns["oob_loss"] = records["loss"] / records["weight"]
+        if names := self._outcome.plan.scoring:
+            columns |= zip((f"score_{name}" for name in names), per_resample(self._outcome, self._model).T, strict=True)
         columns |= chosen_columns(self._outcome.tally.choices, self._model, records["replicate"].tolist())
         return pd.DataFrame(columns).rename_axis("resample")
+
+    @cached_property
+    def scores(self) -> pd.DataFrame | None:
+        """With `scoring`, a row for each scorer's name.
+
+        `oob` is the mean over the resamples of the score on their out-of-bag rows, and 95% of those scores lie
+        between `low` and `high`. `apparent` is the score of one fit on all rows, on those same rows.
+        `point632plus` weighs the two into an estimate for that fit on new rows; it is NaN unless n of n rows were
+        drawn with replacement. `n_undefined` counts the resamples that had no score, and are left out.
+        """
+        return score_table(self._outcome, self._model, self.training_size) if self._outcome.plan.scoring else None
+
+    @cached_property
+    def predictions(self) -> pd.DataFrame | None:
+        """With `return_predictions`, a line for each out-of-bag prediction: `resample`, `row` and `prediction`.
+
+        `row` is the label in the index of `per_row`. Under a loss on probabilities, `prediction` is that of the second
+        class. More classes or targets get a column each. If they went to a folder, this is a Dask DataFrame.
+        """
+        from daskboot.results.predictions import prediction_table
+
+        return prediction_table(self._outcome, self._model) if self._outcome.plan.keeps_predictions else None
+
+    def flip_share(self, threshold: float = EVEN_ODDS) -> float:
+        """How often one fit would decide otherwise than a row's average prediction does, at a threshold.
+
+        It needs `return_predictions`, and one target or the probabilities of two classes.
+        """
+        return self._flips(threshold)["share"]
+
+    def calibration(self, bins: int | None = None) -> pd.DataFrame:
+        """For each tenth of the rows by their average prediction: its mean, and the `observed` one with an interval."""
+        return calibration_table(self._outcome, self._model, bins)
 
     @property
     def per_output(self) -> pd.DataFrame | None:
@@ -147,7 +190,7 @@ class Decomposition(Result):
 
     def highest(self, term: str = "bias_squared", n: int = 10) -> pd.DataFrame:
         """The n rows of `per_row` with the highest "bias_squared", "variance" or "error"."""
-        return highest(self._outcome, self._model, term, n)
+        return highest(self._outcome, self._model, term, n)[0]
 
     def to_dict(self) -> dict[str, Any]:
         return json_ready({**self._figures(), "beats_baseline": self.beats_baseline, **self._run(), "kind": "single"})
@@ -177,6 +220,8 @@ class Decomposition(Result):
         return {
             **{name: getattr(self, name) for name in (*TERMS, "plain", "corrected", "standard_error", "interval")},
             "corrected_standard_error": Terms(*self._estimates[1].standard_error[model]),
+            "skill": self.skill,
+            "scores": None if self.scores is None else self.scores.to_dict("index"),
             "domingos": self.domingos,
             "per_output": self._per_output,
             "clipped_share": self.clipped_share,

@@ -115,14 +115,17 @@ class Diagnosis:
             raise InputError(f"ax must be one Matplotlib Axes, not {type(ax).__name__}.")
         return PLOTS[kind or "terms"](Sheet(ax), self.to_dict()).figure.figure
 
-    def write_html(self, path: str | PathLike[str], *, by: Any = (), bins: int | None = None) -> None:
+    def write_html(
+        self, path: str | PathLike[str], *, by: Any = (), bins: int | None = None, title: str | None = None
+    ) -> None:
         """Write one self-contained page: the diagnosis, and then the rows and segments of `decomposition`.
 
         The keywords are those of `Decomposition.write_html`.
         """
-        from daskboot.results.showing import write_page
+        from daskboot.results.showing import Showing
 
-        write_page(self._outcome, BASE, self.decomposition.to_dict() | {"diagnosis": self.to_dict()}, path, by, bins)
+        run = self.decomposition.to_dict() | {"diagnosis": self.to_dict()}
+        Showing(self._outcome, BASE, run).write_page(path, by, bins, title)
 
     def _repr_html_(self) -> str:
         from daskboot.report.diagnosis import words

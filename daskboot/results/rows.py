@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from itertools import product
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from daskboot.data.types import Location
 from daskboot.errors import DaskbootError, InputError, suggest
-from daskboot.outcome import Outcome
+from daskboot.outcome import Outcome, probability_columns, value_columns
 from daskboot.report.words import name_of
 from daskboot.results.names import TERMS
 
@@ -20,40 +19,15 @@ def row_table(outcome: Outcome, model: int, block: int) -> pd.DataFrame:
     rows = outcome.blocks[block]
     n_oob = rows.terms.n_oob[model]
     scored = n_oob > 0
-    prediction = rows.terms.prediction[model]
-    observed = value_columns(outcome, "y", rows.y)
-    if outcome.classes is None:
-        predicted = value_columns(outcome, "mean_prediction", np.where(scored[:, None], prediction, np.nan))
-    elif prediction.ndim == 1:
-        predicted = {"mean_prediction": _labels(outcome.classes, prediction, scored)}
-    else:
-        predicted = {"mean_prediction": _labels(outcome.classes, prediction.argmax(axis=1), scored)}
-        predicted |= probability_columns(outcome.classes, "probability", np.where(scored[:, None], prediction, np.nan))
-    terms = {term: np.where(scored, getattr(rows.terms, term)[model], np.nan) for term in TERMS[:2]}
-    return pd.DataFrame({**observed, "n_oob": n_oob, **predicted, **terms}, index=rows.index)
+    columns = value_columns(outcome.plan, outcome.classes, "y", rows.y) | {"n_oob": n_oob}
+    columns |= _predicted(outcome, rows.terms.prediction[model], scored)
+    if outcome.plan.keeps_predictions and outcome.predicts_one_number:
+        from daskboot.results.predictions import ranges
 
-
-def value_columns(outcome: Outcome, name: str, values: np.ndarray) -> dict[str, Any]:
-    """Values in the form of y: a column of labels, or one of numbers for each target."""
-    if outcome.classes is not None:
-        return {name: outcome.classes[values]}
-    targets = outcome.plan.data.targets
-    if len(targets) == 1:
-        return {name: values[:, 0]}
-    return {f"{name}_{target}": column for target, column in zip(targets, values.T, strict=True)}
-
-
-def probability_columns(classes: np.ndarray, name: str, probabilities: np.ndarray) -> dict[str, Any]:
-    """Of two classes the second one's, and else a column for each."""
-    if len(classes) == 2:
-        return {name: probabilities[:, 1]}
-    return {f"{name}_{label}": column for label, column in zip(pd.Index(classes), probabilities.T, strict=True)}
-
-
-def _labels(classes: np.ndarray, codes: np.ndarray, known: np.ndarray) -> Any:
-    """The labels, in one of the types of pandas that can hold a missing value."""
-    labels = pd.array(classes) if classes.dtype.kind in "biu" else pd.Index(classes).array
-    return labels.take(np.where(known, codes, -1), allow_fill=True)
+        columns["low"], columns["high"] = ranges(outcome, model)
+    for term in ("bias_squared", "variance"):
+        columns[term] = np.where(scored, getattr(rows.terms, term)[model], np.nan)
+    return pd.DataFrame(columns, index=rows.index)
 
 
 def write_rows(outcome: Outcome, models: Sequence[int], location: Location) -> None:
@@ -64,7 +38,7 @@ def write_rows(outcome: Outcome, models: Sequence[int], location: Location) -> N
     from daskboot.data.io.storage import locate, public_name
 
     filesystem, path = locate(require_location(location, "write_per_row"))
-    whole = len(models) == len(outcome.blocks) == 1  # Else a range index must be stored value by value.
+    is_whole = len(models) == len(outcome.blocks) == 1  # Else a range index must be stored value by value.
     try:
         with ExitStack() as stack:
             writer = None
@@ -72,21 +46,53 @@ def write_rows(outcome: Outcome, models: Sequence[int], location: Location) -> N
                 rows = row_table(outcome, model, block)
                 if len(models) > 1:
                     rows.insert(0, "model", name_of(outcome.plan.names[model]))
-                table = pa.Table.from_pandas(rows, writer and writer.schema, preserve_index=None if whole else True)
-                writer = writer or stack.enter_context(pq.ParquetWriter(path, table.schema, filesystem))
+                table = pa.Table.from_pandas(rows, writer and writer.schema, preserve_index=None if is_whole else True)
+                if writer is None:
+                    writer = stack.enter_context(pq.ParquetWriter(path, table.schema, filesystem))
                 writer.write_table(table)
     except (OSError, pa.ArrowException) as error:
         raise DaskbootError(f"Cannot write {public_name(location)}: {error}") from error
 
 
-def highest(outcome: Outcome, model: int, term: str, n: int) -> pd.DataFrame:
+def highest(outcome: Outcome, model: int, term: str, n: int) -> tuple[pd.DataFrame, np.ndarray]:
+    """The rows, and their positions in the data. Of equal ones, those that were predicted most often come first."""
     if not isinstance(term, str) or term not in TERMS:
         raise InputError(f"There is no term {term!r}. {suggest(term, TERMS)}")
     if not (isinstance(n, Integral) and n >= 0):
         raise InputError(f"n must be a whole number of rows, not {n!r}.")
 
-    def top(table: pd.DataFrame) -> pd.DataFrame:
+    def top(table: pd.DataFrame) -> np.ndarray:
         values = table["bias_squared"] + table["variance"] if term == "error" else table[term]
-        return table.iloc[values.reset_index(drop=True).dropna().nlargest(n).index]
+        keys = pd.DataFrame({"value": values.to_numpy(), "n_oob": table["n_oob"].to_numpy()}).dropna()
+        return keys.nlargest(n, ["value", "n_oob"]).index.to_numpy()
 
-    return top(pd.concat([top(row_table(outcome, model, block)) for block in range(len(outcome.blocks))]))
+    tables = []
+    positions = []
+    first = outcome.plan.data.n_rows if outcome.plan.data.n_test_rows else 0
+    for block in range(len(outcome.blocks)):
+        table = row_table(outcome, model, block)
+        chosen = top(table)
+        tables.append(table.iloc[chosen])
+        positions.append(first + chosen)
+        first += len(table)
+    candidates = pd.concat(tables)
+    chosen = top(candidates)
+    return candidates.iloc[chosen], np.concatenate(positions)[chosen]
+
+
+def _predicted(outcome: Outcome, prediction: np.ndarray, scored: np.ndarray) -> dict[str, np.ndarray]:
+    classes = outcome.classes
+    if prediction.ndim == 1:
+        assert classes is not None
+        return {"mean_prediction": _labels(classes, prediction, scored)}
+    known = np.where(scored[:, None], prediction, np.nan)
+    if classes is None:
+        return value_columns(outcome.plan, None, "mean_prediction", known)
+    leading = _labels(classes, prediction.argmax(axis=1), scored)
+    return {"mean_prediction": leading} | probability_columns(classes, "probability", known)
+
+
+def _labels(classes: np.ndarray, codes: np.ndarray, known: np.ndarray) -> pd.api.extensions.ExtensionArray:
+    """The labels, in one of the types of pandas that can hold a missing value."""
+    labels = pd.array(classes) if classes.dtype.kind in "biu" else pd.Index(classes).array
+    return labels.take(np.where(known, codes, -1), allow_fill=True)

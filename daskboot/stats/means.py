@@ -20,6 +20,7 @@ class Mean:
     value: np.ndarray
     standard_error: np.ndarray
     n_units: np.ndarray  # that have any weight
+    weight: np.ndarray
 
     @classmethod
     def of(cls, sums: np.ndarray) -> Self:
@@ -29,7 +30,7 @@ class Mean:
             mean = total / weight
             scatter = np.maximum(total_squared - 2 * mean * product + mean**2 * weight_squared, 0)
             standard_error = np.sqrt(scatter * n_units / (n_units - 1)) / weight
-        return cls(mean, np.where(n_units > 1, standard_error, np.nan), n_units)
+        return cls(mean, np.where(n_units > 1, standard_error, np.nan), n_units, weight)
 
     @property
     def margin(self) -> np.ndarray:

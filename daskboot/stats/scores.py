@@ -60,6 +60,43 @@ def _roc_auc(y: np.ndarray, probabilities: np.ndarray, weights: np.ndarray) -> f
     return float(second @ (first.cumsum() - first / 2) / pairs) if pairs else np.nan
 
 
+def _average_precision(y: np.ndarray, probabilities: np.ndarray, weights: np.ndarray) -> float:
+    """The precision at each threshold, from the top down, weighted by the recall that it adds."""
+    ranks = np.unique(-probabilities[:, 1], return_inverse=True)[1]
+    found = np.bincount(ranks, weights * (y == 1))
+    precision = found.cumsum() / np.bincount(ranks, weights).cumsum()
+    return float(found[found > 0] @ precision[found > 0] / found.sum())
+
+
+def _neg_brier_score(y: np.ndarray, probabilities: np.ndarray, weights: np.ndarray) -> float:
+    return -float(_mean((probabilities[:, 1] - y) ** 2, weights))
+
+
+def _confusion(y: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Of two classes, with the axes (observed, predicted)."""
+    return np.bincount(2 * y + labels[:, 0].astype(np.intp), weights, 4).reshape(2, 2)
+
+
+def _precision(y: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> float:
+    counts = _confusion(y, labels, weights)
+    return float(counts[1, 1] / counts[:, 1].sum())
+
+
+def _recall(y: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> float:
+    counts = _confusion(y, labels, weights)
+    return float(counts[1, 1] / counts[1].sum())
+
+
+def _f1(y: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> float:
+    counts = _confusion(y, labels, weights)
+    return float(2 * counts[1, 1] / (counts[1].sum() + counts[:, 1].sum()))
+
+
+def _balanced_accuracy(y: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> float:
+    counts = _confusion(y, labels, weights)
+    return float(np.mean(counts.diagonal() / counts.sum(axis=1)))
+
+
 SCORES = {
     "r2": Score("value", _r2),
     "neg_mean_squared_error": Score("value", _neg_squared_error),
@@ -68,4 +105,15 @@ SCORES = {
     "accuracy": Score("label", _accuracy),
     "neg_log_loss": Score("probability", _neg_log_loss),
     "roc_auc": Score("probability", _roc_auc, two_classes=True),
+}
+
+# These take the second of two classes for the positive one, where scikit-learn looks for the label 1. And they are NaN
+# where it makes up a number.
+SCORES_OF_SECOND_CLASS = {
+    "average_precision": Score("probability", _average_precision, two_classes=True),
+    "neg_brier_score": Score("probability", _neg_brier_score, two_classes=True),
+    "precision": Score("label", _precision, two_classes=True),
+    "recall": Score("label", _recall, two_classes=True),
+    "f1": Score("label", _f1, two_classes=True),
+    "balanced_accuracy": Score("label", _balanced_accuracy, two_classes=True),
 }

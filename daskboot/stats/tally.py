@@ -31,6 +31,15 @@ Sums = dict[tuple[int, int], np.ndarray]
 # For each (model, replicate) that searched inside: the values that it chose, under their parameters' names.
 Choices = dict[tuple[int, int], dict[str, object]]
 
+# For each (model, replicate): the value of each scorer. Two further numbers stand for one fit on all rows,
+Scores = dict[tuple[int, int], np.ndarray]
+APPARENT = -1  # scored on those same rows,
+NO_INFORMATION = -2  # and with its predictions and the targets paired at random.
+
+# For each (model, replicate), if they were asked for: the positions of its rows among those up for prediction, and
+# its (rows, width) predictions.
+KeptPredictions = dict[tuple[int, int], tuple[np.ndarray, np.ndarray]]
+
 
 @dataclass(frozen=True)
 class Remark:
@@ -48,6 +57,8 @@ class Tally:
     records: np.ndarray = field(default_factory=lambda: np.empty(0, RECORD))
     remarks: tuple[Remark, ...] = ()
     choices: Choices = field(default_factory=dict)
+    scores: Scores = field(default_factory=dict)
+    predictions: KeptPredictions = field(default_factory=dict)
 
     @property
     def n_resamples(self) -> int:
@@ -55,7 +66,8 @@ class Tally:
 
     def __sizeof__(self) -> int:
         """Dask places and spills results by their size."""
-        return self.records.nbytes + sum(sums.nbytes for sums in self.sums.values())
+        kept = [array for pair in self.predictions.values() for array in pair]
+        return sum(array.nbytes for array in (self.records, *self.sums.values(), *kept))
 
 
 def merge(*tallies: Tally) -> Tally:
@@ -71,6 +83,8 @@ def merge(*tallies: Tally) -> Tally:
         np.concatenate([tally.records for tally in tallies], dtype=RECORD),
         counted(remark for tally in tallies for remark in tally.remarks),
         {key: chosen for tally in tallies for key, chosen in tally.choices.items()},
+        {key: scores for tally in tallies for key, scores in tally.scores.items()},
+        {key: kept for tally in tallies for key, kept in tally.predictions.items()},
     )
 
 

@@ -21,6 +21,9 @@ LINE = (np.arange(24.0).reshape(12, 2), np.arange(12.0) ** 2)
 CALLS = {
     "1-ridge": lambda **options: bias_variance(Ridge(), *LINE, **options),
     "1-brier": lambda **options: bias_variance(GaussianNB(), *blobs(24, 2), loss="brier", **options),
+    "2-scored": lambda **options: bias_variance(
+        GaussianNB(), *blobs(24, 2), loss="brier", scoring="roc_auc", return_predictions=True, **options
+    ),
     "1-comparison": lambda **options: compare(
         {"ridge": Ridge(), "knn": KNeighborsRegressor(3)}, *friedman(24), **options
     ),
@@ -42,6 +45,9 @@ def assert_alike(found, expected, without=()):
         )
         pd.testing.assert_frame_equal(one.per_row, other.per_row.drop(columns=list(without), errors="ignore"))
         pd.testing.assert_frame_equal(one.per_resample, other.per_resample)
+        if other.scores is not None:
+            pd.testing.assert_frame_equal(one.scores, other.scores)
+            pd.testing.assert_frame_equal(one.predictions, other.predictions)
 
 
 @pytest.mark.parametrize("case", [*CALLS, "1-brier-saved"])

@@ -3,7 +3,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import daskboot
@@ -23,6 +23,9 @@ def result():
     makers = {
         "single": lambda: daskboot.bias_variance(tree, data, "y", features=["a", "b"], **QUICK),
         "classes": lambda: daskboot.bias_variance(DecisionTreeClassifier(), X, labels, **QUICK),
+        "risk": lambda: daskboot.bias_variance(
+            LogisticRegression(), X, labels, loss="brier", scoring="roc_auc", return_predictions=True, **QUICK
+        ),
         "compare": lambda: daskboot.compare({"tree": tree, "ridge": Ridge()}, X, y, **QUICK),
         "long names": lambda: daskboot.compare(long, X, y, engine="refit", n_resamples=5),
         "hostile": lambda: daskboot.compare(

@@ -10,7 +10,7 @@ HOSTILE = [
     r"cost in $ or $\bad",
     "\x1b[2J\nwiped",
 ]
-ORDINARY = ["single", "classes", "compare", "long names", "hostile", "sweep", "curve"]
+ORDINARY = ["single", "classes", "risk", "compare", "long names", "hostile", "sweep", "curve"]
 ODD = ["one resample", "one resample each", "no error", "outputs", "test set", "tol"]
 
 

@@ -2,6 +2,7 @@
 
 import json
 
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 
@@ -35,3 +36,12 @@ def test_piped_output_is_plain_in_any_encoding(run):
     assert "Rows with the highest Bias2" in printed
     assert "####" in printed
     assert not set("?\x1b") & set(printed)
+
+
+def test_scores_predictions_and_a_title_come_from_the_command_line(run, tmp_path):
+    done = run("--scoring r2,neg_max_error --predictions kept --threshold 0 --html p.html --title Prices -v")
+    assert all(
+        part in done.stdout for part in ("r2", "neg_max_error", ".632+", "At a threshold of 0,", "Engine: refit")
+    )
+    assert "<title>Prices</title>" in (tmp_path / "p.html").read_text(encoding="utf-8")
+    assert pd.read_parquet("kept")["resample"].nunique() == 5

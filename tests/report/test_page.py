@@ -42,25 +42,29 @@ def written(tmp_path):
 
 def test_the_page_goes_from_the_finding_to_what_was_run(result, written):
     single = result("single")
-    text, worst = written(single, by=["shop", "a"], bins=3).text, single.highest().iloc[0]
+    text = written(single, by=["shop", "a"], bins=3, title="Prices <2027>").text
+    worst = single.highest().iloc[0]
     parts = [
+        "Prices <2027>",
         f"Variance is {single.variance / single.error:.0%} of the error",
+        f"R² {1 - single.error / single.baseline_error:.2f}",
         number(single.error),
-        "The hardest rows",
-        f"{worst.name} {worst.y:.3f} {worst.n_oob:.0f} {worst.mean_prediction:.3f}",
-        "By y",
         "By shop",
         "(missing)",
         "By a",
         single.by("a", 3).index[-1],
-        "DecisionTreeRegressor(max_depth=3)",
-        f"daskboot {daskboot.__version__}",
+        "By y",
+        "The hardest rows",
+        f"{worst.name} {worst.y:.3f} {worst.n_oob:.0f} {worst.mean_prediction:.3f}",
+        " ".join(f"{value:.5g}" for value in table().loc[worst.name, ["a", "b"]]),
+        "enough resamples",
+        single.engine_reason,
         "daskboot.bias_variance(",
     ]
     assert re.search(".*".join(map(re.escape, parts)), " ".join(text.split()))
 
 
-@pytest.mark.parametrize("name", ["classes", "hostile"])
+@pytest.mark.parametrize("name", ["classes", "risk", "hostile"])
 def test_names_stay_text_and_nothing_is_fetched(result, written, name):
     for page in (written(result(name)), *[Page(result(name)._repr_html_())] * (name == "hostile")):
         assert not {"script", "img"} & set(page.tags)
@@ -77,9 +81,18 @@ def test_an_odd_result_makes_a_whole_page_after_loading(result, written, tmp_pat
     assert ("Too few resamples" in page.text) == name.startswith("one resample")
 
 
-def test_a_loaded_result_makes_the_same_page(result, tmp_path):
+def test_the_hardest_rows_under_zero_one_loss_say_how_many_tie(result, written):
+    rows = result("classes").per_row
+    always = rows[(rows["bias_squared"] + rows["variance"]).round(9) == 1]
+    text = " ".join(written(result("classes")).text.split())
+    assert f"{always['n_oob'].max()} of {always['n_oob'].max()}" in text
+    assert f"Every fit misses {always['y'].value_counts().max()} of the" in text
+    assert "Domingos" in text
+
+
+def test_a_loaded_result_makes_the_same_page_but_for_the_features(result, tmp_path):
     result("curve").save(tmp_path / "saved")
-    result("curve").write_html(tmp_path / "first.html")
+    daskboot.Comparison(replace(result("curve")._outcome, source=None)).write_html(tmp_path / "first.html")
     daskboot.load(tmp_path / "saved").write_html(tmp_path / "second.html")
     assert (tmp_path / "first.html").read_bytes() == (tmp_path / "second.html").read_bytes()
 

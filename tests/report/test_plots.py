@@ -36,16 +36,18 @@ def swept(values, model=None, parameter="alpha"):
     )
 
 
-def test_bars_stack_each_models_terms_under_its_interval(result):
+def test_bars_are_sorted_and_show_the_terms_the_paired_interval_and_the_baseline(result):
     comparison = result("compare")
     ax = comparison.plot().axes[0]
     bias, variance, errors = ax.containers
-    assert [label.get_text() for label in ax.get_yticklabels()] == ["tree", "ridge"]
-    for at, name in enumerate(comparison):
+    assert [label.get_text() for label in ax.get_yticklabels()] == list(comparison.table["error"].sort_values().index)
+    for at, name in enumerate(comparison.table["error"].sort_values().index):
         one = comparison[name]
         assert bias[at].get_width() == variance[at].get_x() == pytest.approx(one.bias_squared)
         assert variance[at].get_width() == pytest.approx(one.variance)
-        assert errors.lines[2][0].get_segments()[at][:, 0] == pytest.approx(one.interval["error"])
+    gap = comparison.differences.iloc[0]
+    assert np.ptp(errors.lines[2][0].get_segments()[1][:, 0]) == pytest.approx(gap["high"] - gap["low"])
+    assert ax.lines[-1].get_xdata()[0] == comparison.baseline_error
 
 
 def test_a_sweep_draws_its_table_and_marks_the_best_value(result):
@@ -129,12 +131,36 @@ def test_many_rows_are_counted_in_cells_across_blocks(result, monkeypatch):
     assert expected.sum() == single.n_rows_scored
 
 
+@pytest.mark.parametrize("name", ["classes", "risk"])
+def test_the_rows_of_two_classes_are_counted_by_their_leaning_to_the_second(result, name):
+    rows = result(name).per_row.dropna()
+    is_second = rows["y"] == rows["y"].max()
+    missed = rows["bias_squared"] + rows["variance"]
+    leaning = rows["probability"] if name == "risk" else missed.where(~is_second, 1 - missed)
+    for bars, own in zip(result(name).plot("rows").axes[0].containers, (~is_second, is_second), strict=True):
+        expected = np.histogram(leaning[own].clip(0, 1), np.linspace(0, 1, 21))[0] / own.sum()
+        assert [bar.get_height() for bar in bars] == pytest.approx(expected)
+
+
+def test_the_instability_plot_has_a_dot_for_each_prediction_at_its_rows_average(result):
+    risk = result("risk")
+    dots = risk.plot("instability").axes[0].lines[0].get_xydata()
+    assert dots[:, 1].tolist() == risk.predictions["prediction"].tolist()
+    assert dots[:, 0].tolist() == risk.per_row["probability"][risk.predictions["row"]].tolist()
+
+
+def test_the_calibration_plot_draws_its_table(result):
+    expected = result("risk").calibration(4)[["predicted", "observed"]].to_numpy()
+    assert curves(result("risk").plot("calibration", bins=4))[0].tolist() == expected.tolist()
+
+
 def test_segments_are_drawn_as_by_gives_them(result):
     single = result("single")
+    by_error = single.by("shop").sort_values("error", ascending=False)
     along, across = single.plot(by="a", bins=4).axes[0], single.plot(by="shop").axes[0]
     assert [bar.get_height() for bar in along.containers[0]] == list(single.by("a", 4).bias_squared)
-    assert [bar.get_width() for bar in across.containers[0]] == list(single.by("shop").bias_squared)
-    assert [label.get_text() for label in across.get_yticklabels()] == ["north", "south", "(missing)"]
+    assert [bar.get_width() for bar in across.containers[0]] == list(by_error.bias_squared)
+    assert [label.get_text() for label in across.get_yticklabels()] == list(by_error.index.fillna("(missing)"))
 
 
 def test_whole_numbers_with_many_values_are_cut_into_ranges(result):
@@ -147,6 +173,7 @@ def test_whole_numbers_with_many_values_are_cut_into_ranges(result):
     [
         *((name, None) for name in ORDINARY + ODD),
         *((name, kind) for name in ("classes", "long names") for kind in ("rows", "segments", "settling")),
+        *(("risk", kind) for kind in ("rows", "calibration", "instability")),
     ],
 )
 def test_a_plot_is_labelled_and_its_words_stay_inside_the_figure(result, name, kind):

@@ -1,0 +1,90 @@
+"""The hardest rows, as a reader wants to see them: with what went wrong, and with their features."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from daskboot.errors import DaskbootError
+from daskboot.outcome import Outcome
+from daskboot.report.words import LABELS, counted, listed, printable
+from daskboot.results.rows import highest
+
+MOST_FEATURES = 12
+
+
+@dataclass(frozen=True)
+class Hardest:
+    title: str
+    rows: pd.DataFrame
+    features: pd.DataFrame  # with no columns where they cannot be had
+    note: str = ""
+
+
+def hardest_rows(outcome: Outcome, model: int, n: int, with_features: bool) -> list[Hardest]:
+    """Those with the highest of each term. Under zero-one loss both terms only restate how often a row is missed."""
+    by_votes = outcome.tally.loss.output == "label"
+    terms = ["bias_squared", "variance"]
+    if by_votes or outcome.plan.models[model].resampling.get("predicts_once"):
+        terms = ["error"]
+    found = []
+    for term in terms:
+        rows, positions = highest(outcome, model, term, n)
+        features = _features(outcome, positions) if with_features else pd.DataFrame()
+        note = ""
+        if features.shape[1] > MOST_FEATURES:
+            note = f"The first {MOST_FEATURES} of {features.shape[1]:,} features."
+        if by_votes:
+            found.append(
+                Hardest(
+                    "Rows missed most often",
+                    _as_misses(rows),
+                    features.iloc[:, :MOST_FEATURES],
+                    f"{_always_missed(outcome, model)} {note}".strip(),
+                )
+            )
+        else:
+            shown = rows.drop(columns="mean_prediction") if "probability" in rows else rows
+            found.append(
+                Hardest(f"Rows with the highest {LABELS[term]}", shown, features.iloc[:, :MOST_FEATURES], note)
+            )
+    return found
+
+
+def _as_misses(rows: pd.DataFrame) -> pd.DataFrame:
+    n_missed = ((rows["bias_squared"] + rows["variance"]) * rows["n_oob"]).round().astype(int)
+    missed = [f"{some:,} of {every:,}" for some, every in zip(n_missed, rows["n_oob"], strict=True)]
+    return rows[["y", "mean_prediction"]].assign(**{"fits that miss": missed})
+
+
+def _always_missed(outcome: Outcome, model: int) -> str:
+    """They tie, so a list of ten says little of them."""
+    assert outcome.classes is not None
+    n_classes = len(outcome.classes)
+    n_missed = np.zeros(n_classes, int)
+    n_scored = np.zeros(n_classes, int)
+    for block in outcome.blocks:
+        n_oob = block.terms.n_oob[model]
+        n_wrong = np.round((block.terms.bias_squared[model] + block.terms.variance[model]) * n_oob)
+        n_scored += np.bincount(block.y[n_oob > 0], minlength=n_classes)
+        n_missed += np.bincount(block.y[(n_oob > 0) & (n_wrong == n_oob)], minlength=n_classes)
+    if not n_missed.any():
+        return "No row is missed by every fit."
+    parts = [
+        f"{n_missed[code]:,} of the {counted(int(n_scored[code]), 'row')} of {printable(outcome.classes[code])}"
+        for code in np.argsort(-n_missed, kind="stable")[: np.count_nonzero(n_missed)]
+    ]
+    return f"Every fit misses {listed(parts)}."
+
+
+def _features(outcome: Outcome, positions: np.ndarray) -> pd.DataFrame:
+    """A stored result has no data, and the data of a cluster's run may be out of this machine's reach."""
+    if outcome.source is not None and len(positions):
+        with suppress(DaskbootError, OSError):
+            rows = [outcome.source.read(position, position + 1).X for position in positions.tolist()]
+            if not sparse.issparse(rows[0]) and rows[0].ndim <= 2:
+                table = pd.concat(map(pd.DataFrame, rows), ignore_index=True)
+                return table.rename(columns=lambda name: f"x{name}" if isinstance(name, int) else str(name))
+    return pd.DataFrame()

@@ -1,0 +1,96 @@
+"""Each out-of-bag prediction, and what those of a row say together: their range, and how often a decision flips."""
+
+from collections.abc import Iterator
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+
+from daskboot.checkpoint.predictions import POSITION, PredictionFolder, prediction_columns
+from daskboot.errors import InputError
+from daskboot.outcome import Outcome
+
+RANGE = (0.025, 0.975)
+IN_DOUBT = 0.05  # A row's decision is in doubt if more than this share of its predictions reverse it.
+MOST_AT_ONCE = 20_000_000  # predictions to sort in one go: some hundreds of megabytes
+
+
+def prediction_table(outcome: Outcome, model: int) -> pd.DataFrame:
+    replicates = _replicates(outcome, model)
+    if outcome.plan.predictions_folder is not None:
+        import dask.dataframe as dd
+
+        folder = PredictionFolder(outcome.plan)
+        return dd.from_map(
+            lambda number: folder.read(model, number).drop(columns=[POSITION, "model"], errors="ignore"), replicates
+        )
+    rows, values = zip(*(outcome.tally.predictions[model, number] for number in replicates), strict=True)
+    columns = {
+        "resample": np.repeat(replicates, list(map(len, rows))),
+        "row": outcome.blocks[0].index.to_flat_index()[np.concatenate(rows)],
+        **prediction_columns(outcome.plan, outcome.classes, np.concatenate(values)),
+    }
+    return pd.DataFrame(columns, copy=False)
+
+
+def numbers(outcome: Outcome, model: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each replicate: the positions of its rows in `per_row`, and its prediction for each."""
+    for replicate in _replicates(outcome, model):
+        if outcome.plan.predictions_folder is None:
+            rows, values = outcome.tally.predictions[model, replicate]
+            yield rows, values[:, -1]
+        else:
+            table = PredictionFolder(outcome.plan).read(model, replicate)
+            yield table[POSITION].to_numpy(), table["prediction"].to_numpy()
+
+
+def numbers_of(outcome: Outcome, model: int, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """All replicates' positions and predictions, for the rows that a mask wants."""
+    parts = [(rows[wanted[rows]], values[wanted[rows]]) for rows, values in numbers(outcome, model)]
+    return np.concatenate([rows for rows, _ in parts]), np.concatenate([values for _, values in parts])
+
+
+def ranges(outcome: Outcome, model: int) -> np.ndarray:
+    """(2, rows) the quantiles between which 95% of each row's predictions lie."""
+    n_oob = outcome.blocks[0].terms.n_oob[model]
+    bounds = np.full((len(RANGE), len(n_oob)), np.nan)
+    part_of_row = n_oob.cumsum() // MOST_AT_ONCE
+    for part in np.unique(part_of_row):
+        wanted = (part_of_row == part) & (n_oob > 0)
+        rows, values = numbers_of(outcome, model, wanted)
+        ordered = values[np.lexsort((values, rows))]
+        counts = n_oob[wanted]
+        places = counts.cumsum() - counts + np.outer(RANGE, counts - 1)
+        below = ordered[np.floor(places).astype(int)]
+        bounds[:, wanted] = below + places % 1 * (ordered[np.ceil(places).astype(int)] - below)
+    return bounds
+
+
+def flips(outcome: Outcome, model: int, threshold: float) -> dict[str, float]:
+    """The share of a row's predictions that lie on the other side of a threshold from their average, over the rows."""
+    if not outcome.predicts_one_number:
+        raise InputError("A threshold needs one number for each row: one target, or two classes under loss='brier'.")
+    if not outcome.plan.keeps_predictions:
+        raise InputError("This needs every prediction. Run again with return_predictions=True.")
+    is_probability = outcome.classes is not None
+    if not (isinstance(threshold, Real) and np.isfinite(threshold)) or (is_probability and not 0 < threshold < 1):
+        raise InputError(f"threshold must be {'between 0 and 1' if is_probability else 'a number'}, not {threshold!r}.")
+    (block,) = outcome.blocks
+    n_oob = block.terms.n_oob[model]
+    is_above = block.terms.prediction[model][:, -1] >= threshold
+    n_flipped = np.zeros(len(n_oob))
+    for rows, values in numbers(outcome, model):
+        n_flipped[rows] += (values >= threshold) != is_above[rows]
+    weights = block.weights_of(n_oob > 0)
+    shares = n_flipped / np.maximum(n_oob, 1)
+    return {
+        "threshold": float(threshold),
+        "share": float(np.average(shares, weights=weights)),
+        "share_of_rows_in_doubt": float(np.average(shares > IN_DOUBT, weights=weights)),
+    }
+
+
+def _replicates(outcome: Outcome, model: int) -> list[int]:
+    """Those that predicted anything."""
+    records = outcome.tally.records
+    return np.sort(records["replicate"][(records["model"] == model) & (records["n_oob"] > 0)]).tolist()

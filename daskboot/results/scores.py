@@ -1,0 +1,58 @@
+"""Each scorer's figures, from its value on every replicate."""
+
+import numpy as np
+import pandas as pd
+
+from daskboot.outcome import Outcome
+from daskboot.stats.tally import APPARENT, NO_INFORMATION
+
+IN_BAG = 0.632  # the share of the rows that a bootstrap resample holds, as Efron and Tibshirani round it
+PERCENTILES = (2.5, 97.5)
+SIZE_SLACK = 0.1  # Resamples of whole groups have about as many rows as the data, not exactly as many.
+
+
+def per_resample(outcome: Outcome, model: int) -> np.ndarray:
+    """(replicate, scorer) with NaN where a score is not defined."""
+    undefined = np.full(len(outcome.plan.scoring), np.nan)
+    return np.array([outcome.tally.scores.get((model, number), undefined) for number in range(outcome.n_resamples)])
+
+
+def score_table(outcome: Outcome, model: int, training_size: int) -> pd.DataFrame:
+    apparent = outcome.tally.scores[model, APPARENT]
+    no_information = outcome.tally.scores[model, NO_INFORMATION]
+    weighs_as_bootstrap = _is_full_bootstrap(outcome, model, training_size)
+    lines = []
+    for at, values in enumerate(per_resample(outcome, model).T):
+        defined = values[np.isfinite(values)]
+        oob = defined.mean() if len(defined) else np.nan
+        low, high = np.percentile(defined, PERCENTILES) if len(defined) else (np.nan, np.nan)
+        lines.append(
+            {
+                "oob": oob,
+                "low": low,
+                "high": high,
+                "apparent": apparent[at],
+                "point632plus": -point632plus(-apparent[at], -oob, -no_information[at])
+                if weighs_as_bootstrap
+                else np.nan,
+                "n_undefined": len(values) - len(defined),
+            }
+        )
+    return pd.DataFrame(lines, pd.Index(outcome.plan.scoring, name="score"))
+
+
+def point632plus(apparent: float, oob: float, no_information: float) -> float:
+    """Efron and Tibshirani's (1997) estimate, from three losses. The more overfitting, the nearer it is to `oob`."""
+    capped = np.minimum(oob, no_information)
+    overfitting = (capped - apparent) / (no_information - apparent) if capped > apparent else 0
+    out = 1 - IN_BAG
+    return out * apparent + IN_BAG * oob + (capped - apparent) * out * IN_BAG * overfitting / (1 - out * overfitting)
+
+
+def _is_full_bootstrap(outcome: Outcome, model: int, training_size: int) -> bool:
+    """Whether n of n rows were drawn with replacement and the rest scored, which is what the weights are for."""
+    data = outcome.plan.data
+    resampling = outcome.plan.models[model].resampling
+    if data.n_test_rows or resampling["scheme"] == "splits" or resampling.get("replace") is False:
+        return False
+    return abs(training_size - data.n_rows) <= (SIZE_SLACK * data.n_rows if data.grouped else 0)
