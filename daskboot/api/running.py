@@ -70,9 +70,9 @@ def _pass_on_warnings(outcome: Outcome) -> None:
     own = [each for each in outcome.plan.passes if not outcome.plan.models[each.models[0]].optional]
     for reason in dict.fromkeys(each.reason for each in own if each.unexpected):
         warnings.warn(f"{reason} The model was refitted, which gives the same answer more slowly.", stacklevel=5)
-    for remark in outcome.tally.remarks:
-        text = f"{remark.text} [{remark.count:,} times in {outcome.n_resamples:,} resamples]"
+    for captured in outcome.tally.warnings:
+        text = f"{captured.text} [{captured.count:,} times in {outcome.n_resamples:,} resamples]"
         warning: Warning = UserWarning(text)
         with suppress(TypeError):  # A category may want more than a message.
-            warning = remark.category(text.removeprefix(f"{remark.category.__name__}: "))
+            warning = captured.category(text.removeprefix(f"{captured.category.__name__}: "))
         warnings.warn(warning, stacklevel=5)

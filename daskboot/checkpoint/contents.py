@@ -25,7 +25,7 @@ from daskboot.plan import Plan
 from daskboot.stats.baseline import Targets
 from daskboot.stats.decompose import N_SUMS, Totals, n_views
 from daskboot.stats.losses import loss_named
-from daskboot.stats.tally import BRANCHES, Remark, Tally
+from daskboot.stats.tally import BRANCHES, CapturedWarning, Tally
 
 
 def write_outcome(folder: Folder, save: str, outcome: Outcome, parts: Sequence[Part]) -> Manifest:
@@ -44,7 +44,7 @@ def write_outcome(folder: Folder, save: str, outcome: Outcome, parts: Sequence[P
         "n_resamples": outcome.n_resamples,
         "plan": outcome.plan.to_json(),
         "loss": [tally.loss.name, tally.loss.size],
-        "warnings": {remark.text: remark.count for remark in tally.remarks},
+        "warnings": {captured.text: captured.count for captured in tally.warnings},
         "totals": {
             "terms": totals.terms.tolist(),
             "details": {key: values.tolist() for key, values in totals.details.items()},
@@ -83,7 +83,7 @@ def _tally(folder: Folder, manifest: Manifest) -> Tally:
         choices=choices_from(resamples),
         scores=scores_from(folder.read_table(files["scores"])) if "scores" in files else {},
         predictions=predictions_from(folder.read_table(files["predictions"])) if "predictions" in files else {},
-        remarks=tuple(Remark(text, int(count)) for text, count in manifest["warnings"].items()),
+        warnings=tuple(CapturedWarning(text, int(count)) for text, count in manifest["warnings"].items()),
     )
 
 

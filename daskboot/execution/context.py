@@ -22,7 +22,7 @@ from daskboot.plan import REFIT, Pass
 from daskboot.problem import FitParams, Problem
 from daskboot.rows import Rows
 from daskboot.stats.decompose import Totals
-from daskboot.stats.tally import KeptPredictions, Remark, Tally, counted
+from daskboot.stats.tally import CapturedWarning, KeptPredictions, Tally, counted
 
 BATCH_CELLS = 500_000  # replicates × rows × numbers per prediction: what stays in the processor's cache
 BATCH_SECONDS = 0.1  # A task can report progress, and stop, only between batches.
@@ -91,9 +91,9 @@ class WorkerContext:
             drivers = self.drivers(passes)
         least = max(driver.min_batch for driver in drivers.values())
         kept: KeptPredictions = {}
-        with self.fitting() as remarks:
+        with self.fitting() as warnings:
             tally = run_replicates(self.job, self.rows, drivers, self._batches(replicates, least), self._keeper(kept))
-        return replace(tally, remarks=counted(remarks), predictions=kept)
+        return replace(tally, warnings=counted(warnings), predictions=kept)
 
     def redo(self, served: Pass, number: int) -> Tally:
         """A replicate that a checkpoint already has, without its sums. It counts as no progress."""
@@ -108,10 +108,10 @@ class WorkerContext:
         return replace(tally, sums={}), totals, block
 
     @contextmanager
-    def fitting(self) -> Iterator[list[Remark]]:
+    def fitting(self) -> Iterator[list[CapturedWarning]]:
         """The surroundings of every fit: one thread, the caller's scikit-learn settings, warnings collected."""
-        with capture_warnings() as remarks, config_context(**self.job.sklearn_config):
-            yield remarks
+        with capture_warnings() as warnings, config_context(**self.job.sklearn_config):
+            yield warnings
 
     def advance(self, n_replicates: float) -> None:
         if self.on_batch is not None:

@@ -153,7 +153,7 @@ class SplitRun:
             target = tasks.Target(store.folder, name, keep_sums)
             calls = [(block, self.groups, fits, target.after(store.parts, block.window)) for block in self.blocks]
             scored: Scored = pool.fetch(tree(pool, tasks.merge_scored, pool.map(tasks.score, calls, worth)), self._tick)
-            tally = Tally(self.job.loss, {}, scored.records, scored.remarks, scored.choices)
+            tally = Tally(self.job.loss, {}, scored.records, scored.warnings, scored.choices)
             tally = merge(store.outcome().tally, tally) if store.n_done else tally
             store.commit(name, self.job.outcome(tally, scored.totals, []), scored.parts)
 

@@ -25,7 +25,7 @@ from daskboot.problem import Problem
 from daskboot.rows import Rows, Units
 from daskboot.stats.batch import Batch
 from daskboot.stats.decompose import Totals
-from daskboot.stats.tally import RECORD, Choices, Remark, Sums, counted
+from daskboot.stats.tally import RECORD, CapturedWarning, Choices, Sums, counted
 
 # Engines are chosen on this many runs of this many rows, from all over the data: a column may start late.
 SAMPLE_RUNS = 5
@@ -56,7 +56,7 @@ class Progress:
     """What has been made of each share so far: gathered parts, and later fitted models."""
 
     items: list[tuple[Share, Any]]
-    remarks: tuple[Remark, ...] = ()
+    warnings: tuple[CapturedWarning, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Scored:
     records: np.ndarray
     totals: Totals
     parts: list[Part]
-    remarks: tuple[Remark, ...]
+    warnings: tuple[CapturedWarning, ...]
     choices: Choices
 
 
@@ -105,19 +105,19 @@ def hold(context: WorkerContext, groups: pd.Index | None) -> pd.Index | None:
 
 
 def gather(context: WorkerContext, block: Block, groups: pd.Index | None, shares: list[Share]) -> Progress:
-    with _working_on(context, block, groups) as (rows, remarks):
+    with _working_on(context, block, groups) as (rows, warnings):
         items = []
         for share in shares:
             batch = _draw(context, rows, share)
             items.append((share, share.fitter.gather(rows.problem, block.window.start, batch)))
             context.advance(_worth(context, block.window, share))
-    return Progress(items, counted(remarks))
+    return Progress(items, counted(warnings))
 
 
 def merge_parts(context: WorkerContext, *blocks: Progress) -> Progress:
     of_each_share = zip(*(block.items for block in blocks), strict=True)
     items = [(same[0][0], same[0][0].fitter.merge([part for _, part in same])) for same in of_each_share]
-    return Progress(items, _remarks(blocks))
+    return Progress(items, _warnings(blocks))
 
 
 def fit(context: WorkerContext, gathered: Progress, at: int) -> Progress:
@@ -128,7 +128,7 @@ def fit(context: WorkerContext, gathered: Progress, at: int) -> Progress:
 
 
 def bundle(context: WorkerContext, *fitted: Progress) -> Progress:
-    return Progress([item for each in fitted for item in each.items], _remarks(fitted))
+    return Progress([item for each in fitted for item in each.items], _warnings(fitted))
 
 
 def weigh(context: WorkerContext, fits: Progress) -> int:
@@ -149,8 +149,8 @@ def score(context: WorkerContext, block: Block, groups: pd.Index | None, fits: P
         n_resamples = 1 + max(share.replicates[-1] for share, _ in fits.items)
         totals, terms = summarise(job, rows, sums, n_resamples)
         part = write_part(target.folder, target.save, window, terms, sums if target.keep_sums else None)
-    remarks = counted([*heard, *(fits.remarks if window.start == 0 else ())])
-    return Scored(records, totals, [part], remarks, choices)
+    warnings = counted([*heard, *(fits.warnings if window.start == 0 else ())])
+    return Scored(records, totals, [part], warnings, choices)
 
 
 def redo(context: WorkerContext, block: Block, groups: pd.Index | None, fits: Progress) -> np.ndarray:
@@ -171,7 +171,7 @@ def merge_scored(context: WorkerContext, *blocks: Scored) -> Scored:
     records = merge_records(context, *(block.records for block in blocks))
     totals = reduce(add, (block.totals for block in blocks))
     choices = {key: chosen for block in blocks for key, chosen in block.choices.items()}
-    return Scored(records, totals, [part for block in blocks for part in block.parts], _remarks(blocks), choices)
+    return Scored(records, totals, [part for block in blocks for part in block.parts], _warnings(blocks), choices)
 
 
 def _predict_and_tally(context: WorkerContext, rows: Rows, fits: Progress, sums: Sums) -> tuple[np.ndarray, Choices]:
@@ -193,11 +193,13 @@ def _draw(context: WorkerContext, rows: Rows, share: Share) -> Batch:
 
 
 @contextmanager
-def _working_on(context: WorkerContext, block: Block, groups: pd.Index | None) -> Iterator[tuple[Rows, list[Remark]]]:
+def _working_on(
+    context: WorkerContext, block: Block, groups: pd.Index | None
+) -> Iterator[tuple[Rows, list[CapturedWarning]]]:
     window = block.window
     try:
-        with context.fitting() as remarks:
-            yield context.job.read(window, Units(groups, block.class_sizes, block.class_starts)), remarks
+        with context.fitting() as warnings:
+            yield context.job.read(window, Units(groups, block.class_sizes, block.class_starts)), warnings
     except Unsupported as reason:  # The sample did not show it.
         raise InputError(f"Rows {window.start:,} to {window.stop - 1:,} do not suit the model. {reason}") from None
     finally:
@@ -212,5 +214,5 @@ def _worth(context: WorkerContext, window: range, share: Share) -> float:
     return len(share.replicates) * len(share.served.models) / len(job.models) * len(window) / job.survey.n_rows / 2
 
 
-def _remarks(results: Sequence[Progress | Scored]) -> tuple[Remark, ...]:
-    return counted(remark for result in results for remark in result.remarks)
+def _warnings(results: Sequence[Progress | Scored]) -> tuple[CapturedWarning, ...]:
+    return counted(captured for result in results for captured in result.warnings)

@@ -11,12 +11,12 @@ from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
-from daskboot.stats.tally import Remark
+from daskboot.stats.tally import CapturedWarning
 
 
 class _ThisThread(threading.local):
     confined = False
-    captured: list[Remark] | None = None
+    captured: list[CapturedWarning] | None = None
 
 
 _thread = _ThisThread()
@@ -52,7 +52,7 @@ def confined() -> Iterator[None]:
 
 
 @contextmanager
-def capture_warnings() -> Iterator[list[Remark]]:
+def capture_warnings() -> Iterator[list[CapturedWarning]]:
     """Confine this thread and collect its warnings."""
     with confined():
         outer = _thread.captured
@@ -90,7 +90,7 @@ def _diverted(show: Callable[..., None]) -> Callable[..., None]:
         if _thread.captured is None:
             show(message, category, *args, **kwargs)
         else:
-            _thread.captured.append(Remark(f"{category.__name__}: {message}", 1, category))
+            _thread.captured.append(CapturedWarning(f"{category.__name__}: {message}", 1, category))
 
     return divert
 

@@ -178,5 +178,5 @@ class Result(ABC):
             "versions": plan.versions,
             **({"command": plan.origin.command} if plan.origin else {}),
             "added": plan.notes,
-            "warnings": {remark.text: remark.count for remark in self._outcome.tally.remarks},
+            "warnings": {captured.text: captured.count for captured in self._outcome.tally.warnings},
         }

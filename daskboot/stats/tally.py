@@ -42,7 +42,7 @@ KeptPredictions = dict[tuple[int, int], tuple[np.ndarray, np.ndarray]]
 
 
 @dataclass(frozen=True)
-class Remark:
+class CapturedWarning:
     """A warning that the models gave, and how often."""
 
     text: str
@@ -55,7 +55,7 @@ class Tally:
     loss: Loss
     sums: Sums = field(default_factory=dict)
     records: np.ndarray = field(default_factory=lambda: np.empty(0, RECORD))
-    remarks: tuple[Remark, ...] = ()
+    warnings: tuple[CapturedWarning, ...] = ()
     choices: Choices = field(default_factory=dict)
     scores: Scores = field(default_factory=dict)
     predictions: KeptPredictions = field(default_factory=dict)
@@ -81,19 +81,19 @@ def merge(*tallies: Tally) -> Tally:
         loss,
         {key: _pooled(loss, same) for key, same in parts.items()},
         np.concatenate([tally.records for tally in tallies], dtype=RECORD),
-        counted(remark for tally in tallies for remark in tally.remarks),
+        counted(captured for tally in tallies for captured in tally.warnings),
         {key: chosen for tally in tallies for key, chosen in tally.choices.items()},
         {key: scores for tally in tallies for key, scores in tally.scores.items()},
         {key: kept for tally in tallies for key, kept in tally.predictions.items()},
     )
 
 
-def counted(remarks: Iterable[Remark]) -> tuple[Remark, ...]:
-    """One remark for all that differ only in their numbers, with the counts added up."""
-    total: dict[str, Remark] = {}
-    for remark in remarks:
-        key = re.sub(r"[-+]?\d[\d.e+-]*", "", remark.text)
-        total[key] = replace(remark, count=remark.count + total[key].count) if key in total else remark
+def counted(warnings: Iterable[CapturedWarning]) -> tuple[CapturedWarning, ...]:
+    """One warning for all that differ only in their numbers, with the counts added up."""
+    total: dict[str, CapturedWarning] = {}
+    for captured in warnings:
+        key = re.sub(r"[-+]?\d[\d.e+-]*", "", captured.text)
+        total[key] = replace(captured, count=captured.count + total[key].count) if key in total else captured
     return tuple(total.values())
 
 
