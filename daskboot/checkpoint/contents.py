@@ -27,6 +27,8 @@ from daskboot.stats.decompose import N_SUMS, Totals, n_views
 from daskboot.stats.losses import loss_named
 from daskboot.stats.tally import BRANCHES, CapturedWarning, Tally
 
+_KINDS = ("single", "compare", "sweep", "learning_curve", "diagnosis")
+
 
 def write_outcome(folder: Folder, save: str, outcome: Outcome, parts: Sequence[Part]) -> Manifest:
     """Write what is not in the blocks' `parts`, and give the entries that describe it all."""
@@ -108,6 +110,8 @@ def _is_consistent(outcome: Outcome, n_resamples: int) -> bool:
     has_predictions = bool(plan.predictions_folder or outcome.tally.predictions)
     return (
         served == list(range(n_models))
+        and plan.kind in _KINDS
+        and all(isinstance(texts, tuple) for texts in (plan.notes, plan.grid, plan.scoring))
         and 0 < (plan.tol or 0.5) < 1
         and outcome.n_resamples == n_resamples
         and len(outcome.tally.records) <= n_models * n_resamples

@@ -242,7 +242,7 @@ def _on_resampling(run: Figures) -> list[str]:
         where = "in a test part" if in_splits else "out of bag"
         notes.append(f"{never:,} of {first['n_rows']:,} rows were never {where}, and are left out.")
     if run["kind"] != "learning_curve" and resampling.get("max_samples") not in (None, 1.0):
-        what = "figures describe" if resampling["replace"] else "error is that of"
+        what = "figures describe" if resampling.get("replace") else "error is that of"
         notes.append(f"Each fit had {first['training_size']:,} rows, so the {what} a model trained on that many.")
     if resampling.get("replace") is False:
         overlap = max(model["training_size"] for model in models) / run["data"]["n_rows"]
