@@ -108,7 +108,7 @@ def _is_consistent(outcome: Outcome, n_resamples: int) -> bool:
     n_models = len(plan.models)
     served = sorted(model for each in plan.passes for model in each.models)
     has_predictions = bool(plan.predictions_folder or outcome.tally.predictions)
-    return (
+    return bool(
         served == list(range(n_models))
         and plan.kind in _KINDS
         and all(isinstance(texts, tuple) for texts in (plan.notes, plan.grid, plan.scoring))
@@ -120,5 +120,6 @@ def _is_consistent(outcome: Outcome, n_resamples: int) -> bool:
         and all(len(each.mean) == outcome.tally.loss.size and each.weight > 0 for each in totals.targets)
         and {len(scores) for scores in outcome.tally.scores.values()} == {len(plan.scoring)} - {0}
         and (plan.keeps_predictions == has_predictions or not totals.targets)
+        and all(np.isfinite([each.weight, each.scatter, *each.mean]).all() for each in totals.targets)
         and bool(totals.targets) == bool(totals.terms[:, 0, 0].any())
     )

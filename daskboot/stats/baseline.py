@@ -45,4 +45,4 @@ def baseline_error(loss: Loss, blocks: Sequence[Targets]) -> float:
     weights = np.array([block.weight for block in blocks])
     within = sum(block.scatter for block in blocks)
     between = weights @ loss.of_constant(np.array([block.mean for block in blocks]), mean)
-    return float((within + between) / weights.sum())
+    return max(float((within + between) / weights.sum()), 0.0)  # A deviance of 0 may round to below it.
