@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from functools import reduce
 from operator import add
-from typing import Any
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from daskboot.engines.numerics.recoding import Recoding
 from daskboot.engines.wrappers.columns import Columns
 from daskboot.errors import Unsupported
 from daskboot.jit import FUSED, SUMS, inlined, lean
+from daskboot.models.estimator import Estimator
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
 
@@ -25,7 +25,7 @@ class NaiveBayes(Engine):
     takes_recodings = True
     light = True
 
-    def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:
+    def __init__(self, models: Sequence[Estimator], problem: Problem, recoded: bool = False) -> None:
         super().__init__(models, problem, recoded)
         (self.model,) = models
         require(self.model, _RULES)

@@ -12,6 +12,7 @@ from sklearn import config_context
 from daskboot.engines.base import Engine, Predictions, Rule, anything, require
 from daskboot.engines.numerics.arrays import precision_of, row_weights
 from daskboot.engines.numerics.recoding import Recoding
+from daskboot.models.estimator import Estimator
 from daskboot.models.fitting import Fitted, Recipe, blaming
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
@@ -56,7 +57,7 @@ class Weighted(Engine):
     takes_axes = True
     fast_alone = True
 
-    def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:
+    def __init__(self, models: Sequence[Estimator], problem: Problem, recoded: bool = False) -> None:
         super().__init__(models, problem, recoded)
         (model,) = models
         require(model, RULES[type(model).__name__])

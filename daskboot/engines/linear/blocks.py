@@ -17,6 +17,7 @@ from daskboot.engines.numerics.design import Design
 from daskboot.engines.numerics.recoding import Matrix, dense_of
 from daskboot.engines.wrappers.steps import Reading, read, steps_of
 from daskboot.errors import Unsupported
+from daskboot.models.estimator import Estimator
 from daskboot.models.fitting import blaming
 from daskboot.models.inspection import served_step
 from daskboot.problem import Problem
@@ -50,7 +51,7 @@ class LinearBlocks(BlockEngine):
     sweeps = ("alpha",)
     min_batch = 16  # replicates that share one pass over a block
 
-    def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:
+    def __init__(self, models: Sequence[Estimator], problem: Problem, recoded: bool = False) -> None:
         super().__init__(models, problem, recoded)
         finals = [served_step(model) for model in models]
         if hasattr(finals[0], "regressor") or hasattr(finals[0], "estimator"):

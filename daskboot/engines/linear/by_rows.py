@@ -1,7 +1,6 @@
 """Least squares with more features than rows: one equation for each distinct drawn row."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from daskboot.engines.linear.solver import Fits
 from daskboot.engines.numerics.basis import medians
 from daskboot.engines.numerics.recoding import Recoding
 from daskboot.errors import Unsupported
+from daskboot.models.estimator import Estimator
 from daskboot.stats.batch import Batch
 
 _CENTRING_ROWS = 15  # Any centre gives the same fit, and one near the rows keeps the digits.
@@ -20,7 +20,7 @@ _CENTRING_ROWS = 15  # Any centre gives the same fit, and one near the rows keep
 class ByRows:
     """Unless the replicates recode the features, the products of all pairs of rows are formed only once."""
 
-    def __init__(self, models: Sequence[Any], X: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> None:
+    def __init__(self, models: Sequence[Estimator], X: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> None:
         self.alphas = np.array([getattr(model, "alpha", 0) for model in models], float)
         self.intercept = bool(models[0].fit_intercept)
         self.cutoff = cutoff_of(models[0], X.shape)

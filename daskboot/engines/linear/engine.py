@@ -16,6 +16,7 @@ from daskboot.engines.linear.solver import Solver
 from daskboot.engines.numerics.arrays import features, lanes_for, row_weights, targets_of
 from daskboot.engines.numerics.recoding import Recoding
 from daskboot.errors import Unsupported
+from daskboot.models.estimator import Estimator
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
 
@@ -53,7 +54,7 @@ _RIDGE_CV: dict[str, Rule] = {
 }
 
 
-def solver_for(models: Sequence[Any], is_sparse: bool) -> type[Solver]:
+def solver_for(models: Sequence[Estimator], is_sparse: bool) -> type[Solver]:
     """The solver that gives these models' own answer. Raises `Unsupported` for settings that it does not follow."""
     solver: type[Solver]
     match type(models[0]).__name__:
@@ -82,7 +83,7 @@ class Linear(Engine):
     sweeps = ("alpha",)
     light = True
 
-    def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:
+    def __init__(self, models: Sequence[Estimator], problem: Problem, recoded: bool = False) -> None:
         super().__init__(models, problem, recoded)
         solver = solver_for(models, problem.is_sparse)
         if solver is LeaveOneOut and problem.groups is not None:

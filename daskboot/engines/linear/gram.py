@@ -125,7 +125,7 @@ def _add_listed(design: Design, counts: np.ndarray, weights: np.ndarray, lower: 
     for at in range(len(design.dense)):
         tile = design.dense[at]
         cells = design.cells[design.starts[at] : design.starts[at + 1]]
-        first = np.intp(0)  # the first cell of the current row
+        first = 0  # the first cell of the current row
         for place, cell in enumerate(cells):
             row = cell.row
             if row != cells[first].row:

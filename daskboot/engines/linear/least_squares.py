@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from daskboot.engines.linear.solver import Fits, Solver, equations_of
 from daskboot.engines.numerics.basis import Coding, medians, spaced
 from daskboot.engines.numerics.recoding import Matrix, dense_of
 from daskboot.errors import Unsupported
+from daskboot.models.estimator import Estimator
 
 _EPSILON = np.finfo(float).eps
 _FEW_FEATURES = 32  # up to which an SVD for each replicate costs next to nothing
@@ -25,7 +25,7 @@ _ROUNDED_AWAY = 3e-7  # under this, their squares are lost in rounding
 _EXACT = 1e-11  # under this, the dependence is as good as exact
 
 
-def cutoff_of(model: Any, shape: tuple[int, ...]) -> float:
+def cutoff_of(model: Estimator, shape: tuple[int, ...]) -> float:
     """Without a penalty, singular values under this share of the largest count as zero.
 
     LinearRegression drops those under its `tol`, and Ridge only rounding noise.
@@ -36,7 +36,7 @@ def cutoff_of(model: Any, shape: tuple[int, ...]) -> float:
 class LeastSquares(Solver):
     """Cholesky's method, and an SVD for the replicates on which that cannot be trusted."""
 
-    def __init__(self, models: Sequence[Any], X: Matrix, targets: np.ndarray, gappy: np.ndarray) -> None:
+    def __init__(self, models: Sequence[Estimator], X: Matrix, targets: np.ndarray, gappy: np.ndarray) -> None:
         super().__init__(models, X, targets, gappy)
         self.cutoff = cutoff_of(self.model, X.shape)
         # Ridge forms the normal equations itself, so it sees no more of collinear columns than a Gram matrix does.

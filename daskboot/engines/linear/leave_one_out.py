@@ -5,7 +5,6 @@ it is left out is its residual over one minus its leverage.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from daskboot.engines.numerics.recoding import Matrix
 from daskboot.engines.numerics.simd import aligned_zeros
 from daskboot.jit import SUMS, lean
 from daskboot.models.adapters.scikit_learn import one_value
-from daskboot.models.estimator import Settings
+from daskboot.models.estimator import Estimator, Settings
 
 _RESOLVED = 1e-15  # the share of the largest eigenvalue under which rounding decides the least, in RidgeCV's fit too
 
@@ -25,7 +24,7 @@ _RESOLVED = 1e-15  # the share of the largest eigenvalue under which rounding de
 class LeaveOneOut(Solver):
     """Its models are the candidates of one RidgeCV."""
 
-    def __init__(self, models: Sequence[Any], X: Matrix, targets: np.ndarray, gappy: np.ndarray) -> None:
+    def __init__(self, models: Sequence[Estimator], X: Matrix, targets: np.ndarray, gappy: np.ndarray) -> None:
         super().__init__(models, X, targets, gappy)
         self.alphas = np.array(self.model.alphas, float, ndmin=1)
 

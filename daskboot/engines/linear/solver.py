@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from daskboot.engines.numerics.basis import Basis, Coding, medians
 from daskboot.engines.numerics.design import Design
 from daskboot.engines.numerics.recoding import Matrix
 from daskboot.jit import lean
-from daskboot.models.estimator import Settings
+from daskboot.models.estimator import Estimator, Settings
 
 
 class Equations(NamedTuple):
@@ -34,7 +34,7 @@ class Solver(ABC):
     The models differ in nothing but `alpha`.
     """
 
-    def __init__(self, models: Sequence[Any], X: Matrix, targets: np.ndarray, gappy: np.ndarray) -> None:
+    def __init__(self, models: Sequence[Estimator], X: Matrix, targets: np.ndarray, gappy: np.ndarray) -> None:
         self.model = models[0]
         self.alphas = np.array([getattr(model, "alpha", 0) for model in models], float)
         self.intercept = bool(self.model.fit_intercept)

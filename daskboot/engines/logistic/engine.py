@@ -19,6 +19,7 @@ from daskboot.engines.numerics.basis import Basis, Coding, medians, spaced
 from daskboot.engines.numerics.design import Design
 from daskboot.engines.numerics.recoding import Recoding
 from daskboot.errors import Unsupported
+from daskboot.models.estimator import Estimator
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
 
@@ -56,7 +57,7 @@ class Logistic(Engine):
     takes_sparse = True
     sweeps = ("C", "alpha")
 
-    def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:
+    def __init__(self, models: Sequence[Estimator], problem: Problem, recoded: bool = False) -> None:
         super().__init__(models, problem, recoded)
         for model in models:
             require(model, _RULES)
@@ -129,7 +130,7 @@ class Logistic(Engine):
                 warnings.warn(message, ConvergenceWarning, stacklevel=1)
         return predictions
 
-    def _fit(self, model: Any, batch: Batch, coding: Coding, out: np.ndarray) -> np.ndarray:
+    def _fit(self, model: Estimator, batch: Batch, coding: Coding, out: np.ndarray) -> np.ndarray:
         """Write one model's predictions, and give the status in which each replicate's descent ended."""
         status = np.full(len(batch), FAILED)
         goals = self._goals(model, batch.counts, coding)
@@ -162,7 +163,7 @@ class Logistic(Engine):
             some = others[start : start + step]
             yield some, self.rows, counts if len(some) == len(counts) else counts[some]
 
-    def _goals(self, model: Any, counts: np.ndarray, coding: Coding) -> Goals:
+    def _goals(self, model: Estimator, counts: np.ndarray, coding: Coding) -> Goals:
         drawn, masses = np.zeros((2, len(counts), len(self.classes)))
         class_sums(self.rows, counts, drawn, masses)
         present = drawn > 0
@@ -172,12 +173,12 @@ class Logistic(Engine):
         free = present & ((present.sum(axis=1, keepdims=True) > 2) | (present.cumsum(axis=1) > 1))
         free = free.take(self.fitted, axis=1)
         floors = np.where(present, 0.0, _HOPELESS)
-        seen = coding.axes.any(axis=1) if coding.axes.size else coding.kept
+        seen = np.asarray(coding.axes.any(axis=1)) if coding.axes.size else coding.kept
         intercept = bool(model.fit_intercept)
         return Goals(class_weights, totals, free, floors, seen, coding, intercept, _inverse_penalty(model))
 
 
-def _inverse_penalty(model: Any) -> float:
+def _inverse_penalty(model: Estimator) -> float:
     """C, which scikit-learn 1.10 replaces by alpha = 1 / C."""
     if getattr(model, "penalty", "l2") is None:
         return np.inf

@@ -16,6 +16,7 @@ from daskboot.engines.mlp.twister import state_of
 from daskboot.engines.numerics.recoding import Recoding
 from daskboot.engines.numerics.simd import aligned_zeros
 from daskboot.errors import Unsupported
+from daskboot.models.estimator import Estimator
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
 
@@ -43,7 +44,7 @@ class MLP(Engine):
     takes_axes = True
     fast_alone = True
 
-    def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:
+    def __init__(self, models: Sequence[Estimator], problem: Problem, recoded: bool = False) -> None:
         super().__init__(models, problem, recoded)
         (self.model,) = models
         require(self.model, RULES)
@@ -55,7 +56,7 @@ class MLP(Engine):
         self.weights = np.ones(len(problem.y)) if problem.weights is None else np.array(problem.weights)
 
     @classmethod
-    def trial_settings(cls, model: Any) -> dict[str, Any]:
+    def trial_settings(cls, model: Estimator) -> dict[str, Any]:
         return at_most(model, "max_iter", TRIAL_EPOCHS)
 
     def predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
@@ -136,14 +137,14 @@ def _initial(generator: np.random.RandomState, inputs: int, outputs: int, activa
     return generator.uniform(-bound, bound, (inputs + 1, outputs)).T
 
 
-def _schedule(model: Any, n_rows: int) -> Schedule:
+def _schedule(model: Estimator, n_rows: int) -> Schedule:
     batch_size = min(n_rows, AUTO_BATCH if model.batch_size == "auto" else int(model.batch_size))
     patience = int(min(model.n_iter_no_change, model.max_iter))
     rates = (model.tol, model.learning_rate_init, model.beta_1, model.beta_2, model.epsilon)
     return Schedule(batch_size, bool(model.shuffle), int(model.max_iter), patience, *map(float, rates))
 
 
-def _network(model: Any, output: int, weights: list[np.ndarray], batch_size: int) -> Network:
+def _network(model: Estimator, output: int, weights: list[np.ndarray], batch_size: int) -> Network:
     tops = np.cumsum([0, *(matrix.shape[1] for matrix in weights), len(weights[-1]) + 1])
     units = aligned_zeros(tops[-1], batch_size)
     errors = aligned_zeros(tops[-1], batch_size)

@@ -72,7 +72,8 @@ def train(
     gradient and Adam's two averages of it.
     """
     validates = len(validation.rows) > 0
-    steps = stale = np.intp(0)
+    steps = np.intp(0)  # A plain 0 would have `_step` compiled for that constant too.
+    stale = 0
     best = -np.inf
     _copy(net.weights, validation.best_weights)
     for _ in range(schedule.max_iter):

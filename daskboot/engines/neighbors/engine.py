@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from sklearn.neighbors import KNeighborsRegressor
 
-from daskboot.engines.base import Engine, Predictions, Rule, anything, require
+from daskboot.engines.base import Engine, Predictions, Rule, anything, is_count, require
 from daskboot.engines.neighbors import ties
 from daskboot.engines.neighbors.lists import Lists
 from daskboot.engines.neighbors.nearest import Found, Search, Space, remeasure, scan, walk
@@ -16,13 +15,14 @@ from daskboot.engines.neighbors.voting import Ballot, Picked, Resample
 from daskboot.engines.numerics.arrays import precision_of
 from daskboot.engines.numerics.recoding import Recoding
 from daskboot.errors import Unsupported
+from daskboot.models.estimator import Estimator
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
 
 # Each metric as the order of a Minkowski distance. Cosine distance is half its square, between unit rows.
 _ORDERS = {"euclidean": 2, "l2": 2, "cosine": 2, "manhattan": 1, "cityblock": 1, "l1": 1, "chebyshev": np.inf}
 _RULES: dict[str, Rule] = {
-    "n_neighbors": lambda k: isinstance(k, int | np.integer) and k > 0,
+    "n_neighbors": is_count,
     "weights": ("uniform", "distance", None),
     "metric": ("minkowski", *_ORDERS),
     "p": lambda p: p is None or p >= 1,
@@ -46,7 +46,7 @@ class Neighbors(Engine):
     sweeps = ("n_neighbors",)
     light = True
 
-    def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:
+    def __init__(self, models: Sequence[Estimator], problem: Problem, recoded: bool = False) -> None:
         super().__init__(models, problem, recoded)
         for model in models:
             require(model, _RULES)
@@ -181,7 +181,7 @@ class Neighbors(Engine):
         """Try ever longer lists, then a scan. False if the model itself would be quicker, or must say what is wrong."""
         copies = search.resample.copies
         n_points = len(copies)
-        n_drawn = np.count_nonzero(copies)
+        n_drawn = int(np.count_nonzero(copies))
         moved = len(search.space.slack) > 0
         shortest = self.k * (_REMEASURED_SPARE if moved else 1) * n_points / max(n_drawn, 1)
         pending = np.arange(len(search.asked))
@@ -191,7 +191,7 @@ class Neighbors(Engine):
                 pending = pending[: (remeasure if moved else walk)(search, pending, *lists)]
         if not len(pending):
             return True
-        if copies.sum() < self.k or not _scan_beats_refit(len(pending), int(n_drawn), search):
+        if copies.sum() < self.k or not _scan_beats_refit(len(pending), n_drawn, search):
             return False
         scan(search, pending, _drawn(copies))
         return True
@@ -219,7 +219,7 @@ def _turns(batch: Batch, r: int) -> np.ndarray:
     return turns
 
 
-def _ballot(models: Sequence[Any], problem: Problem, points: Points) -> Ballot:
+def _ballot(models: Sequence[Estimator], problem: Problem, points: Points) -> Ballot:
     sizes = np.array([model.n_neighbors for model in models], np.int64)
     n_rows = len(problem.y)
     falloff = 0

@@ -4,11 +4,10 @@ Among rows with equal features it takes a random few, if they come in random ord
 different points, its choice follows its search tree or its rounding, unless a brute search meets exact arithmetic.
 """
 
-from typing import Any
-
 import numpy as np
 
 from daskboot.engines.neighbors.lists import TREE_WIDTH
+from daskboot.models.estimator import Estimator
 
 # Another way with ties moves the terms by up to a tenth of the squared gap between the predictions. Variance is
 # about error / k, and its Monte Carlo error is in the order of that over the root of the number of rows.
@@ -34,7 +33,7 @@ def leans(gaps: np.ndarray, errors: np.ndarray) -> bool:
     return bool((gaps.sum(axis=1) ** 2 > chance + _NEGLIGIBLE_LEAN * errors[:, None]).any())
 
 
-def goes_by_order(model: Any, points: np.ndarray) -> bool:
+def goes_by_order(model: Estimator, points: np.ndarray) -> bool:
     """Whether the order of the rows alone decides which of two equally distant ones the model takes."""
     brute = model.algorithm == "brute" or (model.algorithm == "auto" and points.shape[1] > TREE_WIDTH)
     if not brute or model.metric == "cosine":

@@ -54,7 +54,7 @@ def vote(
         for output in range(ballot.values.shape[1]):
             wanted = ballot.sizes[model]
             total = nearest = distance = 0.0
-            done = np.intp(0)  # the points that have voted
+            done = 0  # the points that have voted
             for at in range(len(near) - 1):  # Points of one row and no tie: the usual case.
                 point = near[at]
                 distance = apart[at]

@@ -1,14 +1,14 @@
 """How each replicate's own imputers, scalers and encoders change the matrix that all replicates share."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
 from daskboot.jit import dual, each, helper
 
-Matrix = np.ndarray | sparse.csr_array
+Matrix: TypeAlias = np.ndarray | sparse.csr_array
 
 
 def dense_of(matrix: Matrix) -> np.ndarray:

@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Sequence
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from daskboot.engines.numerics.recoding import Recoding
 from daskboot.engines.numerics.simd import aligned_zeros
 from daskboot.engines.svm import smo
 from daskboot.engines.weighted import Weighted
+from daskboot.models.estimator import Estimator
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
 
@@ -24,7 +24,7 @@ _NUMBERS_PER_MB = 2**17
 class SupportVectors(Weighted):
     """Any other SVC is fitted by libsvm, as on the weighted engine."""
 
-    def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:
+    def __init__(self, models: Sequence[Estimator], problem: Problem, recoded: bool = False) -> None:
         super().__init__(models, problem, recoded)
         (self.model,) = models
         plain = self.model.kernel == "rbf" and not self.model.break_ties and problem.output == "label"
@@ -32,6 +32,7 @@ class SupportVectors(Weighted):
         if self.compiled:
             self.reason = "Each fit takes only the distinct rows, and works out its kernel in vector instructions."
             self.releases_gil = True
+        self.classes = [] if problem.classes is None else problem.classes.tolist()
         self.caches = threading.local()
 
     def predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
@@ -51,9 +52,9 @@ class SupportVectors(Weighted):
         present = np.flatnonzero(np.bincount(y, counts))
         costs = self.model.C * self.masses(counts)
         if isinstance(self.model.class_weight, dict):
-            if len(present) < len(self.problem.classes):
+            if len(present) < len(self.classes):
                 return None
-            costs *= np.array([self.model.class_weight.get(label, 1) for label in self.problem.classes.tolist()])[y]
+            costs *= np.array([self.model.class_weight.get(label, 1) for label in self.classes])[y]
         members = [np.flatnonzero((y == label) & (costs > 0)) for label in present]
         if len(present) < 2 or not all(map(len, members)):
             return None

@@ -1,7 +1,6 @@
 """PCA as the last step before a model: each resample's axes follow from its sums of products."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from daskboot.engines.linear.gram import design_for_grams, grams
 from daskboot.engines.linear.solver import equations_of
 from daskboot.engines.numerics.basis import Basis, medians
 from daskboot.engines.numerics.recoding import Recoding
+from daskboot.models.estimator import Estimator
 
 _RESOLVED = 1e-10  # the share of the largest eigenvalue by which the last one kept must exceed the next
 # The limits within which `svd_solver="auto"` is exact. Otherwise it is randomized.
@@ -19,7 +19,7 @@ _MOST_COMPONENTS = 0.8  # as a share of the possible ones
 
 
 class Components:
-    def __init__(self, step: Any, matrix: np.ndarray) -> None:
+    def __init__(self, step: Estimator, matrix: np.ndarray) -> None:
         self.step = step
         self.basis = Basis(medians(matrix), np.flatnonzero(np.isnan(matrix).any(axis=0)), np.empty(0))
         self.design = design_for_grams(self.basis, matrix, matrix[:, :0])

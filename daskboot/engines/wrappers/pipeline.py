@@ -21,7 +21,7 @@ from daskboot.engines.wrappers.steps import Reading, read, steps_of
 from daskboot.engines.wrappers.words import Words, counts_words
 from daskboot.errors import FitError, Unsupported
 from daskboot.models.classes import library
-from daskboot.models.estimator import Settings
+from daskboot.models.estimator import Estimator, Settings
 from daskboot.models.fitting import Recipe, blaming
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
@@ -33,7 +33,7 @@ _ALIKE = 1e-12  # the share of a column's size within which two copies of a row 
 
 
 class Piped(Engine):
-    def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:
+    def __init__(self, models: Sequence[Estimator], problem: Problem, recoded: bool = False) -> None:
         super().__init__(models, problem, recoded)
         steps = steps_of(models[0], problem)
         *named_steps, (final_name, final) = models[0].steps
@@ -141,7 +141,7 @@ class Shared:
     precision: type[np.floating]  # of the table that those hand to the model
 
     @classmethod
-    def of(cls, steps: Sequence[Any], final: Any, problem: Problem, recipe: Recipe) -> Self:
+    def of(cls, steps: Sequence[Estimator], final: Estimator, problem: Problem, recipe: Recipe) -> Self:
         reading = read(steps, Reading(problem.X))
         values = reading.table.data if sparse.issparse(reading.table) else reading.table
         if not reading.is_fixed and np.isinf(values).any():
@@ -175,7 +175,7 @@ class Shared:
 class Receiver(BaseEstimator):
     """Stands in for a pipeline's model, with its seeds, and keeps the table that the model would get."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Estimator) -> None:
         self.model = model
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

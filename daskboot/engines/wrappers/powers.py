@@ -5,7 +5,7 @@ then sums of the whole table's products, so those are formed once.
 """
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import comb
@@ -13,6 +13,7 @@ from sklearn.base import clone
 
 from daskboot.engines.numerics.recoding import Recoding
 from daskboot.errors import Unsupported
+from daskboot.models.estimator import Estimator
 
 if TYPE_CHECKING:
     from daskboot.engines.wrappers.steps import Reading
@@ -21,7 +22,7 @@ _MOST_PRODUCTS = 600  # Each resample multiplies square matrices of this size.
 
 
 class Powers:
-    def __init__(self, step: Any, before: "Reading") -> None:
+    def __init__(self, step: Estimator, before: "Reading") -> None:
         self.before = before
         values = before.dense()
         if np.isnan(values).any():
@@ -48,5 +49,5 @@ class Powers:
             high = wanted[self.cells]
             terms *= comb(high, low) * stretch[:, feature, None] ** low * shift[:, feature, None] ** (high - low)
         axes = np.zeros((len(counts), *self.formed.shape[1:]))
-        axes[:, *self.cells] = terms
+        axes[:, self.cells[0], self.cells[1]] = terms
         return replace(recoding, axes=axes)

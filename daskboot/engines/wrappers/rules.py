@@ -11,6 +11,7 @@ from scipy.special import ndtri
 
 from daskboot.engines.numerics.recoding import Recoding
 from daskboot.engines.wrappers.columns import Columns, Moments, RowSets
+from daskboot.models.estimator import Estimator
 
 _EPSILON = np.finfo(float).eps
 _LEAST_SCALE = 10 * _EPSILON  # scikit-learn's scalers take a smaller one for zero
@@ -36,7 +37,7 @@ class StepRule(ABC):
 class Impute(StepRule):
     """A SimpleImputer on numbers, before any scaling or after it."""
 
-    step: Any
+    step: Estimator
     gappy: np.ndarray  # which of the step's columns have missing values
     columns: Columns  # those
 
@@ -84,7 +85,7 @@ class Indicate(StepRule):
 class Scale(StepRule):
     """A scaler. Its statistics are taken from the unscaled columns, and passed through the scaling so far."""
 
-    step: Any
+    step: Estimator
     columns: Columns
 
     def __post_init__(self) -> None:
@@ -145,7 +146,7 @@ def _unless_zero(scale: np.ndarray) -> np.ndarray:
 class Encode(StepRule):
     """An encoder on one feature, and the imputer that may come before it."""
 
-    step: Any
+    step: Estimator
     strategy: str | None  # the imputer's
     levels: RowSets  # the rows of each level in turn, and lastly those where the value is missing
     outputs: sparse.csr_array  # (levels, columns) what each level is encoded as

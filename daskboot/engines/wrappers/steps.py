@@ -26,6 +26,7 @@ from daskboot.engines.wrappers.powers import Powers
 from daskboot.engines.wrappers.rules import SCALERS, Encode, Impute, Indicate, Scale, StepRule
 from daskboot.errors import Unsupported
 from daskboot.models.classes import library
+from daskboot.models.estimator import Estimator
 from daskboot.problem import Problem
 
 MOST_DENSIFIED = 300  # columns, beyond which a model is better off with the sparse matrix that it was meant to get
@@ -128,7 +129,7 @@ class Reading:
         return (recoding if self.mixing is None else self.mixing.after(recoding, counts, odd)), odd
 
 
-def steps_of(model: Any, problem: Problem) -> list[Any]:
+def steps_of(model: Estimator, problem: Problem) -> list[Any]:
     """The steps in front of a model, if it is a pipeline."""
     if type(model) is not Pipeline:
         return []
@@ -137,7 +138,7 @@ def steps_of(model: Any, problem: Problem) -> list[Any]:
     return [step for _, step in model.steps[:-1]]
 
 
-def read(steps: Sequence[Any], reading: Reading) -> Reading:
+def read(steps: Sequence[Estimator], reading: Reading) -> Reading:
     """The reading after some more steps, as numbers. Raises `Unsupported` if no recoding equals refitting them."""
     pending = list(_flattened(steps))
     try:
@@ -155,7 +156,7 @@ def read(steps: Sequence[Any], reading: Reading) -> Reading:
         raise Unsupported(f"The pipeline's steps failed on the whole table: {error}") from error
 
 
-def _flattened(steps: Sequence[Any]) -> Iterator[Any]:
+def _flattened(steps: Sequence[Estimator]) -> Iterator[Any]:
     for step in steps:
         if step is None or (isinstance(step, str) and step == "passthrough"):
             continue
@@ -169,14 +170,14 @@ def _flattened(steps: Sequence[Any]) -> Iterator[Any]:
             yield step
 
 
-def _fixed_table(step: Any, reading: Reading) -> Any:
+def _fixed_table(step: Estimator, reading: Reading) -> Any:
     """A copy of the table, for a step that cannot work on one which differs between resamples."""
     if not reading.is_fixed:
         raise Unsupported(f"{type(step).__name__} follows a step that learns from each resample.")
     return reading.table.copy()
 
 
-def _row_by_row(step: Any, reading: Reading) -> Reading:
+def _row_by_row(step: Estimator, reading: Reading) -> Reading:
     if type(step).__name__ == "FunctionTransformer" and step.func is None:
         return reading
     return replace(reading, table=clone(step).fit_transform(_fixed_table(step, reading)))
@@ -191,12 +192,12 @@ def _numbers(reading: Reading) -> tuple[Reading, np.ndarray]:
     return reading, values
 
 
-def _scaled(step: Any, reading: Reading) -> Reading:
+def _scaled(step: Estimator, reading: Reading) -> Reading:
     reading, values = _numbers(reading)
     return reading.then(Scale(step, Columns(values)))
 
 
-def _projected(step: Any, reading: Reading) -> Reading:
+def _projected(step: Estimator, reading: Reading) -> Reading:
     if reading.partial or sparse.issparse(reading.table):
         raise Unsupported("PCA must be refitted on each resample.")
     reading, values = _numbers(reading)
@@ -205,14 +206,14 @@ def _projected(step: Any, reading: Reading) -> Reading:
     return replace(reading, mixing=Components(step, values))
 
 
-def _expanded(step: Any, reading: Reading) -> Reading:
+def _expanded(step: Estimator, reading: Reading) -> Reading:
     if reading.is_fixed or reading.partial or sparse.issparse(reading.table):
         return _row_by_row(step, reading)
     powers = Powers(step, reading)
     return Reading(powers.table, mixing=powers)
 
 
-def _imputed(step: Any, reading: Reading) -> Reading:
+def _imputed(step: Estimator, reading: Reading) -> Reading:
     reading, values = _numbers(reading)
     if reading.filled or not (isinstance(step.missing_values, float) and np.isnan(step.missing_values)):
         raise Unsupported("The imputer follows another, or looks for something other than NaN.")
@@ -227,7 +228,7 @@ def _imputed(step: Any, reading: Reading) -> Reading:
     return _side_by_side([reading, indicators], sparse_under=np.inf)
 
 
-def _encoded(step: Any, reading: Reading, imputer: Any = None) -> Reading:
+def _encoded(step: Estimator, reading: Reading, imputer: Any = None) -> Reading:
     """Encode the whole table with the real steps, and note which rows hold each level."""
     table = _fixed_table(step, reading)
     missing = np.zeros(table.shape, bool)
@@ -260,13 +261,13 @@ def _encoded(step: Any, reading: Reading, imputer: Any = None) -> Reading:
 
 def _blanked(reading: Reading, cells: sparse.csc_array) -> Reading:
     """With NaN in some encoded cells, which each resample fills with its own most frequent level."""
-    filled = frozenset(np.flatnonzero(cells.sum(axis=0)))
+    filled = frozenset(np.flatnonzero(cells.sum(axis=0)).tolist())
     if filled & set(gappy_columns(reading.table)):
         raise Unsupported("The encoder makes new missing values after the imputer has filled the old.")
     return replace(reading, table=Reading(reading.table + cells * np.nan).matrix(), filled=filled)
 
 
-def _widths(encoder: Any) -> list[int]:
+def _widths(encoder: Estimator) -> list[int]:
     """How many columns each feature is encoded in."""
     if isinstance(encoder, OrdinalEncoder):
         return [1] * len(encoder.categories_)
@@ -274,7 +275,7 @@ def _widths(encoder: Any) -> list[int]:
     return [len(levels) - (at is not None) for levels, at in zip(encoder.categories_, dropped, strict=True)]
 
 
-def _by_column(step: Any, reading: Reading) -> Reading:
+def _by_column(step: Estimator, reading: Reading) -> Reading:
     table = _fixed_table(step, reading)
     branches = [(inner, _positions(table, key)) for _, inner, key in step.transformers]
     rest = np.setdiff1d(np.arange(table.shape[1]), np.concatenate([[], *(at for _, at in branches)]))

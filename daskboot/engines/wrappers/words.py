@@ -14,6 +14,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from daskboot.engines.base import Rule, anything, require
 from daskboot.errors import Unsupported
 from daskboot.models.classes import library
+from daskboot.models.estimator import Estimator
 
 _SPLITTING = ("encoding", "decode_error", "strip_accents", "lowercase", "preprocessor", "tokenizer", "stop_words")
 _COUNTING = (*_SPLITTING, "token_pattern", "ngram_range", "analyzer", "vocabulary", "binary")
@@ -27,12 +28,12 @@ _RULES: dict[str, Rule] = {
 _SEQUENCES = (["CountVectorizer"], ["TfidfVectorizer"], ["CountVectorizer", "TfidfTransformer"])
 
 
-def counts_words(steps: Sequence[Any]) -> bool:
+def counts_words(steps: Sequence[Estimator]) -> bool:
     return [type(step).__name__ for step in steps] in _SEQUENCES and all(library(step) == "sklearn" for step in steps)
 
 
 class Words:
-    def __init__(self, steps: Sequence[Any], texts: Any) -> None:
+    def __init__(self, steps: Sequence[Estimator], texts: Any) -> None:
         for step in steps:
             require(step, _RULES)
         self.vectorizer = steps[0]
