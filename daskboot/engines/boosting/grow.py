@@ -26,7 +26,7 @@ _NEARLY_IN_FLOAT32 = 1 - 1e-6
 def grow(bins: Bins, settings: BoostingSettings, work: BoostingWorkspace) -> int:
     """Fit a tree to `work.terms`, and count its leaves. Their values are in `work.leaves`, the rows' in `leaf_of`."""
     leaves = work.leaves
-    n_waiting = old = np.int64(0)
+    n_waiting = old = int(np.int64(0))  # A plain 0 would have numba compile the callees for it too.
     children = (old, old)
     for new in range(settings.max_leaves):
         if new == 0:

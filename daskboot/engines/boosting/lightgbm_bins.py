@@ -31,7 +31,7 @@ def category_binning(codes: np.ndarray, tally: np.ndarray, max_bins: int, min_ro
     sizes = tally[order]
     places = np.arange(len(order))
     wanted = int(np.float32(sizes.sum()) * _KEPT_SHARE + np.float32(0.5))
-    n_bins = min(np.count_nonzero(tally), max_bins)
+    n_bins = min(int(np.count_nonzero(tally)), max_bins)
     is_wanted = (sizes.cumsum() - sizes < wanted) | (places + 1 < n_bins)
     is_common = (sizes > 0) & ((sizes >= min_rows) | (places < 2))
     size = np.count_nonzero(is_wanted & is_common)

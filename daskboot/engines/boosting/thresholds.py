@@ -8,9 +8,11 @@ import numpy as np
 
 from daskboot.engines.boosting.bins import MISSING, Bins
 from daskboot.engines.boosting.gains import TINY, count_of, is_allowed, judge, own_worth, padded_hessian, shrunk
-from daskboot.engines.boosting.state import LIGHTGBM, SCIKIT_LEARN, BoostingSettings
+from daskboot.engines.boosting.state import LIGHTGBM, NARROW_CELL, SCIKIT_LEARN, BoostingSettings
 from daskboot.engines.numerics.simd import LANES, Vector, floor, load_fields, spread, store, where_less
 from daskboot.jit import inlined, inner
+
+_NARROW = NARROW_CELL.itemsize
 
 
 @inlined
@@ -30,49 +32,83 @@ def screen(
     slot: int,
 ) -> None:
     """For each feature of the block at `slot`, and each side for missing values: the most that a split is worth."""
-    zero = spread(0.0)
-    half = spread(0.5)
-    all_gradient = spread(leaf.gradient)
-    all_hessian = spread(padded_hessian(leaf, settings))
-    all_count = spread(leaf.count)
-    rows_per_hessian = all_count / all_hessian
-    l1 = spread(settings.l1)
-    l2 = spread(settings.l2 + TINY)
-    min_count = spread(settings.min_count)
-    min_hessian = spread(settings.min_hessian)
+    yes = np.bool_(True)
+    no = np.bool_(False)
     for missing_left in range(2):
         if not is_scanned(missing_left, incomplete, settings):
             continue
-        best = gradient = count = zero
-        hessian = spread(settings.padding)
+        count = spread(0.0)
         if settings.estimates_counts and not missing_left:
-            count = all_count
+            count = spread(leaf.count)
             for at in range(0, len(cells), LANES):
-                count = count - floor(load_fields(cells, at)[1] * rows_per_hessian + half)
+                count = count - _estimated_counts(load_fields(cells, at)[1], leaf, settings)
             count = count * load_fields(by_remainder, slot)[0]
-        at = len(cells) - LANES if missing_left else LANES
-        stride = -LANES if missing_left else LANES
-        for _ in range(len(cells) // LANES - 1 - missing_left):
-            cell_gradient, cell_hessian, cell_count = load_fields(cells, at)
-            at += stride
-            if settings.estimates_counts:
-                cell_count = floor(cell_hessian * rows_per_hessian + half)
-            gradient = gradient + cell_gradient
-            hessian = hessian + cell_hessian
-            count = count + cell_count
-            near_gradient = gradient
-            far_gradient = all_gradient - gradient
-            if settings.l1 > 0:
-                near_gradient = _shrunk(near_gradient, l1)
-                far_gradient = _shrunk(far_gradient, l1)
-            far_hessian = all_hessian - hessian
-            near = hessian + l2
-            far = far_hessian + l2
-            worth = (near_gradient * near_gradient * far + far_gradient * far_gradient * near) / (near * far)
-            worth = where_less(_least(count, all_count - count), min_count, zero, worth)
-            worth = where_less(_least(hessian, far_hessian), min_hessian, zero, worth)
-            best = where_less(best, worth, worth, best)
+        # With constants, each usual case gets a loop of its own.
+        if settings.l1 > 0:
+            best = _best_worth(leaf, cells, missing_left, count, settings, yes, yes, settings.estimates_counts)
+        elif settings.estimates_counts:
+            best = _best_worth(leaf, cells, missing_left, count, settings, no, yes, yes)
+        else:
+            best = _best_worth(leaf, cells, missing_left, count, settings, no, cells.itemsize > _NARROW, no)
         store(promise[missing_left], slot, best)
+
+
+@inlined
+def _best_worth(
+    leaf: np.record,
+    cells: np.ndarray,
+    from_right: int,
+    count: Vector,
+    settings: BoostingSettings,
+    shrinks: bool,
+    counts: bool,
+    estimates: bool,
+) -> Vector:
+    """One pass over a block's bins. `count` is what the near side starts with. Without `counts` it is the hessian.
+
+    With no L1 penalty a split is worth `gradient² / total + total × distance² / (near × far)`, which takes fewer
+    steps. `near` and `far` are the sides' penalised hessians, and `distance` is how far one side's gradient is from
+    its share of the leaf's.
+    """
+    best = gradient = zero = spread(0.0)
+    hessian = spread(settings.padding)
+    all_gradient = spread(leaf.gradient)
+    all_hessian = spread(padded_hessian(leaf, settings))
+    all_count = spread(leaf.count)
+    l2 = spread(settings.l2 + TINY)
+    min_hessian = spread(settings.min_hessian if counts else max(settings.min_hessian, settings.min_count))
+    total = all_hessian + l2 + l2
+    mean = all_gradient / total
+    at = len(cells) - LANES if from_right else LANES
+    stride = -LANES if from_right else LANES
+    for _ in range(len(cells) // LANES - 1 - from_right):
+        cell_gradient, cell_hessian, cell_count = load_fields(cells, at)
+        at += stride
+        gradient = gradient + cell_gradient
+        hessian = hessian + cell_hessian
+        far_hessian = all_hessian - hessian
+        near = hessian + l2
+        far = far_hessian + l2
+        if shrinks:
+            near_gradient = _shrunk(gradient, spread(settings.l1))
+            far_gradient = _shrunk(all_gradient - gradient, spread(settings.l1))
+            score = near_gradient * near_gradient * far + far_gradient * far_gradient * near
+        else:
+            distance = gradient - mean * near
+            score = distance * distance
+        score = where_less(_least(hessian, far_hessian), min_hessian, zero, score)
+        if counts:
+            count = count + (_estimated_counts(cell_hessian, leaf, settings) if estimates else cell_count)
+            score = where_less(_least(count, all_count - count), spread(settings.min_count), zero, score)
+        score = score / (near * far)
+        best = where_less(best, score, score, best)
+    return best if shrinks else all_gradient * all_gradient / total + total * best
+
+
+@inlined
+def _estimated_counts(hessians: Vector, leaf: np.record, settings: BoostingSettings) -> Vector:
+    """As `count_of`."""
+    return floor(hessians * spread(leaf.count / padded_hessian(leaf, settings)) + spread(0.5))
 
 
 @inlined
