@@ -119,10 +119,12 @@ class BoostingWorkspace(NamedTuple):
         n_features, n_rows = bins.by_feature.shape
         n_training = len(sample.copies)
         n_bins = bins.sizes.max() + 2  # with one for missing values, and one for those beyond the last
+        terms = _aligned(1, n_training, cell)[0]
+        terms.view(np.float64)[:] = 0  # The spare number of a wide cell is summed too.
         return cls(
             slopes=np.empty((n_scores, 2, n_training), np.float32),
             copies=sample.copies.copy(),
-            terms=_aligned(1, n_training, cell)[0],
+            terms=terms,
             leaves=np.zeros(max_leaves, LEAF),
             histograms=_aligned(max_leaves, int(bins.starts[-1]), cell),
             eligible=np.empty((max_leaves, n_features), bool),
@@ -138,6 +140,6 @@ class BoostingWorkspace(NamedTuple):
 
 
 def _aligned(n_rows: int, n_columns: int, cell: np.dtype) -> np.ndarray:
-    """A table of zeros in which no cell straddles two cache lines."""
-    memory = np.zeros(n_rows * n_columns * cell.itemsize + _CACHE_LINE, np.uint8)
+    """A table in which no cell straddles two cache lines."""
+    memory = np.empty(n_rows * n_columns * cell.itemsize + _CACHE_LINE, np.uint8)
     return np.ndarray((n_rows, n_columns), cell, memory, -memory.ctypes.data % _CACHE_LINE)

@@ -64,11 +64,11 @@ def _best_worth(
     counts: bool,
     estimates: bool,
 ) -> Vector:
-    """One pass over a block's bins. `count` is what the near side starts with. Without `counts` it is the hessian.
+    """One pass over a block's bins. `count` is what the near side starts with, and only a pass that counts shrinks.
 
-    With no L1 penalty a split is worth `gradient² / total + total × distance² / (near × far)`, which takes fewer
-    steps. `near` and `far` are the sides' penalised hessians, and `distance` is how far one side's gradient is from
-    its share of the leaf's.
+    Any other takes the hessian for the count, and is quicker with the worth written as
+    `gradient² / total + total × distance² / (near × far)`. There `near` and `far` are the sides' penalised hessians,
+    and `distance` is how far one side's gradient is from its share of the leaf's.
     """
     best = gradient = zero = spread(0.0)
     hessian = spread(settings.padding)
@@ -89,9 +89,12 @@ def _best_worth(
         far_hessian = all_hessian - hessian
         near = hessian + l2
         far = far_hessian + l2
-        if shrinks:
-            near_gradient = _shrunk(gradient, spread(settings.l1))
-            far_gradient = _shrunk(all_gradient - gradient, spread(settings.l1))
+        if counts:
+            near_gradient = gradient
+            far_gradient = all_gradient - gradient
+            if shrinks:
+                near_gradient = _shrunk(near_gradient, spread(settings.l1))
+                far_gradient = _shrunk(far_gradient, spread(settings.l1))
             score = near_gradient * near_gradient * far + far_gradient * far_gradient * near
         else:
             distance = gradient - mean * near
@@ -102,7 +105,7 @@ def _best_worth(
             score = where_less(_least(count, all_count - count), spread(settings.min_count), zero, score)
         score = score / (near * far)
         best = where_less(best, score, score, best)
-    return best if shrinks else all_gradient * all_gradient / total + total * best
+    return best if counts else all_gradient * all_gradient / total + total * best
 
 
 @inlined

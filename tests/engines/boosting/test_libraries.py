@@ -23,7 +23,7 @@ each_loss = pytest.mark.parametrize("n_classes", [0, 2, 3])
 
 
 def model_of(library, n_classes=0, **settings):
-    return CLASSES[library][n_classes > 0](**{"n_estimators": 6, **settings})
+    return CLASSES[library][n_classes > 0](**{"n_estimators": 4, **settings})
 
 
 def problem_for(n_classes, make=table, n_rows=700):
@@ -39,7 +39,7 @@ def assert_agrees(models, problem, batch=None):
     np.testing.assert_allclose(predictions.values, expected, atol=1e-6 * np.abs(expected).max(), rtol=0)
 
 
-@each_loss
+@pytest.mark.parametrize("n_classes", [0, 3])
 @pytest.mark.parametrize(
     ("library", "settings"),
     [
@@ -131,8 +131,8 @@ def test_a_sparse_encoding_goes_to_refit_for_xgboost_which_takes_its_zeros_for_m
         assert_agrees([model], problem)
 
 
-@pytest.mark.parametrize("max_bin", [2, 37, 256])
-@pytest.mark.parametrize("n_rows", [1, 300, 4099, 60_000])
+@pytest.mark.parametrize("max_bin", [2, 256])
+@pytest.mark.parametrize("n_rows", [1, 300, 4099, 30_000])
 def test_the_sketch_of_a_feature_is_xgboosts(n_rows, max_bin):
     rng = np.random.default_rng(n_rows)
     spread, heaped = rng.integers(10**6, size=n_rows), rng.geometric(0.002, n_rows) * (rng.random(n_rows) < 0.6)

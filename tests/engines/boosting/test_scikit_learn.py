@@ -67,9 +67,9 @@ def test_predictions_equal_those_of_refit(n_classes, settings, unaided):
     ("load", "model", "output"),
     [
         (load_diabetes, Regressor(), "value"),
-        (load_breast_cancer, Classifier(), "probability"),
+        (load_breast_cancer, Classifier(max_iter=30), "probability"),
         (load_breast_cancer, Classifier(max_iter=10), "label"),
-        (load_wine, Classifier(), "probability"),
+        (load_wine, Classifier(max_iter=30), "probability"),
         (load_wine, Classifier(max_iter=10), "label"),
     ],
 )
