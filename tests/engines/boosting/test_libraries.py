@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from daskboot.engines.boosting.xgboost_sketch import sketched_levels
 from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -12,6 +11,7 @@ from xgboost import QuantileDMatrix, XGBClassifier, XGBRegressor
 
 from daskboot.engines.assembly import build
 from daskboot.engines.boosting import xgboost as engine_module
+from daskboot.engines.boosting.xgboost_sketch import sketched_levels
 from daskboot.engines.refit import Refit
 from daskboot.stats.batch import Batch
 from tests.engines.agreement import chosen, problem_of, resamples
