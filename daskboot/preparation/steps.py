@@ -68,28 +68,25 @@ def with_steps(
 
 
 def with_needed_steps(model: Estimator, source: Source, run: Map = map, test: Source | None = None) -> Prepared:
-    """The user's model as it is, unless it is a bare estimator that would fail on some column."""
+    """The user's model as it is, unless it is a bare estimator that would fail on a column or learn an identifier."""
     source.survey(labels=False, run=run)
     X = source.read(0, 0).X
     if not is_dense_table(X) or not is_bare(model):
         return Prepared(model)
-    if not all(accepts(model, each, run) for each in (source, test) if each is not None):
+    takes_columns = all(accepts(model, each, run) for each in (source, test) if each is not None)
+    if not takes_columns or _has_named_identifier(X, source, run):
         return with_steps(model, source, run, test, scaled=False)
-    notes = _on_kept_identifiers(X, source, run)
     forbidden = forbidden_in_names(model)
     if renamed := _with_forbidden_names(X, forbidden):
-        return Prepared(make_pipeline(renaming_step(forbidden), model), [*notes, _renaming_note(renamed)])
-    return Prepared(model, notes)
+        return Prepared(make_pipeline(renaming_step(forbidden), model), [_renaming_note(renamed)])
+    return Prepared(model)
 
 
-def _on_kept_identifiers(X: Table, source: Source, run: Map) -> list[str]:
+def _has_named_identifier(X: Table, source: Source, run: Map) -> bool:
     """Only columns that are named like identifiers are looked at, since this must cost a plain table nothing."""
     if not any(map(is_identifier_name, getattr(X, "columns", ()))):
-        return []
-    kept = list(filter(is_identifier_name, _identifiers(source.profile(run).columns, source)))
-    if not kept:
-        return []
-    return [f"{listed(kept)}: used as a feature, though it looks like an identifier (--drop leaves it out)"]
+        return False
+    return any(map(is_identifier_name, _identifiers(source.profile(run).columns, source)))
 
 
 def _columns(source: Source, test: Source | None, run: Map) -> dict[ColumnName, ColumnProfile]:

@@ -105,11 +105,11 @@ def test_a_value_that_is_missing_only_in_the_test_set_is_filled():
     assert bias_variance(Ridge(), NUMBERS[["size", "rooms"]], Y, test=(MISSING, Y), n_resamples=3).error < 2
 
 
-def test_an_identifier_that_an_estimator_takes_is_pointed_out():
-    model = Ridge()
-    prepared, [note] = build_model(model, open_source(NUMBERS.assign(id=range(60)), Y))
-    assert prepared is model
-    assert note.startswith("id: used as a feature")
+def test_a_bare_estimator_does_not_learn_an_identifier():
+    table = NUMBERS.assign(id=range(60))
+    prepared, [note] = build_model(Ridge(), open_source(table, Y))
+    assert prepared[:-1].fit_transform(table).shape == NUMBERS.shape
+    assert note.startswith("id: left out")
 
 
 def test_digits_that_a_file_stores_as_text_are_levels(tmp_path):
