@@ -109,7 +109,7 @@ def mixed_table(rng):
             "one value": np.where(at == 333, 4.0, np.nan),
             "one change": np.where(at == 222, 0.7, 0.1),
             "flag": pd.array(np.where(at % 7, at % 3 == 0, None), "boolean"),
-            "day": pd.Timestamp("2020-01-01") + pd.to_timedelta(at, "D"),
+            "day": 18_262.0 + at,
             "town": np.where(at > 200, rng.choice(np.array(["a", "c", "d", None]), 400), "b"),
         }
     )
