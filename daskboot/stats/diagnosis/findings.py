@@ -18,7 +18,7 @@ MORE_ROWS = {"rows_2x": 2, "rows_4x": 4}
 SHARED_TRAINING = 3.0
 FACTOR_SPREAD = 0.35  # of the logarithm of the bootstrap's calibration factor, over models: 1 to 1.7 is usual
 VARIANCE_SLACK = 0.08  # the relative error that is left because the factor is measured at half the size
-GAIN_SLACK = 0.3  # of Variance / √units: how far the luck of one training set moves a gap between two models
+GAIN_SLACK = 0.07  # of Variance: how far the luck of one training set moves a gap between two models
 PARAMETER_SLACK = 1.5  # of Error / units: the same for the few parameters that any fit has to learn
 LINE_SLACK = 4.0  # of Error / units: a line learnt beside the model cannot see the model's own luck in level and slope
 CURVE_SLACK = 0.25  # of a projected gain: the standard error that is left because real curves are no power laws
@@ -103,16 +103,17 @@ class _Analysis:
         self.variance = min(max(measured.bootstrap_variance, 0) * factor, self.error)
         self.widening = sqrt(1 + SHARED_TRAINING * _ratio(self.variance, self.error))
         n_units = self.sample.n_units
-        self.luck = hypot(GAIN_SLACK * self.variance / sqrt(n_units), PARAMETER_SLACK * self.error / n_units)
+        self.luck = hypot(GAIN_SLACK * self.variance, PARAMETER_SLACK * self.error / n_units)
 
     def findings(self) -> Findings:
         members = (self.measured.model, *self.measured.panel)
         blend_of = partial(blend, self.sample, [each for member in members for each in (member.folds, member.bagged)])
         blend_losses = self.sample.losses(self.sample.cross_fitted(blend_of))
         gap, gap_error = self._gap(blend_losses)
+        variance_error = self._variance_error()
+        self.variance = _reconciled(self.variance, variance_error, gap)
         noise = min(self.error - gap, self.error - self.variance)
         bias = max(self.error - self.variance - noise, 0.0)
-        variance_error = self._variance_error()
         bias_error = hypot(gap_error, self.variance * variance_error)
         terms = {
             "error": self._positive(self.error, self._relative_error(self.losses) * self.to_all_rows * self.widening),
@@ -249,6 +250,17 @@ class _Signal:
         n_independent = min(len(departures), total / error_of_mean) if error_of_mean else len(departures)
         at_most = (sqrt(explained) + ONE_SIDED / sqrt(n_independent)) ** 2
         return cls(n_independent * explained > SIGNIFICANT_SIGNAL * (1 - explained), at_most)
+
+
+def _reconciled(variance: float, relative_error: float, gap: float) -> float:
+    """Variance, lowered within its uncertainty where it would put the noise far below the blend's error.
+
+    The blend is `gap` better than the model. The more of the Variance it has removed, the less of its own error can
+    still be variance, and the likelier it is that the rest was measured too high.
+    """
+    if not 0 < gap < variance:
+        return variance
+    return variance - gap / variance * min(variance - gap, ONE_SIDED * relative_error * variance)
 
 
 def _calibration(apart: np.ndarray, within: np.ndarray) -> tuple[float, float]:
