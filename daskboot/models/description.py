@@ -42,7 +42,7 @@ def as_code(value: object, name: str = "") -> str | None:
         return repr(value) if repr(value) == shown(value) else None
     if type(value) is Pipeline:
         maker = "make_pipeline"
-        arguments = [("", as_code(step)) for _, step in value.steps]
+        arguments = [("", as_code(step)) for _, step in value.steps]  # type: ignore[attr-defined]
     elif hasattr(value, "get_params") and is_known(value) and not (isinstance(value, type) or is_frozen(value)):  # type: ignore[arg-type]
         maker = type(value).__name__
         arguments = [(f"{key}=", as_code(item, key)) for key, item in _changed(value).items()]  # type: ignore[arg-type]

@@ -58,13 +58,13 @@ def _values(outcome: Outcome, segments: Segments) -> tuple[Values, Hashable]:
     """A way to get each block's segment values, and their name."""
     if pd.api.types.is_list_like(segments):
         return _given(outcome, segments)
+    if segments is None or not (isinstance(segments, Hashable) and pd.api.types.is_scalar(segments)):
+        raise InputError(f"Segments are a column's name or a value for each row, not {type(segments).__name__}.")
     targets = outcome.plan.data.targets
     if str(segments) in targets:
         classes = outcome.classes
         output = targets.index(str(segments))
         return lambda block: pd.Series(block.y[:, output] if classes is None else classes[block.y]), segments
-    if not pd.api.types.is_scalar(segments) or segments is None:
-        raise InputError(f"Segments are a column's name or a value for each row, not {type(segments).__name__}.")
     if (source := outcome.source) is None:
         raise InputError(f"A stored result does not hold the column {segments!r}. Give its values as an array.")
     return lambda block: source.column(segments, block.start, block.start + len(block.y)), segments

@@ -82,7 +82,7 @@ def decompose(
 
 
 def scored_targets(loss: Loss, y: np.ndarray, weights: np.ndarray | None, n_oob: np.ndarray) -> tuple[Targets, ...]:
-    return Targets.of(loss, y, n_oob.any(axis=0) * (1.0 if weights is None else weights))
+    return Targets.of(loss, y, np.where(n_oob.any(axis=0), 1.0 if weights is None else weights, 0.0))
 
 
 def n_views(n_branches: int) -> int:

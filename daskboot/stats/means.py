@@ -48,7 +48,7 @@ class RunningMean:
 
     def __init__(self) -> None:
         self._of_rows = np.zeros(N_SUMMANDS)
-        self._of_groups = np.zeros((2, 0))  # each one's weight and weighted sum
+        self._of_groups: np.ndarray = np.zeros((2, 0))  # each one's weight and weighted sum
 
     def add(self, values: np.ndarray, weights: np.ndarray, groups: np.ndarray | None) -> None:
         """`groups` are codes from 0 up."""
@@ -57,7 +57,7 @@ class RunningMean:
             self._of_rows += _added_up(weights, totals)
             return
         n_known = self._of_groups.shape[1]
-        of_groups = np.array([np.bincount(groups, each, n_known) for each in (weights, totals)])
+        of_groups = np.array([np.bincount(groups, each, n_known) for each in (weights, totals)], float)
         of_groups[:, :n_known] += self._of_groups
         self._of_groups = of_groups
 
