@@ -88,8 +88,9 @@ def findings(case):
         return done[way, size]
 
     pairs = {"auto": "refit", "loop": "refit", "split": "auto"}
-    if "CV" in repr(case.model):  # Its inner folds keep copies together, which a literal loop does not.
-        del pairs["loop"]
+    parts = [case.model, *case.model.get_params().values()]
+    if any(type(part).__name__.endswith("CV") for part in parts):
+        del pairs["loop"]  # Its inner folds keep copies together, which a literal loop does not.
     with warnings.catch_warnings(action="ignore"):
         return {way: _compare(way, reference, outcome) for way, reference in pairs.items()}
 
