@@ -37,7 +37,7 @@ model = Logged(max_depth=4)
 
 GRID = ["--param=max_depth", "--values=2,4", "--param=min_samples_leaf", "--values=1,9"]
 # What is run besides `run`, with the arguments that it adds. Each makes about 100 fits.
-ANALYSES = {"diagnose": ["-n", "40"], "sweep": ["-n", "30", *GRID]}
+ANALYSES = {"diagnose": ["-n", "40"], "sweep": ["-n", "30", *GRID, "--scoring=r2,neg_mean_absolute_error"]}
 
 
 class Study:
