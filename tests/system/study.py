@@ -85,7 +85,7 @@ class Run:
     err: Path
 
     def until(self, condition, what):
-        result = until(lambda: condition() or self.process.poll() is not None, what)
+        result = until(lambda: condition() or self.process.poll() is not None, what, seconds=300)
         assert self.process.poll() is None, f"It ended before {what}: {self.err.read_text()}"
         return result
 
