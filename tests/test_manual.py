@@ -57,7 +57,7 @@ def test_every_link_on_a_page_leads_to_a_file(page):
 
 
 def test_the_docstrings_example_holds():
-    assert doctest.testmod(verbs) == (0, 4)
+    assert doctest.testmod(verbs) == (0, 7)
 
 
 @pytest.mark.system

@@ -58,7 +58,7 @@ def diagnose(model: Any, X: Any, y: Any, **options: Any) -> Diagnosis:
     --------
     >>> from sklearn.datasets import load_diabetes
     >>> from sklearn.tree import DecisionTreeRegressor
-    >>> diagnose(DecisionTreeRegressor(), *load_diabetes(return_X_y=True)).verdict  # doctest: +SKIP
+    >>> diagnose(DecisionTreeRegressor(), *load_diabetes(return_X_y=True)).verdict
     'variance'
     """
     return _answer({"model": model}, _of_one(Study.diagnosis), X, y, options)
