@@ -1,7 +1,9 @@
 import os
+from functools import cache
 from math import inf
 
 import pytest
+from threadpoolctl import ThreadpoolController
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["MPLBACKEND"] = "agg"
@@ -24,6 +26,23 @@ def client():
 def tally_starts_as_in_a_fresh_process(request, monkeypatch):
     """Collecting any engine's tests imports its kernels, which switches `dual` functions to their compiled form."""
     monkeypatch.setattr("daskboot.jit._compiling", "engines" in request.node.nodeid.split("/"))
+
+
+@pytest.fixture(autouse=True)
+def reference_fits_take_one_thread(request):
+    """OpenMP's threads spin while they wait, which beside another test process makes a small fit ten times slower."""
+    if not {"engines", "differential"} & set(request.node.nodeid.split("/")):
+        yield
+        return
+    with _openmp().limit(limits=1):
+        yield
+
+
+@cache
+def _openmp():
+    import sklearn.ensemble  # noqa: F401
+
+    return ThreadpoolController().select(user_api="openmp")
 
 
 @pytest.fixture(autouse=True)

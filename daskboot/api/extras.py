@@ -4,8 +4,6 @@ import os
 from dataclasses import replace
 from math import exp
 
-from dask.utils import format_bytes
-
 from daskboot.api.options import Options
 from daskboot.data.io.storage import absolute
 from daskboot.errors import InputError
@@ -55,6 +53,8 @@ def _holding_predictions(job: Job) -> Job:
     width = 1 if job.loss.output == "label" else job.loss.size
     n_bytes = round(PREDICTION_COPIES * job.plan.cap * n_each * (4 + 8 * width))
     if n_bytes > (free := memory.free(n_bytes)):
+        from dask.utils import format_bytes  # Dask is slow to import, and a small job does without it.
+
         raise InputError(
             f"Up to {round(job.plan.cap * n_each):,} predictions would take {format_bytes(n_bytes)} of memory, and "
             f"{format_bytes(int(free))} is free. Give a folder to write them to as Parquet, "

@@ -200,7 +200,7 @@ def test_a_senseless_prediction_stops_the_run(prediction, message):
 def test_a_model_still_refuses_features_that_it_cannot_take(value, form):
     features = form(np.where(X > 0.9, value, X))
     with pytest.raises(FitError, match=r"NaN|infinity"):
-        bias_variance(GradientBoostingRegressor(n_estimators=1), features, y)
+        bias_variance(make_pipeline(GradientBoostingRegressor(n_estimators=1)), features, y)  # It gets no steps.
 
 
 def test_the_same_warning_from_every_fit_is_shown_once_with_its_count():

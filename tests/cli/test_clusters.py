@@ -51,6 +51,7 @@ def test_a_scheduler_file_stands_for_its_address(tmp_path):
     assert client_of(f"--scheduler {tmp_path}/scheduler") == client_of("--scheduler tls://a:1") == "tls://a:1"
 
 
+@pytest.mark.system
 def test_a_local_worker_splits_its_memory_among_a_process_for_each_core():
     with client_of("--workers 1 --cores 2 --memory 2GB").start() as monitor:
         monitor.client.wait_for_workers(2)
@@ -79,12 +80,14 @@ def submit_to(port, folder):
     return done.stderr
 
 
+@pytest.mark.system
 def test_a_kubernetes_that_does_not_answer_is_named(tmp_path):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         assert "Cannot reach Kubernetes" in submit_to(deaf.getsockname()[1], tmp_path)
 
 
+@pytest.mark.system
 def test_without_the_operator_its_installation_is_asked_for_and_nothing_is_left(tmp_path):
     calls = []
 

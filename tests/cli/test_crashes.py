@@ -27,6 +27,7 @@ def start(code):
 
 
 @pytest.mark.parametrize(("code", "words"), [("ctypes.string_at(0)", "SIGSEGV"), ("os._exit(0)", "status 0")])
+@pytest.mark.system
 def test_a_sudden_end_names_the_model_and_gives_status_1(code, words):
     process = start(code)
     (line,) = process.communicate()[1].splitlines()

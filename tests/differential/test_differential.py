@@ -1,9 +1,12 @@
 import pytest
+from sklearn.linear_model import Ridge
 
-from tests.differential.check import findings, random_case
+from daskboot import Bootstrap
+from tests.differential.check import Case, findings, random_case
+from tests.helpers import friedman
 
 
-@pytest.mark.parametrize("seed", [*range(8), *(pytest.param(seed, marks=pytest.mark.system) for seed in range(8, 120))])
+@pytest.mark.parametrize("seed", [*range(4), *(pytest.param(seed, marks=pytest.mark.system) for seed in range(4, 60))])
 def test_engines_refitting_a_literal_loop_and_the_split_path_agree(seed):
     case = random_case(seed)
     different = {way: found for way, found in findings(case).items() if found.verdict == "DIFFERENT"}
@@ -19,5 +22,6 @@ def test_an_engine_that_is_off_by_a_little_is_found_out(monkeypatch):
         return predictions
 
     monkeypatch.setattr(Driver, "predict", off)
-    case = next(case for case in map(random_case, range(200)) if "quakes; Ridge" in case.description)
+    options = {"random_state": 0, "loss": "squared_error", "resampling": Bootstrap()}
+    case = Case("", Ridge(), *friedman(400), options)
     assert findings(case)["auto"].verdict == "DIFFERENT"

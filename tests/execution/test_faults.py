@@ -86,6 +86,7 @@ def scheduler(tmp_path):
         process.wait()
 
 
+@pytest.mark.system
 def test_a_lost_scheduler_ends_the_run(scheduler):
     scheduler("worker")
     later(6, scheduler.process.kill)
@@ -93,6 +94,7 @@ def test_a_lost_scheduler_ends_the_run(scheduler):
         bias_variance(Slow(), X, y, n_resamples=10_000, client=scheduler.address)
 
 
+@pytest.mark.system
 def test_unfit_workers_are_named_and_an_empty_cluster_is_not_waited_for(scheduler):
     with dask.config.set({"daskboot.worker-timeout": "0.3 s"}), pytest.raises(ClusterError, match="no worker"):
         bias_variance(Mean(), X, y, client=scheduler.address)
@@ -155,6 +157,7 @@ def assert_gone(processes):
     assert [each for each in alive if each.status() != psutil.STATUS_ZOMBIE] == []
 
 
+@pytest.mark.system
 def test_a_script_without_a_main_guard_gets_workers_that_end_with_it(tmp_path):
     process, children = unguarded_script(tmp_path, 200)
     sockets = [each for one in (process, *children) for each in one.net_connections() if each.status == "LISTEN"]

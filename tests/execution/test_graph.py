@@ -111,8 +111,8 @@ def test_workers_read_parquet_themselves(client, tmp_path, monkeypatch):
 
     pd.DataFrame(X).rename(columns=str).assign(y=y).to_parquet(tmp_path / "table.parquet")
     expected = bias_variance(Ridge(), X, y, n_resamples=20)
-    monkeypatch.delattr(StoredSource, "read")
-    monkeypatch.setattr(StoredSource, "read", None, raising=False)
+    read = StoredSource.read
+    monkeypatch.setattr(StoredSource, "read", lambda self, start=0, stop=None: read(self, 0, 0) if stop == 0 else 1 / 0)
     assert_same(bias_variance(Ridge(), tmp_path / "table.parquet", "y", n_resamples=20, client=client), expected)
 
 

@@ -106,6 +106,7 @@ def test_a_run_from_the_command_line_shows_its_command_and_what_was_added(result
     assert "daskboot.bias_variance" not in text
 
 
+@pytest.mark.system
 def test_the_page_stays_small_with_many_rows_or_models(tmp_path):
     data = table(50_000)
     rows = daskboot.bias_variance(DummyRegressor(), data[["a"]], data.y, n_resamples=3, engine="refit")

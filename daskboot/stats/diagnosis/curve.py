@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-EXPONENTS = np.linspace(0.2, 3, 57)  # c: from a nearest neighbour in many dimensions, to least squares on too few rows
+EXPONENTS = np.linspace(0.2, 1.5, 27)  # c: from a nearest neighbour in many dimensions to faster than least squares
+BREAKDOWN = 2.5  # times the next error: a first point so high is of fits that broke down, and lies on no such curve
 N_REDRAWS = 200  # of the folds, for the uncertainty of a projection
 
 
@@ -20,9 +21,15 @@ class Curve:
     def errors(self) -> np.ndarray:
         return self.losses.sum(axis=1) / self.weights.sum()
 
+    @property
+    def _sound(self) -> slice:
+        """The steps to fit. It takes three."""
+        broke_down = len(self.sizes) > 3 and self.errors[0] > BREAKDOWN * self.errors[1]
+        return slice(int(broke_down), None)
+
     def factors(self, sizes: np.ndarray) -> np.ndarray:
         """The error at these sizes, as a multiple of that at the largest one measured."""
-        return _factors(self.sizes, self.errors[None], sizes)[0]
+        return _factors(self.sizes[self._sound], self.errors[None, self._sound], sizes)[0]
 
     def redrawn_factors(self, sizes: np.ndarray) -> np.ndarray:
         """(redraws, sizes) the same from bootstraps of the folds, which differ in both training and test rows."""
@@ -30,7 +37,7 @@ class Curve:
         counts = np.random.default_rng(0).multinomial(n_folds, np.full(n_folds, 1 / n_folds), N_REDRAWS)
         with np.errstate(invalid="ignore", divide="ignore"):
             errors = counts @ self.losses.T / (counts @ self.weights)[:, None]
-        return _factors(self.sizes, errors[np.isfinite(errors).all(axis=1)], sizes)
+        return _factors(self.sizes[self._sound], errors[np.isfinite(errors).all(axis=1), self._sound], sizes)
 
 
 def _factors(measured: np.ndarray, errors: np.ndarray, wanted: np.ndarray) -> np.ndarray:

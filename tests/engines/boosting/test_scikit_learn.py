@@ -78,6 +78,7 @@ def test_real_tables_get_the_predictions_of_refit(load, model, output, unaided):
 
 
 @pytest.mark.parametrize("n_rows", [10_000, 10_001, 230_000])
+@pytest.mark.system
 def test_large_resamples_are_split_and_binned_by_the_same_draws(n_rows, unaided):
     assert_agrees(*case(2, n_rows, max_iter=2), resamples(n_rows, 1))
 
@@ -90,6 +91,7 @@ def test_sample_weights_shape_the_bins_the_trees_and_the_stop(n_classes, whole, 
     assert_agrees(models, replace(problem, weights=weights.round() if whole else weights))
 
 
+@pytest.mark.system
 def test_a_large_resample_is_binned_from_a_weighted_draw(unaided):
     models, problem = case(0, 210_000, max_iter=2, early_stopping=False)
     assert_agrees(models, replace(problem, weights=np.linspace(0, 2, 210_000)), resamples(210_000, 1))

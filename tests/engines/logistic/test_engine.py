@@ -69,6 +69,7 @@ def test_random_tables_and_settings_agree_with_refit(seed):
 
 
 @pytest.mark.parametrize("load", [load_breast_cancer, load_digits])
+@pytest.mark.system
 def test_real_tables_stop_where_the_solver_does_and_not_at_the_optimum(load):
     X, y = load(return_X_y=True)
     problem, batch = problem_of(scale(X), y, "probability"), resamples(len(y), 2)

@@ -123,6 +123,7 @@ def terms(predictions, rows, y):
 
 
 @pytest.mark.parametrize(("algorithm", "width", "levels"), [("brute", 3, 5), ("auto", 20, 2), ("auto", 2, 3)])
+@pytest.mark.system
 def test_a_tied_table_sorted_by_its_target_keeps_the_engine_and_the_terms(algorithm, width, levels):
     rng = np.random.default_rng(0)
     X = rng.integers(levels, size=(400, width)).astype(float)
