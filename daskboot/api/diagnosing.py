@@ -14,7 +14,7 @@ from daskboot.models.description import describe
 from daskboot.models.estimator import Estimator
 from daskboot.models.inspection import variant
 from daskboot.plan import ModelPlan
-from daskboot.preparation.expression import parse_model
+from daskboot.preparation.written import written_model
 from daskboot.stats.diagnosis.design import N_FOLDS, Role, extra_fits
 from daskboot.stats.losses import Loss
 from daskboot.stats.resampling import BlockBootstrap, Bootstrap, Resampling
@@ -78,7 +78,7 @@ def as_diagnosis(job: Job, run: Map) -> Job:
 def _panel(job: Job, run: Map) -> tuple[list[_Member], list[str]]:
     """The other models, and notes on them. Between them they suit lines, curves, steps and interactions."""
     if sparse.issparse(job.source.read(0, 0).X):
-        return [_Member(text, parse_model(text)) for text in _sparse_panel_texts(job.loss)], []
+        return [_Member(text, written_model(text)) for text in _sparse_panel_texts(job.loss)], []
     try:
         prepared = {text: own_model(text, job.source, job.loss, run) for text in _panel_texts(job.loss)}
     except InputError:  # No column can serve as it is.
@@ -95,7 +95,9 @@ def _behind_own_steps(job: Job) -> tuple[list[_Member], list[str]]:
     if not _has_steps(model := job.models[0]):
         return [], []
     last_name, _ = model.steps[-1]
-    members = [_Member(text, variant(model, {last_name: parse_model(text)})) for text in _sparse_panel_texts(job.loss)]
+    members = [
+        _Member(text, variant(model, {last_name: written_model(text)})) for text in _sparse_panel_texts(job.loss)
+    ]
     return members, ["the other models stand behind this model's own steps, which alone can read the features"]
 
 

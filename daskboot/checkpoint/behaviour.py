@@ -98,7 +98,7 @@ def _figures(tally: Tally, model: int, replicates: np.ndarray) -> np.ndarray:
     """(replicate, figure) the mean loss and then the scores, with 0 for one that is not defined."""
     records = _of_model(tally.records, model)
     records = records[np.isin(records["replicate"], replicates)]
-    scores = [tally.scores.get((model, replicate), []) for replicate in replicates.tolist()]
+    scores = [tally.scores.get((model, replicate), np.empty(0)) for replicate in replicates.tolist()]
     with np.errstate(invalid="ignore"):
         return np.nan_to_num(np.column_stack([records["loss"] / records["weight"], scores]), posinf=0, neginf=0)
 

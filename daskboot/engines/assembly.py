@@ -62,7 +62,7 @@ def engine_class(model: Estimator) -> type[Engine]:
 
 def shortened(model: Estimator) -> Estimator:
     """The model itself if it is quick to fit, or else a copy that stops early."""
-    settings = {}
+    settings: dict[str, object] = {}
     for prefix, layer in _layers(model):
         settings |= {prefix + name: value for name, value in _own_engine(layer).trial_settings(layer).items()}
     return copy_with(model, settings) if settings else model

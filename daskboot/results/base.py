@@ -145,7 +145,8 @@ class Result(ABC):
         gaps = to_baseline(outcome, self._answer, self._models, self.baseline_error)
         is_lower = gaps.value < 0
         is_open = is_lower & np.isnan(gaps.margin)
-        return np.where(is_open, None, is_lower & gaps.significant).tolist()  # type: ignore[call-overload]
+        beats = is_lower & gaps.significant
+        return [None if undecided else bool(won) for undecided, won in zip(is_open, beats, strict=True)]
 
     def _at(self, threshold: float | None) -> dict[str, Any]:
         """`to_dict`, with the flips at a threshold of the caller's."""

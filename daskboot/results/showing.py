@@ -147,7 +147,8 @@ class Showing:
         centre, variance = np.hstack(parts)
         if not outcome.plan.keeps_predictions:
             bounds = centre + np.outer([-2, 2], np.sqrt(variance))
-            return Spread(centre, *(bounds if outcome.classes is None else bounds.clip(0, 1)), dots=None)
+            low, high = bounds if outcome.classes is None else bounds.clip(0, 1)
+            return Spread(centre, low, high, dots=None)
         wanted = np.isin(np.arange(len(block.y)), chosen)  # Predictions are kept only where there is one block.
         rows, values = (each[:MOST_DOTS] for each in numbers_of(outcome, self.model, wanted))
         low, high = ranges(outcome, self.model)[:, chosen]

@@ -131,7 +131,7 @@ def literal_loop(case, size):
         unseeded = [
             name for name, value in model.get_params().items() if name.endswith("random_state") and value is None
         ]
-        model.set_params(**dict.fromkeys(unseeded, b))
+        model.set_params(**dict.fromkeys(unseeded, int(rng.integers(2**31))))
         keyword = f"{model.steps[-1][0]}__sample_weight" if isinstance(model, Pipeline) else "sample_weight"
         model.fit(rows[drawn], y[drawn], **({} if weights is None else {keyword: weights[drawn]}))
         if loss == "brier":

@@ -139,7 +139,8 @@ class LightGBM(Boosting):
 
     def _binnings(self, resample: Resample, seed: int) -> tuple[list[Binning], np.ndarray] | None:
         """Also which features LightGBM keeps. None if it may lose some of their values in a bundle."""
-        copies = sampled = resample.copies.astype(np.float64)
+        copies = resample.copies.astype(np.float64)
+        sampled: np.ndarray = copies
         n_drawn = int(copies.sum())
         if n_drawn > (n_sampled := self.given["subsample_for_bin"]):
             chosen = np.zeros((1, n_drawn), bool)

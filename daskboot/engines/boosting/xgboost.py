@@ -130,7 +130,7 @@ class XGBoost(Boosting):
         if abs(_float32(self.model, "scale_pos_weight") - 1) > _NEGLIGIBLE:  # It then takes one Newton step from 0.
             step = np.float32(4 * np.average(targets - 0.5, weights=mass))
             mean = _ONE / (np.float32(exp(-step)) + _ONE)
-        mean = mean.clip(_NEGLIGIBLE, _ONE - _NEGLIGIBLE)
+        mean = np.float32(mean.clip(_NEGLIGIBLE, _ONE - _NEGLIGIBLE))
         return np.array([-log(_ONE / mean - _ONE)], np.float32)
 
     def _binnings(self, resample: Resample) -> list[Binning]:

@@ -39,7 +39,7 @@ def grow_best_first(
                 n_waiting += 1
             n_examined += 1
         if n_waiting == 0 or n_leaves == max_leaves:
-            return n_examined
+            return int(n_examined)
         node = nodes[heap.pop(work.queue, n_waiting, nodes)]
         n_waiting -= 1
         n_left, n_queries_left = part(node, rows, table, work)

@@ -120,7 +120,8 @@ class Tree(Engine):
         if self.model.random_state is None:
             return int(one.seeds[0])
         drawn = np.flatnonzero(one.counts[0])
-        return int(self.model.random_state) + zlib.crc32(self.table.targets[drawn], zlib.crc32(one.counts[0, drawn]))
+        resample = one.counts[0, drawn].tobytes() + self.table.targets[drawn].tobytes()
+        return int(self.model.random_state) + zlib.crc32(resample)
 
     def _workspace(self) -> TreeWorkspace:
         if not hasattr(self.workspaces, "own"):

@@ -17,6 +17,7 @@ from daskboot.models.fitting import own_seed
 from daskboot.models.inspection import copy_with, parameters
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
+from daskboot.stats.losses import Output
 
 RULES: dict[str, Rule] = {
     **dict.fromkeys(("estimator", "n_estimators", "max_samples", "bootstrap", "oob_score"), anything),
@@ -49,11 +50,11 @@ class Bagged(Engine):
         require(self.model, RULES)
         if problem.weights is not None:
             raise Unsupported("How bagging uses sample weights depends on the release of scikit-learn.")
-        estimators = [_unseeded(wrapped(model)) for model in models]
+        estimators = [_unseeded(inner) for inner in map(wrapped, models) if inner is not None]
         _require_repeated_rows(estimators[0])
         if problem.classes is not None and not hasattr(estimators[0], "predict_proba"):
             raise Unsupported("No fast engine knows bagging by votes.")
-        output = "value" if problem.classes is None else "probability"
+        output: Output = "value" if problem.classes is None else "probability"
         self.inner = build(estimators, replace(problem, output=output), recoded)
         self.stand_for(self.inner, "each bag is drawn from the resample's counts")
         self.seed_of = own_seed(self.model)
