@@ -2,8 +2,14 @@
 
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakKeyDictionary
+
+from sklearn.base import BaseEstimator
 
 from daskboot.models.estimator import Estimator, Settings
+
+# scikit-learn's `get_params` reads the class's signature anew each time, which would take a sixth of a small job.
+_NAMES: WeakKeyDictionary[type, tuple[str, ...]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -24,7 +30,12 @@ class Adapter:
 
     def parameters(self, part: Estimator) -> Settings:
         """Its own parameters, without those of the estimators inside it."""
-        return part.get_params(deep=False) if hasattr(part, "get_params") else {}
+        kind = type(part)
+        if getattr(kind, "get_params", None) is not BaseEstimator.get_params:
+            return part.get_params(deep=False) if hasattr(part, "get_params") else {}
+        if kind not in _NAMES:
+            _NAMES[kind] = tuple(part.get_params(deep=False))
+        return {name: getattr(part, name) for name in _NAMES[kind]}
 
     def unlisted_parameters(self, part: Estimator) -> list[str]:
         """Parameters that `set_params` takes though `get_params` does not show them."""
