@@ -74,10 +74,13 @@ def test_one_nearest_neighbour_on_noise_has_a_variance_equal_to_the_noise():
 
 
 def test_least_squares_has_the_variance_of_its_closed_form_and_gains_it_from_more_rows():
-    wide = np.random.default_rng(1).normal(size=(400, 40))
-    found = diagnose(LinearRegression(), wide, wide.sum(axis=1) + NOISE[:400])
-    assert found.variance == pytest.approx(41 / (400 - 42), rel=0.3)
-    assert found.remedies.gain["rows_4x"] == pytest.approx(41 / 358 - 41 / 1_558, rel=0.4)
+    """The closed forms are means over datasets. One dataset's projection may be half or twice that mean."""
+    datasets = np.random.default_rng(1).normal(size=(6, 400, 41))
+    found = [diagnose(LinearRegression(), columns[:, 1:], columns.sum(axis=1)) for columns in datasets]
+    variance, variance_at_4x = 41 / (400 - 42), 41 / (1_600 - 42)
+    assert np.mean([each.variance for each in found]) == pytest.approx(variance, rel=0.2)
+    gains = [each.remedies.gain["rows_4x"] for each in found]
+    assert np.mean(gains) == pytest.approx(variance - variance_at_4x, rel=0.4)
 
 
 def test_the_base_method_and_the_folds_are_those_of_plain_runs():

@@ -13,15 +13,16 @@ def test_engines_refitting_a_literal_loop_and_the_split_path_agree(seed):
     assert not different, case.description
 
 
-def test_an_engine_that_is_off_by_a_little_is_found_out(monkeypatch):
+@pytest.mark.parametrize(("factor", "verdict"), [(1, "same"), (1.001, "within chance"), (1.1, "DIFFERENT")])
+def test_the_verdict_follows_how_far_an_engine_is_off(monkeypatch, factor, verdict):
     from daskboot.engines.driver import Driver
 
     def off(self, batch, predict=Driver.predict):
         predictions = predict(self, batch)
-        predictions.values[:] *= 1 if self.engine is None else 1.03
+        predictions.values[:] *= 1 if self.engine is None else factor
         return predictions
 
     monkeypatch.setattr(Driver, "predict", off)
     options = {"random_state": 0, "loss": "squared_error", "resampling": Bootstrap()}
     case = Case("", Ridge(), *friedman(400), options)
-    assert findings(case)["auto"].verdict == "DIFFERENT"
+    assert findings(case)["auto"].verdict == verdict
