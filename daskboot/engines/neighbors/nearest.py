@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from daskboot.engines.neighbors.sorting import insert_sorted
 from daskboot.engines.neighbors.voting import Ballot, Picked, Resample, vote
 from daskboot.jit import SUMS, inlined, lean
 
@@ -104,7 +105,7 @@ def measure(points: np.ndarray, order: float, owners: np.ndarray, listed: np.nda
     """Measure the lists of some points as `scan` would, and mend what rounding did to their order."""
     for i in owners:
         for at in range(listed.shape[1]):
-            _insert(listed[i], apart[i], at, listed[i, at], _distance(points, i, listed[i, at], order))
+            insert_sorted(listed[i], apart[i], at, listed[i, at], _distance(points, i, listed[i, at], order))
 
 
 @inlined(fastmath={*SUMS, "nsz"})
@@ -126,23 +127,11 @@ def _distance(points: np.ndarray, i: int, j: int, order: float) -> float:
 
 
 @inlined
-def _insert(points: np.ndarray, distances: np.ndarray, size: int, j: int, distance: float) -> None:
-    """Put point j in its place among the first `size`, which are in order."""
-    at = size
-    while at and distances[at - 1] > distance:
-        points[at] = points[at - 1]
-        distances[at] = distances[at - 1]
-        at -= 1
-    points[at] = j
-    distances[at] = distance
-
-
-@inlined
 def _admit(
     found: Found, size: int, reach: float, j: int, distance: float, copies: np.ndarray, k: int
 ) -> tuple[int, float]:
     """Add point j to those found. Gives the number still needed for k copies, and the distance of the last."""
-    _insert(found.points, found.distances, size, j, distance)
+    insert_sorted(found.points, found.distances, size, j, distance)
     if distance == reach:
         return size + 1, reach
     total = 0

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from daskboot.engines.neighbors.points import Points
+from daskboot.engines.neighbors.sorting import insert_sorted
 from daskboot.jit import inlined, inner
 
 # The constants of SplitMix64 (Steele, Lea and Flood, 2014).
@@ -115,13 +116,7 @@ def _pick(points: Points, resample: Resample, tied: np.ndarray, wanted: int, pic
                 if size == wanted and turn >= turns[size - 1]:
                     continue
                 size = min(size + 1, wanted)
-                at = size - 1
-                while at and turns[at - 1] > turn:
-                    rows[at] = rows[at - 1]
-                    turns[at] = turns[at - 1]
-                    at -= 1
-                rows[at] = row
-                turns[at] = turn
+                insert_sorted(rows, turns, size - 1, row, turn)
     return size
 
 
