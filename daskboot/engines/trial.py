@@ -110,6 +110,8 @@ def _agrees(engine: Engine, one: Batch, ours: np.ndarray, real: np.ndarray, spre
         if _within_chance(gaps, np.zeros_like(gaps), spread):
             return True
         chance = _gaps(real, _by_another_chance(engine, one), problem)
+        if _within_chance(gaps, chance, spread):  # Counting copies is slow, and only widens the margins.
+            return True
         return _within_chance(gaps, chance, spread, np.sqrt(_copies(problem.take(one.rows))))
     if problem.output == "label":
         return bool((gaps.mean(axis=1) <= LABEL_FLIPS).all())
