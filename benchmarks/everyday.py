@@ -1,17 +1,16 @@
 """22 models as people write them: default settings, no client, and real tables of 2,000 to 28,000 rows.
 
-`-k` picks cases by name, or one part: "warm", "ten times" or "cold".
+`-k` picks one of the `PARTS`, and after a colon some of its cases: `-k warm:XGB`.
 """
 
 import pickle
 import tempfile
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from statistics import geometric_mean
 
 import numpy as np
 import pandas as pd
-import psutil
 from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn import ensemble, linear_model
 from sklearn.compose import TransformedTargetRegressor, make_column_selector, make_column_transformer
@@ -26,7 +25,7 @@ from sklearn.tree import DecisionTreeRegressor
 from xgboost import XGBClassifier, XGBRegressor
 
 from benchmarks.engines import against_peers
-from benchmarks.measure import peak_memory, python, table
+from benchmarks.measure import python, table
 from benchmarks.tables import real
 
 
@@ -106,40 +105,42 @@ def tenfold(name):
     return X, y
 
 
-def warm(only):
-    _summary(against_peers("Everyday models", CASES, only, load))
+def fewer_resamples(cases):
+    """A tenth as many for ten times the rows, and at least one for each of two cores."""
+    return [(name, model, data, max(2, size // 10)) for name, model, data, size in cases]
 
 
-def ten_times(only):
-    """A support vector machine's fit grows with the square of the rows, so it gets a resample for each core."""
-    cases = [(name, model, data, 2 if name == "SVC" else max(2, size // 10)) for name, model, data, size in CASES]
-    with peak_memory(psutil.Process()) as peak:
-        _summary(against_peers("At ten times the rows", cases, only, tenfold))
-    print(f"Peak memory of this process, which holds all the tables: {peak[0]:,.0f} MB.")
+def warm(title, cases, load, only):
+    return against_peers(title, cases, only, load)
 
 
-def cold(only):
-    row = table("The first call in a fresh process", "model", "daskboot, s", "its peak MB", "loop, s", "×")
+def cold(title, cases, load, only):
+    row = table(title, "model", "daskboot, s", "loop, s", "×", "daskboot, peak MB", "loop, peak MB")
     ratios = []
     with tempfile.TemporaryDirectory() as folder:
-        for name, model, data, size in CASES:
+        job = Path(folder, "job.pickle")
+        for name, model, data, size in cases:
             if only in name:
-                (job := Path(folder, "job.pickle")).write_bytes(pickle.dumps((model, *load(data), size)))
-                ours, peak, _ = python("-c", COLD_SCRIPT, job, "daskboot")
-                theirs = python("-c", COLD_SCRIPT, job, "loop")[0]
+                job.write_bytes(pickle.dumps((model, *load(data), size)))
+                ours, our_peak, _ = python("-c", COLD_SCRIPT, job, "daskboot")
+                theirs, their_peak, _ = python("-c", COLD_SCRIPT, job, "loop")
                 ratios.append(theirs / ours)
-                row(name, ours, peak, theirs, f"**{ratios[-1]:.3g}**")
-    _summary(ratios)
+                row(name, ours, theirs, f"**{ratios[-1]:.3g}**", our_peak, their_peak)
+    return ratios
 
 
-def _summary(ratios):
-    print(f"\nGeometric mean {geometric_mean(ratios):.3g}, least {min(ratios):.3g}.", flush=True)
+PARTS = {
+    "warm": partial(warm, "Everyday models", CASES, load),
+    "cold": partial(cold, "The first call in a fresh process", CASES, load),
+    "warm-large": partial(warm, "At ten times the rows", fewer_resamples(CASES), tenfold),
+    "cold-large": partial(cold, "The first call at ten times the rows", fewer_resamples(CASES), tenfold),
+}
 
 
 def main(only):
-    parts = {"warm": warm, "ten times": ten_times, "cold": cold}
-    if only and only not in parts:
-        warm(only)
-    for name, part in parts.items():
-        if only in ("", name):
-            part("")
+    part, _, case = only.partition(":")
+    if part and part not in PARTS:
+        raise SystemExit(f"No part {part!r}. There are {', '.join(PARTS)}.")
+    for name in [part] if part else PARTS:
+        ratios = PARTS[name](case)
+        print(f"\nGeometric mean {geometric_mean(ratios):.3g}, least {min(ratios):.3g}.", flush=True)

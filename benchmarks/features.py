@@ -1,158 +1,179 @@
-"""What each feature costs beside the plain call."""
+"""Each feature through the API and the command line, on the cheapest models, where its own cost shows most.
 
+The peer is the joblib loop, which fits the same models on arrays and does nothing else.
+"""
+
+import shlex
+import shutil
 import tempfile
+from collections.abc import Callable
+from contextlib import chdir
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.neighbors import KNeighborsRegressor
-from sklearn.tree import DecisionTreeRegressor
+from sklearn.model_selection import ShuffleSplit
 
 import daskboot
-from benchmarks.engines import load
-from benchmarks.measure import best, python, seconds, table
+from benchmarks.loop import loop
+from benchmarks.measure import best, python, table
 from benchmarks.tables import friedman
-from daskboot import BlockBootstrap, Bootstrap, bias_variance
-from daskboot.stats import decompose
+from daskboot import BlockBootstrap, Bootstrap, Column
+
+SIZES = (20_000, 200_000)
+N_RESAMPLES = 200
+COLUMNS = [f"x{j}" for j in range(10)]
+RIDGE = Ridge()
+LOGISTIC = LogisticRegression()
+PAIR = {"with": RIDGE, "without": Ridge(fit_intercept=False)}
+GRID = {"alpha": [0.1, 10.0], "fit_intercept": [True, False]}
+
+
+@dataclass(frozen=True)
+class Feature:
+    """A call, given the table, and the same as a command. Both run in a folder that holds the table's files."""
+
+    name: str
+    call: Callable
+    command: str | None = None
+    models: tuple = (RIDGE,)  # that the loop must fit to do the same
+
+
+def ridge(data, verb=daskboot.bias_variance, **options):
+    return verb(RIDGE, data, "y", **{"features": COLUMNS, **options})
+
+
+def logistic(data, verb=daskboot.bias_variance, **options):
+    return verb(LOGISTIC, data, "label", features=COLUMNS, **options)
+
+
+def of_ridge(name, flags, **options):
+    return Feature(name, lambda frame: ridge(frame, **options), f"run {ON_Y} {flags}")
+
+
+def of_logistic(name, flags, **options):
+    return Feature(name, lambda frame: logistic(frame, **options), f"run {ON_LABEL} {flags}", (LOGISTIC,))
+
+
+NUMBERS = f"--features {','.join(COLUMNS)}"
+ON_Y = f"table.parquet -t y -m Ridge() {NUMBERS}"
+ON_LABEL = f"table.parquet -t label -m LogisticRegression() {NUMBERS}"
+FEATURES = [
+    Feature("Ridge on a DataFrame", ridge),
+    Feature("on Arrow", lambda frame: ridge(pa.table(frame))),
+    Feature("on Parquet", lambda _: ridge("table.parquet"), f"run {ON_Y}"),
+    Feature("on CSV", lambda _: ridge("table.csv"), f"run table.csv -t y -m Ridge() {NUMBERS}"),
+    Feature(
+        "a short name, with text and dates",
+        lambda frame: daskboot.bias_variance("ridge", frame, "y", features=[*COLUMNS, "site", "day"]),
+        f"run table.parquet -t y -m ridge {NUMBERS},site,day",
+    ),
+    of_ridge("filters", "--filter 'x0 > -0.4'", filters="x0 > -0.4"),
+    of_ridge("Poisson loss", "--loss poisson", loss="poisson"),
+    of_ridge("gamma loss", "--loss gamma", loss="gamma"),
+    of_ridge("Tweedie loss", "--loss tweedie:1.3", loss="tweedie:1.3"),
+    of_logistic("logistic, zero-one", ""),
+    of_logistic("Brier", "--loss brier", loss="brier"),
+    of_logistic("log loss", "--loss log_loss", loss="log_loss"),
+    of_logistic("stratified", "--stratify", resampling=Bootstrap(stratify=True)),
+    of_logistic("scoring, AUC", "--scoring roc_auc", scoring="roc_auc"),
+    of_ridge("scoring, R² and MAE", "--scoring r2,neg_mean_absolute_error", scoring=["r2", "neg_mean_absolute_error"]),
+    Feature("predictions in memory", lambda frame: ridge(frame, return_predictions=True).per_row),
+    of_ridge("predictions in a folder", "--predictions out/kept", return_predictions="out/kept"),
+    of_ridge("groups", "--groups shop", groups="shop"),
+    of_ridge("weights", "--sample-weight weight", sample_weight="weight"),
+    of_ridge("`params`", "--fit-column sample_weight=weight", params={"sample_weight": Column("weight")}),
+    of_ridge("strata from a column", "--stratify-by site", resampling=Bootstrap(stratify="site")),
+    of_ridge("without replacement", "--max-samples 0.6 --no-replace", resampling=Bootstrap(0.6, replace=False)),
+    of_ridge("blocks", "--block-length 50", resampling=BlockBootstrap(50)),
+    of_ridge("a splitter", "--resampling ShuffleSplit(200)", resampling=ShuffleSplit(N_RESAMPLES)),
+    of_ridge("`test=0.2`", "--test 0.2", test=0.2),
+    of_ridge("`tol=0.01`", "--tol 0.01", tol=0.01),
+    Feature(
+        "compare two",
+        lambda frame: daskboot.compare(PAIR, frame, "y", features=COLUMNS).to_dict(),
+        f"compare {ON_Y} -m Ridge(fit_intercept=False)",
+        (RIDGE,) * 2,
+    ),
+    Feature(
+        "a grid of four",
+        lambda frame: ridge(frame, daskboot.sweep, param_grid=GRID).to_dict(),
+        f"sweep {ON_Y} --param alpha --values 0.1,10.0 --param fit_intercept --values True,False",
+        (RIDGE,) * 4,
+    ),
+    Feature("learning curve", lambda frame: ridge(frame, daskboot.learning_curve).to_dict(), f"learning-curve {ON_Y}"),
+    Feature("segments", lambda frame: ridge(frame).by("x0"), f"run {ON_Y} --by x0"),
+    Feature("per-row file", lambda frame: ridge(frame).write_per_row("out/rows"), f"run {ON_Y} --per-row out/rows"),
+    Feature("saving", lambda frame: ridge(frame).save("out/saved"), f"run {ON_Y} --save out/saved"),
+    Feature("HTML page", lambda frame: ridge(frame).write_html("out/page"), f"run {ON_Y} --html out/page"),
+    Feature("`diagnose`, Ridge", lambda frame: ridge(frame, daskboot.diagnose).to_dict(), f"diagnose {ON_Y}", ()),
+    Feature(
+        "`diagnose`, logistic", lambda frame: logistic(frame, daskboot.diagnose).to_dict(), f"diagnose {ON_LABEL}", ()
+    ),
+]
+
+
+@cache
+def frame_of(n_rows):
+    X, y = friedman(n_rows)
+    row = np.arange(n_rows)
+    frame = pd.DataFrame(X - 0.5, columns=COLUMNS)
+    return frame.assign(
+        y=y + 20,
+        label=y > 14,
+        shop=row // 10,
+        weight=1 + X[:, 0],
+        site=np.array(list("ABCDEFGH"))[row % 8],
+        day=pd.Timestamp("2020-01-01") + pd.to_timedelta(row % 1000, "D"),
+    )
+
+
+@cache
+def loop_seconds(model, n_rows):
+    frame = frame_of(n_rows)
+    X = frame[COLUMNS].to_numpy()
+    y = frame["label" if model is LOGISTIC else "y"].to_numpy()
+    loop(model, X, y, 2)  # It starts joblib's workers.
+    return best(lambda: loop(model, X, y, N_RESAMPLES))
+
+
+def empty_out():
+    shutil.rmtree("out", ignore_errors=True)
+    Path("out").mkdir()
+
+
+def measured(feature, n_rows):
+    """The call's seconds, how many times faster that is than the loop, and the command's seconds and peak MB."""
+
+    def call():
+        empty_out()
+        feature.call(frame_of(n_rows))
+
+    seconds = best(call)
+    ratio = sum(loop_seconds(model, n_rows) for model in feature.models) / seconds or None
+    if feature.command is None:
+        return seconds, ratio, None, None
+    empty_out()
+    return seconds, ratio, *python("-m", "daskboot", *shlex.split(feature.command), cwd=".")[:2]
 
 
 def main(only):
-    for part in (sweeps, standard_errors, checkpoints, each_feature):
-        if only in part.__name__:
-            part()
-
-
-def sweeps():
-    row = table("A sweep of 10 values, B = 200", "parameter", "table", "dearest value, s", "sweep, s", "ratio")
-    for model, name, values in [
-        (Ridge(), "alpha", np.logspace(-3, 3, 10)),
-        (KNeighborsRegressor(), "n_neighbors", [1, 2, 3, 5, 8, 12, 17, 23, 30, 40]),
-        (DecisionTreeRegressor(), "max_depth", [1, 2, 3, 4, 6, 8, 11, 14, 18, None]),
-    ]:
-        for data in ("small", "diamonds*", "wide") if name == "alpha" else ("small", "diamonds*"):
-            X, y = load(data)
-
-            def run(values, model=model, name=name, X=X, y=y):
-                return best(lambda: daskboot.sweep(model, X, y, param_name=name, param_range=values), 1.5)
-
-            one, ten = run(values[-1:]), run(values)
-            row(name, data.removesuffix("*"), one, ten, ten / one)
-
-
-def standard_errors():
-    """The share of a call that goes on the estimates which leave a branch out, or use only the first few."""
-    row = table("The cost of standard errors, B = 200", "model", "table", "without, s", "with, s", "added")
-
-    def whole_only(loss, branches, *args):
-        views = branches[0][None].copy()
-        for branch in branches[1:]:
-            loss.merge(views[0], branch, views[0])
-        return views
-
-    for model, data in [
-        (Ridge(), "diabetes"),
-        (Ridge(), "large"),
-        (KNeighborsRegressor(), "small"),
-        (DecisionTreeRegressor(), "small"),
-    ]:
-        X, y = load(data)
-        times = []
-        for views in (whole_only, decompose._views) * 2:
-            with patch.object(decompose, "_views", views):
-                times.append(best(lambda model=model, X=X, y=y: bias_variance(model, X, y), 2, 100))
-        without, with_them = min(times[::2]), min(times[1::2])
-        row(type(model).__name__, data, without, with_them, f"{with_them / without - 1:.0%}")
-
-
-def checkpoints():
-    row = table("The cost of a checkpoint", "model", "table", "B", "without, s", "with, s", "added")
-    for model, data, size in [(DecisionTreeRegressor(), "diamonds", 2000), (Ridge(), "large", 8000)]:
-        X, y = load(data)
-        bias_variance(model, X, y, n_resamples=10)
-        with tempfile.TemporaryDirectory() as folder:
-            without, with_it = (
-                seconds(lambda c=place, m=model, X=X, y=y, b=size: bias_variance(m, X, y, n_resamples=b, checkpoint=c))
-                for place in (None, folder)
-            )
-        row(type(model).__name__, data, size, without, with_it, f"{with_it / without - 1:.1%}")
-
-
-def frame_of(n_rows):
-    X, y = friedman(n_rows)
-    extra = {"label": y > 14, "shop": np.arange(n_rows) // 10, "weight": 1 + X[:, 0]}
-    return pd.DataFrame(X - 0.5).add_prefix("x").assign(y=y + 20, **extra)
-
-
-def each_feature(sizes=(50_000, 500_000)):
-    """On the cheapest models, where a feature's own cost shows most."""
-    columns = [f"x{j}" for j in range(10)]
-    with tempfile.TemporaryDirectory() as folder:
-        frames = {n: frame_of(n) for n in sizes}
-        for n, frame in frames.items():
-            frame.to_parquet(f"{folder}/{n}.parquet")
-            frame.to_csv(f"{folder}/{n}.csv", index=False)
-        ridge, logistic = ["run", "-t", "y", "-m", "Ridge()"], ["run", "-t", "label", "-m", "LogisticRegression()"]
-
-        def call(model=None, target="y", source=lambda n: frames[n], then=lambda result: None, **options):
-            return lambda n: then(bias_variance(model or Ridge(), source(n), target, features=columns, **options))
-
-        def study(verb, *models, **options):
-            return lambda n: verb(*models, frames[n], "y", features=columns, **options).to_dict()
-
-        out, classifier = Path(folder, "out"), {"model": LogisticRegression(), "target": "label"}
-        cases = {
-            "Ridge from Parquet": (call(source=lambda n: f"{folder}/{n}.parquet"), ridge),
-            "from a DataFrame": (call(), None),
-            "from Arrow": (call(source=lambda n: pa.table(frames[n])), None),
-            "from CSV": (call(source=lambda n: f"{folder}/{n}.csv"), ridge),
-            "filters": (call(filters="x0 > -0.4"), [*ridge, "--filter", "x0 > -0.4"]),
-            "Poisson loss": (call(loss="poisson"), [*ridge, "--loss", "poisson"]),
-            "logistic, zero-one": (call(**classifier), logistic),
-            "logistic, Brier": (call(**classifier, loss="brier"), [*logistic, "--loss", "brier"]),
-            "logistic, log loss": (call(**classifier, loss="log_loss"), [*logistic, "--loss", "log_loss"]),
-            "logistic, stratified": (
-                call(**classifier, resampling=Bootstrap(stratify=True)),
-                [*logistic, "--stratify"],
-            ),
-            "groups": (call(groups="shop"), [*ridge, "--groups", "shop"]),
-            "weights": (call(sample_weight="weight"), [*ridge, "--sample-weight", "weight"]),
-            "without replacement": (
-                call(resampling=Bootstrap(0.6, False)),
-                [*ridge, "--max-samples", "0.6", "--no-replace"],
-            ),
-            "blocks": (call(resampling=BlockBootstrap(50)), [*ridge, "--block-length", "50"]),
-            "test set": (lambda n: call(test=(frames[n], "y"))(n), None),
-            "tol = 0.01": (call(tol=0.01), [*ridge, "--tol", "0.01"]),
-            "compare two": (
-                study(daskboot.compare, {"a": Ridge(), "b": Ridge(fit_intercept=False)}),
-                ["compare", *ridge[1:], "-m", "Ridge(fit_intercept=False)"],
-            ),
-            "learning curve": (study(daskboot.learning_curve, Ridge()), ["learning-curve", *ridge[1:]]),
-            "segments": (call(then=lambda result: result.by("x0")), [*ridge, "--by", "x0"]),
-            "per-row file": (call(then=lambda result: result.write_per_row(out)), [*ridge, "--per-row", out]),
-            "HTML page": (call(then=lambda result: result.write_html(out)), [*ridge, "--html", out]),
-        }
-        small, large = (f"{n:,}" for n in sizes)
-        row = table(
-            "Each feature, B = 200",
-            "feature",
-            f"API, s: {small} rows",
-            large,
-            f"command, s: {small}",
-            large,
-            f"peak MB: {small}",
-            large,
-        )
-        for name, (api, command) in cases.items():
-            files = [f"{folder}/{n}.{'csv' if 'CSV' in name else 'parquet'}" for n in sizes]
-            times = [best(lambda n=n, api=api: api(n), 1.5, 3) for n in sizes]
-            runs = [
-                python("-m", "daskboot", *command, file, "--features", ",".join(columns))[:2]
-                if command
-                else (None, None)
-                for file in files
-            ]
-            row(name, *times, *(taken for taken, _ in runs), *(peak for _, peak in runs))
+    measures = ("call, s", "× the loop", "command, s", "peak MB")
+    headings = [heading for measure in measures for heading in (f"{measure}: {SIZES[0]:,} rows", f"{SIZES[1]:,}")]
+    row = table("Each feature, B = 200", "feature", *headings)
+    with tempfile.TemporaryDirectory() as root:
+        for n_rows in SIZES:
+            (folder := Path(root, str(n_rows))).mkdir()
+            frame_of(n_rows).to_parquet(folder / "table.parquet")
+            frame_of(n_rows).to_csv(folder / "table.csv", index=False)
+        for feature in FEATURES:
+            if only in feature.name:
+                figures = []
+                for n_rows in SIZES:
+                    with chdir(Path(root, str(n_rows))):
+                        figures.append(measured(feature, n_rows))
+                row(feature.name, *(figure for pair in zip(*figures, strict=True) for figure in pair))

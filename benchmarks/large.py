@@ -43,7 +43,7 @@ def main(only):
             for n_rows in (ROWS // 10, ROWS):
                 folder = write(Path(scratch, str(n_rows)), n_rows, n_rows // 500_000 + 1)
                 for name in CASES:
-                    _, peak, out = python("-m", "benchmarks.large", name, folder)
+                    _, peak, out = python("-m", "benchmarks.large", name, folder, with_children=False)
                     row(name, n_rows, n_rows * 8 * (COLUMNS + 1) / 1e9, float(out.split()[0]), out.split()[1], peak)
         if only in "files":
             row = table("1,000,000 rows × 10 columns, B = 200", "model", "10 files, s", "2,000 files, s", "ratio")

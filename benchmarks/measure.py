@@ -10,6 +10,7 @@ from pathlib import Path
 import psutil
 
 ROOT = Path(__file__).parents[1]
+GAUGE_SECONDS = 0.05  # between readings of memory, each of which takes a millisecond or two from what is timed
 
 
 def seconds(call):
@@ -27,14 +28,15 @@ def best(call, budget=1.0, most=15):
 
 
 @contextmanager
-def peak_memory(process):
+def peak_memory(process, with_children=False):
     """Gives a list whose one item is the most that the process has held so far, in MB."""
     peak, ended = [0], threading.Event()
 
     def watch():
-        with suppress(psutil.Error):
-            while not ended.wait(0.01):
-                peak[0] = max(peak[0], process.memory_info().rss / 1e6)
+        while not ended.wait(GAUGE_SECONDS):
+            with suppress(psutil.Error):  # One has just ended.
+                family = [process, *(process.children(recursive=True) if with_children else ())]
+                peak[0] = max(peak[0], sum(each.memory_info().rss for each in family) / 1e6)
 
     threading.Thread(target=watch, daemon=True).start()
     try:
@@ -43,12 +45,12 @@ def peak_memory(process):
         ended.set()
 
 
-def python(*arguments, env=None):
-    """Run a fresh interpreter, and give its wall time, its peak memory in MB and its output."""
+def python(*arguments, env=None, cwd=ROOT, with_children=True):
+    """Run a fresh interpreter, and give its wall time, the peak MB of it and its workers, and its output."""
     began = time.perf_counter()
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    process = psutil.Popen([sys.executable, *map(str, arguments)], cwd=ROOT, env=env, **pipes)
-    with peak_memory(process) as peak:
+    process = psutil.Popen([sys.executable, *map(str, arguments)], cwd=cwd, env=env, **pipes)
+    with peak_memory(process, with_children) as peak:
         out, err = process.communicate()
     if process.returncode:
         raise RuntimeError(err)
