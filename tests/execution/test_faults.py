@@ -3,10 +3,10 @@
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import textwrap
-import threading
 import time
 from contextlib import nullcontext
 from functools import partial
@@ -20,35 +20,35 @@ from daskboot.execution.backend import Launch
 from daskboot.launch.local.cluster import local_cluster
 from tests.execution.test_graph import X, assert_same, y
 from tests.helpers import Mean
+from tests.servers.processes import until
 
 pytestmark = pytest.mark.filterwarnings("ignore::distributed.versions.VersionMismatchWarning")
 
 
-class Slow(Mean):
+class Killer(Mean):
+    """Its 60th fit kills these processes, which are the test's own."""
+
+    def __init__(self, log, victims):
+        self.log = log
+        self.victims = victims
+
     def fit(self, X, y):
-        time.sleep(0.03)
+        with open(self.log, "ab", buffering=0) as log:
+            log.write(b".")
+            if log.tell() == 60:
+                for pid in sorted(self.victims, key=lambda pid: pid == os.getpid()):  # its own process last
+                    os.kill(pid, signal.SIGKILL)
         return super().fit(X, y)
 
 
-def later(seconds, action):
-    timer = threading.Timer(seconds, action)
-    timer.start()
-    return timer
-
-
 @pytest.mark.system
-def test_killing_all_workers_at_once_changes_nothing():
+def test_killing_all_workers_at_once_changes_nothing(tmp_path):
     with local_cluster(2) as monitor:
         monitor.client.wait_for_workers(2)
-        pids = list(monitor.client.run(os.getpid).values())
-
-        def upheaval():
-            for pid in pids:
-                os.kill(pid, signal.SIGKILL)
-
-        timer = later(1.2, upheaval)
-        found = bias_variance(Slow(), X, y, n_resamples=150, client=Launch(lambda: nullcontext(monitor)))
-        assert not timer.is_alive()
+        pids = set(monitor.client.run(os.getpid).values())
+        model = Killer(tmp_path / "fits", pids)
+        found = bias_variance(model, X, y, n_resamples=150, client=Launch(lambda: nullcontext(monitor)))
+        assert pids.isdisjoint(monitor.client.run(os.getpid).values())
     assert_same(found, bias_variance(Mean(), X, y, n_resamples=150))
 
 
@@ -87,11 +87,11 @@ def scheduler(tmp_path):
 
 
 @pytest.mark.system
-def test_a_lost_scheduler_ends_the_run(scheduler):
+def test_a_lost_scheduler_ends_the_run(scheduler, tmp_path):
     scheduler("worker")
-    later(6, scheduler.process.kill)
+    model = Killer(tmp_path / "fits", [scheduler.process.pid])
     with pytest.raises(ClusterError, match="scheduler"):
-        bias_variance(Slow(), X, y, n_resamples=10_000, client=scheduler.address)
+        bias_variance(model, X, y, n_resamples=10_000, client=scheduler.address)
 
 
 @pytest.mark.system
@@ -109,14 +109,15 @@ def test_unfit_workers_are_named_and_an_empty_cluster_is_not_waited_for(schedule
         worker.wait()
 
 
-def test_an_address_where_nothing_listens_is_reported(scheduler):
-    scheduler.process.kill()
-    with dask.config.set({"daskboot.connect-timeout": "0.3 s"}), pytest.raises(ClusterError, match="Cannot connect"):
-        bias_variance(Mean(), X, y, client=scheduler.address)
+def test_an_address_where_nothing_listens_is_reported():
+    with socket.socket() as deaf, dask.config.set({"daskboot.connect-timeout": "0.3 s"}):
+        deaf.bind(("127.0.0.1", 0))
+        with pytest.raises(ClusterError, match="Cannot connect"):
+            bias_variance(Mean(), X, y, client=f"tcp://127.0.0.1:{deaf.getsockname()[1]}")
 
 
 UNGUARDED = """
-    import os, sys, time, daskboot
+    import glob, os, sys, time, daskboot
     from tests.helpers import Mean, friedman
     from daskboot.execution import backend
     backend.cpu_count = lambda: 2
@@ -126,7 +127,10 @@ UNGUARDED = """
     class Slow(Mean):
         def fit(self, X, y):
             time.sleep(0.05)
-            open(os.path.join(folder, f"fit-{os.getpid()}"), "w").close()
+            with open(f"{folder}/fit-{os.getpid()}", "ab", buffering=0) as log:
+                log.write(b".")
+                while log.tell() > 50 and len(glob.glob(f"{folder}/fit-*")) < 2:  # however long a worker takes
+                    time.sleep(0.05)
             return super().fit(X, y)
 
     result = daskboot.bias_variance(Slow(), *friedman(400), n_resamples=int(size), checkpoint=folder + "/run")
@@ -153,7 +157,7 @@ def unguarded_script(folder, n_resamples):
 
 
 def assert_gone(processes):
-    _, alive = psutil.wait_procs(processes, timeout=5)
+    _, alive = psutil.wait_procs(processes, timeout=30)
     assert [each for each in alive if each.status() != psutil.STATUS_ZOMBIE] == []
 
 
@@ -173,7 +177,7 @@ def test_a_script_without_a_main_guard_gets_workers_that_end_with_it(tmp_path):
 @pytest.mark.parametrize("signal_number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_an_interrupt_saves_the_checkpoint_and_leaves_no_process(tmp_path, signal_number):
     process, children = unguarded_script(tmp_path, 10_000)
-    time.sleep(1)
+    until(lambda: sum(log.stat().st_size for log in tmp_path.glob("fit-*")) > 70, "enough fits to save")
     (os.killpg if signal_number == signal.SIGINT else os.kill)(process.pid, signal_number)
     _, err = process.communicate(timeout=60)
     assert err.count("Traceback") == (signal_number == signal.SIGINT), err

@@ -61,10 +61,10 @@ def gridengine(tmp_path_factory):
             stack.enter_context(running(grid.command(PROGRAMS / daemon), root / f"{daemon}.log", env=in_the_foreground))
 
         start("sge_qmaster")
-        until(lambda: host in grid.says("qconf", "-sh"), f"the master (see {root})", 20)
+        until(lambda: host in grid.says("qconf", "-sh"), f"the master (see {root})")
         grid("qconf", "-as", host)
         start("sge_execd")
-        until(lambda: host in grid.says("qconf", "-sel"), f"the node (see {root})", 20)
+        until(lambda: host in grid.says("qconf", "-sel"), f"the node (see {root})")
         _configure(grid, root, host)
         yield grid
         grid.says("qdel", "-u", "root")  # Jobs would outlive the daemons.

@@ -5,7 +5,7 @@ import signal
 import socket
 import subprocess
 import time
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 
 import pytest
 
@@ -59,9 +59,17 @@ def output(*command, **how):
 
 
 def free_ports(count):
-    with ExitStack() as stack:
-        sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [each.getsockname()[1] for each in sockets]
+    return [_reserved_port() for _ in range(count)]
+
+
+def _reserved_port():
+    """A connection that has just ended keeps its port for a minute from all but a server that asks for it by number.
+
+    So the tests in another process cannot take it while the server starts.
+    """
+    with socket.create_server(("127.0.0.1", 0)) as listener, socket.create_connection(listener.getsockname()):
+        listener.accept()[0].close()
+        return listener.getsockname()[1]
 
 
 def certificate(folder):

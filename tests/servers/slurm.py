@@ -75,7 +75,7 @@ def slurm_server(tmp_path_factory):
         start("slurmctld", "-D", "-c")
         for node in "ab":
             start("slurmd", "-D", "-N", node)
-        until(lambda: _node_states(slurm) == ["idle", "idle"], f"the nodes (see {logs})", 15)
+        until(lambda: _node_states(slurm) == ["idle", "idle"], f"the nodes (see {logs})")
         yield slurm
 
 

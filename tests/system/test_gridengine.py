@@ -27,7 +27,7 @@ def test_a_job_of_two_slots_takes_its_memory_once_and_is_replaced(study, grideng
     study.release()
     assert_same(run.answer(), laptop)
     assert set(study.fitters()) > {first}
-    until(lambda: not gridengine.jobs(), "the jobs to be deleted", 20)
+    until(lambda: not gridengine.jobs(), "the jobs to be deleted")
 
 
 def test_a_signal_takes_waiting_jobs_out_of_the_queue(gridengine, on_gridengine):

@@ -51,7 +51,7 @@ def test_a_client_that_reaches_no_worker_gets_its_answer_though_one_is_cut_off(
 
     start("scheduler", "scheduler")
     workers = {host: start(host, "worker", "--nthreads=1", "--no-nanny") for host in WORKERS}
-    until(lambda: log.read_text().count("Registered to") == 2, "both workers", 60)
+    until(lambda: log.read_text().count("Registered to") == 2, "both workers")
     study.brake_half_way()
     run = study.start(*inside("client"), "daskboot", "run", *study.arguments(), "--scheduler", file)
     study.await_half_way(run, 2)
