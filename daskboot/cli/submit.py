@@ -75,10 +75,10 @@ def _submit(**given: Any) -> None:
     }
     ctx = click.get_current_context()
     arguments = map(literal, _arguments(ctx, given | travelling))
-    objects = manifests(pods, ["daskboot", str(ctx.command.name), SCHEDULER_OPTION, *arguments], files)
+    runner = ["daskboot", str(ctx.command.name), SCHEDULER_OPTION, *arguments]
     if given["dry_run"]:
-        click.echo(as_yaml(objects), nl=False)
-    elif _run(objects, given["checkpoint"], follow=not given["detach"]):
+        click.echo(as_yaml(manifests(pods, runner, files)), nl=False)
+    elif _run(manifests(pods.encrypted(), runner, files), given["checkpoint"], follow=not given["detach"]):
         report_on(given["checkpoint"], given)
 
 

@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 from daskboot.errors import ClusterError, InputError
+from daskboot.launch.settings import timeout
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -105,8 +106,6 @@ def silenced() -> Iterator[None]:
 def _connect(where: Cluster | str) -> "Client":
     from distributed import Client
     from distributed.versions import VersionMismatchWarning
-
-    from daskboot.launch.settings import timeout
 
     try:
         with warnings.catch_warnings(action="ignore", category=VersionMismatchWarning):  # Some get an error later.

@@ -12,14 +12,21 @@ from tornado.web import Application, RequestHandler
 class PrivateDashboard(SchedulerPlugin):
     """Only a browser that has followed `link` is shown anything."""
 
-    link: str
+    port: int  # the scheduler's, once that has started
+
+    def __init__(self) -> None:
+        self._token = secrets.token_urlsafe()
 
     async def start(self, scheduler: Scheduler) -> None:
         server = scheduler.http_server
-        token = secrets.token_urlsafe()
         # A browser sends a host's cookies to all of its ports, so each dashboard has a cookie of its own.
-        server.request_callback = _Gate(server.request_callback, f"daskboot-{server.port}", token)
-        self.link = f"http://127.0.0.1:{server.port}/{token}"
+        cookie = f"daskboot-{secrets.token_hex(4)}"
+        server.request_callback = _Gate(server.request_callback, cookie, self._token)
+        self.port = server.port
+
+    def link(self, port: int) -> str:
+        """`port` is the scheduler's own, or one that is forwarded to it."""
+        return f"http://127.0.0.1:{port}/{self._token}"
 
 
 def close_web_pages(worker: Worker) -> None:

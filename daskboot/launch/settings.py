@@ -1,9 +1,9 @@
-"""daskboot's own settings in Dask's configuration, and how it tunes the clusters that it starts."""
+"""daskboot's own settings in Dask's configuration, and those that it gives the clusters that it starts.
+
+Dask is imported only on demand, since a call with no cluster should not wait for it.
+"""
 
 import shlex
-
-import dask
-from dask.utils import parse_timedelta
 
 Settings = dict[str, str | int | bool]
 
@@ -16,12 +16,13 @@ _TIMEOUTS = {
     "client": "10 minutes",  # for the client of a cluster on Kubernetes to come back
     "idle": "5 minutes",  # for another call, before the workers on this machine are ended
 }
+# glibc's thresholds, and Dask's of 64 kB, hand memory back so eagerly that every fit page-faults.
+ALLOCATOR_VARIABLES = {"MALLOC_TRIM_THRESHOLD_": 2**28, "MALLOC_MMAP_THRESHOLD_": 2**25}
 _PLAIN_VARIABLE = "distributed.nanny.pre-spawn-environ."
 _TUNING: Settings = {
     "distributed.worker.profile.enabled": False,  # Sampling every 10 ms takes the GIL from the fits.
     "distributed.admin.system-monitor.gil.enabled": False,
-    f"{_PLAIN_VARIABLE}MALLOC_TRIM_THRESHOLD_": 2**28,  # Dask's 64 kB makes fits page-fault.
-    f"{_PLAIN_VARIABLE}MALLOC_MMAP_THRESHOLD_": 2**25,
+    **{_PLAIN_VARIABLE + name: value for name, value in ALLOCATOR_VARIABLES.items()},
     # A fit that holds the GIL stops its worker's heartbeat, and Dask ends a worker after five silent minutes.
     # TCP itself finds a node that is dead or cut off, so this limit is only for a process that is frozen.
     "distributed.scheduler.worker-ttl": "2 hours",
@@ -30,13 +31,27 @@ _TUNING: Settings = {
 
 def timeout(name: str) -> float:
     """In seconds."""
+    import dask
+    from dask.utils import parse_timedelta
+
     return parse_timedelta(dask.config.get(f"daskboot.{name}-timeout", _TIMEOUTS[name]))
 
 
 def tuning() -> Settings:
     """The Dask settings that suit fits, except where the user's files or variables say otherwise."""
+    import dask
+
     own = dask.config.collect()
     return {key: dask.config.get(key, value, config=own) for key, value in _TUNING.items()}
+
+
+def tls_settings(certificate: str, key: str) -> Settings:
+    """With these, a Dask process talks only to those that have the same key. Both are given as PEM text."""
+    settings: Settings = {"distributed.comm.require-encryption": True, "distributed.comm.tls.ca-file": certificate}
+    for role in ("scheduler", "worker", "client"):
+        settings[f"distributed.comm.tls.{role}.cert"] = certificate
+        settings[f"distributed.comm.tls.{role}.key"] = key
+    return settings
 
 
 def as_variables(settings: Settings) -> dict[str, str]:

@@ -14,19 +14,22 @@ if TYPE_CHECKING:
 
 Versions = dict[str, str | None]  # None for what is not installed
 PYTHON = "{}.{}".format(*sys.version_info)
+# The packages whose versions must agree, each with its module. A scheduler is spared the import of scikit-learn.
+_ON_SCHEDULER = {"daskboot": "daskboot"}
+_ON_WORKERS = _ON_SCHEDULER | {"scikit-learn": "sklearn"}
 
 
-def _portable_probe() -> Callable[[], Versions]:
-    def probe() -> Versions:  # Local, so that it travels by value to where daskboot is not.
+def _portable_probe() -> Callable[..., Versions]:
+    def probe(packages: dict[str, str] = _ON_WORKERS) -> Versions:
         versions: Versions = {"Python": "{}.{}".format(*sys.version_info)}
-        for package, module in {"daskboot": "daskboot", "scikit-learn": "sklearn"}.items():
+        for package, module in packages.items():
             versions[package] = import_module(module).__version__ if find_spec(module) else None
         return versions
 
     return probe
 
 
-installed = _portable_probe()
+installed = _portable_probe()  # A local function travels by value, and so also to where daskboot is not.
 
 
 def require_same_on_cluster(client: "Client") -> None:
@@ -36,8 +39,7 @@ def require_same_on_cluster(client: "Client") -> None:
     for place, theirs in {"The scheduler": report["scheduler"], **places}.items():
         major, minor, *_ = theirs["packages"]["python"].split(".")
         require_same({"Python": PYTHON}, {"Python": f"{major}.{minor}"}, place)
-    if not client.run_on_scheduler(lambda: bool(find_spec("daskboot"))):
-        raise ClusterError("The scheduler lacks daskboot. Install it there, as on the workers.")
+    require_same(installed(_ON_SCHEDULER), client.run_on_scheduler(installed, _ON_SCHEDULER), "The scheduler")
     for address, versions in client.run(installed, on_error="ignore").items():
         require_same(installed(), versions, f"Worker {address}")
 

@@ -11,8 +11,8 @@ rules:
     resources: [networkpolicies]
     verbs: [create, patch, delete]
   - apiGroups: [""]
-    resources: [configmaps]
-    verbs: [create, patch, delete]
+    resources: [configmaps, secrets]  # a job's model file, and its TLS key
+    verbs: [create]
   - apiGroups: [apps]
     resources: [deployments]
     verbs: [list]

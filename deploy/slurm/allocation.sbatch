@@ -23,6 +23,8 @@ for role in SCHEDULER WORKER CLIENT; do
   export "DASK_DISTRIBUTED__COMM__TLS__${role}__CERT=$private/certificate.pem"
   export "DASK_DISTRIBUTED__COMM__TLS__${role}__KEY=$private/key.pem"
 done
+# Even with no dashboard, the scheduler would show its logs and tasks to all users of the node.
+export DASK_DISTRIBUTED__SCHEDULER__HTTP__ROUTES='[]'
 tuning=$(python -m daskboot.cluster.size)
 eval "$tuning"
 

@@ -107,4 +107,5 @@ def test_without_the_operator_its_installation_is_asked_for_and_nothing_is_left(
         said = submit_to(server.server_port, tmp_path)
         server.shutdown()
     assert "Install the Dask operator" in said
-    assert calls[-3:] == [("POST", "networkpolicies"), ("POST", "daskjobs"), ("DELETE", "job")]
+    created = [("POST", kind) for kind in ("networkpolicies", "secrets", "daskjobs")]
+    assert calls[-4:] == [*created, ("DELETE", "job")]  # the policy, which owns the Secret

@@ -41,8 +41,8 @@ class Kube:
         return subprocess.run(self.command(*arguments), capture_output=True).returncode == 0
 
     def leftovers(self):
-        kinds = "daskjobs,daskclusters,deployments,pods,services,networkpolicies,configmaps"
-        return self("get", kinds, "-o", "name").split()
+        kinds = "daskjobs,daskclusters,deployments,pods,services,networkpolicies,configmaps,secrets"
+        return set(self("get", kinds, "-o", "name").split()) - {"secret/daskboot-credentials"}
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,7 @@
 """A stand-in for a node, which runs each Pod's command as a plain process.
 
 It supplies the Pod's variables, Secret and volumes, reports its status, and serves port forwards. All Pods
-share loopback, so a scheduler is given a port of its own there, in place of its Service's name. Images,
+share loopback, so a scheduler is given ports of its own there, in place of its Service's name. Images,
 probes, limits and NetworkPolicies have no effect. Any image but IMAGE fails to be pulled, and so does that one
 while `registry_down` is set.
 """
@@ -31,7 +31,7 @@ HERE = f"/api/v1/namespaces/{NAMESPACE}"
 class Kubelet:
     def __init__(self, kube):
         self.kube, self.processes, self.reported = kube, {}, {}
-        self.ports = defaultdict(lambda: free_ports(1)[0])  # by the host name of a scheduler
+        self.ports = defaultdict(lambda: free_ports(1)[0])  # by a job's name, and the port in its scheduler's Pod
         self.stopped = threading.Event()
         self.registry_down = False
         self.api = httpx.Client(
@@ -93,10 +93,12 @@ class Kubelet:
         for variable in container["env"]:
             env[variable["name"]] = _expanded(str(folders.get(variable["value"], variable["value"])), env)
         if address := env.get("DASK_SCHEDULER_ADDRESS"):
-            env["DASK_SCHEDULER_ADDRESS"] = f"tcp://127.0.0.1:{self.port_of(address.removeprefix('tcp://'))}"
+            scheme, host = address.split("://")
+            env["DASK_SCHEDULER_ADDRESS"] = f"{scheme}://127.0.0.1:{self.port_of(host)}"
         command = [_expanded(each, env) for each in container["command"]]
         if container["name"] == "scheduler":
-            command += ["--host=127.0.0.1", f"--port={self.port_of(pod['metadata']['name'])}"]
+            port, dashboard = (self.port_of(pod["metadata"]["name"], each) for each in (8786, 8787))
+            command += ["--host=127.0.0.1", f"--port={port}", f"--dashboard-address=127.0.0.1:{dashboard}"]
         stack, log = ExitStack(), self.kube.folder / f"{pod['metadata']['name']}.log"
         cwd = folders[container.get("workingDir", "/tmp")]
         return stack.enter_context(running(command, log, env=env, cwd=cwd)), stack
@@ -112,9 +114,9 @@ class Kubelet:
                     (folder / file).write_text(text)
         return folders
 
-    def port_of(self, name):
+    def port_of(self, name, port=8786):
         """For the name of a scheduler's Pod or Service."""
-        return self.ports[name.rpartition("-scheduler")[0]]
+        return self.ports[name.rpartition("-scheduler")[0], port]
 
     def report(self, pod, phase, state):
         if self.reported.get(pod["metadata"]["uid"]) == phase:
@@ -132,12 +134,12 @@ class Kubelet:
 
     async def forward(self, request):
         """Each message starts with its channel, 0 for data. A channel's first message holds the port."""
-        assert request.query["port"] == "8786"
+        port = int(request.query["port"])
         link = web.WebSocketResponse()
         await link.prepare(request)
-        reader, writer = await asyncio.open_connection("127.0.0.1", self.port_of(request.match_info["pod"]))
+        reader, writer = await asyncio.open_connection("127.0.0.1", self.port_of(request.match_info["pod"], port))
         for channel in (b"\0", b"\1"):
-            await link.send_bytes(channel + (8786).to_bytes(2, "little"))
+            await link.send_bytes(channel + port.to_bytes(2, "little"))
 
         async def answer():
             with suppress(ConnectionError):

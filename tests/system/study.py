@@ -8,6 +8,7 @@ from subprocess import Popen
 import numpy as np
 import pandas as pd
 import pytest
+from distributed import Client, Security
 
 from tests.servers.processes import running, until
 
@@ -97,6 +98,14 @@ class Run:
         assert status == 0, said
         assert "Traceback" not in said
         return json.loads(self.out.read_text())
+
+
+def assert_turns_strangers_away(address, certificate):
+    stranger = Security.temporary()
+    stranger.tls_ca_file = certificate  # It trusts the server, so only the server can be the one to refuse.
+    for where, security in ((address, stranger), (address.replace("tls:", "tcp:"), None)):
+        with pytest.raises(OSError, match=r"closed|Timed out"):
+            Client(where, security=security, timeout=1, set_as_default=False)
 
 
 def assert_same(answer, laptop):

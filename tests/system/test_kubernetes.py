@@ -1,7 +1,10 @@
 import json
 import os
 import signal
+from base64 import b64decode
 
+import httpx
+import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -10,7 +13,7 @@ import yaml
 from tests.servers.kube import DEPLOY
 from tests.servers.kubelet import HERE, IMAGE
 from tests.servers.processes import output, until
-from tests.system.study import ANALYSES, assert_all_same, assert_same
+from tests.system.study import ANALYSES, assert_all_same, assert_same, assert_turns_strangers_away
 
 pytestmark = [pytest.mark.system, pytest.mark.usefixtures("kubelet", "kube")]
 STRICT = ("--validate=strict", "--warnings-as-errors")
@@ -31,6 +34,13 @@ def roles(pods):
 
 def selected(pods, labels):
     return [pod for pod in pods if labels.items() <= pod["metadata"]["labels"].items()]
+
+
+def status_of_web_page(port):
+    try:
+        return httpx.get(f"http://127.0.0.1:{port}/json/identity.json", trust_env=False, timeout=60).status_code
+    except httpx.TransportError:
+        return 0
 
 
 def test_the_namespace_refuses_a_pod_below_the_restricted_level(kube):
@@ -58,11 +68,18 @@ def test_the_operator_makes_the_pods_of_deploy_and_of_submit_each_behind_their_o
         assert (port["port"], port["targetPort"], target["containerPort"]) == (8786, target["name"], 8786)
 
 
-def test_a_submitted_job_gives_the_answer_of_the_laptop_though_a_worker_is_deleted(study, kube, s3, on_s3, laptop):
+def test_a_submitted_job_turns_strangers_away_and_outlasts_a_deleted_worker(study, kube, kubelet, s3, on_s3, laptop):
     study.brake_half_way()
     run = study.start("daskboot", "submit", *on_s3, "--image", IMAGE, "--secret", "daskboot-credentials")
     study.await_half_way(run, 2)
-    assert s3.secret not in yaml.dump(kube.get("daskjobs,pods,configmaps"))
+    public = yaml.dump(kube.get("daskjobs,pods,configmaps"))
+    assert s3.secret not in public
+    assert "PRIVATE" not in public
+    (job,) = kube.get("daskjobs")
+    name = job["metadata"]["name"]
+    secret = json.loads(kube("get", "secret", f"{name}-dask-tls", "--output=json"))["data"]
+    certificate = b64decode(secret["DASK_DISTRIBUTED__COMM__TLS__CA_FILE"]).decode()
+    assert_turns_strangers_away(f"tls://127.0.0.1:{kubelet.port_of(f'{name}-scheduler')}", certificate)
     kube("delete", "pod", selected(kube.get("pods"), {"dask.org/component": "worker"})[0]["metadata"]["name"])
     study.release()
     assert_same(run.answer(), laptop)
@@ -71,7 +88,7 @@ def test_a_submitted_job_gives_the_answer_of_the_laptop_though_a_worker_is_delet
     until(lambda: roles(kube.get("pods")) == ["job-runner"], "the operator to delete the cluster")
     until(lambda: kube.get("daskjobs")[0]["status"]["jobStatus"] == "Successful", "the job's status")
     kube("delete", "daskjobs", "--all")
-    until(lambda: not kube.leftovers(), "the job's policy to go with it")
+    until(lambda: not kube.leftovers(), "the job's policy and key to go with it")
 
 
 @pytest.mark.parametrize("command", ANALYSES)
@@ -112,12 +129,17 @@ def test_a_cluster_driven_from_the_laptop_outlasts_a_failed_pull_and_is_deleted(
     until(lambda: not kube.leftovers(), "everything to be deleted")
 
 
-def test_a_cluster_ends_by_itself_once_its_laptop_is_gone(study, kube, on_s3, monkeypatch):
-    timeout = [{"name": "DASK_DASKBOOT__CLIENT_TIMEOUT", "value": "8s"}]
+def test_a_cluster_shows_the_laptops_other_users_nothing_and_ends_once_the_laptop_is_gone(
+    study, kube, on_s3, monkeypatch
+):
+    timeout = [{"name": "DASK_DASKBOOT__CLIENT_TIMEOUT", "value": "15s"}]
     monkeypatch.setenv("DASK_DASKBOOT__KUBERNETES__CONTAINER__ENV", repr(timeout))
     study.brake_half_way()
     run = study.start("daskboot", "run", *on_s3, "--cluster", "kubernetes", "--image", IMAGE)
     study.await_half_way(run, 2)
+    sockets = psutil.Process(run.process.pid).net_connections()
+    forwards = [each.laddr.port for each in sockets if each.status == "LISTEN"]
+    assert sorted(map(status_of_web_page, forwards)) == [0, 403]  # the scheduler's port, and its dashboard
     run.process.send_signal(signal.SIGKILL)
     until(lambda: roles(kube.get("pods")) == ["job-runner"], "the operator to delete the cluster")
 

@@ -5,13 +5,14 @@ import shutil
 import signal
 import socket
 
+import httpx
 import psutil
 import pytest
 from distributed import Client, Security
 
 from tests.servers.kube import DEPLOY
 from tests.servers.processes import until
-from tests.system.study import ANALYSES, assert_all_same, assert_same
+from tests.system.study import ANALYSES, assert_all_same, assert_same, assert_turns_strangers_away
 
 # SLURM is set up first, so that a run is killed before the queue is cleared, and cannot refill it.
 pytestmark = [pytest.mark.system, pytest.mark.usefixtures("slurm")]
@@ -32,11 +33,7 @@ def assert_nothing_left(study, slurm):
 
 def assert_admits_only_its_own(address, folder):
     cert, key = str(folder / "certificate.pem"), str(folder / "key.pem")
-    stranger = Security.temporary()
-    stranger.tls_ca_file = cert  # It trusts the scheduler, so only the scheduler can be the one to refuse.
-    for where, security in ((address, stranger), (address.replace("tls:", "tcp:"), None)):
-        with pytest.raises(OSError, match=r"closed|Timed out"):
-            Client(where, security=security, timeout=1, set_as_default=False)
+    assert_turns_strangers_away(address, cert)
     own = Security(tls_ca_file=cert, tls_client_cert=cert, tls_client_key=key)
     with Client(address, security=own, set_as_default=False) as client:
         assert all(worker.startswith("tls://") for worker in client.nthreads())
@@ -76,7 +73,8 @@ def test_each_analysis_gives_the_answer_of_the_laptop_despite_a_kill(study, slur
 
 def test_a_job_of_several_cores_retires_before_its_walltime_and_is_replaced(study, slurm, on_slurm, laptop):
     study.brake_half_way()
-    run = on_slurm("--workers", "1", "--cores", "2", "--walltime", "20s")
+    # Its processes retire after 36 s or so: long after their start on a busy machine, and before the slow fits end.
+    run = on_slurm("--workers", "1", "--cores", "2", "--walltime", "45s")
     (first,) = run.until(slurm.jobs, "a job")
     run.until(lambda: first in slurm.jobs("COMPLETED"), "the job to end by itself")
     study.release()
@@ -110,7 +108,7 @@ def test_jobs_behind_a_banner_are_cancelled_even_when_the_run_is_killed(slurm, o
     run = on_slurm("--workers", "3", "--queue", "closed")
     run.until(lambda: len(slurm.jobs("PENDING")) == 3, "three queued jobs")
     os.killpg(run.process.pid, signal.SIGKILL)
-    until(lambda: not slurm.jobs(), "the jobs to be cancelled", 20)
+    until(lambda: not slurm.jobs(), "the jobs to be cancelled")
 
 
 def test_a_refused_job_shows_the_words_of_slurm(study, slurm, on_slurm):
@@ -157,6 +155,9 @@ def test_the_batch_script_runs_within_one_allocation_and_resumes_after_its_warni
     study.brake_half_way()
     job = submit()
     until(lambda: len(study.fitters()) > 160 or not slurm.jobs(), "half of the fits")
+    web_port = json.loads(next(study.folder.glob(".daskboot-*/scheduler.json")).read_text())["services"]["dashboard"]
+    for page in ("info/main/logs.html", "json/identity.json"):
+        assert httpx.get(f"http://127.0.0.1:{web_port}/{page}", trust_env=False).status_code == 404
     slurm("scancel", "--batch", "--signal=USR1", job)  # as SLURM does ahead of the time limit
     assert exit_status(job) == 128 + signal.SIGTERM, log.read_text()
     before = len(study.fitters())

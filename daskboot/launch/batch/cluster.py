@@ -37,7 +37,7 @@ def batch_cluster(request: Request, tell: Callable[[str], None]) -> Iterator[Clu
         address = cluster.scheduler.contact_address or cluster.scheduler_address
         client = stack.enter_context(connected(cluster))
         jobs = stack.enter_context(closing(Jobs(request, address, folder, attendance, tell)))
-        yield ClusterMonitor(client, jobs.keep_up, dashboard.link)
+        yield ClusterMonitor(client, jobs.keep_up, dashboard.link(dashboard.port))
 
 
 def _shared_folder(request: Request) -> TemporaryDirectory[str]:

@@ -4,26 +4,37 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
+import dask
+
 from daskboot.errors import ClusterError
 from daskboot.launch.connection import connected, silenced
+from daskboot.launch.dashboard import PrivateDashboard
 from daskboot.launch.kubernetes.forward import forwarded
 from daskboot.launch.kubernetes.job import POLL_SECONDS, DeployedJob, Unreachable
 from daskboot.launch.kubernetes.manifests import DASHBOARD_PORT, PORT, Pods, manifests
 from daskboot.launch.kubernetes.pods import SCHEDULER, WORKER, Status
-from daskboot.launch.monitor import ClusterMonitor
+from daskboot.launch.monitor import ClusterMonitor, explained
+from daskboot.launch.versions import require_same_on_cluster
 
 _RUNNER_COMMAND = ["python", "-m", "daskboot.launch.kubernetes.idle_shutdown"]
 
 
 @contextmanager
 def kubernetes_cluster(pods: Pods, tell: Callable[[str], None]) -> Iterator[ClusterMonitor]:
+    pods = pods.encrypted()
     with ExitStack() as stack:
         stack.enter_context(silenced())
+        stack.enter_context(dask.config.set(pods.tls))
         job = DeployedJob(manifests(pods, _RUNNER_COMMAND, files={}), tell)
         stack.callback(job.delete)
         scheduler = job.follow(_ready_scheduler)
-        port = stack.enter_context(forwarded(job.namespace, scheduler, PORT, private=True))
-        dashboard = stack.enter_context(forwarded(job.namespace, scheduler, DASHBOARD_PORT))
+        port = stack.enter_context(forwarded(job.namespace, scheduler, PORT))
+        client = stack.enter_context(connected(f"tls://127.0.0.1:{port}"))
+        dashboard = PrivateDashboard()
+        with explained():
+            require_same_on_cluster(client)
+            client.register_plugin(dashboard)  # before anyone here can reach it
+        link = dashboard.link(stack.enter_context(forwarded(job.namespace, scheduler, DASHBOARD_PORT)))
         looked_at = 0.0
         starting = True
 
@@ -35,8 +46,7 @@ def kubernetes_cluster(pods: Pods, tell: Callable[[str], None]) -> Iterator[Clus
                 looked_at = time.monotonic()
             return starting
 
-        client = stack.enter_context(connected(f"tcp://127.0.0.1:{port}"))
-        monitor = ClusterMonitor(client, expects_workers, f"http://127.0.0.1:{dashboard}/status")
+        monitor = ClusterMonitor(client, expects_workers, link)
         yield monitor
 
 

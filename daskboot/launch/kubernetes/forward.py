@@ -10,7 +10,6 @@ from contextlib import asynccontextmanager, closing, contextmanager, suppress
 import httpx
 import kr8s
 import kr8s.asyncio
-import psutil
 from anyio.from_thread import start_blocking_portal
 from httpx_ws import AsyncWebSocketSession, HTTPXWSException
 
@@ -21,18 +20,17 @@ _BROKEN = (HTTPXWSException, httpx.HTTPError, kr8s.ServerError, kr8s.APITimeoutE
 
 
 @contextmanager
-def forwarded(namespace: str, pod: str, port: int, private: bool = False) -> Iterator[int]:
-    """The port on this machine. A `private` one admits only this process, and so no other user of the machine."""
+def forwarded(namespace: str, pod: str, port: int) -> Iterator[int]:
+    """The port on this machine. All of its users can connect, so what listens in the Pod must check who has."""
     with (
         start_blocking_portal() as portal,
-        portal.wrap_async_context_manager(_PortForward(namespace, pod, port, private).listening()) as local_port,
+        portal.wrap_async_context_manager(_PortForward(namespace, pod, port).listening()) as local_port,
     ):
         yield local_port
 
 
 class _PortForward:
-    def __init__(self, namespace: str, pod: str, port: int, private: bool) -> None:
-        self._private = private
+    def __init__(self, namespace: str, pod: str, port: int) -> None:
         self._namespace = namespace
         self._url = f"pods/{pod}/portforward?ports={port}"
         self._api: kr8s.asyncio.Api | None = None
@@ -45,8 +43,6 @@ class _PortForward:
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with closing(writer), suppress(asyncio.CancelledError):  # That is how the forward's end arrives.
-            if self._private and not _from_this_process(writer):
-                return
             for pause in PAUSES:
                 await asyncio.sleep(pause)
                 connected = False
@@ -59,11 +55,6 @@ class _PortForward:
                     self._api = None
                 if connected:  # A stream that broke half-way cannot be taken up again.
                     return
-
-
-def _from_this_process(writer: asyncio.StreamWriter) -> bool:
-    ends = (writer.get_extra_info("peername"), writer.get_extra_info("sockname"))
-    return any((own.laddr, own.raddr) == ends for own in psutil.Process().net_connections("tcp4"))
 
 
 async def _sign_in() -> kr8s.asyncio.Api:

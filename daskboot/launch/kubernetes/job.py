@@ -39,7 +39,7 @@ class DeployedJob:
 
     The operator ends the cluster when the runner finishes, but not when it is deleted, as by a drained node. So
     Kubernetes' own garbage collector is given a ring of owners: the job owns the runner, the runner owns the
-    NetworkPolicy and the ConfigMap, and the NetworkPolicy owns the job.
+    NetworkPolicy, and the NetworkPolicy owns the job, with its ConfigMap and Secret.
     """
 
     def __init__(self, manifests: Sequence[Manifest], tell: Callable[[str], None]) -> None:
@@ -53,19 +53,18 @@ class DeployedJob:
                 self._api = kr8s.api()
                 self._api.timeout = ANSWER_SECONDS
                 self.namespace = metadata.get("namespace") or self._api.namespace
-                *parts, self._job = [object_from_spec(each, self._api) for each in manifests]
+                policy, *parts = [object_from_spec(each, self._api) for each in manifests]
+                self._job = parts[-1]
+                policy.create()
+                undo.callback(_delete, policy)
                 for part in parts:
+                    part.metadata.update(_owned_by(policy))
                     part.create()
-                    undo.callback(_delete, part)
-                self._job.metadata.update(_owned_by(parts[0]))
-                self._job.create()
                 undo.callback(_delete, self._job)
-                for part in parts:
-                    part.patch({"metadata": _owned_by(self._job)})
+                policy.patch({"metadata": _owned_by(self._job)})
             runner = Pod(self.follow(lambda status: status.of(RUNNER))[0], api=self._api)
             with _explained(f"create {self.name}"):
-                for part in parts:
-                    part.patch({"metadata": _owned_by(runner)})
+                policy.patch({"metadata": _owned_by(runner)})
             undo.pop_all()
 
     def look(self) -> Status:

@@ -6,7 +6,7 @@ A run is a DaskJob: a scheduler, workers and a runner. When the runner ends, the
 import re
 import secrets
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from math import ceil
 from pathlib import PurePosixPath
 from typing import Any, Self
@@ -16,7 +16,7 @@ import yaml
 
 from daskboot.data.io.storage import absolute
 from daskboot.errors import InputError
-from daskboot.launch.settings import Settings, as_variables, tuning
+from daskboot.launch.settings import Settings, as_variables, tls_settings, tuning
 from daskboot.launch.size import GIB, MIB, Size
 
 Manifest = dict[str, Any]
@@ -27,7 +27,7 @@ DASHBOARD_PORT = 8787
 CLUSTER_LABEL = "dask.org/cluster-name"
 ROLE_LABEL = "dask.org/component"
 DEFAULT_SECRET = "daskboot-credentials"
-SCHEDULER_OPTION = "--scheduler=$(DASK_SCHEDULER_ADDRESS)"  # The operator sets the variable.
+SCHEDULER_OPTION = "--scheduler=$(DASK_SCHEDULER_ADDRESS)"  # The operator sets it, if we do not.
 USER = 10001  # as in deploy/Dockerfile
 MODEL_FOLDER = "/models"
 MIN_CONTROL_BYTES = GIB  # for the scheduler and the runner, which otherwise get as much as a worker's process
@@ -51,7 +51,8 @@ class Pods:
     name: str
     image: str
     namespace: str | None
-    secret: str | None
+    secret: str | None  # the user's, with the storage's credentials
+    tls: Settings = field(default_factory=dict, repr=False)
 
     @classmethod
     def of(cls, workers: int | None = None, cores: int | None = None, memory: str | None = None, **given: str) -> Self:
@@ -63,6 +64,17 @@ class Pods:
             raise InputError("Kubernetes needs --image, an image with daskboot. deploy/Dockerfile builds one.")
         names["name"] = names["name"] or f"daskboot-{secrets.token_hex(4)}"
         return cls(Size.of(workers, cores, memory), **names)
+
+    def encrypted(self) -> Self:
+        """With a key that is made for this run. A manifest that is printed or stored must do without."""
+        from distributed import Security
+
+        security = Security.temporary()
+        return replace(self, tls=tls_settings(security.tls_ca_file, security.tls_worker_key))
+
+    @property
+    def tls_secret(self) -> str:
+        return f"{self.name}-dask-tls"
 
     def reachable(self, location: str) -> str:
         """The location as Pods are to name it, if they can get there."""
@@ -95,6 +107,10 @@ def manifests(pods: Pods, runner: Sequence[str], files: Mapping[str, str]) -> li
     objects = [_object(pods, "networking.k8s.io/v1", "NetworkPolicy", spec=policy)]
     if files:
         objects.append(_object(pods, "v1", "ConfigMap", immutable=True, data=dict(files)))
+    if pods.tls:
+        objects.append(
+            _object(pods, "v1", "Secret", pods.tls_secret, immutable=True, stringData=as_variables(pods.tls))
+        )
     return [*objects, _object(pods, "kubernetes.dask.org/v1", "DaskJob", spec=job)]
 
 
@@ -111,8 +127,8 @@ def as_yaml(objects: Sequence[Manifest]) -> str:
     return yaml.dump_all(objects, Dumper=Dumper, sort_keys=False)
 
 
-def _object(pods: Pods, version: str, kind: str, **body: object) -> Manifest:
-    metadata = {"name": pods.name, "labels": {"app.kubernetes.io/name": "daskboot"}}
+def _object(pods: Pods, version: str, kind: str, name: str | None = None, **body: object) -> Manifest:
+    metadata = {"name": name or pods.name, "labels": {"app.kubernetes.io/name": "daskboot"}}
     where = {"namespace": pods.namespace} if pods.namespace else {}
     return {"apiVersion": version, "kind": kind, "metadata": metadata | where, **body}
 
@@ -169,6 +185,8 @@ def _pod(pods: Pods, container: Manifest, settings: Settings) -> Manifest:
             "capabilities": {"drop": ["ALL"]},
         },
     }
+    if pods.tls:
+        shared = _joined(shared, _tls_additions(pods))
     pod = {
         "automountServiceAccountToken": False,
         "enableServiceLinks": False,  # Dask would read the variables of a Service named dask-* as settings.
@@ -182,6 +200,12 @@ def _pod(pods: Pods, container: Manifest, settings: Settings) -> Manifest:
         "containers": [_joined(_joined(container, shared), _setting("container", {}))],
     }
     return _joined(pod, _setting("pod", {}))
+
+
+def _tls_additions(pods: Pods) -> Manifest:
+    """To a container: the key, and an address in place of the operator's, which is never that of TLS."""
+    address = {"name": "DASK_SCHEDULER_ADDRESS", "value": f"tls://{pods.name}-scheduler:{PORT}"}
+    return {"env": [address], "envFrom": [{"secretRef": {"name": pods.tls_secret}}]}
 
 
 def _resources(cores: int, memory: int) -> Manifest:

@@ -21,6 +21,7 @@ import psutil
 
 from daskboot.errors import ClusterError
 from daskboot.launch.connection import disconnect, silenced
+from daskboot.launch.settings import ALLOCATOR_VARIABLES
 
 if TYPE_CHECKING:
     from distributed import Client, Security
@@ -28,11 +29,10 @@ if TYPE_CHECKING:
     from daskboot.launch.monitor import ClusterMonitor
 
 FATAL_SHARE = 0.95  # of its memory limit, at which a worker is ended, as Dask's nanny would
-# What must be set before a process starts. The allocator's own thresholds would make fits page-fault.
+# What must be set before a process starts.
 ENVIRONMENT = {
     **dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1"),
-    "MALLOC_TRIM_THRESHOLD_": str(2**28),
-    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    **{name: str(value) for name, value in ALLOCATOR_VARIABLES.items()},
 }
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from daskboot.launch.local.cluster import LocalCluster
+from daskboot.launch.settings import timeout
 
 # A call must hear of a worker's death at once. It knows better than Dask whether to redo the work.
 _SETTINGS = {"distributed.scheduler.allowed-failures": 0, "distributed.scheduler.worker-ttl": None}
@@ -48,8 +49,6 @@ class KeptCluster:
             self._cluster = None
 
     def _take_back(self) -> None:
-        from daskboot.launch.settings import timeout
-
         with self._lock:
             self._n_borrowers -= 1
             if not self._n_borrowers:

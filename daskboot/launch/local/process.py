@@ -11,6 +11,8 @@ from importlib import import_module
 from queue import SimpleQueue
 from typing import Any
 
+from daskboot.launch.settings import tuning
+
 # Dask's own checks of its health, which at their usual pace take a tenth of a core from the fits.
 _CALM = {
     "distributed.admin.tick.interval": "1s",
@@ -25,8 +27,6 @@ def main() -> None:
     lines = _follow_parent(options["folder"])
     import dask
     import distributed  # noqa: F401  It sets up its logging as it is imported.
-
-    from daskboot.launch.settings import tuning
 
     dask.config.set(tuning() | _CALM | options["settings"])
     for name in ("distributed", "tornado", "bokeh"):
@@ -70,8 +70,13 @@ async def _schedule(options: dict[str, Any]) -> None:
         dashboard_address="127.0.0.1:0",
         plugins=[dashboard],
     ) as scheduler:
-        admission = {"certificate": security.tls_ca_file, "key": security.tls_worker_key}
-        print(json.dumps(admission | {"address": scheduler.address, "link": dashboard.link}), flush=True)
+        admission = {
+            "address": scheduler.address,
+            "certificate": security.tls_ca_file,
+            "key": security.tls_worker_key,
+            "link": dashboard.link(dashboard.port),
+        }
+        print(json.dumps(admission), flush=True)
         await scheduler.finished()
 
 

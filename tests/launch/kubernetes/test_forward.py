@@ -2,8 +2,6 @@
 
 import json
 import socket
-import subprocess
-import sys
 import time
 from contextlib import asynccontextmanager
 
@@ -88,15 +86,6 @@ def test_an_expired_token_is_renewed_and_open_connections_live_on(server):
             assert echoes(new)
         assert echoes(old)
     assert server.n_refusals == 1
-
-
-@pytest.mark.parametrize(("private", "heard"), [(True, ""), (False, "hello")])
-def test_a_private_forward_serves_this_process_and_no_other(server, private, heard):
-    with forward.forwarded("team", "pod", 8786, private) as port, connect(port) as own:
-        assert echoes(own)
-        code = f"import socket; other = socket.create_connection(('127.0.0.1', {port}))"
-        code += "; other.send(b'hello'); print(other.recv(5).decode())"
-        assert subprocess.run([sys.executable, "-Sc", code], capture_output=True, text=True).stdout.strip() == heard
 
 
 def test_a_lasting_refusal_closes_the_connection_after_a_few_paced_attempts(server, monkeypatch):
