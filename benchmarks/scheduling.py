@@ -122,7 +122,7 @@ def kills(runs=50):
                 with suppress(ProcessLookupError):
                     os.kill(pid, signal.SIGKILL)
             while client.poll() is None:
-                monitor.look()  # which replaces dead workers
+                monitor.poll()  # which replaces dead workers
                 time.sleep(0.1)
             out = client.communicate()[0]
             if victim == "the client":

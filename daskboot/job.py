@@ -32,6 +32,7 @@ from daskboot.stats.tally import BRANCHES, RECORD, Choices, Scores, Sums, Tally
 
 T = TypeVar("T")
 
+DUMMY_BYTES = 8  # a float
 ROWS_PER_THREAD = 20_000  # Fewer are decomposed before a thread would have started.
 
 
@@ -49,7 +50,7 @@ class Job:
     params: FitParams = field(default_factory=FitParams)
     column_target: bool = False  # whether the user gave y in the shape (n, 1)
     scorers: Sequence[Scorer] = ()
-    prediction_bytes: int = 0  # that it takes to hold every prediction, if that was asked for
+    prediction_bytes: int = 0  # to hold every prediction, if that was asked for
     sklearn_config: dict[str, Any] = field(default_factory=get_config)
 
     @property
@@ -78,7 +79,10 @@ class Job:
     @cached_property
     def row_bytes(self) -> float:
         """The size of a row, with the dummies that a model is set to make of it."""
-        return self.survey.n_bytes / self.survey.n_rows + 8 * max(map(n_dummies, self.models))
+        return self.survey.n_bytes / self.survey.n_rows + DUMMY_BYTES * max(map(n_dummies, self.models))
+
+    def models_of(self, served: Pass) -> list[Estimator]:
+        return [self.models[at] for at in served.models]
 
     def resampling_of(self, served: Pass) -> Resampling:
         return self.resamplings[served.models[0]]
@@ -108,17 +112,18 @@ def run_replicates(
     scores: Scores = {}
     for replicates in batches:
         for resampling, passes in _by_resampling(job, drivers):
-            if not (own := resampling.runs(replicates)):
+            own = resampling.runs(replicates)
+            if not own:
                 continue
             batch = draw(job, rows, resampling, own)
             for served in passes:
-                with _forgiving(job, served, batch, records):
+                with _tolerating_optional_failures(job, served, batch, records):
                     predictions = drivers[served].predict(batch)  # fit and predict
                     records.append(tally(job, rows, served, batch, predictions, sums))
-                    choices |= in_plan(served, predictions.choices)
-                    scores |= in_plan(served, predictions.scores)
+                    choices |= by_plan_position(served, predictions.choices)
+                    scores |= by_plan_position(served, predictions.scores)
                     if keep is not None:
-                        _hand_over(keep, rows, served, batch, predictions)
+                        _keep_predictions(keep, rows, served, batch, predictions)
     return Tally(job.loss, sums, np.concatenate(records, dtype=RECORD), choices=choices, scores=scores)
 
 
@@ -142,13 +147,14 @@ def tally(job: Job, rows: Rows, served: Pass, batch: Batch, predictions: Predict
         with np.errstate(all="ignore"):
             losses = job.loss.add(sums[branch, model], rows.y, batch, values)
             record["loss"] = batch.sum_each(losses if weights is None else losses * weights)
-        if len(failed := batch.replicates[~np.isfinite(record["loss"])]):
+        failed = batch.replicates[~np.isfinite(record["loss"])]
+        if len(failed):
             name = name_of(job.models[model])
             raise FitError(f"{name} failed on replicate {failed[0]}: it {job.loss.demands}.")
     return records.ravel()
 
 
-def in_plan(served: Pass, found: dict[tuple[int, int], T]) -> dict[tuple[int, int], T]:
+def by_plan_position(served: Pass, found: dict[tuple[int, int], T]) -> dict[tuple[int, int], T]:
     """What was found for each (model, replicate) of a pass, under the models' positions in the plan."""
     return {(served.models[at], replicate): each for (at, replicate), each in found.items()}
 
@@ -186,7 +192,7 @@ def _by_resampling(job: Job, passes: Iterable[Pass]) -> list[tuple[Resampling, l
     return [(job.resampling_of(each[0]), each) for each in sharing.values()]
 
 
-def _hand_over(keep: Keep, rows: Rows, served: Pass, batch: Batch, predictions: Predictions) -> None:
+def _keep_predictions(keep: Keep, rows: Rows, served: Pass, batch: Batch, predictions: Predictions) -> None:
     for r in np.flatnonzero(batch.n_scored).tolist():
         positions = batch.rows[batch.span(r)] - np.uint32(rows.first_scored)
         for model, values in zip(served.models, predictions.values, strict=True):
@@ -202,7 +208,7 @@ def _blank_records(served: Pass, batch: Batch) -> np.ndarray:
 
 
 @contextmanager
-def _forgiving(job: Job, served: Pass, batch: Batch, records: list[np.ndarray]) -> Iterator[None]:
+def _tolerating_optional_failures(job: Job, served: Pass, batch: Batch, records: list[np.ndarray]) -> Iterator[None]:
     """Optional fits give no warnings, and leave records with a loss of NaN where they fail."""
     if not job.plan.models[served.models[0]].optional:
         yield

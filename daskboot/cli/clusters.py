@@ -34,7 +34,7 @@ PODS = (
     ("--secret", "Kubernetes: the Secret that holds the storage's credentials.", value("NAME")),
 )
 TAKES = {"local": SIZE, **dict.fromkeys(("slurm", "pbs", "sge", "lsf"), SIZE + BATCH), "kubernetes": SIZE + PODS}
-EXTRAS = {"hpc": ("dask_jobqueue",), "kubernetes": ("kr8s",)}
+EXTRAS = {"hpc": "dask_jobqueue", "kubernetes": "kr8s"}  # each with a module that it installs
 
 options = topic(
     "Where it runs",
@@ -86,9 +86,8 @@ def chosen(given: dict[str, Any], among: tuple[tuple[str, str, Any], ...]) -> di
 
 
 def require_extra(extra: str) -> None:
-    for module in EXTRAS[extra]:
-        if not find_spec(module):
-            raise InputError(f"This needs {module}. Install daskboot with its extra: pip install '.[{extra}]'")
+    if not find_spec(EXTRAS[extra]):
+        raise InputError(f"This needs {EXTRAS[extra]}. Install daskboot with its extra: pip install '.[{extra}]'")
 
 
 def _local(workers: int | None = None, cores: int = 1, memory: str | None = None) -> "Launch":
@@ -109,21 +108,21 @@ def _batch(system: str, asked: dict[str, Any]) -> "Launch":
     require_extra("hpc")
     from daskboot.execution.backend import Launch
     from daskboot.launch.batch.cluster import batch_cluster
-    from daskboot.launch.batch.jobscript import Request
+    from daskboot.launch.batch.jobscript import JobRequest
 
-    return Launch(partial(batch_cluster, Request.of(system, **asked), partial(tell, "Jobs")))
+    return Launch(partial(batch_cluster, JobRequest.of(system, **asked), partial(tell, "Jobs")))
 
 
 def _kubernetes(given: dict[str, Any], asked: dict[str, Any]) -> "Launch":
     require_extra("kubernetes")
     from daskboot.execution.backend import Launch
     from daskboot.launch.kubernetes.cluster import kubernetes_cluster
-    from daskboot.launch.kubernetes.manifests import Pods
+    from daskboot.launch.kubernetes.manifests import PodOptions
 
-    pods = Pods.of(**asked)
+    pod_options = PodOptions.of(**asked)
     for place in (each for each in (*given["data"], given["test"]) if isinstance(each, str)):
-        pods.reachable(place)
-    return Launch(partial(kubernetes_cluster, pods, partial(tell, "Pods")))
+        pod_options.reachable(place)
+    return Launch(partial(kubernetes_cluster, pod_options, partial(tell, "Pods")))
 
 
 def _address(scheduler: str) -> str:

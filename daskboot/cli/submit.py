@@ -18,6 +18,8 @@ from daskboot.preparation.user_file import MODEL_FILE
 
 NAME = (("--name", "The DaskJob's name. By default a new one.", value("NAME")),)
 MAX_FILE_BYTES = 10**6  # what a ConfigMap holds
+_PLACES = ("data", "test", "checkpoint", "return_predictions")  # options that name what Pods must reach
+_CODE = ("model", "resampling")  # options that may name a Python file
 _WHERE = "Where it runs"
 _options = topic(
     _WHERE,
@@ -61,24 +63,22 @@ def _submit(**given: Any) -> None:
     require_extra("kubernetes")
     from daskboot.cli.analysis import report_on
     from daskboot.cli.output import check_destinations
-    from daskboot.launch.kubernetes.manifests import SCHEDULER_OPTION, Pods, as_yaml, literal, manifests
+    from daskboot.launch.kubernetes.manifests import SCHEDULER_OPTION, PodOptions, as_yaml, literal, manifests
 
-    pods = Pods.of(**chosen(given, SIZE + PODS + NAME))
+    pod_options = PodOptions.of(**chosen(given, SIZE + PODS + NAME))
     if given["checkpoint"] is None:
         raise InputError("submit leaves its result in a checkpoint. Give --checkpoint, such as s3://bucket/run.")
     _check_method(given)
     check_destinations(given)
     files: dict[str, str] = {}
-    travelling = {
-        **{name: _each(pods.reachable, given[name]) for name in ("data", "test", "checkpoint", "return_predictions")},
-        **{name: _each(partial(_packed, files), given[name]) for name in ("model", "resampling")},
-    }
+    places = {name: _each(pod_options.reachable, given[name]) for name in _PLACES}
+    code = {name: _each(partial(_packed, files), given[name]) for name in _CODE}
     ctx = click.get_current_context()
-    arguments = map(literal, _arguments(ctx, given | travelling))
+    arguments = map(literal, _arguments(ctx, given | places | code))
     runner = ["daskboot", str(ctx.command.name), SCHEDULER_OPTION, *arguments]
     if given["dry_run"]:
-        click.echo(as_yaml(manifests(pods, runner, files)), nl=False)
-    elif _run(manifests(pods.encrypted(), runner, files), given["checkpoint"], follow=not given["detach"]):
+        click.echo(as_yaml(manifests(pod_options, runner, files)), nl=False)
+    elif _run(manifests(pod_options.encrypted(), runner, files), given["checkpoint"], follow=not given["detach"]):
         report_on(given["checkpoint"], given)
 
 
@@ -103,7 +103,7 @@ def _run(objects: list[dict[str, Any]], checkpoint: str, follow: bool) -> bool:
     if ending.exit_status:
         kind = InputError if ending.exit_status == BAD_INPUT else ClusterError
         log = f"kubectl logs {job.name}-runner -n {job.namespace}"
-        raise kind(f"{job.name} failed. {ending.last_words} See `{log}`.")
+        raise kind(f"{job.name} failed. {ending.log_tail} See `{log}`.")
     return True
 
 

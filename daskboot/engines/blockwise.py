@@ -22,7 +22,6 @@ from daskboot.stats.batch import Batch
 
 class Fitter(ABC):
     together: int  # replicates to take at a time
-    summary_bytes: int | None = None  # of one replicate; None where its drawn rows are gathered instead
 
     @abstractmethod
     def gather(self, block: Problem, start: int, batch: Batch) -> Any:
@@ -46,7 +45,6 @@ class Summed(Fitter):
     def __init__(self, engine: BlockEngine) -> None:
         self.engine = engine
         self.together = engine.min_batch
-        self.summary_bytes = engine.summary_bytes
 
     def gather(self, block: Problem, start: int, batch: Batch) -> Any:
         return self.engine.summarise(block, batch)

@@ -16,7 +16,7 @@ from daskboot.data.types import Map
 from daskboot.execution import memory, tasks
 from daskboot.execution.context import WorkerContext
 from daskboot.execution.goal import Goal
-from daskboot.execution.graph import Reduction
+from daskboot.execution.graph import WholeRun
 from daskboot.execution.machine.pool import Machine
 from daskboot.execution.pool import Pool, idle
 from daskboot.execution.threads import Threads
@@ -65,12 +65,13 @@ class Backend:
         return map if in_memory or self._launch is None else self._map_on_workers
 
     def run(self, job: Job, goal: Goal, checkpoint: "Checkpoint | None") -> Outcome:
-        with ExitStack() as stack:
-            capacity = self._on_cluster(job, goal, stack) if self._launch else _on_this_machine(job, goal, stack)
+        capacity = self._on_cluster(job, goal) if self._launch else _on_this_machine(job, goal)
+        with closing(capacity.pool):
             needed = memory.needed(job, capacity.threads)
             if needed <= capacity.memory:
                 return _run_whole(capacity.pool, job, goal, checkpoint)
-            from daskboot.execution.split import MemoryBudget, run_split
+            from daskboot.execution.split.budget import MemoryBudget
+            from daskboot.execution.split.run import run_split
 
             budget = MemoryBudget(capacity.memory, capacity.threads, needed)
             return run_split(capacity.pool, job, goal, checkpoint, budget)
@@ -87,13 +88,13 @@ class Backend:
 
         return map_on(self.monitor(), function, items)
 
-    def _on_cluster(self, job: Job, goal: Goal, stack: ExitStack) -> Capacity:
+    def _on_cluster(self, job: Job, goal: Goal) -> Capacity:
         from daskboot.execution.remote import Remote, pack
 
         packed = pack(job)  # What cannot travel is refused before anything starts.
         monitor = self.monitor()
         worker = monitor.await_workers(lambda: goal.on_progress(0, goal.stops(0)[0], monitor.link))
-        pool = stack.enter_context(closing(Remote(monitor, packed, job.model_names)))
+        pool = Remote(monitor, packed, job.model_names)
         return Capacity(pool, memory.of_worker(worker.memory), worker.threads)
 
 
@@ -129,7 +130,7 @@ def _run_whole(pool: Pool, job: Job, goal: Goal, checkpoint: "Checkpoint | None"
         from daskboot.checkpoint.behaviour import confirm_behaviour
 
         confirm_behaviour(checkpoint, job.plan, partial(_redo, pool))
-    return Reduction(pool, job, goal, checkpoint).run()
+    return WholeRun(pool, job, goal, checkpoint).run()
 
 
 def _redo(pool: Pool, redos: Sequence["Redo"]) -> Tally:
@@ -137,25 +138,26 @@ def _redo(pool: Pool, redos: Sequence["Redo"]) -> Tally:
     return merge(*(pool.fetch(future, idle) for future in futures))
 
 
-def _on_this_machine(job: Job, goal: Goal, stack: ExitStack) -> Capacity:
+def _on_this_machine(job: Job, goal: Goal) -> Capacity:
     cores = 1 if in_dask_task() else cpu_count()  # A worker's other cores are for its other tasks.
     context = WorkerContext(job, cores)
     least = memory.needed(job, threads=1)
     free = memory.free(least)
     if least > free:
-        return Capacity(stack.enter_context(closing(Threads(context, cores))), free, cores)
+        return Capacity(Threads(context, cores), free, cores)
     drivers = context.drivers(context.decide()).values()
-    brief = all(driver.light for driver in drivers) and job.survey.n_bytes * goal.n_resamples < BRIEF_BYTES
+    if all(driver.light for driver in drivers) and job.survey.n_bytes * goal.n_resamples < BRIEF_BYTES:
+        return Capacity(Threads(context, 1), free, 1)
     threads = 1
-    if not brief and all(driver.releases_gil for driver in drivers):
+    if all(driver.releases_gil for driver in drivers):
         threads = max(n for n in range(1, cores + 1) if memory.needed(job, n) <= free)
     compiled = all(driver.engine is not None and driver.releases_gil for driver in drivers)
-    workers = min(cores, int(free // (memory.PROCESS_BYTES + least))) - 1  # This process is one more.
-    if brief or compiled or workers < 1 or _in_pool_of_processes():
+    n_processes = min(cores, int(free // (memory.PROCESS_BYTES + least)))  # with this one
+    if compiled or n_processes <= 1 or _in_pool_of_processes():
         pool = Threads(context, threads)
     else:
-        pool = Machine(context, threads, workers, goal.n_resamples)
-    return Capacity(stack.enter_context(closing(pool)), free, threads)
+        pool = Machine(context, threads, n_processes - 1, goal.n_resamples)
+    return Capacity(pool, free, threads)
 
 
 def _in_pool_of_processes() -> bool:

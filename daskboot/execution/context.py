@@ -11,15 +11,12 @@ from math import inf
 import numpy as np
 from sklearn import config_context
 
-from daskboot.engines.choice import ANY_FAST, Choice, choose, driver_for
 from daskboot.engines.driver import Driver
-from daskboot.engines.scoring import ScoringDriver, engines_output
-from daskboot.engines.subset import SubsetDriver
+from daskboot.execution.drivers import build_driver, choose_on_rows, identities
 from daskboot.job import Job, Keep, run_replicates, summarise
 from daskboot.models.confine import capture_warnings
 from daskboot.outcome import RowBlock
-from daskboot.plan import REFIT, Pass
-from daskboot.problem import FitParams, Problem
+from daskboot.plan import Pass
 from daskboot.rows import Rows
 from daskboot.stats.decompose import Totals
 from daskboot.stats.tally import CapturedWarning, KeptPredictions, Tally, counted
@@ -52,55 +49,32 @@ class WorkerContext:
         with self._lock:
             if not self._passes:
                 with self.fitting():
-                    choices = self.choose()
+                    choices = choose_on_rows(self.job, self.rows)
                 self._drivers = {self._key(each.decision): each.driver for each in choices}
                 self._passes = tuple(each.decision for each in choices)
             return self._passes
-
-    def choose(self, sample: Problem | None = None) -> list[Choice]:
-        """A choice for each pass. Models under the same resampling are chosen for together, and come together.
-
-        Data larger than memory is judged by a `sample`.
-        """
-        job = self.job
-        users: dict[int, list[int]] = {}
-        for at, resampling in enumerate(job.resamplings):
-            users.setdefault(id(resampling), []).append(at)
-        made: dict[tuple[int, ...], list[Choice]] = {}
-        choices = []
-        for positions in users.values():
-            if (key := self._identities(positions)) not in made:
-                made[key] = self._choose_for(positions, sample)
-            for choice in made[key]:
-                models = tuple(positions[at] for at in choice.decision.models)
-                choices.append(Choice(replace(choice.decision, models=models), choice.driver))
-        return choices
 
     def drivers(self, passes: Sequence[Pass]) -> dict[Pass, Driver]:
         with self._lock:
             for each in passes:
                 if (key := self._key(each)) not in self._drivers:
-                    models = [self.job.models[at] for at in each.models]
-                    problem, used = self._rows_for(each.models[0])
-                    driver = driver_for(each, models, problem)
-                    self._drivers[key] = self._wrapped(driver, used)
+                    self._drivers[key] = build_driver(self.job, self.rows, each)
             return {each: self._drivers[self._key(each)] for each in passes}
 
     def tally(self, passes: Sequence[Pass], replicates: range) -> Tally:
-        with self.fitting():
+        with self.fitting():  # The warnings of an engine's preparation are not those of any replicate.
             drivers = self.drivers(passes)
-        least = max(driver.min_batch for driver in drivers.values())
+        batches = self._batches(replicates, least=max(driver.min_batch for driver in drivers.values()))
         kept: KeptPredictions = {}
         with self.fitting() as warnings:
-            tally = run_replicates(self.job, self.rows, drivers, self._batches(replicates, least), self._keeper(kept))
+            tally = run_replicates(self.job, self.rows, drivers, batches, self._keeper(kept))
         return replace(tally, warnings=counted(warnings), predictions=kept)
 
     def redo(self, served: Pass, number: int) -> Tally:
         """A replicate that a checkpoint already has, without its sums. It counts as no progress."""
         with self.fitting():
-            return replace(
-                run_replicates(self.job, self.rows, self.drivers([served]), [range(number, number + 1)]), sums={}
-            )
+            tally = run_replicates(self.job, self.rows, self.drivers([served]), [range(number, number + 1)])
+        return replace(tally, sums={})
 
     def summarise(self, tally: Tally) -> tuple[Tally, Totals, RowBlock]:
         """All that the client needs of a tally, which is much less than its sums."""
@@ -117,48 +91,19 @@ class WorkerContext:
         if self.on_batch is not None:
             self.on_batch(n_replicates)
 
-    def _choose_for(self, positions: list[int], sample: Problem | None) -> list[Choice]:
-        models = [self.job.models[at] for at in positions]
-        wanted = ANY_FAST if self.job.plan.models[positions[0]].in_panel else self.job.engine
-        if sample is not None:
-            return choose(models, sample, wanted, split=True)
-        problem, used = self._rows_for(positions[0])
-        if any(scorer.reads == "model" for scorer in self.job.scorers):
-            reason = "A scorer needs the fitted model."
-            choices = [
-                Choice(replace(each.decision, reason=reason), each.driver) for each in choose(models, problem, REFIT)
-            ]
-        else:
-            choices = choose(models, problem, wanted)
-        return [Choice(each.decision, self._wrapped(each.driver, used)) for each in choices]
-
-    def _wrapped(self, driver: Driver, used: np.ndarray | None) -> Driver:
-        if self.job.scorers:
-            return ScoringDriver(driver, self.rows.problem, self.job.scorers, self.job.plan.data.n_rows)
-        return driver if used is None else SubsetDriver(driver, used)
-
     def _keeper(self, kept: KeptPredictions) -> Keep | None:
         """What takes each replicate's predictions, if they were asked for: a folder, or else `kept`."""
         plan = self.job.plan
         if plan.predictions_folder is not None:
             from daskboot.checkpoint.predictions import PredictionFolder
 
-            return partial(
-                PredictionFolder(plan).write, self.job.layout.classes, self.rows.index[self.rows.first_scored :]
-            )
+            index = self.rows.index[self.rows.first_scored :]
+            return partial(PredictionFolder(plan).write, self.job.layout.classes, index)
 
         def keep(model: int, replicate: int, rows: np.ndarray, values: np.ndarray) -> None:
             kept[model, replicate] = (rows, values)
 
         return keep if plan.keeps_predictions else None
-
-    def _rows_for(self, model: int) -> tuple[Problem, np.ndarray | None]:
-        """The rows that a model's resampling uses, and their positions unless they are all."""
-        problem = self.rows.problem.giving(engines_output(self.job.loss.output, self.job.scorers))
-        if self.job.plan.models[model].in_panel:
-            problem = replace(problem, params=FitParams())
-        used = self.job.resamplings[model].rows_used(self.rows.population, self.job.plan.random_state)
-        return (problem, None) if used is None else (problem.take(used), used)
 
     def _batches(self, replicates: range, least: int) -> Iterator[range]:
         """As many replicates at a time as fit a bound on memory and one on time."""
@@ -173,7 +118,4 @@ class WorkerContext:
             self.advance(len(taken))
 
     def _key(self, served: Pass) -> tuple[str | int, ...]:
-        return (served.engine, *self._identities(served.models))
-
-    def _identities(self, positions: Sequence[int]) -> tuple[int, ...]:
-        return tuple(id(self.job.models[at]) for at in positions)
+        return (served.engine, *identities(self.job, served.models))

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from daskboot.checkpoint import Checkpoint
 
 
-class Reduction:
+class WholeRun:
     def __init__(self, pool: Pool, job: Job, goal: Goal, checkpoint: "Checkpoint | None") -> None:
         self._pool = pool
         self._job = job
@@ -42,7 +42,7 @@ class Reduction:
                 if stop == self._goal.n_resamples or self._accurate():
                     break
         except (KeyboardInterrupt, SystemExit):
-            total.save_in_haste()
+            total.save_before_exit()
             raise
         self._goal.on_progress(total.n_done, total.n_done, self._pool.link)
         return total.outcome(idle)
@@ -56,7 +56,7 @@ class Reduction:
         self._under_way.popleft()
         self._tick()
         if self._total.n_done < self._goal.n_resamples:
-            self._total.keep_safe(self._tick)
+            self._total.save_if_due(self._tick)
 
     def _start_stretches(self) -> None:
         while len(self._under_way) < self._pool.lookahead and self._n_started < self._goal.n_resamples:

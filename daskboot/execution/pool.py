@@ -7,12 +7,12 @@ from typing import Any, Protocol
 
 from daskboot.execution import tasks
 from daskboot.execution.stretch import Stretch
+from daskboot.launch.settings import TICK_SECONDS
 from daskboot.plan import Pass
 
 Task = Callable[..., object]  # Its first argument is the `WorkerContext` of its process.
-Tick = Callable[[], None]
+Tick = Callable[[], None]  # It is called again and again during a wait, as to show progress.
 
-TICK_SECONDS = 0.05
 FAN_IN = 8  # of a merge. That of the total is 11: itself and the branches.
 
 
@@ -25,7 +25,7 @@ class Future(Protocol):
 
 
 def idle() -> None:
-    """The tick of one who has nothing to do while waiting."""
+    """A `Tick` that does nothing."""
 
 
 class Pool(ABC):
@@ -46,10 +46,10 @@ class Pool(ABC):
         """Replicates finished so far."""
 
     @abstractmethod
-    def map(self, task: Task, calls: Sequence[tuple[object, ...]], worth: Sequence[float] = ()) -> list[Future]:
+    def map(self, task: Task, calls: Sequence[tuple[object, ...]], progress: Sequence[float] = ()) -> list[Future]:
         """Start a task for each tuple of arguments, behind those already started.
 
-        `worth` says how many replicates each stands for.
+        `progress` says how many replicates each adds to `n_done`.
         """
 
     @abstractmethod
@@ -60,12 +60,16 @@ class Pool(ABC):
     def check(self, future: Future) -> None:
         """Raise if the future has failed, or can never finish."""
 
+    @abstractmethod
+    def close(self) -> None:
+        """Drop the tasks that have not finished."""
+
     def tally(self, passes: tuple[Pass, ...], stretch: Stretch) -> list[Future]:
         """Start a stretch. The futures are a few tallies that together cover it."""
         branches = stretch.even_shares()
         shares = [share for branch in branches for share in branch]
         calls = [(passes, share) for share in shares]
-        leaves = iter(self.map(tasks.replicates, calls, worth=[len(share) for share in shares]))
+        leaves = iter(self.map(tasks.replicates, calls, progress=[len(share) for share in shares]))
         return [tree(self, tasks.merge, [next(leaves) for _ in branch]) for branch in branches]
 
     def wait(self, future: Future, tick: Tick) -> None:

@@ -41,7 +41,7 @@ class Remote(Pool):
         self._n_started = 0
         self._n_done = 0.0
         self._live: WeakValueDictionary[tuple[str, int], DaskFuture] = WeakValueDictionary()
-        monitor.look()
+        monitor.poll()
         with explained():
             self._client.register_plugin(JobRemover(self._client.id, self._name), name=self._name)
             self._client.register_plugin(JobPlugin(packed), name=self._name)
@@ -54,9 +54,9 @@ class Remote(Pool):
     def n_done(self) -> float:
         return self._n_done
 
-    def map(self, task: Task, calls: Sequence[tuple[object, ...]], worth: Sequence[float] = ()) -> list[Future]:
+    def map(self, task: Task, calls: Sequence[tuple[object, ...]], progress: Sequence[float] = ()) -> list[Future]:
         futures = self._start(task, calls, priority=-self._n_started)
-        for future, n_replicates in zip(futures, worth, strict=False):
+        for future, n_replicates in zip(futures, progress, strict=False):
             future.add_done_callback(partial(self._advance, n_replicates))
         return futures
 
@@ -66,10 +66,10 @@ class Remote(Pool):
     def check(self, future: Future) -> None:
         if isinstance(future, DaskFuture) and future.status in ("error", "cancelled"):
             self.fetch(future, idle)
-        self._monitor.look()
+        self._monitor.poll()
 
     def fetch(self, future: Future, tick: Tick) -> Any:
-        return self._monitor.patiently(future.result, tick, self._models)
+        return self._monitor.wait_for(future.result, tick, self._models)
 
     def close(self) -> None:
         if self._client.status != "running":
@@ -111,7 +111,7 @@ def map_on(monitor: ClusterMonitor, function: Callable[[Item], Result], items: I
     monitor.await_workers(idle)
     calls = [_Opaque(partial(function, item)) for item in items]
     futures = monitor.client.map(_survey, calls, pure=False)
-    return monitor.patiently(partial(monitor.client.gather, futures), idle, "the survey of the data")
+    return monitor.wait_for(partial(monitor.client.gather, futures), idle, "the survey of the data")
 
 
 class _Opaque:

@@ -14,8 +14,9 @@ NETWORK_BYTES_PER_SECOND = 3e8  # at which a task's tally is serialised and sent
 # A task lasts this many times its overhead, if it can. Towards the end of a run, balance matters more.
 USUAL_OVERHEADS = 20
 LEAST_OVERHEADS = 10
-# Where the user has fixed the size of a task, a stretch has tasks for about this long, and at most this many.
-FIXED_STRETCH_SECONDS = 2.0
+# Quick tasks are added to a stretch until it lasts this long. An adaptive cluster grows while each thread has over
+# 5 s of tasks ahead, and two or three stretches are under way.
+STRETCH_SECONDS = 4.0
 MAX_STRETCH_TASKS = 400
 
 
@@ -36,13 +37,13 @@ class TaskSizer:
 
     def next_stretch(self, remaining: range) -> Stretch:
         """The first part of these replicates."""
-        if self._fixed_size:
-            size = self._fixed_size
-            wanted = FIXED_STRETCH_SECONDS * self._rate * self._pool.width / size
-            n_tasks = max(self._n_tasks(), min(MAX_STRETCH_TASKS, BRANCHES * int(wanted / BRANCHES)))
-        else:
-            n_tasks = self._n_tasks()
-            size = self._size(even=ceil(len(remaining) / n_tasks))
+        n_tasks = self._least_tasks()
+        size = self._fixed_size or self._size(even=ceil(len(remaining) / n_tasks))
+        if self._fixed_size or self._pool.remote:
+            # Half of what remains is left for later stretches, whose tasks can be smaller.
+            n_replicates = min(STRETCH_SECONDS * self._rate * self._pool.width, len(remaining) / 2)
+            n_wanted = BRANCHES * int(n_replicates / size / BRANCHES)
+            n_tasks = max(n_tasks, min(n_wanted, MAX_STRETCH_TASKS))
         return Stretch(remaining[: n_tasks * size], size)
 
     def measure(self, finished: Stretch) -> None:
@@ -55,7 +56,7 @@ class TaskSizer:
         self._measured_at = now
         self._n_measured += n_gained
 
-    def _n_tasks(self) -> int:
+    def _least_tasks(self) -> int:
         """The same number for each branch. In this process, also the same for each thread."""
         if self._pool.remote:
             return BRANCHES * ceil(TASKS_PER_THREAD * self._pool.width / BRANCHES)

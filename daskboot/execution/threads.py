@@ -18,23 +18,23 @@ from daskboot.models.confine import confined
 CLOSING_SECONDS = 1.0  # for all threads to finish their batches. A longer fit is left to end by itself.
 
 
-class Urgency(IntEnum):
+class Priority(IntEnum):
     STOP = 0
     FIRST = 1
     IN_TURN = 2
 
 
 @dataclass(frozen=True)
-class Call:
+class _Call:
     task: Task
     args: tuple[object, ...]
     future: LocalFuture[object]
 
 
-class Entry(NamedTuple):
-    urgency: Urgency
+class _QueueItem(NamedTuple):
+    priority: Priority
     serial: int
-    call: Call | None  # None ends the thread that takes it.
+    call: _Call | None  # None ends the thread that takes it.
 
 
 class Threads(Pool):
@@ -50,7 +50,7 @@ class Threads(Pool):
         self._context = context
         context.on_batch = self._advance
         self._n_done = 0.0
-        self._ready: PriorityQueue[Entry] = PriorityQueue()
+        self._ready: PriorityQueue[_QueueItem] = PriorityQueue()
         self._serials = count()
         self._lock = threading.Lock()
         self._failure: BaseException | None = None
@@ -66,11 +66,11 @@ class Threads(Pool):
     def n_done(self) -> float:
         return self._n_done
 
-    def map(self, task: Task, calls: Sequence[tuple[object, ...]], worth: Sequence[float] = ()) -> list[Future]:
-        return [self._start(Urgency.IN_TURN, task, args) for args in calls]
+    def map(self, task: Task, calls: Sequence[tuple[object, ...]], progress: Sequence[float] = ()) -> list[Future]:
+        return [self._start(Priority.IN_TURN, task, args) for args in calls]
 
     def submit(self, task: Task, *args: object) -> Future:
-        return self._start(Urgency.FIRST, task, args)
+        return self._start(Priority.FIRST, task, args)
 
     def check(self, future: Future) -> None:
         if self._failure is not None:
@@ -85,18 +85,18 @@ class Threads(Pool):
 
     def _stop_threads(self, n_threads: int) -> None:
         for _ in range(n_threads):
-            self._ready.put(Entry(Urgency.STOP, next(self._serials), None))
+            self._ready.put(_QueueItem(Priority.STOP, next(self._serials), None))
 
-    def _start(self, urgency: Urgency, task: Task, args: tuple[object, ...]) -> Future:
+    def _start(self, priority: Priority, task: Task, args: tuple[object, ...]) -> Future:
         future: LocalFuture[object] = LocalFuture()
         inputs = [arg for arg in args if isinstance(arg, LocalFuture)]
-        # Each input pops one item as it finishes, and the last gets the entry. So no future keeps its inputs alive.
-        countdown: list[Entry | None] = [Entry(urgency, next(self._serials), Call(task, args, future))]
+        # Each input pops one item as it finishes, and the last gets the call. So no future keeps its inputs alive.
+        countdown: list[_QueueItem | None] = [_QueueItem(priority, next(self._serials), _Call(task, args, future))]
         countdown += [None] * len(inputs)
 
         def count_down(_: object = None) -> None:
-            if entry := countdown.pop():
-                self._ready.put(entry)
+            if queued := countdown.pop():
+                self._ready.put(queued)
 
         for each in inputs:
             each.add_done_callback(count_down)
@@ -109,7 +109,7 @@ class Threads(Pool):
                 self._run(call)
                 del call  # Its inputs are not to be held while this thread waits.
 
-    def _run(self, call: Call) -> None:
+    def _run(self, call: _Call) -> None:
         try:
             args = [arg.result() if isinstance(arg, LocalFuture) else arg for arg in call.args]
             call.future.set_result(call.task(self._context, *args))

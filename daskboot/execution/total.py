@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 HISTORY_TASKS = 3_000
 HISTORY_SECONDS = 30
 HISTORY_BYTES_PER_SECOND = 2e6  # A large total waits longer, so that its round trips take a few percent of the time.
-HASTE_SECONDS = 10  # for the last save. Batch systems and Kubernetes kill a process 30 s after they ask it to end.
+LAST_SAVE_SECONDS = 10  # for the last save. Batch systems and Kubernetes kill a process 30 s after they ask it to end.
 
 
 class RunningTotal:
@@ -59,7 +59,7 @@ class RunningTotal:
                 self._checkpoint.save(outcome, self._fetch(tick))
         return outcome
 
-    def keep_safe(self, tick: Tick) -> None:
+    def save_if_due(self, tick: Tick) -> None:
         """Save it, and cut it loose from its history, if either is due."""
         if self._checkpoint and self._checkpoint.due():
             self.outcome(tick)
@@ -68,9 +68,9 @@ class RunningTotal:
             self._history_began = time.monotonic()
             self._n_history_tasks = 0
 
-    def save_in_haste(self) -> None:
+    def save_before_exit(self) -> None:
         """Save what has been merged, unless the cluster was told to end at the same moment."""
-        deadline = time.monotonic() + HASTE_SECONDS
+        deadline = time.monotonic() + LAST_SAVE_SECONDS
 
         def tick() -> None:
             if time.monotonic() > deadline:

@@ -14,13 +14,12 @@ from distributed import Client, KilledWorker
 from distributed.comm import CommClosedError
 
 from daskboot.errors import ClusterError
-from daskboot.launch.settings import timeout
+from daskboot.launch.settings import TICK_SECONDS, timeout
 from daskboot.launch.versions import require_same_on_cluster
 
-POLL_SECONDS = 0.05  # between two calls of `tick`
 # How often the scheduler is asked for its workers: rarely while it has some, and eagerly while it has none.
-BUSY_LOOK_SECONDS = 1.0
-EMPTY_LOOK_SECONDS = 0.1
+BUSY_POLL_SECONDS = 1.0
+EMPTY_POLL_SECONDS = 0.1
 _LOST = "The connection to the scheduler was lost. With a checkpoint, the same call resumes the run."
 
 Result = TypeVar("Result")
@@ -42,40 +41,40 @@ class ClusterMonitor:
         self.threads = 0  # of all workers, when last looked at
         self.link = (dashboard or client.dashboard_link) if find_spec("bokeh") else None
         self._expects_workers = expects_workers
-        self._patience = timeout("worker")
-        self._looked_at = -inf
+        self._worker_timeout = timeout("worker")
+        self._polled_at = -inf
         self._had_workers_at = time.monotonic()
         self._versions_agree = False
 
-    def look(self) -> None:
+    def poll(self) -> None:
         """Raise if there is no point in waiting."""
         if self.client.status != "running":
             raise ClusterError(_LOST)
         now = time.monotonic()
-        if now < self._looked_at + (BUSY_LOOK_SECONDS if self.threads else EMPTY_LOOK_SECONDS):
+        if now < self._polled_at + (BUSY_POLL_SECONDS if self.threads else EMPTY_POLL_SECONDS):
             return
-        self._looked_at = now
+        self._polled_at = now
         try:
-            self.threads = sum(self.client.nthreads(callback_timeout=self._patience).values())
+            self.threads = sum(self.client.nthreads(callback_timeout=self._worker_timeout).values())
         except OSError as error:
             raise ClusterError(_LOST) from error
         if self._expects_workers() or self.threads:
             self._had_workers_at = now
-        elif now > self._had_workers_at + self._patience:
+        elif now > self._had_workers_at + self._worker_timeout:
             raise ClusterError(
-                f"The cluster has had no worker for {self._patience:.0f} s. See the workers' logs: each needs "
+                f"The cluster has had no worker for {self._worker_timeout:.0f} s. See the workers' logs: each needs "
                 "daskboot installed. To wait longer, set Dask's `daskboot.worker-timeout`."
             )
 
     def await_workers(self, tick: Callable[[], None]) -> WorkerSize:
         """Wait for the first worker, and make sure that the cluster can run daskboot."""
-        self.look()
+        self.poll()
         demand = None
         while not (workers := self._workers()):
             demand = demand or self.client.submit(int, pure=False)  # An adaptive cluster grows only for tasks.
             tick()
-            time.sleep(POLL_SECONDS)
-            self.look()
+            time.sleep(TICK_SECONDS)
+            self.poll()
         if not self._versions_agree:
             with explained():
                 require_same_on_cluster(self.client)
@@ -83,7 +82,7 @@ class ClusterMonitor:
         limits = [worker.memory for worker in workers if worker.memory]
         return WorkerSize(min(limits, default=0), max(worker.threads for worker in workers))
 
-    def patiently(self, blocking: Callable[[], Result], tick: Callable[[], None], work: str) -> Result:
+    def wait_for(self, blocking: Callable[[], Result], tick: Callable[[], None], work: str) -> Result:
         """The result of a call that would block for ever on a dead cluster. `work` is blamed if workers die."""
         outcome: Future[Result] = Future()
 
@@ -94,8 +93,8 @@ class ClusterMonitor:
                 outcome.set_exception(error)
 
         threading.Thread(target=call, daemon=True).start()
-        while not wait([outcome], POLL_SECONDS).done:
-            self.look()
+        while not wait([outcome], TICK_SECONDS).done:
+            self.poll()
             tick()
         with explained(work):
             return outcome.result()

@@ -7,6 +7,7 @@ import shlex
 
 Settings = dict[str, str | int | bool]
 
+TICK_SECONDS = 0.05  # between two looks at a run's progress, while it is waited for
 # The defaults of `daskboot.<name>-timeout`: how long to wait ...
 _TIMEOUTS = {
     "connect": "10 seconds",  # to reach a scheduler

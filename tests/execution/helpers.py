@@ -1,7 +1,8 @@
 from contextlib import contextmanager
 from unittest.mock import patch
 
-from daskboot.execution import memory, split
+from daskboot.execution import memory
+from daskboot.execution.split import blocks
 
 
 @contextmanager
@@ -9,6 +10,6 @@ def in_blocks_of(n_rows):
     """Take any data to be larger than memory."""
     with (
         patch.object(memory, "needed", lambda job, threads: 1e18),
-        patch.multiple(split, MAX_BLOCK_ROWS=n_rows, MIN_BLOCK_ROWS=1),
+        patch.multiple(blocks, MAX_BLOCK_ROWS=n_rows, MIN_BLOCK_ROWS=1),
     ):
         yield

@@ -24,7 +24,7 @@ class Claimant:
     folder: Path
     name: str
 
-    def admit(self) -> None:
+    def register(self) -> None:
         (self.folder / self.name).write_text(self.name)
 
     def claim(self, index: int) -> bool:
@@ -34,7 +34,7 @@ class Claimant:
             return False
         return True
 
-    def dismiss(self) -> list[int]:
+    def revoke(self) -> list[int]:
         """The shares that it has claimed. It can claim no more."""
         (self.folder / self.name).unlink(missing_ok=True)
         return [int(file.stem) for file in self.folder.glob("*.claim") if file.read_text() == self.name]
@@ -57,7 +57,7 @@ class SharedStretch:
         """The shares that others may claim in this folder."""
         with self._lock:
             caller = Claimant(folder, CALLER)
-            caller.admit()
+            caller.register()
             self._caller = caller
             return {index: self.shares[index] for index in sorted(self.unclaimed)}
 

@@ -16,8 +16,8 @@ from typing import TYPE_CHECKING
 
 from daskboot.errors import FitError, crash_report
 from daskboot.execution.machine.claims import Claimant, SharedStretch
-from daskboot.execution.machine.helping import JOB_FILE, PROGRESS_FILE, Assignment, help_with
-from daskboot.execution.machine.user_code import Surroundings, dump_with_user_code
+from daskboot.execution.machine.user_code import CallerEnvironment, dump_with_user_code
+from daskboot.execution.machine.worker import JOB_FILE, PROGRESS_FILE, Assignment, help_with
 from daskboot.job import Job
 from daskboot.launch.local.kept import call_pickled, kept
 from daskboot.launch.versions import installed
@@ -51,7 +51,7 @@ class Helpers:
         self._n_workers = n_workers
         self._redo = redo
         self._fail = fail
-        self._surroundings = Surroundings.current()
+        self._environment = CallerEnvironment.current()
         self._serials = count()
         self._lock = threading.RLock()
         self._pending: dict[DaskFuture, Invitation] = {}
@@ -72,7 +72,7 @@ class Helpers:
     def invite(self, stretch: SharedStretch) -> None:
         self._cluster.grow(self._n_workers)
         folder = Path(tempfile.mkdtemp(dir=self._folder))
-        assignment = Assignment(self._folder, self._surroundings, installed(), stretch.passes, stretch.open(folder))
+        assignment = Assignment(self._folder, self._environment, installed(), stretch.passes, stretch.open(folder))
         for worker in range(min(self._n_workers, len(assignment.shares))):
             claimant = Claimant(folder, f"worker-{next(self._serials)}")
             invitation = Invitation(stretch, assignment, worker, self._cluster.workers[worker], claimant)
@@ -82,14 +82,14 @@ class Helpers:
         """Dask would wait for ever to redo a task whose worker died between finishing it and handing it over."""
         for future, invitation in self._pending.copy().items():
             if invitation.process.poll() is not None:
-                self._write_off(future)
+                self._handle_loss(future)
 
     def close(self, end_fits: bool) -> None:
         """Workers stop after their current batch. With `end_fits`, those that are in one are ended at once."""
         with self._lock:
             self._closed = True
             for future, invitation in self._pending.items():
-                if end_fits and invitation.claimant.dismiss():
+                if end_fits and invitation.claimant.revoke():
                     invitation.process.kill()
                 future.release()
             self._pending.clear()
@@ -98,7 +98,7 @@ class Helpers:
     def _send(self, invitation: Invitation, _: object = None) -> None:
         with self._lock, suppress(Exception):  # With no cluster, the caller does all the work.
             if not self._closed and invitation.stretch.unclaimed:
-                invitation.claimant.admit()
+                invitation.claimant.register()
                 future = self._cluster.client.result().submit(
                     call_pickled,
                     pickle.dumps(partial(help_with, invitation.assignment, invitation.claimant)),
@@ -114,26 +114,26 @@ class Helpers:
         except FitError as error:
             self._fail(error)
         except BaseException:  # The worker has died, cannot load the model, or has lost its scheduler.
-            self._write_off(future)
+            self._handle_loss(future)
         else:
-            if (invitation := self._settle(future)) and contribution:
+            if (invitation := self._take_invitation(future)) and contribution:
                 invitation.stretch.deliver(contribution.tally, contribution.n_shares)
 
-    def _settle(self, future: "DaskFuture") -> Invitation | None:
+    def _take_invitation(self, future: "DaskFuture") -> Invitation | None:
         """Only the first to ask gets the invitation, so that its shares are counted once."""
         with self._lock:
             future.release()
             return self._pending.pop(future, None)
 
-    def _write_off(self, future: "DaskFuture") -> None:
-        if invitation := self._settle(future):
+    def _handle_loss(self, future: "DaskFuture") -> None:
+        if invitation := self._take_invitation(future):
             try:
                 self._recover(invitation)
             except Exception as error:
                 self._fail(error)
 
     def _recover(self, invitation: Invitation) -> None:
-        lost = invitation.claimant.dismiss()
+        lost = invitation.claimant.revoke()
         if not lost:
             return
         with suppress(subprocess.TimeoutExpired):

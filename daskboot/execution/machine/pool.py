@@ -145,6 +145,8 @@ class Machine(Threads):
         if not self._n_done:  # A first fit often imports something, which says nothing about the rest.
             return False
         now = Clocks.now()
-        then = self._since_first_fit = self._since_first_fit or now
+        if self._since_first_fit is None:
+            self._since_first_fit = now
+        then = self._since_first_fit
         long_enough = now.wall - then.wall > (SHARING_WORTH_SECONDS if kept.started else OBSERVING_SECONDS)
         return long_enough and now.wasted_cores(then, self.width)

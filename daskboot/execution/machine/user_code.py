@@ -1,4 +1,4 @@
-"""Giving a worker that has served earlier calls the user's code and surroundings as they are now."""
+"""Giving a worker that has served earlier calls the user's code and environment as they are now."""
 
 import importlib
 import os
@@ -23,10 +23,10 @@ _library_modules: set[str] = set()  # those that a worker has already looked at
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class CallerEnvironment:
     directory: str
     path: list[str]
-    environment: dict[str, str]
+    variables: dict[str, str]
 
     @classmethod
     def current(cls) -> Self:
@@ -36,9 +36,9 @@ class Surroundings:
         """Also forget the user's modules, so that they are imported afresh."""
         os.chdir(self.directory)
         sys.path[:] = self.path
-        for name in os.environ.keys() - self.environment.keys():
+        for name in os.environ.keys() - self.variables.keys():
             del os.environ[name]
-        os.environ.update(self.environment | ENVIRONMENT)
+        os.environ.update(self.variables | ENVIRONMENT)
         for name in sys.modules.keys() - _library_modules:
             if _is_users(sys.modules[name]):
                 del sys.modules[name]

@@ -13,8 +13,8 @@ import dask
 from distributed import Scheduler, SchedulerPlugin, Security, SpecCluster
 
 from daskboot.errors import ClusterError, InputError
-from daskboot.launch.batch.jobs import Attendance, Jobs
-from daskboot.launch.batch.jobscript import CERTIFICATE_FILE, KEY_FILE, Request
+from daskboot.launch.batch.jobs import Jobs, WorkerTracker
+from daskboot.launch.batch.jobscript import CERTIFICATE_FILE, KEY_FILE, JobRequest
 from daskboot.launch.connection import connected, silenced
 from daskboot.launch.dashboard import PrivateDashboard
 from daskboot.launch.monitor import ClusterMonitor
@@ -22,7 +22,7 @@ from daskboot.launch.settings import tuning
 
 
 @contextmanager
-def batch_cluster(request: Request, tell: Callable[[str], None]) -> Iterator[ClusterMonitor]:
+def batch_cluster(request: JobRequest, tell: Callable[[str], None]) -> Iterator[ClusterMonitor]:
     with ExitStack() as stack:
         stack.enter_context(silenced())
         stack.enter_context(dask.config.set(tuning()))
@@ -31,16 +31,16 @@ def batch_cluster(request: Request, tell: Callable[[str], None]) -> Iterator[Clu
         (folder / CERTIFICATE_FILE).write_text(security.tls_worker_cert)
         (folder / KEY_FILE).touch(0o600)
         (folder / KEY_FILE).write_text(security.tls_worker_key)
-        attendance = Attendance()
+        tracker = WorkerTracker()
         dashboard = PrivateDashboard()
-        cluster = stack.enter_context(_scheduler(request, security, [attendance, dashboard]))
+        cluster = stack.enter_context(_scheduler(request, security, [tracker, dashboard]))
         address = cluster.scheduler.contact_address or cluster.scheduler_address
         client = stack.enter_context(connected(cluster))
-        jobs = stack.enter_context(closing(Jobs(request, address, folder, attendance, tell)))
-        yield ClusterMonitor(client, jobs.keep_up, dashboard.link(dashboard.port))
+        jobs = stack.enter_context(closing(Jobs(request, address, folder, tracker, tell)))
+        yield ClusterMonitor(client, jobs.maintain, dashboard.link(dashboard.port))
 
 
-def _shared_folder(request: Request) -> TemporaryDirectory[str]:
+def _shared_folder(request: JobRequest) -> TemporaryDirectory[str]:
     """For the run's key and its jobs' logs. Only this user can enter it."""
     parent = request.folder_setting("shared-temp-directory") or Path.cwd()
     try:
@@ -52,7 +52,7 @@ def _shared_folder(request: Request) -> TemporaryDirectory[str]:
         ) from error
 
 
-def _scheduler(request: Request, security: Security, plugins: list[SchedulerPlugin]) -> SpecCluster:
+def _scheduler(request: JobRequest, security: Security, plugins: list[SchedulerPlugin]) -> SpecCluster:
     site = request.setting("scheduler-options") or {}
     options = {"dashboard_address": "127.0.0.1:0", **site}
     options |= {"protocol": "tls", "security": security, "plugins": plugins}

@@ -12,7 +12,7 @@ from pathlib import Path
 from distributed import Scheduler, SchedulerPlugin
 
 from daskboot.errors import ClusterError
-from daskboot.launch.batch.jobscript import Request
+from daskboot.launch.batch.jobscript import JobRequest
 from daskboot.launch.batch.queue import BatchQueue, JobId
 
 MAX_FAILURES = 3  # in a row, after which no more jobs are submitted until workers join again
@@ -26,7 +26,7 @@ SUBMITTING_SECONDS = 1.0  # at a time, so that the run goes on while many jobs a
 LOG_LINES = 5
 
 
-class Attendance(SchedulerPlugin):
+class WorkerTracker(SchedulerPlugin):
     """Knows which workers have, or once had, a process in the cluster."""
 
     def __init__(self) -> None:
@@ -55,12 +55,12 @@ class Jobs:
     """Holds the number of jobs: one that leaves the queue, for whatever reason, is replaced."""
 
     def __init__(
-        self, request: Request, scheduler: str, folder: Path, attendance: Attendance, tell: Callable[[str], None]
+        self, request: JobRequest, scheduler: str, folder: Path, tracker: WorkerTracker, tell: Callable[[str], None]
     ) -> None:
         self._request = request
         self._scheduler = scheduler
         self._folder = folder
-        self._attendance = attendance
+        self._tracker = tracker
         self._tell = tell
         self._queue = BatchQueue(request, folder)
         self._names = (f"job{serial}" for serial in count())
@@ -70,23 +70,23 @@ class Jobs:
         self._last_failure = ""
         self._pause = FIRST_PAUSE
         self._list_at = time.monotonic() + FIRST_PAUSE
-        self._tell_at = time.monotonic() + QUIET_SECONDS
+        self._explain_at = time.monotonic() + QUIET_SECONDS
         self._submit_at = 0.0
 
-    def keep_up(self) -> bool:
+    def maintain(self) -> bool:
         """Whether workers are on their way. Raises once there are none, and more jobs would not help."""
-        self._note_attendance()
+        self._note_workers()
         absent = self._submitted.keys() - self._present
         if absent and time.monotonic() > self._list_at:
             self._forget_ended(absent)
         self._submit_missing()
-        began = bool(self._attendance.ever_joined)
+        began = bool(self._tracker.ever_joined)
         worth_waiting = began and self._submitted
         if self._given_up and not self._present and not worth_waiting:
             raise ClusterError(self._last_failure)
-        if not began and time.monotonic() > self._tell_at:
+        if not began and time.monotonic() > self._explain_at:
             self._tell(f"{len(self._submitted)} submitted. The run begins when the first one starts.")
-            self._tell_at = inf
+            self._explain_at = inf
         return True
 
     def close(self) -> None:
@@ -95,11 +95,11 @@ class Jobs:
     @property
     def _given_up(self) -> bool:
         """Until a job has worked, one failure is taken to show a mistake in the request."""
-        allowed = MAX_FAILURES if self._attendance.ever_joined else 1
+        allowed = MAX_FAILURES if self._tracker.ever_joined else 1
         return self._n_failures >= allowed
 
-    def _note_attendance(self) -> None:
-        present = self._attendance.present()
+    def _note_workers(self) -> None:
+        present = self._tracker.present()
         if present - self._present:
             self._n_failures = 0
         if present != self._present:
@@ -125,7 +125,7 @@ class Jobs:
             if reason := self._queue.cancel_if_broken(job, listed_as):
                 self._forget(name)
                 self._fail(f"Job {job.number} could not start: {reason}")
-        elif name in self._attendance.ever_joined:
+        elif name in self._tracker.ever_joined:
             self._forget(name)
             self._n_failures = 0  # Under a limit on jobs, there is room again.
         elif (log := self._log(job)) or time.monotonic() > submission.time + LAG_SECONDS:

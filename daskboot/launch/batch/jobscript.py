@@ -27,7 +27,7 @@ _NAME = re.compile(r"[\w@][\w@.,:+/=-]*", re.ASCII)  # Directives have no quotin
 
 
 @dataclass(frozen=True)
-class Request:
+class JobRequest:
     """The options, checked, and completed from the `jobqueue` section of Dask's configuration."""
 
     system: str

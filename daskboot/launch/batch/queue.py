@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from daskboot.errors import ClusterError
-from daskboot.launch.batch.jobscript import Request
+from daskboot.launch.batch.jobscript import JobRequest
 from daskboot.launch.batch.systems import SYSTEMS, JobScript
 
 COMMAND_SECONDS = 300  # A busy controller may take a minute to answer. One that takes this long is stuck.
@@ -29,7 +29,7 @@ class BatchQueue:
     trap. `close` shuts the pipe, and so does this process's death.
     """
 
-    def __init__(self, request: Request, folder: Path) -> None:
+    def __init__(self, request: JobRequest, folder: Path) -> None:
         self._request = request
         self._system = SYSTEMS[request.system]
         self._folder = folder
@@ -76,7 +76,7 @@ class BatchQueue:
     def forget(self, job: JobId) -> None:
         """The job has ended, and its number may one day be another's."""
         self._jobs.discard(job)
-        self._arm()
+        self._update_canceller()
 
     def close(self) -> None:
         """Cancel the jobs."""
@@ -91,7 +91,7 @@ class BatchQueue:
         # A submission that times out, or whose answer makes no sense, may have queued a job all the same.
         named = re.findall(r"^#SBATCH\s+(?:-M\s*|--clusters?[=\s]+)(\S+)", text, re.MULTILINE)
         self._clusters.update(named[-1].split(",") if named else [None])
-        self._arm()
+        self._update_canceller()
         command = shlex.split(script.submit_command)
         if self._request.setting("use-stdin"):
             answer = self._call(command, text)
@@ -102,7 +102,7 @@ class BatchQueue:
         job = self._read_receipt(answer)
         self._jobs.add(job)
         self._clusters.add(job.cluster)
-        self._arm()
+        self._update_canceller()
         return job
 
     def _read_receipt(self, answer: str) -> JobId:
@@ -112,7 +112,7 @@ class BatchQueue:
                 return JobId(**matches[-1].groupdict())
         raise ClusterError(f"{self._system.script.submit_command} gave no job number: {answer}")
 
-    def _arm(self) -> None:
+    def _update_canceller(self) -> None:
         """Tell the canceller what to do on its way out. It ends with 1 if it could cancel nothing."""
         lines = ["status=1"]
         for cluster in self._clusters:

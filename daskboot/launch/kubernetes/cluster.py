@@ -11,7 +11,7 @@ from daskboot.launch.connection import connected, silenced
 from daskboot.launch.dashboard import PrivateDashboard
 from daskboot.launch.kubernetes.forward import forwarded
 from daskboot.launch.kubernetes.job import POLL_SECONDS, DeployedJob, Unreachable
-from daskboot.launch.kubernetes.manifests import DASHBOARD_PORT, PORT, Pods, manifests
+from daskboot.launch.kubernetes.manifests import DASHBOARD_PORT, PORT, PodOptions, manifests
 from daskboot.launch.kubernetes.pods import SCHEDULER, WORKER, Status
 from daskboot.launch.monitor import ClusterMonitor, explained
 from daskboot.launch.versions import require_same_on_cluster
@@ -20,12 +20,12 @@ _RUNNER_COMMAND = ["python", "-m", "daskboot.launch.kubernetes.idle_shutdown"]
 
 
 @contextmanager
-def kubernetes_cluster(pods: Pods, tell: Callable[[str], None]) -> Iterator[ClusterMonitor]:
-    pods = pods.encrypted()
+def kubernetes_cluster(options: PodOptions, tell: Callable[[str], None]) -> Iterator[ClusterMonitor]:
+    options = options.encrypted()
     with ExitStack() as stack:
         stack.enter_context(silenced())
-        stack.enter_context(dask.config.set(pods.tls))
-        job = DeployedJob(manifests(pods, _RUNNER_COMMAND, files={}), tell)
+        stack.enter_context(dask.config.set(options.tls))
+        job = DeployedJob(manifests(options, _RUNNER_COMMAND, files={}), tell)
         stack.callback(job.delete)
         scheduler = job.follow(_ready_scheduler)
         port = stack.enter_context(forwarded(job.namespace, scheduler, PORT))
@@ -35,15 +35,15 @@ def kubernetes_cluster(pods: Pods, tell: Callable[[str], None]) -> Iterator[Clus
             require_same_on_cluster(client)
             client.register_plugin(dashboard)  # before anyone here can reach it
         link = dashboard.link(stack.enter_context(forwarded(job.namespace, scheduler, DASHBOARD_PORT)))
-        looked_at = 0.0
+        polled_at = 0.0
         starting = True
 
         def expects_workers() -> bool:
-            nonlocal looked_at, starting
-            if not monitor.threads and time.monotonic() > looked_at + POLL_SECONDS:
+            nonlocal polled_at, starting
+            if not monitor.threads and time.monotonic() > polled_at + POLL_SECONDS:
                 with suppress(Unreachable):
-                    starting = not job.look().ready(WORKER)
-                looked_at = time.monotonic()
+                    starting = not job.poll().ready(WORKER)
+                polled_at = time.monotonic()
             return starting
 
         monitor = ClusterMonitor(client, expects_workers, link)
@@ -53,6 +53,6 @@ def kubernetes_cluster(pods: Pods, tell: Callable[[str], None]) -> Iterator[Clus
 def _ready_scheduler(status: Status) -> str | None:
     """The name of its Pod."""
     if ending := status.ending():
-        raise ClusterError(f"The cluster's runner Pod ended before the run began. {ending.last_words}")
+        raise ClusterError(f"The cluster's runner Pod ended before the run began. {ending.log_tail}")
     ready = status.ready(SCHEDULER)
     return ready[0]["metadata"]["name"] if ready else None

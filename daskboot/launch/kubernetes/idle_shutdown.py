@@ -10,18 +10,18 @@ from distributed import Client
 
 from daskboot.launch.settings import timeout
 
-LOOKS = 20  # within the time allowed
+N_POLLS = 20  # within the time allowed
 
 
 def main() -> None:
-    patience = timeout("client")
+    allowed = timeout("client")
     with Client(timeout=timeout("connect")) as client:
-        used = time.monotonic()
-        while time.monotonic() < used + patience:
-            time.sleep(patience / LOOKS)
+        used_at = time.monotonic()
+        while time.monotonic() < used_at + allowed:
+            time.sleep(allowed / N_POLLS)
             clients = client.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.clients))
             if set(clients) - {client.id, "fire-and-forget"}:
-                used = time.monotonic()
+                used_at = time.monotonic()
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from kr8s.objects import APIObject, Deployment, Pod, new_class, object_from_spec
 
 from daskboot.errors import ClusterError
 from daskboot.launch.kubernetes.manifests import CLUSTER_LABEL, Manifest
-from daskboot.launch.kubernetes.pods import RUNNER, Fault, Status
+from daskboot.launch.kubernetes.pods import RUNNER, PodFault, Status
 from daskboot.launch.settings import timeout
 
 POLL_SECONDS = 2.0
@@ -46,7 +46,7 @@ class DeployedJob:
         metadata = manifests[-1]["metadata"]
         self.name = metadata["name"]
         self._tell = tell
-        self._last_told = ""
+        self._last_summary = ""
         self._runner_seen_at = self._healthy_at = time.monotonic()
         with ExitStack() as undo:
             with _explained(f"create {self.name}"):
@@ -67,7 +67,7 @@ class DeployedJob:
                 policy.patch({"metadata": _owned_by(runner)})
             undo.pop_all()
 
-    def look(self) -> Status:
+    def poll(self) -> Status:
         """The state of the Pods, which is told if it has changed. Raises if they will never run."""
         with _explained(f"look at {self.name}"):
             status = Status(self._listed(Pod), self._listed(Deployment))
@@ -76,10 +76,10 @@ class DeployedJob:
             else:
                 self._expect_runner()
         if not status.ending():
-            self._bear_with(status.fault())
-            if status.summary() != self._last_told:
-                self._last_told = status.summary()
-                self._tell(self._last_told)
+            self._raise_if_stuck(status.fault())
+            if status.summary() != self._last_summary:
+                self._last_summary = status.summary()
+                self._tell(self._last_summary)
         return status
 
     def follow(self, until: Callable[[Status], Result | None]) -> Result:
@@ -87,7 +87,7 @@ class DeployedJob:
         answered_at = time.monotonic()
         while True:
             try:
-                if result := until(self.look()):
+                if result := until(self.poll()):
                     return result
                 answered_at = time.monotonic()
             except Unreachable:
@@ -102,10 +102,10 @@ class DeployedJob:
         found = self._api.get(kind, namespace=self.namespace, label_selector={CLUSTER_LABEL: self.name}, raw=True)
         return [each for each in cast("list[Manifest]", found) if "deletionTimestamp" not in each["metadata"]]
 
-    def _bear_with(self, fault: Fault | None) -> None:
+    def _raise_if_stuck(self, fault: PodFault | None) -> None:
         if fault is None:
             self._healthy_at = time.monotonic()
-        elif not fault.may_pass or time.monotonic() > self._healthy_at + timeout("image"):
+        elif not fault.transient or time.monotonic() > self._healthy_at + timeout("image"):
             raise Stuck(fault.reason)
 
     def _expect_runner(self) -> None:

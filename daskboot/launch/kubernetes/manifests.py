@@ -32,7 +32,7 @@ USER = 10001  # as in deploy/Dockerfile
 MODEL_FOLDER = "/models"
 MIN_CONTROL_BYTES = GIB  # for the scheduler and the runner, which otherwise get as much as a worker's process
 # The runner starts with the other Pods, which may wait for new nodes and for their image.
-_PATIENCE: Settings = {"daskboot.connect-timeout": "30 minutes", "daskboot.worker-timeout": "30 minutes"}
+_RUNNER_TIMEOUTS: Settings = {"daskboot.connect-timeout": "30 minutes", "daskboot.worker-timeout": "30 minutes"}
 _LABEL = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
 _FORMS = {
     # The operator appends to the name, which must still be a Service's name and a label's value.
@@ -44,7 +44,7 @@ _FORMS = {
 
 
 @dataclass(frozen=True)
-class Pods:
+class PodOptions:
     """The options, checked, and completed from the `daskboot.kubernetes` section of Dask's configuration."""
 
     size: Size
@@ -90,28 +90,28 @@ class Pods:
         return place
 
 
-def manifests(pods: Pods, runner: Sequence[str], files: Mapping[str, str]) -> list[Manifest]:
+def manifests(options: PodOptions, runner: Sequence[str], files: Mapping[str, str]) -> list[Manifest]:
     """The NetworkPolicy is first and the DaskJob last. The runner starts in a folder that holds `files`."""
-    own = {"podSelector": {"matchLabels": {CLUSTER_LABEL: pods.name}}}
+    own = {"podSelector": {"matchLabels": {CLUSTER_LABEL: options.name}}}
     policy = own | {"policyTypes": ["Ingress"], "ingress": [{"from": [own]}]}
     service = {
         "type": "ClusterIP",
-        "selector": {CLUSTER_LABEL: pods.name, ROLE_LABEL: "scheduler"},
+        "selector": {CLUSTER_LABEL: options.name, ROLE_LABEL: "scheduler"},
         "ports": [{"name": "tcp-comm", "port": PORT, "targetPort": "tcp-comm", "protocol": "TCP"}],
     }
     cluster = {
-        "scheduler": {"spec": _scheduler(pods), "service": service},
-        "worker": {"replicas": pods.size.workers, "spec": _worker(pods)},
+        "scheduler": {"spec": _scheduler(options), "service": service},
+        "worker": {"replicas": options.size.workers, "spec": _worker(options)},
     }
-    job = {"job": {"spec": _runner(pods, runner, bool(files))}, "cluster": {"spec": cluster}}
-    objects = [_object(pods, "networking.k8s.io/v1", "NetworkPolicy", spec=policy)]
+    job = {"job": {"spec": _runner(options, runner, bool(files))}, "cluster": {"spec": cluster}}
+    objects = [_object(options, "networking.k8s.io/v1", "NetworkPolicy", spec=policy)]
     if files:
-        objects.append(_object(pods, "v1", "ConfigMap", immutable=True, data=dict(files)))
-    if pods.tls:
+        objects.append(_object(options, "v1", "ConfigMap", immutable=True, data=dict(files)))
+    if options.tls:
         objects.append(
-            _object(pods, "v1", "Secret", pods.tls_secret, immutable=True, stringData=as_variables(pods.tls))
+            _object(options, "v1", "Secret", options.tls_secret, immutable=True, stringData=as_variables(options.tls))
         )
-    return [*objects, _object(pods, "kubernetes.dask.org/v1", "DaskJob", spec=job)]
+    return [*objects, _object(options, "kubernetes.dask.org/v1", "DaskJob", spec=job)]
 
 
 def literal(argument: str) -> str:
@@ -127,55 +127,55 @@ def as_yaml(objects: Sequence[Manifest]) -> str:
     return yaml.dump_all(objects, Dumper=Dumper, sort_keys=False)
 
 
-def _object(pods: Pods, version: str, kind: str, name: str | None = None, **body: object) -> Manifest:
-    metadata = {"name": name or pods.name, "labels": {"app.kubernetes.io/name": "daskboot"}}
-    where = {"namespace": pods.namespace} if pods.namespace else {}
+def _object(options: PodOptions, version: str, kind: str, name: str | None = None, **body: object) -> Manifest:
+    metadata = {"name": name or options.name, "labels": {"app.kubernetes.io/name": "daskboot"}}
+    where = {"namespace": options.namespace} if options.namespace else {}
     return {"apiVersion": version, "kind": kind, "metadata": metadata | where, **body}
 
 
-def _scheduler(pods: Pods) -> Manifest:
+def _scheduler(options: PodOptions) -> Manifest:
     container = {
         "name": "scheduler",
         "command": ["dask", "scheduler", f"--dashboard-address=127.0.0.1:{DASHBOARD_PORT}"],
-        "resources": _resources(1, max(pods.size.memory_per_process, MIN_CONTROL_BYTES)),
+        "resources": _resources(1, max(options.size.memory_per_process, MIN_CONTROL_BYTES)),
         "ports": [{"name": "tcp-comm", "containerPort": PORT, "protocol": "TCP"}],
         "readinessProbe": {"tcpSocket": {"port": "tcp-comm"}, "periodSeconds": 5},
     }
-    return _pod(pods, container, tuning())
+    return _pod(options, container, tuning())
 
 
-def _worker(pods: Pods) -> Manifest:
-    size = pods.size
+def _worker(options: PodOptions) -> Manifest:
+    size = options.size
     processes = [f"--nworkers={size.cores}", "--nthreads=1", f"--memory-limit={size.memory_per_process}"]
     container = {
         "name": "worker",
         "command": ["dask", "worker", *processes, "--no-dashboard", "--dashboard-address=127.0.0.1:0"],
         "resources": _resources(size.cores, size.memory),
-        "envFrom": _credentials(pods),
+        "envFrom": _credentials(options),
     }
-    return _pod(pods, container, tuning())
+    return _pod(options, container, tuning())
 
 
-def _runner(pods: Pods, command: Sequence[str], has_files: bool) -> Manifest:
+def _runner(options: PodOptions, command: Sequence[str], has_files: bool) -> Manifest:
     container: Manifest = {
         "name": "runner",
         "command": list(command),
-        "resources": _resources(1, max(pods.size.memory_per_process, MIN_CONTROL_BYTES)),
-        "envFrom": _credentials(pods),
+        "resources": _resources(1, max(options.size.memory_per_process, MIN_CONTROL_BYTES)),
+        "envFrom": _credentials(options),
     }
     pod: Manifest = {"restartPolicy": "Never"}
     if has_files:
         container["workingDir"] = MODEL_FOLDER
         container["volumeMounts"] = [{"name": "models", "mountPath": MODEL_FOLDER, "readOnly": True}]
-        pod["volumes"] = [{"name": "models", "configMap": {"name": pods.name}}]
-    return _joined(_pod(pods, container, _PATIENCE), pod)
+        pod["volumes"] = [{"name": "models", "configMap": {"name": options.name}}]
+    return _joined(_pod(options, container, _RUNNER_TIMEOUTS), pod)
 
 
-def _pod(pods: Pods, container: Manifest, settings: Settings) -> Manifest:
+def _pod(options: PodOptions, container: Manifest, settings: Settings) -> Manifest:
     """What all three share: the restricted Pod Security level, and no access to Kubernetes itself."""
     variables = {"HOME": "/tmp", **as_variables(settings)}  # Caches go under HOME.
     shared = {
-        "image": pods.image,
+        "image": options.image,
         "env": [{"name": name, "value": literal(value)} for name, value in variables.items()],
         "volumeMounts": [{"name": "scratch", "mountPath": "/tmp"}],
         "terminationMessagePolicy": "FallbackToLogsOnError",  # The end of the log then shows in the status.
@@ -185,8 +185,8 @@ def _pod(pods: Pods, container: Manifest, settings: Settings) -> Manifest:
             "capabilities": {"drop": ["ALL"]},
         },
     }
-    if pods.tls:
-        shared = _joined(shared, _tls_additions(pods))
+    if options.tls:
+        shared = _joined(shared, _tls_additions(options))
     pod = {
         "automountServiceAccountToken": False,
         "enableServiceLinks": False,  # Dask would read the variables of a Service named dask-* as settings.
@@ -202,10 +202,10 @@ def _pod(pods: Pods, container: Manifest, settings: Settings) -> Manifest:
     return _joined(pod, _setting("pod", {}))
 
 
-def _tls_additions(pods: Pods) -> Manifest:
+def _tls_additions(options: PodOptions) -> Manifest:
     """To a container: the key, and an address in place of the operator's, which is never that of TLS."""
-    address = {"name": "DASK_SCHEDULER_ADDRESS", "value": f"tls://{pods.name}-scheduler:{PORT}"}
-    return {"env": [address], "envFrom": [{"secretRef": {"name": pods.tls_secret}}]}
+    address = {"name": "DASK_SCHEDULER_ADDRESS", "value": f"tls://{options.name}-scheduler:{PORT}"}
+    return {"env": [address], "envFrom": [{"secretRef": {"name": options.tls_secret}}]}
 
 
 def _resources(cores: int, memory: int) -> Manifest:
@@ -213,8 +213,8 @@ def _resources(cores: int, memory: int) -> Manifest:
     return {"requests": amounts, "limits": amounts}
 
 
-def _credentials(pods: Pods) -> list[Manifest]:
-    return [{"secretRef": {"name": pods.secret or DEFAULT_SECRET, "optional": pods.secret is None}}]
+def _credentials(options: PodOptions) -> list[Manifest]:
+    return [{"secretRef": {"name": options.secret or DEFAULT_SECRET, "optional": options.secret is None}}]
 
 
 def _joined(base: Any, more: Any) -> Any:

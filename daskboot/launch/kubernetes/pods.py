@@ -10,23 +10,23 @@ RUNNER = "job-runner"
 WORKER = "worker"
 _ROLES = (SCHEDULER, RUNNER, WORKER)
 # Why a container waits. The kubelet says ImagePullBackOff after one failed pull, and keeps trying.
-_PASSING = ("ErrImagePull", "ImagePullBackOff", "CreateContainerError", "CreateContainerConfigError")
-_LASTING = ("InvalidImageName", "ErrImageNeverPull")
+_TRANSIENT = ("ErrImagePull", "ImagePullBackOff", "CreateContainerError", "CreateContainerConfigError")
+_PERMANENT = ("InvalidImageName", "ErrImageNeverPull")
 LOG_LINES = 5
 
 
 @dataclass(frozen=True)
-class Fault:
+class PodFault:
     """Why a Pod does not run."""
 
     reason: str
-    may_pass: bool = False
+    transient: bool = False
 
 
 @dataclass(frozen=True)
 class Ending:
     exit_status: int
-    last_words: str
+    log_tail: str
 
 
 @dataclass(frozen=True)
@@ -46,10 +46,10 @@ class Status:
             status = pod["status"]
             container = _container(pod).get("state", {}).get("terminated", {})
             if status.get("phase") == "Succeeded":
-                return Ending(0, _last_words(container))
+                return Ending(0, _log_tail(container))
             if status.get("phase") == "Failed":
                 eviction = status.get("message")
-                return Ending(container.get("exitCode") or 1, eviction or _last_words(container))
+                return Ending(container.get("exitCode") or 1, eviction or _log_tail(container))
         return None
 
     def summary(self) -> str:
@@ -63,36 +63,36 @@ class Status:
             return f"{counts} ready. {fault.reason}"
         return f"{counts} ready."
 
-    def fault(self) -> Fault | None:
+    def fault(self) -> PodFault | None:
         """The worst reason why no Pod of some role runs. Some workers are enough, and a Pod may wait for a node."""
         found = []
         for role in _ROLES:
-            each_pod = list(self._faults(role))
-            faults = [fault for fault in each_pod if fault]
-            if faults and faults == each_pod:
-                mildest = max(faults, key=lambda fault: fault.may_pass)
-                found.append(Fault(f"The {role} Pod cannot run: {mildest.reason}", mildest.may_pass))
-        return min(found, key=lambda fault: fault.may_pass, default=None)
+            of_each_pod = list(self._faults(role))
+            faults = [fault for fault in of_each_pod if fault]
+            if faults and len(faults) == len(of_each_pod):
+                mildest = max(faults, key=lambda fault: fault.transient)
+                found.append(PodFault(f"The {role} Pod cannot run: {mildest.reason}", mildest.transient))
+        return min(found, key=lambda fault: fault.transient, default=None)
 
-    def _faults(self, role: str) -> Iterator[Fault | None]:
+    def _faults(self, role: str) -> Iterator[PodFault | None]:
         for deployment in _with_role(self.deployments, role):
             if refused := _condition(deployment, "ReplicaFailure", "True"):  # by a quota or a policy
-                yield Fault(refused["message"])
+                yield PodFault(refused["message"])
         for pod in self.of(role):
             yield self._fault_of(_container(pod), role)
 
-    def _fault_of(self, container: Manifest, role: str) -> Fault | None:
+    def _fault_of(self, container: Manifest, role: str) -> PodFault | None:
         waiting = container.get("state", {}).get("waiting", {})
         reason = waiting.get("reason")
         message = waiting.get("message", "")
         lacks_secret = reason == "CreateContainerConfigError" and message.endswith("not found")
-        if reason in _LASTING or lacks_secret:
-            return Fault(f"{reason}: {message}")
-        if reason in _PASSING:
-            return Fault(f"{reason}: {message}", may_pass=True)
+        if reason in _PERMANENT or lacks_secret:
+            return PodFault(f"{reason}: {message}")
+        if reason in _TRANSIENT:
+            return PodFault(f"{reason}: {message}", transient=True)
         crash = container.get("lastState", {}).get("terminated", {})
         if reason == "CrashLoopBackOff" and (role != WORKER or self._had_scheduler(crash)):
-            return Fault(f"it keeps ending. {_last_words(crash)}")
+            return PodFault(f"it keeps ending. {_log_tail(crash)}")
         return None
 
     def _had_scheduler(self, crash: Manifest) -> bool:
@@ -120,7 +120,7 @@ def _container(pod: Manifest) -> Manifest:
     return {}
 
 
-def _last_words(ended: Manifest) -> str:
+def _log_tail(ended: Manifest) -> str:
     if ended.get("reason") == "OOMKilled":
         return "It ran out of memory: raise --memory."
     lines = ended.get("message", "").strip().splitlines()[-LOG_LINES:]

@@ -36,7 +36,7 @@ ENVIRONMENT = {
 }
 
 
-class LocalCluster:
+class PrivateCluster:
     """A scheduler, and workers that are named 0, 1 and so on. No method waits for them to start.
 
     All speak TLS on loopback, with a key that the scheduler makes and that travels only through pipes. Each ends
@@ -54,7 +54,7 @@ class LocalCluster:
         self._threads = threads
         self._memory_limit = memory_limit
         self._lock = threading.RLock()
-        self._admission = ""  # the scheduler's address and key, once it has them
+        self._credentials = ""  # the scheduler's address and key, once it has them
         self._closed = False
         self._scheduler = self._spawn("scheduler", subprocess.PIPE, dashboard=dashboard)
         threading.Thread(target=self._connect, name="daskboot-connect", daemon=True).start()
@@ -63,23 +63,28 @@ class LocalCluster:
     def alive(self) -> bool:
         if self._closed or self._scheduler.poll() is not None or not self.folder.exists():
             return False
-        return not self.client.done() or (not self.client.exception() and self.client.result().status == "running")
+        if not self.client.done():  # It is still starting.
+            return True
+        return not self.client.exception() and self.client.result().status == "running"
 
     def grow(self, n_workers: int) -> None:
         """Have at least so many workers, and replace those that have ended."""
         with self._lock:
-            for name in range(0 if self._closed else n_workers):
+            if self._closed:
+                return
+            for name in range(n_workers):
                 if name == len(self.workers):
                     self.workers.append(self._spawn_worker(name))
                 elif self.workers[name].poll() is not None:
                     _end(self.workers[name])
                     self.workers[name] = self._spawn_worker(name)
 
-    def keep_up(self) -> bool:
-        """Replace the workers that have ended or outgrown their limit. Says that this promises no workers."""
+    def maintain(self) -> bool:
+        """Replace the workers that have ended or outgrown their limit. False: workers are not awaited for ever."""
         for worker in self.workers:
             with suppress(psutil.Error):
-                if 0 < FATAL_SHARE * self._memory_limit < psutil.Process(worker.pid).memory_info().rss:
+                used = psutil.Process(worker.pid).memory_info().rss
+                if self._memory_limit and used > FATAL_SHARE * self._memory_limit:
                     _end(worker)
         self.grow(len(self.workers))
         return False
@@ -101,7 +106,7 @@ class LocalCluster:
 
     def _spawn_worker(self, name: int) -> "subprocess.Popen[str]":
         worker = self._spawn("worker", None, name=str(name), threads=self._threads)
-        self._admit(worker)
+        self._send_credentials(worker)
         return worker
 
     def _spawn(self, role: str, stdout: int | None, **options: object) -> "subprocess.Popen[str]":
@@ -117,9 +122,9 @@ class LocalCluster:
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
 
-    def _admit(self, worker: "subprocess.Popen[str]") -> None:
+    def _send_credentials(self, worker: "subprocess.Popen[str]") -> None:
         with suppress(OSError):  # It has ended already.
-            print(self._admission, end="", file=worker.stdin, flush=True)
+            print(self._credentials, end="", file=worker.stdin, flush=True)
 
     def _connect(self) -> None:
         try:
@@ -131,13 +136,16 @@ class LocalCluster:
             with self._lock:
                 if self._closed or not line:
                     raise ClusterError("The scheduler of the local cluster did not start.")
-                self._admission = line
+                self._credentials = line
                 for worker in self.workers:
-                    self._admit(worker)
-                admission = json.loads(line)
-                self.link = admission["link"]
+                    self._send_credentials(worker)
+                credentials = json.loads(line)
+                self.link = credentials["link"]
                 client = Client(
-                    admission["address"], security=security_of(admission), set_as_default=False, direct_to_workers=True
+                    credentials["address"],
+                    security=security_of(credentials),
+                    set_as_default=False,
+                    direct_to_workers=True,
                 )
             self.client.set_result(client)
         except Exception as error:
@@ -149,20 +157,20 @@ def local_cluster(
     n_workers: int, threads: int = 1, memory: int = 0, settings: Mapping[str, object] | None = None
 ) -> Iterator["ClusterMonitor"]:
     """A cluster for one run. `memory` is each worker's limit, and 0 for none."""
-    with closing(LocalCluster(settings or {}, threads, memory, dashboard=True)) as cluster:
+    with closing(PrivateCluster(settings or {}, threads, memory, dashboard=True)) as cluster:
         cluster.grow(n_workers)
         from daskboot.launch.monitor import ClusterMonitor
 
         with silenced():
-            yield ClusterMonitor(cluster.client.result(), cluster.keep_up, cluster.link)
+            yield ClusterMonitor(cluster.client.result(), cluster.maintain, cluster.link)
 
 
-def security_of(admission: Mapping[str, str]) -> "Security":
+def security_of(credentials: Mapping[str, str]) -> "Security":
     from distributed import Security
 
-    files = {"tls_ca_file": admission["certificate"]}
+    files = {"tls_ca_file": credentials["certificate"]}
     for role in ("client", "worker"):
-        files |= {f"tls_{role}_cert": admission["certificate"], f"tls_{role}_key": admission["key"]}
+        files |= {f"tls_{role}_cert": credentials["certificate"], f"tls_{role}_key": credentials["key"]}
     return Security(require_encryption=True, **files)
 
 

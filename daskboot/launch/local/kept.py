@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from daskboot.launch.local.cluster import LocalCluster
+from daskboot.launch.local.cluster import PrivateCluster
 from daskboot.launch.settings import timeout
 
 # A call must hear of a worker's death at once. It knows better than Dask whether to redo the work.
@@ -17,7 +17,7 @@ _SETTINGS = {"distributed.scheduler.allowed-failures": 0, "distributed.scheduler
 class KeptCluster:
     def __init__(self) -> None:
         self._lock = threading.RLock()
-        self._cluster: LocalCluster | None = None
+        self._cluster: PrivateCluster | None = None
         self._n_borrowers = 0
         self._idle_timer: threading.Timer | None = None
 
@@ -26,12 +26,12 @@ class KeptCluster:
         return self._cluster is not None
 
     @contextmanager
-    def borrowed(self, n_workers: int) -> Iterator[LocalCluster]:
+    def borrowed(self, n_workers: int) -> Iterator[PrivateCluster]:
         """The cluster, which may still be starting. Any number of calls can have it at once."""
         with self._lock:
             if self._cluster is None or not self._cluster.alive:
                 self.close()
-                self._cluster = LocalCluster(_SETTINGS)
+                self._cluster = PrivateCluster(_SETTINGS)
             cluster = self._cluster
             cluster.grow(n_workers)
             self._n_borrowers += 1

@@ -14,7 +14,7 @@ from typing import Any
 from daskboot.launch.settings import tuning
 
 # Dask's own checks of its health, which at their usual pace take a tenth of a core from the fits.
-_CALM = {
+_SLOW_MONITORING = {
     "distributed.admin.tick.interval": "1s",
     "distributed.admin.system-monitor.interval": "2s",
     "distributed.worker.memory.monitor-interval": "500ms",
@@ -28,7 +28,7 @@ def main() -> None:
     import dask
     import distributed  # noqa: F401  It sets up its logging as it is imported.
 
-    dask.config.set(tuning() | _CALM | options["settings"])
+    dask.config.set(tuning() | _SLOW_MONITORING | options["settings"])
     for name in ("distributed", "tornado", "bokeh"):
         logging.getLogger(name).setLevel(logging.CRITICAL + 1)  # The caller reports what matters.
     if role == "scheduler":
@@ -70,31 +70,31 @@ async def _schedule(options: dict[str, Any]) -> None:
         dashboard_address="127.0.0.1:0",
         plugins=[dashboard],
     ) as scheduler:
-        admission = {
+        credentials = {
             "address": scheduler.address,
             "certificate": security.tls_ca_file,
             "key": security.tls_worker_key,
             "link": dashboard.link(dashboard.port),
         }
-        print(json.dumps(admission), flush=True)
+        print(json.dumps(credentials), flush=True)
         await scheduler.finished()
 
 
-async def _work(options: dict[str, Any], admission: dict[str, str]) -> None:
+async def _work(options: dict[str, Any], credentials: dict[str, str]) -> None:
     from distributed import Worker
 
     from daskboot.launch.dashboard import close_web_pages
     from daskboot.launch.local.cluster import security_of
 
     async with Worker(
-        admission["address"],
+        credentials["address"],
         name=options["name"],
         nthreads=options["threads"],
         memory_limit=options["memory_limit"],
         local_directory=options["folder"],
         host="127.0.0.1",
         protocol="tls",
-        security=security_of(admission),
+        security=security_of(credentials),
         dashboard_address="127.0.0.1:0",
     ) as worker:
         close_web_pages(worker)

@@ -10,7 +10,7 @@ import pytest
 
 from daskboot.errors import ClusterError
 from daskboot.launch.batch import jobs
-from daskboot.launch.batch.jobscript import Request
+from daskboot.launch.batch.jobscript import JobRequest
 
 # Each system's commands to submit, list and cancel, with its way to announce and to list job $n.
 COMMANDS = {
@@ -27,7 +27,7 @@ BANNER = "echo 'Project 77 has used 1200 of 5000 hours'; echo 2027.01.31; echo 9
 
 class Site:
     def __init__(self, system, folder, clock):
-        self.folder, self.clock, self.attendance, self.told = folder, clock, jobs.Attendance(), []
+        self.folder, self.clock, self.tracker, self.told = folder, clock, jobs.WorkerTracker(), []
         self.submit, self.listing, self.cancel, self.announced, listed = COMMANDS[system]
         (folder / "queue").mkdir()
         self.command(self.submit, f'{BANNER}; {ACCEPT} && echo "{self.announced}"; echo Maintenance in 3 days')
@@ -35,8 +35,8 @@ class Site:
         self.command(self.cancel, CANCEL)
         self.command("qselect", 'cd queue; grep -lxs -e "$4" *')
         self.command("sleep", "")
-        request = Request.of(system, workers=2)
-        self.jobs = jobs.Jobs(request, "tls://127.0.0.1:1", folder, self.attendance, self.told.append)
+        request = JobRequest.of(system, workers=2)
+        self.jobs = jobs.Jobs(request, "tls://127.0.0.1:1", folder, self.tracker, self.told.append)
 
     def command(self, name, text):
         (self.folder / name).write_text(f"#!/bin/sh\ncd {self.folder}\n{text}\n")
@@ -47,15 +47,15 @@ class Site:
 
     def after(self, seconds):
         self.clock.now += seconds
-        assert self.jobs.keep_up()
+        assert self.jobs.maintain()
         return self.numbers()
 
     def join(self, number):
         scheduler = SimpleNamespace(workers={number: SimpleNamespace(name=f"job{number - 1}-0")})
-        self.attendance.add_worker(scheduler, number)
+        self.tracker.add_worker(scheduler, number)
 
     def end(self, number, log=None):
-        self.attendance.remove_worker(None, number)
+        self.tracker.remove_worker(None, number)
         (self.folder / "queue" / str(number)).unlink()
         if log:
             (self.folder / f"dask-worker.e{number}").write_text(log)

@@ -9,13 +9,13 @@ import pytest
 import yaml
 
 from daskboot.errors import InputError
-from daskboot.launch.batch.jobscript import Request
+from daskboot.launch.batch.jobscript import JobRequest
 
 ADDRESS = "tls://127.0.0.1:1"
 
 
 def script(system, keys=Path("/keys"), **options):
-    return Request.of(system, **options).script("job0", ADDRESS, keys).job_script()
+    return JobRequest.of(system, **options).script("job0", ADDRESS, keys).job_script()
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,7 @@ def test_a_shell_hands_the_worker_awkward_paths_unchanged(system, tmp_path, monk
     ],
 )
 def test_a_time_means_what_it_means_to_the_batch_system(system, walltime, seconds):
-    assert Request.of(system, walltime=walltime).seconds == seconds
+    assert JobRequest.of(system, walltime=walltime).seconds == seconds
 
 
 @pytest.mark.parametrize(
@@ -81,14 +81,14 @@ def test_a_time_means_what_it_means_to_the_batch_system(system, walltime, second
 )
 def test_a_value_that_a_directive_cannot_hold_is_refused(option, value):
     with pytest.raises(InputError, match=f"--{option}"):
-        Request.of("pbs", **{option: value})
+        JobRequest.of("pbs", **{option: value})
 
 
 def test_sge_is_not_given_more_processes_than_it_was_asked_for_cores():
     with pytest.raises(InputError, match="-pe smp 2"):
-        Request.of("sge", cores=2)
+        JobRequest.of("sge", cores=2)
     with dask.config.set({"jobqueue.sge.job-extra-directives": ["-pe smp 2"]}), pytest.raises(InputError):
-        Request.of("sge", cores=3)
+        JobRequest.of("sge", cores=3)
 
 
 def test_the_sample_configuration_gives_defaults_that_options_override():

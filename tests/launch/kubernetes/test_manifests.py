@@ -12,6 +12,7 @@ from click.testing import CliRunner
 from packaging.requirements import Requirement
 
 from daskboot.cli.main import main
+from daskboot.launch.kubernetes.manifests import PodOptions, manifests
 
 DEPLOY = Path(__file__).parents[3] / "deploy"
 USUAL = ["--target", "y", "--checkpoint", "s3://b/run", "--image", "image", "--dry-run"]
@@ -80,6 +81,17 @@ def test_credentials_come_from_the_secret_and_only_to_those_who_read_data(monkey
     secret = [{"secretRef": {"name": "keys", "optional": False}}]
     assert [pod["containers"][0].get("envFrom") for pod in pods(found["DaskJob"])] == [secret, None, secret]
     assert not any(pod["automountServiceAccountToken"] for pod in pods(found["DaskJob"]))
+
+
+def test_each_run_has_its_own_key_which_stands_only_in_a_secret_that_all_pods_require():
+    options = PodOptions.of(image="image", name="own")
+    runs = [manifests(options.encrypted(), ["runner"], files={}) for _ in range(2)]
+    (policy, secret, job), (_, other, _) = runs
+    assert "PRIVATE KEY" in str(secret)
+    assert "PRIVATE KEY" not in str([policy, job, options.encrypted(), objects("-m", "tree")])
+    assert secret["stringData"] != other["stringData"]
+    for pod in pods(job):
+        assert {"secretRef": {"name": secret["metadata"]["name"]}} in pod["containers"][0]["envFrom"]
 
 
 def test_settings_add_to_every_pod_and_a_mounted_path_is_accepted():

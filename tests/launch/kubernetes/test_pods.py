@@ -1,6 +1,6 @@
 import pytest
 
-from daskboot.launch.kubernetes.pods import Ending, Fault, Status
+from daskboot.launch.kubernetes.pods import Ending, PodFault, Status
 
 
 def pod(role, conditions=(), phase="Pending", **container):
@@ -22,11 +22,11 @@ def test_workers_that_crash_are_at_fault_only_if_all_do_and_they_had_a_scheduler
     for pods in ([crashing(LATE)], [SCHEDULER, crashing(EARLY)], [SCHEDULER, crashing(LATE), pod("worker")]):
         assert Status(pods, []).fault() is None
     expected = "The worker Pod cannot run: it keeps ending. Traceback | ImportError: x"
-    assert Status([SCHEDULER, crashing(LATE)], []).fault() == Fault(expected)
+    assert Status([SCHEDULER, crashing(LATE)], []).fault() == PodFault(expected)
 
 
 @pytest.mark.parametrize(
-    ("reason", "message", "may_pass"),
+    ("reason", "message", "transient"),
     [
         ("CreateContainerConfigError", 'secret "keys" not found', False),
         ("InvalidImageName", "invalid reference format", False),
@@ -35,15 +35,15 @@ def test_workers_that_crash_are_at_fault_only_if_all_do_and_they_had_a_scheduler
         ("ImagePullBackOff", "Back-off pulling image", True),
     ],
 )
-def test_a_container_that_waits_is_explained_and_given_time_if_that_may_help(reason, message, may_pass):
+def test_a_container_that_waits_is_explained_and_given_time_if_that_may_help(reason, message, transient):
     status = Status([pod("job-runner", state={"waiting": {"reason": reason, "message": message}})], [])
-    assert status.fault() == Fault(f"The job-runner Pod cannot run: {reason}: {message}", may_pass)
+    assert status.fault() == PodFault(f"The job-runner Pod cannot run: {reason}: {message}", transient)
     assert message in status.summary()
 
 
 def test_workers_that_a_quota_refuses_are_explained():
     refused = pod("worker", [{"type": "ReplicaFailure", "status": "True", "message": "exceeded quota"}])
-    assert Status([SCHEDULER], [refused]).fault() == Fault("The worker Pod cannot run: exceeded quota")
+    assert Status([SCHEDULER], [refused]).fault() == PodFault("The worker Pod cannot run: exceeded quota")
 
 
 def test_a_pod_without_a_node_is_awaited_and_the_reason_is_told():

@@ -8,12 +8,12 @@ import psutil
 import pytest
 from distributed import Client, Security
 
-from daskboot.launch.local.cluster import LocalCluster
+from daskboot.launch.local.cluster import PrivateCluster
 
 
 @pytest.fixture(scope="module")
 def cluster():
-    with closing(LocalCluster({}, dashboard=True)) as cluster:
+    with closing(PrivateCluster({}, dashboard=True)) as cluster:
         cluster.grow(1)
         cluster.client.result().wait_for_workers(1)
         yield cluster

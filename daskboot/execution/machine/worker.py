@@ -9,7 +9,7 @@ from pathlib import Path
 
 from daskboot.execution.context import WorkerContext
 from daskboot.execution.machine.claims import Claimant
-from daskboot.execution.machine.user_code import Surroundings
+from daskboot.execution.machine.user_code import CallerEnvironment
 from daskboot.launch.versions import Versions, installed, require_same
 from daskboot.models.confine import confined
 from daskboot.plan import Pass
@@ -25,7 +25,7 @@ _contexts: dict[Path, WorkerContext] = {}
 @dataclass(frozen=True)
 class Assignment:
     folder: Path  # of the call, which removes it at its end
-    surroundings: Surroundings
+    environment: CallerEnvironment
     versions: Versions
     passes: tuple[Pass, ...]
     shares: dict[int, range]
@@ -57,7 +57,7 @@ def _context(assignment: Assignment) -> WorkerContext:
     folder = assignment.folder
     if folder not in _contexts:
         require_same(assignment.versions, installed(), "A local worker")  # A package may have been upgraded.
-        assignment.surroundings.adopt()
+        assignment.environment.adopt()
         with open(folder / JOB_FILE, "rb") as file:
             context = WorkerContext(pickle.load(file))
         context.on_batch = partial(_report_progress, folder)

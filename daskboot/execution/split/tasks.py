@@ -19,7 +19,8 @@ from daskboot.engines.base import BlockEngine, Predictions
 from daskboot.engines.blockwise import Fitter
 from daskboot.errors import InputError, Unsupported
 from daskboot.execution.context import WorkerContext
-from daskboot.job import draw, in_plan, summarise, tally
+from daskboot.execution.drivers import choose_on_sample
+from daskboot.job import by_plan_position, draw, summarise, tally
 from daskboot.plan import Pass
 from daskboot.problem import Problem
 from daskboot.rows import Rows, Units
@@ -30,6 +31,7 @@ from daskboot.stats.tally import RECORD, CapturedWarning, Choices, Sums, counted
 # Engines are chosen on this many runs of this many rows, from all over the data: a column may start late.
 SAMPLE_RUNS = 5
 SAMPLE_RUN_ROWS = 400
+PASSES_OVER_BLOCKS = 2  # for each stretch: `gather` and `score`
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Progress:
+class ShareStates:
     """What has been made of each share so far: gathered parts, and later fitted models."""
 
     items: list[tuple[Share, Any]]
@@ -60,16 +62,18 @@ class Progress:
 
 
 @dataclass(frozen=True)
-class Target:
+class Destination:
     """Where a block's results go, and where its sums so far lie."""
 
     folder: Folder
     save: str
     keep_sums: bool
-    earlier: Sequence[Part] = ()
+    earlier: Sequence[Part]
 
-    def after(self, parts: Sequence[Part], window: range) -> "Target":
-        return replace(self, earlier=[p for p in parts if p["start"] < window.stop and p["stop"] > window.start])
+    def of(self, window: range) -> "Destination":
+        """With only those earlier parts that overlap these rows."""
+        overlapping = [part for part in self.earlier if part["start"] < window.stop and part["stop"] > window.start]
+        return replace(self, earlier=overlapping)
 
 
 @dataclass(frozen=True)
@@ -89,7 +93,7 @@ def decide(context: WorkerContext) -> list[tuple[Pass, BlockEngine | None]]:
     starts = np.unique(np.linspace(0, n_rows - length, SAMPLE_RUNS, dtype=int)).tolist()
     sample = Problem.stacked([job.read(range(start, start + length), Units()).problem for start in starts])
     with context.fitting():
-        choices = context.choose(sample)
+        choices = choose_on_sample(job, sample)
     engines = [choice.driver.engine for choice in choices]
     summing = [engine if isinstance(engine, BlockEngine) else None for engine in engines]
     return [(choice.decision, engine) for choice, engine in zip(choices, summing, strict=True)]
@@ -99,61 +103,66 @@ def count_units(context: WorkerContext, window: range) -> Units:
     return context.job.read(window).units
 
 
-def hold(context: WorkerContext, groups: pd.Index | None) -> pd.Index | None:
+def share_groups(context: WorkerContext, groups: pd.Index | None) -> pd.Index | None:
     """Send the groups' names once, not with every task."""
     return groups
 
 
-def gather(context: WorkerContext, block: Block, groups: pd.Index | None, shares: list[Share]) -> Progress:
+def gather(context: WorkerContext, block: Block, groups: pd.Index | None, shares: list[Share]) -> ShareStates:
     with _working_on(context, block, groups) as (rows, warnings):
         items = []
         for share in shares:
             batch = _draw(context, rows, share)
             items.append((share, share.fitter.gather(rows.problem, block.window.start, batch)))
-            context.advance(_worth(context, block.window, share))
-    return Progress(items, counted(warnings))
+            context.advance(_progress(context, block.window, share))
+    return ShareStates(items, counted(warnings))
 
 
-def merge_parts(context: WorkerContext, *blocks: Progress) -> Progress:
-    of_each_share = zip(*(block.items for block in blocks), strict=True)
-    items = [(same[0][0], same[0][0].fitter.merge([part for _, part in same])) for same in of_each_share]
-    return Progress(items, _warnings(blocks))
+def merge_parts(context: WorkerContext, *blocks: ShareStates) -> ShareStates:
+    items = []
+    for at, (share, _) in enumerate(blocks[0].items):
+        parts = [block.items[at][1] for block in blocks]
+        items.append((share, share.fitter.merge(parts)))
+    return ShareStates(items, _merged_warnings(blocks))
 
 
-def fit(context: WorkerContext, gathered: Progress, at: int) -> Progress:
+def fit(context: WorkerContext, gathered: ShareStates, at: int) -> ShareStates:
     share, merged = gathered.items[at]
-    with context.fitting() as heard:
+    with context.fitting() as warnings:
         fits = share.fitter.fit(merged)
-    return Progress([(share, fits)], counted(heard))
+    return ShareStates([(share, fits)], counted(warnings))
 
 
-def bundle(context: WorkerContext, *fitted: Progress) -> Progress:
-    return Progress([item for each in fitted for item in each.items], _warnings(fitted))
+def merge_fits(context: WorkerContext, *fitted: ShareStates) -> ShareStates:
+    return ShareStates([item for each in fitted for item in each.items], _merged_warnings(fitted))
 
 
-def weigh(context: WorkerContext, fits: Progress) -> int:
+def pickled_size(context: WorkerContext, fits: ShareStates) -> int:
     return sum(len(cloudpickle.dumps(fitted)) for _, fitted in fits.items)
 
 
-def score(context: WorkerContext, block: Block, groups: pd.Index | None, fits: Progress, target: Target) -> Scored:
+def score(
+    context: WorkerContext, block: Block, groups: pd.Index | None, fits: ShareStates, destination: Destination
+) -> Scored:
     job = context.job
     window = block.window
-    if target.folder.read(MANIFEST) is None:
+    if destination.folder.read(MANIFEST) is None:
         raise InputError(
             f"Data larger than memory needs a folder that the workers share, and they do not see "
-            f"{target.folder.name}. Give a checkpoint on a shared filesystem or an object store."
+            f"{destination.folder.name}. Give a checkpoint on a shared filesystem or an object store."
         )
-    with _working_on(context, block, groups) as (rows, heard):
-        sums = read_sums(target.folder, target.earlier, job.loss, window)
+    with _working_on(context, block, groups) as (rows, warnings):
+        sums = read_sums(destination.folder, destination.earlier, job.loss, window)
         records, choices = _predict_and_tally(context, rows, fits, sums)
         n_resamples = 1 + max(share.replicates[-1] for share, _ in fits.items)
         totals, terms = summarise(job, rows, sums, n_resamples)
-        part = write_part(target.folder, target.save, window, terms, sums if target.keep_sums else None)
-    warnings = counted([*heard, *(fits.warnings if window.start == 0 else ())])
-    return Scored(records, totals, [part], warnings, choices)
+        part = write_part(destination.folder, destination.save, window, terms, sums if destination.keep_sums else None)
+    if window.start == 0:  # Every block gets the fits, but their warnings count once.
+        warnings += fits.warnings
+    return Scored(records, totals, [part], counted(warnings), choices)
 
 
-def redo(context: WorkerContext, block: Block, groups: pd.Index | None, fits: Progress) -> np.ndarray:
+def redo(context: WorkerContext, block: Block, groups: pd.Index | None, fits: ShareStates) -> np.ndarray:
     with _working_on(context, block, groups) as (rows, _):
         return _predict_and_tally(context, rows, fits, {})[0]
 
@@ -171,20 +180,21 @@ def merge_scored(context: WorkerContext, *blocks: Scored) -> Scored:
     records = merge_records(context, *(block.records for block in blocks))
     totals = reduce(add, (block.totals for block in blocks))
     choices = {key: chosen for block in blocks for key, chosen in block.choices.items()}
-    return Scored(records, totals, [part for block in blocks for part in block.parts], _warnings(blocks), choices)
+    parts = [part for block in blocks for part in block.parts]
+    return Scored(records, totals, parts, _merged_warnings(blocks), choices)
 
 
-def _predict_and_tally(context: WorkerContext, rows: Rows, fits: Progress, sums: Sums) -> tuple[np.ndarray, Choices]:
+def _predict_and_tally(context: WorkerContext, rows: Rows, fits: ShareStates, sums: Sums) -> tuple[np.ndarray, Choices]:
     records = []
     choices: Choices = {}
     for share, fitted in fits.items:
         batch = _draw(context, rows, share)
         predictions = share.fitter.predict(fitted, rows.problem, rows.window.start, batch)
-        choices |= in_plan(share.served, predictions.choices)
+        choices |= by_plan_position(share.served, predictions.choices)
         for r in range(len(batch)):  # Consecutive replicates are of different branches.
             own = Predictions(predictions.values[:, batch.span(r)], predictions.declined[r : r + 1])
             records.append(tally(context.job, rows, share.served, batch.only(r), own, sums))
-        context.advance(_worth(context, rows.window, share))
+        context.advance(_progress(context, rows.window, share))
     return np.concatenate(records, dtype=RECORD), choices
 
 
@@ -206,13 +216,15 @@ def _working_on(
         pa.default_memory_pool().release_unused()
 
 
-def _worth(context: WorkerContext, window: range, share: Share) -> float:
+def _progress(context: WorkerContext, window: range, share: Share) -> float:
     """How many whole replicates one pass of a share over a block amounts to."""
     if not share.is_new:
         return 0
     job = context.job
-    return len(share.replicates) * len(share.served.models) / len(job.models) * len(window) / job.survey.n_rows / 2
+    of_models = len(share.served.models) / len(job.models)
+    of_rows = len(window) / job.survey.n_rows
+    return len(share.replicates) * of_models * of_rows / PASSES_OVER_BLOCKS
 
 
-def _warnings(results: Sequence[Progress | Scored]) -> tuple[CapturedWarning, ...]:
+def _merged_warnings(results: Sequence[ShareStates | Scored]) -> tuple[CapturedWarning, ...]:
     return counted(captured for result in results for captured in result.warnings)
