@@ -13,6 +13,7 @@ from daskboot.outcome import probability_columns, value_columns
 from daskboot.plan import Plan
 
 POSITION = "position"  # a file's column for a row's place in `per_row`, since an index may repeat its labels
+_REPEATING = ["model", "resample"]  # Looking for repeats in the other columns would take most of the time of writing.
 _FILE = re.compile(r"model-\d+-resample-(\d+)\.parquet")
 
 
@@ -48,11 +49,12 @@ class PredictionFolder:
             **prediction_columns(self._plan, classes, values),
             POSITION: rows,
         }
-        frame = pd.DataFrame(columns)
+        frame = pd.DataFrame(columns, copy=False)
         if len(self._plan.models) > 1:
             frame.insert(0, "model", str(self._plan.names[model]))
         sink = pa.BufferOutputStream()
-        pq.write_table(pa.Table.from_pandas(frame, preserve_index=False, nthreads=1), sink)
+        table = pa.Table.from_pandas(frame, preserve_index=False, nthreads=1)
+        pq.write_table(table, sink, use_dictionary=_REPEATING, write_statistics=_REPEATING)
         self._folder.write(_name(model, replicate), sink.getvalue())
 
     def read(self, model: int, replicate: int) -> pd.DataFrame:

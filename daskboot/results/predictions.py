@@ -54,16 +54,29 @@ def ranges(outcome: Outcome, model: int) -> np.ndarray:
     """(2, rows) the quantiles between which 95% of each row's predictions lie."""
     n_oob = outcome.blocks[0].terms.n_oob[model]
     bounds = np.full((len(RANGE), len(n_oob)), np.nan)
-    part_of_row = n_oob.cumsum() // MOST_AT_ONCE
-    for part in np.unique(part_of_row):
-        wanted = (part_of_row == part) & (n_oob > 0)
-        rows, values = numbers_of(outcome, model, wanted)
-        ordered = values[np.lexsort((values, rows))]
-        counts = n_oob[wanted]
-        places = counts.cumsum() - counts + np.outer(RANGE, counts - 1)
-        below = ordered[np.floor(places).astype(int)]
-        bounds[:, wanted] = below + places % 1 * (ordered[np.ceil(places).astype(int)] - below)
+    rows_at_once = max(1, MOST_AT_ONCE // int(n_oob.max()))
+    for start in range(0, len(n_oob), rows_at_once):
+        counts = n_oob[start : start + rows_at_once]
+        ordered = _ordered(outcome, model, start, counts)
+        places = np.outer(RANGE, np.maximum(counts - 1, 0))
+        each_row = np.arange(len(counts))
+        below = ordered[each_row, np.floor(places).astype(int)]
+        above = ordered[each_row, np.ceil(places).astype(int)]
+        bounds[:, start : start + rows_at_once] = below + places % 1 * (above - below)
     return bounds
+
+
+def _ordered(outcome: Outcome, model: int, start: int, counts: np.ndarray) -> np.ndarray:
+    """A line for each row from `start` on: its predictions in rising order, then NaN. `counts` are their numbers."""
+    lines = np.full((len(counts), max(1, int(counts.max()))), np.nan)
+    n_filled = np.zeros(len(counts), np.intp)
+    for rows, values in numbers(outcome, model):
+        wanted = slice(*np.searchsorted(rows, [start, start + len(counts)]))  # A replicate's rows are in order.
+        at = rows[wanted].astype(np.intp) - start
+        lines[at, n_filled[at]] = values[wanted]
+        n_filled[at] += 1
+    lines.sort(axis=1)
+    return lines
 
 
 def flips(outcome: Outcome, model: int, threshold: float) -> dict[str, float]:

@@ -274,7 +274,7 @@ class Listed(OutOfBag):
             raise InputError("Give either `test` or (train, test) splits: each says which rows are scored.")
         for b, rows in enumerate(self.tests or ()):
             _require_positions(rows, n, f"The test part of split {b}")
-            if len(np.unique(rows)) < len(rows):
+            if _has_repeats(rows):
                 raise InputError(f"The test part of split {b} has a row twice.")
             if len(both := rows[np.isin(rows, self.resamples[b])]):
                 raise InputError(f"Split {b} both trains and tests on row {both[0]}, so its error would be too low.")
@@ -282,8 +282,7 @@ class Listed(OutOfBag):
     def describe(self) -> dict[str, Any]:
         if self.tests is None:
             return {"scheme": "listed", "sha256": _digest(self.resamples)}
-        scored = np.concatenate(self.tests)
-        once = len(np.unique(scored)) == len(scored)
+        once = not _has_repeats(np.concatenate(self.tests))
         return {"scheme": "splits", "sha256": _digest([*self.resamples, *self.tests]), "predicts_once": once}
 
     def orders(self, replicates: np.ndarray) -> list[np.ndarray]:
@@ -308,6 +307,10 @@ def _require_positions(rows: np.ndarray, n: int, what: str) -> None:
         raise InputError(f"{what} is not a flat, non-empty array of row positions (integers).")
     if len(wrong := rows[(rows < 0) | (rows >= n)]):
         raise InputError(f"{what} has the index {wrong[0]}, out of range for rows 0 to {n - 1}.")
+
+
+def _has_repeats(rows: np.ndarray) -> bool:
+    return bool(np.bincount(rows.astype(np.intp, copy=False)).max() > 1)
 
 
 def _within(rows: np.ndarray, start: int, length: int) -> np.ndarray:
