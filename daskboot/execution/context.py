@@ -15,6 +15,7 @@ from daskboot.engines.driver import Driver
 from daskboot.execution.drivers import build_driver, choose_on_rows, identities
 from daskboot.job import Job, Keep, run_replicates, summarise
 from daskboot.models.confine import capture_warnings
+from daskboot.models.generators import restoring_generators_once
 from daskboot.outcome import RowBlock
 from daskboot.plan import Pass
 from daskboot.rows import Rows
@@ -84,7 +85,7 @@ class WorkerContext:
     @contextmanager
     def fitting(self) -> Iterator[list[CapturedWarning]]:
         """The surroundings of every fit: one thread, the caller's scikit-learn settings, warnings collected."""
-        with capture_warnings() as warnings, config_context(**self.job.sklearn_config):
+        with capture_warnings() as warnings, config_context(**self.job.sklearn_config), restoring_generators_once():
             yield warnings
 
     def advance(self, n_replicates: float) -> None:

@@ -8,7 +8,8 @@ import importlib.util
 import random
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from types import ModuleType
@@ -54,33 +55,48 @@ def _equal(one: Any, other: Any) -> bool:
 
 
 class _Generators:
+    """Reading or writing their states takes longer than a quick fit, so it is done only where it must be."""
+
     def __init__(self) -> None:
         self._changed = threading.Condition()
+        self._n_borrowers = 0
         self._n_inside = 0
-        self._n_entries = 0
         self._n_claims = 0  # calls that have the generators to themselves, or wait to
         self._callers_states: _States | None = None
+        self._at_overlap: _States | None = None  # when a second call joined the one that seeded them
 
-    def attempt(self, call: Callable[[], T], seed: int, habit: Habit, alone: bool) -> tuple[T, bool]:
+    @contextmanager
+    def borrowed(self) -> Iterator[None]:
+        with self._changed:
+            self._n_borrowers += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._n_borrowers -= 1
+                if not self._n_borrowers and self._callers_states is not None:
+                    self._callers_states.restore()
+                    self._callers_states = None
+
+    def attempt(self, call: Callable[[], T], seed: int, alone: bool) -> tuple[T, bool]:
         """The call's result, and whether it follows from the seed alone."""
         with self._changed:
             self._wait_for_turn(alone)
-            is_first = not self._n_inside
-            if is_first:
-                self._callers_states = _States.now()
+            at_entry = None
+            if self._n_inside:
+                at_entry = _States.now()
+                self._at_overlap = self._at_overlap or at_entry
+            else:
+                self._callers_states = self._callers_states or _States.now()
+                self._at_overlap = None
                 np.random.seed(seed)
                 random.seed(seed)
-            before = _States.now()
             self._n_inside += 1
-            self._n_entries += 1
-            entry = self._n_entries
         try:
             result = call()
             with self._changed:
-                drew = before.have_moved()
-                undisturbed = is_first and entry == self._n_entries
-            habit.draws = habit.draws or (drew and undisturbed)
-            return result, undisturbed or not drew
+                shared_since = at_entry or self._at_overlap
+                return result, shared_since is None or not shared_since.have_moved()
         finally:
             self._leave(alone)
 
@@ -100,8 +116,7 @@ class _Generators:
         with self._changed:
             self._n_inside -= 1
             self._n_claims -= alone
-            if not self._n_inside and self._callers_states is not None:
-                self._callers_states.restore()
+            if not self._n_inside:
                 self._changed.notify_all()
 
 
@@ -112,8 +127,21 @@ def with_global_seed(call: Callable[[], T], seed: int, habit: Habit | None = Non
     """Call a function, perhaps twice, with the global generators seeded. They are then put back as they were."""
     _divert_bystanders()
     habit = habit or Habit()
-    result, sound = _generators.attempt(call, seed, habit, alone=habit.draws)
-    return result if sound else _generators.attempt(call, seed, habit, alone=True)[0]
+
+    def call_and_learn() -> T:
+        before = _States.now()
+        result = call()
+        habit.draws = habit.draws or before.have_moved()
+        return result
+
+    with _generators.borrowed():
+        result, sound = _generators.attempt(call, seed, alone=habit.draws)
+        return result if sound else _generators.attempt(call_and_learn, seed, alone=True)[0]
+
+
+def restoring_generators_once() -> AbstractContextManager[None]:
+    """Around many calls of `with_global_seed`: the generators are put back after the last, not after each."""
+    return _generators.borrowed()
 
 
 def _divert_bystanders() -> None:

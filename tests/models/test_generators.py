@@ -4,6 +4,7 @@ import random
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -58,6 +59,30 @@ def test_threads_that_draw_get_what_each_would_get_alone():
     with ThreadPoolExecutor(4) as pool:
         found = list(pool.map(lambda seed: with_global_seed(draw, seed, habit), range(20)))
     assert found == [(*np.random.RandomState(seed).random(2), random.Random(seed).random()) for seed in range(20)]
+
+
+@pytest.mark.parametrize("drawer", ["first", "second"])
+def test_a_draw_during_an_overlap_has_both_calls_done_again_alone(drawer):
+    inside = {name: threading.Event() for name in ("first", "second")}
+    drawn, calls = threading.Event(), []
+
+    def call(name):
+        calls.append(name)
+        inside[name].set()
+        assert inside["second"].wait(20)
+        value = np.random.random() if name == drawer else drawn.wait(20)
+        drawn.set()
+        return value
+
+    habits = {name: Habit() for name in inside}
+    with ThreadPoolExecutor(2) as pool:
+        futures = {}
+        for name, event in inside.items():
+            futures[name] = pool.submit(with_global_seed, partial(call, name), 7, habits[name])
+            event.wait(20)
+    assert futures[drawer].result() == np.random.RandomState(7).random()
+    assert sorted(calls) == ["first", "first", "second", "second"]
+    assert [name for name, habit in habits.items() if habit.draws] == [drawer]
 
 
 def test_threads_that_do_not_draw_run_side_by_side():
