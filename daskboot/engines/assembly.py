@@ -24,12 +24,12 @@ class Wrapper:
 
 
 WRAPPERS = {
-    "Pipeline": Wrapper("steps", "pipeline.Piped"),
-    "TransformedTargetRegressor": Wrapper("regressor", "target.TransformedTarget"),
-    "BaggingRegressor": Wrapper("estimator", "bagging.Bagged", wraps_a_tree=True),
-    "BaggingClassifier": Wrapper("estimator", "bagging.Bagged", wraps_a_tree=True),
-    "GridSearchCV": Wrapper("estimator", "search.Searched"),
-    "RandomizedSearchCV": Wrapper("estimator", "search.Searched"),
+    "Pipeline": Wrapper("steps", "pipeline.PipelineEngine"),
+    "TransformedTargetRegressor": Wrapper("regressor", "target.TargetEngine"),
+    "BaggingRegressor": Wrapper("estimator", "bagging.BaggingEngine", wraps_a_tree=True),
+    "BaggingClassifier": Wrapper("estimator", "bagging.BaggingEngine", wraps_a_tree=True),
+    "GridSearchCV": Wrapper("estimator", "search.SearchEngine"),
+    "RandomizedSearchCV": Wrapper("estimator", "search.SearchEngine"),
 }
 
 

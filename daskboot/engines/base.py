@@ -46,12 +46,13 @@ class Engine(ABC):
     falls back on the model: it declines the replicate, and the `Driver` refits it.
 
     With `recoded`, a pipeline's steps fill, scale and drop columns anew for each replicate. NaN in
-    `problem.matrix` then marks a gap to fill, `anchor` is called once, and every `predict` gets a `Recoding`.
+    `problem.matrix` then marks a value to fill, `prepare_for` is called once, and `predict` gets a `Recoding`.
     """
 
     reason: str  # one sentence for the result: why this engine is fast
     sweeps: ClassVar[tuple[str, ...]] = ()  # parameters in which the models of one pass may differ
     takes_recodings: ClassVar[bool] = False
+    n_sample_recodings: ClassVar[int] = 1  # that `prepare_for` is to be shown
     takes_axes: ClassVar[bool] = False  # whether a recoding may have `axes`, as after PCA
     takes_sparse: ClassVar[bool] = False  # whether it keeps sparse features sparse
     densifies: ClassVar[bool] = True  # whether the model takes a sparse matrix to mean the same as a dense one
@@ -73,14 +74,14 @@ class Engine(ABC):
         """Parameters that cut a long fit short, for the trial against the real model."""
         return {}
 
-    def anchor(self, samples: Recoding) -> None:  # noqa: B027
+    def prepare_for(self, samples: Recoding) -> None:  # noqa: B027
         """Hear what recodings to expect: first the whole table's, then those of some resamples."""
 
     @abstractmethod
     def predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
         """Each model's predictions for `batch.rows`."""
 
-    def stand_for(self, inner: "Engine", remark: str) -> None:
+    def inherit_from(self, inner: "Engine", remark: str) -> None:
         """For a wrapper: take on the traits of the engine beneath it, and add a remark to its reason."""
         self.reason = f"{inner.reason.removesuffix('.')}; {remark}."
         self.random = inner.random
@@ -127,11 +128,16 @@ class BlockEngine(Engine):
         return Predictions(self.predict_block(fits, self.problem, batch), np.zeros(len(batch), bool))
 
 
-Rule = Collection[Any] | Callable[[Any], bool]
+Rule = Collection[Any] | Callable[[Any], bool]  # for one parameter: its allowed values, or a test of them
 
 
 def anything(value: Any) -> bool:
     return True
+
+
+def any_value(*names: str) -> dict[str, Rule]:
+    """The rules for parameters that may have any value."""
+    return dict.fromkeys(names, anything)
 
 
 def is_seed(value: Any) -> bool:

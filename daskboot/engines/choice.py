@@ -140,9 +140,8 @@ def _ignores_names(model: Estimator) -> bool:
         entry = entry_for(model)
     except Unsupported:
         return False
-    return entry.library == "sklearn" and not any(
-        isinstance(each, dict | list | tuple) for each in vars(model).values()
-    )
+    may_name_columns = any(isinstance(value, dict | list | tuple) for value in vars(model).values())
+    return entry.library == "sklearn" and not may_name_columns
 
 
 def _fits_many(model: Estimator) -> bool:

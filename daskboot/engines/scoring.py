@@ -128,12 +128,10 @@ class _Answers:
         classes = self.problem.classes
         if classes is not None and scorer.fast is not None and len(classes) <= MOST_CLASSES_TO_PAIR:
             return self._score(scorer, *self._paired_with_classes(len(classes)))
-        most = (
-            MOST_PAIRS_FOR_A_MODEL
-            if scorer.reads == "model"
-            else MOST_PAIRS // (1 if classes is None else len(classes))
-        )
-        return self._score(scorer, *self._paired_with_rows(most))
+        if scorer.reads == "model":
+            return self._score(scorer, *self._paired_with_rows(MOST_PAIRS_FOR_A_MODEL))
+        width = 1 if classes is None else len(classes)
+        return self._score(scorer, *self._paired_with_rows(MOST_PAIRS // width))
 
     def _paired_with_classes(self, n_classes: int) -> Pairs:
         """Each prediction meets each class once, with that class's weight. That stands for all pairs of rows."""

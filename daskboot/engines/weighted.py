@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from sklearn import config_context
 
-from daskboot.engines.base import Engine, Predictions, Rule, anything, require
+from daskboot.engines.base import Engine, Predictions, Rule, any_value, anything, require
 from daskboot.engines.numerics.arrays import precision_of, row_weights
 from daskboot.engines.numerics.recoding import Recoding
 from daskboot.models.estimator import Estimator
@@ -17,26 +17,21 @@ from daskboot.models.fitting import Fitted, Recipe, blaming
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
 
-
-def _any_value(*names: str) -> dict[str, Rule]:
-    return dict.fromkeys(names, anything)
-
-
 _KERNEL: dict[str, Rule] = {
-    **_any_value("degree", "gamma"),
+    **any_value("degree", "gamma"),
     # Other kernels need not be positive definite, and then the solver's path decides where it ends.
     "kernel": ("linear", "poly", "rbf"),
     "coef0": lambda coef0: isinstance(coef0, Real) and float(coef0) >= 0,
 }
 _SVM: dict[str, Rule] = {
     **_KERNEL,
-    **_any_value("C", "epsilon", "nu", "tol", "shrinking", "cache_size", "verbose", "random_state"),
-    **_any_value("class_weight", "break_ties", "decision_function_shape"),
+    **any_value("C", "epsilon", "nu", "tol", "shrinking", "cache_size", "verbose", "random_state"),
+    **any_value("class_weight", "break_ties", "decision_function_shape"),
     "max_iter": (-1,),
     "probability": (False, "deprecated"),
 }
-_LINEAR = _any_value("alpha", "fit_intercept", "max_iter", "tol", "warm_start", "copy_X", "random_state", "verbose")
-_GLM: dict[str, Rule] = {**_LINEAR, **_any_value("power", "link", "solver", "l1_ratio")}
+_LINEAR = any_value("alpha", "fit_intercept", "max_iter", "tol", "warm_start", "copy_X", "random_state", "verbose")
+_GLM: dict[str, Rule] = {**_LINEAR, **any_value("power", "link", "solver", "l1_ratio")}
 RULES: dict[str, dict[str, Rule]] = {
     **dict.fromkeys(("SVR", "NuSVR", "SVC"), _SVM),
     **dict.fromkeys(("PoissonRegressor", "GammaRegressor", "TweedieRegressor"), _GLM),

@@ -15,7 +15,8 @@ from daskboot.engines.linear.solver import Solver
 from daskboot.engines.numerics.arrays import features, row_weights, targets_of
 from daskboot.engines.numerics.design import Design
 from daskboot.engines.numerics.recoding import Matrix, dense_of
-from daskboot.engines.wrappers.steps import Reading, read, steps_of
+from daskboot.engines.wrappers.shared_table import SharedTable
+from daskboot.engines.wrappers.steps import read, steps_of
 from daskboot.errors import Unsupported
 from daskboot.models.estimator import Estimator
 from daskboot.models.fitting import blaming
@@ -33,7 +34,7 @@ class Summary:
     replicates: np.ndarray
     centre: np.ndarray  # (p,) about which the sums are taken; NaN for a feature that has shown no value yet
     grams: np.ndarray  # (R, columns, columns)
-    observed: list[Any]  # by each rule of the pipeline's steps
+    observed: list[Any]  # by each recoder of the pipeline's steps
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Slab:
     rows: slice
     centre: np.ndarray
     design: Design
-    reading: Reading  # without its table
+    shared: SharedTable  # without its table
 
 
 class LinearBlocks(BlockEngine):
@@ -57,19 +58,19 @@ class LinearBlocks(BlockEngine):
         if hasattr(finals[0], "regressor") or hasattr(finals[0], "estimator"):
             raise Unsupported(f"The fit of {type(finals[0]).__name__} does not follow from sums.")
         self.steps = steps_of(models[0], problem)
-        self.reading, X = self._read(problem)
+        self.shared, X = self._read(problem)
         self.is_sparse = not isinstance(X, np.ndarray)
-        gappy = np.array(sorted(self.reading.filled), int)
-        self.solver: Solver = solver_for(finals, self.is_sparse)(finals, X, targets_of(problem), gappy)
+        incomplete = np.array(sorted(self.shared.filled), int)
+        self.solver: Solver = solver_for(finals, self.is_sparse)(finals, X, targets_of(problem), incomplete)
         self.centre = np.where(np.isnan(_first_values(X)), np.nan, self.solver.basis.centre)
-        n_moments = 4 * sum(stop - start for start, stop, _ in self.reading.rules)
+        n_moments = 4 * sum(stop - start for start, stop, _ in self.shared.recoders)
         self.summary_bytes = 8 * (self.solver.basis.size**2 + n_moments)
 
     def summarise(self, block: Problem, batch: Batch) -> Summary:
         def of_slab(slab: Slab) -> Summary:
             counts = np.ascontiguousarray(batch.counts[:, slab.rows])
             sums = grams(slab.design, counts, weights[slab.rows])
-            return Summary(batch.replicates, slab.centre, sums, slab.reading.observe(counts))
+            return Summary(batch.replicates, slab.centre, sums, slab.shared.observe(counts))
 
         weights = row_weights(block)
         return reduce(self._add, map(of_slab, self._slabs(block, batch)))
@@ -86,19 +87,19 @@ class LinearBlocks(BlockEngine):
     def _move(self, centre: np.ndarray, to: np.ndarray) -> np.ndarray | None:
         """The matrix that takes rows from one centre to another. They differ only in features that have markers."""
         basis = self.solver.basis
-        steps = np.nan_to_num(centre - to)[basis.gappy]
+        steps = np.nan_to_num(centre - to)[basis.incomplete]
         if not steps.any():
             return None
         move = np.eye(basis.size)
-        move[0, 1 + basis.gappy] = steps
-        move[np.arange(basis.size)[basis.markers], 1 + basis.gappy] = -steps
+        move[0, 1 + basis.incomplete] = steps
+        move[np.arange(basis.size)[basis.markers], 1 + basis.incomplete] = -steps
         return move
 
     def solve(self, summary: Summary) -> tuple[np.ndarray, np.ndarray]:
         """(R, models, outputs, columns) coefficients and their centre, for `predict_block`."""
         self._insist(summary.replicates, summary.grams[:, 0, 0] > 0, "every drawn row has weight zero")
-        recoding, odd = self.reading.recoding_from(summary.observed, len(summary.grams))
-        self._insist(summary.replicates, ~odd, "a feature has no value in the drawn rows")
+        recoding, irregular = self.shared.recoding_from(summary.observed, len(summary.grams))
+        self._insist(summary.replicates, ~irregular, "a feature has no value in the drawn rows")
         basis = replace(self.solver.basis, centre=np.nan_to_num(summary.centre))
         coefficients, settled = self.solver.solve(summary.grams, basis.coding(recoding, len(summary.grams)))
         self._insist(summary.replicates, settled, "collinear features differ too much in scale; add a StandardScaler")
@@ -130,20 +131,20 @@ class LinearBlocks(BlockEngine):
 
     def _slab(self, block: Problem, rows: slice) -> Slab:
         part = block.take(np.arange(*rows.indices(len(block.y))))
-        reading, X = self._read(part)
+        shared, X = self._read(part)
         X = X if self.is_sparse else dense_of(X)
         centre = self.centre
         if np.isnan(centre).any():  # Sums about a far-off centre would lose a feature that the sample lacks.
             centre = np.where(np.isnan(centre), _first_values(X), centre)
         basis = replace(self.solver.basis, centre=np.nan_to_num(centre))
-        return Slab(rows, centre, design_for_grams(basis, X, targets_of(part)), reading)
+        return Slab(rows, centre, design_for_grams(basis, X, targets_of(part)), shared)
 
-    def _read(self, rows: Problem) -> tuple[Reading, Matrix]:
-        reading = read(self.steps, Reading(rows.X, partial=True))
-        X, gappy = features(replace(rows, X=reading.matrix()), recoded=True)
-        if set(gappy) - reading.filled:
+    def _read(self, rows: Problem) -> tuple[SharedTable, Matrix]:
+        shared = read(self.steps, SharedTable(rows.X, partial=True))
+        X, incomplete = features(replace(rows, X=shared.matrix()), recoded=True)
+        if set(incomplete) - shared.filled:
             raise Unsupported("The features have missing values that no imputer fills.")
-        return replace(reading, table=X[:0].copy()), X
+        return replace(shared, table=X[:0].copy()), X
 
 
 def _first_values(X: Matrix) -> np.ndarray:

@@ -14,7 +14,7 @@ from daskboot.stats.batch import Batch
 from daskboot.stats.tally import Choices
 
 _GRAM_CELLS = 2**19  # of the Gram matrices held at a time
-_TURN = 4  # replicates that are scored together, since the product works on four lanes at a time
+_GROUP = 4  # replicates that are scored together, since the product works on four lanes at a time
 
 
 class ByColumns:
@@ -26,13 +26,13 @@ class ByColumns:
         self.design = design_for_grams(solver.basis, X, targets)
         self.shortcut: Conjugate | None = None
 
-    def anchor(self, samples: Recoding | None) -> None:
+    def prepare_for(self, samples: Recoding | None) -> None:
         """The first of the samples is the whole table's recoding."""
-        usual = self.solver.basis.coding(samples, 1).of(slice(1))
+        whole_coding = self.solver.basis.coding(samples, 1).of(slice(1))
         whole = grams(self.design, np.ones((1, len(self.weights)), np.int32), self.weights)
         if whole[0, 0, 0] > 0:
-            self.solver.vet(self.X, whole, usual)
-            self.shortcut = Conjugate.where_faster(self.solver, self.design, self.weights, whole[0], usual)
+            self.solver.check(self.X, whole, whole_coding)
+            self.shortcut = Conjugate.where_faster(self.solver, self.design, self.weights, whole[0], whole_coding)
 
     def predict(self, batch: Batch, recoding: Recoding | None) -> Predictions:
         coding = self.solver.basis.coding(recoding, len(batch))
@@ -62,7 +62,7 @@ def predict(design: Design, coefficients: np.ndarray, batch: Batch) -> np.ndarra
     """(models, rows, outputs) predictions of `batch.rows`, from (R, models, outputs, inputs) coefficients."""
     _, n_models, n_outputs, _ = coefficients.shape
     out = np.empty((n_models, len(batch.rows), n_outputs))
-    scores = aligned_zeros(_TURN * n_models * n_outputs, TILE)
+    scores = aligned_zeros(_GROUP * n_models * n_outputs, TILE)
     _predict(design, design.lanes(coefficients), batch.rows, batch.bounds[:-1].copy(), batch.bounds[1:], scores, out)
     return out
 
@@ -82,12 +82,12 @@ def _predict(
     width = n_models * n_outputs
     for at in range(len(design.dense)):
         for r in range(len(starts)):
-            if r % _TURN == 0:
-                score(design, at, np.intp(TILE), lanes[r * width : (r + _TURN) * width], scores)
+            if r % _GROUP == 0:
+                score(design, at, np.intp(TILE), lanes[r * width : (r + _GROUP) * width], scores)
             wanted = rows[starts[r] : ends[r]]
             size = count_in_tile(wanted, at)
             for lane in range(width):
-                own = scores[r % _TURN * width + lane]
+                own = scores[r % _GROUP * width + lane]
                 places = out[lane // n_outputs, starts[r] :, lane % n_outputs]
                 for i in range(size):
                     places[i] = own[np.uintp(wanted[i] - at * TILE)]

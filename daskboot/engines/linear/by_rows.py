@@ -28,7 +28,7 @@ class ByRows:
         self.targets = targets
         self.weights = weights
 
-    def anchor(self, samples: Recoding | None) -> None:
+    def prepare_for(self, samples: Recoding | None) -> None:
         if samples is None:
             centred = self._centred(self.X)
             self.products = centred @ centred.T

@@ -63,10 +63,13 @@ def _factorise(matrix: np.ndarray, sizes: np.ndarray, alpha: float, factor: np.n
             row[i] = given[i]
         row[0] += alpha
         for k in range(0, j - 3, 4):  # Four rows at a time, since storing is what takes the time.
-            a, b, c, d = factor[k, j:], factor[k + 1, j:], factor[k + 2, j:], factor[k + 3, j:]
-            a0, b0, c0, d0 = a[0], b[0], c[0], d[0]
+            a = factor[k, j:]
+            b = factor[k + 1, j:]
+            c = factor[k + 2, j:]
+            d = factor[k + 3, j:]
+            leads = a[0], b[0], c[0], d[0]
             for i in range(len(row)):
-                row[i] -= a0 * a[i] + b0 * b[i] + c0 * c[i] + d0 * d[i]
+                row[i] -= leads[0] * a[i] + leads[1] * b[i] + leads[2] * c[i] + leads[3] * d[i]
         for k in range(j - j % 4, j):
             add_to(row, -factor[k, j], factor[k, j:])
         pivots[j] = row[0]

@@ -31,7 +31,9 @@ _FLAT = 0.05  # the curvature, relative to the whole table's, that marks such a 
 class Conjugate:
     """Vectors are laid out as (models, replicates × outputs, columns), with the targets' columns included."""
 
-    def __init__(self, solver: Solver, design: Design, weights: np.ndarray, whole: np.ndarray, usual: Coding) -> None:
+    def __init__(
+        self, solver: Solver, design: Design, weights: np.ndarray, whole: np.ndarray, whole_coding: Coding
+    ) -> None:
         self.basis = solver.basis
         self.alphas = solver.alphas
         self.design = design
@@ -41,29 +43,30 @@ class Conjugate:
         inputs = slice(self.basis.inputs)
         self.inverses = np.zeros((len(self.alphas), *whole.shape))
         for alpha, inverse in zip(self.alphas, self.inverses, strict=True):
-            penalty = np.diag(np.r_[0, alpha * usual.scale[0] ** 2])
+            penalty = np.diag(np.r_[0, alpha * whole_coding.scale[0] ** 2])
             inverse[inputs, inputs] = np.linalg.inv(whole[inputs, inputs] + penalty)
         # With -1 for its target, a vector of coefficients turns the shared matrix into residuals.
         self.start = whole[inputs.stop :] @ self.inverses - np.eye(len(whole))[inputs.stop :]
 
     @classmethod
     def where_faster(
-        cls, solver: Solver, design: Design, weights: np.ndarray, whole: np.ndarray, usual: Coding
+        cls, solver: Solver, design: Design, weights: np.ndarray, whole: np.ndarray, whole_coding: Coding
     ) -> Self | None:
-        """`whole` and `usual` are the whole table's Gram matrix and coding. One seeded resample decides."""
+        """`whole` and `whole_coding` are the whole table's Gram matrix and coding. One seeded resample decides."""
         basis = solver.basis
         if not (isinstance(solver, LeastSquares) and solver.intercept and solver.alphas.min() > 0):
             return None
-        if basis.turn is not None or len(basis.gappy) or usual.axes.size or design.dense.shape[1] < basis.size:
+        has_plain_columns = basis.mixing is None and not len(basis.incomplete) and not whole_coding.axes.size
+        if not has_plain_columns or design.dense.shape[1] < basis.size:
             return None
         if basis.size <= NARROW or len(weights) < _ROWS_PER_COLUMN * basis.size or _budget(solver) < _FEWEST_STEPS:
             return None
-        scaled = whole[basis.features, basis.features] / np.outer(usual.scale, usual.scale)
+        scaled = whole[basis.features, basis.features] / np.outer(whole_coding.scale, whole_coding.scale)
         if solver.alphas.min() < _LEAST_PENALTY * np.linalg.norm(scaled, 1):
             return None
-        self = cls(solver, design, weights, whole, usual)
+        self = cls(solver, design, weights, whole, whole_coding)
         trial = np.random.default_rng(0).poisson(size=(1, len(weights))).astype(np.int32)
-        _, halfway = self._descend(trial, usual.scale, int(_HALFWAY_STEPS * self.budget), np.sqrt(_REDUCTION))
+        _, halfway = self._descend(trial, whole_coding.scale, int(_HALFWAY_STEPS * self.budget), np.sqrt(_REDUCTION))
         return self if halfway.all() else None
 
     def solve(self, counts: np.ndarray, coding: Coding, coefficients: np.ndarray) -> np.ndarray:

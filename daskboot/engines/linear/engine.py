@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from daskboot.engines.base import Engine, Predictions, Rule, anything, require
+from daskboot.engines.base import Engine, Predictions, Rule, any_value, require
 from daskboot.engines.linear.by_columns import ByColumns
 from daskboot.engines.linear.by_rows import ByRows
 from daskboot.engines.linear.iterative import ElasticNet, SparseRidge
@@ -30,7 +30,7 @@ def _positive(value: Any) -> bool:
 
 _SHARED: dict[str, Rule] = {
     "fit_intercept": (True, False),
-    **dict.fromkeys(("copy_X", "max_iter", "n_jobs", "random_state", "tol"), anything),
+    **any_value("copy_X", "max_iter", "n_jobs", "random_state", "tol"),
 }
 _LEAST_SQUARES: dict[str, Rule] = {
     **_SHARED,
@@ -49,7 +49,7 @@ _RIDGE_CV: dict[str, Rule] = {
     **_SHARED,
     "alphas": lambda alphas: all(map(_positive, np.ravel(alphas))),
     **dict.fromkeys(("cv", "scoring"), (None,)),
-    **dict.fromkeys(("alpha_per_target", "store_cv_results"), anything),
+    **any_value("alpha_per_target", "store_cv_results"),
     "gcv_mode": (None, "auto", "eigen"),
 }
 
@@ -88,7 +88,7 @@ class Linear(Engine):
         solver = solver_for(models, problem.is_sparse)
         if solver is LeaveOneOut and problem.groups is not None:
             raise Unsupported("With groups, RidgeCV leaves out folds of whole groups.")
-        X, gappy = features(problem, recoded)
+        X, incomplete = features(problem, recoded)
         targets = targets_of(problem)
         weights = row_weights(problem)
         n_rows, n_features = X.shape
@@ -98,14 +98,14 @@ class Linear(Engine):
         if exact and n_features > n_rows:
             self.form = ByRows(models, X, targets, weights)
         elif exact or n_features <= min(n_rows, _MOST_FEATURES):
-            self.form = ByColumns(solver(models, X, targets, gappy), len(models), X, targets, weights)
+            self.form = ByColumns(solver(models, X, targets, incomplete), len(models), X, targets, weights)
         else:
             raise Unsupported("The table is so wide that the model's own solver is quicker than sums of products.")
         if not recoded:
-            self.form.anchor(None)
+            self.form.prepare_for(None)
 
-    def anchor(self, samples: Recoding) -> None:
-        self.form.anchor(samples)
+    def prepare_for(self, samples: Recoding) -> None:
+        self.form.prepare_for(samples)
 
     def predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
         return self.form.predict(batch, recoding)

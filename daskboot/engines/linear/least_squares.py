@@ -36,28 +36,28 @@ def cutoff_of(model: Estimator, shape: tuple[int, ...]) -> float:
 class LeastSquares(Solver):
     """Cholesky's method, and an SVD for the replicates on which that cannot be trusted."""
 
-    def __init__(self, models: Sequence[Estimator], X: Matrix, targets: np.ndarray, gappy: np.ndarray) -> None:
-        super().__init__(models, X, targets, gappy)
+    def __init__(self, models: Sequence[Estimator], X: Matrix, targets: np.ndarray, incomplete: np.ndarray) -> None:
+        super().__init__(models, X, targets, incomplete)
         self.cutoff = cutoff_of(self.model, X.shape)
         # Ridge forms the normal equations itself, so it sees no more of collinear columns than a Gram matrix does.
         self.squares_the_rows = self.alphas.min() > 0 and self.model.solver != "svd"
         if not self.squares_the_rows and isinstance(X, np.ndarray):
             rows = self._sample(X)
-            if turns := _untangle(rows, self.alphas.min() * len(rows) / len(X)):
-                self.basis = replace(self.basis, turn=turns[0], turn_back=turns[1])
+            if pair := _orthogonalising(rows, self.alphas.min() * len(rows) / len(X)):
+                self.basis = replace(self.basis, mixing=pair[0], unmixing=pair[1])
 
     def _sample(self, X: Matrix) -> np.ndarray:
         """Some rows of the input columns."""
         some = dense_of(spaced(X, max(_SAMPLE_ROWS, 4 * X.shape[1])))
         return self.basis.expand(some, np.zeros((len(some), 1)))[:, : self.basis.inputs]
 
-    def vet(self, X: Matrix, whole: np.ndarray, usual: Coding) -> None:
-        if self._by_cholesky(whole, usual).settled.all():
+    def check(self, X: Matrix, whole: np.ndarray, whole_coding: Coding) -> None:
+        if self._by_cholesky(whole, whole_coding).settled.all():
             return
         if X.shape[1] > max(_FEW_FEATURES, X.shape[0] / 8):
             raise Unsupported("The table is so wide and so nearly collinear that each fit takes a full SVD.")
         if self.squares_the_rows:
-            rows = self.basis.recoded(self._sample(X)[None], usual, self.intercept)[0]
+            rows = self.basis.recoded(self._sample(X)[None], whole_coding, self.intercept)[0]
             rows -= self.intercept * rows.mean(axis=0)
             penalty = self.alphas.min() * len(rows) / whole[0, 0, 0]
             n_lost = (_spectrum(rows, penalty)[0] < _ROUNDED_AWAY).sum()
@@ -76,7 +76,7 @@ class LeastSquares(Solver):
     def _by_cholesky(self, grams: np.ndarray, coding: Coding) -> Fits:
         equations = equations_of(grams, self.basis, coding, self.intercept)
         fits = self.blank(equations)
-        if self.basis.turn is None:
+        if self.basis.mixing is None:
             cholesky.solve_each(equations.products, equations.sizes, self.alphas, self.cutoff, fits)
         else:
             fits.settled[:] = False
@@ -84,7 +84,7 @@ class LeastSquares(Solver):
 
     def _by_svd(self, grams: np.ndarray, coding: Coding) -> Fits:
         """From a few rows that have this Gram matrix, without squaring the condition number."""
-        rows, targets = _stand_ins(grams, self.basis.inputs)
+        rows, targets = _equivalent_rows(grams, self.basis.inputs)
         X = self.basis.recoded(rows, coding, self.intercept)
         noise = _SVD_NOISE * np.linalg.norm(X, axis=(1, 2))[:, None]
         if self.intercept:
@@ -117,7 +117,7 @@ def _spectrum(columns: np.ndarray, alpha: float) -> tuple[np.ndarray, np.ndarray
     return singular, axes, lengths
 
 
-def _untangle(rows: np.ndarray, alpha: float) -> tuple[np.ndarray, np.ndarray] | None:
+def _orthogonalising(rows: np.ndarray, alpha: float) -> tuple[np.ndarray, np.ndarray] | None:
     """If dense columns are nearly collinear, a matrix that makes them orthogonal, and its inverse.
 
     What tells such columns apart is lost to rounding in their Gram matrix, but not if it is a column itself.
@@ -129,17 +129,17 @@ def _untangle(rows: np.ndarray, alpha: float) -> tuple[np.ndarray, np.ndarray] |
     shares = singular / singular[0]
     if not ((shares < _COLLINEAR) & (shares > 4 * _SVD_NOISE)).any():
         return None
-    turn = np.eye(rows.shape[1])
-    back = np.eye(rows.shape[1])
-    turn[np.ix_(dense, dense)] = (axes / lengths).T
-    back[np.ix_(dense, dense)] = axes * lengths
-    middle = medians(rows @ turn[:, dense])
-    turn[0, dense] = -middle
-    back[0, dense] = middle @ (axes * lengths)
-    return turn, back
+    mixing = np.eye(rows.shape[1])
+    unmixing = np.eye(rows.shape[1])
+    mixing[np.ix_(dense, dense)] = (axes / lengths).T
+    unmixing[np.ix_(dense, dense)] = axes * lengths
+    middle = medians(rows @ mixing[:, dense])
+    mixing[0, dense] = -middle
+    unmixing[0, dense] = middle @ (axes * lengths)
+    return mixing, unmixing
 
 
-def _stand_ins(grams: np.ndarray, n_inputs: int) -> tuple[np.ndarray, np.ndarray]:
+def _equivalent_rows(grams: np.ndarray, n_inputs: int) -> tuple[np.ndarray, np.ndarray]:
     """Square inputs, and targets for them, with the same least-squares solutions as the real rows."""
     inputs = grams[:, :n_inputs, :n_inputs]
     norms = np.sqrt(np.diagonal(inputs, axis1=1, axis2=2))[:, None]

@@ -24,8 +24,8 @@ _RESOLVED = 1e-15  # the share of the largest eigenvalue under which rounding de
 class LeaveOneOut(Solver):
     """Its models are the candidates of one RidgeCV."""
 
-    def __init__(self, models: Sequence[Estimator], X: Matrix, targets: np.ndarray, gappy: np.ndarray) -> None:
-        super().__init__(models, X, targets, gappy)
+    def __init__(self, models: Sequence[Estimator], X: Matrix, targets: np.ndarray, incomplete: np.ndarray) -> None:
+        super().__init__(models, X, targets, incomplete)
         self.alphas = np.array(self.model.alphas, float, ndmin=1)
 
     def slopes(self, grams: np.ndarray, coding: Coding) -> Fits:

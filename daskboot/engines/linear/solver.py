@@ -34,13 +34,13 @@ class Solver(ABC):
     The models differ in nothing but `alpha`.
     """
 
-    def __init__(self, models: Sequence[Estimator], X: Matrix, targets: np.ndarray, gappy: np.ndarray) -> None:
+    def __init__(self, models: Sequence[Estimator], X: Matrix, targets: np.ndarray, incomplete: np.ndarray) -> None:
         self.model = models[0]
         self.alphas = np.array([getattr(model, "alpha", 0) for model in models], float)
         self.intercept = bool(self.model.fit_intercept)
-        self.basis = Basis(medians(X), gappy, medians(targets) * self.intercept)
+        self.basis = Basis(medians(X), incomplete, medians(targets) * self.intercept)
 
-    def vet(self, X: Matrix, whole: np.ndarray, usual: Coding) -> None:  # noqa: B027
+    def check(self, X: Matrix, whole: np.ndarray, whole_coding: Coding) -> None:  # noqa: B027
         """Raise `Unsupported` for a table that is better refitted, given its own Gram matrix and coding."""
 
     @abstractmethod
@@ -83,7 +83,7 @@ class Solver(ABC):
 
 def equations_of(grams: np.ndarray, basis: Basis, coding: Coding, intercept: bool) -> Equations:
     """Fill, centre and scale Gram matrices as each model would its rows. A dropped column is all zeros."""
-    if len(basis.gappy) or not intercept:
+    if len(basis.incomplete) or not intercept:
         grams = basis.fold(grams.copy(), coding, intercept)
         basis.fold(grams.mT, coding, intercept)
     n_replicates, n_features = coding.scale.shape

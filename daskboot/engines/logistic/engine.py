@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from daskboot.engines.base import Engine, Predictions, Rule, anything, require
-from daskboot.engines.logistic.fit import TURN, Goals, Rows, Workspace, class_sums, descend, predict
+from daskboot.engines.base import Engine, Predictions, Rule, any_value, require
+from daskboot.engines.logistic.fit import GROUP, Objectives, Rows, Workspace, class_sums, descend, predict
 from daskboot.engines.logistic.lbfgs import EXHAUSTED, FAILED, Descents
 from daskboot.engines.numerics.arrays import features, lanes_for, precision_of, row_weights
 from daskboot.engines.numerics.basis import Basis, Coding, medians, spaced
@@ -29,8 +29,8 @@ _RULES: dict[str, Rule] = {
     "l1_ratio": (0, None),
     "dual": (False, "deprecated"),
     "verbose": (0,),
-    **dict.fromkeys(("C", "alpha", "tol", "max_iter", "fit_intercept", "class_weight"), anything),
-    **dict.fromkeys(("intercept_scaling", "random_state", "warm_start", "n_jobs"), anything),  # without effect
+    **any_value("C", "alpha", "tol", "max_iter", "fit_intercept", "class_weight"),
+    **any_value("intercept_scaling", "random_state", "warm_start", "n_jobs"),  # without effect
 }
 _HOPELESS = -1e200  # the score of a class that a resample lacks
 _SPARSE = 0.04  # the share of non-zeros under which a column is cheaper as a list of them
@@ -63,42 +63,42 @@ class Logistic(Engine):
             require(model, _RULES)
         if problem.classes is None or len(problem.classes) < 2:
             raise Unsupported("The target does not have two or more classes.")
-        X, gappy = features(problem, recoded)
+        X, incomplete = features(problem, recoded)
         self.X = X
         self.classes = problem.classes.tolist()
         self.fitted = [1] if len(self.classes) == 2 else [*range(1, len(self.classes)), 0]  # classes with weights
-        self.basis = Basis(medians(X), gappy, np.empty(0))
+        self.basis = Basis(medians(X), incomplete, np.empty(0))
         n_rows = len(problem.y)
         design = Design.of(self.basis, X, np.empty((n_rows, 0)), _SPARSE_GIVEN if problem.is_sparse else _SPARSE)
-        self.rows = Rows(design, np.array(problem.y, np.int32), row_weights(problem), gappy)
+        self.rows = Rows(design, np.array(problem.y, np.int32), row_weights(problem), incomplete)
         self.min_batch = 2 * lanes_for(n_rows * len(self.classes))  # Many passes make sharing worth more.
         if not recoded:
-            self.anchor(None)
+            self.prepare_for(None)
 
-    def anchor(self, samples: Recoding | None) -> None:
+    def prepare_for(self, samples: Recoding | None) -> None:
         """Raise `Unsupported` if rounding steers the solver, for then only the model itself gives its answer."""
-        usual = self.basis.coding(samples, 1).of(slice(1))
+        whole_coding = self.basis.coding(samples, 1).of(slice(1))
         rounding = np.finfo(precision_of(self.problem.X)).eps
-        condition = self._condition(usual)
+        condition = self._condition(whole_coding)
         n_resamples = _PILOTS if condition < _SUSPECT_CONDITION else _SUSPECT_PILOTS
-        if condition * rounding > _LOST_DIGITS or self._drifts(usual, _ROUNDINGS * rounding, n_resamples):
+        if condition * rounding > _LOST_DIGITS or self._drifts(whole_coding, _ROUNDINGS * rounding, n_resamples):
             raise Unsupported(
                 "The model's solver stops so far from the optimum that rounding decides where; "
                 "scaled features or a lower C would let it converge."
             )
 
-    def _condition(self, usual: Coding) -> float:
+    def _condition(self, whole_coding: Coding) -> float:
         """Roughly the condition number that the features' scales and offsets alone give the problem."""
         sample = spaced(self.X)
         columns = self.basis.expand(sample, np.empty((sample.shape[0], 0)))[:, self.basis.features]
         centred_means = columns.mean(axis=0)
-        variances = ((columns**2).mean(axis=0) - centred_means**2) / usual.scale[0] ** 2
-        means = (centred_means + usual.offset[0]) / usual.scale[0]
-        varying = usual.kept[0] & (variances > 0)
-        steepest = np.max(means**2 + variances, where=usual.kept[0], initial=1)
+        variances = ((columns**2).mean(axis=0) - centred_means**2) / whole_coding.scale[0] ** 2
+        means = (centred_means + whole_coding.offset[0]) / whole_coding.scale[0]
+        varying = whole_coding.kept[0] & (variances > 0)
+        steepest = np.max(means**2 + variances, where=whole_coding.kept[0], initial=1)
         return steepest * (1 + (means[varying] ** 2 / variances[varying]).sum())
 
-    def _drifts(self, usual: Coding, rounding: float, n_resamples: int) -> bool:
+    def _drifts(self, whole_coding: Coding, rounding: float, n_resamples: int) -> bool:
         """Some resamples are each fitted twice, with the features' scales apart by rounding error."""
         n_rows = len(self.problem.y)
         rng = np.random.default_rng(0)
@@ -107,7 +107,7 @@ class Logistic(Engine):
         places = np.arange(2 * n_resamples)
         bounds = len(rows) * np.arange(len(places) + 1)
         batch = Batch(places, places, np.array(2 * counts, np.int32), np.tile(rows, len(places)), bounds)
-        coding = usual.of(np.zeros_like(places))
+        coding = whole_coding.of(np.zeros_like(places))
         coding.scale[n_resamples:] *= 1 + rounding * rng.normal(size=coding.scale[n_resamples:].shape)
         probabilities = np.zeros((len(batch.rows), len(self.classes)))
         for model in self.models:
@@ -133,10 +133,10 @@ class Logistic(Engine):
     def _fit(self, model: Estimator, batch: Batch, coding: Coding, out: np.ndarray) -> np.ndarray:
         """Write one model's predictions, and give the status in which each replicate's descent ended."""
         status = np.full(len(batch), FAILED)
-        goals = self._goals(model, batch.counts, coding)
-        size = len(self.fitted) * (1 + goals.seen.shape[1])
+        objectives = self._objectives(model, batch.counts, coding)
+        size = len(self.fitted) * (1 + objectives.seen.shape[1])
         for some, rows, counts in self._groups(batch.counts, size):
-            own = goals.of(some)
+            own = objectives.of(some)
             descents = Descents.of(len(some), size, model.tol, model.max_iter)
             work = Workspace.of(rows, own)
             descend(rows, counts, own, descents, work)
@@ -152,18 +152,18 @@ class Logistic(Engine):
         width = len(self.classes) - 1
         n_columns = self.rows.design.dense.shape[1]
         distinct = np.array([np.count_nonzero(drawn) for drawn in counts])
-        lanes = np.maximum(-(-width // TURN) * TURN + 1, _STREAMING * (distinct * n_columns > _CACHED))
+        lanes = np.maximum(-(-width // GROUP) * GROUP + 1, _STREAMING * (distinct * n_columns > _CACHED))
         alone = distinct * lanes < counts.shape[1] * width
         for r in np.flatnonzero(alone & (distinct > 0)):
             drawn = np.flatnonzero(counts[r] > 0)
             yield np.array([r]), self.rows.only(drawn), counts[r, drawn][None]
         others = np.flatnonzero(~alone)
-        step = TURN * max(_WEIGHTS // size // TURN, TURN // width, 1)
+        step = GROUP * max(_WEIGHTS // size // GROUP, GROUP // width, 1)
         for start in range(0, len(others), step):
             some = others[start : start + step]
             yield some, self.rows, counts if len(some) == len(counts) else counts[some]
 
-    def _goals(self, model: Estimator, counts: np.ndarray, coding: Coding) -> Goals:
+    def _objectives(self, model: Estimator, counts: np.ndarray, coding: Coding) -> Objectives:
         drawn, masses = np.zeros((2, len(counts), len(self.classes)))
         class_sums(self.rows, counts, drawn, masses)
         present = drawn > 0
@@ -175,7 +175,7 @@ class Logistic(Engine):
         floors = np.where(present, 0.0, _HOPELESS)
         seen = np.asarray(coding.axes.any(axis=1)) if coding.axes.size else coding.kept
         intercept = bool(model.fit_intercept)
-        return Goals(class_weights, totals, free, floors, seen, coding, intercept, _inverse_penalty(model))
+        return Objectives(class_weights, totals, free, floors, seen, coding, intercept, _inverse_penalty(model))
 
 
 def _inverse_penalty(model: Estimator) -> float:

@@ -18,20 +18,20 @@ from daskboot.engines.numerics.products import add_to, dot
 from daskboot.engines.numerics.simd import aligned_zeros
 from daskboot.jit import SUMS, inner, lean
 
-TURN = 4  # replicates that take a tile together, since the products work on four lanes at a time
+GROUP = 4  # replicates that take a tile together, since the products work on four lanes at a time
 
 
 class Rows(NamedTuple):
     design: Design
     labels: np.ndarray  # (n,) int32
     weights: np.ndarray  # (n,)
-    gappy: np.ndarray  # the features that have a marker
+    incomplete: np.ndarray  # the features that have a marker
 
     def only(self, some: np.ndarray) -> "Rows":
-        return Rows(self.design.only(some), self.labels[some], self.weights[some], self.gappy)
+        return Rows(self.design.only(some), self.labels[some], self.weights[some], self.incomplete)
 
 
-class Goals(NamedTuple):
+class Objectives(NamedTuple):
     """What R replicates minimise: the summed log loss, plus the squared slopes over 2 C, all over the total."""
 
     class_weights: np.ndarray  # (R, classes), or (R, 0) for none
@@ -43,9 +43,9 @@ class Goals(NamedTuple):
     intercept: bool
     C: float
 
-    def of(self, some: np.ndarray) -> "Goals":
+    def of(self, some: np.ndarray) -> "Objectives":
         arrays = self.class_weights[some], self.totals[some], self.free[some], self.floors[some], self.seen[some]
-        return Goals(*arrays, self.coding.of(some), self.intercept, self.C)
+        return Objectives(*arrays, self.coding.of(some), self.intercept, self.C)
 
 
 class Workspace(NamedTuple):
@@ -55,32 +55,32 @@ class Workspace(NamedTuple):
     lanes: np.ndarray  # (R × width, columns)
     sums: np.ndarray  # like `lanes`: the derivatives of the summed loss
     losses: np.ndarray  # (R,)
-    scores: np.ndarray  # (lanes of a turn, TILE)
-    by_column: np.ndarray  # (lanes of a turn, columns)
+    scores: np.ndarray  # (lanes of a group, TILE)
+    by_column: np.ndarray  # (lanes of a group, columns)
     by_row: np.ndarray  # (5, TILE): four for the link, and the rows' weights
     active: np.ndarray  # (R,) the replicate in each slot
     gradient: np.ndarray  # (weights,)
 
     @classmethod
-    def of(cls, rows: Rows, goals: Goals) -> Self:
-        n_replicates, n_fitted = goals.free.shape
-        width = goals.floors.shape[1] - 1
+    def of(cls, rows: Rows, objectives: Objectives) -> Self:
+        n_replicates, n_fitted = objectives.free.shape
+        width = objectives.floors.shape[1] - 1
         n_columns = len(rows.design.order)
         return cls(
             width=width,
             lanes=np.empty((n_replicates * width, n_columns)),
             sums=np.empty((n_replicates * width, n_columns)),
             losses=np.empty(n_replicates),
-            scores=aligned_zeros(TURN * width, TILE),
-            by_column=np.empty((TURN * width, n_columns)),
+            scores=aligned_zeros(GROUP * width, TILE),
+            by_column=np.empty((GROUP * width, n_columns)),
             by_row=aligned_zeros(5, TILE),
             active=np.empty(n_replicates, np.intp),
-            gradient=np.empty(n_fitted * (1 + goals.seen.shape[1])),
+            gradient=np.empty(n_fitted * (1 + objectives.seen.shape[1])),
         )
 
 
 @lean
-def descend(rows: Rows, counts: np.ndarray, goals: Goals, descents: Descents, work: Workspace) -> None:
+def descend(rows: Rows, counts: np.ndarray, objectives: Objectives, descents: Descents, work: Workspace) -> None:
     """Run every descent to its end, and leave the solutions in `work.lanes`."""
     active = work.active
     gradient = work.gradient
@@ -88,26 +88,26 @@ def descend(rows: Rows, counts: np.ndarray, goals: Goals, descents: Descents, wo
         n_active = np.intp(0)
         for r in range(len(active)):
             if descents.status[r] <= RUNNING:
-                _spread(rows, goals, r, descents.trials[r], work, n_active)
+                _spread(rows, objectives, r, descents.trials[r], work, n_active)
                 active[n_active] = r
                 n_active += 1
         if not n_active:
             break
-        _add_up(rows, counts, goals, active[:n_active], work)
+        _add_up(rows, counts, objectives, active[:n_active], work)
         for slot, r in enumerate(active[:n_active]):
-            _fold(rows, goals, r, work, slot, gradient)
-            value = _penalise(goals, r, descents.trials[r], work.losses[slot], gradient)
+            _fold(rows, objectives, r, work, slot, gradient)
+            value = _penalise(objectives, r, descents.trials[r], work.losses[slot], gradient)
             advance(descents, r, value, gradient)
     for r in range(len(active)):
-        _spread(rows, goals, r, descents.trials[r], work, r)
+        _spread(rows, objectives, r, descents.trials[r], work, r)
 
 
 @inner
-def _spread(rows: Rows, goals: Goals, r: int, weights: np.ndarray, work: Workspace, slot: int) -> None:
+def _spread(rows: Rows, objectives: Objectives, r: int, weights: np.ndarray, work: Workspace, slot: int) -> None:
     """Set the lanes of a slot to the r-th replicate's weights, and clear its sums."""
-    coding = goals.coding
+    coding = objectives.coding
     n_features = coding.scale.shape[1]
-    size = 1 + goals.seen.shape[1]
+    size = 1 + objectives.seen.shape[1]
     order = rows.design.order
     differences = work.by_column[0]
     coefficients = work.by_column[1]
@@ -119,9 +119,9 @@ def _spread(rows: Rows, goals: Goals, r: int, weights: np.ndarray, work: Workspa
         for j in range(n_features):
             slope = dot(coding.axes[r, j], differences[1:]) if coding.axes.size else differences[1 + j]
             coefficients[1 + j] = slope / coding.scale[r, j]
-        for marker, j in enumerate(rows.gappy):
+        for marker, j in enumerate(rows.incomplete):
             coefficients[1 + n_features + marker] = coefficients[1 + j] * coding.gap[r, marker]
-        coefficients[0] = differences[0] + (dot(coding.offset[r], coefficients[1:]) + goals.floors[r, k + 1])
+        coefficients[0] = differences[0] + (dot(coding.offset[r], coefficients[1:]) + objectives.floors[r, k + 1])
         lane = slot * work.width + k
         for j in range(len(order)):
             work.lanes[lane, order[j]] = coefficients[j]
@@ -129,18 +129,18 @@ def _spread(rows: Rows, goals: Goals, r: int, weights: np.ndarray, work: Workspa
 
 
 @inner
-def _fold(rows: Rows, goals: Goals, r: int, work: Workspace, slot: int, gradient: np.ndarray) -> None:
+def _fold(rows: Rows, objectives: Objectives, r: int, work: Workspace, slot: int, gradient: np.ndarray) -> None:
     """The transpose of `_spread`: from a slot's sums to the derivatives by the r-th replicate's weights."""
-    coding = goals.coding
+    coding = objectives.coding
     n_features = coding.scale.shape[1]
-    size = 1 + goals.seen.shape[1]
+    size = 1 + objectives.seen.shape[1]
     order = rows.design.order
     sums = work.by_column[0]
     gradient[:] = 0
     for k in range(work.width):
         for j in range(len(order)):
             sums[j] = work.sums[slot * work.width + k, order[j]]
-        for marker, j in enumerate(rows.gappy):
+        for marker, j in enumerate(rows.incomplete):
             sums[1 + j] += sums[1 + n_features + marker] * coding.gap[r, marker]
         own = gradient[k * size : (k + 1) * size]
         own[0] = sums[0]
@@ -154,16 +154,16 @@ def _fold(rows: Rows, goals: Goals, r: int, work: Workspace, slot: int, gradient
 
 
 @inner
-def _penalise(goals: Goals, r: int, weights: np.ndarray, loss: float, gradient: np.ndarray) -> float:
-    """Turn the summed loss and its gradient into the r-th goal's. Weights that are not fitted get no slope."""
-    seen = goals.seen[r]
-    share = 1 / goals.totals[r]
-    penalty = 1 / goals.C
+def _penalise(objectives: Objectives, r: int, weights: np.ndarray, loss: float, gradient: np.ndarray) -> float:
+    """Turn the summed loss and its gradient into the r-th objective's. Weights that are not fitted get no slope."""
+    seen = objectives.seen[r]
+    share = 1 / objectives.totals[r]
+    penalty = 1 / objectives.C
     size = 1 + len(seen)
-    for k, free in enumerate(goals.free[r]):
+    for k, free in enumerate(objectives.free[r]):
         slopes = weights[k * size + 1 : (k + 1) * size]
         own = gradient[k * size :]
-        own[0] = share * own[0] if free and goals.intercept else 0.0
+        own[0] = share * own[0] if free and objectives.intercept else 0.0
         for j in range(len(seen)):
             own[1 + j] = share * (own[1 + j] + penalty * slopes[j]) if free & seen[j] else 0.0
         loss += penalty * dot(slopes, slopes) / 2
@@ -171,7 +171,7 @@ def _penalise(goals: Goals, r: int, weights: np.ndarray, loss: float, gradient: 
 
 
 @inner
-def _add_up(rows: Rows, counts: np.ndarray, goals: Goals, active: np.ndarray, work: Workspace) -> None:
+def _add_up(rows: Rows, counts: np.ndarray, objectives: Objectives, active: np.ndarray, work: Workspace) -> None:
     """The pass over the rows: each active replicate's summed loss, and its derivatives by the lanes."""
     width = work.width
     scores = work.scores
@@ -180,21 +180,21 @@ def _add_up(rows: Rows, counts: np.ndarray, goals: Goals, active: np.ndarray, wo
         part = slice(at * TILE, (at + 1) * TILE)
         labels = rows.labels[part]
         weights = rows.weights[part]
-        for first in range(0, len(active), TURN):
-            size = min(TURN, len(active) - first)
-            turn = slice(first * width, (first + size) * width)
-            score(rows.design, at, len(labels), work.lanes[turn], scores)
+        for first in range(0, len(active), GROUP):
+            size = min(GROUP, len(active) - first)
+            group = slice(first * width, (first + size) * width)
+            score(rows.design, at, len(labels), work.lanes[group], scores)
             for place in range(size):
                 r = active[first + place]
                 own = scores[place * width : (place + 1) * width]
                 drawn = counts[r, part]
-                each = _weighed(weights, goals.class_weights[r], labels, by_row[-1])
-                if width == 1 and goals.floors[r, 0] == 0:
+                each = _weighed(weights, objectives.class_weights[r], labels, by_row[-1])
+                if width == 1 and objectives.floors[r, 0] == 0:
                     loss = link.binomial(own[0], labels, drawn, each, by_row)
                 else:
-                    loss = link.multinomial(goals.floors[r, 0], own, labels, drawn, each, by_row)
+                    loss = link.multinomial(objectives.floors[r, 0], own, labels, drawn, each, by_row)
                 work.losses[first + place] += loss
-            add_back(rows.design, at, len(labels), scores, work.by_column, work.sums[turn])
+            add_back(rows.design, at, len(labels), scores, work.by_column, work.sums[group])
 
 
 @inner
@@ -209,7 +209,7 @@ def _weighed(weights: np.ndarray, class_weights: np.ndarray, labels: np.ndarray,
 @lean
 def predict(
     design: Design,
-    goals: Goals,
+    objectives: Objectives,
     work: Workspace,
     wanted: np.ndarray,
     starts: np.ndarray,
@@ -224,16 +224,16 @@ def predict(
     scores = work.scores
     for at in range(len(design.dense)):
         for r in range(len(starts)):
-            place = r % TURN
+            place = r % GROUP
             start = starts[r]
             if place == 0:
-                score(design, at, np.intp(TILE), work.lanes[r * width : (r + TURN) * width], scores)
+                score(design, at, np.intp(TILE), work.lanes[r * width : (r + GROUP) * width], scores)
             own = scores[place * width : (place + 1) * width]
             starts[r] += _pick(own, wanted[start : ends[r]], at)
             if out.shape[1] == 1:
-                link.likeliest(goals.floors[r, 0], own, out[start : starts[r]], work.by_row)
+                link.likeliest(objectives.floors[r, 0], own, out[start : starts[r]], work.by_row)
             else:
-                link.probabilities(goals.floors[r, 0], own, out[start : starts[r]], work.by_row)
+                link.probabilities(objectives.floors[r, 0], own, out[start : starts[r]], work.by_row)
 
 
 @inner

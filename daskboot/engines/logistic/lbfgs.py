@@ -35,13 +35,22 @@ class Descents(NamedTuple):
 
     @classmethod
     def of(cls, n_descents: int, size: int, tol: float, max_iter: int) -> Self:
-        status, iterations, pairs = np.zeros((3, n_descents), np.int64)
-        trials, points, gradients, directions = np.zeros((4, n_descents, size))
-        steps, changes = np.empty((2, n_descents, _MEMORY, size))
-        searches = np.zeros(n_descents, line_search.SEARCH)
-        progress = status, iterations, pairs, searches, trials, points, gradients, directions
-        history = steps, changes, np.empty((n_descents, _MEMORY)), np.empty(_MEMORY)
-        return cls(float(tol), int(max_iter), *progress, *history)
+        return cls(
+            tol=float(tol),
+            max_iter=int(max_iter),
+            status=np.full(n_descents, STARTING),
+            iterations=np.zeros(n_descents, np.int64),
+            pairs=np.zeros(n_descents, np.int64),
+            searches=np.zeros(n_descents, line_search.SEARCH),
+            trials=np.zeros((n_descents, size)),
+            points=np.zeros((n_descents, size)),
+            gradients=np.zeros((n_descents, size)),
+            directions=np.zeros((n_descents, size)),
+            steps=np.empty((n_descents, _MEMORY, size)),
+            changes=np.empty((n_descents, _MEMORY, size)),
+            curvatures=np.empty((n_descents, _MEMORY)),
+            shares=np.empty(_MEMORY),
+        )
 
 
 @lean

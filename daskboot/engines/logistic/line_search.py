@@ -105,9 +105,11 @@ def _beyond(search: Any, best: Point, other: Point, trial: Point) -> float:
     share = _cubic(trial, best)
     cubic = _between(trial, best, share) if share < 0 else limit
     secant = _between(trial, best, _secant(trial, best))
-    nearer, farther = (cubic, secant) if abs(cubic - trial.step) < abs(secant - trial.step) else (secant, cubic)
+    cubic_is_nearer = abs(cubic - trial.step) < abs(secant - trial.step)
     if not search.bracketed:
+        farther = secant if cubic_is_nearer else cubic
         return max(search.low, min(search.high, farther))
+    nearer = cubic if cubic_is_nearer else secant
     limit = _between(trial, other, _SHRINK)
     return min(limit, nearer) if onward else max(limit, nearer)
 

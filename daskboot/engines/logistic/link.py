@@ -6,7 +6,7 @@ times its weight. The loops are kept short and apart, so that the processor over
 
 import numpy as np
 
-from daskboot.engines.numerics.elementary import exp, log, surprise
+from daskboot.engines.numerics.elementary import exp, log, neg_log1m
 from daskboot.jit import FUSED, SUMS, inner
 
 
@@ -24,7 +24,7 @@ def binomial(
     for i in range(len(labels)):
         against = -scores[i] if labels[i] else scores[i]
         mass = counts[i] * weights[i]
-        loss += mass * ((against if against > 0 else 0.0) + surprise(lesser[i]))
+        loss += mass * ((against if against > 0 else 0.0) + neg_log1m(lesser[i]))
         missed = mass * (1 - lesser[i] if against > 0 else lesser[i])
         scores[i] = -missed if labels[i] else missed
     return loss

@@ -9,10 +9,11 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import train_test_split
 
-from daskboot.engines.base import Engine, Predictions, Rule, anything, at_most, require
+from daskboot.engines.base import Engine, Predictions, Rule, any_value, at_most, is_seed, require
 from daskboot.engines.mlp import network
 from daskboot.engines.mlp.network import Examples, Network, Schedule, Validation
 from daskboot.engines.mlp.twister import state_of
+from daskboot.engines.numerics.arrays import row_weights, targets_of
 from daskboot.engines.numerics.recoding import Recoding
 from daskboot.engines.numerics.simd import aligned_zeros
 from daskboot.errors import Unsupported
@@ -25,13 +26,11 @@ RULES: dict[str, Rule] = {
     "solver": ("adam",),
     "loss": ("squared_error",),
     "activation": tuple(ACTIVATIONS),
-    "random_state": lambda seed: seed is None or isinstance(seed, int | np.integer),
+    "random_state": is_seed,
     "verbose": (False,),
-    **dict.fromkeys(
-        (*Schedule._fields, "hidden_layer_sizes", "alpha", "early_stopping", "validation_fraction"), anything
-    ),
+    **any_value(*Schedule._fields, "hidden_layer_sizes", "alpha", "early_stopping", "validation_fraction"),
     # These have no effect on one fit with Adam.
-    **dict.fromkeys(("learning_rate", "power_t", "momentum", "nesterovs_momentum", "max_fun", "warm_start"), anything),
+    **any_value("learning_rate", "power_t", "momentum", "nesterovs_momentum", "max_fun", "warm_start"),
 }
 TRIAL_EPOCHS = 3  # Each step depends on those before it, so a few show whether all follow the model.
 AUTO_BATCH = 200  # what scikit-learn takes for batch_size="auto"
@@ -53,7 +52,7 @@ class MLP(Engine):
         outputs = problem.width if problem.classes is None else len(problem.classes)
         if sum(a * b for a, b in pairwise([self.matrix.shape[1], *self.hidden, outputs])) > MAX_WEIGHTS:
             raise Unsupported(f"A network of over {MAX_WEIGHTS:,} weights gains nothing from being compiled.")
-        self.weights = np.ones(len(problem.y)) if problem.weights is None else np.array(problem.weights)
+        self.weights = row_weights(problem)
 
     @classmethod
     def trial_settings(cls, model: Estimator) -> dict[str, Any]:
@@ -74,14 +73,16 @@ class MLP(Engine):
         drawn = one.drawn(0)
         seed = int(one.seeds[0])
         if self.problem.classes is None:
-            targets = np.array(y.reshape(len(y), -1), float, order="C")
+            targets = np.array(targets_of(self.problem), order="C")
             return _answers(self._fit(X, targets, network.IDENTITY, drawn, seed), X, one.rows)
         present = np.unique(y[drawn])
         if len(present) == 1:
             raise ValueError("There is a single class.")
-        shown, output = (present[1:], network.LOGISTIC) if len(present) == 2 else (present, network.SOFTMAX)
-        answers = _answers(self._fit(X, (y[:, None] == shown).astype(float), output, drawn, seed), X, one.rows)
-        if len(present) == 2:
+        is_binary = len(present) == 2
+        targets = (y[:, None] == (present[1:] if is_binary else present)).astype(float)
+        output = network.LOGISTIC if is_binary else network.SOFTMAX
+        answers = _answers(self._fit(X, targets, output, drawn, seed), X, one.rows)
+        if is_binary:
             answers = np.hstack([1 - answers, answers])
         if self.problem.output == "label":
             return present[answers.argmax(axis=1), None]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from daskboot.engines.neighbors.sorting import insert_sorted
-from daskboot.engines.neighbors.voting import Ballot, Picked, Resample, vote
+from daskboot.engines.neighbors.voting import Picked, Resample, Voters, vote
 from daskboot.jit import SUMS, inlined, lean
 
 CAUTION = 1 - 1e-6  # room for rounding in the search that made the lists
@@ -37,7 +37,7 @@ class Found(NamedTuple):
 
 class Search(NamedTuple):
     space: Space
-    ballot: Ballot
+    voters: Voters
     resample: Resample
     picked: Picked
     found: Found
@@ -48,12 +48,12 @@ class Search(NamedTuple):
 @lean
 def walk(search: Search, pending: np.ndarray, listed: np.ndarray, apart: np.ndarray) -> int:
     """Take the first drawn points on each list. This serves where the listed distances still hold."""
-    _, ballot, resample, picked, _, asked, out = search
+    _, voters, resample, picked, _, asked, out = search
     length = listed.shape[1]
     n_left = 0
     for place in pending:
         i = asked[place]
-        reach = vote(ballot, resample, picked, listed[i], apart[i], out, place)
+        reach = vote(voters, resample, picked, listed[i], apart[i], out, place)
         # A point as far as the last on a list may have been left off it.
         if not reach < (np.inf if length == len(listed) else CAUTION * apart[i, length - 1]):
             out[:, place] = 0
@@ -65,7 +65,7 @@ def walk(search: Search, pending: np.ndarray, listed: np.ndarray, apart: np.ndar
 @lean
 def remeasure(search: Search, pending: np.ndarray, listed: np.ndarray, apart: np.ndarray) -> int:
     """Measure the drawn points on each list anew, until the rest are too far off to matter."""
-    space, ballot, resample, picked, found, asked, out = search
+    space, voters, resample, picked, found, asked, out = search
     n_left = 0
     for place in pending:
         i = asked[place]
@@ -79,7 +79,7 @@ def remeasure(search: Search, pending: np.ndarray, listed: np.ndarray, apart: np
                 horizon = (reach / space.stretch + space.slack[i]) / CAUTION
             at += 1
         if at < listed.shape[1]:
-            vote(ballot, resample, picked, found.points[:size], found.distances[:size], out, place)
+            vote(voters, resample, picked, found.points[:size], found.distances[:size], out, place)
         else:
             pending[n_left] = place
             n_left += 1
@@ -89,7 +89,7 @@ def remeasure(search: Search, pending: np.ndarray, listed: np.ndarray, apart: np
 @lean
 def scan(search: Search, pending: np.ndarray, drawn: np.ndarray) -> None:
     """Measure the distance to every drawn point. Their copies must number k."""
-    space, ballot, resample, picked, found, asked, out = search
+    space, voters, resample, picked, found, asked, out = search
     for place in pending:
         size = 0
         reach = np.inf
@@ -97,7 +97,7 @@ def scan(search: Search, pending: np.ndarray, drawn: np.ndarray) -> None:
             distance = _distance(space.points, asked[place], j, space.order)
             if distance <= reach:
                 size, reach = _admit(found, size, reach, j, distance, resample.copies, len(picked.rows))
-        vote(ballot, resample, picked, found.points[:size], found.distances[:size], out, place)
+        vote(voters, resample, picked, found.points[:size], found.distances[:size], out, place)
 
 
 @lean

@@ -9,10 +9,9 @@ import numpy as np
 from daskboot.engines.neighbors.lists import TREE_WIDTH
 from daskboot.models.estimator import Estimator
 
-# Another way with ties moves the terms by up to a tenth of the squared gap between the predictions. Variance is
-# about error / k, and its Monte Carlo error is in the order of that over the root of the number of rows.
-_MONTE_CARLO_GAP = 1.5  # the squared gap, in those units, that is lost in Monte Carlo error
-_NEGLIGIBLE_GAP = 0.02  # and that which never matters, as a share of Variance
+# Another way with ties moves the terms by up to a tenth of the squared gap between the predictions. More resamples
+# do not shrink that, so it must be too small to matter at any number of them.
+_NEGLIGIBLE_GAP = 0.02  # the squared gap, as a share of Variance, which is about error / k
 _LEAN = 3  # standard errors, by which gaps must lean one way to count
 _NEGLIGIBLE_LEAN = 1e-4  # its square, as a share of the error
 RARE = 0.01  # the share of points with ties, up to which those cannot matter
@@ -21,9 +20,9 @@ _EXACT_STEP = 2.0**-4  # Multiples of this have exact squared distances,
 _EXACT_LIMIT = 2.0**16  # while they stay under this.
 
 
-def is_material(gaps: np.ndarray, errors: np.ndarray, sizes: np.ndarray, n_rows: int) -> bool:
+def is_material(gaps: np.ndarray, errors: np.ndarray, sizes: np.ndarray) -> bool:
     """Whether (models, rows, width) gaps could move the terms, given each model's summed error and its k."""
-    allowed = max(_MONTE_CARLO_GAP / n_rows**0.5, _NEGLIGIBLE_GAP) * errors / sizes
+    allowed = _NEGLIGIBLE_GAP * errors / sizes
     return bool(((gaps**2).sum(axis=(1, 2)) > allowed).any())
 
 

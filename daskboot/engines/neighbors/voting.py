@@ -17,7 +17,7 @@ _STRIDE = np.uint64(0x9E3779B97F4A7C15)
 _MIXERS = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 
 
-class Ballot(NamedTuple):
+class Voters(NamedTuple):
     """How neighbours make a prediction: each row adds its weight times `values[row]` from `columns[row]` on."""
 
     sizes: np.ndarray  # (models,) each one's number of neighbours
@@ -43,31 +43,31 @@ class Picked(NamedTuple):
 
 @inlined
 def vote(
-    ballot: Ballot, resample: Resample, picked: Picked, near: np.ndarray, apart: np.ndarray, out: np.ndarray, place: int
+    voters: Voters, resample: Resample, picked: Picked, near: np.ndarray, apart: np.ndarray, out: np.ndarray, place: int
 ) -> float:
     """Add to zeros each model's weighted mean over the first drawn copies of some points, in order of distance.
 
     Gives the distance of the farthest copy taken, or infinity if there are too few.
     """
     reach = 0.0
-    for model in range(len(ballot.sizes)):
+    for model in range(len(voters.sizes)):
         total = 0.0
-        for output in range(ballot.values.shape[1]):
-            wanted = ballot.sizes[model]
+        for output in range(voters.values.shape[1]):
+            wanted = voters.sizes[model]
             total = nearest = distance = 0.0
             done = 0  # the points that have voted
             for at in range(len(near) - 1):  # Points of one row and no tie: the usual case.
                 point = near[at]
                 distance = apart[at]
-                row = ballot.points.sole_row[point]
+                row = voters.points.sole_row[point]
                 if row < 0 or apart[at + 1] == distance:
                     break
                 taken = min(wanted, resample.copies[point])
                 weight = float(taken)
-                if ballot.falloff:
+                if voters.falloff:
                     nearest = nearest if total else distance
-                    weight *= _weight(nearest, distance, ballot.falloff)
-                _add(ballot, np.uint32(row), output, weight, out, model, place)
+                    weight *= _weight(nearest, distance, voters.falloff)
+                _add(voters, np.uint32(row), output, weight, out, model, place)
                 total += weight
                 wanted -= taken
                 done = at + 1
@@ -79,10 +79,10 @@ def vote(
                 while stop < len(near) and apart[stop] == distance:
                     stop += 1
                 nearest = nearest if total else distance
-                weight = _weight(nearest, distance, ballot.falloff) if ballot.falloff else 1.0
-                taken = _pick(ballot.points, resample, near[done:stop], wanted, picked)
+                weight = _weight(nearest, distance, voters.falloff) if voters.falloff else 1.0
+                taken = _pick(voters.points, resample, near[done:stop], wanted, picked)
                 for tied_row in picked.rows[:taken]:
-                    _add(ballot, tied_row, output, weight, out, model, place)
+                    _add(voters, tied_row, output, weight, out, model, place)
                 total += taken * weight
                 wanted -= taken
                 done = stop
@@ -100,8 +100,8 @@ def _weight(nearest: float, distance: float, falloff: int) -> float:
 
 
 @inlined
-def _add(ballot: Ballot, row: np.uint32, output: int, weight: float, out: np.ndarray, model: int, place: int) -> None:
-    out[model, np.uintp(place), np.uintp(ballot.columns[row] + output)] += weight * ballot.values[row, output]
+def _add(voters: Voters, row: np.uint32, output: int, weight: float, out: np.ndarray, model: int, place: int) -> None:
+    out[model, np.uintp(place), np.uintp(voters.columns[row] + output)] += weight * voters.values[row, output]
 
 
 @inner

@@ -23,13 +23,13 @@ def features(problem: Problem, recoded: bool) -> tuple[Matrix, np.ndarray]:
         X = values = problem.matrix
     if max(np.fmax.reduce(values, axis=None, initial=0), -np.fmin.reduce(values, axis=None, initial=0)) > _HUGE:
         raise Unsupported("The features have infinite values, or some too large to square.")
-    gappy = gappy_columns(X)
-    if len(gappy) and not recoded:
+    incomplete = incomplete_columns(X)
+    if len(incomplete) and not recoded:
         raise Unsupported("The features have missing values.")
-    return X, gappy
+    return X, incomplete
 
 
-def gappy_columns(X: Matrix) -> np.ndarray:
+def incomplete_columns(X: Matrix) -> np.ndarray:
     """The columns that have missing values."""
     if isinstance(X, np.ndarray):
         return np.flatnonzero(np.isnan(X).any(axis=0))

@@ -56,10 +56,10 @@ class Basis:
     """How rows of features and targets become rows of the shared matrix."""
 
     centre: np.ndarray  # (p,)
-    gappy: np.ndarray  # the features that have a marker
+    incomplete: np.ndarray  # the features that have a marker
     target_centre: np.ndarray  # (outputs,)
-    turn: np.ndarray | None = None  # a change of coordinates for all columns but the targets
-    turn_back: np.ndarray | None = None  # its inverse
+    mixing: np.ndarray | None = None  # a change of coordinates for all columns but the targets
+    unmixing: np.ndarray | None = None  # its inverse
 
     @property
     def features(self) -> slice:
@@ -67,7 +67,7 @@ class Basis:
 
     @property
     def markers(self) -> slice:
-        return slice(self.features.stop, self.features.stop + len(self.gappy))
+        return slice(self.features.stop, self.features.stop + len(self.incomplete))
 
     @property
     def inputs(self) -> int:
@@ -86,11 +86,11 @@ class Basis:
         rows[:, 0] = 1
         np.subtract(X, self.centre, out=rows[:, self.features])
         np.subtract(targets, self.target_centre, out=rows[:, self.inputs :])
-        missing = np.isnan(X[:, self.gappy])
+        missing = np.isnan(X[:, self.incomplete])
         rows[:, self.markers] = missing
-        rows[:, 1 + self.gappy] = np.where(missing, 0, rows[:, 1 + self.gappy])
-        if self.turn is not None:
-            rows[:, : self.inputs] = rows[:, : self.inputs] @ self.turn
+        rows[:, 1 + self.incomplete] = np.where(missing, 0, rows[:, 1 + self.incomplete])
+        if self.mixing is not None:
+            rows[:, : self.inputs] = rows[:, : self.inputs] @ self.mixing
         return rows
 
     def _expand_sparse(self, X: sparse.csr_array, targets: np.ndarray) -> sparse.csr_array:
@@ -100,14 +100,16 @@ class Basis:
             (np.where(missing.data, self.centre[X.indices], X.data), X.indices, X.indptr), X.shape
         )
         centred = values - ones @ sparse.csr_array(self.centre[None])
-        return sparse.hstack([ones, centred, missing[:, self.gappy], sparse.csr_array(targets - self.target_centre)])
+        return sparse.hstack(
+            [ones, centred, missing[:, self.incomplete], sparse.csr_array(targets - self.target_centre)]
+        )
 
     def coding(self, recoding: Recoding | None, n_replicates: int) -> Coding:
         if recoding is None:
             recoding = Recoding.identity(n_replicates, len(self.centre))
         kept = np.array(recoding.kept, order="C")
         return Coding(
-            gap=np.ascontiguousarray(np.where(kept, recoding.fill - self.centre, 0)[:, self.gappy]),
+            gap=np.ascontiguousarray(np.where(kept, recoding.fill - self.centre, 0)[:, self.incomplete]),
             offset=np.where(kept, self.centre - recoding.shift, 0),
             scale=np.ascontiguousarray(np.where(kept, recoding.scale, 1.0)),
             kept=kept,
@@ -124,20 +126,20 @@ class Basis:
         slopes = slopes * (coding.kept / coding.scale)[:, None]
         coefficients = np.zeros((*slopes.shape[:2], self.inputs))
         coefficients[..., self.features] = slopes
-        coefficients[..., self.markers] = slopes[..., self.gappy] * coding.gap[:, None]
+        coefficients[..., self.markers] = slopes[..., self.incomplete] * coding.gap[:, None]
         if not intercept:
             coefficients[..., 0] = (slopes * coding.offset[:, None]).sum(axis=-1)
-        return coefficients if self.turn_back is None else coefficients @ self.turn_back.T
+        return coefficients if self.unmixing is None else coefficients @ self.unmixing.T
 
     def recoded(self, rows: np.ndarray, coding: Coding, intercept: bool) -> np.ndarray:
         """The transpose of `spread`: from (R, m, inputs) rows to the features as the models see them."""
-        rows = rows.copy() if self.turn_back is None else rows @ self.turn_back
+        rows = rows.copy() if self.unmixing is None else rows @ self.unmixing
         features = self.fold(rows, coding, intercept)[..., self.features] * (coding.kept / coding.scale)[:, None]
         return features @ coding.axes if coding.axes.size else features
 
     def fold(self, columns: np.ndarray, coding: Coding, intercept: bool) -> np.ndarray:
         """In place, each feature of (R, m, columns) takes in its filled values, and without an intercept its offset."""
-        columns[..., 1 + self.gappy] += columns[..., self.markers] * coding.gap[:, None]
+        columns[..., 1 + self.incomplete] += columns[..., self.markers] * coding.gap[:, None]
         if not intercept:
             columns[..., self.features] += columns[..., :1] * coding.offset[:, None]
         return columns

@@ -37,7 +37,7 @@ def exp(x: float) -> float:
 
 
 @inlined(fastmath=FUSED)
-def surprise(chance: float) -> float:
+def neg_log1m(chance: float) -> float:
     """-log(1 - chance), for a chance of up to a half."""
     return chance * _polynomial(_LOG, chance - 0.25)
 
@@ -48,7 +48,7 @@ def log(x: float) -> float:
     bits = np.float64(x).view(np.int64)
     twos = (bits >> _FRACTION_BITS) - _EXPONENT_BIAS
     rest = np.int64(bits - (twos << _FRACTION_BITS)).view(np.float64)
-    return np.int32(twos) * _LOG_2 + surprise(1 - 1 / rest)
+    return np.int32(twos) * _LOG_2 + neg_log1m(1 - 1 / rest)
 
 
 @inlined(fastmath=FUSED)

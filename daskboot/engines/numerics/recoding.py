@@ -37,6 +37,9 @@ class Recoding:
             self.fill[replicates], self.shift[replicates], self.scale[replicates], self.kept[replicates], axes
         )
 
+    def only(self, r: int) -> "Recoding":
+        return self.of(slice(r, r + 1))
+
     def columns(self, start: int, stop: int) -> "Recoding":
         """A view of some columns."""
         return Recoding(*(array[:, start:stop] for array in (self.fill, self.shift, self.scale, self.kept)))

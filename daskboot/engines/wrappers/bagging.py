@@ -9,7 +9,7 @@ from sklearn.utils.random import sample_without_replacement
 from sklearn.utils.validation import has_fit_parameter
 
 from daskboot.engines.assembly import build, wrapped
-from daskboot.engines.base import Engine, Predictions, Rule, anything, at_most, require
+from daskboot.engines.base import Engine, Predictions, Rule, any_value, at_most, is_seed, require
 from daskboot.engines.numerics.recoding import Recoding
 from daskboot.errors import Unsupported
 from daskboot.models.estimator import Estimator
@@ -20,12 +20,12 @@ from daskboot.stats.batch import Batch
 from daskboot.stats.losses import Output
 
 RULES: dict[str, Rule] = {
-    **dict.fromkeys(("estimator", "n_estimators", "max_samples", "bootstrap", "oob_score"), anything),
-    **dict.fromkeys(("n_jobs", "warm_start"), anything),
+    **any_value("estimator", "n_estimators", "max_samples", "bootstrap", "oob_score"),
+    **any_value("n_jobs", "warm_start"),
     "max_features": lambda share: isinstance(share, float) and share == 1,
     "bootstrap_features": (False,),
     "verbose": (0,),
-    "random_state": lambda seed: seed is None or isinstance(seed, Integral),
+    "random_state": is_seed,
 }
 # Bagging hands a bag's counts to its estimator as weights if that takes any. These classes cannot tell that from
 # repeated rows, as long as the parameters that count rows keep these values.
@@ -41,7 +41,7 @@ BAGS_TOGETHER = 16  # whose counts are held at a time
 SEED_LIMIT = np.iinfo(np.int32).max  # below which Bagging draws each bag's seed
 
 
-class Bagged(Engine):
+class BaggingEngine(Engine):
     takes_recodings = True
 
     def __init__(self, models: Sequence[Estimator], problem: Problem, recoded: bool = False) -> None:
@@ -56,7 +56,7 @@ class Bagged(Engine):
             raise Unsupported("No fast engine knows bagging by votes.")
         output: Output = "value" if problem.classes is None else "probability"
         self.inner = build(estimators, replace(problem, output=output), recoded)
-        self.stand_for(self.inner, "each bag is drawn from the resample's counts")
+        self.inherit_from(self.inner, "each bag is drawn from the resample's counts")
         self.seed_of = own_seed(self.model)
         self.light = False
         self.min_batch = 1
@@ -66,8 +66,8 @@ class Bagged(Engine):
         fewer = at_most(model, "n_estimators", TRIAL_BAGS)
         return fewer | {"oob_score": False} if fewer else {}
 
-    def anchor(self, samples: Recoding) -> None:
-        self.inner.anchor(samples)
+    def prepare_for(self, samples: Recoding) -> None:
+        self.inner.prepare_for(samples)
 
     def predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
         predictions = self.blank(batch)

@@ -188,8 +188,10 @@ def _quantiles(
 @inner
 def _ranked(values: np.ndarray, rows: np.ndarray, counts: np.ndarray, total: int, rank: int) -> tuple[float, float]:
     """The drawn values of this rank and the next, which are infinite beyond the ends."""
-    if rank < -1 or total == 0:
-        return -np.inf if rank < 0 else np.inf, -np.inf if rank < -1 else np.inf
+    if rank < -1:
+        return -np.inf, -np.inf
+    if total == 0:
+        return (-np.inf if rank < 0 else np.inf), np.inf
     if rank >= total - 1:  # A maximum is found at once from above.
         at = len(rows) - 1
         while not counts[rows[at]]:
@@ -215,7 +217,9 @@ def _modes(values: np.ndarray, order: np.ndarray, sizes: np.ndarray, counts: np.
             most = 0
             run = 0
             for at in range(sizes[c]):
-                run = counts[r, order[c, at]] + (run if at and values[c, at] == values[c, at - 1] else 0)
+                if at and values[c, at] != values[c, at - 1]:
+                    run = 0
+                run += counts[r, order[c, at]]
                 if run > most:
                     mode = values[c, at]
                     most = run

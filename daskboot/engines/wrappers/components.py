@@ -25,8 +25,7 @@ class Components:
         self.design = design_for_grams(self.basis, matrix, matrix[:, :0])
         self.weights = np.ones(len(matrix))
 
-    def after(self, recoding: Recoding, counts: np.ndarray, odd: np.ndarray) -> Recoding:
-        """The recoding with PCA after it. As a `StepRule` does, it marks the odd replicates."""
+    def after(self, recoding: Recoding, counts: np.ndarray, irregular: np.ndarray) -> Recoding:
         sums = grams(self.design, counts, self.weights)
         coding = self.basis.coding(recoding, len(counts))
         equations = equations_of(sums, self.basis, coding, intercept=True)
@@ -34,10 +33,11 @@ class Components:
         values, vectors = np.linalg.eigh(np.nan_to_num(equations.products))
         values = np.pad(values[:, ::-1].clip(min=0), ((0, 0), (0, 1)))
         n_features = recoding.kept.sum(axis=1)
-        sizes = self._sizes(values, np.minimum(n_rows, n_features)).clip(max=values.shape[1] - 1)
+        possible = np.minimum(n_rows, n_features)
+        sizes = self._sizes(values, possible).clip(max=values.shape[1] - 1)
         each = np.arange(len(counts))
-        odd |= values[each, sizes - 1] - values[each, sizes] <= _RESOLVED * values[:, 0]
-        odd |= ~self._is_exact(n_rows, n_features) | (np.minimum(n_rows, n_features) < (self.step.n_components or 0))
+        irregular |= values[each, sizes - 1] - values[each, sizes] <= _RESOLVED * values[:, 0]
+        irregular |= ~self._is_exact(n_rows, n_features) | (possible < (self.step.n_components or 0))
         axes = vectors[:, :, ::-1][:, :, : sizes.max()]
         axes = axes * np.sign(np.take_along_axis(axes, np.abs(axes).argmax(axis=1)[:, None], axis=1))
         axes *= np.arange(sizes.max()) < sizes[:, None, None]

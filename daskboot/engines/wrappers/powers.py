@@ -5,44 +5,41 @@ then sums of the whole table's products, so those are formed once.
 """
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import comb
 from sklearn.base import clone
 
 from daskboot.engines.numerics.recoding import Recoding
+from daskboot.engines.wrappers.shared_table import SharedTable
 from daskboot.errors import Unsupported
 from daskboot.models.estimator import Estimator
-
-if TYPE_CHECKING:
-    from daskboot.engines.wrappers.steps import Reading
 
 _MOST_PRODUCTS = 600  # Each resample multiplies square matrices of this size.
 
 
 class Powers:
-    def __init__(self, step: Estimator, before: "Reading") -> None:
+    def __init__(self, step: Estimator, before: SharedTable) -> None:
         self.before = before
         values = before.dense()
         if np.isnan(values).any():
             raise Unsupported("PolynomialFeatures follows an imputer, whose values differ between resamples.")
-        self.usual, _ = before.recoding(np.ones((1, len(values)), np.int32))
+        self.whole_coding, _ = before.recoding(np.ones((1, len(values)), np.int32))
         wanted = clone(step).fit(values[:1]).powers_
         expansion = clone(step).set_params(degree=int(wanted.sum(axis=1).max()), include_bias=True).fit(values[:1])
         if expansion.n_output_features_ > _MOST_PRODUCTS:
             raise Unsupported("PolynomialFeatures behind a scaler gives too many features to be shared.")
-        self.table = np.asarray(expansion.transform((values - self.usual.shift) / self.usual.scale))
+        self.table = np.asarray(expansion.transform((values - self.whole_coding.shift) / self.whole_coding.scale))
         # (features, formed, wanted): the powers of each feature in a product that is formed, and in one that is wanted.
         self.formed, self.wanted = np.broadcast_arrays(expansion.powers_.T[:, :, None], wanted.T[:, None])
         self.cells = np.nonzero((self.formed <= self.wanted).all(axis=0))
 
-    def after(self, recoding: Recoding, counts: np.ndarray, odd: np.ndarray) -> Recoding:
-        """The recoding of the shared products. As a `StepRule` does, it marks the odd replicates."""
-        own, own_odd = self.before.recoding(counts)
-        odd |= own_odd
-        stretch = own.kept * self.usual.scale / own.scale
-        shift = own.kept * (self.usual.shift - own.shift) / own.scale
+    def after(self, recoding: Recoding, counts: np.ndarray, irregular: np.ndarray) -> Recoding:
+        """The recoding of the shared products."""
+        own, own_irregular = self.before.recoding(counts)
+        irregular |= own_irregular
+        stretch = own.kept * self.whole_coding.scale / own.scale
+        shift = own.kept * (self.whole_coding.shift - own.shift) / own.scale
         terms = np.ones((len(counts), len(self.cells[0])))
         for feature, (formed, wanted) in enumerate(zip(self.formed, self.wanted, strict=True)):
             low = formed[self.cells]

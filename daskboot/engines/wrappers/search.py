@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral
 
 import numpy as np
 from sklearn.model_selection import ParameterGrid, ParameterSampler
 
 from daskboot.engines.assembly import build, sharing_passes
-from daskboot.engines.base import Engine, Predictions, Rule, anything, require
+from daskboot.engines.base import Engine, Predictions, Rule, any_value, is_seed, require
+from daskboot.engines.numerics.arrays import targets_of
 from daskboot.engines.numerics.recoding import Recoding
 from daskboot.errors import Unsupported
 from daskboot.models.analysis import analyse
@@ -22,12 +22,12 @@ from daskboot.stats.batch import Batch
 from daskboot.stats.scores import SCORES
 
 RULES: dict[str, Rule] = {
-    **dict.fromkeys(("estimator", "param_grid", "param_distributions", "n_iter", "cv"), anything),
-    **dict.fromkeys(("n_jobs", "pre_dispatch", "error_score", "return_train_score"), anything),
+    **any_value("estimator", "param_grid", "param_distributions", "n_iter", "cv"),
+    **any_value("n_jobs", "pre_dispatch", "error_score", "return_train_score"),
     "scoring": (None, *SCORES),
     "refit": (True,),
     "verbose": (0,),
-    "random_state": lambda seed: seed is None or isinstance(seed, Integral),
+    "random_state": is_seed,
 }
 MAX_PASSES = 200  # Each holds its own preparation of the table.
 
@@ -41,7 +41,7 @@ class _Pass:
     answering: Engine  # gives what the run needs, which is often the same
 
 
-class Searched(Engine):
+class SearchEngine(Engine):
     takes_recodings = True
 
     def __init__(self, models: Sequence[Estimator], problem: Problem, recoded: bool = False) -> None:
@@ -55,7 +55,7 @@ class Searched(Engine):
         self.score = SCORES[self.model.scoring or ("r2" if problem.classes is None else "accuracy")]
         if self.score.two_classes and (problem.classes is None or len(problem.classes) != 2):
             raise Unsupported(f"{self.model.scoring} needs two classes.")
-        self.targets = problem.y if problem.classes is not None else problem.y.reshape(len(problem.y), -1).astype(float)
+        self.targets = targets_of(problem) if problem.classes is None else problem.y
         self.recoded = recoded
         self.samples: Recoding | None = None
         self.needs_order = analyse(self.model).needs_order
@@ -63,7 +63,7 @@ class Searched(Engine):
         self.draws_anew = getattr(self.model, "random_state", 0) is None  # other candidates for each replicate
         self.settings = self._settings(seed=0)
         self.passes = self._passes(self.settings)
-        self.stand_for(self.passes[0].answering, "the search's folds and candidates share that work")
+        self.inherit_from(self.passes[0].answering, "the search's folds and candidates share that work")
         self.random = any(each.answering.random for each in self.passes)
         self.light = False
         self.min_batch = 1
@@ -73,13 +73,13 @@ class Searched(Engine):
         """A search passes over a candidate that fails, where an engine might run it. The trial must not."""
         return {"error_score": "raise"}
 
-    def anchor(self, samples: Recoding) -> None:
+    def prepare_for(self, samples: Recoding) -> None:
         self.samples = samples
-        _anchor(self.passes, samples)
+        _prepare(self.passes, samples)
 
     def predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
         batch = batch.in_order() if self.needs_order else batch
-        parts = [self._predict_one(batch.only(r), recoding and recoding.of(slice(r, r + 1))) for r in range(len(batch))]
+        parts = [self._predict_one(batch.only(r), recoding and recoding.only(r)) for r in range(len(batch))]
         return Predictions.joined(parts)
 
     def _predict_one(self, one: Batch, recoding: Recoding | None) -> Predictions:
@@ -143,11 +143,11 @@ class Searched(Engine):
                 scoring = build(swept, replace(self.problem, output=self.score.output), self.recoded)
             passes.append(_Pass(group, scoring, answering))
         if self.samples is not None:
-            _anchor(passes, self.samples)
+            _prepare(passes, self.samples)
         return passes
 
 
-def _anchor(passes: list[_Pass], samples: Recoding) -> None:
+def _prepare(passes: list[_Pass], samples: Recoding) -> None:
     for each in passes:
         for engine in {each.scoring, each.answering}:
-            engine.anchor(samples)
+            engine.prepare_for(samples)

@@ -2,29 +2,30 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 
 from daskboot.engines.assembly import build, engine_class
-from daskboot.engines.base import Engine, Predictions, Recoding, anything, require
+from daskboot.engines.base import Engine, Predictions, any_value, require
+from daskboot.engines.numerics.recoding import Recoding
 from daskboot.errors import Unsupported
 from daskboot.models.classes import library
+from daskboot.models.estimator import Estimator
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
 
-RULES = dict.fromkeys(("regressor", "transformer", "func", "inverse_func", "check_inverse"), anything)
+RULES = any_value("regressor", "transformer", "func", "inverse_func", "check_inverse")
 # They learn from a resample's targets alone, draw nothing, and treat each row by itself.
 TRANSFORMERS = ("StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler", "PowerTransformer")
 
 
-class TransformedTarget(Engine):
+class TargetEngine(Engine):
     """A function such as `np.log` is applied once, for all replicates. A transformer is refitted on each."""
 
     takes_recodings = True
 
-    def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:
+    def __init__(self, models: Sequence[Estimator], problem: Problem, recoded: bool = False) -> None:
         super().__init__(models, problem, recoded)
         self.model = models[0]
         require(self.model, RULES)
@@ -37,11 +38,11 @@ class TransformedTarget(Engine):
             _require_refittable(self.model)
             targets = problem.y
         self.inner = build(self.regressors, replace(problem, y=targets), recoded)
-        self.stand_for(self.inner, "the target is transformed")
+        self.inherit_from(self.inner, "the target is transformed")
 
-    def anchor(self, samples: Recoding) -> None:
+    def prepare_for(self, samples: Recoding) -> None:
         self.samples = samples
-        self.inner.anchor(samples)
+        self.inner.prepare_for(samples)
 
     def predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
         if self.model.transformer is not None:
@@ -59,15 +60,15 @@ class TransformedTarget(Engine):
         targets = transformer.transform(columns).reshape(self.problem.y.shape)
         engine = build(self.regressors, replace(self.problem, y=targets), self.recoded)
         if self.samples is not None:
-            engine.anchor(self.samples)
-        predictions = engine.predict(one, None if recoding is None else recoding.of(slice(r, r + 1)))
+            engine.prepare_for(self.samples)
+        predictions = engine.predict(one, recoding and recoding.only(r))
         if len(one.rows) and not predictions.declined[0]:
             for values in predictions.values:
                 values[:] = transformer.inverse_transform(values)
         return predictions
 
 
-def _applied_once(model: Any, y: np.ndarray) -> np.ndarray:
+def _applied_once(model: Estimator, y: np.ndarray) -> np.ndarray:
     if model.func is None and model.inverse_func is None:
         return y
     if not (isinstance(model.func, np.ufunc) and isinstance(model.inverse_func, np.ufunc)):
@@ -79,7 +80,7 @@ def _applied_once(model: Any, y: np.ndarray) -> np.ndarray:
     return targets
 
 
-def _require_refittable(model: Any) -> None:
+def _require_refittable(model: Estimator) -> None:
     name = type(model.transformer).__name__
     if name not in TRANSFORMERS or library(model.transformer) != "sklearn":
         raise Unsupported(f"No fast engine knows a target transformed by {name}.")

@@ -5,13 +5,13 @@ A resample's vocabulary and inverse document frequencies then follow from its co
 
 from collections.abc import Sequence
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer
 
-from daskboot.engines.base import Rule, anything, require
+from daskboot.data.types import Table
+from daskboot.engines.base import Rule, any_value, require
 from daskboot.errors import Unsupported
 from daskboot.models.classes import library
 from daskboot.models.estimator import Estimator
@@ -19,8 +19,8 @@ from daskboot.models.estimator import Estimator
 _SPLITTING = ("encoding", "decode_error", "strip_accents", "lowercase", "preprocessor", "tokenizer", "stop_words")
 _COUNTING = (*_SPLITTING, "token_pattern", "ngram_range", "analyzer", "vocabulary", "binary")
 _RULES: dict[str, Rule] = {
-    **dict.fromkeys((*_COUNTING, "min_df", "max_df", "max_features"), anything),
-    **dict.fromkeys(("use_idf", "smooth_idf", "sublinear_tf"), anything),
+    **any_value(*_COUNTING, "min_df", "max_df", "max_features"),
+    **any_value("use_idf", "smooth_idf", "sublinear_tf"),
     "input": ("content",),
     "norm": ("l1", "l2", None),
     "dtype": lambda dtype: dtype in (np.float64, np.int64),
@@ -33,7 +33,7 @@ def counts_words(steps: Sequence[Estimator]) -> bool:
 
 
 class Words:
-    def __init__(self, steps: Sequence[Estimator], texts: Any) -> None:
+    def __init__(self, steps: Sequence[Estimator], texts: Table) -> None:
         for step in steps:
             require(step, _RULES)
         self.vectorizer = steps[0]
@@ -66,7 +66,8 @@ class Words:
         step = self.vectorizer
         if step.vocabulary is not None:
             return np.arange(len(n_with_word))
-        least, most = (df if isinstance(df, Integral) else df * counts.sum() for df in (step.min_df, step.max_df))
+        least = _as_texts(step.min_df, counts.sum())
+        most = _as_texts(step.max_df, counts.sum())
         kept = np.flatnonzero((n_with_word > 0) & (n_with_word >= least) & (n_with_word <= most))
         if step.max_features is not None and len(kept) > step.max_features:
             # The same sort of the same numbers as scikit-learn's, so that it breaks their ties alike.
@@ -75,3 +76,8 @@ class Words:
         if not len(kept):
             raise Unsupported("A resample leaves the vectorizer no words.")
         return kept
+
+
+def _as_texts(limit: float, n_texts: int) -> float:
+    """A limit on document frequency is a number of texts, or a share of them."""
+    return limit if isinstance(limit, Integral) else limit * n_texts

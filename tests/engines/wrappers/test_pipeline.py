@@ -24,7 +24,7 @@ from sklearn.preprocessing import (
 from sklearn.svm import SVC, SVR
 
 from daskboot.engines.refit import Refit
-from daskboot.engines.wrappers import rules
+from daskboot.engines.wrappers import recoders
 from daskboot.errors import FitError
 from daskboot.stats.batch import Batch
 from tests.engines.agreement import chosen, problem_of, resamples
@@ -196,7 +196,7 @@ def test_hundreds_of_levels_stay_sparse_beside_filled_and_scaled_numbers():
 
 
 def test_steps_that_behave_otherwise_than_expected_are_noticed(monkeypatch):
-    monkeypatch.setitem(rules.SCALERS, "StandardScaler", lambda *_: (0, 2))
+    monkeypatch.setitem(recoders.SCALERS, "StandardScaler", lambda *_: (0, 2))
     assert "differ" in agreeing([prepared(Ridge())], problem_of(*frame())).reason
 
 

@@ -18,7 +18,8 @@ from sklearn.preprocessing import (
     StandardScaler,
 )
 
-from daskboot.engines.wrappers.steps import Reading, read
+from daskboot.engines.wrappers.shared_table import SharedTable
+from daskboot.engines.wrappers.steps import read
 from daskboot.errors import Unsupported
 from tests.engines.agreement import resamples
 
@@ -73,14 +74,14 @@ def words(rng, n_rows=40):
 
 
 def count_equal(steps, X, size=8):
-    """Hold each replicate's recoding against the real steps, and count those that are not odd."""
-    batch, reading = resamples(len(X), size), read(steps, Reading(X))
-    recoding, odd = reading.recoding(batch.counts)
-    for r in np.flatnonzero(~odd):
+    """Hold each replicate's recoding against the real steps, and count those that are not irregular."""
+    batch, shared = resamples(len(X), size), read(steps, SharedTable(X))
+    recoding, irregular = shared.recoding(batch.counts)
+    for r in np.flatnonzero(~irregular):
         real = clone(make_pipeline(*steps)).fit(X.take(batch.drawn(r), axis=0)).transform(X)
         real = real.toarray() if sparse.issparse(real) else real
-        np.testing.assert_allclose(recoding.apply(reading.dense(), r), real, rtol=1e-8, atol=1e-8)
-    return (~odd).sum()
+        np.testing.assert_allclose(recoding.apply(shared.dense(), r), real, rtol=1e-8, atol=1e-8)
+    return (~irregular).sum()
 
 
 @pytest.mark.parametrize("scaler", SCALERS, ids=repr)
@@ -164,7 +165,7 @@ def test_steps_that_learn_nothing_are_applied_once():
 
 def test_steps_that_work_in_place_leave_the_table_alone():
     X = numbers(np.random.default_rng(0))[:, 1:2].copy()
-    read([SimpleImputer(strategy="most_frequent", copy=False), ENCODERS[0]], Reading(X))
+    read([SimpleImputer(strategy="most_frequent", copy=False), ENCODERS[0]], SharedTable(X))
     assert np.isnan(X).any()
 
 
@@ -187,4 +188,4 @@ def test_steps_that_work_in_place_leave_the_table_alone():
 )
 def test_steps_that_no_recoding_equals_are_refused(steps):
     with pytest.raises(Unsupported):
-        read(steps, Reading(numbers(np.random.default_rng(0))))
+        read(steps, SharedTable(numbers(np.random.default_rng(0))))

@@ -17,8 +17,8 @@ _EPSILON = np.finfo(float).eps
 _LEAST_SCALE = 10 * _EPSILON  # scikit-learn's scalers take a smaller one for zero
 
 
-class StepRule(ABC):
-    """A rule first observes the drawn rows, and then recodes by what it saw."""
+class Recoder(ABC):
+    """It first observes the drawn rows, and then recodes by what it saw."""
 
     adds_up = False  # whether what it observes of two blocks of rows can be joined with `+`
 
@@ -26,19 +26,19 @@ class StepRule(ABC):
         return counts
 
     @abstractmethod
-    def update(self, state: Recoding, observed: Any, odd: np.ndarray) -> None:
+    def update(self, state: Recoding, observed: Any, irregular: np.ndarray) -> None:
         """Take the recoding of this step's columns one step further, in place.
 
-        Mark in `odd` each replicate for which no recoding equals the step, or on which the step would fail.
+        Mark in `irregular` each replicate for which no recoding equals the step, or on which the step would fail.
         """
 
 
 @dataclass
-class Impute(StepRule):
+class Impute(Recoder):
     """A SimpleImputer on numbers, before any scaling or after it."""
 
     step: Estimator
-    gappy: np.ndarray  # which of the step's columns have missing values
+    incomplete: np.ndarray  # which of the step's columns have missing values
     columns: Columns  # those
 
     def __post_init__(self) -> None:
@@ -47,28 +47,28 @@ class Impute(StepRule):
     def observe(self, counts: np.ndarray) -> Moments | np.ndarray:
         return self.columns.moments(counts) if self.adds_up else counts
 
-    def update(self, state: Recoding, observed: Any, odd: np.ndarray) -> None:
-        zero = state.shift[:, self.gappy]
+    def update(self, state: Recoding, observed: Any, irregular: np.ndarray) -> None:
+        zero = state.shift[:, self.incomplete]
         if self.step.strategy == "constant":
-            state.fill[:, self.gappy] = zero + state.scale[:, self.gappy] * (self.step.fill_value or 0)
+            state.fill[:, self.incomplete] = zero + state.scale[:, self.incomplete] * (self.step.fill_value or 0)
             # Releases of scikit-learn differ on whether a column with no values is kept.
-            odd |= (observed.size == 0).any(axis=1)
+            irregular |= (observed.size == 0).any(axis=1)
             return
         if self.step.strategy == "mean":
             fill = observed.mean
         elif self.step.strategy == "median":
-            fill = self.columns.quantiles(observed, state.fill[:, self.gappy], (0.5,))[0]
+            fill = self.columns.quantiles(observed, state.fill[:, self.incomplete], (0.5,))[0]
         else:
             fill = self.columns.modes(observed)
         empty = np.isnan(fill)
-        state.fill[:, self.gappy] = np.where(empty, zero, fill)
+        state.fill[:, self.incomplete] = np.where(empty, zero, fill)
         if empty.any() and not self.step.keep_empty_features:
             warnings.warn("SimpleImputer skipped features without any observed values.", stacklevel=1)
-            state.kept[:, self.gappy] &= ~empty
+            state.kept[:, self.incomplete] &= ~empty
 
 
 @dataclass
-class Indicate(StepRule):
+class Indicate(Recoder):
     """An imputer's indicator columns, each of which exists only if a missing value was drawn."""
 
     missing: RowSets
@@ -77,12 +77,12 @@ class Indicate(StepRule):
     def observe(self, counts: np.ndarray) -> np.ndarray:
         return self.missing.draws(counts)
 
-    def update(self, state: Recoding, observed: np.ndarray, odd: np.ndarray) -> None:
+    def update(self, state: Recoding, observed: np.ndarray, irregular: np.ndarray) -> None:
         state.kept[:] = observed > 0
 
 
 @dataclass
-class Scale(StepRule):
+class Scale(Recoder):
     """A scaler. Its statistics are taken from the unscaled columns, and passed through the scaling so far."""
 
     step: Estimator
@@ -94,12 +94,12 @@ class Scale(StepRule):
     def observe(self, counts: np.ndarray) -> Moments | np.ndarray:
         return self.columns.moments(counts) if self.adds_up else counts
 
-    def update(self, state: Recoding, observed: Any, odd: np.ndarray) -> None:
+    def update(self, state: Recoding, observed: Any, irregular: np.ndarray) -> None:
         shift, scale = SCALERS[type(self.step).__name__](self, state, observed)
         state.shift[:] += state.scale * shift
         state.scale[:] *= scale
         if (empty := np.isnan(state.shift + state.scale)).any():  # A step turns such a column into NaN.
-            odd |= (empty & state.kept).any(axis=1)
+            irregular |= (empty & state.kept).any(axis=1)
             state.shift[empty] = 0
             state.scale[empty] = 1
 
@@ -143,7 +143,7 @@ def _unless_zero(scale: np.ndarray) -> np.ndarray:
 
 
 @dataclass
-class Encode(StepRule):
+class Encode(Recoder):
     """An encoder on one feature, and the imputer that may come before it."""
 
     step: Estimator
@@ -152,25 +152,25 @@ class Encode(StepRule):
     outputs: sparse.csr_array  # (levels, columns) what each level is encoded as
     constant: int  # the level that an imputer of constants fills in
 
-    def update(self, state: Recoding, observed: np.ndarray, odd: np.ndarray) -> None:
+    def update(self, state: Recoding, observed: np.ndarray, irregular: np.ndarray) -> None:
         tallies = self.levels.draws(observed)
         draws = tallies[:, :-1]
         if self.strategy is not None:
-            odd |= ~draws.any(axis=1)
+            irregular |= ~draws.any(axis=1)
             level = np.full(len(draws), self.constant) if self.strategy == "constant" else draws.argmax(axis=1)
             draws[np.arange(len(draws)), level] += tallies[:, -1]
             state.fill[:] = self.outputs[level].toarray()
         if self.step.categories == "auto" and not draws.all():
-            self._forget_unseen(state, draws > 0, odd)
+            self._forget_unseen(state, draws > 0, irregular)
 
-    def _forget_unseen(self, state: Recoding, seen: np.ndarray, odd: np.ndarray) -> None:
+    def _forget_unseen(self, state: Recoding, seen: np.ndarray, irregular: np.ndarray) -> None:
         if type(self.step).__name__ == "OrdinalEncoder" or self.step.handle_unknown == "error":
-            odd |= ~seen.all(axis=1)  # The codes after an unseen level all shift, or the step fails.
+            irregular |= ~seen.all(axis=1)  # The codes after an unseen level all shift, or the step fails.
             return
         has_column = np.diff(self.outputs.indptr) > 0
         state.kept[:] = seen[:, has_column]
-        odd |= ~seen[:, ~has_column].all(axis=1)  # Some other level would be dropped in its place.
+        irregular |= ~seen[:, ~has_column].all(axis=1)  # Some other level would be dropped in its place.
         if isinstance(self.step.drop, str) and self.step.drop == "if_binary" and seen.shape[1] > 2:
-            odd |= seen.sum(axis=1) == 2
+            irregular |= seen.sum(axis=1) == 2
         if self.step.drop is not None or self.step.handle_unknown == "warn":
             warnings.warn("OneHotEncoder met unknown categories, and encoded them as all zeros.", stacklevel=1)

@@ -1,0 +1,84 @@
+"""A pipeline's steps as one table that all resamples share, and what each resample then does to its columns."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array
+
+from daskboot.engines.numerics.recoding import Matrix, Recoding, dense_of
+from daskboot.engines.wrappers.recoders import Recoder
+from daskboot.errors import Unsupported
+
+MOST_DENSIFIED = 300  # columns, beyond which a model is better off with the sparse matrix that it was meant to get
+
+
+class Placed(NamedTuple):
+    """A recoder, and the columns that it works on."""
+
+    start: int
+    stop: int
+    recoder: Recoder
+
+
+class Mixer(Protocol):
+    """A last step, such as PCA, whose outputs are sums of the recoded columns."""
+
+    def after(self, recoding: Recoding, counts: np.ndarray, irregular: np.ndarray) -> Recoding:
+        """The recoding with this step after it. It marks the irregular replicates, as a `Recoder` does."""
+
+
+@dataclass(frozen=True)
+class SharedTable:
+    """A table part of the way through a pipeline, with what depends on the resample still to be applied.
+
+    A replicate is irregular if no recoding equals the real steps on it, or if those would fail.
+    """
+
+    table: Any  # a float64 matrix, once there is a recoder
+    recoders: tuple[Placed, ...] = ()
+    filled: frozenset[int] = frozenset()  # the columns whose missing values a recoder fills
+    mixer: Mixer | None = None
+    partial: bool = False  # whether the table is one block of many, all of which must be read alike
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether every resample sees the table as it is."""
+        return not self.recoders and self.mixer is None
+
+    def matrix(self) -> Matrix:
+        """The table as float64. It is sparse where the real steps' would be."""
+        if sparse.issparse(self.table):
+            return sparse.csr_array(self.table, dtype=np.float64)
+        return check_array(self.table, dtype=np.float64, order="C", ensure_all_finite=False, ensure_min_features=0)
+
+    def dense(self) -> np.ndarray:
+        if sparse.issparse(self.table) and self.table.shape[1] > MOST_DENSIFIED:
+            raise Unsupported("The pipeline's steps give a wide sparse matrix.")
+        return dense_of(self.matrix())
+
+    def then(self, recoder: Recoder, start: int = 0, stop: int | None = None) -> "SharedTable":
+        """With one more recoder, on some columns or on all."""
+        if self.partial and not recoder.adds_up:
+            raise Unsupported("What the pipeline's steps learn from a resample does not follow from sums.")
+        stop = self.table.shape[1] if stop is None else stop
+        return replace(self, recoders=(*self.recoders, Placed(start, stop, recoder)))
+
+    def observe(self, counts: np.ndarray) -> list[Any]:
+        return [placed.recoder.observe(counts) for placed in self.recoders]
+
+    def recoding_from(self, observed: list[Any], n_replicates: int) -> tuple[Recoding, np.ndarray]:
+        """Each replicate's recoding, and whether it is irregular."""
+        recoding = Recoding.identity(n_replicates, self.table.shape[1])
+        irregular = np.zeros(n_replicates, bool)
+        for (start, stop, recoder), seen in zip(self.recoders, observed, strict=True):
+            recoder.update(recoding.columns(start, stop), seen, irregular)
+        return recoding, irregular | ~recoding.kept.any(axis=1)
+
+    def recoding(self, counts: np.ndarray) -> tuple[Recoding, np.ndarray]:
+        """The same for a table that is held whole."""
+        recoding, irregular = self.recoding_from(self.observe(counts), len(counts))
+        if self.mixer is not None:
+            recoding = self.mixer.after(recoding, counts, irregular)
+        return recoding, irregular
