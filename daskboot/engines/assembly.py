@@ -12,7 +12,7 @@ from daskboot.errors import Unsupported
 from daskboot.models.classes import library
 from daskboot.models.estimator import Estimator
 from daskboot.models.identity import same
-from daskboot.models.inspection import copy_with, variant
+from daskboot.models.inspection import copy_with, parameters, variant
 from daskboot.problem import Problem
 
 
@@ -66,6 +66,12 @@ def shortened(model: Estimator) -> Estimator:
     for prefix, layer in _layers(model):
         settings |= {prefix + name: value for name, value in _own_engine(layer).trial_settings(layer).items()}
     return copy_with(model, settings) if settings else model
+
+
+def unseeded(model: Estimator) -> Estimator:
+    """The model itself if no part of it has a seed, or else a copy without those."""
+    seeds = [name for name, value in parameters(model).items() if name.endswith("random_state") and value is not None]
+    return copy_with(model, dict.fromkeys(seeds)) if seeds else model
 
 
 def sharing_passes(models: Sequence[Estimator]) -> list[list[int]]:

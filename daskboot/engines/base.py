@@ -59,6 +59,7 @@ class Engine(ABC):
     fast_alone: ClassVar[bool] = False  # whether it beats the model's fit even if set up for a single replicate
     random: bool = False  # whether it breaks ties, or draws, from another random stream than the model
     meets_ties: bool = False  # whether a tie can set all of a fit apart, so that one differing fit proves nothing
+    stops_by_rounding: bool = False  # whether rounding can end the model's solver a step sooner or later
     releases_gil: bool = True  # whether threads run it in parallel, and safely
     light: bool = False  # whether a replicate takes about as long as reading the rows does
     min_batch: int = 1  # replicates worth taking together however many rows there are
@@ -86,6 +87,7 @@ class Engine(ABC):
         self.reason = f"{inner.reason.removesuffix('.')}; {remark}."
         self.random = inner.random
         self.meets_ties = inner.meets_ties
+        self.stops_by_rounding = inner.stops_by_rounding
         self.releases_gil = inner.releases_gil
         self.light = inner.light
         self.min_batch = inner.min_batch

@@ -7,15 +7,16 @@ how much two resamples differ, since that is what a run measures.
 
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from daskboot.engines.assembly import unseeded
 from daskboot.engines.base import Engine
 from daskboot.engines.refit import Refit
 from daskboot.errors import FitError, Unsupported
 from daskboot.models.estimator import Estimator
-from daskboot.models.inspection import copy_with, parameters
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
 
@@ -80,11 +81,12 @@ def _compare(engine: Engine, n_rows: int, last_try: bool = False) -> None:
     """`n_rows` is the size of the whole table."""
     problem = engine.problem
     batch = _resamples(len(problem.y))
+    refit = Refit(engine.models, problem)
     try:
         predictions = engine.predict(batch)
         answered = np.flatnonzero(~predictions.declined).tolist()
         first = batch.only(answered[0] if answered else 0)
-        real = Refit(engine.models, problem).predict(first)
+        real = refit.predict(first)
     except FitError as error:
         raise _Inconclusive(f"The model failed a trial fit: {error.__cause__}") from error
     if not answered:
@@ -94,29 +96,32 @@ def _compare(engine: Engine, n_rows: int, last_try: bool = False) -> None:
     ours = predictions.values[:, batch.span(answered[0])]
     another = predictions.values[:, batch.span(answered[-1])]
     spread = _gaps(ours, another, problem).mean(axis=1)
-    if _agrees(engine, first, ours, real, spread, n_rows):
+    if _agrees(engine, refit, first, ours, real, spread, n_rows):
         return
     if engine.meets_ties and len(answered) > 1:
         last = batch.only(answered[-1])
-        if _agrees(engine, last, another, Refit(engine.models, problem).predict(last), spread, n_rows):
+        if _agrees(engine, refit, last, another, refit.predict(last), spread, n_rows):
             return
     raise Unsupported("The fast engine and the model itself differ on a trial fit to these rows.")
 
 
-def _agrees(engine: Engine, one: Batch, ours: np.ndarray, real: np.ndarray, spread: np.ndarray, n_rows: int) -> bool:
+def _agrees(
+    engine: Engine, refit: Refit, one: Batch, ours: np.ndarray, real: np.ndarray, spread: np.ndarray, n_rows: int
+) -> bool:
     problem = engine.problem
     gaps = _gaps(ours, real, problem)
     if engine.random:
         if _within_chance(gaps, np.zeros_like(gaps), spread):
             return True
-        chance = _gaps(real, _by_another_chance(engine, one), problem)
+        chance = _gaps(real, _by_another_chance(engine.models, refit, one), problem)
         if _within_chance(gaps, chance, spread):  # Counting copies is slow, and only widens the margins.
             return True
         return _within_chance(gaps, chance, spread, np.sqrt(_copies(problem.take(one.rows))))
     if problem.output == "label":
         return bool((gaps.mean(axis=1) <= LABEL_FLIPS).all())
-    whole_spread = spread * np.sqrt(len(problem.y) / n_rows)  # Fits on more rows differ less.
-    return bool((gaps.mean(axis=1) <= EXACT_GAP * whole_spread).all())
+    if not engine.stops_by_rounding:  # Fits on more rows differ less, but the size of a solver's last step stays.
+        spread = spread * np.sqrt(len(problem.y) / n_rows)
+    return bool((gaps.mean(axis=1) <= EXACT_GAP * spread).all())
 
 
 def _resamples(n_rows: int) -> Batch:
@@ -139,14 +144,12 @@ def _gaps(one: np.ndarray, other: np.ndarray, problem: Problem) -> np.ndarray:
     return gaps * (gaps > ROUNDING * np.abs(other).max())
 
 
-def _by_another_chance(engine: Engine, one: Batch) -> np.ndarray:
+def _by_another_chance(models: Sequence[Estimator], refit: Refit, one: Batch) -> np.ndarray:
     """The real models' predictions from the same draws, under another seed and so in another order."""
-    unseeded = []
-    for model in engine.models:
-        seeds = [name for name in parameters(model) if name.endswith("random_state")]
-        unseeded.append(copy_with(model, dict.fromkeys(seeds)))
-    reseeded = Batch(one.replicates, one.seeds + N_RESAMPLES, one.counts, one.rows, one.bounds)
-    return Refit(unseeded, engine.problem).predict(reseeded)
+    copies = [unseeded(model) for model in models]
+    if any(copy is not model for copy, model in zip(copies, models, strict=True)):
+        refit = Refit(copies, refit.problem)
+    return refit.predict(replace(one, seeds=one.seeds + N_RESAMPLES))
 
 
 def _copies(problem: Problem) -> float:

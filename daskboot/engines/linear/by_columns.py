@@ -5,6 +5,7 @@ import numpy as np
 from daskboot.engines.base import Predictions
 from daskboot.engines.linear.conjugate import Conjugate
 from daskboot.engines.linear.gram import design_for_grams, grams
+from daskboot.engines.linear.least_squares import LeastSquares
 from daskboot.engines.linear.solver import Solver
 from daskboot.engines.numerics.design import TILE, Design, count_in_tile, score
 from daskboot.engines.numerics.recoding import Matrix, Recoding
@@ -27,7 +28,9 @@ class ByColumns:
         self.shortcut: Conjugate | None = None
 
     def prepare_for(self, samples: Recoding | None) -> None:
-        """The first of the samples is the whole table's recoding."""
+        """Check that least squares suit the table, and look for a shortcut. The first sample is the whole table's."""
+        if not isinstance(self.solver, LeastSquares):
+            return
         whole_coding = self.solver.basis.coding(samples, 1).of(slice(1))
         whole = grams(self.design, np.ones((1, len(self.weights)), np.int32), self.weights)
         if whole[0, 0, 0] > 0:

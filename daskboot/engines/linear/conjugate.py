@@ -11,7 +11,6 @@ import numpy as np
 
 from daskboot.engines.linear.gram import NARROW
 from daskboot.engines.linear.least_squares import LeastSquares
-from daskboot.engines.linear.solver import Solver
 from daskboot.engines.numerics.basis import Coding
 from daskboot.engines.numerics.design import TILE, Design, add_back, score
 from daskboot.engines.numerics.simd import aligned_zeros
@@ -32,7 +31,7 @@ class Conjugate:
     """Vectors are laid out as (models, replicates × outputs, columns), with the targets' columns included."""
 
     def __init__(
-        self, solver: Solver, design: Design, weights: np.ndarray, whole: np.ndarray, whole_coding: Coding
+        self, solver: LeastSquares, design: Design, weights: np.ndarray, whole: np.ndarray, whole_coding: Coding
     ) -> None:
         self.basis = solver.basis
         self.alphas = solver.alphas
@@ -50,11 +49,11 @@ class Conjugate:
 
     @classmethod
     def where_faster(
-        cls, solver: Solver, design: Design, weights: np.ndarray, whole: np.ndarray, whole_coding: Coding
+        cls, solver: LeastSquares, design: Design, weights: np.ndarray, whole: np.ndarray, whole_coding: Coding
     ) -> Self | None:
         """`whole` and `whole_coding` are the whole table's Gram matrix and coding. One seeded resample decides."""
         basis = solver.basis
-        if not (isinstance(solver, LeastSquares) and solver.intercept and solver.alphas.min() > 0):
+        if not (solver.intercept and solver.alphas.min() > 0):
             return None
         has_plain_columns = basis.mixing is None and not len(basis.incomplete) and not whole_coding.axes.size
         if not has_plain_columns or design.dense.shape[1] < basis.size:
@@ -122,7 +121,7 @@ class Conjugate:
         return fits.reshape(shape).swapaxes(0, 1), (sound & (error <= enough)).reshape(shape).all(axis=(0, 2, 3))
 
 
-def _budget(solver: Solver) -> int:
+def _budget(solver: LeastSquares) -> int:
     """The number of steps after which a Gram matrix, which serves all models and outputs, would be cheaper."""
     return int(_STEPS_PER_COLUMN * solver.basis.size / (len(solver.alphas) * len(solver.basis.target_centre)))
 

@@ -93,6 +93,7 @@ class Linear(Engine):
         weights = row_weights(problem)
         n_rows, n_features = X.shape
         self.min_batch = lanes_for(n_rows, _LANES)
+        self.stops_by_rounding = solver is SparseRidge
         exact = solver is LeastSquares and not problem.is_sparse
         self.form: ByColumns | ByRows
         if exact and n_features > n_rows:

@@ -52,6 +52,7 @@ class LeastSquares(Solver):
         return self.basis.expand(some, np.zeros((len(some), 1)))[:, : self.basis.inputs]
 
     def check(self, X: Matrix, whole: np.ndarray, whole_coding: Coding) -> None:
+        """Raise `Unsupported` for a table that is better refitted, given its own Gram matrix and coding."""
         if self._by_cholesky(whole, whole_coding).settled.all():
             return
         if X.shape[1] > max(_FEW_FEATURES, X.shape[0] / 8):

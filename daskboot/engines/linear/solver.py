@@ -40,9 +40,6 @@ class Solver(ABC):
         self.intercept = bool(self.model.fit_intercept)
         self.basis = Basis(medians(X), incomplete, medians(targets) * self.intercept)
 
-    def check(self, X: Matrix, whole: np.ndarray, whole_coding: Coding) -> None:  # noqa: B027
-        """Raise `Unsupported` for a table that is better refitted, given its own Gram matrix and coding."""
-
     @abstractmethod
     def slopes(self, grams: np.ndarray, coding: Coding) -> Fits:
         """The coefficients of the features, as each replicate's model sees them."""

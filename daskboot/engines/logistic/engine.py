@@ -38,6 +38,7 @@ _SPARSE_GIVEN = 0.15  # the same for sparse features, of which many dense column
 _ROUNDINGS = 4  # units in the last place, by which the model's own arithmetic may be off
 _WEIGHTS = 2**13  # of the models fitted at a time, so that the solver's memory of them stays in the cache
 _CACHED = 2**19  # numbers in a table that stays in the cache from one pass to the next
+_CELL_COST = 16  # a listed cell's product takes as long as this many dense ones
 _STREAMING = 16  # lanes that take as long as reading a larger table does
 # How far rounding may move the probabilities, as a share of the difference between two resamples. Where max_iter
 # cuts the solver off, some resamples drift thousands of times as far as others.
@@ -147,13 +148,15 @@ class Logistic(Engine):
     def _groups(self, counts: np.ndarray, size: int) -> Iterator[tuple[np.ndarray, Rows, np.ndarray]]:
         """Replicates to fit together, their rows and their counts of those. Each has `size` weights.
 
-        One with few rows or many classes does better alone, on a copy of the rows that it drew.
+        One with few rows, many classes or mostly listed columns does better alone, on a copy of the rows that it drew.
         """
         width = len(self.classes) - 1
         n_columns = self.rows.design.dense.shape[1]
         distinct = np.array([np.count_nonzero(drawn) for drawn in counts])
         lanes = np.maximum(-(-width // GROUP) * GROUP + 1, _STREAMING * (distinct * n_columns > _CACHED))
-        alone = distinct * lanes < counts.shape[1] * width
+        n_rows = counts.shape[1]
+        cell_cost = width * _CELL_COST * len(self.rows.design.cells) / n_rows  # of a row, alone or not
+        alone = distinct * (lanes * n_columns + cell_cost) < n_rows * (width * n_columns + cell_cost)
         for r in np.flatnonzero(alone & (distinct > 0)):
             drawn = np.flatnonzero(counts[r] > 0)
             yield np.array([r]), self.rows.only(drawn), counts[r, drawn][None]

@@ -3,6 +3,7 @@
 A model's weights are a row for each class: an intercept, then a slope for each feature as that replicate
 recodes it. The first class's row comes last, and of two classes it has none. Only differences between scores
 matter, so each other row, less that one, becomes a lane of coefficients on the shared columns.
+
 A replicate's steps are the same to the last bit in any batch.
 """
 

@@ -1,8 +1,9 @@
 """Compiled searches for the nearest drawn points.
 
 A search finds, for each point that it is asked about, the nearest drawn points until their copies number k, and all
-that tie with the last. Those then vote. It is given the places in `asked` that are still pending, and moves to the
-front those that it cannot settle.
+that tie with the last. Those then vote.
+
+It is given the places in `asked` that are still pending, and moves to the front those that it cannot settle.
 """
 
 from typing import NamedTuple

@@ -1,6 +1,7 @@
 """From the nearest drawn points to each model's prediction.
 
 Where the farthest of them have more copies than are wanted, the copies that come first in the resample are taken.
+
 A bootstrap's rows come in random order, so there each copy's turn is a hash of the replicate's seed.
 """
 

@@ -21,15 +21,20 @@ def spaced(rows: Matrix, size: int = _SAMPLE) -> Matrix:
     return rows[:: max(1, rows.shape[0] // size)]
 
 
+def row_numbers(table: sparse.csr_array) -> np.ndarray:
+    """The row of each stored value."""
+    return np.arange(table.shape[0]).repeat(np.diff(table.indptr))
+
+
 def medians(table: Matrix) -> np.ndarray:
     """A middle value of each column: unmoved by outliers, and exactly the usual value of a dummy."""
-    sample = spaced(table)
-    if not isinstance(sample, np.ndarray):
-        centre = np.zeros(sample.shape[1])
-        full = np.bincount(sample.indices, minlength=len(centre)) > sample.shape[0] / 2
-        centre[full] = medians(sample[:, full].toarray())
+    if not isinstance(table, np.ndarray):
+        centre = np.zeros(table.shape[1])
+        full = np.bincount(table.indices, minlength=len(centre)) > table.shape[0] / 2
+        if full.any():
+            centre[full] = medians(spaced(table)[:, full].toarray())
         return centre
-    ordered = np.sort(sample, axis=0)
+    ordered = np.sort(spaced(table), axis=0)
     n_present = (~np.isnan(ordered)).sum(axis=0)
     middle = np.maximum(n_present - 1, 0) // 2
     return np.nan_to_num(ordered[middle, np.arange(table.shape[1])])
@@ -94,15 +99,24 @@ class Basis:
         return rows
 
     def _expand_sparse(self, X: sparse.csr_array, targets: np.ndarray) -> sparse.csr_array:
-        ones = sparse.csr_array(np.ones((X.shape[0], 1)))
-        missing = sparse.csr_array((np.isnan(X.data), X.indices, X.indptr), X.shape)
-        values = sparse.csr_array(
-            (np.where(missing.data, self.centre[X.indices], X.data), X.indices, X.indptr), X.shape
+        """Only the few features that have a centre lose their zeros. All is placed in one step, for speed."""
+        n_rows = X.shape[0]
+        centred = np.flatnonzero(self.centre)
+        full = np.column_stack(
+            [np.ones(n_rows), np.tile(-self.centre[centred], (n_rows, 1)), targets - self.target_centre]
         )
-        centred = values - ones @ sparse.csr_array(self.centre[None])
-        return sparse.hstack(
-            [ones, centred, missing[:, self.incomplete], sparse.csr_array(targets - self.target_centre)]
-        )
+        full_columns = np.r_[0, 1 + centred, self.inputs : self.size]
+        stored_rows = row_numbers(X)
+        missing = np.isnan(X.data)
+        markers = self.markers.start + self.incomplete.searchsorted(X.indices[missing])
+        # Cells in the same place add up: a stored value and minus its centre.
+        values = [full.ravel(), np.where(missing, self.centre[X.indices], X.data), np.ones(len(markers))]
+        rows = [np.arange(n_rows).repeat(len(full_columns)), stored_rows, stored_rows[missing]]
+        columns = [np.tile(full_columns, n_rows), 1 + X.indices, markers]
+        places = np.concatenate(rows), np.concatenate(columns)
+        expanded = sparse.csr_array((np.concatenate(values), places), shape=(n_rows, self.size))
+        expanded.eliminate_zeros()
+        return expanded
 
     def coding(self, recoding: Recoding | None, n_replicates: int) -> Coding:
         if recoding is None:

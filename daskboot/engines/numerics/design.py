@@ -9,9 +9,9 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from daskboot.engines.numerics.basis import Basis, spaced
+from daskboot.engines.numerics.basis import Basis, row_numbers, spaced
 from daskboot.engines.numerics.products import PLAIN, correlate, multiply
-from daskboot.engines.numerics.recoding import Matrix, dense_of
+from daskboot.engines.numerics.recoding import Matrix
 from daskboot.engines.numerics.simd import aligned_zeros
 from daskboot.jit import FUSED, inner, lean
 
@@ -29,22 +29,18 @@ class Design(NamedTuple):
     @classmethod
     def of(cls, basis: Basis, X: Matrix, targets: np.ndarray, sparse_share: float, fewest_listed: int = 1) -> Self:
         """Columns with less than `sparse_share` of non-zeros are listed, if there are `fewest_listed` such."""
-        sample = basis.expand(spaced(X), spaced(targets))
-        listed = (sample != 0).sum(axis=0) < sparse_share * sample.shape[0]
+        sample = basis.expand(spaced(X), spaced(targets)) if isinstance(X, np.ndarray) else basis.expand(X, targets)
+        listed = _count_non_zeros(sample) < sparse_share * sample.shape[0]
         listed &= listed.sum() >= fewest_listed
-        n_rows = X.shape[0]
-        dense = _blank(n_rows, (~listed).sum())
-        found = [np.empty(0, _CELL)]
-        step = TILE * max(1, _EXPANDED_CELLS // (TILE * basis.size)) if isinstance(X, np.ndarray) else n_rows
-        for start in range(0, n_rows, step):
-            rows = basis.expand(X[start : start + step], targets[start : start + step])
-            _fill_tiles(dense[start // TILE :], dense_of(rows[:, ~listed]))
-            if listed.any():
-                found.append(_non_zeros(rows[:, listed], start, dense.shape[1]))
-        cells = np.concatenate(found)
+        order = listed.argsort(kind="stable").argsort(kind="stable")
+        dense = _blank(X.shape[0], (~listed).sum())
+        if isinstance(X, np.ndarray):
+            cells = _place_dense(basis, X, targets, listed, dense)
+        else:
+            cells = _place_sparse(sample, order, dense)
         starts = cells["row"].searchsorted(TILE * np.arange(len(dense) + 1))
         cells["row"] %= TILE
-        return cls(dense, listed.argsort(kind="stable").argsort().astype(np.uintp), cells, starts)
+        return cls(dense, order.astype(np.uintp), cells, starts)
 
     def only(self, rows: np.ndarray) -> "Design":
         """A copy of some rows, given in ascending order."""
@@ -66,18 +62,46 @@ def _blank(n_rows: int, n_columns: int) -> np.ndarray:
     return aligned_zeros(n_tiles * n_columns, TILE).reshape(n_tiles, n_columns, TILE)
 
 
-def _fill_tiles(tiles: np.ndarray, rows: np.ndarray) -> None:
-    for tile, start in zip(tiles, range(0, len(rows), TILE), strict=False):
-        part = rows[start : start + TILE]
-        tile[:, : len(part)] = part.T
+def _count_non_zeros(table: Matrix) -> np.ndarray:
+    if isinstance(table, np.ndarray):
+        return np.count_nonzero(table, axis=0)
+    return np.bincount(table.indices, minlength=table.shape[1])
 
 
-def _non_zeros(table: Matrix, first_row: int, first_column: int) -> np.ndarray:
-    found = sparse.csr_array(table).sorted_indices().tocoo()
-    cells = np.empty(found.nnz, _CELL)
-    cells["row"] = first_row + found.row
-    cells["column"] = first_column + found.col
-    cells["value"] = found.data
+def _place_dense(basis: Basis, X: np.ndarray, targets: np.ndarray, listed: np.ndarray, tiles: np.ndarray) -> np.ndarray:
+    """Fill the tiles from a dense table, and give the cells of its listed columns."""
+    found = [np.empty(0, _CELL)]
+    step = TILE * max(1, _EXPANDED_CELLS // (TILE * basis.size))
+    for start in range(0, len(X), step):
+        rows = basis.expand(X[start : start + step], targets[start : start + step])
+        if listed.any():
+            rare = rows[:, listed]
+            at, columns = np.nonzero(rare)
+            found.append(_cells(start + at, tiles.shape[1] + columns, rare[at, columns]))
+            rows = rows[:, ~listed]
+        for first in range(0, len(rows), TILE):
+            part = rows[first : first + TILE]
+            tiles[(start + first) // TILE, :, : len(part)] = part.T
+    return np.concatenate(found)
+
+
+def _place_sparse(expanded: sparse.csr_array, order: np.ndarray, tiles: np.ndarray) -> np.ndarray:
+    """The same from a sparse table that is in the basis already."""
+    rows = row_numbers(expanded)
+    places = order[expanded.indices]
+    is_listed = places >= tiles.shape[1]
+    dense = np.flatnonzero(~is_listed)
+    tile, within = np.divmod(rows[dense], TILE)
+    tiles[tile, places[dense], within] = expanded.data[dense]
+    listed = np.flatnonzero(is_listed)
+    return _cells(rows[listed], places[listed], expanded.data[listed])
+
+
+def _cells(rows: np.ndarray, columns: np.ndarray, values: np.ndarray) -> np.ndarray:
+    cells = np.empty(len(values), _CELL)
+    cells["row"] = rows
+    cells["column"] = columns
+    cells["value"] = values
     return cells
 
 

@@ -8,13 +8,12 @@ import numpy as np
 from sklearn.utils.random import sample_without_replacement
 from sklearn.utils.validation import has_fit_parameter
 
-from daskboot.engines.assembly import build, wrapped
+from daskboot.engines.assembly import build, unseeded, wrapped
 from daskboot.engines.base import Engine, Predictions, Rule, any_value, at_most, is_seed, require
 from daskboot.engines.numerics.recoding import Recoding
 from daskboot.errors import Unsupported
 from daskboot.models.estimator import Estimator
 from daskboot.models.fitting import own_seed
-from daskboot.models.inspection import copy_with, parameters
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
 from daskboot.stats.losses import Output
@@ -50,7 +49,8 @@ class BaggingEngine(Engine):
         require(self.model, RULES)
         if problem.weights is not None:
             raise Unsupported("How bagging uses sample weights depends on the release of scikit-learn.")
-        estimators = [_unseeded(inner) for inner in map(wrapped, models) if inner is not None]
+        # Bagging gives each copy a seed of its own, whatever the user has set.
+        estimators = [unseeded(inner) for inner in map(wrapped, models) if inner is not None]
         _require_repeated_rows(estimators[0])
         if problem.classes is not None and not hasattr(estimators[0], "predict_proba"):
             raise Unsupported("No fast engine knows bagging by votes.")
@@ -106,11 +106,6 @@ class BaggingEngine(Engine):
         if self.model.bootstrap:
             return drawn[random.randint(0, len(drawn), n_draws)]
         return drawn[sample_without_replacement(len(drawn), n_draws, random_state=random)]
-
-
-def _unseeded(estimator: Estimator) -> Estimator:
-    """Bagging gives each copy a seed of its own, whatever the user has set."""
-    return copy_with(estimator, {name: None for name in parameters(estimator) if name.endswith("random_state")})
 
 
 def _require_repeated_rows(estimator: Estimator) -> None:

@@ -26,7 +26,9 @@ class Powers:
             raise Unsupported("PolynomialFeatures follows an imputer, whose values differ between resamples.")
         self.whole_coding, _ = before.recoding(np.ones((1, len(values)), np.int32))
         wanted = clone(step).fit(values[:1]).powers_
-        expansion = clone(step).set_params(degree=int(wanted.sum(axis=1).max()), include_bias=True).fit(values[:1])
+        expansion = (
+            clone(step).set_params(degree=int(wanted.sum(axis=1).max()), include_bias=True, order="F").fit(values[:1])
+        )
         if expansion.n_output_features_ > _MOST_PRODUCTS:
             raise Unsupported("PolynomialFeatures behind a scaler gives too many features to be shared.")
         self.table = np.asarray(expansion.transform((values - self.whole_coding.shift) / self.whole_coding.scale))

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from scipy.special import ndtri
 
 from daskboot.engines.numerics.recoding import Recoding
@@ -149,7 +148,8 @@ class Encode(Recoder):
     step: Estimator
     strategy: str | None  # the imputer's
     levels: RowSets  # the rows of each level in turn, and lastly those where the value is missing
-    outputs: sparse.csr_array  # (levels, columns) what each level is encoded as
+    columns: np.ndarray  # (levels,) where each level is written,
+    values: np.ndarray  # and what
     constant: int  # the level that an imputer of constants fills in
 
     def update(self, state: Recoding, observed: np.ndarray, irregular: np.ndarray) -> None:
@@ -159,7 +159,8 @@ class Encode(Recoder):
             irregular |= ~draws.any(axis=1)
             level = np.full(len(draws), self.constant) if self.strategy == "constant" else draws.argmax(axis=1)
             draws[np.arange(len(draws)), level] += tallies[:, -1]
-            state.fill[:] = self.outputs[level].toarray()
+            is_written = self.columns[level, None] == np.arange(state.fill.shape[1])
+            state.fill[:] = np.where(is_written, self.values[level, None], 0)
         if self.step.categories == "auto" and not draws.all():
             self._forget_unseen(state, draws > 0, irregular)
 
@@ -167,8 +168,8 @@ class Encode(Recoder):
         if type(self.step).__name__ == "OrdinalEncoder" or self.step.handle_unknown == "error":
             irregular |= ~seen.all(axis=1)  # The codes after an unseen level all shift, or the step fails.
             return
-        has_column = np.diff(self.outputs.indptr) > 0
-        state.kept[:] = seen[:, has_column]
+        has_column = self.values != 0
+        state.kept[:, self.columns[has_column]] = seen[:, has_column]
         irregular |= ~seen[:, ~has_column].all(axis=1)  # Some other level would be dropped in its place.
         if isinstance(self.step.drop, str) and self.step.drop == "if_binary" and seen.shape[1] > 2:
             irregular |= seen.sum(axis=1) == 2

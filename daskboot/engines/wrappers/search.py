@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.model_selection import ParameterGrid, ParameterSampler
 
 from daskboot.engines.assembly import build, sharing_passes
-from daskboot.engines.base import Engine, Predictions, Rule, any_value, is_seed, require
+from daskboot.engines.base import Engine, Predictions, Rule, any_value, at_most, is_seed, require
 from daskboot.engines.numerics.arrays import targets_of
 from daskboot.engines.numerics.recoding import Recoding
 from daskboot.errors import Unsupported
@@ -29,6 +29,7 @@ RULES: dict[str, Rule] = {
     "verbose": (0,),
     "random_state": is_seed,
 }
+TRIAL_FOLDS = 2
 MAX_PASSES = 200  # Each holds its own preparation of the table.
 
 
@@ -70,8 +71,12 @@ class SearchEngine(Engine):
 
     @classmethod
     def trial_settings(cls, model: Estimator) -> dict[str, object]:
-        """A search passes over a candidate that fails, where an engine might run it. The trial must not."""
-        return {"error_score": "raise"}
+        """A search passes over a candidate that fails, where an engine might run it. The trial must not.
+
+        It tries every candidate, but on fewer folds.
+        """
+        fewer = {"cv": TRIAL_FOLDS} if model.cv is None else at_most(model, "cv", TRIAL_FOLDS)
+        return {"error_score": "raise", **fewer}
 
     def prepare_for(self, samples: Recoding) -> None:
         self.samples = samples

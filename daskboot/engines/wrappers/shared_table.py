@@ -7,9 +7,11 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
+from daskboot.data.types import Table
 from daskboot.engines.numerics.recoding import Matrix, Recoding, dense_of
 from daskboot.engines.wrappers.recoders import Recoder
 from daskboot.errors import Unsupported
+from daskboot.models.estimator import Estimator
 
 MOST_DENSIFIED = 300  # columns, beyond which a model is better off with the sparse matrix that it was meant to get
 
@@ -36,7 +38,7 @@ class SharedTable:
     A replicate is irregular if no recoding equals the real steps on it, or if those would fail.
     """
 
-    table: Any  # a float64 matrix, once there is a recoder
+    table: Table  # a float64 matrix, once there is a recoder
     recoders: tuple[Placed, ...] = ()
     filled: frozenset[int] = frozenset()  # the columns whose missing values a recoder fills
     mixer: Mixer | None = None
@@ -57,6 +59,12 @@ class SharedTable:
         if sparse.issparse(self.table) and self.table.shape[1] > MOST_DENSIFIED:
             raise Unsupported("The pipeline's steps give a wide sparse matrix.")
         return dense_of(self.matrix())
+
+    def fixed_table(self, step: Estimator) -> Table:
+        """A copy of the table, for a step that cannot work on one which differs between resamples."""
+        if not self.is_fixed:
+            raise Unsupported(f"{type(step).__name__} follows a step that learns from each resample.")
+        return self.table.copy()
 
     def then(self, recoder: Recoder, start: int = 0, stop: int | None = None) -> "SharedTable":
         """With one more recoder, on some columns or on all."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import pairwise
 from numbers import Real
 from typing import Any
 
@@ -12,9 +11,7 @@ from scipy import sparse
 from sklearn import get_config
 from sklearn.base import clone
 from sklearn.compose import make_column_selector
-from sklearn.impute import MissingIndicator
 from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import OrdinalEncoder
 
 from daskboot.data.types import Table
 from daskboot.engines.base import Rule, any_value, anything, require
@@ -22,8 +19,9 @@ from daskboot.engines.numerics.arrays import incomplete_columns
 from daskboot.engines.numerics.recoding import dense_of
 from daskboot.engines.wrappers.columns import Columns, RowSets
 from daskboot.engines.wrappers.components import Components
+from daskboot.engines.wrappers.encoders import encoded
 from daskboot.engines.wrappers.powers import Powers
-from daskboot.engines.wrappers.recoders import SCALERS, Encode, Impute, Indicate, Scale
+from daskboot.engines.wrappers.recoders import SCALERS, Impute, Indicate, Scale
 from daskboot.engines.wrappers.shared_table import Placed, SharedTable
 from daskboot.errors import Unsupported
 from daskboot.models.classes import library
@@ -95,7 +93,7 @@ def read(steps: Sequence[Estimator], shared: SharedTable) -> SharedTable:
             if shared.mixer is not None:
                 raise Unsupported(f"{name} follows a step that mixes the columns anew for each resample.")
             if name == "SimpleImputer" and pending and type(pending[0]).__name__ in ENCODERS:
-                shared = _encoded(pending.pop(0), shared, step)
+                shared = encoded(pending.pop(0), shared, step)
             else:
                 shared = _READERS.get(name, _row_by_row)(step, shared)
         return replace(shared, table=shared.matrix())
@@ -117,17 +115,10 @@ def _flattened(steps: Sequence[Estimator]) -> Iterator[Estimator]:
             yield step
 
 
-def _fixed_table(step: Estimator, shared: SharedTable) -> Table:
-    """A copy of the table, for a step that cannot work on one which differs between resamples."""
-    if not shared.is_fixed:
-        raise Unsupported(f"{type(step).__name__} follows a step that learns from each resample.")
-    return shared.table.copy()
-
-
 def _row_by_row(step: Estimator, shared: SharedTable) -> SharedTable:
     if type(step).__name__ == "FunctionTransformer" and step.func is None:
         return shared
-    return replace(shared, table=clone(step).fit_transform(_fixed_table(step, shared)))
+    return replace(shared, table=clone(step).fit_transform(shared.fixed_table(step)))
 
 
 def _numbers(shared: SharedTable) -> tuple[SharedTable, np.ndarray]:
@@ -176,55 +167,8 @@ def _imputed(step: Estimator, shared: SharedTable) -> SharedTable:
     return _side_by_side([shared, indicators], sparse_under=np.inf)
 
 
-def _encoded(step: Estimator, shared: SharedTable, imputer: Estimator | None = None) -> SharedTable:
-    """Encode the whole table with the real steps, and note which rows hold each level."""
-    table = _fixed_table(step, shared)
-    missing = np.zeros(table.shape, bool)
-    if imputer is not None:
-        missing[:] = MissingIndicator(missing_values=imputer.missing_values, features="all").fit_transform(table)
-        learns_levels = imputer.strategy in ("mean", "median") or shared.partial
-        if imputer.add_indicator or learns_levels or missing.all(axis=0).any():
-            raise Unsupported("The imputer can give the encoder other levels or columns on each resample.")
-        table = clone(imputer).fit_transform(table)
-    encoder = clone(step)
-    matrix = SharedTable(encoder.fit_transform(table)).matrix()
-    shared = replace(shared, table=matrix)
-    if step.categories != "auto" and not missing.any():
-        return shared
-    levels = np.asarray(OrdinalEncoder(encoded_missing_value=-1).fit_transform(table), np.int64)
-    widths = _widths(encoder)
-    ends = np.cumsum([0, *widths])
-    for feature, (start, stop) in enumerate(pairwise(ends)):
-        level = np.where(levels[:, feature] < 0, levels[:, feature].max() + 1, levels[:, feature])  # NaN comes last.
-        absent = missing[:, feature]
-        _, first = np.unique(level, return_index=True)
-        sets = RowSets.numbered(np.where(absent, len(first), level), len(first) + 1)
-        outputs = sparse.csr_array(matrix[first][:, start:stop])
-        strategy = imputer.strategy if absent.any() else None
-        shared = shared.then(Encode(step, strategy, sets, outputs, level[absent.argmax()]), start, stop)
-    if missing.any() and imputer.strategy == "most_frequent":
-        return _blanked(shared, sparse.csc_array(missing)[:, np.repeat(np.arange(len(widths)), widths)])
-    return shared
-
-
-def _blanked(shared: SharedTable, cells: sparse.csc_array) -> SharedTable:
-    """With NaN in some encoded cells, which each resample fills with its own most frequent level."""
-    filled = frozenset(np.flatnonzero(cells.sum(axis=0)).tolist())
-    if filled & set(incomplete_columns(shared.table)):
-        raise Unsupported("The encoder makes new missing values after the imputer has filled the old.")
-    return replace(shared, table=SharedTable(shared.table + cells * np.nan).matrix(), filled=filled)
-
-
-def _widths(encoder: Estimator) -> list[int]:
-    """How many columns each feature is encoded in."""
-    if isinstance(encoder, OrdinalEncoder):
-        return [1] * len(encoder.categories_)
-    dropped = [None] * len(encoder.categories_) if encoder.drop_idx_ is None else encoder.drop_idx_
-    return [len(levels) - (at is not None) for levels, at in zip(encoder.categories_, dropped, strict=True)]
-
-
 def _by_column(step: Estimator, shared: SharedTable) -> SharedTable:
-    table = _fixed_table(step, shared)
+    table = shared.fixed_table(step)
     branches = [(inner, _positions(table, key)) for _, inner, key in step.transformers]
     rest = np.setdiff1d(np.arange(table.shape[1]), np.concatenate([[], *(at for _, at in branches)]))
     parts = []
@@ -274,5 +218,5 @@ _READERS: dict[str, Callable[[Estimator, SharedTable], SharedTable]] = {
     "PCA": _projected,
     "PolynomialFeatures": _expanded,
     **dict.fromkeys(SCALERS, _scaled),
-    **dict.fromkeys(ENCODERS, _encoded),
+    **dict.fromkeys(ENCODERS, encoded),
 }

@@ -111,6 +111,20 @@ def test_an_encoder_knows_only_the_levels_that_were_drawn(encoder, strategy):
     assert count_equal(steps, words(np.random.default_rng(0)), 16) >= 10
 
 
+@pytest.mark.parametrize("encoder", [ENCODERS[0], ENCODERS[2], ENCODERS[6]], ids=range(3))
+def test_levels_are_told_apart_and_ordered_as_the_encoder_does_it(encoder):
+    frame = pd.DataFrame(
+        {
+            "none and nan": pd.Series(["b", None, np.nan, "a"] * 15, dtype=object),
+            "unsorted": pd.Categorical(["z", "x", "y"] * 20, categories=["z", "unused", "y", "x"]),
+            "nullable": pd.array([10, 2, None] * 20, "Int64"),
+            "flag": [True, False] * 30,
+            "constant": "c",
+        }
+    )
+    assert count_equal([encoder], frame, 4) == 4
+
+
 def test_rare_levels_keep_a_one_hot_encoder_on_the_shared_matrix():
     assert count_equal([ENCODERS[0]], np.arange(40)[:, None] // 2) == 8
 
