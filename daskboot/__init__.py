@@ -1,4 +1,17 @@
-"""Bias or variance? Split any model's error by bootstrap, on Dask."""
+"""Bias or variance? Split any model's error by bootstrap, on Dask.
+
+`bias_variance` splits one model's error, and `diagnose` measures what would lower it. `compare`, `sweep` and
+`learning_curve` put several models, parameter values or training sizes on the same resamples. `load` opens a stored
+result. The help of each lists its keywords.
+
+Examples
+--------
+>>> import daskboot
+>>> from sklearn.datasets import load_diabetes
+>>> result = daskboot.bias_variance("tree", *load_diabetes(return_X_y=True))
+>>> round(result.variance / result.error, 1)
+0.5
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

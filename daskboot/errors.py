@@ -6,23 +6,69 @@ from difflib import get_close_matches
 
 
 class DaskbootError(Exception):
-    """Anything that daskboot refuses or cannot finish."""
+    """Anything that daskboot refuses or cannot finish. Its other exceptions derive from this one.
+
+    Examples
+    --------
+    >>> import daskboot
+    >>> try:
+    ...     daskboot.bias_variance("ridge", "nowhere.parquet", "price")
+    ... except daskboot.DaskbootError as error:
+    ...     print(type(error).__name__)
+    InputError
+    """
 
 
 class InputError(DaskbootError, ValueError):
-    """The call, the data or the model is not usable as given."""
+    """The call, the data or the model is not usable as given. A command exits with 2.
+
+    Examples
+    --------
+    >>> import daskboot
+    >>> daskboot.bias_variance("ridge", [[1], [2], [3]], [1, 2, 3], loss="brer")
+    Traceback (most recent call last):
+    daskboot.errors.InputError: There is no loss 'brer'. Did you mean 'brier'?
+    """
 
 
 class CheckpointError(InputError):
-    """A checkpoint cannot be used for this run, or cannot be written."""
+    """A checkpoint or saved result cannot be opened, continued or written. The folder is left as it was.
+
+    Examples
+    --------
+    >>> import daskboot
+    >>> daskboot.load("nowhere")
+    Traceback (most recent call last):
+    daskboot.errors.CheckpointError: There is no checkpoint or saved result at nowhere.
+    """
 
 
 class FitError(DaskbootError):
-    """A model failed on a resample."""
+    """A model raised on a resample, or predicted NaN. No resample is ever skipped. A command exits with 1.
+
+    Examples
+    --------
+    >>> import daskboot
+    >>> daskboot.bias_variance("Ridge(alpha=-1)", [[1], [2], [3]], [1, 2, 3])  # doctest: +ELLIPSIS
+    Traceback (most recent call last):
+    daskboot.errors.FitError: Ridge failed on replicate ...
+    """
 
 
 class ClusterError(DaskbootError):
-    """The cluster did not start, or broke in a way that redoing tasks cannot mend."""
+    """The cluster did not start, or broke in a way that redoing tasks cannot mend. A command exits with 1.
+
+    With a `checkpoint`, the same call goes on from the last save, on any cluster or on none.
+
+    Examples
+    --------
+    >>> import daskboot
+    >>> from sklearn.datasets import load_diabetes
+    >>> try:
+    ...     result = daskboot.bias_variance("ridge", *load_diabetes(return_X_y=True), checkpoint="run")
+    ... except daskboot.ClusterError:
+    ...     result = daskboot.load("run")  # the resamples that were saved until then
+    """
 
 
 class Unsupported(Exception):

@@ -21,6 +21,15 @@ class DataPlan:
     tests_last_rows: bool = False  # whether the test rows are the end of the same table
     params: tuple[str, ...] = ()  # the names of further arguments for `fit`
 
+    @property
+    def n_rows_to_score(self) -> int:
+        return self.n_test_rows or self.n_rows
+
+    @property
+    def first_row_to_score(self) -> int:
+        """Test rows follow those that can be drawn."""
+        return self.n_rows if self.n_test_rows else 0
+
 
 @dataclass(frozen=True)
 class ModelPlan:

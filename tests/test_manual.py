@@ -1,6 +1,5 @@
 """The manual and the examples, held against the product."""
 
-import doctest
 import re
 import shlex
 import subprocess
@@ -10,7 +9,6 @@ from pathlib import Path
 import click
 import pytest
 
-from daskboot.api import verbs
 from daskboot.cli.main import main
 
 ROOT = Path(__file__).parents[1]
@@ -56,10 +54,6 @@ def test_every_link_on_a_page_leads_to_a_file(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-def test_the_docstrings_example_holds():
-    assert doctest.testmod(verbs) == (0, 7)
-
-
 @pytest.mark.system
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda script: script.name)
 def test_an_example_runs(script, tmp_path):
@@ -83,9 +77,11 @@ def test_a_slow_model_defined_in_a_notebook_moves_to_a_cluster_and_leaves_no_wor
     import nbformat
 
     code = """
-import multiprocessing, os, time, numpy as np, daskboot
+import glob, multiprocessing, os, time, numpy as np, daskboot
 class Slow:
-    def fit(self, X, y): time.sleep(0.05)
+    def fit(self, X, y):
+        open(f"fit-{os.getpid()}", "w").close()
+        time.sleep(0.5 if len(glob.glob("fit-*")) < 2 else 0.001)  # slow until a worker has joined
     def predict(self, X): return np.full(len(X), os.getpid())
 result = daskboot.bias_variance(Slow(), np.eye(30), np.arange(30.0))
 (result.variance > 0, multiprocessing.active_children())

@@ -1,4 +1,4 @@
-"""The public verbs: check the arguments, build a job, run it, wrap the result."""
+"""The public verbs. `running.py` has the steps that they all take."""
 
 from daskboot.api.verbs import bias_variance, compare, diagnose, learning_curve, load, sweep
 

@@ -17,9 +17,24 @@ from daskboot.problem import FitParams
 
 @dataclass(frozen=True)
 class Column:
-    """A column of the table, as a value in `params`: ``params={"base_margin": Column("log_exposure")}``.
+    """A column of the table, as an argument for the model's `fit`.
 
-    It is no feature, unless `features` names it.
+    Give it as a value in `params`. Its values are drawn with the rows. It is no feature, unless `features` names it.
+
+    Parameters
+    ----------
+    name : str
+        The column's name.
+
+    Examples
+    --------
+    >>> import daskboot
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.linear_model import Ridge
+    >>> patients = load_diabetes(as_frame=True, scaled=False).frame
+    >>> result = daskboot.bias_variance(Ridge(), patients, "target", params={"sample_weight": daskboot.Column("age")})
+    >>> result.to_dict()["data"]["n_features"]
+    9
     """
 
     name: str

@@ -16,6 +16,8 @@ from daskboot.models.scorers import Scorer, scorers_for
 from daskboot.stats.resampling import Bootstrap, Resampling
 
 PREDICTION_COPIES = 4  # as they are merged, sent, and made into a table with their resamples and rows
+POSITION_BYTES = 4
+VALUE_BYTES = 8
 
 
 def with_extras(job: Job, options: Options) -> Job:
@@ -50,13 +52,14 @@ def _require_answers(model: Estimator, scorer: Scorer) -> None:
 def _holding_predictions(job: Job) -> Job:
     data = job.plan.data
     n_each = sum(data.n_test_rows or data.n_rows * _share_left_out(each, data.n_rows) for each in job.resamplings)
+    n_predictions = round(job.plan.cap * n_each)
     width = 1 if job.loss.output == "label" else job.loss.size
-    n_bytes = round(PREDICTION_COPIES * job.plan.cap * n_each * (4 + 8 * width))
+    n_bytes = PREDICTION_COPIES * n_predictions * (POSITION_BYTES + VALUE_BYTES * width)
     if n_bytes > (free := memory.free(n_bytes)):
         from dask.utils import format_bytes  # Dask is slow to import, and a small job does without it.
 
         raise InputError(
-            f"Up to {round(job.plan.cap * n_each):,} predictions would take {format_bytes(n_bytes)} of memory, and "
+            f"Up to {n_predictions:,} predictions would take {format_bytes(n_bytes)} of memory, and "
             f"{format_bytes(int(free))} is free. Give a folder to write them to as Parquet, "
             "return_predictions='predictions/', or ask for fewer resamples."
         )

@@ -1,77 +1,86 @@
 """The keywords that all verbs take."""
 
-import inspect
 import secrets
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from math import ceil
 from numbers import Integral, Real
 from os import PathLike
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from daskboot.api.beside import Column
 from daskboot.data.limits import MAX_RESAMPLES, at_most
-from daskboot.data.types import Location
+from daskboot.data.types import ColumnName, Location
 from daskboot.engines.choice import CHOICES
 from daskboot.errors import InputError, suggest
 from daskboot.models.scorers import Scoring
 from daskboot.stats.losses import loss_named
 from daskboot.stats.resampling import Listed, Resampling
 
-F = TypeVar("F", bound=Callable[..., Any])
+Columns = str | Sequence[ColumnName]
 
-DEFAULT_RESAMPLES, DEFAULT_CAP = 200, 10_000
+DEFAULT_RESAMPLES = 200
+DEFAULT_CAP = 10_000  # of the resamples, when `tol` decides
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """
-    Other Parameters
-    ----------------
+    """The keywords of one call, checked. `docstrings.py` copies the paragraphs below into each verb's help.
+
+    Attributes
+    ----------
     n_resamples : int, optional
-        The number of resamples, B: 200 by default. With `tol` it is the cap, 10,000 by default.
+        The number of resamples, B: 200 by default. With `tol` it is the most to run, 10,000 by default.
     tol : float, optional
-        Stop once, at 95%, all three terms are within `tol` × error of their values at infinite B.
-    loss : {"auto", "squared_error", "zero_one", "brier", "log_loss", "poisson", "gamma", "tweedie"}
-        "auto" is squared error for a regressor, and zero-one for a classifier. Tweedie's power is 1.5, or as in
-        "tweedie:1.3".
+        Stop once more resamples would move no term by more than this share of the error, at 95%. Try 0.01.
+    loss : str, default "auto"
+        "auto" is "squared_error" for a regressor, and "zero_one" for a classifier. "brier" and "log_loss" judge
+        probabilities. "poisson", "gamma" and "tweedie" are for counts and amounts. Tweedie's power is 1.5, or
+        from 1 to 2 as in "tweedie:1.3".
     scoring : str, callable, list or dict, optional
-        scikit-learn scorers, such as "roc_auc", to take on each resample's out-of-bag rows: see `scores`.
-    return_predictions : bool, path or URL
-        Whether to keep every out-of-bag prediction: see `predictions`. Where they are too many for memory, give a
-        new folder to write them to as Parquet.
-    resampling : Bootstrap, BlockBootstrap, splitter, or list of index arrays or of (train, test) pairs, optional
-        How rows are drawn. By default, n of n with replacement. A splitter, such as ``RepeatedKFold()``, or a pair
-        scores only its test rows.
-    features, drop : list of column names, optional
-        The columns to use, or to leave out. By default all but the target, groups and weights are used.
+        scikit-learn scorers, such as "roc_auc", to take on each resample's out-of-bag rows. They give the
+        result's `scores`, and leave its terms as they are.
+    return_predictions : bool, path or URL, default False
+        Whether to keep every out-of-bag prediction, as the result's `predictions`. Where they are too many for
+        memory, give a new folder to write them to as Parquet.
+    resampling : Bootstrap, BlockBootstrap, splitter or list, optional
+        How rows are drawn: by default n of n, with replacement. A list holds an array of row positions for each
+        resample, or a (train, test) pair. Of a pair, or of a splitter such as ``RepeatedKFold()``, only the test
+        rows are scored.
+    features : list of column names, optional
+        The columns to use. By default all but the target, groups and weights. For an array, give positions.
+    drop : list of column names, optional
+        Columns to leave out.
     filters : str or list of tuples, optional
-        The rows to use, such as ``"year >= 2020"``.
+        The rows to use, such as ``"year >= 2020"`` or ``[("year", ">=", 2020)]``.
     csv : dict, optional
-        How to read a CSV file: ``sep``, ``decimal``, ``skip_rows``, ``encoding``.
+        How to read a CSV file, where the file itself leaves doubt: "sep", "decimal", "encoding", "skip_rows" (lines
+        above the header), "missing" (further marks of a missing value) and "text" (columns to keep as text).
     groups : array or column name, optional
-        Rows of one group are drawn together, as repeated measures must be.
+        Rows with the same value are drawn together, as repeated measures must be. It takes at least 5 groups.
     sample_weight : array or column name, optional
-        Each row's weight, in the fit and in the means.
+        Each row's weight, in the fit and in the means over rows.
     params : dict, optional
         Further arguments for `fit`. One with a value for each row, or a `Column`, is drawn with the rows.
     test : (X, y), float or int, optional
         Rows to score in place of the out-of-bag ones. A share or a count means the table's last rows, which are
-        then never drawn.
-    random_state : int or None
-        The same seed gives the same answer. None picks one, which the result records.
-    engine : str
-        "auto", "refit" for the model's own `fit`, or the name of a fast engine to insist on.
+        then never drawn: that is the way to judge a forecast. `filters` does not apply to a pair.
+    random_state : int or None, default 0
+        The same seed draws the same resamples. None picks a seed, which the result records.
+    engine : str, default "auto"
+        "auto" uses a fast engine where one gives the model's own answer. "refit" calls the model's `fit` on every
+        resample. The name of a fast engine insists on it.
     client : distributed.Client, cluster or address, optional
-        By default the current Dask client, or else this machine's cores.
+        Where to run. By default on the current Dask client, or else on this machine's cores.
     resamples_per_task : int, optional
-        By default, as many as make a task worth its cost.
+        How many resamples one Dask task takes. By default, as many as fill about half a second.
     checkpoint : path or URL, optional
-        A folder to save progress in, and to resume from.
-    progress : bool or "auto"
-        "auto" shows a bar on a terminal or in a notebook.
+        A folder to save progress in. The same call resumes from it, and a larger `n_resamples` extends the run.
+    progress : bool or "auto", default "auto"
+        Whether to show a bar. "auto" does on a terminal or in a notebook.
     """
 
     n_resamples: int | None = None
@@ -79,20 +88,20 @@ class Options:
     loss: str = "auto"
     scoring: Scoring | None = None
     return_predictions: bool | Location = False
-    resampling: Any = None
-    features: Any = None
-    drop: Any = None
-    filters: Any = None
+    resampling: object = None
+    features: Columns | None = None
+    drop: Columns | None = None
+    filters: str | list[Any] | None = None
     csv: dict[str, Any] | None = None
-    groups: Any = None
-    sample_weight: Any = None
+    groups: str | ArrayLike | None = None
+    sample_weight: str | ArrayLike | None = None
     params: Mapping[str, Any] | None = None
-    test: Any = None
-    random_state: Any = 0
+    test: tuple[object, object] | float | None = None
+    random_state: int | np.random.Generator | np.random.RandomState | None = 0
     engine: str = "auto"
     client: Any = None
     resamples_per_task: int | None = None
-    checkpoint: Any = None
+    checkpoint: Location | None = None
     progress: bool | str = "auto"
 
     @classmethod
@@ -130,24 +139,27 @@ class Options:
             raise InputError("Give weights either as sample_weight or in params, not both.")
 
     @property
-    def test_data(self) -> Any:
+    def test_data(self) -> tuple[object, object] | None:
         """(X_test, y_test), if the test rows are not the table's own last ones."""
-        return None if isinstance(self.test, Real) else self.test
+        return self.test if isinstance(self.test, tuple | list) else None
 
     def n_last_rows(self, n_rows: int) -> int:
         """How many rows at the table's end are test rows. A share is rounded up, as in `train_test_split`."""
-        if not isinstance(self.test, Real):
+        if self.test is None or isinstance(self.test, tuple | list):
             return 0
-        return int(float(self.test)) if _whole(self.test) else ceil(round(float(self.test) * n_rows, 6))
+        if _whole(self.test):
+            return int(self.test)
+        return ceil(round(float(self.test) * n_rows, 6))  # In floating point, 0.07 × 100 is just above 7.
 
     @property
-    def dropped(self) -> Any:
+    def dropped(self) -> Columns | None:
         """`drop`, and the columns that serve as arguments for `fit`."""
         arguments = [value.name for value in (self.params or {}).values() if isinstance(value, Column)]
         if not arguments or self.features is not None:
             return self.drop
-        given = [self.drop] if isinstance(self.drop, str) else self.drop
-        return arguments if given is None else [*given, *arguments]
+        if self.drop is None:
+            return arguments
+        return [self.drop, *arguments] if isinstance(self.drop, str) else [*self.drop, *arguments]
 
     def cap(self, scheme: Resampling) -> int:
         """The most resamples to run."""
@@ -169,22 +181,11 @@ class Options:
         return int(state)
 
 
-def takes_options(verb: F) -> F:
-    """Spell `**options` out in a verb's signature and docstring."""
-    signature = inspect.signature(verb)
-    *own, _ = signature.parameters.values()
-    verb.__signature__ = signature.replace(  # type: ignore[attr-defined]
-        parameters=[*own, *inspect.signature(Options).parameters.values()]
-    )
-    verb.__doc__ = f"{inspect.getdoc(verb)}\n\n{inspect.getdoc(Options)}"
-    return verb
-
-
-def _is_test(test: Any) -> bool:
+def _is_test(test: object) -> bool:
     if isinstance(test, Real):
         return float(test) >= 1 if _whole(test) else 0 < float(test) < 1
     return isinstance(test, tuple | list) and len(test) == 2
 
 
-def _whole(value: Any) -> bool:
+def _whole(value: object) -> bool:
     return isinstance(value, Integral) and not isinstance(value, bool)

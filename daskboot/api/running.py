@@ -1,78 +1,130 @@
-"""Running one or several models on the same resamples."""
+"""The steps of every verb: open the data, prepare the models, plan the job, run it, and wrap its outcome."""
 
 import warnings
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from daskboot.api.compiling import compiling_ahead
 from daskboot.api.options import Options
 from daskboot.api.planning import plan_job
-from daskboot.api.study import Study
+from daskboot.api.preparing import StudyOf, prepared_study
 from daskboot.data.dataset import Source
 from daskboot.data.open import open_source
-from daskboot.execution.backend import Backend
+from daskboot.data.types import Map
+from daskboot.execution.backend import Backend, open_backend
 from daskboot.execution.goal import Goal
+from daskboot.job import Job
 from daskboot.outcome import Outcome
+from daskboot.plan import Origin
+from daskboot.preparation.short_names import Task
 from daskboot.report.findings import not_converged, set_by_clipping
 from daskboot.report.progress import progress_bar
-from daskboot.results import Comparison, Decomposition, Diagnosis, result_of
+from daskboot.results import AnyResult, Comparison, Diagnosis, result_of
+from daskboot.stats.tally import CapturedWarning
+
+_USERS_CALL = 3  # the stack level of a warning in `run_study`: above it are the verb, and then the user's code
 
 
-def open_data(X: Any, y: Any, test: Any, **how: Any) -> tuple[Source, Source | None]:
-    """The rows to draw from, and the test rows. `how` is for `open_source`."""
-    source = open_source(X, y, **how)
-    if test is None:
+@dataclass(frozen=True)
+class CommandLine:
+    """What a command adds to its call of a verb, under the keyword `_command_line`."""
+
+    origin: Origin | None = None
+    task: Task | None = None  # for short names
+    by: Sequence[str] = ()  # columns that will be looked up after the run, so that a wrong name is found before it
+    show_notes: Callable[[Sequence[str]], None] = lambda notes: None  # is given the set-up before the first fit
+
+
+def run_study(
+    models: Mapping[Hashable, object], study_of: StudyOf, X: object, y: object, keywords: dict[str, Any]
+) -> AnyResult:
+    command_line: CommandLine = keywords.pop("_command_line", CommandLine())
+    options = _with_stored_seed(Options.of(keywords))
+    with open_backend(options.client) as backend:
+        on_workers = backend.mapper(in_memory=False)
+        source, test = open_data(X, y, options, on_workers)
+        for column in command_line.by:
+            (test or source).column(column, 0, 0)
+        study = prepared_study(models, study_of, source, test, options, on_workers, command_line.task)
+        study = replace(study, origin=command_line.origin, column_target=_is_column(y))
+        job = plan_job(study, source, test, options, backend.mapper(source.in_memory))
+        command_line.show_notes(study.notes)
+        outcome = _run(job, options, backend)
+    result = result_of(outcome)
+    for warning in _warnings_about(outcome, result):
+        warnings.warn(warning, stacklevel=_USERS_CALL)
+    return result
+
+
+def open_data(X: object, y: object, options: Options, run: Map = map) -> tuple[Source, Source | None]:
+    """The rows to draw from, and any test rows that are a table of their own."""
+    of_both: dict[str, Any] = {"features": options.features, "drop": options.dropped, "csv": options.csv, "run": run}
+    weights = options.sample_weight
+    source = open_source(X, y, filters=options.filters, groups=options.groups, sample_weight=weights, **of_both)
+    if options.test_data is None:
         return source, None
     # Test rows are never drawn, so they need no groups. A weight column is theirs too, if they are a table.
-    theirs: dict[str, Any] = how | {"groups": None, "filters": None}
-    if not (isinstance(how.get("sample_weight"), str) and isinstance(test[1], str)):
-        theirs["sample_weight"] = None
-    return source, open_source(test[0], test[1], **theirs)
+    X_test, y_test = options.test_data
+    has_weight_column = isinstance(weights, str) and isinstance(y_test, str)
+    return source, open_source(X_test, y_test, sample_weight=weights if has_weight_column else None, **of_both)
 
 
-def run(
-    study: Study, source: Source, test: Source | None, options: Options, backend: Backend
-) -> Decomposition | Comparison | Diagnosis:
-    if options.checkpoint is not None and options.random_state is None:
-        from daskboot.checkpoint import stored_seed
+def _is_column(y: object) -> bool:
+    """Whether it has the shape (n, 1)."""
+    return tuple(getattr(y, "shape", ()))[1:] == (1,)
 
-        options = replace(options, random_state=stored_seed(options.checkpoint))
+
+def _with_stored_seed(options: Options) -> Options:
+    """A run that leaves its seed to chance goes on with the one that it first picked."""
+    if options.checkpoint is None or options.random_state is not None:
+        return options
+    from daskboot.checkpoint import stored_seed
+
+    return replace(options, random_state=stored_seed(options.checkpoint))
+
+
+def _run(job: Job, options: Options, backend: Backend) -> Outcome:
+    """Run a job while holding its checkpoint and its folder of predictions. Storage is slow to import."""
     with ExitStack() as stack:
-        job = plan_job(study, source, test, options, backend.mapper(source.in_memory))
-        cap = job.plan.cap
         checkpoint = None
         if options.checkpoint is not None:
             from daskboot.checkpoint import identity, open_checkpoint
 
-            same = identity(job, backend.mapper(job.source.in_memory))
-            job = replace(job, plan=replace(job.plan, fingerprint=same["data"][0]))
-            checkpoint = stack.enter_context(open_checkpoint(options.checkpoint, same, cap))
+            fingerprint = job.source.fingerprint(backend.mapper(job.source.in_memory))
+            job = replace(job, plan=replace(job.plan, fingerprint=fingerprint))
+            checkpoint = stack.enter_context(open_checkpoint(options.checkpoint, identity(job), job.plan.cap))
+        predictions = None
         if job.plan.predictions_folder is not None:
             from daskboot.checkpoint.predictions import PredictionFolder
 
-            PredictionFolder(job.plan).require_own(is_resumed=bool(checkpoint and checkpoint.n_done))
+            predictions = PredictionFolder(job.plan)
+            predictions.require_own(is_resumed=bool(checkpoint and checkpoint.n_done))
         on_progress = stack.enter_context(progress_bar(options.progress))
         stack.enter_context(compiling_ahead(job))
-        outcome = backend.run(job, Goal(cap, options.tol, options.resamples_per_task, on_progress), checkpoint)
-    if outcome.plan.predictions_folder is not None:
-        PredictionFolder(outcome.plan).cut_back(outcome.n_resamples)
-    result = result_of(outcome)
-    _pass_on_warnings(outcome)
+        goal = Goal(job.plan.cap, options.tol, options.resamples_per_task, on_progress)
+        outcome = backend.run(job, goal, checkpoint)
+    if predictions is not None:
+        predictions.cut_back(outcome.n_resamples)
+    return outcome
+
+
+def _warnings_about(outcome: Outcome, result: AnyResult) -> list[Warning]:
+    plan = outcome.plan
+    of_users_models = [each for each in plan.passes if not plan.models[each.models[0]].optional]
+    surprises = dict.fromkeys(each.reason for each in of_users_models if each.unexpected)
+    texts = [f"{reason} The model was refitted, which gives the same answer more slowly." for reason in surprises]
     if not isinstance(result, Diagnosis) and result.converged is False:
-        warnings.warn(not_converged(options.tol, cap), stacklevel=4)
+        texts.append(not_converged(plan.tol, plan.cap))
     if isinstance(result, Comparison) and result.clipped:
-        warnings.warn(set_by_clipping(list(map(repr, result.clipped))), stacklevel=4)
-    return result
+        texts.append(set_by_clipping(list(map(repr, result.clipped))))
+    from_fits = [_with_count(captured, outcome.n_resamples) for captured in outcome.tally.warnings]
+    return [*from_fits, *map(UserWarning, texts)]
 
 
-def _pass_on_warnings(outcome: Outcome) -> None:
-    own = [each for each in outcome.plan.passes if not outcome.plan.models[each.models[0]].optional]
-    for reason in dict.fromkeys(each.reason for each in own if each.unexpected):
-        warnings.warn(f"{reason} The model was refitted, which gives the same answer more slowly.", stacklevel=5)
-    for captured in outcome.tally.warnings:
-        text = f"{captured.text} [{captured.count:,} times in {outcome.n_resamples:,} resamples]"
-        warning: Warning = UserWarning(text)
-        with suppress(TypeError):  # A category may want more than a message.
-            warning = captured.category(text.removeprefix(f"{captured.category.__name__}: "))
-        warnings.warn(warning, stacklevel=5)
+def _with_count(captured: CapturedWarning, n_resamples: int) -> Warning:
+    text = f"{captured.text} [{captured.count:,} times in {n_resamples:,} resamples]"
+    with suppress(TypeError):  # A category may want more than a message.
+        return captured.category(text.removeprefix(f"{captured.category.__name__}: "))
+    return UserWarning(text)

@@ -1,21 +1,20 @@
 """The functions that users call."""
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
-from daskboot.api.options import Options, takes_options
-from daskboot.api.preparing import StudyOf, prepared_study
-from daskboot.api.running import open_data, run
+from daskboot.api.docstrings import takes_options
+from daskboot.api.preparing import StudyOf
+from daskboot.api.running import run_study
 from daskboot.api.study import Study
+from daskboot.data.types import Location
 from daskboot.errors import InputError
-from daskboot.execution.backend import open_backend
-from daskboot.results import Comparison, Decomposition, Diagnosis, result_of
+from daskboot.results import AnyResult, Comparison, Decomposition, Diagnosis, result_of
 
 
-@takes_options
-def bias_variance(model: Any, X: Any, y: Any, **options: Any) -> Decomposition:
+@takes_options()
+def bias_variance(model: object, X: object, y: object, **options: Any) -> Decomposition:
     """Split a model's error into Bias² and Variance.
 
     A fresh copy of the model is fitted on each of many resamples, and predicts the rows that its resample
@@ -24,106 +23,236 @@ def bias_variance(model: Any, X: Any, y: Any, **options: Any) -> Decomposition:
 
     Parameters
     ----------
-    model : estimator, function or str
-        Anything with scikit-learn's `fit` and `predict`. It is copied, never changed. A function that builds such
-        a model is called for each fit. A text is as on the command line: "tree", "forest", "boosting", "linear",
-        "ridge", "logistic", "knn", "mlp", or an expression. A short name, and a bare estimator of scikit-learn,
-        XGBoost or LightGBM, gets the steps that text, dates and missing values need, and the result lists them.
-    X : array, sparse matrix, table, or the path, glob or URL of Parquet or CSV data
-    y : array, or the name of the target column (several names for several outputs)
+    {model}
+    {data}
+
+    Returns
+    -------
+    Decomposition
+        The terms: in all, for each row, and by segment. Print it for a summary.
+
+    Other Parameters
+    ----------------
+    {options}
+
+    See Also
+    --------
+    diagnose : Tell the noise from the bias, and measure what would help.
 
     Examples
     --------
+    >>> import daskboot
     >>> from sklearn.datasets import load_diabetes
     >>> from sklearn.linear_model import Ridge
-    >>> result = bias_variance(Ridge(), *load_diabetes(return_X_y=True))
+    >>> result = daskboot.bias_variance(Ridge(), *load_diabetes(return_X_y=True))
     >>> result.bias_squared > 10 * result.variance
     True
     """
-    return _answer({"model": model}, _of_one(Study.single), X, y, options)
+    return cast(Decomposition, run_study({"model": model}, _of_one(Study.single), X, y, options))
 
 
-@takes_options
-def diagnose(model: Any, X: Any, y: Any, **options: Any) -> Diagnosis:
+@takes_options(without=("tol", "test", "scoring", "return_predictions"))
+def diagnose(model: object, X: object, y: object, **options: Any) -> Diagnosis:
     """Tell why the model fitted on all rows errs, and measure what would help.
 
     Its error is split into noise (at most), Bias² (at least) and Variance. The gains from bagging, from
     recalibrating, from another model and from more rows are each measured, with an interval. That takes about
     half as many fits again as `bias_variance`, and those of four other models, which put a ceiling on the noise.
 
-    `model`, `X` and `y` are as for `bias_variance`. A classifier must give probabilities, and gets the Brier
-    score. For counts, give ``loss="poisson"``. Of the keywords below, `tol` and `test` do not apply.
+    A classifier must give probabilities, and gets the Brier score: "zero_one" is refused. For counts, give
+    ``loss="poisson"``. `resampling` can be a `Bootstrap` with strata, or a `BlockBootstrap`.
+
+    Parameters
+    ----------
+    {model}
+    {data}
+
+    Returns
+    -------
+    Diagnosis
+        The three terms, a verdict, and the gain from each remedy. Print it for a summary.
+
+    Other Parameters
+    ----------------
+    {options}
+
+    See Also
+    --------
+    bias_variance : The base method alone, which also takes scorers, test rows and `tol`.
 
     Examples
     --------
+    >>> import daskboot
     >>> from sklearn.datasets import load_diabetes
-    >>> from sklearn.tree import DecisionTreeRegressor
-    >>> diagnose(DecisionTreeRegressor(), *load_diabetes(return_X_y=True)).verdict
+    >>> daskboot.diagnose("tree", *load_diabetes(return_X_y=True)).verdict
     'variance'
     """
-    return _answer({"model": model}, _of_one(Study.diagnosis), X, y, options)
+    return cast(Diagnosis, run_study({"model": model}, _of_one(Study.diagnosis), X, y, options))
 
 
-@takes_options
-def compare(models: Mapping[Any, Any], X: Any, y: Any, **options: Any) -> Comparison:
-    """Split the error of several models on the same resamples. `models` maps a name to each."""
+@takes_options()
+def compare(models: Mapping[Any, object], X: object, y: object, **options: Any) -> Comparison:
+    """Split the error of several models, and tell which is best.
+
+    All get the same resamples, so the gap between two is known better than either one's error.
+
+    Parameters
+    ----------
+    models : dict
+        Up to 200 models, each under a name. A model is anything that `bias_variance` takes. They must be all
+        regressors or all classifiers.
+    {data}
+
+    Returns
+    -------
+    Comparison
+        A `Decomposition` under each name, and the gaps between them.
+
+    Other Parameters
+    ----------------
+    {options}
+
+    Examples
+    --------
+    >>> import daskboot
+    >>> from sklearn.datasets import load_diabetes
+    >>> daskboot.compare({"flexible": "tree", "straight": "ridge"}, *load_diabetes(return_X_y=True)).best
+    'straight'
+    """
     if not isinstance(models, Mapping):
         raise InputError("Give the models as a dict with a name for each: {'tree': tree, 'ridge': ridge}.")
-    return _answer(models, Study.compare, X, y, options)
+    return cast(Comparison, run_study(models, Study.compare, X, y, options))
 
 
-@takes_options
+@takes_options()
 def sweep(
-    model: Any,
-    X: Any,
-    y: Any,
+    model: object,
+    X: object,
+    y: object,
     *,
     param_name: str | None = None,
-    param_range: Iterable[Any] | None = None,
-    param_grid: Mapping[str, Iterable[Any]] | None = None,
+    param_range: Iterable[object] | None = None,
+    param_grid: Mapping[str, Iterable[object]] | None = None,
     **options: Any,
 ) -> Comparison:
     """Split a model's error for each value of one parameter, or each point of a grid, on the same resamples.
 
-    `param_name` is as for `set_params`. In a Pipeline, a bare name means that parameter of the last step.
+    Parameters
+    ----------
+    {model}
+    {data}
+    param_name : str, optional
+        The parameter to vary, as for `set_params`. In a Pipeline, a bare name means that of the last step.
+    param_range : list, optional
+        Its values, up to 200.
+    param_grid : dict, optional
+        In place of those two, a list of values for each of several parameters. Every combination is run.
 
-    `param_grid` takes their place for several parameters: ``{"max_depth": [3, 6], "min_samples_leaf": [10, 40]}``.
-    Every combination is run, and is named by a tuple in the dict's order: ``result[6, 40]``.
+    Returns
+    -------
+    Comparison
+        A `Decomposition` under each value. For a grid the names are tuples, in the dict's order.
+
+    Other Parameters
+    ----------------
+    {options}
+
+    Examples
+    --------
+    >>> import daskboot
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> depths = daskboot.sweep("tree", X, y, param_name="max_depth", param_range=[2, 10])
+    >>> depths[2].variance < depths[10].variance
+    True
+    >>> daskboot.sweep("tree", X, y, param_grid={"max_depth": [2, 10], "min_samples_leaf": [1, 20]}).names
+    [(2, 1), (2, 20), (10, 1), (10, 20)]
     """
     if param_grid is not None and param_name is None and param_range is None:
-        return _answer({"model": model}, _of_one(partial(Study.over_grid, grid=param_grid)), X, y, options)
-    if param_grid is not None or param_name is None or param_range is None:
+        study_of = partial(Study.over_grid, grid=param_grid)
+    elif param_grid is None and param_name is not None and param_range is not None:
+        study_of = partial(Study.sweep, parameter=param_name, values=param_range)
+    else:
         raise InputError("Give either param_name and param_range, or param_grid.")
-    return _answer(
-        {"model": model}, _of_one(partial(Study.sweep, parameter=param_name, values=param_range)), X, y, options
-    )
+    return cast(Comparison, run_study({"model": model}, _of_one(study_of), X, y, options))
 
 
-@takes_options
+@takes_options()
 def learning_curve(
-    model: Any, X: Any, y: Any, *, train_sizes: Iterable[float] = (0.1, 0.2, 0.4, 0.7, 1.0), **options: Any
+    model: object, X: object, y: object, *, train_sizes: Iterable[float] = (0.1, 0.2, 0.4, 0.7, 1.0), **options: Any
 ) -> Comparison:
-    """Split a model's error for resamples of several sizes: shares of the rows (floats), or counts (ints)."""
-    return _answer({"model": model}, _of_one(partial(Study.learning_curve, sizes=train_sizes)), X, y, options)
+    """Split a model's error for resamples of several sizes, to see how it falls as rows are added.
+
+    The sizes take the place of `max_samples`, so `resampling` can only be a `Bootstrap` without it.
+
+    Parameters
+    ----------
+    {model}
+    {data}
+    train_sizes : list of floats or ints, default (0.1, 0.2, 0.4, 0.7, 1.0)
+        How many rows to draw. A float is a share of the rows, and an int a count. With `groups` they count groups.
+
+    Returns
+    -------
+    Comparison
+        A `Decomposition` under each size.
+
+    Other Parameters
+    ----------------
+    {options}
+
+    See Also
+    --------
+    diagnose : Project the error with more rows than there are.
+
+    Examples
+    --------
+    >>> import daskboot
+    >>> from sklearn.datasets import load_diabetes
+    >>> curve = daskboot.learning_curve("ridge", *load_diabetes(return_X_y=True), train_sizes=[50, 1.0])
+    >>> curve[1.0].variance < curve[50].variance
+    True
+    """
+    study_of = partial(Study.learning_curve, sizes=train_sizes)
+    return cast(Comparison, run_study({"model": model}, _of_one(study_of), X, y, options))
 
 
-def load(path: Any) -> Decomposition | Comparison | Diagnosis:
-    """Open a saved result, or the checkpoint of a finished or running job. Nothing is fitted or unpickled."""
+def load(path: Location) -> AnyResult:
+    """Open a saved result, or the checkpoint of a finished or running job. Nothing is fitted or unpickled.
+
+    Parameters
+    ----------
+    path : path or URL
+        The folder that was given to `save` or as `checkpoint`, by this release or an earlier one.
+
+    Returns
+    -------
+    Decomposition, Comparison or Diagnosis
+        What the verb returned, but without the features: `by` takes the target or an array. A job that is still
+        running gives its resamples so far, and an unfinished diagnosis only its `Decomposition`.
+
+    Raises
+    ------
+    CheckpointError
+        If the folder holds no result, is damaged, or was written by a newer release.
+
+    Examples
+    --------
+    >>> import daskboot
+    >>> from sklearn.datasets import load_diabetes
+    >>> result = daskboot.bias_variance("ridge", *load_diabetes(return_X_y=True), checkpoint="ridge-run")
+    >>> daskboot.load("ridge-run").error == result.error
+    True
+    """
     from daskboot import checkpoint
 
     return result_of(checkpoint.load(path))
 
 
-def _of_one(study_of: Callable[[Any], Study]) -> StudyOf:
-    return lambda models: study_of(models["model"])
+def _of_one(study_of: Callable[[object], Study]) -> StudyOf:
+    """For a verb that takes one model, which it has named "model"."""
 
+    def study_of_models(models: dict[Hashable, object]) -> Study:
+        return study_of(models["model"])
 
-def _answer(models: Mapping[Any, Any], study_of: StudyOf, X: Any, y: Any, keywords: dict[str, Any]) -> Any:
-    options = Options.of(keywords)
-    how = {name: getattr(options, name) for name in ("features", "filters", "csv", "groups", "sample_weight")}
-    with open_backend(options.client) as backend:
-        on_workers = backend.mapper(in_memory=False)
-        source, test = open_data(X, y, options.test_data, drop=options.dropped, run=on_workers, **how)
-        study = prepared_study(models, study_of, source, test, options, on_workers)
-        study = replace(study, column_target=tuple(getattr(y, "shape", ()))[1:] == (1,))
-        return run(study, source, test, options, backend)
+    return study_of_models

@@ -103,23 +103,39 @@ def _totals(stored: Manifest) -> Totals:
 
 
 def _is_consistent(outcome: Outcome, n_resamples: int) -> bool:
-    plan = outcome.plan
-    totals = outcome.totals
-    n_models = len(plan.models)
+    return _is_sound_plan(outcome.plan) and _fits_tally(outcome, n_resamples) and _fits_totals(outcome, n_resamples)
+
+
+def _is_sound_plan(plan: Plan) -> bool:
     served = sorted(model for each in plan.passes for model in each.models)
-    has_predictions = bool(plan.predictions_folder or outcome.tally.predictions)
-    return bool(
-        served == list(range(n_models))
+    return (
+        served == list(range(len(plan.models)))
         and plan.kind in _KINDS
         and all(isinstance(texts, tuple) for texts in (plan.notes, plan.grid, plan.scoring))
-        and 0 < (plan.tol or 0.5) < 1
-        and outcome.n_resamples == n_resamples
-        and len(outcome.tally.records) <= n_models * n_resamples
-        and totals.terms.shape == (n_models, n_views(min(BRANCHES, n_resamples)), N_SUMS)
+        and (not plan.tol or 0 < plan.tol < 1)
+    )
+
+
+def _fits_tally(outcome: Outcome, n_resamples: int) -> bool:
+    plan = outcome.plan
+    tally = outcome.tally
+    has_predictions = bool(plan.predictions_folder or tally.predictions)
+    return (
+        tally.n_resamples == n_resamples
+        and len(tally.records) <= len(plan.models) * n_resamples
+        and bool(tally.scores) == bool(plan.scoring)
+        and all(len(scores) == len(plan.scoring) for scores in tally.scores.values())
+        and (plan.keeps_predictions == has_predictions or not outcome.totals.targets)
+    )
+
+
+def _fits_totals(outcome: Outcome, n_resamples: int) -> bool:
+    totals = outcome.totals
+    n_models = len(outcome.plan.models)
+    return (
+        totals.terms.shape == (n_models, n_views(min(BRANCHES, n_resamples)), N_SUMS)
         and all(len(values) == n_models for values in (totals.n_scored, *totals.details.values()))
         and all(len(each.mean) == outcome.tally.loss.size and each.weight > 0 for each in totals.targets)
-        and {len(scores) for scores in outcome.tally.scores.values()} == {len(plan.scoring)} - {0}
-        and (plan.keeps_predictions == has_predictions or not totals.targets)
         and all(np.isfinite([each.weight, each.scatter, *each.mean]).all() for each in totals.targets)
         and bool(totals.targets) == bool(totals.terms[:, 0, 0].any())
     )

@@ -6,22 +6,21 @@ from typing import Any
 
 import sklearn
 
-from daskboot.data.types import Map
 from daskboot.job import Job
 from daskboot.models.identity import plain_parameters
 
 Identity = dict[str, Any]  # as JSON holds it
 
 
-def identity(job: Job, run: Map) -> Identity:
-    """B and `tol` are free, so that a run can be extended."""
+def identity(job: Job) -> Identity:
+    """Of a job whose plan has the data's fingerprint. B and `tol` are free, so that a run can be extended."""
     extras = {
         "scoring": [[scorer.name, _digest(scorer.call)] for scorer in job.scorers],
         "return_predictions": job.plan.predictions_folder or job.plan.keeps_predictions,
     }
     return {
         **{key: value for key, value in extras.items() if value},
-        "data": [job.source.fingerprint(run), job.plan.data.n_rows],
+        "data": [job.plan.fingerprint, job.plan.data.n_rows],
         "models": [_digest(model) for model in job.models],
         "resampling": [resampling.describe() for resampling in job.resamplings],
         **({"params": plain_parameters([job.params.constant, job.params.per_row])} if job.params else {}),

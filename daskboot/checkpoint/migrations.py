@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from daskboot.models.secrets import hide
 from daskboot.outcome import Outcome, RowBlock
 from daskboot.stats.decompose import scored_targets
 
@@ -20,7 +21,7 @@ def from_format_1(old: dict[str, Any]) -> dict[str, Any]:
         return old
     about = old["about"]
     models = zip(about["names"], about["models"], about["resamplings"], strict=True)
-    origin = {"command": about["command"], "opening": about["opening"]} if "command" in about else None
+    origin = {"command": hide(about["command"]), "opening": about["opening"]} if "command" in about else None
     plan = {
         **{key: about[key] for key in ("kind", "parameter", "data", "random_state", "tol", "cap", "versions")},
         "models": [{"name": name, "resampling": scheme, **_texts(text)} for name, text, scheme in models],
@@ -36,6 +37,7 @@ def from_format_1(old: dict[str, Any]) -> dict[str, Any]:
 
 def _texts(description: str) -> dict[str, str]:
     """Format 1 had just the description, with the steps that the command line had put around the estimator."""
+    description = hide(description)  # It also spelled out keys and passwords.
     estimator = description.removeprefix("ColumnTransformer(transformers=...) → ")
     estimator = re.sub(
         r"TransformedTargetRegressor\(regressor=(.*), transformer=StandardScaler\(\)\)", r"\1", estimator

@@ -130,12 +130,16 @@ def table_of(frame: pd.DataFrame, what: str) -> pa.Table:
         raise CheckpointError(f"Parquet cannot hold the {what}: {error.args[0]}. Give it one plain type.") from error
 
 
-def _flat(columns: dict[str, Any]) -> dict[str, np.ndarray]:
+def _flat(columns: dict[str, np.ndarray | None]) -> dict[str, np.ndarray]:
     """An array with several outputs becomes a column for each."""
     flat: dict[str, np.ndarray] = {}
     for name, values in columns.items():
-        if values is not None:
-            flat |= {name: values} if values.ndim == 1 else {f"{name}:{j}": v for j, v in enumerate(values.T)}
+        if values is None:
+            continue
+        if values.ndim == 1:
+            flat[name] = values
+        else:
+            flat |= {f"{name}:{output}": column for output, column in enumerate(values.T)}
     return flat
 
 

@@ -1,54 +1,40 @@
-"""From a command's options to a result."""
+"""What a command does: call its verb or open a stored run, and then deliver the result."""
 
-import csv
+import os
 import shlex
 import sys
-from collections.abc import Hashable, Sequence
-from dataclasses import fields, replace
-from typing import Any
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 
 from daskboot.api.options import Options
-from daskboot.api.preparing import StudyOf, prepared_study
-from daskboot.api.running import open_data, run
-from daskboot.api.study import Study
+from daskboot.api.running import CommandLine, open_data
 from daskboot.cli.clusters import client_of
+from daskboot.cli.destinations import check_destinations, require_apart
 from daskboot.cli.frame import tell
-from daskboot.cli.method import params_of, resampling_of
-from daskboot.cli.output import check_destinations, deliver
+from daskboot.cli.keywords import data_arguments, method_keywords, opening_of
+from daskboot.cli.options import Given
+from daskboot.cli.output import deliver
 from daskboot.data.dataset import Source
-from daskboot.data.io.storage import absolute, redact
+from daskboot.data.io.storage import redact
 from daskboot.data.open import with_test
 from daskboot.errors import InputError
-from daskboot.execution.backend import open_backend
 from daskboot.plan import Origin
-from daskboot.results import result_of
-
-__all__ = ["Study", "analyse", "report_on"]
-
-Given = dict[str, Any]
+from daskboot.results import AnyResult, result_of
 
 
-def analyse(texts: Sequence[str], study_of: StudyOf, given: Given) -> None:
-    if len(set(texts)) < len(texts):
-        raise InputError("The same --model is given twice.")
-    keywords = {field.name: given[field.name] for field in fields(Options) if given.get(field.name) is not None}
-    keywords |= {"resampling": resampling_of(given), "params": params_of(given), "client": client_of(given)}
-    keywords |= {name: _names(given[name]) for name in ("features", "drop", "scoring")}
-    options = Options.of(keywords | {"test": None if isinstance(given["test"], str) else given["test"]})
+def analyse(verb: Callable[..., AnyResult], given: Given) -> None:
+    """`verb` has been given its models, and still takes X, y and the shared keywords."""
+    opening = opening_of(given)
+    X, y, keywords = data_arguments(opening)
+    keywords |= method_keywords(given)
+    keywords["client"] = client_of(given)
+    opening["drop"] = Options.of(keywords).dropped  # It is opened again without the arguments for `fit`.
     check_destinations(given)
-    opening = _opening(given) | {"features": options.features, "drop": options.dropped}
     origin = Origin(shlex.join(["daskboot", *map(redact, sys.argv[1:])]), opening)
-    with open_backend(options.client) as backend:
-        on_workers = backend.mapper(in_memory=False)
-        source, test = _open(**opening, run=on_workers)
-        for column in given["by"]:
-            (test or source).column(column, 0, 0)  # A misspelt name is better found now than after the run.
-        models: dict[Hashable, object] = {text: text for text in texts}
-        study = prepared_study(models, study_of, source, test, options, on_workers, given["task"])
-        if given["as_json"] or not sys.stdout.isatty():  # Otherwise the summary shows them on the same screen.
-            for line in study.notes:
-                tell("Set-up", line)
-        result = run(replace(study, origin=origin), source, test, options, backend)
+    command_line = CommandLine(origin, given["task"], given["by"], partial(_show_notes, given))
+    result = verb(X, y, **keywords, _command_line=command_line)
     deliver(result, given)
 
 
@@ -57,32 +43,33 @@ def report_on(location: str, given: Given) -> None:
 
     check_destinations(given)
     outcome = load(location)
-    if set(given["by"]) - set(outcome.plan.data.targets) and outcome.plan.origin:
-        source, test = _open(**outcome.plan.origin.opening)
-        whole = source if test is None else with_test(source, test)
-        if whole.fingerprint() != outcome.plan.fingerprint:
-            raise InputError(f"--by needs the data as it was in the run, and {source.name} has changed since.")
-        outcome = replace(outcome, source=whole)
+    plan = outcome.plan
+    if given["threshold"] is not None and not plan.keeps_predictions:
+        raise InputError("--threshold needs every prediction, and this run kept none.")
+    if plan.origin is not None:
+        require_apart(given, [*plan.origin.opening["data"], plan.origin.opening["test"]])
+        if set(given["by"]) - set(plan.data.targets):
+            outcome = replace(outcome, source=_reopened(plan.origin, plan.fingerprint))
     deliver(result_of(outcome), given)
 
 
-def _opening(given: Given) -> Given:
-    """All that it takes to open the data, in a form that a result can record."""
-    reading = {name: given[name] for name in ("sep", "decimal", "skip_rows", "encoding", "missing")}
-    return {
-        "data": [absolute(location) for location in given["data"]],
-        "test": absolute(given["test"]) if isinstance(given["test"], str) else None,
-        "target": given["target"][0] if len(given["target"]) == 1 else list(given["target"]),
-        "filters": " and ".join(f"({condition})" for condition in given["filters"]) or None,
-        "csv": reading | {"text": _names(given["text"])},
-        **{name: given[name] for name in ("groups", "sample_weight")},
-    }
+def _show_notes(given: Given, notes: Sequence[str]) -> None:
+    if given["as_json"] or not _outputs_meet():  # Otherwise the summary shows them in the same place.
+        for note in notes:
+            tell("Set-up", note)
 
 
-def _open(data: list[str], target: str | list[str], test: str | None, **how: object) -> tuple[Source, Source | None]:
-    return open_data(data if len(data) > 1 else data[0], target, test and (test, target), **how)
+def _outputs_meet() -> bool:
+    """Whether standard output and standard error go to one terminal, pipe or log."""
+    with suppress(OSError):  # They may be no files.
+        return os.path.sameopenfile(sys.stdout.fileno(), sys.stderr.fileno())
+    return False
 
 
-def _names(lists: Sequence[str]) -> list[str] | None:
-    """Column names from an option that may be repeated, with commas between. Quote a name that has one."""
-    return [name for line in csv.reader(lists, skipinitialspace=True) for name in line] or None
+def _reopened(origin: Origin, fingerprint: str | None) -> Source:
+    X, y, keywords = data_arguments(origin.opening)
+    source, test = open_data(X, y, Options.of(keywords))
+    whole = source if test is None else with_test(source, test)
+    if whole.fingerprint() != fingerprint:
+        raise InputError(f"--by needs the data as it was in the run, and {source.name} has changed since.")
+    return whole

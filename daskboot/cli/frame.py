@@ -10,7 +10,10 @@ import click
 
 from daskboot.errors import DaskbootError, InputError
 
-BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
+# Exit statuses. The last is the shell's for Ctrl-C.
+FAILED = 1
+BAD_INPUT = 2
+INTERRUPTED = 130
 
 
 class Command(click.Command):

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 Decorator = Callable[[Any], Any]
+Given = dict[str, Any]  # the values of a command's options, under click's names for them
 
 
 class Option(click.Option):
@@ -28,9 +29,25 @@ def topic(heading: str, *options: tuple[str, str, dict[str, Any]]) -> Decorator:
     return decorate
 
 
+def hiding(*names: str) -> Callable[[click.Command], click.Command]:
+    """Leave out of a command's help the shared options that its verb refuses. To give one still gets the reason."""
+
+    def hide(command: click.Command) -> click.Command:
+        for option in command.params:
+            if isinstance(option, click.Option) and option.name in names:
+                option.hidden = True
+        return command
+
+    return hide
+
+
 def size(text: str) -> int | float:
     """A count of rows, or a share of them."""
     return int(text) if text.strip().isdigit() else float(text)
+
+
+def sizes(text: str) -> list[int | float]:
+    return [size(each) for each in text.split(",")]
 
 
 def size_or_location(text: str) -> int | float | str:
@@ -48,41 +65,47 @@ data = topic(
     "Data",
     ("--target -t", "The column to predict. Repeat it for several.", value("COLUMN", multiple=True, required=True)),
     ("--features", "The columns to use, with commas between. By default all others.", COLUMNS),
-    ("--drop", "Columns to leave out.", COLUMNS),
+    ("--drop", "Columns to leave out, with commas between.", COLUMNS),
     ("--filter --filters filters", "The rows to use, such as 'year >= 2020'.", value("CONDITION", multiple=True)),
-    ("--groups", "Draw rows with the same value together.", value("COLUMN")),
+    ("--groups", "Draw rows with the same value together, as for repeated measures.", value("COLUMN")),
     ("--sample-weight", "Weights for the fit and for the means.", value("COLUMN")),
     (
         "--test",
-        "Score these rows in place of the out-of-bag ones. A share, such as 0.2, means the last rows.",
+        "Score these rows in place of the out-of-bag ones. A share or a count, such as 0.2, means the last rows.",
         value("DATA", type=size_or_location),
     ),
     ("--fit-param", "An argument for the model's fit. Repeat it for several.", value("NAME=VALUE", multiple=True)),
     ("--fit-column", "An argument for fit that is a column, drawn with the rows.", value("NAME=COLUMN", multiple=True)),
     (
         "--task",
-        "For a short model name. By default the target decides.",
+        "What a short model name is to do. By default the loss or the target decides.",
         {"type": click.Choice(["regression", "classification"])},
     ),
 )
 
 csv = topic(
     "CSV files",
-    ("--sep", "The separator.", value("CHAR")),
-    ("--decimal", "The decimal mark.", value("CHAR")),
-    ("--skip-rows", "Lines above the header.", value("N", type=int)),
-    ("--encoding", "If it is not UTF-8.", value("NAME")),
-    ("--missing", "A further spelling of a missing value.", value("TEXT", multiple=True)),
+    ("--sep", "The separator, such as ';' or tab. By default the file shows it.", value("CHAR")),
+    ("--decimal", "The decimal mark. By default the file shows it.", value("CHAR")),
+    ("--skip-rows", "How many lines stand above the header.", value("N", type=int)),
+    ("--encoding", "The encoding, such as cp1252. By default UTF-8.", value("NAME")),
+    ("--missing", "A further mark of a missing value. Repeat it for several.", value("TEXT", multiple=True)),
     ("--text", "Columns to read as text, though they look like numbers.", COLUMNS),
 )
 
 method = topic(
     "Method",
-    ("--n-resamples -n", "How many resamples: 200 by default. With --tol, the cap.", value("B", type=int)),
-    ("--tol", "Stop once every term is within this share of the error, such as 0.01.", value("SHARE", type=float)),
+    ("--n-resamples -n", "How many resamples: 200 by default.", value("B", type=int)),
+    (
+        "--tol",
+        "Stop once more resamples would move no term by this share of the error, such as 0.01. "
+        "The cap is then -n, or 10,000.",
+        value("SHARE", type=float),
+    ),
     (
         "--loss",
-        "squared_error, zero_one, brier, log_loss, poisson, gamma, or tweedie with a power: tweedie:1.5.",
+        "squared_error for numbers; zero_one, brier or log_loss for classes; poisson, gamma or tweedie:1.5 for counts "
+        "and amounts. By default the first that suits the model and the command.",
         value("NAME", default="auto"),
     ),
     (
@@ -95,21 +118,37 @@ method = topic(
         "Write every prediction to this new folder, as Parquet.",
         value("FOLDER"),
     ),
-    ("--seed --random-state random_state", "The same seed gives the same answer.", value("S", type=int, default=0)),
-    ("--max-samples", "Rows per resample: a count or a share.", value("SIZE", type=size)),
-    ("--replace/--no-replace", "Whether a row can be drawn twice.", {"default": True}),
-    ("--stratify", "Keep the shares of the classes.", FLAG),
-    ("--stratify-by", "Keep the shares of this column's values.", value("COLUMN")),
+    (
+        "--seed --random-state random_state",
+        "The same seed draws the same resamples. By default 0.",
+        value("S", type=int, default=0),
+    ),
+    (
+        "--max-samples",
+        "How many rows to draw: a count or a share. By default as many as there are.",
+        value("SIZE", type=size),
+    ),
+    ("--replace/--no-replace", "Whether a row can be drawn twice. By default it can.", {"default": True}),
+    ("--stratify", "Keep the shares of the classes in every resample.", FLAG),
+    ("--stratify-by", "Keep the shares of this column's values in every resample.", value("COLUMN")),
     (
         "--resampling",
         "A splitter in place of the bootstrap, such as 'RepeatedKFold()' or file.py:name.",
         value("SPLITTER"),
     ),
     ("--block-length", "Draw runs of this many rows, for ordered data.", value("ROWS", type=int)),
-    ("--engine", "auto, or refit for the model's own fit.", value("NAME", default="auto")),
+    (
+        "--engine",
+        "auto uses a fast engine where there is one, refit the model's own fit. An engine's name insists on it.",
+        value("NAME", default="auto"),
+    ),
     ("--checkpoint", "Save progress in this folder or URL, and resume from it.", value("FOLDER")),
-    ("--resamples-per-task", "By default, chosen by cost.", value("N", type=int)),
-    ("--progress/--no-progress", "By default, a bar on a terminal.", {"default": None}),
+    (
+        "--resamples-per-task",
+        "How many resamples one Dask task takes. By default they fill half a second.",
+        value("N", type=int),
+    ),
+    ("--progress/--no-progress", "Whether to show a bar. By default there is one on a terminal.", {"default": None}),
 )
 
 output = topic(

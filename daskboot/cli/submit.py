@@ -62,7 +62,7 @@ def submitting(*commands: click.Command) -> click.Group:
 def _submit(**given: Any) -> None:
     require_extra("kubernetes")
     from daskboot.cli.analysis import report_on
-    from daskboot.cli.output import check_destinations
+    from daskboot.cli.destinations import check_destinations
     from daskboot.launch.kubernetes.manifests import SCHEDULER_OPTION, PodOptions, as_yaml, literal, manifests
 
     pod_options = PodOptions.of(**chosen(given, SIZE + PODS + NAME))

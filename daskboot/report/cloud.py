@@ -6,10 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.colors import LinearSegmentedColormap, LogNorm
-from matplotlib.ticker import FuncFormatter
 
 from daskboot.report import words
-from daskboot.report.sheet import GREY, LEGEND, Sheet, colours, legend, tick_text
+from daskboot.report.sheet import LEGEND, Sheet, colour_key, colours, legend, tick_text
 from daskboot.report.words import BLUE, ORANGE, Figures
 
 Blocks = Callable[[], Iterable[np.ndarray]]  # Each call gives all blocks anew, each as (2 terms, rows).
@@ -57,10 +56,7 @@ def _density(ax: Axes, blocks: Blocks, tops: np.ndarray) -> None:
     edges = np.outer(tops, np.linspace(0, 1, CELLS + 1) ** 2)
     grid = np.ma.masked_equal(counts.reshape(CELLS, CELLS), 0)
     mesh = ax.pcolormesh(*edges, grid, cmap=_DENSITY, norm=LogNorm(1, max(int(counts.max()), 10)), rasterized=True)
-    key = ax.figure.colorbar(mesh, ax=ax, label="Rows", format=FuncFormatter(tick_text), aspect=30, pad=0.02)
-    key.minorticks_off()
-    key.ax.tick_params(color=GREY, labelsize="small")
-    key.ax.set_frame_on(False)
+    colour_key(ax, mesh, "Rows")
 
 
 def _root_axis(axis: Axis, top: float, label: str) -> None:

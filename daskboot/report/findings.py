@@ -1,6 +1,7 @@
 """What a run's figures show, in sentences. Each says only what its numbers support, and none gives advice untried."""
 
 from math import sqrt
+from operator import itemgetter
 
 from daskboot.plan import REFIT
 from daskboot.report import words
@@ -9,10 +10,14 @@ from daskboot.report.words import LABELS, Figures, counted, listed, mention, mod
 NOISE = "Bias² is measured against the observed y, so it includes the noise in y."
 DIAGNOSE = "daskboot diagnose tells noise from bias, and measures what would help."
 LONGEST_LIST = 240  # letters of names in a sentence. Beyond that the table has to name them.
+NOTICEABLE_CORRECTION = 0.001  # of the error
 
-_CONSTANTS = {"zero_one": "guessing the commonest class"} | dict.fromkeys(
-    ("brier", "log_loss"), "giving the classes' shares"
-)
+# What the best constant does, where it is not the mean.
+_CONSTANTS = {
+    "zero_one": "guessing the commonest class",
+    "brier": "giving the classes' shares",
+    "log_loss": "giving the classes' shares",
+}
 
 
 def conclusion(run: Figures) -> tuple[str, str]:
@@ -57,8 +62,12 @@ def split(model: Figures) -> str:
         return "Too few resamples to split the error: Variance needs several predictions for a row."
     if not model["error"]:
         return ""
-    share = min(max(model["variance"] / model["error"], 0), 1)
-    return f"Variance is {percent(share)} of the error, and the rest is bias and noise together."
+    return f"Variance is {variance_share(model)} of the error, and the rest is bias and noise together."
+
+
+def variance_share(model: Figures) -> str:
+    """A corrected term can fall just below 0, or above the error."""
+    return percent(min(max(model["variance"] / model["error"], 0), 1))
 
 
 def verdict(run: Figures) -> str:
@@ -118,10 +127,13 @@ def not_converged(tol: float | None, n_resamples: int) -> str:
 
 def correction_shows(model: Figures) -> bool:
     """Whether the corrected terms differ from the answer by enough to be worth a reader's time."""
-    pairs = [(model[term], model["corrected"][term]) for term in LABELS]
-    return any(
-        abs(plain - corrected) > 0.001 * model["error"] for plain, corrected in pairs if None not in (plain, corrected)
-    )
+    known = [term for term in LABELS if None not in (model[term], model["corrected"][term])]
+    return any(abs(model[term] - model["corrected"][term]) > NOTICEABLE_CORRECTION * model["error"] for term in known)
+
+
+def set_up(run: Figures) -> list[str]:
+    """How the data was read, and what was added to the models."""
+    return [f"Set-up: {printable(line)}" for line in run["added"]]
 
 
 def details(run: Figures) -> list[str]:
@@ -174,16 +186,34 @@ def _after_no_better(run: Figures) -> str:
 
 
 def _beyond_the_range(run: Figures) -> str:
-    """For a sweep whose error falls by more than chance all the way to its last value."""
-    if run["kind"] != "sweep" or len(run["table"]) < 2:
+    """For a sweep whose error falls by more than chance all the way to a parameter's last value."""
+    if run["kind"] != "sweep":
         return ""
-    if not all(words.is_number(model["name"]) for model in run["table"]):
+    if not run["grid"]:
+        is_open = _falls_to_an_end([(model["name"], model) for model in run["table"]])
+        return "That value is at an end of the range, so one beyond it may do better." if is_open else ""
+    best = words.best_of(run)["name"]
+    parameters = []
+    for axis, parameter in enumerate(run["grid"]):
+        in_line = [model for model in run["table"] if _without(model["name"], axis) == _without(best, axis)]
+        if _falls_to_an_end([(model["name"][axis], model) for model in in_line]):
+            parameters.append(printable(parameter))
+    if not parameters:
         return ""
-    ordered = sorted(run["table"], key=lambda model: model["name"])
-    for end, neighbour in (ordered[:2], ordered[:-3:-1]):
-        if end["is_best"] and not neighbour["is_tied"]:
-            return "That value is at an end of the range, so one beyond it may do better."
-    return ""
+    return f"That is at an end of the range of {listed(parameters)}, so a value beyond it may do better."
+
+
+def _falls_to_an_end(line: list[tuple[object, Figures]]) -> bool:
+    """`line` has one parameter's values, each with its model."""
+    if len(line) < 2 or not all(words.is_number(value) for value, _ in line):
+        return False
+    models = [model for _, model in sorted(line, key=itemgetter(0))]
+    ends = ((models[0], models[1]), (models[-1], models[-2]))
+    return any(end["is_best"] and not neighbour["is_tied"] for end, neighbour in ends)
+
+
+def _without(point: list[object], axis: int) -> list[object]:
+    return point[:axis] + point[axis + 1 :]
 
 
 def _gain_from_rows(run: Figures) -> str:

@@ -1,13 +1,14 @@
 """The error over a grid of two parameters."""
 
+from math import ceil
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.patches import Rectangle
-from matplotlib.ticker import FuncFormatter
 
 from daskboot.report import words
-from daskboot.report.sheet import GREY, VERBATIM, Sheet, tick_text
+from daskboot.report.sheet import VERBATIM, Sheet, colour_key
 from daskboot.report.words import LONGEST_TICK, ORANGE, Figures
 
 _SHADES = LinearSegmentedColormap.from_list("error", ["#eef5fb", "#9cc9e8", words.BLUE, "#0b2f52"])
@@ -27,9 +28,7 @@ def heatmap(sheet: Sheet, run: Figures) -> Axes:
     height = min(max(1.6 + _ROW_INCHES * len(down), 2.8), _MOST_INCHES)
     ax = sheet.axes(words.subject(run), height=height)
     mesh = ax.pcolormesh(np.arange(len(across) + 1) - 0.5, np.arange(len(down) + 1) - 0.5, errors, cmap=_SHADES)
-    key = ax.figure.colorbar(mesh, ax=ax, label="Error", format=FuncFormatter(tick_text), aspect=25, pad=0.02)
-    key.ax.tick_params(color=GREY, labelsize="small")
-    key.ax.set_frame_on(False)
+    colour_key(ax, mesh, "Error")
     _label_axes(sheet, ax, run, down, across)
 
     best = models.index(words.best_of(run))
@@ -41,9 +40,10 @@ def heatmap(sheet: Sheet, run: Figures) -> Axes:
     if fits_across and height < _MOST_INCHES:
         darkening = np.nanmin(errors) + _DARK * (np.nanmax(errors) - np.nanmin(errors))
         texts[best] += "\nlowest"
-        for row, column, text in zip(row_of, column_of, texts, strict=True):
+        for row, column, text, model in zip(row_of, column_of, texts, models, strict=True):
+            label = f"{text}\ntied" if model["is_tied"] else text
             colour = "white" if errors[row, column] > darkening else "black"
-            ax.text(column, row, text, ha="center", va="center", fontsize="small", color=colour)
+            ax.text(column, row, label, ha="center", va="center", fontsize="small", color=colour)
     return ax
 
 
@@ -55,7 +55,7 @@ def _levels(models: list[Figures], axis: int) -> tuple[list[str], list[int]]:
 
 
 def _label_axes(sheet: Sheet, ax: Axes, run: Figures, down: list[str], across: list[str]) -> None:
-    step = -(-len(down) // _MOST_ROWS_NAMED)
+    step = ceil(len(down) / _MOST_ROWS_NAMED)
     ax.set_yticks(range(0, len(down), step), down[::step], **VERBATIM)
     sheet.name_ticks(ax, range(len(across)), across)
     ax.invert_yaxis()

@@ -10,16 +10,13 @@ from itertools import count
 import matplotlib.style
 import pandas as pd
 from markupsafe import Markup
-from matplotlib.axes import Axes
 
 from daskboot.report import bars, findings, tables, words
 from daskboot.report.diagnosis.markup import opening
 from daskboot.report.markup import render
-from daskboot.report.sheet import Sheet
+from daskboot.report.sheet import Draw, Sheet
 from daskboot.report.tables import Listing
 from daskboot.report.words import Figures, printable
-
-Draw = Callable[[Sheet], Axes]
 
 # Widths in inches, such that the text of a plot comes out at the size of the page's.
 WIDE = 8.6
@@ -46,13 +43,7 @@ def page(
 ) -> str:
     """`plots` has each kind that the run allows. Rows and segments are those of the best model."""
     svg = partial(_svg, serial=count().__next__)
-    kind = words.natural_plot(run)
-    lead = plots[kind]
-    n_left_out = 0
-    if kind == "terms" and len(models := words.models_of(run)) > MOST_BARS:
-        n_left_out = len(models) - MOST_BARS
-        lowest = sorted(models, key=lambda model: (not model["is_best"], model["error"]))[:MOST_BARS]
-        lead = partial(bars.terms, run=run | {"table": lowest})
+    lead, n_left_out = _lead_plot(run, plots)
     return render(
         "page.html",
         run,
@@ -69,17 +60,26 @@ def page(
     )
 
 
+def _lead_plot(run: Figures, plots: Mapping[str, Draw]) -> tuple[Draw, int]:
+    """The plot of all the models, and how many of the worst it leaves out for lack of room."""
+    kind = words.natural_plot(run)
+    models = words.models_of(run)
+    if kind != "terms" or len(models) <= MOST_BARS:
+        return plots[kind], 0
+    return partial(bars.terms, run=run | {"table": words.best_first(models)[:MOST_BARS]}), len(models) - MOST_BARS
+
+
 def _tiles(run: Figures) -> list[tuple[str, str, str]]:
     """The best model in the reader's units: for each figure a heading, the figure, and a remark."""
     best = words.best_of(run)
     error, baseline = (findings.natural(run["loss"], each) for each in (best["error"], run["baseline_error"]))
     name = _IN_NATURAL_UNITS.get(run["loss"]) or words.loss_name(run["loss"])
-    tiles = [(name[0].upper() + name[1:], error, f"baseline {baseline}")]
+    tiles = [(words.capitalised(name), error, f"baseline {baseline}")]
     if best["skill"] is not None:
         is_r2 = run["loss"] == "squared_error"
         tiles.append(("R²" if is_r2 else "Skill", f"{best['skill']:z,.2f}", "1 is perfect, 0 the baseline"))
     if best["error"] and None not in (best["variance"], best["corrected"]["variance"]):
-        tiles.append(("Variance", words.percent(min(max(best["variance"] / best["error"], 0), 1)), "of the error"))
+        tiles.append(("Variance", findings.variance_share(best), "of the error"))
     return tiles
 
 

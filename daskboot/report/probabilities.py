@@ -9,10 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from daskboot.report import words
-from daskboot.report.sheet import GREY, VERBATIM, Sheet, colours, legend, tick_text
+from daskboot.report.sheet import GREY, GRID, VERBATIM, Sheet, colours, legend, tick_text
 from daskboot.report.words import BLUE, ORANGE, Figures
 
 N_BARS = 20
+_BAR_SHARE = 0.42  # of a range's width, for each of the two classes
 MOST_DOTS = 30_000
 _MOST_VECTOR_DOTS = 1_000  # More are drawn as a picture, so that a page stays small.
 _FULL_INK_DOTS = 1_500
@@ -39,18 +40,12 @@ def by_class(sheet: Sheet, run: Figures, leanings: Leanings) -> Axes:
     counts = np.zeros((2, N_BARS))
     for leaning, y in leanings():
         counts += [np.histogram(leaning[y == code].clip(0, 1), edges)[0] for code in (0, 1)]
+    width = _BAR_SHARE / N_BARS
     for code, colour in enumerate((BLUE, ORANGE)):
         n_rows = int(counts[code].sum())
         label = f"Is {_class_name(run, code)} ({n_rows:,})"
-        width = 0.42 / N_BARS
-        ax.bar(
-            edges[:-1] + (0.08 / N_BARS + code * width),
-            counts[code] / max(n_rows, 1),
-            width,
-            align="edge",
-            color=colour,
-            label=label,
-        )
+        lefts = (edges[:-1] + edges[1:]) / 2 + (code - 1) * width
+        ax.bar(lefts, counts[code] / max(n_rows, 1), width, align="edge", color=colour, label=label)
     what = "Share of fits that predict" if run["loss"] == "zero_one" else "Probability of"
     ax.set_xlabel(f"{what} {_class_name(run, 1)}", **VERBATIM)
     ax.set_ylabel("Share of the class's rows")
@@ -58,7 +53,7 @@ def by_class(sheet: Sheet, run: Figures, leanings: Leanings) -> Axes:
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     ax.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    ax.yaxis.grid(True, color=GREY, alpha=0.2, linewidth=0.8)
+    ax.yaxis.grid(True, **GRID)
     legend(ax)
     return ax
 
@@ -83,12 +78,8 @@ def calibration(sheet: Sheet, run: Figures, table: pd.DataFrame) -> Axes:
     if run["classes"]:
         _label(ax, run, f"Probability of {_class_name(run, 1)}", f"Share that is {_class_name(run, 1)}")
     else:
-        _label(
-            ax,
-            run,
-            "Average prediction",
-            f"Mean of {words.shortened(words.printable(run['data']['targets'][0]), _LONGEST_CLASS)}",
-        )
+        target = words.shortened(words.printable(run["data"]["targets"][0]), _LONGEST_CLASS)
+        _label(ax, run, "Average prediction", f"Mean of {target}")
     return ax
 
 
@@ -146,7 +137,7 @@ def _label(ax: Axes, run: Figures, across: str, up: str) -> None:
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter(_percent if run["classes"] else tick_text)
         axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-        axis.grid(True, color=GREY, alpha=0.2, linewidth=0.8)
+        axis.grid(True, **GRID)
     legend(ax)
 
 

@@ -7,38 +7,44 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from daskboot import jit
 
+if TYPE_CHECKING:
+    from rich.progress import Progress, Task
+
 DELAY_SECONDS = 0.3  # A job that is over by then shows nothing, unless a bar was asked for.
+REDRAW_SECONDS = 0.1
 
 
 @contextmanager
 def progress_bar(wanted: bool | str) -> Iterator[Callable[[float, int, str | None], None]]:
     in_notebook = "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
-    if not (wanted is True or (wanted == "auto" and (in_notebook or (sys.stderr and sys.stderr.isatty())))):
+    is_watched = in_notebook or (sys.stderr and sys.stderr.isatty())
+    if not (is_watched if wanted == "auto" else wanted):
         yield lambda done, total, link: None
         return
     with ExitStack() as stack:
         note = cache(lambda: print("Compiling a fast engine. Later runs will not need to.", file=sys.stderr))
         jit.on_compile.append(note)
         stack.callback(jit.on_compile.remove, note)
-        yield _Bar(stack, 0 if wanted is True else DELAY_SECONDS, in_notebook).show
+        yield _Bar(stack, DELAY_SECONDS if wanted == "auto" else 0, in_notebook).show
 
 
 class _Bar:
     def __init__(self, stack: ExitStack, delay: float, in_notebook: bool) -> None:
-        self._stack, self._in_notebook = stack, in_notebook
+        self._stack = stack
+        self._in_notebook = in_notebook
         self._began = time.monotonic()
         self._next = self._began + delay
-        self._progress: Any = None
+        self._progress: Progress | None = None
         self._link: str | None = None
 
     def show(self, done: float, total: int, link: str | None) -> None:
         if time.monotonic() < self._next and (self._progress is None or done < total):
             return
-        self._next = time.monotonic() + 0.1
+        self._next = time.monotonic() + REDRAW_SECONDS
         progress = self._progress = self._progress or self._start(done, total)
         if link and link != self._link:
             self._link = link
@@ -48,7 +54,7 @@ class _Bar:
         pace = f"in {_clock(time.monotonic() - self._began)}" if done >= total else _pace(task)
         progress.update(task.id, status=f"{int(done):,}/{total:,}  {pace}", refresh=True)
 
-    def _start(self, done: float, total: int) -> Any:
+    def _start(self, done: float, total: int) -> "Progress":
         from rich.console import Console
         from rich.progress import BarColumn, Progress
 
@@ -69,9 +75,9 @@ class _Bar:
         return self._stack.enter_context(progress)
 
 
-def _pace(task: Any) -> str:
+def _pace(task: "Task") -> str:
     """The rate and the time left, once they are known."""
-    if not task.speed:
+    if not task.speed or task.remaining is None:
         return ""
     digits = ",.0f" if task.speed >= 10 else ".2g"
     return f"{task.speed:{digits}}/s  {_clock(task.remaining / task.speed)} left"

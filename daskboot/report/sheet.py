@@ -5,22 +5,27 @@ and nothing is left behind.
 """
 
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from math import ceil
 from typing import Any
 
 import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.collections import QuadMesh
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.ticker import FuncFormatter
 
+from daskboot.errors import InputError
 from daskboot.report.words import (
     BLUE,
     LABELS,
     LONGEST_TICK,
     ORANGE,
     Figures,
+    capitalised,
     loss_name,
     models_of,
     pieces,
@@ -32,10 +37,12 @@ GREY = "#808080"  # which shows on light and on dark
 LEGEND = LABELS | {"error": "Error ± 95%"}
 PAIRED = "± 95% of gap to best"
 BASELINE: dict[str, Any] = {"color": GREY, "linestyle": "--", "linewidth": 1.2, "label": "Baseline", "zorder": 2}
+GRID: dict[str, Any] = {"color": GREY, "alpha": 0.2, "linewidth": 0.8}
 BASELINE_REACH = 2.5  # times the largest error. A baseline farther off would squeeze the rest of a plot.
 VERBATIM: dict[str, Any] = {"parse_math": False, "usetex": False}  # for any text with a user's name in it
 _LETTERS_PER_INCH = 14  # of small text
 _HANDLE_LETTERS = 4  # the width of a legend's mark, with the space around it
+_SLANTED_LETTERS = 4  # the width that a slanted name takes along an axis
 _TITLE_PAD = 26  # points, for a legend of one line
 _LINE_POINTS = 10
 _TIGHT: dict[str, Any] = {
@@ -63,6 +70,10 @@ class Sheet:
     width: float = 7
     titled: bool = True
 
+    def __post_init__(self) -> None:
+        if not (self.ax is None or isinstance(self.ax, Axes)):
+            raise InputError(f"ax must be one Matplotlib Axes, not {type(self.ax).__name__}.")
+
     @property
     def letters(self) -> int:
         """About how many letters of small text fit across."""
@@ -88,9 +99,12 @@ class Sheet:
         names = [shortened(name, LONGEST_TICK) for name in names]
         crowded = (max(map(len, names)) + 1) * len(names) > 0.85 * self.letters
         slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-        step = -(-4 * len(names) // self.letters)
+        step = ceil(_SLANTED_LETTERS * len(names) / self.letters)
         ax.set_xticks(places[::step], names[::step], **slant, **VERBATIM)
         ax.set_xticks([], minor=True)
+
+
+Draw = Callable[[Sheet], Axes]  # a plot with its figures at hand, which lacks only a place
 
 
 def wrapped(text: str, width: int) -> list[str]:
@@ -117,7 +131,7 @@ def legend(ax: Axes) -> None:
     labels = ax.get_legend_handles_labels()[1]
     letters = _LETTERS_PER_INCH * ax.bbox.width / ax.figure.dpi
     fits = sum(len(label) + _HANDLE_LETTERS for label in labels) <= letters
-    n_columns = max(len(labels) if fits else -(-len(labels) // 2), 1)
+    n_columns = max(len(labels) if fits else ceil(len(labels) / 2), 1)
     made = ax.legend(
         loc="lower left", bbox_to_anchor=(0, 1.0), ncols=n_columns, frameon=False, fontsize="small", **_TIGHT
     )
@@ -132,10 +146,16 @@ def _set_title(ax: Axes, title: str, pad: float) -> None:
 
 
 def loss_axis(axis: Axis, run: Figures) -> None:
-    name = loss_name(run["loss"])
-    axis.set_label_text(name[0].upper() + name[1:])
+    axis.set_label_text(capitalised(loss_name(run["loss"])))
     axis.set_major_formatter(tick_text)
-    axis.grid(True, color=GREY, alpha=0.2, linewidth=0.8)
+    axis.grid(True, **GRID)
+
+
+def colour_key(ax: Axes, mesh: QuadMesh, label: str) -> None:
+    key = ax.figure.colorbar(mesh, ax=ax, label=label, format=FuncFormatter(tick_text), aspect=28, pad=0.02)
+    key.minorticks_off()
+    key.ax.tick_params(color=GREY, labelsize="small")
+    key.ax.set_frame_on(False)
 
 
 def tick_text(value: float, _position: float | None = None) -> str:

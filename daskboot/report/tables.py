@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import pandas as pd
 
@@ -12,7 +11,6 @@ from daskboot.report.words import LABELS, Figures, column_scale, name_of, number
 MOST_SEGMENTS = 30
 MOST_OUTPUTS_PER_ROW = 3
 LONGEST_CELL = 28  # letters
-NORMAL_95 = 1.96
 _ROW_HEADINGS = {**LABELS, "n_oob": "OOB", "mean_prediction": "predicted"}
 
 
@@ -68,7 +66,7 @@ def in_order(run: Figures) -> list[Figures]:
     """The best model first, where the names have no order of their own."""
     models = words.models_of(run)
     if run["kind"] == "compare" or len(run.get("grid", ())) > 1:
-        return sorted(models, key=lambda model: (not model["is_best"], model["error"]))
+        return words.best_first(models)
     return models
 
 
@@ -112,8 +110,8 @@ def segment_names(table: pd.DataFrame) -> list[str]:
 
 
 def segment_figures(table: pd.DataFrame) -> list[Figures]:
-    if "standard_error" in table:
-        table = table.assign(margin=NORMAL_95 * table["standard_error"])
+    if "high" in table:
+        table = table.assign(margin=table["high"] - table["error"])
     return table.to_dict("records")
 
 
@@ -224,13 +222,13 @@ def _bar(figures: Figures, full: float | None) -> tuple[float, float]:
     return bias / full, (figures["error"] - bias) / full
 
 
-def _level(table: pd.DataFrame, level: int, missing: str | None) -> list[Any]:
+def _level(table: pd.DataFrame, level: int, missing: str | None) -> list[object]:
     """One level's labels. pandas keeps None, as in max_depth=None, as NaN."""
     labels = table.index.get_level_values(level)
-    return [missing if gap else label for label, gap in zip(labels, labels.isna(), strict=True)]
+    return [missing if is_missing else label for label, is_missing in zip(labels, labels.isna(), strict=True)]
 
 
-def _row_name(key: Any) -> str:
+def _row_name(key: object) -> str:
     parts = key if isinstance(key, tuple) else [key]
     return shortened(" / ".join(map(printable, parts)), words.LONGEST_NAME)
 
@@ -241,8 +239,9 @@ def _cells(frame: pd.DataFrame, name: str) -> list[str]:
     scale = column_scale(frame[name].tolist())
     if name in ("y", "mean_prediction", "low", "high") and _predicts_numbers(frame):
         # They get the digits that it takes to tell y from its prediction.
-        miss = (frame["y"] - frame["mean_prediction"]).abs().max()
-        scale = min(frame["y"].abs().max() or scale, max(100 * miss, 1e-4) if miss else scale)
+        largest_miss = (frame["y"] - frame["mean_prediction"]).abs().max()
+        of_misses = max(100 * largest_miss, words.SMALLEST_PLAIN) if largest_miss else scale  # It shows two digits.
+        scale = min(frame["y"].abs().max() or scale, of_misses)
     return [number(value, scale) for value in frame[name]]
 
 
@@ -258,5 +257,5 @@ def _feature(value: object) -> str:
     return _cell(value)
 
 
-def _cell(value: Any) -> str:
+def _cell(value: object) -> str:
     return shortened(printable(value), LONGEST_CELL)

@@ -32,7 +32,7 @@ def as_text(renderable: RenderableType) -> str:
 
 def summary(run: Figures, verbose: bool = False) -> RenderableType:
     lead, rest = findings.conclusion(run)
-    notes = [*findings.caveats(run), *set_up(run), *(findings.details(run) if verbose else ())]
+    notes = [*findings.caveats(run), *findings.set_up(run), *(findings.details(run) if verbose else ())]
     return Group(
         Paragraph(words.title(run), "bold"),
         Paragraph(words.what_was_run(run)),
@@ -43,10 +43,6 @@ def summary(run: Figures, verbose: bool = False) -> RenderableType:
         *([""] if notes else []),
         *(Paragraph(note, "dim") for note in notes),
     )
-
-
-def set_up(run: Figures) -> list[str]:
-    return [f"Set-up: {words.printable(line)}" for line in run["added"]]
 
 
 def segments(table: pd.DataFrame) -> RenderableType:

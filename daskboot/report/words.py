@@ -24,7 +24,7 @@ _LOSS_NAMES = {
     "tweedie": "Tweedie deviance",
 }
 _UNITS = ((1e12, "T"), (1e9, "B"), (1e6, "M"))
-_SMALLEST_PLAIN = 1e-4  # Outside these two, a figure gets an exponent.
+SMALLEST_PLAIN = 1e-4  # Outside these two, a figure gets an exponent.
 _LARGEST_PLAIN = 1e15
 
 
@@ -35,7 +35,7 @@ def number(value: float | None, scale: float | None = None) -> str:
     size = abs(scale or value)
     if not size:
         return "0"
-    if not _SMALLEST_PLAIN <= size < _LARGEST_PLAIN:
+    if not SMALLEST_PLAIN <= size < _LARGEST_PLAIN:
         return f"{value:.3e}" if value else "0"
     unit, suffix = unit_of(size)
     decimals = max(0, 3 - math.floor(math.log10(size / unit)))
@@ -64,10 +64,13 @@ def loss_name(loss: str) -> str:
 def column_scale(values: list[float | None]) -> float:
     """The scale at which a column of figures lines up and its smallest still shows two digits."""
     sizes = [abs(value) for value in values if value and math.isfinite(value)]
-    return max(min(max(sizes), 100 * min(sizes)), max(sizes) / 1000) if sizes else 0
+    if not sizes:
+        return 0
+    for_smallest = min(max(sizes), 100 * min(sizes))
+    return max(for_smallest, max(sizes) / 1000)  # The largest shows at most seven.
 
 
-def printable(text: Any) -> str:
+def printable(text: object) -> str:
     """Users' text with control characters spelled out, so that it cannot move a cursor or break a line."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
 
@@ -82,6 +85,11 @@ def pieces(text: str) -> list[str]:
     return re.split(r"(?<= )|(?<=\()(?!\))", text)
 
 
+def capitalised(text: str) -> str:
+    """Unlike `str.capitalize`, it leaves the other letters as they are."""
+    return text[0].upper() + text[1:]
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
@@ -94,14 +102,14 @@ def listed(names: Sequence[str], most: int = 4) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
-def name_of(name: Any) -> str:
+def name_of(name: object) -> str:
     """A model's name or a parameter's value."""
     if isinstance(name, list):
         return printable(tuple(name))
     return f"{name:g}" if isinstance(name, float) else printable(name)
 
 
-def is_number(value: Any) -> bool:
+def is_number(value: object) -> bool:
     return type(value) in (int, float)  # and so not True
 
 
@@ -112,6 +120,10 @@ def models_of(run: Figures) -> list[Figures]:
 def best_of(run: Figures) -> Figures:
     """The model that `Comparison.best` names, or the only one."""
     return next(model for model in models_of(run) if model.get("is_best", True))
+
+
+def best_first(models: list[Figures]) -> list[Figures]:
+    return sorted(models, key=lambda model: (not model["is_best"], model["error"]))
 
 
 def label_of(run: Figures, model: Figures) -> str:
@@ -125,7 +137,14 @@ def mention(run: Figures, model: Figures) -> str:
     """What a sentence calls it."""
     if run["kind"] == "learning_curve":
         return f"fits on {counted(model['training_size'], 'row')}"
-    return f"{printable(run['parameter'])}={label_of(run, model)}" if run["kind"] == "sweep" else label_of(run, model)
+    if run.get("grid"):
+        settings = [
+            f"{printable(name)}={name_of(value)}" for name, value in zip(run["grid"], model["name"], strict=True)
+        ]
+        return shortened(", ".join(settings), LONGEST_NAME)
+    if run["kind"] == "sweep":
+        return f"{printable(run['parameter'])}={label_of(run, model)}"
+    return label_of(run, model)
 
 
 def natural_plot(run: Figures) -> str:
@@ -166,10 +185,9 @@ def method(run: Figures) -> str:
     scored = counted(data["n_test_rows"], "test row") if data["n_test_rows"] else "out-of-bag rows"
     if models_of(run)[0]["resampling"]["scheme"] == "splits":
         scored = "each split's test rows"
-    return (
-        f"{counted(run['n_resamples'], 'resample')}{' of whole groups' if data['grouped'] else ''}, "
-        f"{'weighted ' if data['weighted'] else ''}{loss_name(run['loss'])} on {scored}"
-    )
+    of_groups = " of whole groups" if data["grouped"] else ""
+    weighted = "weighted " if data["weighted"] else ""
+    return f"{counted(run['n_resamples'], 'resample')}{of_groups}, {weighted}{loss_name(run['loss'])} on {scored}"
 
 
 def size_of(data: Figures) -> str:

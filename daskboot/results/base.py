@@ -11,10 +11,12 @@ import pandas as pd
 from daskboot.data.types import Location
 from daskboot.outcome import Outcome
 from daskboot.report.findings import NOISE
+from daskboot.results.docstrings import examples_begin_with
 from daskboot.results.gaps import ERROR, to_baseline
+from daskboot.results.names import json_ready
 from daskboot.results.segments import Segments
 from daskboot.stats.baseline import baseline_error
-from daskboot.stats.uncertainty import Estimate, estimates
+from daskboot.stats.uncertainty import Estimate, estimates, within
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,37 +26,159 @@ if TYPE_CHECKING:
 CLEARLY_BELOW = 0.9
 EVEN_ODDS = 0.5  # the threshold on a probability, unless another is given
 
+EXAMPLE_DATA = """
+    >>> import daskboot
+    >>> from sklearn.datasets import load_diabetes
+    >>> patients = load_diabetes(as_frame=True, scaled=False).frame"""
+EXAMPLE_RESULT = f"""{EXAMPLE_DATA}
+    >>> result = daskboot.bias_variance("ridge", patients, "target")"""
 
+
+@examples_begin_with(EXAMPLE_RESULT)
 class Result(ABC):
+    """The part that a `Decomposition` and a `Comparison` have in common."""
+
     def __init__(self, outcome: Outcome, models: Sequence[int]) -> None:
         self._outcome = outcome
         self._models = list(models)
-        self.n_resamples = outcome.n_resamples
-        self.loss = outcome.tally.loss.name
-        self.tol: float | None = outcome.plan.tol
+
+    @cached_property
+    def n_resamples(self) -> int:
+        """How many resamples the figures rest on: B.
+
+        Examples
+        --------
+        >>> result.n_resamples
+        200
+        """
+        return self._outcome.n_resamples
 
     @property
-    @abstractmethod
+    def loss(self) -> str:
+        """The name of the loss in which the error and its terms are measured.
+
+        Examples
+        --------
+        >>> result.loss
+        'squared_error'
+        """
+        return self._outcome.tally.loss.name
+
+    @property
+    def tol(self) -> float | None:
+        """The accuracy that was asked for, as a share of the error. None if B was fixed.
+
+        Examples
+        --------
+        >>> daskboot.bias_variance("ridge", patients, "target", tol=0.01).tol
+        0.01
+        """
+        return self._outcome.plan.tol
+
+    @property
     def converged(self) -> bool | None:
-        """Whether the answer is within `tol`. None if no `tol` was given."""
+        """Whether every term came within `tol` before the cap on resamples. None if no `tol` was given.
+
+        Examples
+        --------
+        >>> daskboot.bias_variance("ridge", patients, "target", tol=0.01).converged
+        True
+        """
+        if not self.tol:
+            return None
+        _, corrected = self._estimates
+        return bool(within(self.tol, corrected, self.n_resamples)[self._models].all())
 
     @cached_property
     def baseline_error(self) -> float:
-        """The error of the best constant on the same rows: their mean, commonest class, or class shares."""
+        """The error of the best constant on the same rows: their mean, commonest class, or class shares.
+
+        Examples
+        --------
+        >>> round(result.baseline_error)  # Under squared error it is the variance of y.
+        5930
+        """
         return baseline_error(self._outcome.tally.loss, self._outcome.totals.targets)
 
-    @abstractmethod
-    def to_dict(self) -> dict[str, Any]:
-        """The figures and what was run, ready for JSON."""
+    def summary(self, verbose: bool = False) -> str:
+        """Give the text that `print` shows.
+
+        Parameters
+        ----------
+        verbose : bool, default False
+            Whether to add why each engine was chosen, and under zero-one loss Domingos's terms.
+
+        Returns
+        -------
+        str
+            A table of the terms, what they show, and any caveats. A program should read `to_dict` instead.
+
+        Examples
+        --------
+        >>> "Engine: linear" in result.summary(verbose=True)
+        True
+        """
+        from daskboot.report import text
+
+        return text.as_text(text.summary(self.to_dict(), verbose))
+
+    def to_dict(self, *, threshold: float | None = None) -> dict[str, Any]:
+        """Give the figures and what was run, as `--json` prints them.
+
+        Parameters
+        ----------
+        threshold : float, optional
+            Where to count the decisions that flip, under "flips", as for `flip_share`. By default at 0.5 if
+            probabilities were kept, and otherwise not at all.
+
+        Returns
+        -------
+        dict
+            Plain values that `json.dumps` takes, with None for a figure that cannot be had. A comparison has each
+            model's figures in the list "table".
+
+        Examples
+        --------
+        >>> result.to_dict()["variance"] == result.variance
+        True
+        """
+        return json_ready(self._own_figures() | self._what_was_run() | {"flips": self._flips(threshold)})
 
     def save(self, path: Location) -> None:
-        """Store the result in a new folder, local or remote, for `daskboot.load`."""
+        """Store the result, for `daskboot.load` and `daskboot report`.
+
+        The folder holds each row's index, target and terms, but no features and no model.
+
+        Parameters
+        ----------
+        path : path or URL
+            A new or empty folder.
+
+        Examples
+        --------
+        >>> result.save("ridge-result")
+        >>> daskboot.load("ridge-result").loss
+        'squared_error'
+        """
         from daskboot.checkpoint import save
 
         save(self._outcome, path)
 
     def write_per_row(self, path: Location) -> None:
-        """Write `per_row` to one Parquet file, a block at a time. A comparison's models follow each other."""
+        """Write `per_row` as Parquet, a block at a time, so also for data larger than memory.
+
+        Parameters
+        ----------
+        path : path or URL
+            The file. In a comparison the models follow each other, with their names in the column `model`.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> result.write_per_row("rows.parquet")
+        >>> pd.read_parquet("rows.parquet").equals(result.per_row)
+        True
+        """
         from daskboot.results.rows import write_rows
 
         write_rows(self._outcome, self._models, path)
@@ -68,24 +192,43 @@ class Result(ABC):
         bins: int | None = None,
         threshold: float | None = None,
     ) -> "Figure":
-        """Draw the result, and give the Matplotlib figure.
+        """Draw the result.
 
         Parameters
         ----------
         kind : str, optional
-            "terms", "tradeoff", "heatmap" or "learning_curve" show all models, and the one that suits the run is the
-            default. "rows", "segments" (the default with `by`), "calibration", "instability" and "settling" show a
-            comparison's best model.
+            By default whichever of the first four suits the run. The others show a comparison's best model.
+
+            - "terms": a bar for each model, with Variance stacked on Bias².
+            - "tradeoff": the terms along the parameter of a sweep.
+            - "heatmap": the error over a grid of two parameters.
+            - "learning_curve": the terms against the rows in each resample.
+            - "segments": the terms for each segment. It is the default with `by` or `bins`.
+            - "rows": each row's Variance against its Bias². For two classes, where the rows of each fall.
+            - "calibration": the observed mean against the average prediction.
+            - "instability": single predictions against each row's average.
+            - "settling": the estimate as resamples are added.
         ax : matplotlib.axes.Axes, optional
             Where to draw. By default on a new figure that pyplot does not know of.
-        by, bins : optional
+        by : column name or array, optional
             The segments, as for the method `by`. By default those of the target.
+        bins : int, optional
+            How many ranges to cut numbers into, for "segments" and "calibration".
         threshold : float, optional
             For "instability": the decision to mark, as for `flip_share`.
-        """
-        from daskboot.results.showing import Showing
 
-        return Showing(self._outcome, self._best_model, self._at(threshold)).plot(kind, ax, by, bins)
+        Returns
+        -------
+        matplotlib.figure.Figure
+            As the value of a cell, a notebook shows it.
+
+        Examples
+        --------
+        >>> result.plot(by="bmi", bins=5).savefig("by-bmi.png")
+        """
+        from daskboot.results.plots import Plots
+
+        return Plots(self._outcome, self._best_model, self.to_dict(threshold=threshold)).draw(kind, ax, by, bins)
 
     def write_html(
         self,
@@ -98,24 +241,34 @@ class Result(ABC):
     ) -> None:
         """Write one self-contained page: the finding, plots, segments, the hardest rows, and what was run.
 
-        The segments are those of `by` (a column, an array, or a list of those) and of the target. `bins` is as
-        for the method `by`, and applies to the numbers and times in `by`. `threshold` is as for `flip_share`.
-        The page shows the features of the hardest rows, so mind whom you send it to.
-        """
-        from daskboot.results.showing import Showing
+        The page shows the index, target and features of the hardest rows, so it is as private as the data. The
+        page of a result from `daskboot.load` shows no features.
 
-        Showing(self._outcome, self._best_model, self._at(threshold)).write_page(path, by, bins, title)
+        Parameters
+        ----------
+        path : path
+            The file to write.
+        by : column name, array, or list of those, optional
+            Segments to show beside those of the target.
+        bins : int, optional
+            How many ranges to cut the numbers and times in `by` into.
+        title : str, optional
+            A heading for the page.
+        threshold : float, optional
+            Where to count the decisions that flip, as for `flip_share`.
+
+        Examples
+        --------
+        >>> result.write_html("ridge.html", by=["sex", "bmi"], title="Progression after a year")
+        """
+        from daskboot.results.page import write_page
+
+        write_page(self._outcome, self._best_model, self.to_dict(threshold=threshold), path, by, bins, title)
 
     def _repr_html_(self) -> str:
         from daskboot.report.markup import notebook_table
 
         return notebook_table(self.to_dict())
-
-    def summary(self, verbose: bool = False) -> str:
-        """The text that `print` shows. `verbose` adds why each engine was chosen, and Domingos's terms."""
-        from daskboot.report import text
-
-        return text.as_text(text.summary(self.to_dict(), verbose))
 
     def __repr__(self) -> str:
         return self.summary()
@@ -134,6 +287,10 @@ class Result(ABC):
     def _best_model(self) -> int:
         """The one whose rows are shown."""
 
+    @abstractmethod
+    def _own_figures(self) -> dict[str, Any]:
+        """The part of `to_dict` that differs between the kinds of result."""
+
     @cached_property
     def _beat_baseline(self) -> list[bool | None]:
         """For each model, whether its error is lower by more than chance. None if that cannot be told."""
@@ -148,26 +305,24 @@ class Result(ABC):
         beats = is_lower & gaps.significant
         return [None if undecided else bool(won) for undecided, won in zip(is_open, beats, strict=True)]
 
-    def _at(self, threshold: float | None) -> dict[str, Any]:
-        """`to_dict`, with the flips at a threshold of the caller's."""
-        return self.to_dict() | ({} if threshold is None else {"flips": self._flips(threshold)})
-
-    def _flips(self, threshold: float) -> dict[str, float]:
+    def _flips(self, threshold: float | None) -> dict[str, float] | None:
+        """With no threshold, those at even odds where probabilities were kept."""
+        outcome = self._outcome
+        has_odds = outcome.plan.keeps_predictions and outcome.classes is not None and outcome.predicts_one_number
+        if threshold is None and not has_odds:
+            return None
         from daskboot.results.predictions import flips
 
-        return flips(self._outcome, self._best_model, threshold)
+        return flips(outcome, self._best_model, EVEN_ODDS if threshold is None else threshold)
 
-    def _run(self) -> dict[str, Any]:
+    def _what_was_run(self) -> dict[str, Any]:
         """What all of a run's models have in common."""
         outcome = self._outcome
         plan = outcome.plan
-        has_odds = plan.keeps_predictions and outcome.classes is not None and outcome.predicts_one_number
         return {
-            "kind": plan.kind,
             "loss": self.loss,
             "baseline_error": self.baseline_error,
             "classes": None if outcome.classes is None else list(map(str, pd.Index(outcome.classes))),
-            "flips": self._flips(EVEN_ODDS) if has_odds else None,
             "n_resamples": self.n_resamples,
             "n_resamples_asked": plan.cap,
             "tol": self.tol,
@@ -179,5 +334,5 @@ class Result(ABC):
             "versions": plan.versions,
             **({"command": plan.origin.command} if plan.origin else {}),
             "added": plan.notes,
-            "warnings": {captured.text: captured.count for captured in self._outcome.tally.warnings},
+            "warnings": {captured.text: captured.count for captured in outcome.tally.warnings},
         }

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from daskboot.results.names import plain_name
+from daskboot.results.names import dtype_for, plain_name
 from daskboot.stats.tally import Choices
 
 
@@ -15,6 +15,5 @@ def chosen_columns(choices: Choices, model: int, replicates: Sequence[int]) -> d
     columns = {}
     for parameter in dict.fromkeys(parameter for line in lines for parameter in line):
         values = [plain_name(line[parameter]) if parameter in line else np.nan for line in lines]
-        mixed = len(set(map(type, values))) > 1  # Else pandas would turn None into NaN, and 2 into 2.0.
-        columns[f"chosen_{parameter}"] = pd.Series(values, dtype=object if mixed else None)
+        columns[f"chosen_{parameter}"] = pd.Series(values, dtype=dtype_for(values))
     return columns

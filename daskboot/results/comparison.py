@@ -10,30 +10,55 @@ import pandas as pd
 
 from daskboot.errors import InputError, suggest
 from daskboot.outcome import Outcome
-from daskboot.results.base import Result
+from daskboot.results.base import EXAMPLE_DATA, Result
 from daskboot.results.decomposition import Decomposition
+from daskboot.results.docstrings import examples_begin_with
 from daskboot.results.gaps import Gaps, between_models
-from daskboot.results.names import TERMS, json_ready, plain_name
+from daskboot.results.names import TERMS, dtype_for, plain_name
 from daskboot.results.segments import Segments, by_segment
 
 
 class UnknownName(InputError, KeyError):
+    """A `KeyError`, as from a dict, but without the quotes that those put around a message."""
+
     __str__ = InputError.__str__
 
 
+@examples_begin_with(
+    f"""{EXAMPLE_DATA}
+    >>> depths = daskboot.sweep("tree", patients, "target", param_name="max_depth", param_range=[2, 3, None])"""
+)
 class Comparison(Result):
-    """A `Decomposition` for each model, parameter value or training size: `comparison[name]`."""
+    """Several models on the same resamples, from `compare`, `sweep` or `learning_curve`. Print it for a summary.
+
+    ``comparison[name]`` is the `Decomposition` of that model, parameter value or training size. Iterating gives the
+    names, as for a dict.
+
+    Attributes
+    ----------
+    names : list
+        In the order given. A value that JSON cannot hold goes by its text, but can be looked up as it is.
+
+    Examples
+    --------
+    >>> depths.names
+    [2, 3, None]
+    >>> depths[2].variance < depths[None].variance
+    True
+    """
 
     def __init__(self, outcome: Outcome) -> None:
         super().__init__(outcome, range(len(outcome.plan.names)))
         self.names = [plain_name(name) for name in outcome.plan.names]
-        self._results = [Decomposition(outcome, model) for model in range(len(self.names))]
+        self._results = [Decomposition(outcome, model) for model in self._models]
 
-    def __getitem__(self, name: Any) -> Decomposition:
-        # A share of 1.0 and a count of 1 are equal, so the exact type goes first.
-        for spell in (repr, plain_name):
-            if (wanted := spell(plain_name(name))) in (known := list(map(spell, self.names))):
-                return self._results[known.index(wanted)]
+    def __getitem__(self, name: object) -> Decomposition:
+        wanted = plain_name(name)
+        texts = [repr(each) for each in self.names]
+        if repr(wanted) in texts:  # A share of 1.0 and a count of 1 are equal, so the exact type goes first.
+            return self._results[texts.index(repr(wanted))]
+        if wanted in self.names:
+            return self._results[self.names.index(wanted)]
         raise UnknownName(f"There is no {self._outcome.plan.parameter} {name!r}. {suggest(name, self.names)}")
 
     def __iter__(self) -> Iterator[Any]:
@@ -43,27 +68,49 @@ class Comparison(Result):
         return len(self.names)
 
     @property
-    def converged(self) -> bool | None:
-        return all(result.converged for result in self._results) if self.tol else None
-
-    @property
     def best(self) -> Any:
-        """The name with the lowest error."""
+        """The name with the lowest error. The lowest of many errors is a little too hopeful.
+
+        Examples
+        --------
+        >>> depths.best
+        2
+        """
         return self.names[self._best_model]
 
     @property
     def tied(self) -> list[Any]:
-        """The other names whose gap to the best is not significant."""
+        """The other names whose gap to the best is not significant. That is no evidence that they are as good.
+
+        Examples
+        --------
+        >>> depths.tied
+        [3]
+        """
         return [name for name, standing in zip(self.names, self._standings, strict=True) if standing["is_tied"]]
 
     @property
     def clipped(self) -> list[Any]:
-        """Under log loss, the names whose error is decided by probabilities of 0. It says nothing of the model."""
+        """Under log loss, the names whose error is set by where probabilities of 0 are clipped.
+
+        Their figures say nothing of the models, so none of them is `best` while another could be.
+
+        Examples
+        --------
+        >>> depths.clipped
+        []
+        """
         return [name for name, each in zip(self.names, self._results, strict=True) if each.is_set_by_clipping]
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """A row for each name: the terms, their standard errors, and what was run."""
+        """A row for each name: the three terms, each one's Monte Carlo error as `<term>_se`, and what was run.
+
+        Examples
+        --------
+        >>> list(depths.table)
+        ['bias_squared', 'variance', 'error', 'bias_squared_se', 'variance_se', 'error_se', 'training_size', 'engine']
+        """
         table = pd.DataFrame({term: [getattr(each, term) for each in self._results] for term in TERMS}, self._index)
         for term in TERMS:
             table[f"{term}_se"] = [each.standard_error[term] for each in self._results]
@@ -73,10 +120,18 @@ class Comparison(Result):
 
     @cached_property
     def differences(self) -> pd.DataFrame:
-        """For each pair, the first one's terms minus the second's, and whether the gap in error is real.
+        """A row for each pair of names: is the gap between their errors real?
 
-        `monte_carlo_se` comes from the finite number of resamples and `rows_se` from the choice of rows.
-        `low` and `high` bound the gap at 95% by both, and `significant` says that they exclude zero.
+        - `bias_squared`, `variance`, `error`: the first one's terms minus the second's.
+        - `monte_carlo_se`: the standard error of the gap in error, from the finite number of resamples.
+        - `rows_se`: the same from the choice of rows, or of groups.
+        - `low`, `high`: the 95% interval of that gap, by both.
+        - `significant`: whether the interval excludes zero. It is not adjusted for testing many pairs.
+
+        Examples
+        --------
+        >>> depths.differences["significant"].tolist()  # 2 and 3, 2 and None, 3 and None
+        [False, True, True]
         """
         first, second = self._pairs
         index = pd.MultiIndex.from_arrays([self._index[first], self._index[second]], names=["first", "second"])
@@ -90,18 +145,28 @@ class Comparison(Result):
             significant=gaps.significant,
         )
 
-    def by(self, segments: Segments, bins: int | None = None) -> pd.DataFrame:
-        """`Decomposition.by` for every name, one below the other."""
-        return self._stacked(by_segment(self._outcome, self._models, segments, bins))
-
     @cached_property
     def scores(self) -> pd.DataFrame | None:
-        """`Decomposition.scores` for every name, one below the other."""
+        """With `scoring`, `Decomposition.scores` for every name, one below the other. Otherwise None.
+
+        Examples
+        --------
+        >>> both = daskboot.compare({"line": "ridge", "tree": "tree"}, patients, "target", scoring="r2")
+        >>> both.scores["oob"].idxmax()
+        ('line', 'r2')
+        """
         return self._stacked([each.scores for each in self._results]) if self._outcome.plan.scoring else None
 
     @cached_property
     def predictions(self) -> pd.DataFrame | None:
-        """`Decomposition.predictions` for every name, one below the other, with the name as a text in `model`."""
+        """With `return_predictions`, `Decomposition.predictions` for every name, which is a text in `model`.
+
+        Examples
+        --------
+        >>> both = daskboot.compare({"line": "ridge", "tree": "tree"}, patients, "target", return_predictions=True)
+        >>> list(both.predictions)
+        ['resample', 'row', 'prediction', 'model']
+        """
         plan = self._outcome.plan
         if not plan.keeps_predictions:
             return None
@@ -112,23 +177,43 @@ class Comparison(Result):
 
         return dd.concat(tables)
 
-    def to_dict(self) -> dict[str, Any]:
+    def by(self, segments: Segments, bins: int | None = None) -> pd.DataFrame:
+        """Give every model's terms for each segment of the rows, to see which does best where.
+
+        Parameters
+        ----------
+        segments : column name or array
+            As for `Decomposition.by`.
+        bins : int, optional
+            Into how many ranges to cut numbers or times.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The tables of `Decomposition.by`, one below the other, indexed by name and segment.
+
+        Examples
+        --------
+        >>> depths.by("sex")["error"].unstack().shape
+        (3, 2)
+        """
+        return self._stacked(by_segment(self._outcome, self._models, segments, bins))
+
+    def _own_figures(self) -> dict[str, Any]:
+        plan = self._outcome.plan
+        models = zip(self.names, self._results, self._standings, self._beat_baseline, strict=True)
         pairs = zip(combinations(self.names, 2), self.differences.to_dict("records"), strict=True)
-        return json_ready(
-            {
-                "parameter": self._outcome.plan.parameter,
-                "grid": self._outcome.plan.grid,
-                "best": self.best,
-                "table": [
-                    {"name": name, **each._figures(), **standing, "beats_baseline": beats}
-                    for name, each, standing, beats in zip(
-                        self, self._results, self._standings, self._beat_baseline, strict=True
-                    )
-                ],
-                "differences": [{"first": first, "second": second, **figures} for (first, second), figures in pairs],
-                **self._run(),
-            }
-        )
+        return {
+            "kind": plan.kind,
+            "parameter": plan.parameter,
+            "grid": plan.grid,
+            "best": self.best,
+            "table": [
+                {"name": name, **result._of_model(), **standing, "beats_baseline": beats}
+                for name, result, standing, beats in models
+            ],
+            "differences": [{"first": first, "second": second, **figures} for (first, second), figures in pairs],
+        }
 
     def _stacked(self, tables: list[pd.DataFrame]) -> pd.DataFrame:
         names = self._index.repeat([len(table) for table in tables])
@@ -166,6 +251,5 @@ class Comparison(Result):
 
     @cached_property
     def _index(self) -> pd.Index:
-        mixed = len(set(map(type, self.names))) > 1  # Else pandas would turn None into NaN, and 2 into 2.0.
         name = self._outcome.plan.parameter
-        return pd.Index(self.names, object if mixed else None, name=name, tupleize_cols=False)
+        return pd.Index(self.names, dtype_for(self.names), name=name, tupleize_cols=False)

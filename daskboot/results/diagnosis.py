@@ -122,10 +122,10 @@ class Diagnosis:
 
         The keywords are those of `Decomposition.write_html`.
         """
-        from daskboot.results.showing import Showing
+        from daskboot.results.page import write_page
 
         run = self.decomposition.to_dict() | {"diagnosis": self.to_dict()}
-        Showing(self._outcome, BASE, run).write_page(path, by, bins, title)
+        write_page(self._outcome, BASE, run, path, by, bins, title)
 
     def _repr_html_(self) -> str:
         from daskboot.report.diagnosis import words

@@ -26,30 +26,22 @@ class Hardest:
 def hardest_rows(outcome: Outcome, model: int, n: int, with_features: bool) -> list[Hardest]:
     """Those with the highest of each term. Under zero-one loss both terms only restate how often a row is missed."""
     by_votes = outcome.tally.loss.output == "label"
-    terms = ["bias_squared", "variance"]
-    if by_votes or outcome.plan.models[model].resampling.get("predicts_once"):
-        terms = ["error"]
+    is_split = not (by_votes or outcome.plan.models[model].resampling.get("predicts_once"))
     found = []
-    for term in terms:
+    for term in ("bias_squared", "variance") if is_split else ("error",):
         rows, positions = highest(outcome, model, term, n)
-        features = _features(outcome, positions) if with_features else pd.DataFrame()
-        note = ""
-        if features.shape[1] > MOST_FEATURES:
-            note = f"The first {MOST_FEATURES} of {features.shape[1]:,} features."
+        title = f"Rows with the highest {LABELS[term]}"
+        notes = []
         if by_votes:
-            found.append(
-                Hardest(
-                    "Rows missed most often",
-                    _as_misses(rows),
-                    features.iloc[:, :MOST_FEATURES],
-                    f"{_always_missed(outcome, model)} {note}".strip(),
-                )
-            )
-        else:
-            shown = rows.drop(columns="mean_prediction") if "probability" in rows else rows
-            found.append(
-                Hardest(f"Rows with the highest {LABELS[term]}", shown, features.iloc[:, :MOST_FEATURES], note)
-            )
+            title = "Rows missed most often"
+            rows = _as_misses(rows)
+            notes.append(_always_missed(outcome, model))
+        elif "probability" in rows:
+            rows = rows.drop(columns="mean_prediction")
+        features = _features(outcome, positions) if with_features else pd.DataFrame()
+        if features.shape[1] > MOST_FEATURES:
+            notes.append(f"The first {MOST_FEATURES} of {features.shape[1]:,} features.")
+        found.append(Hardest(title, rows, features.iloc[:, :MOST_FEATURES], " ".join(notes)))
     return found
 
 

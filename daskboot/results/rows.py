@@ -12,7 +12,7 @@ from daskboot.data.types import Location
 from daskboot.errors import DaskbootError, InputError, suggest
 from daskboot.outcome import Outcome, probability_columns, value_columns
 from daskboot.report.words import name_of
-from daskboot.results.names import TERMS
+from daskboot.results.names import TERMS, plain_name
 
 
 def row_table(outcome: Outcome, model: int, block: int) -> pd.DataFrame:
@@ -38,6 +38,7 @@ def write_rows(outcome: Outcome, models: Sequence[int], location: Location) -> N
     from daskboot.data.io.storage import locate, public_name
 
     filesystem, path = locate(require_location(location, "write_per_row"))
+    names = _distinct_names(outcome)
     is_whole = len(models) == len(outcome.blocks) == 1  # Else a range index must be stored value by value.
     try:
         with ExitStack() as stack:
@@ -45,7 +46,7 @@ def write_rows(outcome: Outcome, models: Sequence[int], location: Location) -> N
             for model, block in product(models, range(len(outcome.blocks))):
                 rows = row_table(outcome, model, block)
                 if len(models) > 1:
-                    rows.insert(0, "model", name_of(outcome.plan.names[model]))
+                    rows.insert(0, "model", names[model])
                 table = pa.Table.from_pandas(rows, writer and writer.schema, preserve_index=None if is_whole else True)
                 if writer is None:
                     writer = stack.enter_context(pq.ParquetWriter(path, table.schema, filesystem))
@@ -68,7 +69,7 @@ def highest(outcome: Outcome, model: int, term: str, n: int) -> tuple[pd.DataFra
 
     tables = []
     positions = []
-    first = outcome.plan.data.n_rows if outcome.plan.data.n_test_rows else 0
+    first = outcome.plan.data.first_row_to_score
     for block in range(len(outcome.blocks)):
         table = row_table(outcome, model, block)
         chosen = top(table)
@@ -78,6 +79,12 @@ def highest(outcome: Outcome, model: int, term: str, n: int) -> tuple[pd.DataFra
     candidates = pd.concat(tables)
     chosen = top(candidates)
     return candidates.iloc[chosen], np.concatenate(positions)[chosen]
+
+
+def _distinct_names(outcome: Outcome) -> list[str]:
+    """As a summary writes them, unless that makes two alike, such as a count of 1 and a share of 1.0."""
+    names = [name_of(name) for name in outcome.plan.names]
+    return names if len(set(names)) == len(names) else [repr(plain_name(name)) for name in outcome.plan.names]
 
 
 def _predicted(outcome: Outcome, prediction: np.ndarray, scored: np.ndarray) -> dict[str, np.ndarray]:

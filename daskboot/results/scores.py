@@ -11,30 +11,31 @@ PERCENTILES = (2.5, 97.5)
 SIZE_SLACK = 0.1  # Resamples of whole groups have about as many rows as the data, not exactly as many.
 
 
-def per_resample(outcome: Outcome, model: int) -> np.ndarray:
-    """(replicate, scorer) with NaN where a score is not defined."""
-    undefined = np.full(len(outcome.plan.scoring), np.nan)
-    return np.array([outcome.tally.scores.get((model, number), undefined) for number in range(outcome.n_resamples)])
+def score_columns(outcome: Outcome, model: int) -> dict[str, np.ndarray]:
+    """Each scorer's value on every replicate, with NaN where it is not defined."""
+    names = outcome.plan.scoring
+    undefined = np.full(len(names), np.nan)
+    lines = [outcome.tally.scores.get((model, replicate), undefined) for replicate in range(outcome.n_resamples)]
+    return dict(zip(names, np.array(lines).T, strict=True))
 
 
 def score_table(outcome: Outcome, model: int, training_size: int) -> pd.DataFrame:
     apparent = outcome.tally.scores[model, APPARENT]
     no_information = outcome.tally.scores[model, NO_INFORMATION]
-    weighs_as_bootstrap = _is_full_bootstrap(outcome, model, training_size)
+    is_full_bootstrap = _is_full_bootstrap(outcome, model, training_size)
     lines = []
-    for at, values in enumerate(per_resample(outcome, model).T):
+    for at, values in enumerate(score_columns(outcome, model).values()):
         defined = values[np.isfinite(values)]
         oob = defined.mean() if len(defined) else np.nan
         low, high = np.percentile(defined, PERCENTILES) if len(defined) else (np.nan, np.nan)
+        blend = -point632plus(-apparent[at], -oob, -no_information[at])  # A score is a loss with its sign changed.
         lines.append(
             {
                 "oob": oob,
                 "low": low,
                 "high": high,
                 "apparent": apparent[at],
-                "point632plus": -point632plus(-apparent[at], -oob, -no_information[at])
-                if weighs_as_bootstrap
-                else np.nan,
+                "point632plus": blend if is_full_bootstrap else np.nan,
                 "n_undefined": len(values) - len(defined),
             }
         )

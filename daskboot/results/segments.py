@@ -78,11 +78,11 @@ def _given(outcome: Outcome, segments: Segments) -> tuple[Values, Hashable]:
         raise InputError(
             "Segments need one plain value for each row. Give one column at a time, or join several into one."
         )
-    if len(series) != (n_rows := data.n_test_rows or data.n_rows):
+    if len(series) != (n_rows := data.n_rows_to_score):
         raise InputError(f"Segments need a value for each of the {n_rows:,} rows, and {len(series):,} were given.")
     if isinstance(segments, pd.Series) and len(outcome.blocks) == 1:
         series = _aligned(series, outcome.blocks[0].index)
-    first = data.n_rows if data.n_test_rows else 0
+    first = data.first_row_to_score
     return lambda block: series.iloc[block.start - first :].iloc[: len(block.y)], series.name
 
 
@@ -155,5 +155,8 @@ def _terms(parts: pd.DataFrame) -> pd.DataFrame:
     table = sums[["bias_squared", "variance"]].div(sums["weight"], axis=0)
     table.insert(0, "n_rows", sums["n_rows"])
     table["error"] = table["bias_squared"] + table["variance"]
-    table["standard_error"] = Mean.of(sums.filter(like="summand").to_numpy(float).T).standard_error
+    mean = Mean.of(sums.filter(like="summand").to_numpy(float).T)
+    table["standard_error"] = mean.standard_error
+    table["low"] = table["error"] - mean.margin
+    table["high"] = table["error"] + mean.margin
     return table

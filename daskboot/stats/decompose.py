@@ -13,6 +13,7 @@ from daskboot.stats.tally import Sums
 EARLY = (1, 2, 4, 7)  # The estimate is also taken from this many branches, to show it settling.
 N_SUMS = 6  # see _sum_rows
 _CHUNK_CELLS = 24_000  # The estimates of one chunk of rows should fit the processor's cache together.
+_FEWEST_CHUNK_ROWS = 64  # With very many classes, smaller chunks would spend their time in Python.
 
 
 @dataclass(frozen=True)
@@ -58,27 +59,27 @@ def decompose(
 ) -> Totals:
     """Write the terms of some rows to `out`, and give their sums."""
     n_models = len(out.n_oob)
-    step = max(64, _CHUNK_CELLS // loss.width)
+    step = max(_FEWEST_CHUNK_ROWS, _CHUNK_CELLS // loss.width)
     sums = np.zeros((n_models, n_views(n_branches), N_SUMS))
     details: dict[str, np.ndarray] = {}
     for start in range(rows.start, rows.stop, step):
         chunk = slice(start, min(start + step, rows.stop))
-        w = np.ones(chunk.stop - start) if weights is None else weights[chunk].copy()
-        nothing: np.ndarray = np.zeros((loss.width, chunk.stop - start), loss.dtype)
+        row_weights = np.ones(chunk.stop - start) if weights is None else weights[chunk].copy()
         for model in range(n_models):
-            branches = (tallied[g, model][:, chunk] if (g, model) in tallied else nothing for g in range(n_branches))
-            views = _views(loss, [np.ascontiguousarray(branch) for branch in branches])
-            k, (bias, variance) = views[:, 0], loss.terms(views, y[chunk])
-            _sum_rows(views, np.ascontiguousarray(bias), np.ascontiguousarray(variance), w, sums[model])
-            for name, values in loss.details(views[0], y[chunk]).items():
-                details.setdefault(name, np.zeros(n_models))[model] += values @ (w * (k[0] > 0))
-            out.n_oob[model, chunk] = k[0]
-            out.prediction[model, chunk] = loss.prediction(views[0], y[chunk])
-            out.bias_squared[model, chunk], out.variance[model, chunk] = bias[0], variance[0]
+            views = _views(loss, _branches(loss, tallied, model, n_branches, chunk))
+            bias, variance = loss.terms(views, y[chunk])
+            _sum_rows(views, np.ascontiguousarray(bias), np.ascontiguousarray(variance), row_weights, sums[model])
+            whole = views[0]
+            n_oob = whole[0]
+            for name, values in loss.details(whole, y[chunk]).items():
+                details.setdefault(name, np.zeros(n_models))[model] += values @ (row_weights * (n_oob > 0))
+            out.n_oob[model, chunk] = n_oob
+            out.prediction[model, chunk] = loss.prediction(whole, y[chunk])
+            out.bias_squared[model, chunk] = bias[0]
+            out.variance[model, chunk] = variance[0]
     own = slice(rows.start, rows.stop)
-    n_oob = out.n_oob[:, own]
-    targets = scored_targets(loss, y[own], None if weights is None else weights[own], n_oob)
-    return Totals(sums, details, np.count_nonzero(n_oob, axis=1), targets)
+    targets = scored_targets(loss, y[own], None if weights is None else weights[own], out.n_oob[:, own])
+    return Totals(sums, details, np.count_nonzero(out.n_oob[:, own], axis=1), targets)
 
 
 def scored_targets(loss: Loss, y: np.ndarray, weights: np.ndarray | None, n_oob: np.ndarray) -> tuple[Targets, ...]:
@@ -87,6 +88,15 @@ def scored_targets(loss: Loss, y: np.ndarray, weights: np.ndarray | None, n_oob:
 
 def n_views(n_branches: int) -> int:
     return 1 + n_branches + sum(g < n_branches for g in EARLY)
+
+
+def _branches(loss: Loss, tallied: Sums, model: int, n_branches: int, rows: slice) -> list[np.ndarray]:
+    """Each branch's sums for some rows. One that has predicted nothing has zeros."""
+    shape = (loss.width, rows.stop - rows.start)
+    return [
+        np.ascontiguousarray(tallied[g, model][:, rows]) if (g, model) in tallied else np.zeros(shape, loss.dtype)
+        for g in range(n_branches)
+    ]
 
 
 def _views(loss: Loss, branches: Sequence[np.ndarray]) -> np.ndarray:
@@ -106,14 +116,22 @@ def _views(loss: Loss, branches: Sequence[np.ndarray]) -> np.ndarray:
 
 @dual(fastmath={"reassoc"})
 def _sum_rows(views: np.ndarray, bias: np.ndarray, variance: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
-    """Add to each view's sums: weight, bias and variance over the rows predicted at all; weight and bias over
-    those predicted twice; and the variance that the base method books as bias, v / (k − 1)."""
+    """Add to each view's six sums.
+
+    The first three are the weight, bias and variance of the rows predicted at all, and the next two the weight and
+    bias of those predicted twice. The last is the variance that the plain terms count as bias: v / (k − 1).
+    """
     for view in range(len(views)):
         once = of_bias = of_variance = twice = of_bias_twice = misbooked = 0.0
         for i in each(0, len(weights)):
-            k, w, b, v = views[view, 0, i], weights[i], weights[i] * bias[view, i], weights[i] * variance[view, i]
-            once, twice = once + total(w * (k > 0)), twice + total(w * (k > 1))
-            of_bias, of_bias_twice = of_bias + total(b), of_bias_twice + total(b * (k > 1))
-            of_variance, misbooked = of_variance + total(v), misbooked + total(v / np.maximum(k - 1.0, 1.0))
+            k = views[view, 0, i]
+            weighted_bias = weights[i] * bias[view, i]
+            weighted_variance = weights[i] * variance[view, i]
+            once += total(weights[i] * (k > 0))
+            of_bias += total(weighted_bias)
+            of_variance += total(weighted_variance)
+            twice += total(weights[i] * (k > 1))
+            of_bias_twice += total(weighted_bias * (k > 1))
+            misbooked += total(weighted_variance / np.maximum(k - 1.0, 1.0))
         for at, value in enumerate((once, of_bias, of_variance, twice, of_bias_twice, misbooked)):
             out[view, at] += value

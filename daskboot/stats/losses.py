@@ -54,7 +54,8 @@ class Loss(ABC):
 
     def merge(self, one: np.ndarray, other: np.ndarray, out: np.ndarray, sign: int = 1) -> None:
         """Write the sums of both to `out`, which may be `one`. With a sign of −1, take `other` out of `one`."""
-        (np.add if sign > 0 else np.subtract)(one, other, out=out)
+        combine = np.add if sign > 0 else np.subtract
+        combine(one, other, out=out)
 
     def details(self, sums: np.ndarray, y: np.ndarray) -> dict[str, np.ndarray]:
         """Further figures for each row, whose means the result reports."""
@@ -109,7 +110,8 @@ class SquaredError(Loss):
         return {f"{term}.{j}": values[j] for term, values in named for j in range(self.size)}
 
     def _terms_per_output(self, sums: np.ndarray) -> Terms:
-        means, squares = sums[..., 1 : 1 + self.size, :], sums[..., 1 + self.size :, :]
+        means = sums[..., 1 : 1 + self.size, :]
+        squares = sums[..., 1 + self.size :, :]
         return means * means, squares / _count(sums)[..., None, :]
 
 
@@ -156,10 +158,13 @@ class ZeroOne(Loss):
         return losses
 
     def terms(self, sums: np.ndarray, y: np.ndarray) -> Terms:
-        votes, k = sums[..., 1:, :], sums[..., 0, :].astype(float)
-        agreement = np.einsum("...cn,...cn->...n", votes, votes, dtype=float)
+        votes = sums[..., 1:, :]
+        k = sums[..., 0, :].astype(float)
+        agreement = np.einsum("...cn,...cn->...n", votes, votes, dtype=float)  # pairs of votes for the same class
         scale = 0.5 / _count(sums) ** 2
-        return (agreement + k * (k - 2 * _of_class(votes, y))) * scale, (k * k - agreement) * scale
+        bias = (agreement + k * (k - 2 * _of_class(votes, y))) * scale
+        variance = (k * k - agreement) * scale
+        return bias, variance
 
     def prediction(self, sums: np.ndarray, y: np.ndarray) -> np.ndarray:
         return sums[1:].argmax(axis=0)
@@ -168,8 +173,10 @@ class ZeroOne(Loss):
         return (y != mean.argmax()).astype(float)
 
     def details(self, sums: np.ndarray, y: np.ndarray) -> dict[str, np.ndarray]:
-        votes, k = sums[1:], _count(sums)
-        biased, variance = self.prediction(sums, y) != y, 1 - votes.max(axis=0) / k
+        votes = sums[1:]
+        k = _count(sums)
+        biased = self.prediction(sums, y) != y
+        variance = 1 - votes.max(axis=0) / k
         return {
             "bias": biased,
             "variance": variance,
@@ -199,7 +206,8 @@ class LogLoss(Loss):
         return losses
 
     def terms(self, sums: np.ndarray, y: np.ndarray) -> Terms:
-        logs, scored = sums[..., 2:, :] / _count(sums)[..., None, :], sums[..., 0, :] > 0
+        scored = sums[..., 0, :] > 0
+        logs = sums[..., 2:, :] / _count(sums)[..., None, :]
         log_total = np.minimum(np.log(np.exp(logs).sum(axis=-2)), 0)
         return scored * (log_total - _of_class(logs, y)), scored * -log_total
 
@@ -322,13 +330,17 @@ def _add_moments(
     losses: np.ndarray,
 ) -> None:
     """Welford's update."""
-    size, count = y.shape[1], sums[0]
+    size = y.shape[1]
+    count = sums[0]
     for r in range(len(bounds) - 1):
         for j in range(size):
-            means, squares = sums[1 + j], sums[1 + size + j]
+            means = sums[1 + j]
+            squares = sums[1 + size + j]
             for i in each(bounds[r], bounds[r + 1]):
                 row = rows[i]
-                k, mean, miss = count[row] + 1, means[row], predictions[i, j] - y[row, j]
+                k = count[row] + 1
+                mean = means[row]
+                miss = predictions[i, j] - y[row, j]
                 moved = mean + (miss - mean) / k
                 means[row] = moved
                 squares[row] += (miss - mean) * (miss - moved)
@@ -340,7 +352,8 @@ def _add_moments(
 @dual
 def _merge_moments(one: np.ndarray, other: np.ndarray, out: np.ndarray, sign: float) -> None:
     """Chan's formula for pooling two sets of moments. With a negative count it takes one out again."""
-    size, n = len(one) // 2, one.shape[1]
+    size = len(one) // 2
+    n = one.shape[1]
     for j in range(1, 1 + size):
         for i in each(0, n):
             k = one[0, i] + sign * other[0, i]
@@ -357,7 +370,8 @@ def _merge_moments(one: np.ndarray, other: np.ndarray, out: np.ndarray, sign: fl
 def _add_votes(
     sums: np.ndarray, y: np.ndarray, rows: np.ndarray, bounds: np.ndarray, labels: np.ndarray, losses: np.ndarray
 ) -> None:
-    count, votes = sums[0], sums[1:]
+    count = sums[0]
+    votes = sums[1:]
     for r in range(len(bounds) - 1):
         for i in each(bounds[r], bounds[r + 1]):
             count[rows[i]] += 1

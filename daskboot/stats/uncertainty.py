@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from daskboot.stats.decompose import EARLY, Totals
 from daskboot.stats.losses import Loss
 from daskboot.stats.tally import BRANCHES
 
-FIRST_ROUND = 40
+FIRST_ROUND = 40  # With fewer than 4 replicates in a branch, the standard errors are too rough to stop by.
 
 
 @dataclass(frozen=True)
@@ -30,12 +31,14 @@ class Estimate:
 def estimates(totals: Totals, loss: Loss, n_resamples: int) -> tuple[Estimate, Estimate]:
     """The plain estimate and the corrected one. NaN where too few rows were predicted to tell."""
     weight, bias, variance, weight_twice, bias_twice, misbooked = np.moveaxis(totals.terms, -1, 0)
-    g = min(BRANCHES, n_resamples)
+    n_branches = min(BRANCHES, n_resamples)
     with np.errstate(invalid="ignore", divide="ignore"):
-        plain = _estimate(bias / weight, variance / weight, g)
+        plain = _estimate(bias / weight, variance / weight, n_branches)
         if loss.quadratic:
-            return plain, _estimate((bias_twice - misbooked) / weight_twice, (variance + misbooked) / weight_twice, g)
-    shift = (g - 1) * (plain.value - plain.left_out.mean(axis=1))
+            corrected_bias = (bias_twice - misbooked) / weight_twice
+            corrected_variance = (variance + misbooked) / weight_twice
+            return plain, _estimate(corrected_bias, corrected_variance, n_branches)
+    shift = (n_branches - 1) * (plain.value - plain.left_out.mean(axis=1))  # the jackknife's correction
     return plain, Estimate(plain.value + shift, plain.left_out + shift[:, None], plain.early)
 
 
@@ -64,7 +67,7 @@ def rounds(cap: int) -> Iterator[int]:
     size = FIRST_ROUND
     while size < cap:
         yield size
-        size += -(-size // (2 * BRANCHES)) * BRANCHES
+        size += ceil(size / 2 / BRANCHES) * BRANCHES
     yield cap
 
 

@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.metrics import fbeta_score, get_scorer, make_scorer, mean_absolute_error
 from sklearn.model_selection import RepeatedKFold
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
@@ -24,6 +26,7 @@ N = 320
 TWO, THREE, NUMBERS = blobs(N, 2, seed=3), blobs(N, 3), friedman(N)
 RESAMPLES = draws(N, 5)
 OF_TWO = ["roc_auc", "average_precision", "f1", "precision", "recall", "balanced_accuracy", "neg_brier_score"]
+NETWORK = {"hidden_layer_sizes": (4,), "tol": 10, "n_iter_no_change": 2, "random_state": 0}  # It stops at once.
 SCALE = {"of the scorer": 1}
 
 
@@ -52,6 +55,12 @@ def looped(model, X, y, scorer, weights=None):
         (KNeighborsClassifier(4), TWO, ["roc_auc", "accuracy"], {}, "neighbors"),
         (Ridge(), NUMBERS, ["r2", "neg_mean_absolute_error", "neg_median_absolute_error"], {}, "linear"),
         (Ridge(), (NUMBERS[0], NUMBERS[0][:, :2] ** 2), ["explained_variance", "r2"], {}, "linear"),
+        (DecisionTreeRegressor(min_samples_leaf=30), NUMBERS, ["r2", "neg_max_error"], {}, "tree"),
+        (DecisionTreeClassifier(max_depth=2), TWO, ["roc_auc", "f1", "neg_log_loss"], {}, "tree"),
+        (HistGradientBoostingRegressor(max_iter=4), NUMBERS, ["r2", "neg_max_error"], {}, "boosting"),
+        (HistGradientBoostingClassifier(max_iter=4), TWO, ["roc_auc", "f1", "neg_log_loss"], {}, "boosting"),
+        (MLPRegressor(**NETWORK), NUMBERS, ["r2", "neg_max_error"], {}, "mlp"),
+        (MLPClassifier(**NETWORK), THREE, ["roc_auc_ovr", "accuracy", "neg_log_loss"], {}, "mlp"),
         (SVC(), TWO, ["roc_auc", "f1"], {}, "refit"),
         (RidgeClassifier(), TWO, ["roc_auc"], {}, "refit"),
         (

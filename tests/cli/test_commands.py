@@ -100,6 +100,8 @@ def test_report_makes_every_output_again_without_refitting(keep, monkeypatch, tm
     assert invoke("report", "kept", "--by", "shop", *outputs).stdout == first
     assert "highest Variance" in first
     assert all((tmp_path / name).stat().st_size > 1000 for name in outputs[1::2])
+    assert "would change the data" in invoke("report", "kept", "--per-row", "data.parquet", status=2).stderr
+    assert "kept none" in invoke("report", "kept", "--threshold", "3", status=2).stderr
     TABLE[::-1].to_parquet("data.parquet")
     assert "has changed" in invoke("report", "kept", "--by", "shop", status=2).stderr
 
@@ -143,6 +145,10 @@ def test_a_real_table_with_text_columns_on_a_local_cluster():
         ("-n 0", 2, "at least 1"),
         ("--by shp", 2, "Did you mean 'shop'"),
         ("--per-row data.parquet", 2, "would change the data"),
+        ("d*.parquet --per-row done.parquet", 2, "would change the data"),
+        ("**/*.parquet --per-row rows.parquet", 2, "would change the data"),
+        ("--html same.svg --plot same.svg", 2, "a place of their own"),
+        ("--save out --checkpoint out/run", 2, "a place of their own"),
         ("--html nowhere/page.html", 2, "cannot write"),
         ("--plot plot.doc", 2, ".png"),
         ("--block-length 3 --stratify", 2, "does not go with"),

@@ -122,3 +122,12 @@ def test_a_title_names_the_estimator_without_the_steps_that_were_added():
     run = bias_variance(Ridge(3), table, "y", **QUICK).to_dict()
     assert run["model"] != "Ridge(alpha=3)"
     assert words.title(run) == "Ridge(alpha=3) predicting y"
+
+
+def test_a_best_value_at_the_end_of_a_falling_range_is_pointed_out():
+    line = sweep(Ridge(), X, y, param_name="alpha", param_range=[10, 100, 1000], **QUICK)
+    assert "That value is at an end of the range" in said(line)
+    grid = sweep(Ridge(), X, y, param_grid={"alpha": [10, 100], "tol": [0.1, 0.2]}, **QUICK)
+    assert "alpha=10, tol=0.1 has the lowest error" in said(grid)
+    assert "at an end of the range of alpha, so" in said(grid)
+    assert [text.get_text().endswith("tied") for text in grid.plot().axes[0].texts] == [False, True, False, False]

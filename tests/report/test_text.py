@@ -5,11 +5,13 @@ import sys
 
 import pandas as pd
 import pytest
+from markupsafe import escape
 from rich.cells import cell_len
 from rich.console import Console
 
+import daskboot
 from daskboot.report import tables, text, words
-from tests.report.runs import HOSTILE, ODD, ORDINARY
+from tests.report.runs import HOSTILE, ODD, ORDINARY, table
 
 
 def shown(renderable, width=100):
@@ -88,3 +90,11 @@ def test_printing_a_result_imports_no_plotting_or_templates(result, tmp_path):
         "sys.exit(bool({'matplotlib', 'jinja2'} & set(sys.modules)))"
     )
     subprocess.run([sys.executable, "-c", code, tmp_path], check=True, capture_output=True)
+
+
+@pytest.mark.parametrize("verb", [daskboot.bias_variance, daskboot.diagnose])
+def test_a_notebook_shows_the_set_up_as_the_summary_does(verb):
+    data = table(40)[["a", "y"]].assign(id=range(40))
+    found = verb("ridge", data, "y", n_resamples=20)
+    (note,) = [line for line in found.to_dict()["added"] if "left out" in line]
+    assert str(escape(note)) in found._repr_html_()

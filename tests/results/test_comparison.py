@@ -89,9 +89,11 @@ def test_a_learning_curve_is_max_samples_at_each_size():
     assert terms(curve[0.25]) == pytest.approx(terms(alone))
 
 
-def test_a_count_of_one_is_not_a_share_of_one():
+def test_a_count_of_one_is_not_a_share_of_one(tmp_path):
     curve = learning_curve(Mean(), X, y, train_sizes=[1, 1.0], n_resamples=5)
     assert (curve[1].training_size, curve[1.0].training_size) == (1, 80)
+    curve.write_per_row(tmp_path / "rows.parquet")
+    assert pd.read_parquet(tmp_path / "rows.parquet")["model"].unique().tolist() == ["1", "1.0"]
 
 
 def test_any_parameter_values_serve_as_names():

@@ -1,9 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from sklearn.linear_model import Ridge
 
 from daskboot import InputError, bias_variance, compare
+from daskboot.report.tables import segment_figures
 from tests.helpers import Mean, friedman
 
 X, y = friedman(100)
@@ -25,6 +27,17 @@ def test_segments_are_the_means_of_their_rows_and_missing_is_a_segment(result):
         assert found["n_rows"].tolist() == [25] * 4
         assert found["variance"].tolist() == pytest.approx(expected["variance"].mean().tolist())
         assert found["standard_error"].tolist() == pytest.approx(expected["error"].sem().tolist())
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+def test_a_small_segments_interval_is_students_over_its_rows_or_groups(grouped):
+    units = np.arange(100) // (5 if grouped else 1)
+    result = bias_variance(Ridge(), X, y, groups=units if grouped else None, n_resamples=30)
+    errors = (result.per_row["bias_squared"] + result.per_row["variance"]).groupby(units).mean()[:3]
+    table = result.by(units < 3)
+    expected = stats.ttest_1samp(errors, 0).confidence_interval()
+    assert table.loc[True, ["low", "high"]].tolist() == pytest.approx(list(expected))
+    assert segment_figures(table)[1]["margin"] == pytest.approx(expected.high - errors.mean())
 
 
 def test_a_continuous_column_is_cut_into_ranges_that_keep_every_row(result):

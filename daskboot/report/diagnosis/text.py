@@ -4,12 +4,12 @@ from rich.console import Group, RenderableType
 
 from daskboot.report import findings
 from daskboot.report.diagnosis import words
-from daskboot.report.text import Paragraph, Table, set_up
+from daskboot.report.text import Paragraph, Table
 from daskboot.report.words import Figures
 
 
 def summary(diagnosis: Figures, verbose: bool = False) -> RenderableType:
-    notes = [f"{words.what_was_run(diagnosis)}.", *words.notes(diagnosis), *set_up(diagnosis)]
+    notes = [f"{words.what_was_run(diagnosis)}.", *words.notes(diagnosis), *findings.set_up(diagnosis)]
     if verbose:
         notes += findings.details(diagnosis["decomposition"])
     return Group(

@@ -1,0 +1,144 @@
+"""Gathering the table that each kind of plot needs. The modules of `report/` draw them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from math import ceil
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from daskboot.errors import InputError, suggest
+from daskboot.outcome import Outcome
+from daskboot.report import bars, cloud, curves, heatmap, probabilities
+from daskboot.report.probabilities import MOST_DOTS, Spread
+from daskboot.report.sheet import Draw, Sheet
+from daskboot.report.tables import MOST_SEGMENTS
+from daskboot.report.words import Figures, best_of, natural_plot
+from daskboot.results.calibration import calibration_table
+from daskboot.results.predictions import numbers_of, ranges
+from daskboot.results.segments import DECILES, Segments, by_segment
+
+MOST_SPREAD_ROWS = 800  # More would hide each other.
+_MADE_BY = {"tradeoff": "sweep", "learning_curve": "learning_curve"}
+
+
+@dataclass(frozen=True)
+class Plots:
+    outcome: Outcome
+    model: int  # the one whose rows are shown
+    run: Figures
+
+    def draw(self, kind: str | None, ax: Axes | None, by: Segments | None, bins: int | None) -> Figure:
+        if kind is None:
+            kind = natural_plot(self.run) if by is None and bins is None else "segments"
+        kinds = self._kinds(by, bins)
+        if not isinstance(kind, str) or kind not in kinds:
+            raise InputError(f"There is no kind of plot {kind!r}. {suggest(kind, kinds)}")
+        self._require_possible(kind)
+        if kind != "segments" and not (by is None and (bins is None or kind == "calibration")):
+            raise InputError(f"`by` and `bins` are for the 'segments' plot, not for {kind!r}.")
+        return kinds[kind](Sheet(ax)).figure.figure
+
+    def for_page(self) -> dict[str, Draw]:
+        """The kinds of plot, without those of predictions that this run does not allow."""
+        kinds = self._kinds(None, None)
+        if not self.outcome.predicts_one_number:
+            del kinds["calibration"]
+        if not self._has_spread:
+            del kinds["instability"]
+        return kinds
+
+    def segment_table(self, column: Segments, bins: int | None) -> pd.DataFrame:
+        """As `by`, but whole numbers with too many values to draw are cut into ranges. Classes are not."""
+        (table,) = by_segment(self.outcome, [self.model], column, bins)
+        is_target = table.index.name in self.outcome.plan.data.targets
+        if bins is None and len(table) > MOST_SEGMENTS and table.index.dtype.kind in "iu" and not is_target:
+            (table,) = by_segment(self.outcome, [self.model], column, DECILES)
+        return table
+
+    def _kinds(self, by: Segments | None, bins: int | None) -> dict[str, Draw]:
+        """None gathers its table before it is drawn."""
+        run = self.run
+        column = run["data"]["targets"][0] if by is None else by
+        return {
+            "terms": partial(bars.terms, run=run),
+            "tradeoff": partial(curves.tradeoff, run=run),
+            "learning_curve": partial(curves.learning_curve, run=run),
+            "heatmap": partial(heatmap.heatmap, run=run),
+            "settling": partial(curves.settling, run=run),
+            "rows": self._rows,
+            "segments": lambda sheet: bars.segments(sheet, run, self.segment_table(column, bins)),
+            "calibration": partial(self._calibration, bins=bins),
+            "instability": self._instability,
+        }
+
+    def _require_possible(self, kind: str) -> None:
+        if kind in _MADE_BY and _MADE_BY[kind] != self.run["kind"]:
+            raise InputError(f"The {kind!r} plot needs a result of daskboot.{_MADE_BY[kind]}. Try 'terms'.")
+        if kind == "heatmap" and len(self.run.get("grid", ())) != 2:
+            raise InputError("The 'heatmap' plot needs a sweep with a param_grid of two parameters. Try 'terms'.")
+        if kind == "instability" and not self._has_spread:
+            raise InputError(
+                "The 'instability' plot needs one target under squared error, or two classes under loss='brier'. "
+                "With return_predictions=True, log loss and the deviances will do too."
+            )
+
+    def _calibration(self, sheet: Sheet, bins: int | None) -> Axes:
+        return probabilities.calibration(sheet, self.run, calibration_table(self.outcome, self.model, bins))
+
+    def _instability(self, sheet: Sheet) -> Axes:
+        flips = self.run["flips"]
+        return probabilities.instability(sheet, self.run, self._spread(), flips["threshold"] if flips else None)
+
+    def _rows(self, sheet: Sheet) -> Axes:
+        """For two classes both terms follow from one number, so that is what is shown."""
+        if self.run["classes"] and len(self.run["classes"]) == 2 and self._has_leanings:
+            return probabilities.by_class(sheet, self.run, self._leanings)
+        return cloud.rows(sheet, self.run, self._row_terms)
+
+    @property
+    def _has_leanings(self) -> bool:
+        return self.run["loss"] == "zero_one" or self.outcome.predicts_one_number
+
+    @property
+    def _has_spread(self) -> bool:
+        is_known = self.outcome.plan.keeps_predictions or self.run["loss"] in ("squared_error", "brier")
+        return is_known and self.outcome.predicts_one_number and best_of(self.run)["variance"] is not None
+
+    def _row_terms(self) -> Iterator[np.ndarray]:
+        for block in self.outcome.blocks:
+            terms = np.stack([block.terms.bias_squared[self.model], block.terms.variance[self.model]])
+            yield terms[:, (block.terms.n_oob[self.model] > 0) & np.isfinite(terms).all(axis=0)]
+
+    def _leanings(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Each row's share of votes for the second class, or its probability, and the row's own class."""
+        for block in self.outcome.blocks:
+            terms = block.terms
+            scored = terms.n_oob[self.model] > 0
+            if self.run["loss"] == "zero_one":
+                missed = terms.bias_squared[self.model] + terms.variance[self.model]
+                leaning = np.where(block.y == 1, 1 - missed, missed)
+            else:
+                leaning = terms.prediction[self.model][:, 1]
+            yield leaning[scored], block.y[scored]
+
+    def _spread(self) -> Spread:
+        """Of rows from all over the data."""
+        outcome = self.outcome
+        step = ceil(outcome.totals.n_scored[self.model] / MOST_SPREAD_ROWS)
+        parts = []
+        for block in outcome.blocks:
+            chosen = np.flatnonzero(block.terms.n_oob[self.model])[::step]
+            parts.append([block.terms.prediction[self.model][chosen, -1], block.terms.variance[self.model][chosen]])
+        centre, variance = np.hstack(parts)
+        if not outcome.plan.keeps_predictions:
+            bounds = centre + np.outer([-2, 2], np.sqrt(variance))
+            low, high = bounds if outcome.classes is None else bounds.clip(0, 1)
+            return Spread(centre, low, high, dots=None)
+        wanted = np.isin(np.arange(len(block.y)), chosen)  # Predictions are kept only where there is one block.
+        rows, values = (each[:MOST_DOTS] for each in numbers_of(outcome, self.model, wanted))
+        low, high = ranges(outcome, self.model)[:, chosen]
+        return Spread(centre, low, high, dots=(block.terms.prediction[self.model][rows, -1], values))
