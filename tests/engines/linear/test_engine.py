@@ -236,7 +236,7 @@ def test_conjugate_gradients_follow_each_resample_s_scaler(constant):
     problem = replace(problem, y=np.full(3000, 0.3)) if constant else problem
     models = [make_pipeline(StandardScaler(), Ridge(200))]
     piped = chosen(models, problem, "linear")
-    assert piped.engine.engine.form.shortcut is not None
+    assert piped.engine.inner.form.shortcut is not None
     assert_close(piped.predict(batch), Refit(models, problem).predict(batch))
 
 
