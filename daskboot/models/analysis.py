@@ -2,7 +2,6 @@
 
 import inspect
 from dataclasses import dataclass
-from numbers import Real
 
 import numpy as np
 from sklearn.pipeline import Pipeline
@@ -12,9 +11,10 @@ from daskboot.models.adapters import adapter_for
 from daskboot.models.built import specimen
 from daskboot.models.classes import descends_from, library
 from daskboot.models.estimator import Estimator
+from daskboot.models.folds import reads_order
+from daskboot.models.holdouts import holdout_of, is_within_reach
 from daskboot.models.identity import PLAIN, is_known
-from daskboot.models.inspection import is_estimator, is_frozen, leaves, parts
-from daskboot.models.stopping import is_booster
+from daskboot.models.inspection import grids, is_estimator, is_frozen, leaves, parts
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Analysis:
             f"{type(part).__name__} holds rows out by a split of its own, which can put copies of a row on both "
             "sides. Bootstrap(0.63, replace=False) makes no copies."
             for part in self.parts
-            if adapter_for(part).validates_on_copies(part) or _has_unreached_splitter(part)
+            if _splits_out_of_reach(part)
         ]
         return list(dict.fromkeys(notes))
 
@@ -82,7 +82,7 @@ def analyse(model: Estimator) -> Analysis:
         parts=tuple(live),
         frozen=tuple(frozen),
         foreign=foreign,
-        splits=bool(folds) or any(map(is_booster, live)),
+        splits=bool(folds) or any(map(holdout_of, live)),
         needs_order=any(map(reads_order, splitters)) or any(map(_has_time, live)),
         needs_column=any(map(_needs_column, live)),
         thread_safe=thread_safe,
@@ -90,17 +90,12 @@ def analyse(model: Estimator) -> Analysis:
     )
 
 
-def reads_order(cv: object) -> bool:
-    """Whether a splitter may read the order of the rows. Only scikit-learn's own are known not to, but for two."""
-    if cv is None or isinstance(cv, Real):
-        return False
-    return library(cv) != "sklearn" or type(cv).__name__ in ("TimeSeriesSplit", "PredefinedSplit")
-
-
-def _has_unreached_splitter(part: Estimator) -> bool:
+def _splits_out_of_reach(part: Estimator) -> bool:
+    if holdout := holdout_of(part):
+        return not is_within_reach(part, holdout)
     adapter = adapter_for(part)
-    holds_one = any(hasattr(value, "get_n_splits") for value in adapter.parameters(part).values())
-    return holds_one and adapter.folds(part) is None
+    holds_splitter = any(hasattr(value, "get_n_splits") for value in adapter.parameters(part).values())
+    return holds_splitter and adapter.folds(part) is None
 
 
 def _has_time(part: Estimator) -> bool:
@@ -130,10 +125,8 @@ def _refuses_one_output(part: Estimator) -> bool:
 
 
 def _is_pairwise(part: Estimator) -> bool:
-    if descends_from(part, "sklearn", "BaseSearchCV"):
-        grid = getattr(part, "param_grid", None) or getattr(part, "param_distributions", None)
-        if any(isinstance(value, str) and value == "precomputed" for value in leaves(grid)):
-            return True
+    if any(isinstance(value, str) and value == "precomputed" for value in leaves(grids(part))):
+        return True
     try:
         return get_tags(part).input_tags.pairwise
     except AttributeError:  # It is not built on scikit-learn's classes.

@@ -1,5 +1,11 @@
 """Recognising the classes of libraries that need not be installed, and deriving from them."""
 
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import FunctionType
+from typing import Any
+
 
 def library(value: object) -> str:
     """The package that defines the value's own class."""
@@ -14,3 +20,32 @@ def descends_from(value: object, package: str, *names: str) -> bool:
 def subclass(base: type, **members: object) -> type:
     """A class that differs in some members, and goes by the same name in messages."""
     return type(base.__name__, (base,), members)
+
+
+def uses_name(cls: type, method: str, name: str) -> bool:
+    """Whether the class has this method, and its code refers to the name."""
+    code = getattr(inspect.unwrap(getattr(cls, method, cls)), "__code__", None)
+    return code is not None and name in code.co_names
+
+
+def rebound(method: Callable[..., Any], **names: object) -> Callable[..., Any]:
+    """A copy of a method, without its decorators, in which some global names mean something else.
+
+    Unlike a patch of its module, this changes nothing for other models and threads.
+    """
+    plain = inspect.unwrap(method)
+    return FunctionType(plain.__code__, plain.__globals__ | names, None, plain.__defaults__, plain.__closure__)
+
+
+@contextmanager
+def replaced(instance: object, **attributes: object) -> Iterator[None]:
+    """Give an object other parameters or methods for a while."""
+    own = vars(instance)
+    before = {name: own[name] for name in attributes if name in own}
+    own.update(attributes)
+    try:
+        yield
+    finally:
+        for name in attributes:
+            del own[name]
+        own.update(before)

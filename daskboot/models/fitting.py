@@ -24,8 +24,8 @@ from daskboot.models.choices import choices_of
 from daskboot.models.classes import library
 from daskboot.models.confine import editing_warnings
 from daskboot.models.estimator import Estimator, Settings
-from daskboot.models.folds import keep_copies_together
 from daskboot.models.generators import Habit, with_global_seed
+from daskboot.models.holdouts import keep_copies_together
 from daskboot.models.inspection import copy_with, is_frozen, parts
 from daskboot.models.origins import Origins
 from daskboot.models.secrets import hide, secrets_in

@@ -1,13 +1,9 @@
-"""Inner cross-validation that keeps all copies of a row, or of a group, in one fold.
-
-A resample repeats rows. A model that splits it blindly validates on its own training rows, and picks
-whatever overfits most.
-"""
+"""Inner cross-validation that keeps all copies of a row, or of a group, in one fold."""
 
 from collections.abc import Iterator
 from copy import copy, deepcopy
 from dataclasses import dataclass
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
@@ -20,32 +16,19 @@ from daskboot.data.types import Table
 from daskboot.errors import Unsupported
 from daskboot.models.adapters import adapter_for
 from daskboot.models.adapters.base import Folds
-from daskboot.models.analysis import reads_order
-from daskboot.models.classes import descends_from, library, subclass
+from daskboot.models.classes import descends_from, library
 from daskboot.models.estimator import Estimator
-from daskboot.models.inspection import is_frozen, parts
 from daskboot.models.origins import Origins
-from daskboot.models.stopping import is_booster, stopping_on_unseen_rows
 from daskboot.problem import Problem
 
 Split = tuple[np.ndarray, np.ndarray]  # the positions to train on, and those to test on
 
 
-def keep_copies_together(model: Estimator, origins: Origins, seed: int, numbers: np.ndarray | None) -> None:
-    """Change the splits of a private, unfitted copy of a model, at any depth, for a fit on one resample.
-
-    If the rows of `origins` are positions in only a part of the data, `numbers` gives their positions in the whole.
-    """
-    for part in parts(model):
-        if is_frozen(part):
-            continue
-        if is_booster(part):
-            part.__class__ = stopping_on_unseen_rows(part.__class__, origins, seed)
-        elif _leaves_one_out(part) and origins.groups is None:
-            part.__class__ = _leaving_copies_out(part.__class__, origins)
-        elif folds := adapter_for(part).folds(part):
-            nested = any(map(_splits, parts(part)[1:]))
-            part.set_params(cv=WholeFolds(folds, origins, seed, numbers, nested))
+def reads_order(cv: object) -> bool:
+    """Whether a splitter may read the order of the rows. Only scikit-learn's own are known not to, but for two."""
+    if cv is None or isinstance(cv, Real):
+        return False
+    return library(cv) != "sklearn" or type(cv).__name__ in ("TimeSeriesSplit", "PredefinedSplit")
 
 
 def splits_of(model: Estimator, drawn: np.ndarray, problem: Problem, seed: int) -> list[Split]:
@@ -97,7 +80,7 @@ class WholeFolds:
         units, names = pd.factorize(together, sort=reads_order(self.folds.cv))
         first = np.unique(units, return_index=True)[1]
         grouped = {"groups": names} if takes_groups else {}
-        features = first if library(splitter) == "sklearn" else _rows_of(X, first)  # Its own only count them.
+        features = first if library(splitter) == "sklearn" else rows_of(X, first)  # Its own only count them.
         splits = splitter.split(features, None if y is None else y[first], **grouped)
         if len(names) == len(units):  # There are no copies, so the splitter's own order of rows can stay.
             return ((first[train], first[test]) for train, test in splits)
@@ -116,10 +99,6 @@ class WholeFolds:
         return splitter
 
 
-def _splits(part: Estimator) -> bool:
-    return is_booster(part) or adapter_for(part).folds(part) is not None
-
-
 def _names_rows(cv: object) -> bool:
     """Whether the folds are given as positions in the user's table."""
     return isinstance(cv, list | tuple) or descends_from(cv, "sklearn", "PredefinedSplit")
@@ -130,20 +109,5 @@ def _with_copies(splits: Iterator[Split], units: np.ndarray) -> Iterator[Split]:
         yield np.flatnonzero(np.isin(units, train)), np.flatnonzero(np.isin(units, test))
 
 
-def _rows_of(X: Table, rows: np.ndarray) -> Any:
+def rows_of(X: Table, rows: np.ndarray) -> Any:
     return [X[row] for row in rows] if isinstance(X, list) else take(X, rows)
-
-
-def _leaves_one_out(part: Estimator) -> bool:
-    return library(part) == "sklearn" and type(part).__name__ in ("RidgeCV", "RidgeClassifierCV") and part.cv is None
-
-
-def _leaving_copies_out(ridge: Any, origins: Origins) -> type:
-    """RidgeCV's leave-one-out, on distinct rows weighted by their counts: all copies then leave together."""
-
-    def fit(self: Any, X: Table, y: Any, sample_weight: Any = None) -> Any:
-        _, first, units = np.unique(origins.units(X, origins.find(y)), return_index=True, return_inverse=True)
-        weights = np.bincount(units, sample_weight)
-        return ridge.fit(self, _rows_of(X, first), np.asarray(y)[first], sample_weight=weights)
-
-    return subclass(ridge, fit=fit)

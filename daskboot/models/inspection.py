@@ -1,6 +1,6 @@
 """Looking into a user's model, and copying it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from copy import copy, deepcopy
 
 from sklearn.base import BaseEstimator, clone
@@ -8,7 +8,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from daskboot.models.adapters import adapter_for
-from daskboot.models.classes import library
+from daskboot.models.classes import descends_from, library
 from daskboot.models.estimator import Estimator, Settings
 
 
@@ -52,6 +52,15 @@ def parts(model: Estimator) -> list[Estimator]:
         return [model]
     inner: list[Estimator] = list(filter(is_estimator, leaves(adapter_for(model).contents(model))))  # type: ignore[arg-type]
     return [model, *(part for each in reversed(inner) for part in parts(each))]
+
+
+def grids(part: Estimator) -> list[Mapping[str, object]]:
+    """The candidates of a search, under their parameters' names. Any other part has none."""
+    if not descends_from(part, "sklearn", "BaseSearchCV"):
+        return []
+    given = getattr(part, "param_grid", None) or getattr(part, "param_distributions", None)
+    listed = given if isinstance(given, list | tuple) else [given]
+    return [grid for grid in listed if isinstance(grid, Mapping)]
 
 
 def last_step(model: Estimator) -> Estimator:

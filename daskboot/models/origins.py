@@ -44,6 +44,17 @@ class Origins:
         groups = self._group_of_hash.reindex(hashes, fill_value=-1).to_numpy()
         return np.where(groups >= 0, groups, -1 - units)
 
+    def distinct(self, X: Table, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+        """Where each distinct row first occurs, and for every row which of those it is a copy of.
+
+        Rows that `find` does not know are copies if they have equal features and targets.
+        """
+        rows = self.find(y)
+        if rows is None:
+            rows = pd.util.hash_array(_hashes(X)) + _hashes(np.asarray(y))
+        originals = pd.factorize(rows)[0]
+        return np.unique(originals, return_index=True)[1], originals
+
     def noted(self, train: np.ndarray, rows: np.ndarray, y: np.ndarray) -> np.ndarray:
         """Note a fold, given as positions in `rows`, and give it back: rearranged if it looked like another."""
         rng = np.random.default_rng(0)

@@ -1,32 +1,33 @@
 """Early stopping that keeps all copies of a row, or of a group, on one side of its split.
 
-Histogram boosting stops early by default on a large table. Judged on copies of its own training rows it
-goes on for too long, which can double its variance.
+Judged on copies of its own training rows, a model goes on for too long. Histogram boosting stops early by default
+on a large table, and its variance can then double.
 """
 
+from functools import partial
 from math import ceil
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.utils import compute_sample_weight
 
 from daskboot.data.dataset import take
 from daskboot.data.types import Table
-from daskboot.models.classes import library, subclass
+from daskboot.models.classes import rebound, replaced, subclass
 from daskboot.models.estimator import Estimator, Settings
 from daskboot.models.origins import Origins
 
 STOPS_EARLY_ABOVE = 10_000  # rows: scikit-learn's own limit
-
-
-def is_booster(part: Estimator) -> bool:
-    return library(part) == "sklearn" and type(part).__name__.startswith("HistGradientBoosting")
+_FEWEST_ASIDE = 2  # rows: a network refuses to validate on fewer
 
 
 def stops_early(model: Estimator, n_rows: int) -> bool:
+    if not hasattr(model, "early_stopping"):  # GradientBoosting
+        return model.n_iter_no_change is not None
     return n_rows > STOPS_EARLY_ABOVE if model.early_stopping == "auto" else bool(model.early_stopping)
 
 
@@ -38,10 +39,11 @@ def set_aside(
         return None
     size = model.validation_fraction
     share = int(size) / len(rows) if isinstance(size, Integral) else size
-    strata = pd.factorize(y)[0] if is_classifier(model) else np.zeros(len(rows), int)
+    strata = pd.factorize(y.reshape(len(y), -1)[:, 0])[0] if is_classifier(model) else np.zeros(len(rows), int)
     choices = [rows] if groups is None else [groups[rows], rows]  # A lone group can only be split by rows.
     for units in choices:
-        if (aside := _whole_units(units, strata, share, seed)).any():
+        aside = _whole_units(units, strata, share, seed)
+        if aside.sum() >= _FEWEST_ASIDE:
             return aside
     return None
 
@@ -65,20 +67,12 @@ def _whole_units(units: np.ndarray, strata: np.ndarray, share: float, seed: int)
     return chosen[unit]
 
 
-def stopping_on_unseen_rows(booster: Any, origins: Origins, seed: int) -> type:
-    """The booster's class, with a `fit` that validates on whole rows or groups."""
-
-    def rows_aside(model: Estimator, X: Table, y: np.ndarray) -> np.ndarray | None:
-        if not stops_early(model, len(y)):
-            return None
-        rows = origins.find(y)
-        if rows is None:
-            return set_aside(model, origins.units(X, None), None, y, seed)
-        return set_aside(model, rows, origins.groups, y, seed)
+def stopping_histograms(booster: Any, origins: Origins, seed: int) -> type:
+    """HistGradientBoosting takes its validation rows as arguments of `fit`."""
 
     def fit(self: Any, X: Table, y: Any, sample_weight: Any = None, **validation: Any) -> Any:
         y = np.ravel(y)
-        aside = None if validation else rows_aside(self, X, y)
+        aside = None if validation else _rows_aside(self, X, y, origins, seed)
         if aside is None:
             return booster.fit(self, X, y, sample_weight, **validation)
         # The booster would decide these two from the training part alone.
@@ -87,14 +81,67 @@ def stopping_on_unseen_rows(booster: Any, origins: Origins, seed: int) -> type:
             by_class = compute_sample_weight(self.class_weight, np.unique(y, return_inverse=True)[1])
             sample_weight = by_class if sample_weight is None else by_class * sample_weight
             settings["class_weight"] = None
-        given = {name: getattr(self, name) for name in settings}
-        train = np.flatnonzero(~aside)
-        judge = np.flatnonzero(aside)
-        validation = {"X_val": take(X, judge), "y_val": y[judge]}
+        X, X_val, y, y_val = _split(aside, X, y)
+        validation = {"X_val": X_val, "y_val": y_val}
         if sample_weight is not None:
-            validation["sample_weight_val"] = np.asarray(sample_weight)[judge]
-            sample_weight = np.asarray(sample_weight)[train]
-        booster.fit(self.set_params(**settings), take(X, train), y[train], sample_weight, **validation)
-        return self.set_params(**given)
+            sample_weight, validation["sample_weight_val"] = _split(aside, np.asarray(sample_weight))
+        with replaced(self, **settings):
+            return booster.fit(self, X, y, sample_weight, **validation)
 
     return subclass(booster, fit=fit)
+
+
+def stopping_boosting(booster: Any, origins: Origins, seed: int) -> type:
+    """GradientBoosting calls `train_test_split` in its `fit`."""
+
+    def fit(self: Any, X: Table, y: Any, sample_weight: Any = None, **params: Any) -> Any:
+        aside = _rows_aside(self, X, y, origins, seed)
+        if aside is None:
+            return booster.fit(self, X, y, sample_weight, **params)
+        self._validate_params()  # as the decorator does that `rebound` leaves off
+        return rebound(booster.fit, train_test_split=partial(_split, aside))(self, X, y, sample_weight, **params)
+
+    return subclass(booster, fit=fit)
+
+
+def stopping_network(network: Any, origins: Origins, seed: int) -> type:
+    """An MLP calls `train_test_split` as its epochs begin."""
+
+    def fit(self: Any, X: Table, y: Any, sample_weight: Any = None) -> Any:
+        aside = _rows_aside(self, X, y, origins, seed)
+        if aside is None:
+            return network.fit(self, X, y, sample_weight)
+        epochs = rebound(network._fit_stochastic, train_test_split=partial(_split, aside))
+        with replaced(self, _fit_stochastic=partial(epochs, self)):
+            return network.fit(self, X, y, sample_weight)
+
+    return subclass(network, fit=fit)
+
+
+def stopping_sgd(sgd: Any, origins: Origins, seed: int) -> type:
+    """SGD and its kin ask a method of theirs for a mask of the validation rows."""
+
+    def fit(self: Any, X: Table, y: Any, sample_weight: Any = None, **params: Any) -> Any:
+        aside = _rows_aside(self, X, y, origins, seed)
+        mask = {} if aside is None else {"_make_validation_split": lambda *_, **__: aside}
+        with replaced(self, **mask):
+            return sgd.fit(self, X, y, sample_weight=sample_weight, **params)
+
+    return subclass(sgd, fit=fit)
+
+
+def _rows_aside(model: Estimator, X: Table, y: Any, origins: Origins, seed: int) -> np.ndarray | None:
+    y = np.asarray(y)
+    if not stops_early(model, len(y)):
+        return None
+    rows = origins.find(y)
+    if rows is None:
+        return set_aside(model, origins.units(X, None), None, y, seed)
+    return set_aside(model, rows, origins.groups, y, seed)
+
+
+def _split(aside: np.ndarray, *arrays: Table, **_: object) -> list[Any]:
+    """As `train_test_split`: the training part and the validation part of each array."""
+    sides = (np.flatnonzero(~aside), np.flatnonzero(aside))
+    arrays = tuple(array.tocsr() if sparse.issparse(array) else array for array in arrays)
+    return [take(array, rows) for array in arrays for rows in sides]

@@ -82,8 +82,11 @@ def test_a_frozen_part_is_left_as_it_was_and_noted():
 
 
 def test_a_split_that_cannot_be_reached_is_noted():
-    assert "copies of a row on both sides" in analyse(make_pipeline(SGDRegressor(early_stopping=True))).notes[0]
-    assert analyse(SGDRegressor()).notes == []
+    class Own(SGDRegressor):
+        pass
+
+    assert "copies of a row on both sides" in analyse(make_pipeline(Own(early_stopping=True))).notes[0]
+    assert analyse(Own()).notes == analyse(SGDRegressor(early_stopping=True)).notes == []
 
 
 @pytest.mark.parametrize("model", [MultiOutputRegressor(Ridge()), make_pipeline(StandardScaler(), MultiTaskLasso(0.1))])

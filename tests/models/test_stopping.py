@@ -1,4 +1,4 @@
-"""A booster that stops early must never judge by a copy of a training row."""
+"""A model that stops early must never judge by a copy of a training row."""
 
 from dataclasses import replace
 
@@ -6,13 +6,18 @@ import cloudpickle
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
+from sklearn.base import clone, is_classifier
 from sklearn.decomposition import PCA
-from sklearn.ensemble import BaggingRegressor
+from sklearn.ensemble import BaggingRegressor, GradientBoostingClassifier, GradientBoostingRegressor
 from sklearn.ensemble import HistGradientBoostingClassifier as Classifier
 from sklearn.ensemble import HistGradientBoostingRegressor as Regressor
+from sklearn.linear_model import SGDClassifier, SGDRegressor
+from sklearn.model_selection import GridSearchCV
+from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 
-from daskboot.models.confine import confined
+from daskboot.models.confine import capture_warnings
 from daskboot.models.fitting import Recipe
 from daskboot.models.stopping import set_aside
 from tests.engines.agreement import both, problem_of, resamples
@@ -21,7 +26,7 @@ from tests.engines.agreement import both, problem_of, resamples
 @pytest.fixture(autouse=True)
 def on_one_thread():
     """As in a run. On a busy machine, OpenMP's threads wait for each other."""
-    with confined():
+    with capture_warnings():
         yield
 
 
@@ -95,3 +100,60 @@ def test_categories_and_weights_reach_both_sides_of_the_split():
     problem = problem_of(frame, np.sign(y), weights=np.abs(X[:, 1]))
     model = fitted(Regressor(max_iter=5, learning_rate=1, early_stopping=True), problem)
     assert model.validation_score_[-1] == pytest.approx(0, abs=1e-6)
+
+
+def one_hot_noise(n_rows=400):
+    """Each row has a column to itself, so only a copy of a row can tell its target."""
+    return np.eye(n_rows), np.random.default_rng(0).normal(size=n_rows)
+
+
+NETWORK = {"hidden_layer_sizes": (), "learning_rate_init": 0.02, "max_iter": 40}
+STEPS = {"learning_rate": "constant", "eta0": 0.02, "max_iter": 40, "fit_intercept": False, "tol": 1e-5}
+TREES = {"n_estimators": 40, "max_depth": 9, "max_features": 0.4}
+OPTED_IN = [
+    MLPRegressor(early_stopping=True, **NETWORK),
+    MLPClassifier(early_stopping=True, **NETWORK),
+    SGDRegressor(early_stopping=True, **STEPS),
+    SGDClassifier(early_stopping=True, **STEPS),
+    GradientBoostingRegressor(n_iter_no_change=5, **TREES),
+    GradientBoostingClassifier(n_iter_no_change=5, **TREES),
+]
+
+
+def n_rounds(model):
+    return getattr(model, "n_estimators_", None) or model.n_iter_
+
+
+@pytest.mark.parametrize("model", OPTED_IN[::2], ids=lambda model: type(model).__name__)
+def test_on_noise_a_model_that_asks_for_early_stopping_stops_though_a_plain_loop_goes_on(model):
+    X, y = noise(400) if hasattr(model, "n_estimators") else one_hot_noise()
+    drawn = resamples(len(y), 1).drawn(0)
+    loop = clone(model).set_params(random_state=0).fit(X[drawn], y[drawn])
+    assert n_rounds(fitted(model, problem_of(X, y))) < 25 < n_rounds(loop)
+
+
+@pytest.mark.parametrize("model", OPTED_IN, ids=lambda model: type(model).__name__)
+def test_the_groups_that_are_set_aside_teach_the_model_nothing(model):
+    X, y = one_hot_noise(90)
+    y = np.digitize(y, [-0.5, 0.5]) if is_classifier(model) else y
+    groups = np.arange(90) // 3
+    problem = problem_of(sparse.csr_array(X), y, "label" if is_classifier(model) else "value", np.ones(90))
+    problem = replace(problem, groups=groups)
+    drawn = resamples(90, 1).drawn(0)
+    aside = drawn[set_aside(model, drawn, groups, y[drawn], 0)]
+    trained = fitted(clone(model).set_params(**({"alpha": 0} if hasattr(model, "max_iter") else {})), problem)
+    if hasattr(trained, "coefs_"):  # A weight that was never trained is as it was drawn.
+        untrained = (
+            clone(model).set_params(random_state=0, learning_rate_init=1e-300, max_iter=1).fit(X[drawn], y[drawn])
+        )
+        learnt = trained.coefs_[0].T - untrained.coefs_[0].T
+    else:
+        learnt = np.atleast_2d(trained.coef_ if hasattr(trained, "coef_") else trained.feature_importances_)
+    used = np.flatnonzero(np.abs(learnt).sum(axis=0) > 1e-12)
+    assert len(used) > 20
+    assert not set(groups[used]) & set(groups[aside])
+
+
+def test_early_stopping_that_a_search_turns_on_is_reached():
+    search = GridSearchCV(SGDRegressor(**STEPS), {"early_stopping": [True]}, cv=2)
+    assert fitted(search, problem_of(*one_hot_noise())).best_estimator_.n_iter_ < 25

@@ -18,6 +18,7 @@ from daskboot.engines.numerics.recoding import Recoding
 from daskboot.engines.numerics.simd import aligned_zeros
 from daskboot.errors import Unsupported
 from daskboot.models.estimator import Estimator
+from daskboot.models.stopping import set_aside
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
 
@@ -93,7 +94,7 @@ class MLP(Engine):
         generator = np.random.RandomState(seed if model.random_state is None else model.random_state)
         sizes = [X.shape[1], *self.hidden, targets.shape[1]]
         weights = [_initial(generator, *pair, model.activation) for pair in pairwise(sizes)]
-        rows, held_out, spreads = self._split(drawn.astype(np.uint32), targets, output, generator)
+        rows, held_out, spreads = self._split(drawn.astype(np.uint32), targets, output, generator, seed)
         schedule = _schedule(model, len(rows))
         net = _network(model, output, weights, schedule.batch_size)
         examples = Examples(X, targets, self.weights)
@@ -108,14 +109,19 @@ class MLP(Engine):
         return net
 
     def _split(
-        self, drawn: np.ndarray, targets: np.ndarray, output: int, generator: np.random.RandomState
+        self, drawn: np.ndarray, targets: np.ndarray, output: int, generator: np.random.RandomState, seed: int
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The rows to train on, those to stop early by, and the targets' sums of squares among the latter."""
         if not self.model.early_stopping:
             return drawn, drawn[:0], np.empty(0)
-        strata = targets[drawn, 0] if output == network.LOGISTIC else None
-        share = self.model.validation_fraction
-        rows, held_out = train_test_split(drawn, test_size=share, random_state=generator, stratify=strata)
+        aside = set_aside(self.model, drawn, self.problem.groups, self.problem.y[drawn], seed)
+        if aside is None:
+            strata = targets[drawn, 0] if output == network.LOGISTIC else None
+            share = self.model.validation_fraction
+            rows, held_out = train_test_split(drawn, test_size=share, random_state=generator, stratify=strata)
+        else:
+            rows = drawn[~aside]
+            held_out = drawn[aside]
         weights = self.weights[held_out]
         values = targets[held_out]
         if len(held_out) < 2 or not weights.any():

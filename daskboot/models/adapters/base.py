@@ -71,10 +71,6 @@ class Adapter:
         """The estimators inside it that may have picked some too, each under the prefix for their names."""
         return {}
 
-    def validates_on_copies(self, part: Estimator) -> bool:
-        """Whether it holds rows out by a split that cannot be replaced."""
-        return False
-
     def releases_gil(self, part: Estimator) -> bool:
         """Whether a long fit spends most of its time in code that lets other threads run."""
         return False

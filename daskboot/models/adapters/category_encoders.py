@@ -1,4 +1,4 @@
-"""category_encoders: one wrapper cross-validates, and two encoders hold out a row without its copies."""
+"""category_encoders: one of its wrappers cross-validates."""
 
 from daskboot.models.adapters.base import Adapter, Folds
 from daskboot.models.classes import descends_from
@@ -10,6 +10,3 @@ class CategoryEncoders(Adapter):
         if not descends_from(part, "category_encoders", "NestedCVWrapper"):
             return None
         return Folds(part.cv, stratified=True, shuffle=part.shuffle, random_state=part.random_state)
-
-    def validates_on_copies(self, part: Estimator) -> bool:
-        return descends_from(part, "category_encoders", "LeaveOneOutEncoder", "CatBoostEncoder")

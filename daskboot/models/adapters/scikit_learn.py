@@ -110,13 +110,6 @@ class ScikitLearn(Adapter):
                 return {"": getattr(fitted, attribute)}
         return {}
 
-    def validates_on_copies(self, part: Estimator) -> bool:
-        if _is(part, "BaseMultilayerPerceptron", "BaseSGD"):
-            return bool(getattr(part, "early_stopping", False))
-        if _is(part, "BaseGradientBoosting"):
-            return part.n_iter_no_change is not None
-        return _calibrates_in_libsvm(part) or descends_from(part, "imblearn", "InstanceHardnessThreshold")
-
     def releases_gil(self, part: Estimator) -> bool:
         return _is(part, *_COMPILED)
 
