@@ -25,12 +25,23 @@ _SECRETS_IN_TEXT = [
         rf"{_NAME}=([^\s'\";&,)]+)",  # Password=...; in a connection string
     )
 ]
+# Under any name: the prefixes that some services give their keys, a JSON web token, and a private key.
+_ISSUED_KEY = re.compile(
+    r"(?<![\w-])(?:sk-|[sr]k_(?:live|test)_|hf_|gh[opsu]_|github_pat_|glpat-|xox[abp]-|AKIA|ASIA|AIza|eyJ)"
+    r"[\w.-]*[A-Za-z0-9]{16}[\w.-]*|-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]+"
+)
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.I)
+_ONE_WORD = re.compile(r"[\w+=-][\w+/=-]{19,511}", re.ASCII)  # of a key's length, and no path or file name
+_DIGITS_AMONG_LETTERS = re.compile(r"(?<=[A-Za-z])\d+(?=[A-Za-z])")
+_FEWEST_DIGIT_RUNS = 3  # Names such as "resnet50v2" have fewer, and nearly all random keys more.
 
 
 def is_secret(name: object, value: object) -> bool:
     """Whether the value under this name is one. A number under a word like "pass" is more likely a class's weight."""
     if not isinstance(name, str) or isinstance(value, bool | None):
         return False
+    if isinstance(value, str) and _looks_random(value):
+        return True
     return bool(re.search(_ANYWHERE, name, re.I) if isinstance(value, Number) else _SECRET_NAME.search(name))
 
 
@@ -52,6 +63,7 @@ def _search(value: object, secret: bool, depth: int, seen: set[tuple[int, bool]]
     if isinstance(value, str):
         found = [text for pattern in _SECRETS_IN_TEXT for text in pattern.findall(value)]
         yield from (text for text in found if text not in ("None", "True", "False"))
+        yield from _ISSUED_KEY.findall(value)
         if secret:
             yield value
     elif isinstance(value, Number):
@@ -61,6 +73,12 @@ def _search(value: object, secret: bool, depth: int, seen: set[tuple[int, bool]]
         seen.add((id(value), secret))
         for name, item in _named_contents(value):
             yield from _search(item, secret or is_secret(name, item), depth + 1, seen)
+
+
+def _looks_random(text: str) -> bool:
+    if not _ONE_WORD.fullmatch(text):
+        return False
+    return bool(_UUID.fullmatch(text)) or len(_DIGITS_AMONG_LETTERS.findall(text)) >= _FEWEST_DIGIT_RUNS
 
 
 def _named_contents(value: object) -> list[tuple[object, object]]:

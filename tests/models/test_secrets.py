@@ -59,6 +59,30 @@ def test_a_secret_at_any_depth_stays_out_of_descriptions(options):
     assert KEY not in describe(model) + json.dumps(plain_parameters(model))
 
 
+@pytest.mark.parametrize(
+    "key",
+    [
+        "sk-proj-" + "madeup" * 4,
+        "hf_" + "MadeUp" * 5,
+        "0a1b" * 8,
+        "ma4de/up7x+" * 3,
+        "-".join("0" * n for n in (8, 4, 4, 4, 12)),
+    ],
+)
+def test_a_key_under_an_innocent_name_is_known_by_its_form(key):
+    model = Hosted(options={"login": key})
+    assert describe(model) == "Hosted(options={'login': '***'})"
+    assert key not in json.dumps(plain_parameters(model))
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["sentence-transformers/all-MiniLM-L6-v2", "sk-learn-default-settings", "/data/0a1b2c3d4e5f/weights", "ASIA"],
+)
+def test_long_names_and_paths_are_shown(name):
+    assert name in describe(Hosted(options=name))
+
+
 def test_what_only_sounds_like_a_secret_is_shown():
     assert "token_pattern='a+'" in describe(CountVectorizer(token_pattern="a+"))
     assert "{'pass': 2}" in describe(LogisticRegression(class_weight={"pass": 2}))
