@@ -11,8 +11,9 @@ from daskboot.data.dataset import Source
 from daskboot.data.profile import ColumnProfile, is_dense_table, is_identifier_name
 from daskboot.data.types import ColumnName, Dtype, Map, Table
 from daskboot.errors import InputError
-from daskboot.models.classes import descends_from
+from daskboot.models.classes import descends_from, library
 from daskboot.models.estimator import Estimator
+from daskboot.models.inspection import parts
 from daskboot.preparation.acceptance import accepts, dtypes_of, is_number
 from daskboot.preparation.encoding import Treatments, encoding_steps, renaming_step
 from daskboot.preparation.needs import Needs, forbidden_in_names, is_bare
@@ -42,6 +43,7 @@ def with_steps(
     X = source.read(0, 0).X
     if not is_dense_table(X):
         return Prepared(estimator, unread="" if sparse.issparse(X) else "The features are not a table of columns.")
+    _require_uniform_names(X)
     dtypes = dtypes_of(X)
     needs = Needs.of(estimator, dtypes)
     standardized = scaled and not needs.splits
@@ -71,6 +73,8 @@ def with_needed_steps(model: Estimator, source: Source, run: Map = map, test: So
     """The user's model as it is, unless it is a bare estimator that would fail on a column or learn an identifier."""
     source.survey(labels=False, run=run)
     X = source.read(0, 0).X
+    if _has_mixed_names(X) and all(library(part) == "sklearn" for part in parts(model)):
+        _require_uniform_names(X)
     if not is_dense_table(X) or not is_bare(model):
         return Prepared(model)
     takes_columns = all(accepts(model, each, run) for each in (source, test) if each is not None)
@@ -80,6 +84,19 @@ def with_needed_steps(model: Estimator, source: Source, run: Map = map, test: So
     if renamed := _with_forbidden_names(X, forbidden):
         return Prepared(make_pipeline(renaming_step(forbidden), model), [_renaming_note(renamed)])
     return Prepared(model)
+
+
+def _has_mixed_names(X: Table) -> bool:
+    return len({isinstance(name, str) for name in getattr(X, "columns", ())}) > 1
+
+
+def _require_uniform_names(X: Table) -> None:
+    if _has_mixed_names(X):
+        others = [repr(name) for name in getattr(X, "columns", ()) if not isinstance(name, str)]
+        raise InputError(
+            f"Some columns are named by text and others are not ({listed(others)}), which scikit-learn refuses. "
+            "Give X.rename(columns=str)."
+        )
 
 
 def _has_named_identifier(X: Table, source: Source, run: Map) -> bool:

@@ -11,10 +11,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeRegressor
 from xgboost import XGBRegressor
 
-from daskboot import bias_variance, compare, sweep
+from daskboot import InputError, bias_variance, compare, sweep
 from daskboot.data.open import open_source
 from daskboot.preparation.steps import with_steps
 from tests.data.helpers import sales
+from tests.helpers import Mean
 from tests.preparation.helpers import build_model
 
 TEXT = sales().drop(columns="price")
@@ -131,3 +132,15 @@ def test_features_that_cannot_be_read_are_named(X, unread):
     said = with_steps(Ridge(), open_source(X, Y)).unread
     assert unread in said
     assert bool(said) is bool(unread)
+
+
+@pytest.mark.parametrize("model", ["tree", Ridge(), make_pipeline(SimpleImputer(), Ridge())], ids=str)
+def test_names_of_mixed_types_are_refused_with_a_remedy_that_works(model):
+    mixed = NUMBERS.rename(columns={"size": 0})
+    with pytest.raises(InputError, match=r"others are not \(0\).*X.rename\(columns=str\)"):
+        bias_variance(model, mixed, Y)
+    assert bias_variance(model, mixed.rename(columns=str), Y, n_resamples=2).error > 0
+
+
+def test_a_model_that_takes_names_of_mixed_types_gets_them():
+    assert bias_variance(Mean(), NUMBERS.rename(columns={"size": 0}), Y, n_resamples=2).error > 0
