@@ -9,7 +9,9 @@ from daskboot.api.suitability import require_model
 from daskboot.data.dataset import Source
 from daskboot.data.sources.joined import survey_test_set
 from daskboot.data.types import Map
+from daskboot.models.built import Built, constant_model
 from daskboot.models.estimator import Estimator
+from daskboot.plan import REFIT
 from daskboot.preparation.short_names import SHORT_NAMES, Task, kept_from_zero, short_model
 from daskboot.preparation.steps import Prepared, with_needed_steps, with_steps
 from daskboot.preparation.treatments import near_twins
@@ -35,7 +37,7 @@ def prepared_study(
     """
     loss = None if options.loss == "auto" else loss_named(options.loss)
     if task is None and loss is not None:
-        task = "regression" if loss.output == "value" else "classification"
+        task = _task_of(loss)
     chosen = {name: _chosen(model, source, task, loss, run) for name, model in models.items()}
     study = study_of({name: choice.model for name, choice in chosen.items()})
     if study.kind == "diagnosis" and loss is None and any(map(_short_name, models.values())):
@@ -43,33 +45,38 @@ def prepared_study(
         study = study_of({name: choice.model for name, choice in chosen.items()})
     for model in study.models:
         require_model(model, weighted=options.sample_weight is not None)
-
-    numeric = source.survey(labels=False, run=run).numeric
+    source.survey(labels=False, run=run)
     if test is not None:
         survey_test_set(test, labels=False, run=run)
+
     # A comparison has a model for each that was given. In any other study all stem from one.
     names = list(models) if len(models) > 1 else list(models) * len(study.models)
-    prepared: dict[tuple[Hashable, int], Prepared] = {}  # The same model twice stays one object, and shares its work.
-    for name, model in zip(names, study.models, strict=True):
-        if (name, id(model)) not in prepared:
-            prepared[name, id(model)] = _with_steps(model, _short_name(models[name]), source, test, loss, run)
+    short_names = [_short_name(models[name]) for name in names]
+    done: dict[tuple[str | None, int], Prepared] = {}  # The same model twice stays one object, and shares its work.
+    prepared = []
+    for short_name, model in zip(short_names, study.models, strict=True):
+        key = (short_name, id(model))
+        if key not in done:
+            done[key] = _with_steps(model, short_name, source, test, loss, options.engine, run)
+        prepared.append(done[key])
 
-    finished = [prepared[name, id(model)] for name, model in zip(names, study.models, strict=True)]
-    on_models = [[*chosen[name].notes, *each.notes] for name, each in zip(names, finished, strict=True)]
-    notes = [*_on_reading(source, test), *([] if numeric else _on_labels(source, run)), *_merged(on_models, study)]
+    on_models = [[*chosen[name].notes, *each.notes] for name, each in zip(names, prepared, strict=True)]
     return replace(
         study,
-        models=[each.model for each in finished],
-        notes=tuple(notes),
+        models=[each.model for each in prepared],
+        notes=(*_on_reading(source, test), *_on_labels(source, run), *_merged(on_models, study)),
         bare=study.models,
-        short_names=[_short_name(models[name]) for name in names],
+        short_names=short_names,
     )
 
 
 def own_model(text: str, source: Source, loss: Loss, run: Map) -> Prepared:
     """A model of daskboot's own choosing, by short name or expression, behind all the steps that suit it."""
-    task: Task = "regression" if loss.output == "value" else "classification"
-    return with_steps(_chosen(text, source, task, loss, run).model, source, run)
+    return with_steps(_chosen(text, source, _task_of(loss), loss, run).model, source, run)
+
+
+def _task_of(loss: Loss) -> Task:
+    return "regression" if loss.output == "value" else "classification"
 
 
 def _short_name(model: object) -> str | None:
@@ -83,8 +90,17 @@ def _chosen(model: object, source: Source, task: Task | None, loss: Loss | None,
 
 
 def _with_steps(
-    model: Estimator, short_name: str | None, source: Source, test: Source | None, loss: Loss | None, run: Map
+    model: Estimator,
+    short_name: str | None,
+    source: Source,
+    test: Source | None,
+    loss: Loss | None,
+    engine: str,
+    run: Map,
 ) -> Prepared:
+    if isinstance(model, Built):
+        constant = None if engine == REFIT else constant_model(model)
+        return Prepared(model if constant is None else constant)
     if short_name is None:
         return with_needed_steps(model, source, run, test)
     guarded = kept_from_zero(short_name, model, loss)
@@ -101,6 +117,8 @@ def _on_reading(source: Source, test: Source | None) -> list[str]:
 
 
 def _on_labels(source: Source, run: Map) -> list[str]:
+    if source.survey(labels=False, run=run).numeric:
+        return []
     labels = source.survey(labels=True, run=run).labels
     twins = "" if labels is None else near_twins(labels.tolist())
     return [f"target: {twins}"] if twins else []

@@ -13,9 +13,12 @@ from sklearn.utils.metaestimators import available_if
 from daskboot.data.types import Table
 from daskboot.errors import InputError
 from daskboot.models.estimator import Estimator, Settings
-from daskboot.models.generators import with_global_seed
-from daskboot.models.inspection import has_method, is_estimator, is_frozen, kind, parameter_names, parts
+from daskboot.models.generators import Habit, with_global_seed
+from daskboot.models.identity import is_known, same
+from daskboot.models.inspection import copy_with, has_method, is_estimator, is_frozen, kind, parameter_names, parts
 from daskboot.models.secrets import hide, secrets_in
+
+_CALLS_COMPARED = 20  # A function that tosses a coin of its own gives the same model so often once in a million.
 
 
 @dataclass(frozen=True)
@@ -110,13 +113,32 @@ def specimen(model: Estimator) -> Estimator:
     return _call(model.build) if isinstance(model, Built) else model
 
 
+def constant_model(built: Built) -> Estimator | None:
+    """The model that a function builds, if it always builds that one, from known classes that a copy reproduces.
+
+    Copies of it then equal fresh calls, and an engine can serve it.
+    """
+    habit = Habit()
+    first = _call(built.build, habit)
+    if habit.draws or not all(map(is_known, parts(first))) or not _is_as_constructed(first):
+        return None
+    others = (_call(built.build) for _ in range(_CALLS_COMPARED))
+    return first if all(same(first, other) for other in others) else None
+
+
+def _is_as_constructed(model: Estimator) -> bool:
+    """Whether it holds only what a copy would: it has not been fitted, or been given further attributes."""
+    pairs = zip(parts(model), parts(copy_with(model, {})), strict=True)
+    return all(vars(own).keys() == vars(copied).keys() for own, copied in pairs)
+
+
 def name_of(model: Estimator) -> str:
     return model.builder.name if isinstance(model, Built) else type(model).__name__
 
 
-def _call(function: Callable[[], Estimator]) -> Estimator:
+def _call(function: Callable[[], Estimator], habit: Habit | None = None) -> Estimator:
     try:
-        return with_global_seed(function, 0)
+        return with_global_seed(function, 0, habit)
     except Exception as error:  # The function is the user's, and may raise anything.
         cause = hide(f"{type(error).__name__}: {error}", secrets_in(function))
         raise InputError(f"The function that builds the model, called with no arguments, raised {cause}") from None

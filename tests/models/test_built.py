@@ -10,12 +10,15 @@ from click.testing import CliRunner
 from sklearn.ensemble import BaggingRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from daskboot import InputError, bias_variance, compare, learning_curve, sweep
 from daskboot.cli.main import main
-from daskboot.models.built import as_estimator
+from daskboot.data.open import open_source
+from daskboot.models.built import Built, as_estimator, constant_model
+from daskboot.models.identity import same
 from tests.helpers import blobs, draws, friedman, terms
+from tests.preparation.helpers import build_model
 
 X, y = friedman(40)
 SAME = {"resampling": draws(40, 4)}
@@ -92,6 +95,29 @@ def test_every_verb_takes_a_function():
     assert terms(learning_curve(lambda: build(9), X, y, train_sizes=[1.0], n_resamples=3)[1.0]) == expected
     for function in (build, lambda: build()):  # The first takes the parameter itself.
         assert terms(sweep(function, X, y, param_name="alpha", param_range=[9], n_resamples=3)[9]) == expected
+
+
+def test_a_function_that_always_builds_one_known_model_gives_way_to_that_model():
+    def build(alpha=3):
+        return make_pipeline(StandardScaler(), Ridge(alpha))
+
+    source = open_source(X, y)
+    assert same(build_model(build, source)[0], build())
+    assert isinstance(build_model(build, source, engine="refit")[0], Built)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: Ridge(np.random.randint(1, 3)),
+        lambda rng=np.random.default_rng(0): Ridge(int(rng.integers(1, 3))),  # noqa: B008
+        lambda: Ridge().fit(X, y),
+        lambda: make_pipeline(FunctionTransformer(lambda X: X), Ridge()),
+        lambda: Network(),
+    ],
+)
+def test_a_function_whose_models_may_differ_from_copies_is_kept(build):
+    assert constant_model(as_estimator(build)) is None
 
 
 def test_a_function_may_build_a_classifier():
