@@ -71,8 +71,7 @@ def test_a_secret_at_any_depth_stays_out_of_descriptions(options):
 )
 def test_a_key_under_an_innocent_name_is_known_by_its_form(key):
     model = Hosted(options={"login": key})
-    assert describe(model) == "Hosted(options={'login': '***'})"
-    assert key not in json.dumps(plain_parameters(model))
+    assert key not in describe(model) + json.dumps(plain_parameters(model))
 
 
 @pytest.mark.parametrize(

@@ -73,7 +73,7 @@ def read_cells(files: Files, piece: Piece) -> pa.Table:
         if position not in names and pc.any(_is_filled(column)).as_py():
             raise InputError(
                 f"Column {position + 1} of {path} has no name. Name it, or if the header is further down, "
-                f"skip the lines above it, as with {option('skip_rows', piece.dialect.n_head_lines)}."
+                f"skip the lines above it, as with {option('skip_rows', piece.dialect.header_lines.stop)}."
             )
     table = table.select(list(names)).rename_columns(list(names.values()))
     if any(pc.all(_is_filled(column)).as_py() for column in table.columns):
@@ -112,7 +112,7 @@ def _parse(stream: pa.NativeFile, piece: Piece) -> pa.Table:
         stream = _without_padding(stream, dialect)
     read = pyarrow.csv.ReadOptions(
         column_names=positions,
-        skip_rows=dialect.n_head_lines if piece.start == 0 else 0,
+        skip_rows=dialect.header_lines.stop if piece.start == 0 else 0,
         encoding=dialect.encoding,
         block_size=_LONGEST_ROW_BYTES,
     )

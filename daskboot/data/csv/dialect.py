@@ -1,6 +1,5 @@
 """How a CSV file is laid out, going by its first lines."""
 
-import codecs
 import csv
 import io
 import re
@@ -19,15 +18,10 @@ from daskboot.errors import InputError
 
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 _HEAD_LINES = 100  # in which the header and the decimal mark are looked for
-_HEAD_STEP_BYTES = 2**16
-_MAX_HEAD_BYTES = 2**24
 _MOST_TITLE_LINES = 30
-_SNIFFED_LINES = 10
-_SNIFFED_CHARACTERS = 5_000  # The sniffer's time can grow with the square of its text
-# A number with decimals, unless the mark could as well stand before a group of thousands, as in 1,234.
-_DECIMALS = r"[-+−]?(?![1-9]\d{{0,2}}{mark}\d{{3}}$)\d+{mark}\d+([eE][-+]?\d+)?"
-_DECIMAL_COMMA = re.compile(_DECIMALS.format(mark=","))
-_DECIMAL_POINT = re.compile(_DECIMALS.format(mark=r"\."))
+_REQUEST_BYTES = 2**16  # asked of a remote store at a time
+
+Rows = dict[range, list[str]]  # the cells of each row, under the numbers of the lines that it covers
 
 
 @dataclass(frozen=True)
@@ -36,8 +30,7 @@ class Dialect:
     decimal: str
     encoding: str
     names: tuple[str, ...]  # in the header, some perhaps empty
-    n_title_lines: int  # above the header
-    n_head_lines: int  # above the first row
+    header_lines: range
     padded_quotes: bool  # whether a space stands between a separator and a quote
 
     def notes(self) -> list[str]:
@@ -47,8 +40,8 @@ class Dialect:
             notes.append(f"columns separated by {_SEPARATORS.get(self.sep, repr(self.sep))}")
         if self.decimal != ".":
             notes.append("decimal commas" if self.decimal == "," else f"decimals after {self.decimal!r}")
-        if self.n_title_lines:
-            notes.append(f"header on line {self.n_title_lines + 1}")
+        if self.header_lines.start:
+            notes.append(f"header on line {self.header_lines.start + 1}")
         return notes
 
 
@@ -56,24 +49,28 @@ def sniff(files: Files, options: CsvOptions, target: Sequence[str], file: int) -
     """The dialect of one file, as far as the options leave it open. `target` names columns of the header."""
     path = files.path(file)
     n_skipped = int(options.skip_rows or 0)
-    with reading_text(path, options.encoding), files.filesystem().open_input_stream(path) as stream:
-        lines = _first_lines(stream, options.encoding, n_skipped + _HEAD_LINES)[n_skipped:]
+    with reading_text(path, options.encoding):
+        stream = files.filesystem().open_input_stream(path, buffer_size=_REQUEST_BYTES)
+        with io.TextIOWrapper(stream, options.encoding, newline="") as text:
+            lines = [line.removeprefix("\ufeff") for line in islice(text, n_skipped, n_skipped + _HEAD_LINES)]
     wanted = {folded(name) for name in target}
-    usual = "\t" if re.search(r"\.(tsv|tab)(\.\w+)?$", path, re.IGNORECASE) else ","
-    sep = options.sep or _separator(lines, usual, wanted)
-    rows = _rows(lines, sep)
-    if not rows:
+    separators = [options.sep] if options.sep else _SEPARATORS
+    readings = {sep: rows for sep in separators if (rows := _rows(lines, sep, n_skipped))}
+    if not readings:
         raise InputError(f"Cannot read {path}: it is empty.")
-    position = 0 if options.skip_rows is not None else _header_position(rows, wanted)
-    header = rows[position]
+    if options.skip_rows is None:
+        readings = {sep: _without_title(rows, wanted) for sep, rows in readings.items()}
+    usual = "\t" if re.search(r"\.(tsv|tab)(\.\w+)?$", path, re.IGNORECASE) else ","
+    sep = max(readings, key=lambda sep: (*_plausibility(readings[sep], wanted), sep == usual))
+    header_lines = next(iter(readings[sep]))
+    header, *body = readings[sep].values()
     return Dialect(
         sep=sep,
-        decimal=options.decimal or _decimal_mark(rows[position + 1 :]),
+        decimal=options.decimal or _decimal_mark(body),
         encoding=options.encoding,
-        names=tuple(composed(cell) for cell in header.cells),
-        n_title_lines=n_skipped + header.first_line,
-        n_head_lines=n_skipped + header.next_line,
-        padded_quotes=any(f'{sep} "' in line for line in lines) and _rows(lines, sep, skip_spaces=False) != rows,
+        names=tuple(map(composed, header)),
+        header_lines=header_lines,
+        padded_quotes=sep != " " and any(f'{sep} "' in line for line in lines),
     )
 
 
@@ -91,88 +88,53 @@ def reading_text(path: str, encoding: str) -> Iterator[None]:
             ) from error
 
 
-@dataclass(frozen=True)
-class _Row:
-    cells: list[str]
-    first_line: int
-    next_line: int
-
-    @property
-    def n_filled(self) -> int:
-        return sum(map(bool, self.cells))
-
-    def holds(self, names: set[str]) -> bool:
-        return not names.isdisjoint(map(folded, self.cells))
-
-
-def _first_lines(stream: pa.NativeFile, encoding: str, count: int) -> list[str]:
-    decoder = codecs.getincrementaldecoder(encoding)()
-    head = ""
-    n_lines = 0
-    while n_lines <= count and len(head) < _MAX_HEAD_BYTES and (raw := stream.read(_HEAD_STEP_BYTES)):
-        text = decoder.decode(raw)
-        n_lines += max(text.count("\n"), text.count("\r"))
-        head += text
-    return list(islice(io.StringIO(head.removeprefix("\ufeff"), newline=""), count))
-
-
-def _rows(lines: list[str], sep: str, skip_spaces: bool = True) -> list[_Row]:
+def _rows(lines: list[str], sep: str, n_skipped: int) -> Rows:
     """Those that hold anything."""
-    reader = csv.reader(lines, delimiter=sep, skipinitialspace=skip_spaces and sep != " ")
-    rows = []
-    first_line = 0
+    reader = csv.reader(lines, delimiter=sep, skipinitialspace=sep != " ")
+    rows = {}
+    start = n_skipped
     with suppress(csv.Error):  # a cell longer than Python's reader takes
         for cells in reader:
-            rows.append(_Row([cell.strip() for cell in cells], first_line, reader.line_num))
-            first_line = reader.line_num
-    return [row for row in rows if row.n_filled]
+            stop = n_skipped + reader.line_num
+            rows[range(start, stop)] = [cell.strip() for cell in cells]
+            start = stop
+    return {covered: cells for covered, cells in rows.items() if any(cells)}
 
 
-def _separator(lines: list[str], usual: str, wanted: set[str]) -> str:
-    """A title misleads the sniffer, so it starts on each line in turn, until that line is the header."""
-    lines = [line for line in lines if line.strip()]
-    if any(len(row.cells) > 1 and row.holds(wanted) for row in _rows(lines[:1], usual)):
-        return usual
-    plausible = []
-    for start in range(min(len(lines), _MOST_TITLE_LINES)):
-        sample = lines[start : start + _SNIFFED_LINES]
-        for sep in (_sniffed(sample) or usual, usual):
-            rows = _rows(sample, sep)
-            if rows and len(rows[0].cells) > 1 and rows[0].holds(wanted):
-                return sep
-            if rows and len(rows[0].cells) == len(rows[-1].cells) > 1:
-                plausible.append(sep)
-    return plausible[0] if plausible else usual
+def _without_title(rows: Rows, wanted: set[str]) -> Rows:
+    """From the first row that names most of the columns, and among them the target if any such row does."""
+    cells = list(rows.values())
+    n_filled = [len(row) - row.count("") for row in cells]
+    if max(n_filled) == len(cells[0]) == 2 and not cells[0][0]:  # one column, after an index without a name
+        return rows
+    full = [position for position, count in enumerate(n_filled) if 2 * count > max(n_filled)]
+    header = next((position for position in full[:_MOST_TITLE_LINES] if _holds(cells[position], wanted)), full[0])
+    return dict(islice(rows.items(), header, None))
 
 
-def _sniffed(lines: list[str]) -> str | None:
-    """The separator that Python's sniffer finds in the first of some lines."""
-    n_lines = max(1, _SNIFFED_CHARACTERS // max(map(len, lines)))
-    sample = "\n".join(line.rstrip("\r\n") for line in lines[:n_lines])[:_SNIFFED_CHARACTERS]
-    try:
-        return csv.Sniffer().sniff(sample, "".join(_SEPARATORS)).delimiter
-    except csv.Error:
-        return None
+def _plausibility(rows: Rows, wanted: set[str]) -> tuple[bool, float, int, int]:
+    """Best is a header that has the target, with rows as wide below it, high in the file, and wide."""
+    header_lines, header = next(iter(rows.items()))
+    as_wide = sum(len(cells) == len(header) for cells in rows.values()) / len(rows)
+    if len(header) == 1:  # Any character that is not in the file gives that.
+        as_wide /= 2
+    return _holds(header, wanted), as_wide, -header_lines.start, len(header)
 
 
-def _header_position(rows: list[_Row], wanted: set[str]) -> int:
-    """The first row that names most of the columns, and among them the target if any such row does."""
-    widest = max(row.n_filled for row in rows)
-    full = [position for position, row in enumerate(rows) if 2 * row.n_filled > widest]
-    if widest == 2 and len(rows[0].cells) == 2 and not rows[0].cells[0]:  # one column, after an index without a name
-        return 0
-    return next((position for position in full[:_MOST_TITLE_LINES] if rows[position].holds(wanted)), full[0])
+def _holds(cells: list[str], names: set[str]) -> bool:
+    return not names.isdisjoint(map(folded, cells))
 
 
-def _decimal_mark(rows: list[_Row]) -> str:
+def _decimal_mark(rows: list[list[str]]) -> str:
     """A comma if some column can only be read so, and none only with a point."""
-    if not any("," in cell for row in rows for cell in row.cells):
-        return "."
-    marks = set()
-    for column in zip(*(row.cells for row in rows if len(row.cells) == len(rows[0].cells)), strict=True):
-        for mark, pattern in ((",", _DECIMAL_COMMA), (".", _DECIMAL_POINT)):
-            with_mark = [cell for cell in column if mark in cell]
-            are_numbers = all(cell.count(mark) == 1 and cell[-1].isdigit() for cell in with_mark)
-            if are_numbers and any(map(pattern.fullmatch, with_mark)):
-                marks.add(mark)
-    return "," if marks == {","} else "."
+    columns = list(zip(*(row for row in rows if len(row) == len(rows[0])), strict=True))
+    has_commas = any(_has_decimals(column, ",") for column in columns)
+    return "," if has_commas and not any(_has_decimals(column, ".") for column in columns) else "."
+
+
+def _has_decimals(column: Sequence[str], mark: str) -> bool:
+    """A mark that could as well stand before a group of thousands, as in 1,234, does not count."""
+    marked = [cell for cell in column if mark in cell]
+    are_numbers = all(cell.count(mark) == 1 and cell[-1].isdigit() for cell in marked)
+    decimals = rf"[-+−]?(?![1-9]\d{{0,2}}[{mark}]\d{{3}}$)\d+[{mark}]\d+([eE][-+]?\d+)?"
+    return are_numbers and any(re.fullmatch(decimals, cell) for cell in marked)

@@ -58,7 +58,9 @@ def doubt_about(column: pa.ChunkedArray, distinct: pa.Array, decimal: str) -> Do
     if _are_strays(words, distinct):
         if len(words) == len(no_numbers):
             return stray(column, example, "numbers")
-        remedy = "Write them without currency, percent or grouping signs"
+        remedy = (
+            "Write them as plain numbers, without currency, percent or grouping signs, and with - in front if negative"
+        )
         return doubt("has numbers, but with values such as", example, remedy)
     no_dates = _unlike(distinct, DATE)
     return stray(column, no_dates[0], "dates") if len(no_dates) and _are_strays(no_dates, distinct) else None

@@ -1,9 +1,9 @@
 """What a column of cells spells: numbers, dates or text."""
 
-import hashlib
 import warnings
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import pandas as pd
@@ -18,6 +18,8 @@ from daskboot.data.text import composed_array
 
 USUAL_MARKS = tuple(pyarrow.csv.ConvertOptions().null_values)  # of a missing value: NA, N/A, null and the like
 _TRIED_FIRST = 100  # values, since a cast that fails takes longer than one that does not
+_GUESSED_DATES = 20  # from which layouts are guessed, since guessing is slow
+_SHORT_YEARS = [f"%{one}{mark}%{other}{mark}%y" for one, other in ("dm", "md", "db") for mark in "/.-"]
 _CODE = r"^[A-Z]{2,5}$"  # such as EU and APAC, beside which NA is North America or Namibia
 
 
@@ -47,48 +49,41 @@ _NO_NUMBERS = (
 
 @dataclass(frozen=True)
 class Evidence:
-    """What some cells of a column allow it to be. The evidence of consecutive rows adds up."""
+    """What some consecutive cells of a column allow it to be."""
 
-    n_rows: int
-    n_missing: int
-    n_na: int  # cells that say NA
-    # Each spelling that reads all values, with a digest of the dates that a layout gives. None without values.
-    spellings: dict[Spelling, bytes] | None = None
-    all_codes: bool = True
+    has_missing: bool
+    has_na: bool  # whether a cell says NA
+    spellings: tuple[Spelling, ...] | None = None  # those that read every value, best first. None without values.
+    is_ambiguous: bool = False  # whether they give different dates, with the day or the month first
+    all_codes: bool = False
     doubt: Doubt | None = None  # why text may be meant as numbers or dates
-    few_words: Doubt | None = None  # the same, should the other rows be numbers or dates
-
-    def __add__(self, later: "Evidence") -> "Evidence":
-        spellings = later.spellings if self.spellings is None else self.spellings
-        if self.spellings is not None and later.spellings is not None:
-            shared = [each for each in self.spellings if each in later.spellings]
-            spellings = {each: self.spellings[each] + later.spellings[each] for each in shared}
-        doubt = self.doubt or (later.doubt and later.doubt.after(self.n_rows))
-        later_words = later.few_words and later.few_words.after(self.n_rows)
-        if self.spellings or later.spellings:
-            doubt = doubt or self.few_words or later_words
-        are_few = all(part.few_words or part.spellings is None for part in (self, later))
-        return Evidence(
-            n_rows=self.n_rows + later.n_rows,
-            n_missing=self.n_missing + later.n_missing,
-            n_na=self.n_na + later.n_na,
-            spellings=spellings,
-            all_codes=self.all_codes and later.all_codes,
-            doubt=doubt,
-            few_words=(self.few_words or later_words) if are_few else None,
-        )
-
-    @property
-    def is_ambiguous(self) -> bool:
-        """Whether it reads as different dates, with the day or the month first."""
-        spellings = self.spellings or {}
-        return all(spellings.values()) and len(set(spellings.values())) > 1
+    stray: Doubt | None = None  # its few words, which are in doubt if other cells are numbers or dates
 
     @property
     def spelling(self) -> Spelling:
         if self.spellings is None:
             return REAL
-        return TEXT if self.is_ambiguous else next(iter(self.spellings), TEXT)
+        return self.spellings[0] if self.spellings and not self.is_ambiguous else TEXT
+
+
+def combined(parts: Sequence[Evidence], starts: Sequence[int]) -> Evidence:
+    """The evidence of a whole column, from that of its pieces and the rows at which they start."""
+    whole = Evidence(any(part.has_missing for part in parts), any(part.has_na for part in parts))
+    filled = {start: part for start, part in zip(starts, parts, strict=False) if part.spellings is not None}
+    if not filled:
+        return whole
+    allowed = [part.spellings or () for part in filled.values()]
+    spellings = tuple(each for each in allowed[0] if all(each in others for others in allowed))
+    doubts = [part.doubt.after(start) for start, part in filled.items() if part.doubt]
+    if any(allowed) and all(part.spellings or part.stray for part in filled.values()):
+        doubts += [part.stray.after(start) for start, part in filled.items() if part.stray]
+    return replace(
+        whole,
+        spellings=spellings,
+        is_ambiguous=len(spellings) > 1 and any(part.is_ambiguous for part in filled.values()),
+        all_codes=all(part.all_codes for part in filled.values()),
+        doubt=next(iter(doubts), None),
+    )
 
 
 class Cells:
@@ -116,23 +111,26 @@ class Cells:
         return True
 
     def evidence(self) -> Evidence:
-        n_rows = len(self.cells)
         numbers = self.number_spelling
         n_missing = (self.read(numbers) if numbers else self._values).null_count
-        n_na = pc.sum(pc.equal(self.cells, "NA"), min_count=0).as_py() if n_missing else 0
-        if n_missing == n_rows:
-            return Evidence(n_rows, n_missing, n_na)
-        if numbers is not None:
-            spellings = dict.fromkeys([numbers, REAL], b"")
-            return Evidence(n_rows, n_missing, n_na, spellings, all_codes=False)
-        spellings = {spelling: b"" for spelling in _NO_NUMBERS if self.fits(spelling)} or self._date_spellings()
-        if spellings:
-            return Evidence(n_rows, n_missing, n_na, spellings, all_codes=False)
+        found = Evidence(n_missing > 0, n_missing > 0 and pc.index(self.cells, "NA").as_py() >= 0)
+        if n_missing == len(self.cells):
+            return found
+        if numbers:
+            return replace(found, spellings=(WHOLE, REAL) if numbers == WHOLE else (REAL,))
+        if spellings := tuple(filter(self.fits, _NO_NUMBERS)):
+            return replace(found, spellings=spellings)
         distinct = self._distinct
-        all_codes = share(distinct, _CODE) == 1 and not set(distinct[:FEW].to_pylist()) <= {"YES", "NO"}
-        doubt = doubt_about(self._values, distinct, self.decimal)
-        few_words = stray(self._values, distinct[0], "numbers or dates") if len(distinct) <= FEW else None
-        return Evidence(n_rows, n_missing, n_na, {}, all_codes, doubt, few_words)
+        if spellings := tuple(filter(self.fits, _date_spellings(distinct[:_TRIED_FIRST]))):
+            first, *others = map(self.read, spellings)
+            return replace(found, spellings=spellings, is_ambiguous=not all(map(first.equals, others)))
+        return replace(
+            found,
+            spellings=(),
+            all_codes=share(distinct, _CODE) == 1 and not set(distinct[:FEW].to_pylist()) <= {"YES", "NO"},
+            doubt=doubt_about(self._values, distinct, self.decimal),
+            stray=stray(self._values, distinct[0], "numbers or dates") if len(distinct) <= FEW else None,
+        )
 
     @cached_property
     def number_spelling(self) -> Spelling | None:
@@ -158,7 +156,7 @@ class Cells:
 
     def _converted(self, spelling: Spelling) -> pa.ChunkedArray:
         if spelling.is_text:
-            return _composed(self._values if spelling == TEXT else self._without(spelling.marks))
+            return _plain_text(self._values if spelling == TEXT else self._without(spelling.marks))
         if spelling in (WHOLE, REAL):
             return self._numbers(spelling.kind)
         if spelling == _TIME_OF_DAY:
@@ -186,30 +184,25 @@ class Cells:
             return texts
         return pc.replace_substring(pc.replace_substring(texts, ".", "·"), self.decimal, ".")
 
-    def _date_spellings(self) -> dict[Spelling, bytes]:
-        first = self._distinct[:_TRIED_FIRST]
-        if share(first, DATE) < 1:
-            return {}
-        spellings = [Spelling(pa.timestamp("us", "UTC" if "%z" in each else None), each) for each in _layouts(first)]
-        return {spelling: _digest(self.read(spelling)) for spelling in spellings if self.fits(spelling)}
 
-
-def _layouts(texts: pa.Array) -> list[str]:
+def _date_spellings(texts: pa.Array) -> list[Spelling]:
     """The layouts that pandas guesses for some dates, or those with a year of two digits if it guesses none."""
+    if share(texts, DATE) < 1:
+        return []
+    examples = texts[:_GUESSED_DATES].to_pylist()
     with warnings.catch_warnings(action="ignore"):  # that a date does not have the day first
-        guesses = {guess_datetime_format(text, first) for text in texts[:20].to_pylist() for first in (False, True)}
+        guesses = {guess_datetime_format(text, day_first) for text in examples for day_first in (False, True)}
     layouts = {layout for layout in guesses if layout and not layout.startswith(("%Y-%d", "%Y/%d", "%Y.%d"))}
     layouts |= {layout.replace("%B", "%b") for layout in layouts} | {layout.replace("%b", "%B") for layout in layouts}
-    orders = (("%d", "%m"), ("%m", "%d"), ("%d", "%b"))
-    return sorted(layouts or {f"{first}{mark}{second}{mark}%y" for first, second in orders for mark in "/.-"})
+    return [
+        Spelling(pa.timestamp("us", "UTC" if "%z" in each else None), each) for each in sorted(layouts or _SHORT_YEARS)
+    ]
 
 
-def _digest(dates: pa.ChunkedArray) -> bytes:
-    return hashlib.blake2b(dates.drop_null().to_numpy().tobytes(), digest_size=8).digest()
-
-
-def _composed(texts: pa.ChunkedArray) -> pa.ChunkedArray:
+def _plain_text(texts: pa.ChunkedArray) -> pa.ChunkedArray:
+    """In one Unicode form, and with ordinary spaces for the no-break ones of text that was pasted from a page."""
     if pc.all(pc.string_is_ascii(texts)).as_py() is not False:
         return texts
     distinct = texts.drop_null().unique()
-    return pa.array(composed_array(distinct.to_numpy(zero_copy_only=False))).take(pc.index_in(texts, distinct))
+    plain = pa.array(composed_array(distinct.to_numpy(zero_copy_only=False)))
+    return pc.replace_substring_regex(plain, "[\u00a0\u202f]", " ").take(pc.index_in(texts, distinct))

@@ -1,8 +1,10 @@
 """Recognising the row of totals that a spreadsheet has below its data."""
 
 import re
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from daskboot.data.csv.spelling import Cells
@@ -12,7 +14,18 @@ _FEWEST_TERMS = 6  # A sum of fewer values may turn up in the next row by chance
 _ROUNDING = 1e-4  # relative: a total may be shown with fewer decimals
 
 
-def sign_of_totals(columns: dict[str, Cells]) -> str:
+class Totals(NamedTuple):
+    row: pa.Table
+    sign: str  # why it is no data
+
+
+def find_totals(columns: dict[str, Cells]) -> Totals | None:
+    if not (sign := _sign_of_totals(columns)):
+        return None
+    return Totals(pa.table({name: [column.cells[-1]] for name, column in columns.items()}), sign)
+
+
+def _sign_of_totals(columns: dict[str, Cells]) -> str:
     """Why the last row is no data. Empty if nothing says so."""
     is_sum = {}
     for name, column in columns.items():

@@ -1,9 +1,9 @@
 """CSV and TSV files as one table: in memory if they are small, and else read piece by piece where they are needed."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import partial, reduce
-from itertools import pairwise
-from operator import add
+from functools import partial
+from itertools import accumulate, pairwise
 
 import numpy as np
 import pandas as pd
@@ -16,8 +16,8 @@ from daskboot.data.csv.cells import COMPRESSED, ROW_NAMES, Piece, column_names, 
 from daskboot.data.csv.dialect import Dialect, sniff
 from daskboot.data.csv.options import CsvOptions
 from daskboot.data.csv.schema import CsvSchema
-from daskboot.data.csv.spelling import Cells, Evidence
-from daskboot.data.csv.totals import sign_of_totals
+from daskboot.data.csv.spelling import Cells, Evidence, combined
+from daskboot.data.csv.totals import Totals, find_totals
 from daskboot.data.dataset import Source
 from daskboot.data.io.arrow import is_whole, to_frame
 from daskboot.data.io.files import Files, in_threads
@@ -47,15 +47,15 @@ def from_delimited(files: Files, request: Request, options: CsvOptions, run: Map
         options = replace(options, decimal=first.decimal)
 
     is_stored = _is_too_large(files, run)
-    others = range(1, len(files.paths))
-    dialects = [
-        first,
-        *(run if is_stored else in_threads)(partial(sniff, files, options, request.target_names), others),
-    ]
-    dialects = [_named_like(dialect, header) for dialect in dialects]
+    sniff_file = partial(sniff, files, options, request.target_names)
+    others = (run if is_stored else in_threads)(sniff_file, range(1, len(files.paths)))
+    dialects = [_named_like(dialect, header) for dialect in (first, *others)]
     shared = _shared_columns(files, dialects, selection)
     reader = _Reader(files, replace(options, decimal=first.decimal), shared, keys)
-    source, schema = _stored(reader, dialects, selection, run) if is_stored else _whole(reader, dialects, selection)
+    if is_stored:
+        source, schema = _stored(reader, dialects, selection, run)
+    else:
+        source, schema = _whole(reader, dialects, selection)
 
     how = dict.fromkeys(note for dialect in dialects for note in dialect.notes())
     layout = [", ".join(how)] if how else []
@@ -69,8 +69,7 @@ class _Findings:
 
     evidence: dict[str, Evidence]
     n_rows: int
-    sign_of_totals: str
-    last_row: pa.Table
+    totals: Totals | None
 
 
 @dataclass(frozen=True)
@@ -80,34 +79,36 @@ class _Reader:
     names: list[str]  # of the columns that all files have
     keys: dict[str, pa.Array]  # the columns in folder names, with a value for each file
 
+    def read(self, piece: Piece) -> pa.Table:
+        return read_cells(self.files, piece).select(self.names)
+
     def cells(self, table: pa.Table) -> dict[str, Cells]:
         decimal = self.options.decimal or "."
         return {name: Cells(table[name], decimal, self.options.missing) for name in table.column_names}
 
-    def read(self, piece: Piece) -> pa.Table:
-        return read_cells(self.files, piece).select(self.names)
-
     def examine(self, piece: Piece) -> _Findings:
         table = self.read(piece)
         cells = self.cells(table)
-        totals = sign_of_totals(cells) if piece.stop is None else ""
-        last_row = table.take([len(table) - 1]) if totals else table.schema.empty_table()
-        return _Findings({name: column.evidence() for name, column in cells.items()}, len(table), totals, last_row)
+        totals = find_totals(cells) if piece.stop is None else None
+        return _Findings({name: column.evidence() for name, column in cells.items()}, len(table), totals)
 
     def typed(self, schema: CsvSchema, cells: dict[str, Cells], file_of_row: np.ndarray) -> pa.Table:
         keys = {name: values.take(file_of_row) for name, values in self.keys.items() if name not in self.names}
         return pa.table(schema.typed(cells) | keys)
 
-    def refuse_totals(self, schema: CsvSchema, selection: Selection, file: int, last_row: pa.Table, sign: str) -> None:
-        """Refuse a file's row of totals, unless the filter leaves it out."""
-        if selection.condition:
-            row = to_frame(self.typed(schema, self.cells(last_row), np.array([file])))
-            if not len(selection.condition.rows(row)):
-                return
-        raise InputError(
-            f"The last row of {self.files.path(file)} holds totals, not data: {sign}. "
-            "Delete that row, or if it is data, move it further up."
-        )
+    def vet(self, schema: CsvSchema, selection: Selection, totals: Iterable[tuple[int, Totals | None]]) -> None:
+        """Refuse a file's row of totals unless the filter leaves it out, and then any column that is in doubt."""
+        for file, found in totals:
+            if found is None:
+                continue
+            row = to_frame(self.typed(schema, self.cells(found.row), np.array([file])))
+            if selection.condition is None or len(selection.condition.rows(row)):
+                raise InputError(
+                    f"The last row of {self.files.path(file)} holds totals, not data: {found.sign}. "
+                    "Delete that row, or if it is data, move it further up."
+                )
+        # Groups and filters work on text as well.
+        schema.refuse_doubts([*selection.features, *selection.roles.target, selection.roles.weights])
 
 
 def _whole(reader: _Reader, dialects: list[Dialect], selection: Selection) -> tuple[Source, CsvSchema]:
@@ -115,40 +116,34 @@ def _whole(reader: _Reader, dialects: list[Dialect], selection: Selection) -> tu
     cells = reader.cells(pa.concat_tables(tables))
     evidence = in_threads(Cells.evidence, list(cells.values()))
     schema = CsvSchema.of(dict(zip(cells, evidence, strict=True)), reader.options)
-    for file, table in enumerate(tables):
-        if sign := sign_of_totals(cells if len(tables) == 1 else reader.cells(table)):
-            reader.refuse_totals(schema, selection, file, table[-1:], sign)
-    schema.refuse_doubts(_quantities(selection))
+    by_file = [cells] if len(tables) == 1 else map(reader.cells, tables)
+    reader.vet(schema, selection, enumerate(map(find_totals, by_file)))
     file_of_row = np.repeat(np.arange(len(tables)), [len(table) for table in tables])
-    index = {ROW_NAMES: None} if ROW_NAMES in schema.spellings else {}
-    return from_arrow(reader.typed(schema, cells, file_of_row), selection, index, reader.files.name), schema
+    return from_arrow(reader.typed(schema, cells, file_of_row), selection, schema.index, reader.files.name), schema
 
 
 def _stored(reader: _Reader, dialects: list[Dialect], selection: Selection, run: Map) -> tuple[Source, CsvSchema]:
     pieces = cut(reader.files, dialects, run)
     findings = list(run(reader.examine, pieces))
-    evidence = {name: reduce(add, (each.evidence[name] for each in findings)) for name in reader.names}
+    starts = [0, *accumulate(each.n_rows for each in findings)]
+    evidence = {name: combined([each.evidence[name] for each in findings], starts) for name in reader.names}
     schema = CsvSchema.of(evidence, reader.options)
-    for piece, found in zip(pieces, findings, strict=True):
-        if found.sign_of_totals:
-            reader.refuse_totals(schema, selection, piece.file, found.last_row, found.sign_of_totals)
-    schema.refuse_doubts(_quantities(selection))
-    table = DelimitedTable(reader, schema, pieces, [each.n_rows for each in findings])
-    return StoredSource(table, selection), schema
+    reader.vet(schema, selection, [(piece.file, each.totals) for piece, each in zip(pieces, findings, strict=True)])
+    return StoredSource(DelimitedTable(reader, schema, pieces, starts), selection), schema
 
 
 class DelimitedTable(StoredTable):
-    def __init__(self, reader: _Reader, schema: CsvSchema, pieces: list[Piece], lengths: list[int]) -> None:
+    def __init__(self, reader: _Reader, schema: CsvSchema, pieces: list[Piece], starts: list[int]) -> None:
         self.reader = reader
         self.schema = schema
         self.stored_pieces = pieces
-        self.starts = np.cumsum([0, *lengths])
+        self.starts = np.array(starts)
         self.name = reader.files.name
         self.n_rows = int(self.starts[-1])
         self.columns = [name for name in dict.fromkeys([*reader.names, *reader.keys]) if name != ROW_NAMES]
-        self.index = {ROW_NAMES: None} if ROW_NAMES in schema.spellings else {}
+        self.index = schema.index
         whole = [name for name, spelling in schema.spellings.items() if is_whole(spelling.kind)]
-        self.unsettled = {*reader.keys, *(name for name in whole if schema.evidence[name].n_missing)}
+        self.unsettled = {*reader.keys, *(name for name in whole if schema.evidence[name].has_missing)}
 
     def pieces(self, run: Map) -> list[Range]:
         return list(pairwise(np.unique(self.starts).tolist()))
@@ -222,8 +217,3 @@ def _shared_columns(files: Files, dialects: list[Dialect], selection: Selection)
                 "Rewrite the files alike, or name the columns to use with features= (--features)."
             )
     return [name for name, having in holders.items() if len(having) == len(dialects)]
-
-
-def _quantities(selection: Selection) -> list[ColumnName]:
-    """The columns for which it matters whether they are numbers. Groups and filters work on text as well."""
-    return [*selection.features, *selection.roles.target, selection.roles.weights]

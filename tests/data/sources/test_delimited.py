@@ -118,6 +118,26 @@ def test_text_in_two_unicode_forms_is_one_level(tmp_path):
     assert data.X.city.tolist() == ["Malm\u00f6"] * 2
 
 
+def test_a_no_break_space_in_a_text_is_a_space(tmp_path):
+    data = read_text(tmp_path, "city,price\nNew\u00a0York,1\nNew York,2\nLima,3\n")
+    assert data.X.city.tolist() == ["New York", "New York", "Lima"]
+
+
+@pytest.mark.parametrize(
+    ("text", "columns"),
+    [
+        ("a;b\n1,5;2,5\n3,5;4,5\n", {"a": [1.5, 3.5], "b": [2.5, 4.5]}),
+        ("a, m;b;c\n1,5;2;3\n3,5;4;5\n", {"a, m": [1.5, 3.5], "b": [2, 4], "c": [3, 5]}),
+        ("tags,b\nx|y|z,1\nx|y|w,2\n", {"tags": ["x|y|z", "x|y|w"], "b": [1, 2]}),
+        ("note\nx; y\nz\n", {"note": ["x; y", "z"]}),
+        ('a,b\n"x, ""y""",1\nz,2\n', {"a": ['x, "y"', "z"], "b": [1, 2]}),
+    ],
+)
+def test_a_separator_inside_the_values_is_not_taken_for_the_files(tmp_path, text, columns):
+    (tmp_path / "t.csv").write_text(text)
+    assert read(tmp_path / "t.csv", [1, 2]).X.to_dict("list") == columns
+
+
 @pytest.mark.parametrize(
     ("text", "encoding", "options", "message"),
     [
@@ -243,6 +263,7 @@ def test_files_that_are_read_in_pieces_by_workers_give_the_same_table(tmp_path):
         ([*range(400), "?"], r"also '\?' \(data row 401\)"),
         (["?"] * 600 + [*range(400)], r"also '\?'"),
         ([*range(400), "Total"], "holds totals"),
+        (["01/01/2024"] * 200 + ["01/02/2024"], "the day or the month first"),
     ],
 )
 def test_a_fault_in_any_piece_is_refused(tmp_path, values, message):
