@@ -13,12 +13,12 @@ from sklearn.utils.metaestimators import available_if
 from daskboot.data.types import Table
 from daskboot.errors import InputError
 from daskboot.models.estimator import Estimator, Settings
-from daskboot.models.generators import Habit, with_global_seed
+from daskboot.models.generators import restoring_generators_once, with_global_seed
 from daskboot.models.identity import is_known, same
 from daskboot.models.inspection import copy_with, has_method, is_estimator, is_frozen, kind, parameter_names, parts
 from daskboot.models.secrets import hide, secrets_in
 
-_CALLS_COMPARED = 20  # A function that tosses a coin of its own gives the same model so often once in a million.
+_CALLS_COMPARED = 20  # A function that tosses a coin gives the same model so often once in a million.
 
 
 @dataclass(frozen=True)
@@ -118,12 +118,12 @@ def constant_model(built: Built) -> Estimator | None:
 
     Copies of it then equal fresh calls, and an engine can serve it.
     """
-    habit = Habit()
-    first = _call(built.build, habit)
-    if habit.draws or not all(map(is_known, parts(first))) or not _is_as_constructed(first):
+    first = _call(built.build)
+    if not all(map(is_known, parts(first))) or not _is_as_constructed(first):
         return None
-    others = (_call(built.build) for _ in range(_CALLS_COMPARED))
-    return first if all(same(first, other) for other in others) else None
+    with restoring_generators_once():
+        is_constant = all(same(first, _call(built.build, seed)) for seed in range(1, _CALLS_COMPARED + 1))
+    return first if is_constant else None
 
 
 def _is_as_constructed(model: Estimator) -> bool:
@@ -136,9 +136,9 @@ def name_of(model: Estimator) -> str:
     return model.builder.name if isinstance(model, Built) else type(model).__name__
 
 
-def _call(function: Callable[[], Estimator], habit: Habit | None = None) -> Estimator:
+def _call(function: Callable[[], Estimator], seed: int = 0) -> Estimator:
     try:
-        return with_global_seed(function, 0, habit)
+        return with_global_seed(function, seed)
     except Exception as error:  # The function is the user's, and may raise anything.
         cause = hide(f"{type(error).__name__}: {error}", secrets_in(function))
         raise InputError(f"The function that builds the model, called with no arguments, raised {cause}") from None
