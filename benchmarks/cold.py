@@ -9,6 +9,7 @@ import pandas as pd
 from benchmarks.measure import python, table
 from benchmarks.tables import friedman, real
 
+DASKBOOT = ["-m", "daskboot"]
 MLXTEND = """
 import sys, pandas as pd
 from mlxtend.evaluate import bias_variance_decomp
@@ -25,34 +26,42 @@ def write(path, n_rows, n_columns=5):
     return path
 
 
+def commands(folder, only):
+    tiny = write(Path(folder, "tiny.parquet"), 100)
+    diamonds = Path(folder, "diamonds.parquet")
+    real("ggplot2", "diamonds").to_parquet(diamonds)
+    on_diamonds = [*DASKBOOT, "run", diamonds, "-t", "price"]
+    cases = {
+        "`daskboot --help`": [*DASKBOOT, "--help"],
+        "`daskboot run`, a tree on 100 rows": [*DASKBOOT, "run", tiny, "-t", "y", "-m", "tree"],
+        "a script that calls mlxtend, the same": ["-c", MLXTEND, tiny],
+        "`daskboot demo`": [*DASKBOOT, "demo"],
+        "`daskboot run`, a tree on 53,940 diamonds": [*on_diamonds, "-m", "tree"],
+        "the same with `--cluster local`": [*on_diamonds, "-m", "tree", "--cluster", "local"],
+        "`daskboot run`, ridge on the diamonds": [*on_diamonds, "-m", "ridge"],
+    }
+    row = table("Cold start, B = 200", "command", "seconds", "peak MB")
+    for name, command in cases.items():
+        if only in name:
+            row(name, *min(python(*command)[:2] for _ in range(2)))
+
+
+def first_runs(folder, only):
+    """Each begins with nothing compiled."""
+    data = write(Path(folder, "small.parquet"), 1000)
+    labelled = Path(folder, "labelled.parquet")
+    pd.read_parquet(data).assign(y=lambda frame: frame["y"] > 14).to_parquet(labelled)
+    cases = {model: ["run", data, "-m", model] for model in ("tree", "ridge", "knn", "mlp", "boosting")}
+    cases["logistic"] = ["run", labelled, "-m", "logistic"]
+    cases["`diagnose` of a tree"] = ["diagnose", data, "-m", "tree"]
+    row = table("The first run compiles: B = 20 on 1,000 rows", "model", "first, s", "later, s")
+    for name, command in cases.items():
+        if only in f"first {name}":
+            env = {**os.environ, "NUMBA_CACHE_DIR": tempfile.mkdtemp(dir=folder)}
+            row(name, *(python(*DASKBOOT, *command, "-t", "y", "-n", 20, env=env)[0] for _ in range(2)))
+
+
 def main(only):
     with tempfile.TemporaryDirectory() as folder:
-        tiny, small, diamonds = (
-            write(Path(folder, "tiny.parquet"), 100),
-            write(Path(folder, "small.parquet"), 1000),
-            Path(folder, "diamonds.parquet"),
-        )
-        real("ggplot2", "diamonds").to_parquet(diamonds)
-        run = ["-m", "daskboot", "run"]
-        commands = {
-            "`daskboot --help`": ["-m", "daskboot", "--help"],
-            "`daskboot run`, a tree on 100 rows": [*run, tiny, "-t", "y", "-m", "tree"],
-            "a script that calls mlxtend, the same": ["-c", MLXTEND, tiny],
-            "`daskboot demo`": ["-m", "daskboot", "demo"],
-            "`daskboot run`, a tree on 53,940 diamonds": [*run, diamonds, "-t", "price", "-m", "tree"],
-            "the same with `--cluster local`": [*run, diamonds, "-t", "price", "-m", "tree", "--cluster", "local"],
-            "`daskboot run`, ridge on the diamonds": [*run, diamonds, "-t", "price", "-m", "ridge"],
-        }
-        row = table("Cold start, B = 200", "command", "seconds", "peak MB")
-        for name, command in commands.items():
-            if only in name:
-                row(name, *min(python(*command)[:2] for _ in range(2 if "diamonds" in str(command) else 5)))
-        row = table("The first run compiles: `daskboot run -n 10` on 1,000 rows", "model", "first, s", "later, s")
-        for model in ("tree", "forest", "ridge", "knn", "logistic", "mlp", "boosting"):
-            if only in f"first {model}":
-                env = {**os.environ, "NUMBA_CACHE_DIR": f"{folder}/{model}"}
-                frame = pd.read_parquet(small)
-                frame.assign(y=frame["y"] > 14 if model == "logistic" else frame["y"]).to_parquet(
-                    data := f"{folder}/data.parquet"
-                )
-                row(model, *(python(*run, data, "-t", "y", "-m", model, "-n", 10, env=env)[0] for _ in range(2)))
+        commands(folder, only)
+        first_runs(folder, only)

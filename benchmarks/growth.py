@@ -4,7 +4,7 @@ import sys
 import warnings
 
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
-from sklearn.linear_model import Lasso, LogisticRegression, Ridge
+from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.neural_network import MLPRegressor
 from sklearn.tree import DecisionTreeRegressor
@@ -22,7 +22,7 @@ CASES = {
     "neighbors": (KNeighborsRegressor(), 10_000, 200),
     "mlp": (MLPRegressor(hidden_layer_sizes=(16,), max_iter=10), 20_000, 20),
     "boosting": (HistGradientBoostingRegressor(), 20_000, 10),
-    "weighted": (Lasso(0.01), 30_000, 40),
+    "weighted": (PoissonRegressor(), 30_000, 40),
 }
 
 

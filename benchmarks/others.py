@@ -1,14 +1,14 @@
-"""Models that are really refitted."""
+"""Models that have no compiled engine, so that their own `fit` runs for every resample."""
 
 import numpy as np
+from catboost import CatBoostRegressor
 from joblib import cpu_count
-from lightgbm import LGBMRegressor
-from sklearn.ensemble import AdaBoostRegressor, HistGradientBoostingRegressor
-from sklearn.linear_model import Lasso, PoissonRegressor
-from sklearn.naive_bayes import GaussianNB
-from sklearn.svm import SVC, SVR
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.ensemble import AdaBoostRegressor
+from sklearn.linear_model import HuberRegressor, PoissonRegressor, SGDRegressor
+from sklearn.naive_bayes import BernoulliNB
+from sklearn.svm import SVR
 from sklearn.tree import ExtraTreeRegressor
-from xgboost import XGBRegressor
 
 import daskboot
 from benchmarks.engines import against_peers
@@ -17,37 +17,34 @@ from benchmarks.peers import fastest_peer
 from benchmarks.tables import friedman
 from daskboot.launch.local.cluster import local_cluster
 
-REFITTED = [
-    ("HistGradientBoosting", HistGradientBoostingRegressor(early_stopping=False), "diamonds", 60),
-    ("XGBoost", XGBRegressor(), "diamonds", 60),
-    ("LightGBM", LGBMRegressor(verbose=-1, n_jobs=1), "diamonds", 60),
-    ("AdaBoost", AdaBoostRegressor(), "diabetes", 200),
-    ("naive Bayes", GaussianNB(), "flights, late", 200),
-]
-WEIGHTED = [
-    ("SVR", SVR(), "small", 40),
-    ("SVC", SVC(), "digits", 100),
-    ("Lasso", Lasso(0.01), "diamonds*", 200),
-    ("Poisson", PoissonRegressor(), "diamonds*", 200),
+CATBOOST = CatBoostRegressor(iterations=100, thread_count=1, verbose=False, allow_writing_files=False)
+CASES = [
+    ("AdaBoost", AdaBoostRegressor(), "diabetes", 60),
+    ("CatBoost", CATBOOST, "small", 20),
+    ("SGD", SGDRegressor(), "small*", 200),
+    ("Huber", HuberRegressor(), "small*", 200),
+    ("discriminant analysis", LinearDiscriminantAnalysis(), "cancer", 200),
+    ("Bernoulli naive Bayes", BernoulliNB(), "digits", 200),
+    ("SVR", SVR(), "small", 10),
+    ("Poisson", PoissonRegressor(), "diamonds*", 100),
 ]
 
 
 def main(only):
+    against_peers("With no client", CASES, only)
     with local_cluster(cpu_count()) as monitor:
         monitor.client.wait_for_workers(cpu_count())
-        against_peers("Refitting, on a warm cluster", REFITTED, only, engine="refit", client=monitor.client)
-        against_peers("Counts as weights, on a warm cluster", WEIGHTED, only, client=monitor.client)
-        if only in "accuracy":
-            time_to_accuracy(monitor.client)
-    against_peers("With no client, so any cluster's start is included", [REFITTED[1], *WEIGHTED[::2]], only)
+        against_peers("On a warm cluster", CASES[:3], only, client=monitor.client)
+    if only in "accuracy":
+        time_to_accuracy()
 
 
-def time_to_accuracy(client, runs=6):
+def time_to_accuracy(runs=6):
     """The B at which both terms have a root-mean-square error of 1%, and what that B costs."""
     model, (X, y) = ExtraTreeRegressor(), friedman(10_000, 5)
 
     def run(size, seed):
-        return daskboot.bias_variance(model, X, y, n_resamples=size, random_state=seed, engine="refit", client=client)
+        return daskboot.bias_variance(model, X, y, n_resamples=size, random_state=seed, engine="refit")
 
     limit, needed = run(3000, runs).corrected, {}
     for size in (20, 30, 40, 60, 80, 110, 150, 200, 260, 330, 420, 520, 640, 800):
