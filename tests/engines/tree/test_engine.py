@@ -2,8 +2,6 @@ from itertools import product
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from sklearn.base import clone, is_classifier
 from sklearn.datasets import load_digits
 from sklearn.ensemble import (
@@ -26,20 +24,20 @@ from tests.engines.agreement import both, chosen, problem_of, resamples
 from tests.engines.recodings import dummies, standardising, with_gaps
 from tests.helpers import TERMS, friedman
 
-seeded = settings(max_examples=60, phases=["generate"], deadline=None, derandomize=True, database=None)
+LIMITS = {
+    "max_depth": [1, 2, 3, 4, 5, 6],
+    "min_samples_leaf": [2, 7, 0.05],
+    "min_samples_split": [5, 30, 0.2],
+    "min_weight_fraction_leaf": [0.0213, 0.1017],
+    "min_impurity_decrease": [1e-3, 0.02],
+    "max_leaf_nodes": [2, 9, 25],
+    "ccp_alpha": [0.00213, 0.0171],
+}
 
-LIMITS = st.fixed_dictionaries(
-    {},
-    optional={
-        "max_depth": st.integers(1, 6),
-        "min_samples_leaf": st.sampled_from([2, 7, 0.05]),
-        "min_samples_split": st.sampled_from([5, 30, 0.2]),
-        "min_weight_fraction_leaf": st.sampled_from([0.0213, 0.1017]),
-        "min_impurity_decrease": st.sampled_from([1e-3, 0.02]),
-        "max_leaf_nodes": st.sampled_from([2, 9, 25]),
-        "ccp_alpha": st.sampled_from([0.00213, 0.0171]),
-    },
-)
+
+def some_limits(rng):
+    """Few enough that each of them often decides."""
+    return {name: values[rng.integers(len(values))] for name, values in LIMITS.items() if rng.random() < 0.3}
 
 
 def meets_a_tie(fitted, X, queries):
@@ -72,10 +70,12 @@ def assert_equal_but_for_ties(found, model, X, problem, batch, r=0):
     return untied.mean()
 
 
-@seeded
-@given(seed=st.integers(0, 999), limits=LIMITS, n_rows=st.integers(5, 200), outputs=st.sampled_from([1, 3]))
-def test_with_one_feature_there_are_no_ties_and_every_prediction_is_scikit_learns(seed, limits, n_rows, outputs):
-    rng = np.random.default_rng(seed)
+@pytest.mark.parametrize("outputs", [1, 3])
+@pytest.mark.parametrize("seed", range(24))
+def test_with_one_feature_there_are_no_ties_and_every_prediction_is_scikit_learns(seed, outputs):
+    rng = np.random.default_rng([seed, outputs])
+    limits = some_limits(rng)
+    n_rows = rng.integers(5, 200) if seed else 5
     x = rng.normal(size=n_rows).round(rng.choice([1, 6])) * rng.choice([1, 1e-6, 1e6])
     x[rng.random(n_rows) < rng.choice([0, 0.02, 0.3])] = np.nan
     X, y = np.column_stack([x, np.ones(n_rows)]), rng.normal(size=(n_rows, outputs))
@@ -86,22 +86,21 @@ def test_with_one_feature_there_are_no_ties_and_every_prediction_is_scikit_learn
     np.testing.assert_allclose(found, expected, atol=1e-9)
 
 
+CLASSIFIERS = list(product(["gini", "entropy"], [2, 5], [None, "balanced", "given"]))
+TASKS = 2 * CLASSIFIERS + 12 * [("value", 0, None)]
+
+
 @pytest.mark.parametrize("sorts_on_demand", [False, True])
-@settings(seeded, max_examples=40)
-@given(
-    seed=st.integers(0, 999),
-    limits=LIMITS,
-    kind=st.sampled_from(["value", "gini", "entropy"]),
-    n_classes=st.sampled_from([2, 5]),
-    class_weight=st.sampled_from([None, "balanced", "given"]),
-)
-def test_away_from_ties_every_prediction_is_scikit_learns(sorts_on_demand, seed, limits, kind, n_classes, class_weight):
-    rng = np.random.default_rng(seed)
-    X = with_gaps(rng, rng.normal(size=(300, 5)), [0] if seed % 3 else [])
+@pytest.mark.parametrize("seed", range(len(TASKS)))
+def test_away_from_ties_every_prediction_is_scikit_learns(monkeypatch, sorts_on_demand, seed):
+    monkeypatch.setattr(tree, "_SORTS_PER_LIST", 2 * sorts_on_demand)
+    kind, n_classes, class_weight = TASKS[seed]
+    rng = np.random.default_rng([seed, sorts_on_demand])
+    X = with_gaps(rng, rng.normal(size=(300, 5)), [0] if rng.random() < 0.7 else [])
     X[:, 1], X[:, 2], X[:, 3] = X[:, 1].round(), 7, X[:, 4]
     signal = np.nan_to_num(X[:, 0]) + X[:, 1] * X[:, 4] + rng.normal(size=300)
     weights = None if class_weight == "balanced" else 0.5 + rng.random(300)
-    limits = {"min_samples_leaf": 4, **limits}  # Two or three rows are parted alike by most features.
+    limits = {"min_samples_leaf": 4, **some_limits(rng)}  # Two or three rows are parted alike by most features.
     if kind == "value":
         model, problem = DecisionTreeRegressor(**limits), problem_of(X, signal, weights=weights)
     else:
@@ -110,9 +109,7 @@ def test_away_from_ties_every_prediction_is_scikit_learns(sorts_on_demand, seed,
         model = DecisionTreeClassifier(criterion=kind, class_weight=class_weight, **limits)
         problem = problem_of(X, signal.argsort().argsort() * n_classes // 300, "probability", weights)
     batch = resamples(300, 1, seed)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tree, "_SORTS_PER_LIST", 2 * sorts_on_demand)
-        found = tree.Tree([model], problem).predict(batch).values
+    found = tree.Tree([model], problem).predict(batch).values
     assert assert_equal_but_for_ties(found, model, X, problem, batch) > 0.85
 
 
