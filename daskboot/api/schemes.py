@@ -8,11 +8,12 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from daskboot.api.beside import read_column, require_aligned
 from daskboot.data.dataset import Source, stack
 from daskboot.data.limits import MAX_CLASSES, MAX_RESAMPLES, at_most
-from daskboot.data.types import Map
+from daskboot.data.types import Map, Range, Table
 from daskboot.errors import InputError
 from daskboot.models.classes import library
 from daskboot.models.generators import with_global_seed
@@ -24,7 +25,7 @@ _TOO_MANY = "Use fewer splits, or a Bootstrap, which lists nothing."
 
 @runtime_checkable
 class Splitter(Protocol):
-    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterable[Any]: ...
+    def split(self, X: Table, y: ArrayLike | None = None, groups: ArrayLike | None = None) -> Iterable[Any]: ...
 
 
 def scheme_for(resampling: object, source: Source, n_train: int, seed: int, run: Map) -> Resampling:
@@ -35,14 +36,13 @@ def scheme_for(resampling: object, source: Source, n_train: int, seed: int, run:
         return replace(resampling, stratify=_strata(resampling.stratify, source, n_train, run))
     if isinstance(resampling, Resampling):
         return resampling
-    if not isinstance(resampling, str | bytes | type):
-        if isinstance(resampling, Splitter):
-            if n_train < source.survey(labels=False, run=run).n_rows:
-                raise InputError("Give either `test` or a splitter: each says which rows are scored.")
-            (splits,) = run(partial(_split, source, source.blocks(run), seed), [resampling])
-            return splits
-        if isinstance(resampling, Iterable):
-            return _listed(resampling)
+    if isinstance(resampling, Splitter) and not isinstance(resampling, str | bytes | type):  # A text has `split` too.
+        if n_train < source.survey(labels=False, run=run).n_rows:
+            raise InputError("Give either `test` or a splitter: each says which rows are scored.")
+        (splits,) = run(partial(_split, source, source.blocks(run), seed), [resampling])
+        return splits
+    if isinstance(resampling, Iterable) and not isinstance(resampling, str | bytes):
+        return _listed(resampling)
     raise InputError(
         "resampling must be a Bootstrap, a BlockBootstrap, a splitter such as RepeatedKFold(), "
         "or a list of index arrays or of (train, test) pairs."
@@ -72,7 +72,7 @@ def _is_pair(resample: object) -> bool:
     return isinstance(resample, tuple | list) and len(resample) == 2 and all(np.ndim(part) == 1 for part in resample)
 
 
-def _split(source: Source, blocks: list[tuple[int, int]], seed: int, splitter: Any) -> Listed:
+def _split(source: Source, blocks: list[Range], seed: int, splitter: Any) -> Listed:
     """A splitter's splits. One that shuffles with no seed of its own follows the run's."""
     X, y, groups = _splitter_inputs(source, blocks, reads_features=library(splitter) != "sklearn")
     name = type(splitter).__name__
@@ -94,8 +94,8 @@ def _split(source: Source, blocks: list[tuple[int, int]], seed: int, splitter: A
 
 
 def _splitter_inputs(
-    source: Source, blocks: list[tuple[int, int]], reads_features: bool
-) -> tuple[Any, np.ndarray, np.ndarray | None]:
+    source: Source, blocks: list[Range], reads_features: bool
+) -> tuple[Table, np.ndarray, np.ndarray | None]:
     """scikit-learn's splitters only count the rows of X, so for them the features need not fit in memory."""
     if reads_features or source.in_memory:
         rows = source.read()

@@ -94,10 +94,10 @@ def _as_values(values: object, argument: str) -> np.ndarray:
         array = _side_by_side([_as_values(column, argument) for _, column in values.items()])
     elif isinstance(values, pd.Series) and values.dtype.kind == "O" and values.dtype != object:
         array = _shared_objects(values)
+    elif isinstance(values, sparse.sparray | sparse.spmatrix):
+        array = values.toarray()
     else:
-        array = _as_array(
-            values.toarray() if isinstance(values, sparse.sparray | sparse.spmatrix) else values, argument
-        )
+        array = _as_array(values, argument)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     return _unboxed(array) if array.dtype == object else array

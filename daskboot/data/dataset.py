@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from daskboot.data.columns import require_columns, require_distinct
+from daskboot.data.columns import other_spellings, require_columns, require_distinct
 from daskboot.data.hashing import digest, hash_rows
 from daskboot.data.profile import Profile
 from daskboot.data.types import ColumnName, Map, Range, Table
@@ -103,6 +103,13 @@ class Source(ABC):
     @abstractmethod
     def for_workers(self) -> "Source":
         """The source as it is to travel: it carries no values of the columns that have no role."""
+
+    def _column_named(self, name: ColumnName, known: Sequence[ColumnName]) -> ColumnName:
+        """The name as the table spells it. In a file, letter case does not matter."""
+        if self.from_files and isinstance(name, str):
+            name = other_spellings([name], known).get(name, name)
+        require_columns([name], known)
+        return name
 
     def blocks(self, run: Map = map) -> list[Range]:
         """Ranges that cover the rows, each cheap to read and small enough to hold."""

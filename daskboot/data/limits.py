@@ -12,3 +12,7 @@ MAX_MODELS = 200
 def at_most(count: int, limit: int, what: str, remedy: str = "") -> None:
     if count > limit:
         raise InputError(f"{count:,} {what} are more than the limit of {limit:,}. {remedy}".strip())
+
+
+def at_most_columns(count: int) -> None:
+    at_most(count, MAX_COLUMNS, "columns", "Choose some with features=, or use a sparse matrix.")

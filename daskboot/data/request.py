@@ -10,7 +10,7 @@ from daskboot.data.arrays import as_groups, as_target, as_weights
 from daskboot.data.columns import other_spellings, require_columns, require_distinct
 from daskboot.data.dataset import Roles
 from daskboot.data.filters.conditions import Condition
-from daskboot.data.limits import MAX_COLUMNS, at_most
+from daskboot.data.limits import at_most_columns
 from daskboot.data.types import ColumnName
 from daskboot.errors import InputError
 
@@ -90,7 +90,7 @@ class Request:
         roles = self.roles(known)
         unasked = only_indexes if roles.features is None else []
         features = replace(roles, drop=(*roles.drop, *unasked)).feature_columns(known)
-        at_most(len(features), MAX_COLUMNS, "columns", "Choose some with features=, or use a sparse matrix.")
+        at_most_columns(len(features))
         tested = self.condition.columns if self.condition else []
         require_columns(tested, known)
         beside = self.beside(roles)
@@ -143,8 +143,7 @@ def column_names(given: object, keyword: str) -> tuple[ColumnName, ...]:
     """The names in `features=` or `drop=`, which may be a single one."""
     if _is_name(given, ()):
         return (given,)
-    is_list = isinstance(given, Iterable) and not isinstance(given, Mapping | bytes | pd.DataFrame)
-    if isinstance(given, Iterable) and is_list and getattr(given, "ndim", 1) == 1:
+    if isinstance(given, Iterable) and not isinstance(given, Mapping | bytes) and getattr(given, "ndim", 1) == 1:
         names = tuple(given)
         if all(isinstance(name, Hashable) and not isinstance(name, bool | np.bool_) for name in names):
             return names

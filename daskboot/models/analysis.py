@@ -12,8 +12,8 @@ from daskboot.models.built import specimen
 from daskboot.models.classes import descends_from, library
 from daskboot.models.estimator import Estimator
 from daskboot.models.folds import reads_order
-from daskboot.models.holdouts import holdout_of, is_within_reach
 from daskboot.models.identity import PLAIN, is_known
+from daskboot.models.inner_splits import inner_split_of, is_within_reach
 from daskboot.models.inspection import grids, is_estimator, is_frozen, leaves, parts
 
 
@@ -82,7 +82,7 @@ def analyse(model: Estimator) -> Analysis:
         parts=tuple(live),
         frozen=tuple(frozen),
         foreign=foreign,
-        splits=bool(folds) or any(map(holdout_of, live)),
+        splits=bool(folds) or any(map(inner_split_of, live)),
         needs_order=any(map(reads_order, splitters)) or any(map(_has_time, live)),
         needs_column=any(map(_needs_column, live)),
         thread_safe=thread_safe,
@@ -91,8 +91,8 @@ def analyse(model: Estimator) -> Analysis:
 
 
 def _splits_out_of_reach(part: Estimator) -> bool:
-    if holdout := holdout_of(part):
-        return not is_within_reach(part, holdout)
+    if inner_split := inner_split_of(part):
+        return not is_within_reach(part, inner_split)
     adapter = adapter_for(part)
     holds_splitter = any(hasattr(value, "get_n_splits") for value in adapter.parameters(part).values())
     return holds_splitter and adapter.folds(part) is None

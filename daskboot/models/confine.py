@@ -4,7 +4,7 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -63,26 +63,24 @@ def capture_warnings() -> Iterator[list[CapturedWarning]]:
             _thread.captured = outer
 
 
-@contextmanager
-def editing_warnings(edit: Callable[[str], str]) -> Iterator[None]:
+def editing_warnings(edit: Callable[[str], str]) -> AbstractContextManager[None]:
     """Pass the text of each warning that this thread captures meanwhile through a function."""
-    captured = [] if _thread.captured is None else _thread.captured
-    start = len(captured)
-    try:
-        yield
-    finally:
-        captured[start:] = [replace(each, text=edit(each.text)) for each in captured[start:]]
+    return _replacing_warnings(lambda captured: [replace(each, text=edit(each.text)) for each in captured])
+
+
+def discarding_warnings() -> AbstractContextManager[None]:
+    """Forget the warnings that this thread captures meanwhile."""
+    return _replacing_warnings(lambda captured: [])
 
 
 @contextmanager
-def discarding_warnings() -> Iterator[None]:
-    """Forget the warnings that this thread captures meanwhile."""
+def _replacing_warnings(change: Callable[[list[CapturedWarning]], list[CapturedWarning]]) -> Iterator[None]:
     captured = [] if _thread.captured is None else _thread.captured
     start = len(captured)
     try:
         yield
     finally:
-        del captured[start:]
+        captured[start:] = change(captured[start:])
 
 
 def _diverted(show: Callable[..., None]) -> Callable[..., None]:

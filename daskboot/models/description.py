@@ -2,14 +2,15 @@
 
 import inspect
 import math
-from collections.abc import Mapping
-from functools import cache
+from collections.abc import Callable, Mapping
+from functools import lru_cache
 
 import numpy as np
 from sklearn.pipeline import Pipeline
 
 from daskboot.models.adapters import adapter_for
 from daskboot.models.built import name_of
+from daskboot.models.classes import library
 from daskboot.models.estimator import Estimator, Settings
 from daskboot.models.identity import is_known
 from daskboot.models.inspection import is_frozen
@@ -21,7 +22,7 @@ MAX_VALUE_LENGTH = 60
 def describe(model: Estimator) -> str:
     """The class, and the parameters that differ from their defaults."""
     if isinstance(model, Pipeline):
-        return " → ".join(describe(step) for _, step in model.steps if hasattr(step, "fit"))
+        return _chain(model, describe)
     if not hasattr(model, "get_params"):
         return name_of(model)
     changed = [f"{name}={shown(value, name)}" for name, value in _changed(model).items()]
@@ -29,9 +30,11 @@ def describe(model: Estimator) -> str:
 
 
 def class_names(model: Estimator) -> str:
-    if isinstance(model, Pipeline):
-        return " → ".join(class_names(step) for _, step in model.steps if hasattr(step, "fit"))
-    return name_of(model)
+    return _chain(model, class_names) if isinstance(model, Pipeline) else name_of(model)
+
+
+def _chain(pipeline: Pipeline, text_of: Callable[[Estimator], str]) -> str:
+    return " → ".join(text_of(step) for _, step in pipeline.steps if hasattr(step, "fit"))
 
 
 def as_code(value: object, name: str = "") -> str | None:
@@ -90,12 +93,12 @@ def _text(value: object) -> str:
         return f"({', '.join(map(shown, value))}{',' if len(value) == 1 else ''})"
     if isinstance(name := getattr(value, "__name__", None), str):
         return name
-    if is_known(value) or type(value).__module__.partition(".")[0] in ("builtins", "numpy"):
+    if is_known(value) or library(value) in ("builtins", "numpy"):
         return " ".join(repr(value).split())
     return type(value).__name__
 
 
-@cache
+@lru_cache  # bounded, as a fit may make a subclass of its own
 def _defaults(cls: type) -> dict[str, object]:
     """scikit-learn's own `repr` looks these up anew each time, and takes as long as a small job."""
     signatures = [inspect.signature(base.__init__) for base in reversed(cls.__mro__)]  # type: ignore[misc]

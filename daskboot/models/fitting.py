@@ -24,8 +24,8 @@ from daskboot.models.choices import choices_of
 from daskboot.models.classes import library
 from daskboot.models.confine import editing_warnings
 from daskboot.models.estimator import Estimator, Settings
-from daskboot.models.generators import Habit, with_global_seed
-from daskboot.models.holdouts import keep_copies_together
+from daskboot.models.generators import GeneratorUse, with_global_seed
+from daskboot.models.inner_splits import keep_copies_together
 from daskboot.models.inspection import copy_with, is_frozen, parts
 from daskboot.models.origins import Origins
 from daskboot.models.secrets import hide, secrets_in
@@ -48,14 +48,14 @@ class Fitted:
     present: np.ndarray | None = None  # the positions of the classes that it was shown
     labels: np.ndarray | None = None  # the names under which it was shown them
     seed: int = 0
-    habit: Habit | None = None  # None if it is known not to draw from the global generators
+    generator_use: GeneratorUse | None = None  # None if it is known not to draw from the global generators
     is_lone: bool = False  # as in `Analysis`
     searches: bool = False  # whether it may have picked values for itself
 
     def predict(self, problem: Problem, rows: np.ndarray) -> np.ndarray:
         """(rows, problem.width) values, probabilities, or the positions of labels in `problem.classes`."""
         with config_context(assume_finite=(self.is_lone and _all_finite(problem)) or None):
-            return _seeded(lambda: self._predict(problem, rows), self.seed + 1, self.habit)
+            return _seeded(lambda: self._predict(problem, rows), self.seed + 1, self.generator_use)
 
     @property
     def chosen(self) -> Settings:
@@ -95,7 +95,7 @@ class Recipe:
     def __init__(self, model: Estimator) -> None:
         self.analysis = analyse(model)
         self.model = model if isinstance(model, Built) else _prepared(copy_with(model, {}))
-        self._habit = Habit() if self.analysis.foreign or isinstance(model, Built) else None
+        self._generator_use = GeneratorUse() if self.analysis.foreign or isinstance(model, Built) else None
         self._vetted = False  # whether a fit has shown the parameters to be valid
 
     def arrange(self, batch: Batch) -> Batch:
@@ -128,18 +128,18 @@ class Recipe:
             return model
 
         return Fitted(
-            _seeded(fit_afresh, seed, self._habit),
-            present,
-            labels,
-            seed,
-            self._habit,
-            self.analysis.is_lone,
-            self.analysis.splits,
+            model=_seeded(fit_afresh, seed, self._generator_use),
+            present=present,
+            labels=labels,
+            seed=seed,
+            generator_use=self._generator_use,
+            is_lone=self.analysis.is_lone,
+            searches=self.analysis.splits,
         )
 
     def _fresh(self, seed: int, settings: Settings) -> Estimator:
         """An unfitted model. The k-th part that lacks a seed gets this one plus k: a final estimator gets it as is."""
-        if self._habit is None:  # For known classes this equals `clone`, which takes a fifth of a small fit.
+        if self._generator_use is None:  # For known classes this equals `clone`, which takes a fifth of a small fit.
             model, unseeded = self._copy()
         else:
             model = _prepared(self.model.build()) if isinstance(self.model, Built) else copy_with(self.model, {})
@@ -176,8 +176,10 @@ class Recipe:
         numbers: np.ndarray | None,
     ) -> None:
         X = take(problem.X, drawn)
-        params = problem.params  # A callback may keep state, so each fit gets its own.
-        given = {**deepcopy(params.constant), **params.take(drawn).per_row} if params else {}
+        given = {}
+        if problem.params:
+            constant = deepcopy(problem.params.constant)  # A callback may keep state, so each fit gets its own.
+            given = {**constant, **problem.params.take(drawn).per_row}
         arguments = {routed(model, name): value for name, value in given.items()}
         if problem.weights is not None:
             arguments[route_weights(model)] = problem.weights[drawn]
@@ -188,18 +190,16 @@ class Recipe:
         finite = self.analysis.is_lone and _all_finite(problem)
         with lock, config_context(skip_parameter_validation=self._vetted or None, assume_finite=finite or None):
             model.fit(X, y, **arguments)
-        self._vetted = self._habit is None and origins is None  # A search may try other values next time.
+        self._vetted = self._generator_use is None and origins is None  # A search may try other values next time.
         if origins is not None:
             origins.forget()
 
 
 def own_seed(model: Estimator) -> Callable[[int], int]:
     """From a replicate's seed to the `random_state` that a `Recipe` fits the model itself with."""
-    unseeded = [part for part, _ in _unseeded(model)]
-    if not any(part is model for part in unseeded):
+    if is_frozen(model) or not adapter_for(model).unset_seed(model):
         return lambda seed: getattr(model, "random_state", seed)
-    k = [part is model for part in unseeded].index(True)
-    return lambda seed: (seed + k) % SEED_LIMIT
+    return lambda seed: seed % SEED_LIMIT  # The model is the first of its own parts.
 
 
 @contextmanager
@@ -259,8 +259,8 @@ def _assign(part: Estimator, settings: Settings) -> None:
         part.set_params(**settings)
 
 
-def _seeded(call: Callable[[], T], seed: int, habit: Habit | None) -> T:
-    return call() if habit is None else with_global_seed(call, seed, habit)
+def _seeded(call: Callable[[], T], seed: int, generator_use: GeneratorUse | None) -> T:
+    return call() if generator_use is None else with_global_seed(call, seed, generator_use)
 
 
 def _shaped(predictions: Any, n_rows: int, width: int) -> np.ndarray:

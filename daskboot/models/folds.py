@@ -74,14 +74,15 @@ class WholeFolds:
         if rows is not None and _names_rows(self.folds.cv):
             numbers = rows if self.numbers is None else self.numbers[rows]
             return _with_copies(splitter.split(), numbers)
-        # Units are numbered as they come, unless the splitter wants the table's order.
         takes_groups = "Group" in type(splitter).__name__ or (groups is not None and library(splitter) != "sklearn")
         together = np.asarray(groups) if takes_groups and groups is not None else self.origins.units(X, rows)
+        # Units are numbered as they come, unless the splitter wants the table's order.
         units, names = pd.factorize(together, sort=reads_order(self.folds.cv))
-        first = np.unique(units, return_index=True)[1]
-        grouped = {"groups": names} if takes_groups else {}
+        first = np.unique(units, return_index=True)[1]  # the row that stands for each unit
         features = first if library(splitter) == "sklearn" else rows_of(X, first)  # Its own only count them.
-        splits = splitter.split(features, None if y is None else y[first], **grouped)
+        targets = None if y is None else y[first]
+        grouped = {"groups": names} if takes_groups else {}
+        splits = splitter.split(features, targets, **grouped)
         if len(names) == len(units):  # There are no copies, so the splitter's own order of rows can stay.
             return ((first[train], first[test]) for train, test in splits)
         return _with_copies(splits, units)

@@ -24,7 +24,7 @@ _BYSTANDERS = ("dask.sizeof", "distributed.comm.core", "distributed.utils_comm",
 
 
 @dataclass
-class Habit:
+class GeneratorUse:
     """What has been seen of one model. Once it is known to draw, it takes turns from the start."""
 
     draws: bool = False
@@ -123,19 +123,19 @@ class _Generators:
 _generators = _Generators()
 
 
-def with_global_seed(call: Callable[[], T], seed: int, habit: Habit | None = None) -> T:
+def with_global_seed(call: Callable[[], T], seed: int, generator_use: GeneratorUse | None = None) -> T:
     """Call a function, perhaps twice, with the global generators seeded. They are then put back as they were."""
     _divert_bystanders()
-    habit = habit or Habit()
+    generator_use = generator_use or GeneratorUse()
 
     def call_and_learn() -> T:
         before = _States.now()
         result = call()
-        habit.draws = habit.draws or before.have_moved()
+        generator_use.draws = generator_use.draws or before.have_moved()
         return result
 
     with _generators.borrowed():
-        result, sound = _generators.attempt(call, seed, alone=habit.draws)
+        result, sound = _generators.attempt(call, seed, alone=generator_use.draws)
         return result if sound else _generators.attempt(call_and_learn, seed, alone=True)[0]
 
 

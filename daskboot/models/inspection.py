@@ -40,17 +40,22 @@ def is_frozen(part: Estimator) -> bool:
 def leaves(value: object) -> Iterator[object]:
     """What lies in nested lists, tuples and dicts, such as a pipeline's steps or a search's grid."""
     if type(value) in (list, tuple, dict):
-        for item in value.values() if isinstance(value, dict) else value:  # type: ignore[attr-defined]
+        items = value.values() if isinstance(value, dict) else value
+        for item in items:  # type: ignore[attr-defined]
             yield from leaves(item)
     else:
         yield value
+
+
+def estimators_in(value: object) -> list[Estimator]:
+    return list(filter(is_estimator, leaves(value)))  # type: ignore[arg-type]
 
 
 def parts(model: Estimator) -> list[Estimator]:
     """The model, then the estimators at any depth inside it, later steps first. A frozen part is not entered."""
     if is_frozen(model):
         return [model]
-    inner: list[Estimator] = list(filter(is_estimator, leaves(adapter_for(model).contents(model))))  # type: ignore[arg-type]
+    inner = estimators_in(adapter_for(model).contents(model))
     return [model, *(part for each in reversed(inner) for part in parts(each))]
 
 

@@ -38,6 +38,7 @@ def routed(model: Estimator, name: str) -> str:
 
 
 def _keyword(model: Estimator) -> str:
+    """The name under which `fit` takes weights. A search hands them on to its estimator."""
     if isinstance(model, Pipeline):
         name, last = model.steps[-1]
         return f"{name}__{_keyword(last)}"

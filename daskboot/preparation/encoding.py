@@ -63,7 +63,7 @@ def _number_steps(dtypes: list[Dtype], treatments: list[Treatment], scaled: bool
 def _encoder(treatments: list[Treatment], needs: Needs) -> TransformerMixin:
     renames = any(treatment.renames_levels for treatment in treatments)
     categories = [_level_names(treatment) if renames else list(treatment.levels) for treatment in treatments]
-    if needs.splits:
+    if needs.is_trees:
         unknown = {"handle_unknown": "use_encoded_value", "unknown_value": transforms.NO_LEVEL}
         encoder = OrdinalEncoder(categories=categories, **unknown)
     else:

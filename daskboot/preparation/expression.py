@@ -16,6 +16,7 @@ from sklearn.utils import all_estimators
 from daskboot.errors import InputError, suggest
 
 MAX_LENGTH = 10_000
+_QUOTED = 80  # characters of the user's text in a message
 
 _BOOSTERS = {
     **dict.fromkeys(("XGBRegressor", "XGBClassifier", "XGBRFRegressor", "XGBRFClassifier"), "xgboost"),
@@ -35,22 +36,23 @@ def parse_model(text: str) -> object:
     tree = _parse(text, text)
     if isinstance(tree, ast.Name | ast.Attribute):
         tree = ast.copy_location(ast.Call(tree, [], []), tree)
-    return _Reader(text, bare_words=False).value(tree)
+    return _ExpressionReader(text, bare_words=False).value(tree)
 
 
 def parse_value(text: str) -> object:
     """A literal, or an object such as "KFold(5)". A bare word is text."""
     text = text.strip()
-    return _Reader(text, bare_words=True).value(_parse(text, text))
+    return _ExpressionReader(text, bare_words=True).value(_parse(text, text))
 
 
 def parse_values(text: str) -> list[object]:
     """Values separated by commas, as in "2,4,None" or "(32,),(32,32)". A bare word is text."""
     listed = f"[{text.strip()}]"
-    values = _Reader(listed, bare_words=True).value(_parse(listed, text))
+    values = _ExpressionReader(listed, bare_words=True).value(_parse(listed, text))
     if not isinstance(values, list) or not values:
-        raise InputError(f"There are no values in {text[:80]!r}. Separate them with commas, as in 2,4,8.")
-    return values[0] if len(values) == 1 and isinstance(values[0], list) and values[0] else values
+        raise InputError(f"There are no values in {text[:_QUOTED]!r}. Separate them with commas, as in 2,4,8.")
+    has_own_brackets = len(values) == 1 and isinstance(values[0], list) and values[0]
+    return values[0] if has_own_brackets else values
 
 
 def find_estimator(name: str, also: tuple[str, ...] = ()) -> Callable[..., object]:
@@ -68,8 +70,8 @@ def find_estimator(name: str, also: tuple[str, ...] = ()) -> Callable[..., objec
     if name in _estimators():
         return _estimators()[name]
     raise InputError(
-        f"{name[:80]!r} is no estimator of scikit-learn, XGBoost or LightGBM. "
-        f"{suggest(name[:80], [*also, *_estimators(), *_BOOSTERS, *_BUILDERS])} "
+        f"{name[:_QUOTED]!r} is no estimator of scikit-learn, XGBoost or LightGBM. "
+        f"{suggest(name[:_QUOTED], [*also, *_estimators(), *_BOOSTERS, *_BUILDERS])} "
         "For an object of your own, give file.py:name."
     )
 
@@ -88,11 +90,11 @@ def _parse(source: str, given: str) -> ast.expr:
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         cause = error.msg if isinstance(error, SyntaxError) else "it is too deep, or not plain text"
         raise InputError(
-            f"Cannot read {given[:80]!r}: {cause}. Write it as in Python, such as \"SVR(C=3, kernel='rbf')\"."
+            f"Cannot read {given[:_QUOTED]!r}: {cause}. Write it as in Python, such as \"SVR(C=3, kernel='rbf')\"."
         ) from error
 
 
-class _Reader:
+class _ExpressionReader:
     def __init__(self, text: str, bare_words: bool) -> None:
         self.text = text
         self.bare_words = bare_words
@@ -109,7 +111,9 @@ class _Reader:
             case ast.Name(id=word) if self.bare_words:
                 return word
             case ast.Name(id=word):
-                raise InputError(f"Cannot read {word[:80]}. Write {word[:80]!r} for text, or add () to call it.")
+                raise InputError(
+                    f"Cannot read {word[:_QUOTED]}. Write {word[:_QUOTED]!r} for text, or add () to call it."
+                )
             case ast.List(elts=items):
                 return [self.value(item) for item in items]
             case ast.Tuple(elts=items):
@@ -149,6 +153,6 @@ class _Reader:
     def refusal(self, node: ast.expr | None) -> InputError:
         part = (node and ast.get_source_segment(self.text, node)) or self.text
         return InputError(
-            f"Cannot use {part[:80]!r}: an expression holds only estimators, numbers, quoted text, lists, "
+            f"Cannot use {part[:_QUOTED]!r}: an expression holds only estimators, numbers, quoted text, lists, "
             "tuples and dicts. For anything else, write the model in a file and give file.py:name."
         )

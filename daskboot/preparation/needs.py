@@ -10,7 +10,7 @@ from sklearn.utils import get_tags
 from daskboot.data.types import ColumnName, Dtype
 from daskboot.models.classes import descends_from, library
 from daskboot.models.estimator import Estimator
-from daskboot.models.inspection import is_estimator, is_frozen, leaves, parts
+from daskboot.models.inspection import estimators_in, is_estimator, is_frozen, parts
 
 _LIBRARIES = ("sklearn", "xgboost", "lightgbm")
 _STEPS = ("Pipeline", "ColumnTransformer", "FeatureUnion")
@@ -27,7 +27,7 @@ _FORBIDDEN_IN_NAMES = {"lightgbm": ',:"[]{}', "xgboost": "[]<"}
 
 @dataclass(frozen=True)
 class Needs:
-    splits: bool  # whether it is made of trees, which want neither scaling nor a column for each level
+    is_trees: bool  # whether it is made of trees, which want neither scaling nor a column for each level
     single_precision: bool
     takes_missing: bool
     takes_infinity: bool
@@ -45,14 +45,14 @@ class Needs:
     def of(cls, model: Estimator, dtypes: dict[ColumnName, Dtype]) -> Self:
         readers = _readers(model)
         cores = [part for part in parts(model) if len(parts(part)) == 1 and not _is_constant(part)]
-        splits = all(_is_one_of(core, _TREES) for core in cores)
+        is_trees = all(_is_one_of(core, _TREES) for core in cores)
         return cls(
-            splits=splits,
-            single_precision=splits and not all(_is_one_of(core, _HISTOGRAMS) for core in cores),
+            is_trees=is_trees,
+            single_precision=is_trees and not all(_is_one_of(core, _HISTOGRAMS) for core in cores),
             takes_missing=takes_missing(model),
             takes_infinity=all(_is_one_of(reader, _HISTOGRAMS) for reader in readers),
             converts_objects=all(library(reader) == "sklearn" for reader in readers),
-            refers_to_columns=splits and any(map(_may_refer_to_columns, parts(model))),
+            refers_to_columns=is_trees and any(map(_may_refer_to_columns, parts(model))),
             own_categories=frozenset(dtypes).intersection(*(_own_categories(reader, dtypes) for reader in readers)),
             forbidden_in_names=forbidden_in_names(model),
         )
@@ -87,8 +87,7 @@ def _readers(model: Estimator) -> list[Estimator]:
     """The estimators that look at the table. A stack's final estimator sees only predictions."""
     if not descends_from(model, "sklearn", *_PASSING_ON):
         return [] if _is_constant(model) else [model]
-    held = [getattr(model, name, None) for name in ("estimator", "estimators", "regressor")]
-    inner: list[Estimator] = list(filter(is_estimator, leaves(held)))  # type: ignore[arg-type]
+    inner = estimators_in([getattr(model, name, None) for name in ("estimator", "estimators", "regressor")])
     return [reader for each in inner for reader in _readers(each)] if inner else [model]
 
 

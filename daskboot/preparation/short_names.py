@@ -24,14 +24,14 @@ _VOTES = {"tree": "min_samples_leaf", "forest": "n_estimators", "knn": "n_neighb
 
 
 @dataclass(frozen=True)
-class Call:
+class Constructor:
     """The making of a scikit-learn estimator, whose module is imported only then."""
 
     module: str
     name: str
     settings: dict[str, object] = field(default_factory=dict)
 
-    def given(self, **settings: object) -> "Call":
+    def given(self, **settings: object) -> "Constructor":
         return replace(self, settings=self.settings | settings)
 
     def build(self) -> Estimator:
@@ -42,25 +42,25 @@ class Call:
 
 
 _NETWORK: dict[str, object] = {"hidden_layer_sizes": (32,), "learning_rate_init": 0.01, "max_iter": 500}
-_LOGISTIC = Call("linear_model", "LogisticRegression", {"max_iter": 1000})
+_LOGISTIC = Constructor("linear_model", "LogisticRegression", {"max_iter": 1000})
 _REGRESSORS = {
-    "tree": Call("tree", "DecisionTreeRegressor"),
-    "mlp": Call("neural_network", "MLPRegressor", _NETWORK),
-    "linear": Call("linear_model", "LinearRegression"),
-    "ridge": Call("linear_model", "Ridge"),
-    "knn": Call("neighbors", "KNeighborsRegressor"),
-    "forest": Call("ensemble", "RandomForestRegressor"),
-    "boosting": Call("ensemble", "HistGradientBoostingRegressor"),
+    "tree": Constructor("tree", "DecisionTreeRegressor"),
+    "mlp": Constructor("neural_network", "MLPRegressor", _NETWORK),
+    "linear": Constructor("linear_model", "LinearRegression"),
+    "ridge": Constructor("linear_model", "Ridge"),
+    "knn": Constructor("neighbors", "KNeighborsRegressor"),
+    "forest": Constructor("ensemble", "RandomForestRegressor"),
+    "boosting": Constructor("ensemble", "HistGradientBoostingRegressor"),
 }
 _CLASSIFIERS = {
-    "tree": Call("tree", "DecisionTreeClassifier"),
-    "mlp": Call("neural_network", "MLPClassifier", _NETWORK),
+    "tree": Constructor("tree", "DecisionTreeClassifier"),
+    "mlp": Constructor("neural_network", "MLPClassifier", _NETWORK),
     "linear": _LOGISTIC,
-    "ridge": Call("linear_model", "RidgeClassifier"),
+    "ridge": Constructor("linear_model", "RidgeClassifier"),
     "logistic": _LOGISTIC,
-    "knn": Call("neighbors", "KNeighborsClassifier"),
-    "forest": Call("ensemble", "RandomForestClassifier"),
-    "boosting": Call("ensemble", "HistGradientBoostingClassifier"),
+    "knn": Constructor("neighbors", "KNeighborsClassifier"),
+    "forest": Constructor("ensemble", "RandomForestClassifier"),
+    "boosting": Constructor("ensemble", "HistGradientBoostingClassifier"),
 }
 SHORT_NAMES = tuple(_CLASSIFIERS)
 
@@ -102,7 +102,7 @@ def _power(loss: Loss | None) -> float:
     return loss.power if isinstance(loss, Tweedie) else 0
 
 
-def _regressor(name: str, power: float) -> Call:
+def _regressor(name: str, power: float) -> Constructor:
     """`power` is that of a Tweedie deviance: 0 for squared error, 1 for Poisson and 2 for gamma."""
     usual = _REGRESSORS[name]
     if power == 0 or name == "knn":
@@ -111,13 +111,13 @@ def _regressor(name: str, power: float) -> Call:
         return usual.given(criterion="poisson")
     if name in ("boosting", "mlp"):  # Poisson is the nearest to the others that they offer, with the same log link.
         return usual.given(loss="gamma" if (name, power) == ("boosting", 2) else "poisson")
-    glm = Call("linear_model", "TweedieRegressor", {"power": power})
+    glm = Constructor("linear_model", "TweedieRegressor", {"power": power})
     if power in (1, 2):
-        glm = Call("linear_model", "PoissonRegressor" if power == 1 else "GammaRegressor")
+        glm = Constructor("linear_model", "PoissonRegressor" if power == 1 else "GammaRegressor")
     return glm.given(alpha=_GLM_PENALTY if name == "ridge" else 0, max_iter=1000)
 
 
-def _classifier(name: str, loss: Loss | None) -> Call:
+def _classifier(name: str, loss: Loss | None) -> Constructor:
     if loss is not None and name == "ridge" and loss.output == "probability":
         return _LOGISTIC  # It has the same penalty, and RidgeClassifier gives no probabilities.
     if loss is not None and name == "tree" and loss.name == "log_loss":

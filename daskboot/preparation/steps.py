@@ -46,7 +46,7 @@ def with_steps(
     _require_uniform_names(X)
     dtypes = dtypes_of(X)
     needs = Needs.of(estimator, dtypes)
-    standardized = scaled and not needs.splits
+    standardized = scaled and not needs.is_trees
     treatments = _treatments(dtypes, _columns(source, test, run), source, needs, standardized)
     notes = _notes(treatments)
     if all(treatment.action == "leave out" for treatment in treatments.values()):
@@ -143,14 +143,14 @@ def _identifiers(columns: dict[ColumnName, ColumnProfile], source: Source) -> li
 def _notes(treatments: Treatments) -> list[str]:
     treated: dict[str, list[ColumnName]] = {}
     for name, treatment in treatments.items():
-        treated.setdefault(treatment.words, []).append(name)
+        treated.setdefault(treatment.note, []).append(name)
     notes = []
-    for words, names in treated.items():
-        if words == "standardized" and len(names) > _MOST_ROUTINE_NAMES:
-            notes.append(f"{len(names):,} columns of plain numbers: {words}")
-        elif words:
-            shown = len(names) if words.startswith("left out") else _MOST_ROUTINE_NAMES
-            notes.append(f"{listed(names, shown)}: {words}")
+    for note, names in treated.items():
+        if note == "standardized" and len(names) > _MOST_ROUTINE_NAMES:
+            notes.append(f"{len(names):,} columns of plain numbers: {note}")
+        elif note:
+            shown = len(names) if note.startswith("left out") else _MOST_ROUTINE_NAMES
+            notes.append(f"{listed(names, shown)}: {note}")
     return notes
 
 

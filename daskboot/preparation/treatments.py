@@ -20,8 +20,9 @@ from daskboot.errors import InputError
 from daskboot.preparation.needs import Needs
 from daskboot.preparation.transforms import level_name
 
-MAX_DUMMIES = 50
-MAX_CODES = 1_000
+MAX_DUMMIES = 50  # levels of one column, each of which costs a dense column
+MAX_CODES = 1_000  # levels of one column for trees, which need no column for each
+_MOST_TWINS_SHOWN = 3
 _FEWEST_IDENTIFIERS = 11  # Fewer values may all differ by chance.
 _SHARE_OF_SINGLES = 0.9  # of the rows, whose value occurs nowhere else in an identifier
 _WORDS_OF_FREE_TEXT = 4  # on average. Names and addresses have fewer.
@@ -35,7 +36,7 @@ _AXIS_NAME = re.compile(
 @dataclass(frozen=True)
 class Treatment:
     action: Literal["numbers", "levels", "keep", "leave out"]
-    words: str = ""  # empty where nothing is done that a user need know of
+    note: str = ""  # empty where nothing is done that a user need know of
     kind: Kind = "numbers"
     origin: float | None = None  # to subtract; dates and durations then count in seconds
     fills: bool = False
@@ -79,8 +80,9 @@ def near_twins(levels: list[Hashable]) -> str:
     twins = [" and ".join(map(repr, spellings)) for spellings in alike.values() if len(spellings) > 1]
     if not twins:
         return ""
-    more = f", like {len(twins) - 3:,} more," if len(twins) > 3 else ""
-    return f"{', '.join(twins[:3])}{more} differ only in letter case or spacing, and are kept apart"
+    n_more = len(twins) - _MOST_TWINS_SHOWN
+    more = f", like {n_more:,} more," if n_more > 0 else ""
+    return f"{', '.join(twins[:_MOST_TWINS_SHOWN])}{more} differ only in letter case or spacing, and are kept apart"
 
 
 def _are_nearly_all_single(column: ColumnProfile) -> bool:
@@ -126,7 +128,7 @@ def _as_levels(dtype: Dtype, column: ColumnProfile, counts: Counter[Hashable], n
     for level, count in counts.items():
         merged[level_name(level) if renames else level] += count
     by_frequency = sorted(merged, key=lambda level: (-merged[level], str(level)))
-    kept = by_frequency[: MAX_CODES if needs.splits else MAX_DUMMIES]
+    kept = by_frequency[: MAX_CODES if needs.is_trees else MAX_DUMMIES]
     if are_numbers:
         kept = pd.Index(kept).sort_values().tolist()  # The encoders insist on it.
     elif isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:
@@ -134,7 +136,7 @@ def _as_levels(dtype: Dtype, column: ColumnProfile, counts: Counter[Hashable], n
         kept.sort(key=lambda level: rank[level_name(level)])
     else:
         kept.sort(key=str)
-    how = "coded as integers" if needs.splits else "one-hot encoded"
+    how = "coded as integers" if needs.is_trees else "one-hot encoded"
     details = [_level_count(len(kept), len(merged), column.n_missing), near_twins(list(merged))]
     return Treatment(
         "levels", f"{how} ({'; '.join(filter(None, details))})", levels=tuple(kept), renames_levels=renames

@@ -18,7 +18,7 @@ from daskboot import Bootstrap, bias_variance
 from daskboot.models.adapters import adapter_for
 from daskboot.models.adapters.base import Folds
 from daskboot.models.fitting import Recipe
-from daskboot.models.holdouts import keep_copies_together
+from daskboot.models.inner_splits import keep_copies_together
 from daskboot.models.origins import Origins
 from tests.engines.agreement import problem_of, resamples
 from tests.helpers import friedman

@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVR
 
 from daskboot import bias_variance
-from daskboot.models.generators import Habit, with_global_seed
+from daskboot.models.generators import GeneratorUse, with_global_seed
 from tests.helpers import Mean, friedman, terms
 
 X, y = friedman(40)
@@ -55,9 +55,9 @@ def test_threads_that_draw_get_what_each_would_get_alone():
         time.sleep(0.001)
         return first, np.random.random(), random.random()
 
-    habit = Habit()
+    generator_use = GeneratorUse()
     with ThreadPoolExecutor(4) as pool:
-        found = list(pool.map(lambda seed: with_global_seed(draw, seed, habit), range(20)))
+        found = list(pool.map(lambda seed: with_global_seed(draw, seed, generator_use), range(20)))
     assert found == [(*np.random.RandomState(seed).random(2), random.Random(seed).random()) for seed in range(20)]
 
 
@@ -74,7 +74,7 @@ def test_a_draw_during_an_overlap_has_both_calls_done_again_alone(drawer):
         drawn.set()
         return value
 
-    habits = {name: Habit() for name in inside}
+    habits = {name: GeneratorUse() for name in inside}
     with ThreadPoolExecutor(2) as pool:
         futures = {}
         for name, event in inside.items():
@@ -82,7 +82,7 @@ def test_a_draw_during_an_overlap_has_both_calls_done_again_alone(drawer):
             event.wait(20)
     assert futures[drawer].result() == np.random.RandomState(7).random()
     assert sorted(calls) == ["first", "first", "second", "second"]
-    assert [name for name, habit in habits.items() if habit.draws] == [drawer]
+    assert [name for name, generator_use in habits.items() if generator_use.draws] == [drawer]
 
 
 def test_threads_that_do_not_draw_run_side_by_side():

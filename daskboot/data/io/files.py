@@ -64,7 +64,9 @@ def find_files(where: Location | Sequence[Location]) -> Files:
         raise InputError(f"{Counter(paths).most_common(1)[0][0]} is given twice. Give each file once.")
     if len(paths) > 1 or not found[0].is_file:  # Who names a single file means its rows, wherever it lies.
         refuse_table_formats(found[0].filesystem, [path for path in paths if not is_delimited(path)])
-    root = _above_partitions(posixpath.commonpath([each.root for each in found])) if listed else found[0].root
+    root = found[0].root
+    if listed:
+        root = _above_partitions(posixpath.commonpath([each.root for each in found]))
     sizes = [size for each in found for size in each.sizes.values()]
     return Files(name, absolute(locations[0]), root, [path[len(root) :].lstrip("/") for path in paths], sizes)
 
@@ -123,7 +125,8 @@ def _glob(filesystem: fs.FileSystem, folder: str, pattern: list[str]) -> Iterato
         if not fnmatchcase(name, first) or (_is_marker(name) and first[:1] != name[0]):
             continue
         if entry.is_file:
-            yield from () if rest else [entry]
+            if not rest:
+                yield entry
         elif rest:
             yield from _glob(filesystem, entry.path, pattern if first == "**" else rest)
         else:

@@ -13,17 +13,20 @@ _TYPES = (pa.int64(), pa.float64(), pa.bool_(), pa.timestamp("us"), pa.timestamp
 
 def partition_keys(paths: list[str]) -> dict[str, pa.Array]:
     """For each key, its value in each file."""
-    keys = [dict(name.split("=", 1) for name in path.split("/")[:-1] if "=" in name) for path in paths]
+    keys = [_keys_in(path) for path in paths]
     for path, found in zip(paths, keys, strict=True):
         if found.keys() != keys[0].keys():
             raise InputError(
                 f"{paths[0]} and {path} are not partitioned by the same columns. "
                 "Choose the files of one dataset with a glob or a list."
             )
-    return {
-        unquote(name): _typed([None if found[name] in _MISSING else unquote(found[name]) for found in keys])
-        for name in keys[0]
-    }
+    return {name: _typed([found[name] for found in keys]) for name in keys[0]}
+
+
+def _keys_in(path: str) -> dict[str, str | None]:
+    folders = path.split("/")[:-1]
+    pairs = [folder.split("=", 1) for folder in folders if "=" in folder]
+    return {unquote(name): None if value in _MISSING else unquote(value) for name, value in pairs}
 
 
 def _typed(texts: list[str | None]) -> pa.Array:

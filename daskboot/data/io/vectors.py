@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from daskboot.data.columns import require_distinct
 from daskboot.data.io.arrow import is_whole, nested_column, plain_type
-from daskboot.data.limits import MAX_COLUMNS, at_most
+from daskboot.data.limits import at_most_columns
 from daskboot.data.types import ColumnName
 
 
@@ -30,7 +30,7 @@ def with_elements(
     features: Sequence[ColumnName], widths: dict[ColumnName, int], columns: Sequence[ColumnName]
 ) -> tuple[list[ColumnName], list[str]]:
     """The features with each list replaced by its elements, and a note on each list."""
-    at_most(len(features) + sum(widths.values()) - len(widths), MAX_COLUMNS, "columns", "Choose some with features=.")
+    at_most_columns(len(features) + sum(widths.values()) - len(widths))
     elements = {name: element_names(name, width) for name, width in widths.items()}
     require_distinct([*columns, *(element for names in elements.values() for element in names)])
     notes = [

@@ -51,7 +51,7 @@ def from_delimited(files: Files, request: Request, options: CsvOptions, run: Map
     others = (run if is_stored else in_threads)(sniff_file, range(1, len(files.paths)))
     dialects = [_named_like(dialect, header) for dialect in (first, *others)]
     shared = _shared_columns(files, dialects, selection)
-    reader = _Reader(files, replace(options, decimal=first.decimal), shared, keys)
+    reader = _CsvReader(files, replace(options, decimal=first.decimal), shared, keys)
     if is_stored:
         source, schema = _stored(reader, dialects, selection, run)
     else:
@@ -64,7 +64,7 @@ def from_delimited(files: Files, request: Request, options: CsvOptions, run: Map
 
 
 @dataclass(frozen=True)
-class _Findings:
+class _PieceSummary:
     """What a piece holds."""
 
     evidence: dict[str, Evidence]
@@ -73,7 +73,7 @@ class _Findings:
 
 
 @dataclass(frozen=True)
-class _Reader:
+class _CsvReader:
     files: Files
     options: CsvOptions
     names: list[str]  # of the columns that all files have
@@ -86,11 +86,11 @@ class _Reader:
         decimal = self.options.decimal or "."
         return {name: Cells(table[name], decimal, self.options.missing) for name in table.column_names}
 
-    def examine(self, piece: Piece) -> _Findings:
+    def examine(self, piece: Piece) -> _PieceSummary:
         table = self.read(piece)
         cells = self.cells(table)
         totals = find_totals(cells) if piece.stop is None else None
-        return _Findings({name: column.evidence() for name, column in cells.items()}, len(table), totals)
+        return _PieceSummary({name: column.evidence() for name, column in cells.items()}, len(table), totals)
 
     def typed(self, schema: CsvSchema, cells: dict[str, Cells], file_of_row: np.ndarray) -> pa.Table:
         keys = {name: values.take(file_of_row) for name, values in self.keys.items() if name not in self.names}
@@ -111,7 +111,7 @@ class _Reader:
         schema.refuse_doubts([*selection.features, *selection.roles.target, selection.roles.weights])
 
 
-def _whole(reader: _Reader, dialects: list[Dialect], selection: Selection) -> tuple[Source, CsvSchema]:
+def _whole(reader: _CsvReader, dialects: list[Dialect], selection: Selection) -> tuple[Source, CsvSchema]:
     tables = in_threads(reader.read, [Piece(file, dialect) for file, dialect in enumerate(dialects)])
     cells = reader.cells(pa.concat_tables(tables))
     evidence = in_threads(Cells.evidence, list(cells.values()))
@@ -122,18 +122,18 @@ def _whole(reader: _Reader, dialects: list[Dialect], selection: Selection) -> tu
     return from_arrow(reader.typed(schema, cells, file_of_row), selection, schema.index, reader.files.name), schema
 
 
-def _stored(reader: _Reader, dialects: list[Dialect], selection: Selection, run: Map) -> tuple[Source, CsvSchema]:
+def _stored(reader: _CsvReader, dialects: list[Dialect], selection: Selection, run: Map) -> tuple[Source, CsvSchema]:
     pieces = cut(reader.files, dialects, run)
-    findings = list(run(reader.examine, pieces))
-    starts = [0, *accumulate(each.n_rows for each in findings)]
-    evidence = {name: combined([each.evidence[name] for each in findings], starts) for name in reader.names}
+    summaries = list(run(reader.examine, pieces))
+    starts = [0, *accumulate(each.n_rows for each in summaries)]
+    evidence = {name: combined([each.evidence[name] for each in summaries], starts) for name in reader.names}
     schema = CsvSchema.of(evidence, reader.options)
-    reader.vet(schema, selection, [(piece.file, each.totals) for piece, each in zip(pieces, findings, strict=True)])
+    reader.vet(schema, selection, [(piece.file, each.totals) for piece, each in zip(pieces, summaries, strict=True)])
     return StoredSource(DelimitedTable(reader, schema, pieces, starts), selection), schema
 
 
 class DelimitedTable(StoredTable):
-    def __init__(self, reader: _Reader, schema: CsvSchema, pieces: list[Piece], starts: list[int]) -> None:
+    def __init__(self, reader: _CsvReader, schema: CsvSchema, pieces: list[Piece], starts: list[int]) -> None:
         self.reader = reader
         self.schema = schema
         self.stored_pieces = pieces

@@ -138,8 +138,9 @@ class JoinedSource(Source):
         if template.weights is not None and weights is None:
             weights = np.ones(len(data.y))
         if template.groups is not None:
-            own = data.groups is None
-            groups = np.array([f"test row {row}" for row in range(start, stop)]) if own else data.groups
+            groups = data.groups
+            if groups is None:  # Each test row is then a group by itself.
+                groups = np.array([f"test row {row}" for row in range(start, stop)])
             groups = np.asarray(groups, template.groups.dtype)
         y = data.y.astype(template.y.dtype, copy=False)
         return Dataset(_like(template.X, X), y, data.index, weights, groups)

@@ -10,11 +10,11 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from daskboot.data.arrays import as_features, n_bytes
-from daskboot.data.columns import other_spellings, require_columns, require_distinct
+from daskboot.data.columns import require_distinct
 from daskboot.data.dataset import Dataset, Roles, Source, Survey
 from daskboot.data.io.arrow import cast, plain_type, require_flat, stored_index, to_frame, with_index
 from daskboot.data.io.vectors import is_vector, spread, with_elements
-from daskboot.data.limits import MAX_COLUMNS, at_most
+from daskboot.data.limits import at_most_columns
 from daskboot.data.request import Request, Selection, convert, output_names, require_length, require_matches
 from daskboot.data.types import ColumnName, Map
 from daskboot.data.vetting import examine
@@ -59,9 +59,7 @@ class MemorySource(Source):
             return self._array_column(name, start, stop)
         features: pd.DataFrame = self.data.X
         known = [*features.columns, *self.others.columns, *_index_names(self.others)]
-        if self.from_files and isinstance(name, str):
-            name = other_spellings([name], known).get(name, name)
-        require_columns([name], known)
+        name = self._column_named(name, known)
         if name in features.columns:
             return features[name].iloc[start:stop]
         rows = slice(start, stop) if self.kept is None else self.kept[start:stop]
@@ -99,7 +97,7 @@ def from_array(features: object, request: Request) -> MemorySource:
     if X.ndim > 1 and X.shape[1] == 0:
         raise InputError("X has no columns.")
     if X.ndim > 1 and not sparse.issparse(X):
-        at_most(X.shape[1], MAX_COLUMNS, "columns", "Choose some with features=, or use a sparse matrix.")
+        at_most_columns(X.shape[1])
     beside = request.beside(roles)
     arrays = convert(beside)
     require_length(arrays, X.shape[0])

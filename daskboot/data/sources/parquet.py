@@ -24,7 +24,8 @@ from daskboot.data.types import ColumnName, Map, Range
 from daskboot.errors import InputError
 
 _BATCH_ROWS = 65_536  # decoded at a time, where only some rows of a file are wanted
-_FEW_ROWS = 64
+_FEW_ROWS = 64  # decoded at a time, in the search for a column's first list
+_BUFFER_BYTES = 2**20  # Without a buffer, Arrow reads each column of a row group whole.
 _REMEDY = (
     "It must be a whole Parquet file that every worker can reach. "
     "To pass over other files in a folder, give a glob such as 'folder/**/*.parquet'."
@@ -66,9 +67,9 @@ class ParquetTable(StoredTable):
         self.group_starts = np.unique(np.cumsum([0, *(n for footer in footers for n in footer.group_rows)]))
         self.group_wanted = wanted[self._file_of(self.group_starts[:-1])]
         # Writers leave empty files with makeshift types, which must not count against the others.
-        telling = np.flatnonzero(wanted & (np.diff(self.file_starts) > 0)).tolist() or [0]
-        self._settle_columns(_distinct({files.paths[file]: footers[file].schema for file in telling}))
-        incomplete = set(self.keys).union(*(footers[file].incomplete for file in telling))
+        informative = np.flatnonzero(wanted & (np.diff(self.file_starts) > 0)).tolist() or [0]
+        self._settle_columns(_distinct({files.paths[file]: footers[file].schema for file in informative}))
+        incomplete = set(self.keys).union(*(footers[file].incomplete for file in informative))
         self.unsettled = {
             name
             for name, kind in self.types.items()
@@ -164,12 +165,14 @@ class ParquetTable(StoredTable):
             if noted.get(name, {}).get("pandas_type") == "categorical" and name not in self.keys:
                 self.types[name] = kind if pa.types.is_dictionary(kind) else pa.dictionary(pa.int32(), kind)
         levels = notes.get("index_columns", [])
-        if len(self.files.paths) == len(levels) == 1 and isinstance(level := levels[0], dict):
-            label = level["name"] if isinstance(level["name"], str) and level["name"] not in noted else None
-            numbering = pd.RangeIndex(level["start"], level["stop"], level["step"], name=label)
-            if len(numbering) == self.n_rows:
-                self.numbering = numbering
-                self.index = {label: label} if label else {}
+        if len(self.files.paths) != 1 or len(levels) != 1 or not isinstance(levels[0], dict):
+            return
+        (level,) = levels
+        label = level["name"] if isinstance(level["name"], str) and level["name"] not in noted else None
+        numbering = pd.RangeIndex(level["start"], level["stop"], level["step"], name=label)
+        if len(numbering) == self.n_rows:
+            self.numbering = numbering
+            self.index = {label: label} if label else {}
 
     def _read(self, columns: list[ColumnName], files: list[int], start: int, stop: int) -> list[pa.Table]:
         if not columns or not files:
@@ -197,7 +200,7 @@ def _opened(files: Files, filesystem: fs.FileSystem, file: int) -> Iterator[pq.P
         yield pq.ParquetFile(
             stream,
             pre_buffer=filesystem.type_name != "local",
-            buffer_size=2**20,
+            buffer_size=_BUFFER_BYTES,
             coerce_int96_timestamp_unit="us",  # In nanoseconds, Spark's year 9999 would wrap round.
             page_checksum_verification=True,
         )
@@ -209,11 +212,16 @@ def _footer(files: Files, filesystem: fs.FileSystem, file: int) -> _Footer:
         groups = [parquet.metadata.row_group(group) for group in range(parquet.metadata.num_row_groups)]
     whole = {field.name for field in schema if _may_be_whole(field.type)}
     incomplete = set()
-    for group in groups if whole else []:
-        for chunk in map(group.column, range(group.num_columns)):
-            if chunk.path_in_schema in whole and getattr(chunk.statistics, "null_count", None) != 0:
-                incomplete.add(chunk.path_in_schema)
+    if whole:
+        chunks = (group.column(position) for group in groups for position in range(group.num_columns))
+        incomplete = {
+            chunk.path_in_schema for chunk in chunks if chunk.path_in_schema in whole and _may_have_nulls(chunk)
+        }
     return _Footer(schema, [group.num_rows for group in groups], incomplete)
+
+
+def _may_have_nulls(chunk: pq.ColumnChunkMetaData) -> bool:
+    return getattr(chunk.statistics, "null_count", None) != 0
 
 
 def _may_be_whole(kind: pa.DataType) -> bool:

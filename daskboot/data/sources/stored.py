@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 
 from daskboot.data.arrays import n_bytes, with_dtypes
-from daskboot.data.columns import other_spellings, require_columns
 from daskboot.data.dataset import BLOCK_BYTES, Dataset, Source, Survey, even_ranges
 from daskboot.data.hashing import digest
 from daskboot.data.io.arrow import with_index
@@ -60,7 +59,7 @@ class _Scan:
 
 
 @dataclass(frozen=True)
-class _Reader:
+class _BlockReader:
     table: StoredTable
     selection: Selection
 
@@ -106,7 +105,7 @@ class StoredSource(Source):
     def __init__(self, table: StoredTable, selection: Selection) -> None:
         self.name = table.name
         self.roles = selection.roles
-        self.reader = _Reader(table, selection)
+        self.reader = _BlockReader(table, selection)
         self.dtypes: dict[ColumnName, Dtype] = table.load(selection.used, 0, 0).dtypes.to_dict()
         self.stored: list[Range] = []  # each block's rows in the table
         self.offsets = np.zeros(1, np.int64)  # where each block starts among the rows that pass the filter
@@ -134,9 +133,7 @@ class StoredSource(Source):
 
     def column(self, name: ColumnName, start: int = 0, stop: int | None = None) -> pd.Series:
         known = [*self.reader.table.columns, *self.reader.table.index, *self.reader.selection.features]
-        if self.from_files and isinstance(name, str):
-            name = other_spellings([name], known).get(name, name)
-        require_columns([name], known)
+        name = self._column_named(name, known)
         frame, _ = self._load([name], start, stop)
         return frame[name]
 
@@ -194,7 +191,8 @@ class StoredSource(Source):
             labels = with_index(frame[list(index)], index).index
             frames.append(with_dtypes(frame[columns], self.dtypes).set_axis(labels))
             numbers.append(rows)
-        return frames[0] if len(frames) == 1 else pd.concat(frames), np.concatenate(numbers)
+        joined = frames[0] if len(frames) == 1 else pd.concat(frames)
+        return joined, np.concatenate(numbers)
 
     def _ranges(self, start: int, stop: int | None) -> list[Range]:
         """The stored rows to load for some of those that pass the filter."""

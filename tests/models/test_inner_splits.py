@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC, NuSVC
 
 from daskboot.models.fitting import Recipe
-from daskboot.models.holdouts import keep_copies_together
+from daskboot.models.inner_splits import keep_copies_together
 from daskboot.models.origins import Origins
 from tests.engines.agreement import problem_of, resamples
 from tests.models.test_folds import Watchful, WatchfulClassifier

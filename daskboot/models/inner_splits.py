@@ -27,7 +27,7 @@ _OFF = (None, False, "deprecated")  # The last is the default of `SVC.probabilit
 
 
 @dataclass(frozen=True)
-class Holdout:
+class InnerSplit:
     """Some classes that hold rows out by a split of their own."""
 
     package: str
@@ -46,7 +46,7 @@ def keep_copies_together(model: Estimator, origins: Origins, seed: int, numbers:
     searched = {name.rpartition("__")[2] for part in live for grid in grids(part) for name in grid}
 
     def splits(part: Estimator) -> bool:
-        return bool(adapter_for(part).folds(part) or holdout_of(part, searched))
+        return bool(adapter_for(part).folds(part) or inner_split_of(part, searched))
 
     for part in live:
         if _leaves_one_out(part) and origins.groups is None:
@@ -54,24 +54,26 @@ def keep_copies_together(model: Estimator, origins: Origins, seed: int, numbers:
         elif folds := adapter_for(part).folds(part):
             nested = any(map(splits, parts(part)[1:]))
             part.set_params(cv=WholeFolds(folds, origins, seed, numbers, nested))
-        elif (holdout := holdout_of(part, searched)) and is_within_reach(part, holdout):
-            part.__class__ = holdout.without_leak(part.__class__, origins, seed)
+        elif (inner_split := inner_split_of(part, searched)) and is_within_reach(part, inner_split):
+            part.__class__ = inner_split.without_leak(part.__class__, origins, seed)
 
 
-def holdout_of(part: Estimator, searched: Collection[str] = ()) -> Holdout | None:
+def inner_split_of(part: Estimator, searched: Collection[str] = ()) -> InnerSplit | None:
     """The split that it makes as it is set, or may make once a search has set the `searched` parameters."""
     ancestors = {cls.__name__ for cls in type(part).__mro__}
-    for holdout in _HOLDOUTS:
-        if not ancestors.isdisjoint(holdout.classes) and descends_from(part, holdout.package, *holdout.classes):
-            switch = holdout.switch
+    for inner_split in _INNER_SPLITS:
+        if not ancestors.isdisjoint(inner_split.classes) and descends_from(
+            part, inner_split.package, *inner_split.classes
+        ):
+            switch = inner_split.switch
             is_on = switch is None or switch in searched or getattr(part, switch, None) not in _OFF
-            return holdout if is_on else None
+            return inner_split if is_on else None
     return None
 
 
-def is_within_reach(part: Estimator, holdout: Holdout) -> bool:
+def is_within_reach(part: Estimator, inner_split: InnerSplit) -> bool:
     """A user's own subclass is left alone, as its `fit` may take other arguments."""
-    return library(part) == holdout.package and holdout.has_hooks(type(part))
+    return library(part) == inner_split.package and inner_split.has_hooks(type(part))
 
 
 def _leaves_one_out(part: Estimator) -> bool:
@@ -145,28 +147,28 @@ def _sampling_by_whole_folds(sampler: Any, origins: Origins, seed: int) -> type:
     return subclass(sampler, _fit_resample=rebound(sampler._fit_resample, StratifiedKFold=whole_folds))
 
 
-_HOLDOUTS = (
-    Holdout("sklearn", ("BaseHistGradientBoosting",), "early_stopping", stopping_histograms),
-    Holdout(
+_INNER_SPLITS = (
+    InnerSplit("sklearn", ("BaseHistGradientBoosting",), "early_stopping", stopping_histograms),
+    InnerSplit(
         "sklearn",
         ("BaseGradientBoosting",),
         "n_iter_no_change",
         stopping_boosting,
         lambda cls: uses_name(cls, "fit", "train_test_split"),
     ),
-    Holdout(
+    InnerSplit(
         "sklearn",
         ("BaseMultilayerPerceptron",),
         "early_stopping",
         stopping_network,
         lambda cls: uses_name(cls, "_fit_stochastic", "train_test_split"),
     ),
-    Holdout(
+    InnerSplit(
         "sklearn", ("BaseSGD",), "early_stopping", stopping_sgd, lambda cls: hasattr(cls, "_make_validation_split")
     ),
-    Holdout("sklearn", ("SVC", "NuSVC"), "probability", _calibrating_svm),
-    Holdout("category_encoders", ("LeaveOneOutEncoder", "CatBoostEncoder"), None, _encoding_each_row_once),
-    Holdout(
+    InnerSplit("sklearn", ("SVC", "NuSVC"), "probability", _calibrating_svm),
+    InnerSplit("category_encoders", ("LeaveOneOutEncoder", "CatBoostEncoder"), None, _encoding_each_row_once),
+    InnerSplit(
         "imblearn",
         ("InstanceHardnessThreshold",),
         None,
