@@ -30,19 +30,19 @@ def tally_starts_as_in_a_fresh_process(request, monkeypatch):
 
 @pytest.fixture(autouse=True)
 def reference_fits_take_one_thread(request):
-    """OpenMP's threads spin while they wait, which beside another test process makes a small fit ten times slower."""
+    """Idle OpenMP and BLAS threads spin, which beside another test process makes a small fit ten times slower."""
     if not {"engines", "differential"} & set(request.node.nodeid.split("/")):
         yield
         return
-    with _openmp().limit(limits=1):
+    with _thread_pools().limit(limits=1):
         yield
 
 
 @cache
-def _openmp():
+def _thread_pools():
     import sklearn.ensemble  # noqa: F401
 
-    return ThreadpoolController().select(user_api="openmp")
+    return ThreadpoolController()
 
 
 @pytest.fixture(autouse=True)

@@ -7,15 +7,12 @@ from daskboot.engines.linear.conjugate import Conjugate
 from daskboot.engines.linear.gram import design_for_grams, grams
 from daskboot.engines.linear.least_squares import LeastSquares
 from daskboot.engines.linear.solver import Solver
-from daskboot.engines.numerics.design import TILE, Design, count_in_tile, score
+from daskboot.engines.numerics.design import Design
 from daskboot.engines.numerics.recoding import Matrix, Recoding
-from daskboot.engines.numerics.simd import aligned_zeros
-from daskboot.jit import lean
 from daskboot.stats.batch import Batch
 from daskboot.stats.tally import Choices
 
 _GRAM_CELLS = 2**19  # of the Gram matrices held at a time
-_GROUP = 4  # replicates that are scored together, since the product works on four lanes at a time
 
 
 class ByColumns:
@@ -65,33 +62,5 @@ def predict(design: Design, coefficients: np.ndarray, batch: Batch) -> np.ndarra
     """(models, rows, outputs) predictions of `batch.rows`, from (R, models, outputs, inputs) coefficients."""
     _, n_models, n_outputs, _ = coefficients.shape
     out = np.empty((n_models, len(batch.rows), n_outputs))
-    scores = aligned_zeros(_GROUP * n_models * n_outputs, TILE)
-    _predict(design, design.lanes(coefficients), batch.rows, batch.bounds[:-1].copy(), batch.bounds[1:], scores, out)
+    design.predict(design.lanes(coefficients), batch.rows, batch.bounds[:-1], batch.bounds[1:], out)
     return out
-
-
-@lean
-def _predict(
-    design: Design,
-    lanes: np.ndarray,
-    rows: np.ndarray,
-    starts: np.ndarray,
-    ends: np.ndarray,
-    scores: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """Score a tile of rows for a few replicates in one product, then let each pick its own. The starts are used up."""
-    n_models, _, n_outputs = out.shape
-    width = n_models * n_outputs
-    for at in range(len(design.dense)):
-        for r in range(len(starts)):
-            if r % _GROUP == 0:
-                score(design, at, np.intp(TILE), lanes[r * width : (r + _GROUP) * width], scores)
-            wanted = rows[starts[r] : ends[r]]
-            size = count_in_tile(wanted, at)
-            for lane in range(width):
-                own = scores[r % _GROUP * width + lane]
-                places = out[lane // n_outputs, starts[r] :, lane % n_outputs]
-                for i in range(size):
-                    places[i] = own[np.uintp(wanted[i] - at * TILE)]
-            starts[r] += size

@@ -20,36 +20,54 @@ def solve_each(matrices: np.ndarray, sizes: np.ndarray, alphas: np.ndarray, cuto
     under `cutoff` times the largest.
     """
     size = matrices.shape[1]
-    scratch = np.empty((size, size)), np.empty((size, size)), np.empty(size)
-    _solve_each(matrices, sizes, alphas, cutoff, fits, *scratch)
+    factor = np.empty((size, size))
+    pivots = np.empty(size)
+    for model, alpha in enumerate(alphas):
+        if alpha > 0:
+            _solve_penalised(matrices, sizes, alpha, model, fits, factor, pivots)
+        else:
+            _solve_unpenalised(matrices, sizes, cutoff, model, fits, factor, pivots, np.empty_like(factor))
 
 
 @lean
-def _solve_each(
+def _solve_penalised(
     matrices: np.ndarray,
     sizes: np.ndarray,
-    alphas: np.ndarray,
-    cutoff: float,
+    alpha: float,
+    model: int,
     fits: Fits,
     factor: np.ndarray,
-    spare: np.ndarray,
     pivots: np.ndarray,
 ) -> None:
     for r in range(len(matrices)):
-        for model, alpha in enumerate(alphas):
-            null = spare[: _factorise(matrices[r], sizes[r], alpha, factor, pivots)]
-            if alpha > 0:
-                sound = len(null) == 0
-            else:
-                sound = _find_null(factor, sizes[r], pivots, null) and _clears(matrices[r], factor, cutoff, pivots)
-            if not sound:
-                fits.settled[r] = False
-                break
-            for output in range(fits.coefficients.shape[2]):
-                side = fits.coefficients[r, model, output]
-                _project_off(null, side)
-                _substitute(factor, side)
-                _project_off(null, side)
+        if _factorise(matrices[r], sizes[r], alpha, factor, pivots):
+            fits.settled[r] = False
+            continue
+        for output in range(fits.coefficients.shape[2]):
+            _substitute(factor, fits.coefficients[r, model, output])
+
+
+@lean
+def _solve_unpenalised(
+    matrices: np.ndarray,
+    sizes: np.ndarray,
+    cutoff: float,
+    model: int,
+    fits: Fits,
+    factor: np.ndarray,
+    pivots: np.ndarray,
+    spare: np.ndarray,
+) -> None:
+    for r in range(len(matrices)):
+        null = spare[: _factorise(matrices[r], sizes[r], 0.0, factor, pivots)]
+        if not (_find_null(factor, sizes[r], pivots, null) and _clears(matrices[r], factor, cutoff, pivots)):
+            fits.settled[r] = False
+            continue
+        for output in range(fits.coefficients.shape[2]):
+            side = fits.coefficients[r, model, output]
+            _project_off(null, side)
+            _substitute(factor, side)
+            _project_off(null, side)
 
 
 @inner(fastmath=SUMS)

@@ -9,7 +9,6 @@ from typing import Self
 
 import numpy as np
 
-from daskboot.engines.linear.gram import NARROW
 from daskboot.engines.linear.least_squares import LeastSquares
 from daskboot.engines.numerics.basis import Coding
 from daskboot.engines.numerics.design import TILE, Design, add_back, score
@@ -20,6 +19,7 @@ _REDUCTION = 1e-8  # the error left, as a share of the resample's distance from 
 _STEPS_PER_COLUMN = 0.3  # that take as long as a Gram matrix
 _FEWEST_STEPS = 10  # that a descent ever takes
 _HALFWAY_STEPS = 0.4  # the share of its steps in which the trial must gain half of the digits
+_FEW_COLUMNS = 40  # up to which a Gram matrix is always cheaper
 _ROWS_PER_COLUMN = 4  # With fewer, a resample's Gram matrix is far from the whole table's.
 _DISTINCT = 0.45  # So it is with under this share of the rows, and then it is cheap too.
 # Where a resample says nothing about some direction, only the penalty makes an error there show in the residual.
@@ -58,7 +58,11 @@ class Conjugate:
         has_plain_columns = basis.mixing is None and not len(basis.incomplete) and not whole_coding.axes.size
         if not has_plain_columns or design.dense.shape[1] < basis.size:
             return None
-        if basis.size <= NARROW or len(weights) < _ROWS_PER_COLUMN * basis.size or _budget(solver) < _FEWEST_STEPS:
+        if (
+            basis.size <= _FEW_COLUMNS
+            or len(weights) < _ROWS_PER_COLUMN * basis.size
+            or _budget(solver) < _FEWEST_STEPS
+        ):
             return None
         scaled = whole[basis.features, basis.features] / np.outer(whole_coding.scale, whole_coding.scale)
         if solver.alphas.min() < _LEAST_PENALTY * np.linalg.norm(scaled, 1):

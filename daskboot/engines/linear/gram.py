@@ -12,7 +12,7 @@ from daskboot.engines.numerics.recoding import Matrix
 from daskboot.engines.numerics.simd import aligned_zeros
 from daskboot.jit import FUSED, lean
 
-NARROW = 40  # dense columns up to which gathering the drawn rows for BLAS costs more than it saves
+NARROW = 28  # dense columns up to which gathering the drawn rows for BLAS costs more than it saves
 SPARSE = 0.12  # the share of non-zeros under which a column's products are cheaper from a list of them
 _FEWEST_LISTED = 8  # Fewer cost less as dense columns than a second pass over the rows would.
 _PAIRS = 4  # of columns, whose products are held at a time

@@ -12,11 +12,11 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from daskboot.engines.base import Engine, Predictions, Rule, any_value, require
-from daskboot.engines.logistic.fit import GROUP, Objectives, Rows, Workspace, class_sums, descend, predict
+from daskboot.engines.logistic.fit import Objectives, Rows, Workspace, class_sums, descend
 from daskboot.engines.logistic.lbfgs import EXHAUSTED, FAILED, Descents
 from daskboot.engines.numerics.arrays import features, lanes_for, precision_of, row_weights
 from daskboot.engines.numerics.basis import Basis, Coding, medians, spaced
-from daskboot.engines.numerics.design import Design
+from daskboot.engines.numerics.design import GROUP, Design
 from daskboot.engines.numerics.recoding import Recoding
 from daskboot.errors import Unsupported
 from daskboot.models.estimator import Estimator
@@ -135,14 +135,17 @@ class Logistic(Engine):
         """Write one model's predictions, and give the status in which each replicate's descent ended."""
         status = np.full(len(batch), FAILED)
         objectives = self._objectives(model, batch.counts, coding)
+        scores = np.zeros((len(self.classes), len(batch.rows), 1))
+        scores[0, :, 0] = objectives.floors[:, 0].repeat(batch.n_scored)
         size = len(self.fitted) * (1 + objectives.seen.shape[1])
         for some, rows, counts in self._groups(batch.counts, size):
             own = objectives.of(some)
             descents = Descents.of(len(some), size, model.tol, model.max_iter)
             work = Workspace.of(rows, own)
             descend(rows, counts, own, descents, work)
-            predict(self.rows.design, own, work, batch.rows, batch.bounds[some], batch.bounds[some + 1], out)
+            self.rows.design.predict(work.lanes, batch.rows, batch.bounds[some], batch.bounds[some + 1], scores[1:])
             status[some] = descents.status
+        _write_answers(scores[..., 0], out)
         return status
 
     def _groups(self, counts: np.ndarray, size: int) -> Iterator[tuple[np.ndarray, Rows, np.ndarray]]:
@@ -179,6 +182,17 @@ class Logistic(Engine):
         seen = np.asarray(coding.axes.any(axis=1)) if coding.axes.size else coding.kept
         intercept = bool(model.fit_intercept)
         return Objectives(class_weights, totals, free, floors, seen, coding, intercept, _inverse_penalty(model))
+
+
+@np.errstate(all="ignore")  # A failed descent leaves any scores at all.
+def _write_answers(scores: np.ndarray, out: np.ndarray) -> None:
+    """From (classes, rows) scores, which are used up: the probabilities, or in a single column the labels."""
+    if out.shape[1] == 1:
+        out[:, 0] = scores[1] > scores[0] if len(scores) == 2 else scores.argmax(axis=0)
+        return
+    scores -= scores.max(axis=0)
+    odds = np.exp(scores, out=scores)
+    np.divide(odds, odds.sum(axis=0), out=out.T)
 
 
 def _inverse_penalty(model: Estimator) -> float:

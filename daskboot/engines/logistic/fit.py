@@ -14,12 +14,10 @@ import numpy as np
 from daskboot.engines.logistic import link
 from daskboot.engines.logistic.lbfgs import RUNNING, Descents, advance
 from daskboot.engines.numerics.basis import Coding
-from daskboot.engines.numerics.design import TILE, Design, add_back, count_in_tile, score
+from daskboot.engines.numerics.design import GROUP, TILE, Design, add_back, score
 from daskboot.engines.numerics.products import add_to, dot
 from daskboot.engines.numerics.simd import aligned_zeros
-from daskboot.jit import SUMS, inner, lean
-
-GROUP = 4  # replicates that take a tile together, since the products work on four lanes at a time
+from daskboot.jit import SUMS, inner, lean, spliced
 
 
 class Rows(NamedTuple):
@@ -171,7 +169,7 @@ def _penalise(objectives: Objectives, r: int, weights: np.ndarray, loss: float, 
     return share * loss
 
 
-@inner
+@spliced
 def _add_up(rows: Rows, counts: np.ndarray, objectives: Objectives, active: np.ndarray, work: Workspace) -> None:
     """The pass over the rows: each active replicate's summed loss, and its derivatives by the lanes."""
     width = work.width
@@ -205,46 +203,6 @@ def _weighed(weights: np.ndarray, class_weights: np.ndarray, labels: np.ndarray,
     for i in range(len(labels)):
         out[i] = weights[i] * class_weights[np.uintp(labels[i])]
     return out
-
-
-@lean
-def predict(
-    design: Design,
-    objectives: Objectives,
-    work: Workspace,
-    wanted: np.ndarray,
-    starts: np.ndarray,
-    ends: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """Write the probabilities, or in a single column the labels, of each replicate's span of the wanted rows.
-
-    The starts are used up.
-    """
-    width = work.width
-    scores = work.scores
-    for at in range(len(design.dense)):
-        for r in range(len(starts)):
-            place = r % GROUP
-            start = starts[r]
-            if place == 0:
-                score(design, at, np.intp(TILE), work.lanes[r * width : (r + GROUP) * width], scores)
-            own = scores[place * width : (place + 1) * width]
-            starts[r] += _pick(own, wanted[start : ends[r]], at)
-            if out.shape[1] == 1:
-                link.likeliest(objectives.floors[r, 0], own, out[start : starts[r]], work.by_row)
-            else:
-                link.probabilities(objectives.floors[r, 0], own, out[start : starts[r]], work.by_row)
-
-
-@inner
-def _pick(scores: np.ndarray, wanted: np.ndarray, at: int) -> int:
-    """Move to the front the scores of the wanted rows in a tile, and count them."""
-    size = count_in_tile(wanted, at)
-    for k in range(len(scores)):
-        for i in range(size):
-            scores[k, i] = scores[k, np.uintp(wanted[i] - at * TILE)]
-    return size
 
 
 @lean(fastmath=SUMS)

@@ -6,7 +6,7 @@ import numpy as np
 
 from daskboot.engines.logistic import line_search
 from daskboot.engines.numerics.products import add_to, dot, rescale
-from daskboot.jit import inner, lean
+from daskboot.jit import inner
 
 STARTING, RUNNING, CONVERGED, EXHAUSTED, FAILED = range(5)
 _MEMORY = 10  # pairs of steps and changes in the gradient
@@ -53,7 +53,7 @@ class Descents(NamedTuple):
         )
 
 
-@lean
+@inner
 def advance(state: Descents, r: int, value: float, gradient: np.ndarray) -> None:
     """Take in the value and gradient at the r-th trial, and either set the next trial or a final status."""
     search = state.searches[r]

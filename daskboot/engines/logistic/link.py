@@ -7,7 +7,7 @@ times its weight. The loops are kept short and apart, so that the processor over
 import numpy as np
 
 from daskboot.engines.numerics.elementary import exp, log, neg_log1m
-from daskboot.jit import FUSED, SUMS, inner
+from daskboot.jit import SUMS, inner
 
 
 @inner(fastmath=SUMS)
@@ -42,11 +42,17 @@ def multinomial(
     loss = 0.0
     for i in range(len(labels)):
         masses[i] = counts[i] * weights[i]
-        truths[i] = base
+        truths[i] = peaks[i] = base
     for k in range(len(scores)):
         for i in range(len(labels)):
             truths[i] = scores[k, i] if labels[i] == k + 1 else truths[i]
-    _exponentiate(base, scores, peaks[: len(labels)], totals)
+            peaks[i] = scores[k, i] if scores[k, i] > peaks[i] else peaks[i]
+    for i in range(len(labels)):
+        totals[i] = exp(base - peaks[i])
+    for k in range(len(scores)):
+        for i in range(len(labels)):
+            scores[k, i] = exp(scores[k, i] - peaks[i])  # the odds against the likeliest class
+            totals[i] += scores[k, i]
     for i in range(len(labels)):
         loss += masses[i] * (peaks[i] - truths[i] + log(totals[i]))
         totals[i] = masses[i] / totals[i]
@@ -54,44 +60,3 @@ def multinomial(
         for i in range(len(labels)):
             scores[k, i] = scores[k, i] * totals[i] - (masses[i] if labels[i] == k + 1 else 0.0)
     return loss
-
-
-@inner
-def probabilities(base: float, scores: np.ndarray, out: np.ndarray, scratch: np.ndarray) -> None:
-    peaks = scratch[0, : len(out)]
-    totals = scratch[1]
-    firsts = scratch[2]
-    _exponentiate(base, scores, peaks, totals)
-    for i in range(len(out)):
-        firsts[i] = exp(base - peaks[i])
-    for k in range(out.shape[1]):
-        odds = scores[k - 1] if k else firsts
-        for i in range(len(out)):
-            out[i, k] = odds[i] / totals[i]
-
-
-@inner
-def likeliest(base: float, scores: np.ndarray, out: np.ndarray, scratch: np.ndarray) -> None:
-    """Write the class with the highest score, the first of any that tie."""
-    peaks = scratch[0, : len(out)]
-    peaks[:] = base
-    out[:] = 0
-    for k in range(len(scores)):
-        for i in range(len(out)):
-            out[i, 0] = k + 1 if scores[k, i] > peaks[i] else out[i, 0]
-            peaks[i] = max(peaks[i], scores[k, i])
-
-
-@inner(fastmath=FUSED)
-def _exponentiate(base: float, scores: np.ndarray, peaks: np.ndarray, totals: np.ndarray) -> None:
-    """Replace each score by its odds against the row's highest. Write those peaks, and the sums of the odds."""
-    peaks[:] = base
-    for k in range(len(scores)):
-        for i in range(len(peaks)):
-            peaks[i] = scores[k, i] if scores[k, i] > peaks[i] else peaks[i]
-    for i in range(len(peaks)):
-        totals[i] = exp(base - peaks[i])
-    for k in range(len(scores)):
-        for i in range(len(peaks)):
-            scores[k, i] = exp(scores[k, i] - peaks[i])
-            totals[i] += scores[k, i]

@@ -70,7 +70,7 @@ def remeasure(search: Search, pending: np.ndarray, listed: np.ndarray, apart: np
     n_left = 0
     for place in pending:
         i = asked[place]
-        size = at = 0
+        size = at = np.intp(0)  # A plain 0 would have `_admit` compiled for that constant too.
         reach = horizon = np.inf
         while at < listed.shape[1] and apart[i, at] <= horizon:
             j = listed[i, at]
@@ -92,7 +92,7 @@ def scan(search: Search, pending: np.ndarray, drawn: np.ndarray) -> None:
     """Measure the distance to every drawn point. Their copies must number k."""
     space, voters, resample, picked, found, asked, out = search
     for place in pending:
-        size = 0
+        size = np.intp(0)
         reach = np.inf
         for j in drawn:
             distance = _distance(space.points, asked[place], j, space.order)

@@ -32,7 +32,10 @@ def features(problem: Problem, recoded: bool) -> tuple[Matrix, np.ndarray]:
 def incomplete_columns(X: Matrix) -> np.ndarray:
     """The columns that have missing values."""
     if isinstance(X, np.ndarray):
-        return np.flatnonzero(np.isnan(X).any(axis=0))
+        missing = np.isnan(X)
+        if not missing.any():  # This is many times quicker than a look at each column.
+            return np.empty(0, np.intp)
+        return np.flatnonzero(missing.any(axis=0))
     return np.unique(X.indices[np.isnan(X.data)]).astype(np.intp)
 
 

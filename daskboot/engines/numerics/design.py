@@ -4,6 +4,7 @@ The rows are cut into tiles. Columns that are mostly zero, such as dummies, are 
 A lane's sums are formed in the same order whichever lanes are beside it.
 """
 
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -16,7 +17,8 @@ from daskboot.engines.numerics.simd import aligned_zeros
 from daskboot.jit import FUSED, inner, lean
 
 TILE = 400  # rows that stay in the cache while the replicates take turns on them: a whole number of strips
-_EXPANDED_CELLS = 2**16  # of a dense table, held at a time on their way into the tiles
+GROUP = 4  # replicates that take a tile together, since the products work on four lanes at a time
+_EXPANDED_CELLS = 2**16  # held at a time on their way into the tiles
 _CELL = np.dtype([("row", "u4"), ("column", "u4"), ("value", "f8")], align=True)
 
 
@@ -29,15 +31,28 @@ class Design(NamedTuple):
     @classmethod
     def of(cls, basis: Basis, X: Matrix, targets: np.ndarray, sparse_share: float, fewest_listed: int = 1) -> Self:
         """Columns with less than `sparse_share` of non-zeros are listed, if there are `fewest_listed` such."""
-        sample = basis.expand(spaced(X), spaced(targets)) if isinstance(X, np.ndarray) else basis.expand(X, targets)
-        listed = _count_non_zeros(sample) < sparse_share * sample.shape[0]
+        blocks: Iterable[Matrix] = _expanded_blocks(basis, X, targets)
+        if isinstance(X, np.ndarray):
+            shares = (basis.expand(spaced(X), spaced(targets)) != 0).mean(axis=0)
+        else:
+            blocks = sparse_blocks = list(map(sparse.csr_array, blocks))
+            shares = sum(np.bincount(block.indices, minlength=basis.size) for block in sparse_blocks) / X.shape[0]
+        listed = shares < sparse_share
         listed &= listed.sum() >= fewest_listed
         order = listed.argsort(kind="stable").argsort(kind="stable")
         dense = _blank(X.shape[0], (~listed).sum())
-        if isinstance(X, np.ndarray):
-            cells = _place_dense(basis, X, targets, listed, dense)
-        else:
-            cells = _place_sparse(sample, order, dense)
+        found = []
+        first_row = 0
+        for block in blocks:
+            tiles = dense[first_row // TILE :]
+            if isinstance(block, np.ndarray):
+                cells = _place_dense(block, listed, tiles)
+            else:
+                cells = _place_sparse(block, order, tiles)
+            cells["row"] += first_row
+            found.append(cells)
+            first_row += block.shape[0]
+        cells = np.concatenate(found)
         starts = cells["row"].searchsorted(TILE * np.arange(len(dense) + 1))
         cells["row"] %= TILE
         return cls(dense, order.astype(np.uintp), cells, starts)
@@ -56,45 +71,53 @@ class Design(NamedTuple):
         lanes[:, self.order[:n_given]] = coefficients.reshape(-1, n_given)
         return lanes
 
+    def predict(
+        self, lanes: np.ndarray, rows: np.ndarray, starts: np.ndarray, ends: np.ndarray, out: np.ndarray
+    ) -> None:
+        """Write to (models, rows, outputs) each replicate's products with its own span of the rows.
+
+        A replicate has a lane for each model and output.
+        """
+        n_models, _, n_outputs = out.shape
+        _predict(self, lanes, rows, starts.copy(), ends, aligned_zeros(GROUP * n_models * n_outputs, TILE), out)
+
 
 def _blank(n_rows: int, n_columns: int) -> np.ndarray:
     n_tiles = -(-n_rows // TILE)
     return aligned_zeros(n_tiles * n_columns, TILE).reshape(n_tiles, n_columns, TILE)
 
 
-def _count_non_zeros(table: Matrix) -> np.ndarray:
-    if isinstance(table, np.ndarray):
-        return np.count_nonzero(table, axis=0)
-    return np.bincount(table.indices, minlength=table.shape[1])
+def _expanded_blocks(basis: Basis, X: Matrix, targets: np.ndarray) -> Iterator[Matrix]:
+    """The rows in the basis, some whole tiles at a time."""
+    n_rows = X.shape[0]
+    per_row = basis.size if isinstance(X, np.ndarray) else 1 + X.nnz // n_rows
+    step = TILE * max(1, _EXPANDED_CELLS // (TILE * per_row))
+    for start in range(0, n_rows, step):
+        rows = slice(start, start + step)
+        yield basis.expand(X if step >= n_rows else X[rows], targets[rows])
 
 
-def _place_dense(basis: Basis, X: np.ndarray, targets: np.ndarray, listed: np.ndarray, tiles: np.ndarray) -> np.ndarray:
-    """Fill the tiles from a dense table, and give the cells of its listed columns."""
-    found = [np.empty(0, _CELL)]
-    step = TILE * max(1, _EXPANDED_CELLS // (TILE * basis.size))
-    for start in range(0, len(X), step):
-        rows = basis.expand(X[start : start + step], targets[start : start + step])
-        if listed.any():
-            rare = rows[:, listed]
-            at, columns = np.nonzero(rare)
-            found.append(_cells(start + at, tiles.shape[1] + columns, rare[at, columns]))
-            rows = rows[:, ~listed]
-        for first in range(0, len(rows), TILE):
-            part = rows[first : first + TILE]
-            tiles[(start + first) // TILE, :, : len(part)] = part.T
-    return np.concatenate(found)
+def _place_dense(block: np.ndarray, listed: np.ndarray, tiles: np.ndarray) -> np.ndarray:
+    """Fill the first tiles from a dense block of rows, and give the cells of its listed columns."""
+    rare = block[:, listed]
+    common = block[:, ~listed] if listed.any() else block
+    for tile, start in zip(tiles, range(0, len(block), TILE), strict=False):
+        part = common[start : start + TILE]
+        tile[:, : len(part)] = part.T
+    rows, columns = np.nonzero(rare)
+    return _cells(rows, tiles.shape[1] + columns, rare[rows, columns])
 
 
-def _place_sparse(expanded: sparse.csr_array, order: np.ndarray, tiles: np.ndarray) -> np.ndarray:
-    """The same from a sparse table that is in the basis already."""
-    rows = row_numbers(expanded)
-    places = order[expanded.indices]
+def _place_sparse(block: sparse.csr_array, order: np.ndarray, tiles: np.ndarray) -> np.ndarray:
+    """The same from a sparse block."""
+    rows = row_numbers(block)
+    places = order[block.indices]
     is_listed = places >= tiles.shape[1]
     dense = np.flatnonzero(~is_listed)
     tile, within = np.divmod(rows[dense], TILE)
-    tiles[tile, places[dense], within] = expanded.data[dense]
+    tiles[tile, places[dense], within] = block.data[dense]
     listed = np.flatnonzero(is_listed)
-    return _cells(rows[listed], places[listed], expanded.data[listed])
+    return _cells(rows[listed], places[listed], block.data[listed])
 
 
 def _cells(rows: np.ndarray, columns: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -129,8 +152,35 @@ def add_back(design: Design, at: int, n_rows: int, errors: np.ndarray, scratch: 
             sums[lane, cell.column] += cell.value * errors[lane, cell.row]
 
 
+@lean
+def _predict(
+    design: Design,
+    lanes: np.ndarray,
+    rows: np.ndarray,
+    starts: np.ndarray,
+    ends: np.ndarray,
+    scores: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Score a tile of rows for a few replicates in one product, then let each pick its own. The starts are used up."""
+    n_models, _, n_outputs = out.shape
+    width = n_models * n_outputs
+    for at in range(len(design.dense)):
+        for r in range(len(starts)):
+            if r % GROUP == 0:
+                score(design, at, np.intp(TILE), lanes[r * width : (r + GROUP) * width], scores)
+            wanted = rows[starts[r] : ends[r]]
+            size = _count_in_tile(wanted, at)
+            for lane in range(width):
+                own = scores[r % GROUP * width + lane]
+                places = out[lane // n_outputs, starts[r] :, lane % n_outputs]
+                for i in range(size):
+                    places[i] = own[np.uintp(wanted[i] - at * TILE)]
+            starts[r] += size
+
+
 @inner
-def count_in_tile(rows: np.ndarray, at: int) -> int:
+def _count_in_tile(rows: np.ndarray, at: int) -> int:
     """How many of some ascending rows, none of them before a tile, lie in it."""
     end = (at + 1) * TILE
     size = 0

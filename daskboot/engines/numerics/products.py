@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from daskboot.engines.numerics.simd import STRIP, add_multiple, load, store, strip_of, where_less
+from daskboot.engines.numerics.simd import STRIP, add_multiple, load, never_inline, store, strip_of, where_less
 from daskboot.jit import SUMS, inlined, inner
 
 PLAIN, RECTIFIED, GATED = range(3)  # ways to finish a product
@@ -85,6 +85,7 @@ def _add_four(sums: tuple[float, ...], x: float, by: tuple[float, ...]) -> tuple
 @inner(fastmath=SUMS)
 def dot(one: np.ndarray, other: np.ndarray) -> float:
     """The product of two vectors, over the length of the first."""
+    never_inline()
     total = 0.0
     for j in range(len(one)):
         total += one[j] * other[j]
@@ -94,11 +95,13 @@ def dot(one: np.ndarray, other: np.ndarray) -> float:
 @inner(fastmath=SUMS)
 def add_to(vector: np.ndarray, times: float, other: np.ndarray) -> None:
     """`vector += times * other`, over the length of the first."""
+    never_inline()
     for j in range(len(vector)):
         vector[j] += times * other[j]
 
 
 @inner
 def rescale(vector: np.ndarray, times: float) -> None:
+    never_inline()
     for j in range(len(vector)):
         vector[j] *= times

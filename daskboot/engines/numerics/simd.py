@@ -82,6 +82,12 @@ def _repeat(builder: ir.IRBuilder, number: ir.Value, size: int) -> ir.Value:
 
 
 @intrinsic
+def never_inline(typing: Any) -> Any:
+    """Keep the calling kernel out of its callers. LLVM is slow to optimise a vectorised loop again in each."""
+    return types.void(), lambda context, builder, _, args: builder.function.attributes.add("noinline")
+
+
+@intrinsic
 def spread(typing: Any, number: Any) -> Any:
     """One number in every lane."""
     return Vector(LANES)(types.float64), lambda context, builder, _, args: _repeat(builder, args[0], LANES)

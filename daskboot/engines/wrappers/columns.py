@@ -47,7 +47,9 @@ class RowSets:
     @classmethod
     def marked(cls, mask: np.ndarray) -> Self:
         """A set for each column of a mask."""
-        return cls(np.nonzero(mask.T)[1].astype(np.uint32), np.cumsum([0, *mask.sum(axis=0)]))
+        n_rows, n_columns = mask.shape
+        places = np.flatnonzero(mask.T)
+        return cls((places % n_rows).astype(np.uint32), places.searchsorted(n_rows * np.arange(n_columns + 1)))
 
     @classmethod
     def numbered(cls, numbers: np.ndarray, n_sets: int) -> Self:
@@ -67,7 +69,7 @@ class Columns:
 
     def __init__(self, matrix: np.ndarray) -> None:
         self.values = np.ascontiguousarray(matrix.T)
-        self.missing = RowSets.marked(np.isnan(matrix))
+        self.missing = RowSets.marked(np.isnan(self.values).T)
         self.sizes = len(matrix) - np.diff(self.missing.bounds)
 
     def moments(self, counts: np.ndarray) -> Moments:
@@ -93,7 +95,8 @@ class Columns:
 
     @cached_property
     def _centres(self) -> np.ndarray:
-        return np.nansum(self.values, axis=1) / self.sizes.clip(min=1)
+        total = np.nansum if len(self.missing.rows) else np.sum
+        return total(self.values, axis=1) / self.sizes.clip(min=1)
 
     @cached_property
     def _sorted(self) -> tuple[np.ndarray, np.ndarray]:

@@ -12,6 +12,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 from daskboot.data.types import Table
 from daskboot.engines.base import Rule, any_value, require
+from daskboot.engines.numerics.basis import row_numbers
 from daskboot.errors import Unsupported
 from daskboot.models.classes import library
 from daskboot.models.estimator import Estimator
@@ -58,8 +59,9 @@ class Words:
             table.data *= (1 + np.log((n_texts + smoothing) / (n_with_word[kept] + smoothing)))[table.indices]
         if self.tfidf.norm is not None:
             power = 2 if self.tfidf.norm == "l2" else 1
-            lengths = table.power(power).sum(axis=1) ** (1 / power)
-            table.data /= np.repeat(lengths, np.diff(table.indptr))
+            rows = row_numbers(table)
+            lengths = np.bincount(rows, table.data**power) ** (1 / power)
+            table.data /= lengths[rows]
         return table
 
     def _vocabulary(self, counts: np.ndarray, n_with_word: np.ndarray) -> np.ndarray:

@@ -18,6 +18,7 @@ from daskboot.engines.logistic import lbfgs
 from daskboot.engines.logistic.engine import Logistic
 from daskboot.engines.refit import Refit
 from daskboot.errors import FitError
+from daskboot.jit import lean
 from daskboot.stats.batch import Batch
 from tests.engines.agreement import both, chosen, problem_of, resamples
 
@@ -210,6 +211,11 @@ def test_a_whole_run_gives_the_terms_that_refit_gives(loss):
     assert (ours.bias_squared, ours.variance) == pytest.approx((real.bias_squared, real.variance), rel=1e-7)
 
 
+@lean
+def advance(descents, r, value, gradient):
+    lbfgs.advance(descents, r, value, gradient)
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_descents_try_the_points_that_scipy_tries(seed):
     """Bumps, kinks and odd scales bring out the cases of the line search that a log loss seldom does."""
@@ -227,5 +233,5 @@ def test_descents_try_the_points_that_scipy_tries(seed):
     optimize.minimize(function, np.zeros(3), method="L-BFGS-B", jac=True, options=options)
     expected, tried, descents = tried, [], lbfgs.Descents.of(1, 3, 1e-4, 5)
     while descents.status[0] <= lbfgs.RUNNING:
-        lbfgs.advance(descents, 0, *function(descents.trials[0]))
+        advance(descents, 0, *function(descents.trials[0]))
     np.testing.assert_allclose(tried, expected, rtol=1e-6, atol=1e-8)
