@@ -24,12 +24,11 @@ def assert_same(one, other):
     pd.testing.assert_frame_equal(one.per_resample, other.per_resample, rtol=1e-12)
 
 
-@pytest.mark.parametrize("per_task", [None, 1, 7])
 @pytest.mark.parametrize("engine", ["auto", "refit"])
-def test_workers_and_batching_do_not_change_the_answer(client, engine, per_task):
+def test_workers_and_batching_do_not_change_the_answer(client, engine):
     models = {"tree": DecisionTreeRegressor(), "ridge": Ridge()}
     expected = compare(models, X, y, n_resamples=53, engine=engine)
-    for where in (None, client):
+    for where, per_task in [(None, 1), (None, 7), (client, None), (client, 1), (client, 7)]:
         found = compare(models, X, y, n_resamples=53, engine=engine, client=where, resamples_per_task=per_task)
         for name in models:
             assert_same(found[name], expected[name])

@@ -3,8 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.model_selection import GridSearchCV, ShuffleSplit
 from sklearn.pipeline import make_pipeline
@@ -36,18 +34,21 @@ def assert_same(found, expected):
     pd.testing.assert_frame_equal(found.per_resample, expected.per_resample, rtol=1e-8)
 
 
+MODELS = [Ridge(), LinearRegression(), DecisionTreeRegressor(), DecisionTreeClassifier()]
 SCHEMES = [None, Bootstrap(0.2), Bootstrap(0.3, replace=False), BlockBootstrap(40), draws(N, 13)]
+EXTRAS = [{}, {"sample_weight": "w"}, {"groups": "shop"}, {"test": 1}]
 
 
-@settings(max_examples=30, deadline=None, derandomize=True, database=None)
-@given(
-    model=st.sampled_from([Ridge(), LinearRegression(), DecisionTreeRegressor(), DecisionTreeClassifier()]),
-    resampling=st.sampled_from(SCHEMES),
-    extra=st.sampled_from([{}, {"sample_weight": "w"}, {"groups": "shop"}, {"test": 1}]),
-    block=st.integers(130, 700),
-    size=st.sampled_from([3, 13]),
-)
-def test_the_split_path_equals_the_in_memory_path(model, resampling, extra, block, size):
+@pytest.mark.parametrize("at_scheme", range(len(SCHEMES)))
+@pytest.mark.parametrize("at_model", range(len(MODELS)))
+def test_the_split_path_equals_the_in_memory_path(at_model, at_scheme):
+    """Each model meets each scheme, and each of both meets each extra."""
+    model = MODELS[at_model]
+    resampling = SCHEMES[at_scheme]
+    extra = EXTRAS[(at_model + at_scheme + 1) % len(EXTRAS)]
+    rng = np.random.default_rng([at_model, at_scheme])
+    block = int(rng.integers(130, 700))
+    size = int(rng.choice([3, 13]))
     target = "label" if isinstance(model, DecisionTreeClassifier) else "y"
     if target == "label" and resampling is None and "groups" not in extra:
         resampling = Bootstrap(0.5, stratify=True)

@@ -62,8 +62,8 @@ class PodOptions:
                 raise InputError(f"--{option} must be {words}, not {names[option]!r}.")
         if names["image"] is None:
             raise InputError("Kubernetes needs --image, an image with daskboot. deploy/Dockerfile builds one.")
-        names["name"] = names["name"] or f"daskboot-{secrets.token_hex(4)}"
-        return cls(Size.of(workers, cores, memory), **names)
+        name = names["name"] or f"daskboot-{secrets.token_hex(4)}"
+        return cls(Size.of(workers, cores, memory), name, names["image"], names["namespace"], names["secret"])
 
     def encrypted(self) -> Self:
         """With a key that is made for this run. A manifest that is printed or stored must do without."""
