@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array, compute_class_weight
 
@@ -132,7 +133,7 @@ def _encoding_each_row_once(encoder: Any, origins: Origins, seed: int) -> type:
         first, original = origins.distinct(X, y)
         codes = encoder.fit_transform(self, rows_of(X, first), np.asarray(y)[first], **params)
         codes = rows_of(codes, original)
-        return codes.set_axis(X.index) if hasattr(codes, "iloc") and hasattr(X, "iloc") else codes
+        return codes.set_axis(X.index) if isinstance(codes, pd.DataFrame) and isinstance(X, pd.DataFrame) else codes
 
     return subclass(encoder, fit_transform=fit_transform)
 

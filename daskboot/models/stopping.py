@@ -143,5 +143,5 @@ def _rows_aside(model: Estimator, X: Table, y: Any, origins: Origins, seed: int)
 def _split(aside: np.ndarray, *arrays: Table, **_: object) -> list[Any]:
     """As `train_test_split`: the training part and the validation part of each array."""
     sides = (np.flatnonzero(~aside), np.flatnonzero(aside))
-    arrays = tuple(array.tocsr() if sparse.issparse(array) else array for array in arrays)
-    return [take(array, rows) for array in arrays for rows in sides]
+    indexable = [sparse.csr_array(array) if sparse.issparse(array) else array for array in arrays]
+    return [take(array, rows) for array in indexable for rows in sides]
