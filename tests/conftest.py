@@ -31,7 +31,7 @@ def tally_starts_as_in_a_fresh_process(request, monkeypatch):
 @pytest.fixture(autouse=True)
 def reference_fits_take_one_thread(request):
     """Idle OpenMP and BLAS threads spin, which beside another test process makes a small fit ten times slower."""
-    if not {"engines", "differential"} & set(request.node.nodeid.split("/")):
+    if not {"engines", "differential", "models", "preparation"} & set(request.node.nodeid.split("/")):
         yield
         return
     with _thread_pools().limit(limits=1):
