@@ -1,6 +1,9 @@
 """How much memory a job needs if its data is held whole, and how much there is."""
 
+from functools import cache
+from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from math import inf
+from pathlib import Path
 
 import psutil
 
@@ -12,7 +15,7 @@ SHARED_TALLIES = 2  # the total, and the next one
 TALLIES_PER_THREAD = 0.2  # two of its ten branches
 PAUSING_SHARE = 0.8  # of its limit, at which Dask pauses a worker
 USABLE_SHARE = 0.9  # of what is free on this machine
-TRIFLING_BYTES = 2**26  # No container's limit is so tight that this would matter, and finding one is slow.
+TRIFLING_BYTES = 2**26  # No container's limit is so tight that this would matter.
 
 
 def needed(job: Job, threads: int) -> float:
@@ -35,8 +38,17 @@ def free(wanted: float) -> float:
     return USABLE_SHARE * min(available, system_limit() - psutil.Process().memory_info().rss)
 
 
+@cache
 def system_limit() -> int:
-    """The machine's memory, or the limit of its container or batch job. Dask does not document this function."""
-    from distributed.system import memory_limit
+    """The machine's memory, or the limit of its container or batch job. Dask does not document this function.
 
-    return memory_limit()
+    Its module stands alone, and is loaded without the rest of `distributed`, which takes longer than many a run.
+    """
+    package = find_spec("distributed")
+    assert package
+    spec = spec_from_file_location("distributed.system", Path(str(package.origin)).with_name("system.py"))
+    assert spec
+    assert spec.loader
+    module = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module.memory_limit()
