@@ -13,6 +13,10 @@ from threadpoolctl import ThreadpoolController
 
 from daskboot.stats.tally import CapturedWarning
 
+# scikit-learn empties the process's warning filters for a moment around each of its jobs. A fit on another thread
+# that finds them empty gives this warning, which says nothing about the model.
+_FALSE_ALARM = "`sklearn.utils.parallel.delayed` should be used with"
+
 
 class _ThisThread(threading.local):
     confined = False
@@ -87,7 +91,7 @@ def _diverted(show: Callable[..., None]) -> Callable[..., None]:
     def divert(message: Warning | str, category: type[Warning], *args: Any, **kwargs: Any) -> None:
         if _thread.captured is None:
             show(message, category, *args, **kwargs)
-        else:
+        elif not str(message).startswith(_FALSE_ALARM):
             _thread.captured.append(CapturedWarning(f"{category.__name__}: {message}", 1, category))
 
     return divert
