@@ -5,7 +5,7 @@ from catboost import CatBoostRegressor
 from joblib import cpu_count
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import AdaBoostRegressor
-from sklearn.linear_model import HuberRegressor, PoissonRegressor, SGDRegressor
+from sklearn.linear_model import BayesianRidge, HuberRegressor, PoissonRegressor, SGDRegressor
 from sklearn.naive_bayes import BernoulliNB
 from sklearn.svm import SVR
 from sklearn.tree import ExtraTreeRegressor
@@ -25,6 +25,7 @@ CASES = [
     ("Huber", HuberRegressor(), "small*", 200),
     ("discriminant analysis", LinearDiscriminantAnalysis(), "cancer", 200),
     ("Bernoulli naive Bayes", BernoulliNB(), "digits", 200),
+    ("BayesianRidge", BayesianRidge(), "diamonds", 100),
     ("SVR", SVR(), "small", 10),
     ("Poisson", PoissonRegressor(), "diamonds*", 100),
 ]
