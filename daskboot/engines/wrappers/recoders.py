@@ -81,6 +81,19 @@ class Indicate(Recoder):
 
 
 @dataclass
+class Apply(Recoder):
+    """A function of each single value, such as a logarithm, behind an imputer. The table has had it applied."""
+
+    function: np.ufunc
+
+    def update(self, state: Recoding, observed: np.ndarray, irregular: np.ndarray) -> None:
+        is_filled = ~np.isnan(state.fill)
+        with np.errstate(all="ignore"):
+            self.function(state.fill, out=state.fill)
+        irregular |= (is_filled & ~np.isfinite(state.fill)).any(axis=1)
+
+
+@dataclass
 class Scale(Recoder):
     """A scaler. Its statistics are taken from the unscaled columns, and passed through the scaling so far."""
 

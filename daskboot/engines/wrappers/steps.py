@@ -21,7 +21,7 @@ from daskboot.engines.wrappers.columns import Columns, RowSets
 from daskboot.engines.wrappers.components import Components
 from daskboot.engines.wrappers.encoders import encoded
 from daskboot.engines.wrappers.powers import Powers
-from daskboot.engines.wrappers.recoders import SCALERS, Impute, Indicate, Scale
+from daskboot.engines.wrappers.recoders import SCALERS, Apply, Impute, Indicate, Scale
 from daskboot.engines.wrappers.shared_table import Placed, SharedTable
 from daskboot.errors import Unsupported
 from daskboot.models.classes import library
@@ -116,9 +116,22 @@ def _flattened(steps: Sequence[Estimator]) -> Iterator[Estimator]:
 
 
 def _row_by_row(step: Estimator, shared: SharedTable) -> SharedTable:
-    if type(step).__name__ == "FunctionTransformer" and step.func is None:
-        return shared
     return replace(shared, table=clone(step).fit_transform(shared.fixed_table(step)))
+
+
+def _applied(step: Estimator, shared: SharedTable) -> SharedTable:
+    """A FunctionTransformer. Behind an imputer, it also changes the values that each resample fills in."""
+    if step.func is None:
+        return shared
+    only_imputed = bool(shared.filled) and all(isinstance(each.recoder, Impute | Indicate) for each in shared.recoders)
+    if not only_imputed or not isinstance(step.func, np.ufunc) or step.kw_args:
+        return _row_by_row(step, shared)
+    values = shared.dense()
+    with np.errstate(all="ignore"):
+        applied = step.func(values)
+    if sparse.issparse(shared.table) or applied.dtype != float or (np.isnan(applied) != np.isnan(values)).any():
+        raise Unsupported("The function behind the imputer changes which values are missing, or their type.")
+    return replace(shared, table=applied).then(Apply(step.func))
 
 
 def _numbers(shared: SharedTable) -> tuple[SharedTable, np.ndarray]:
@@ -215,6 +228,7 @@ def _side_by_side(parts: list[SharedTable], sparse_under: float) -> SharedTable:
 _READERS: dict[str, Callable[[Estimator, SharedTable], SharedTable]] = {
     "ColumnTransformer": _by_column,
     "SimpleImputer": _imputed,
+    "FunctionTransformer": _applied,
     "PCA": _projected,
     "PolynomialFeatures": _expanded,
     **dict.fromkeys(SCALERS, _scaled),

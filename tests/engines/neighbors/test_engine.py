@@ -155,9 +155,12 @@ def test_parallel_rows_whose_cosines_differ_by_rounding_are_refitted():
     assert "rounding" in chosen([KNeighborsRegressor(metric="cosine")], problem).reason
 
 
-def test_a_table_on_which_a_search_trees_ties_decide_is_refitted():
-    rng = np.random.default_rng(0)
-    problem = problem_of(rng.integers(5, size=(600, 4)), rng.normal(size=600))
+@pytest.mark.parametrize(("shape", "levels"), [((600, 4), 5), ((400, 5), 10)])
+def test_a_table_on_which_a_search_trees_ties_decide_is_refitted(shape, levels):
+    """On the second, the engine's way with ties would lower Variance by 1.6%."""
+    rng = np.random.default_rng(415)
+    X = rng.integers(levels, size=shape).astype(float)
+    problem = problem_of(X, 2 * X[:, 0] / levels + rng.normal(size=len(X)))
     engine = chosen([KNeighborsRegressor()], problem)
     assert engine.name == "refit"
     assert "tied" in engine.reason

@@ -104,6 +104,17 @@ def test_a_column_may_have_no_value_in_a_resample(imputer):
     assert count_equal([imputer, StandardScaler()], X) == count_equal([imputer, RobustScaler()], X) == 8
 
 
+@pytest.mark.parametrize("imputer", IMPUTERS, ids=repr)
+def test_a_function_behind_an_imputer_changes_the_filled_values_too(imputer):
+    X = numbers(np.random.default_rng(3))
+    assert count_equal([imputer, FunctionTransformer(np.arcsinh), StandardScaler()], X) == 8
+
+
+def test_a_filled_value_that_the_function_cannot_take_is_left_to_the_real_steps():
+    X = np.exp(numbers(np.random.default_rng(3))[:, :3])
+    assert count_equal([SimpleImputer(strategy="constant"), FunctionTransformer(np.log)], X) == 0
+
+
 @pytest.mark.parametrize("strategy", [None, "constant", "most_frequent"])
 @pytest.mark.parametrize("encoder", ENCODERS, ids=range(len(ENCODERS)))
 def test_an_encoder_knows_only_the_levels_that_were_drawn(encoder, strategy):
@@ -197,8 +208,10 @@ def test_steps_that_work_in_place_leave_the_table_alone():
             OrdinalEncoder(categories=[[0.0]] * 7, handle_unknown="use_encoded_value", unknown_value=np.nan),
         ],
         [FunctionTransformer(lambda X: X - X.mean())],
+        [SimpleImputer(), FunctionTransformer(np.log)],
+        [SimpleImputer(), StandardScaler(), FunctionTransformer(np.exp)],
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_steps_that_no_recoding_equals_are_refused(steps):
     with pytest.raises(Unsupported):
