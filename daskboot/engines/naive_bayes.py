@@ -52,14 +52,15 @@ class NaiveBayes(Engine):
         kept = recoding.kept[:, None]
         with np.errstate(divide="ignore", invalid="ignore"):
             precisions = np.where(kept, 0.5 / variances, 0)
-            levels = np.log(sizes.max(axis=2)) - 0.5 * np.where(kept, np.log(variances), 0).sum(axis=2)
+            intercepts = np.log(sizes.max(axis=2)) - 0.5 * np.where(kept, np.log(variances), 0).sum(axis=2)
         predictions = self.blank(batch)
         predictions.declined[:] = ~np.isfinite(precisions).all(axis=(1, 2))
-        scratch = np.empty(self.X.shape[1]), np.empty(len(self.members))
+        point = np.empty(self.X.shape[1])
+        scores = np.empty(len(self.members))
         for r in np.flatnonzero(~predictions.declined).tolist():
-            span = batch.span(r)
-            fit = recoding.fill[r], means[r], precisions[r], levels[r]
-            _classify(self.X, batch.rows[span], *fit, *scratch, predictions.values[0, span])
+            rows = batch.rows[batch.span(r)]
+            out = predictions.values[0, batch.span(r)]
+            _classify(self.X, rows, recoding.fill[r], means[r], precisions[r], intercepts[r], point, scores, out)
         return predictions
 
 
@@ -70,7 +71,7 @@ def _classify(
     fill: np.ndarray,
     means: np.ndarray,
     precisions: np.ndarray,
-    levels: np.ndarray,
+    intercepts: np.ndarray,
     point: np.ndarray,
     scores: np.ndarray,
     out: np.ndarray,
@@ -81,7 +82,7 @@ def _classify(
             point[j] = fill[j] if np.isnan(X[row, j]) else X[row, j]
         best = 0
         for label in range(len(scores)):
-            scores[label] = levels[label] - _distance(point, means[label], precisions[label])
+            scores[label] = intercepts[label] - _distance(point, means[label], precisions[label])
             best = label if scores[label] > scores[best] else best
         if out.shape[1] == 1:
             out[at, 0] = best

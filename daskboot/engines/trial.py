@@ -7,7 +7,7 @@ how much two resamples differ, since that is what a run measures.
 
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -55,7 +55,7 @@ def hold_trial(
                 return _compare(_built(build, short, sample), len(problem.y))
             except _Inconclusive:  # A sample can lack a class or a level that the model needs.
                 pass
-        unchanged = all(one is other for one, other in zip(short, engine.models, strict=True))
+        unchanged = _are_same(short, engine.models)
         return _compare(engine if unchanged else build(short, problem), len(problem.y), last_try=True)
 
 
@@ -95,33 +95,62 @@ def _compare(engine: Engine, n_rows: int, last_try: bool = False) -> None:
         raise _Inconclusive
     ours = predictions.values[:, batch.span(answered[0])]
     another = predictions.values[:, batch.span(answered[-1])]
-    spread = _gaps(ours, another, problem).mean(axis=1)
-    if _agrees(engine, refit, first, ours, real, spread, n_rows):
+    margins = _Margins(engine, refit, _gaps(ours, another, problem).mean(axis=1), n_rows)
+    if margins.allow(first, ours, real):
         return
     if engine.meets_ties and len(answered) > 1:
         last = batch.only(answered[-1])
-        if _agrees(engine, refit, last, another, refit.predict(last), spread, n_rows):
+        if margins.allow(last, another, refit.predict(last)):
             return
     raise Unsupported("The fast engine and the model itself differ on a trial fit to these rows.")
 
 
-def _agrees(
-    engine: Engine, refit: Refit, one: Batch, ours: np.ndarray, real: np.ndarray, spread: np.ndarray, n_rows: int
-) -> bool:
-    problem = engine.problem
-    gaps = _gaps(ours, real, problem)
-    if engine.random:
-        if _within_chance(gaps, np.zeros_like(gaps), spread):
+@dataclass(frozen=True)
+class _Margins:
+    """How far an engine may be from the real models."""
+
+    engine: Engine
+    refit: Refit
+    spread: np.ndarray  # (models,) the mean gap between two resamples
+    n_rows: int  # of the whole table
+
+    def allow(self, one: Batch, ours: np.ndarray, real: np.ndarray) -> bool:
+        problem = self.engine.problem
+        gaps = _gaps(ours, real, problem)
+        if self.engine.random:
+            return self._allow_random(one, gaps, real)
+        if problem.output == "label":
+            return bool((gaps.mean(axis=1) <= LABEL_FLIPS).all())
+        allowed = EXACT_GAP * self.spread
+        if not self.engine.stops_by_rounding:  # Fits on more rows differ less, but a solver's last step does not.
+            allowed *= np.sqrt(len(problem.y) / self.n_rows)
+        return bool((gaps.mean(axis=1) <= allowed).all())
+
+    def _allow_random(self, one: Batch, gaps: np.ndarray, real: np.ndarray) -> bool:
+        """Each test is slower than the one before, and its margins are wider."""
+        problem = self.engine.problem
+        if self._within_chance(gaps, np.zeros_like(gaps)):
             return True
-        chance = _gaps(real, _by_another_chance(engine.models, refit, one), problem)
-        if _within_chance(gaps, chance, spread):  # Counting copies is slow, and only widens the margins.
+        chance = _gaps(real, self._reseeded(one), problem)
+        if self._within_chance(gaps, chance):
             return True
-        return _within_chance(gaps, chance, spread, np.sqrt(_copies(problem.take(one.rows))))
-    if problem.output == "label":
-        return bool((gaps.mean(axis=1) <= LABEL_FLIPS).all())
-    if not engine.stops_by_rounding:  # Fits on more rows differ less, but the size of a solver's last step stays.
-        spread = spread * np.sqrt(len(problem.y) / n_rows)
-    return bool((gaps.mean(axis=1) <= EXACT_GAP * spread).all())
+        return self._within_chance(gaps, chance, np.sqrt(_copies(problem.take(one.rows))))
+
+    def _reseeded(self, one: Batch) -> np.ndarray:
+        """The real models' predictions from the same draws, under another seed and so in another order."""
+        models = [unseeded(model) for model in self.engine.models]
+        refit = self.refit if _are_same(models, self.engine.models) else Refit(models, self.engine.problem)
+        return refit.predict(replace(one, seeds=one.seeds + N_RESAMPLES))
+
+    def _within_chance(self, gaps: np.ndarray, chance: np.ndarray, widening: float = 1.0) -> bool:
+        """Whether the gaps are no larger, and no more frequent, than those that the model's own chance makes."""
+        small = gaps.mean(axis=1) <= chance.mean(axis=1) + widening * RANDOM_GAP * self.spread
+        rare = (gaps > 0).mean(axis=1) <= (chance > 0).mean(axis=1) + widening * RANDOM_SHARE
+        return bool((small & rare).all())
+
+
+def _are_same(models: Sequence[Estimator], others: Sequence[Estimator]) -> bool:
+    return all(model is other for model, other in zip(models, others, strict=True))
 
 
 def _resamples(n_rows: int) -> Batch:
@@ -144,21 +173,6 @@ def _gaps(one: np.ndarray, other: np.ndarray, problem: Problem) -> np.ndarray:
     return gaps * (gaps > ROUNDING * np.abs(other).max())
 
 
-def _by_another_chance(models: Sequence[Estimator], refit: Refit, one: Batch) -> np.ndarray:
-    """The real models' predictions from the same draws, under another seed and so in another order."""
-    copies = [unseeded(model) for model in models]
-    if any(copy is not model for copy, model in zip(copies, models, strict=True)):
-        refit = Refit(copies, refit.problem)
-    return refit.predict(replace(one, seeds=one.seeds + N_RESAMPLES))
-
-
 def _copies(problem: Problem) -> float:
     """How often a row's features occur, on average. Equal rows share their luck, so they widen the margins."""
     return 1.0 if problem.is_sparse else 1 / (1 - pd.DataFrame(problem.X).astype(str).duplicated().mean())
-
-
-def _within_chance(gaps: np.ndarray, chance: np.ndarray, spread: np.ndarray, widening: float = 1.0) -> bool:
-    """Whether the gaps are no larger, and no more frequent, than those that the model's own chance makes."""
-    small = gaps.mean(axis=1) <= chance.mean(axis=1) + widening * RANDOM_GAP * spread
-    rare = (gaps > 0).mean(axis=1) <= (chance > 0).mean(axis=1) + widening * RANDOM_SHARE
-    return bool((small & rare).all())

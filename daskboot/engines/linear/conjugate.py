@@ -97,7 +97,8 @@ class Conjugate:
 
         def curve(vectors: np.ndarray) -> np.ndarray:
             lanes = vectors.reshape(-1, size)
-            scratch, sums = np.zeros((2, *lanes.shape))
+            scratch = np.empty_like(lanes)
+            sums = np.zeros_like(lanes)
             _gram_times(self.design, counts, self.weights, lane_owners, lanes, scores, scratch, sums)
             return sums.reshape(vectors.shape) + penalty * vectors
 

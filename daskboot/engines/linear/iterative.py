@@ -71,9 +71,18 @@ class ElasticNet(Solver):
         fits = self.blank(equations)
         model = self.model
         n_features = equations.sides.shape[-1]
-        settings = float(model.l1_ratio), bool(model.positive), float(model.tol), int(model.max_iter)
-        scratch = np.empty(n_features), np.empty(n_features, bool)
-        for _ in range(_descend_each(equations, self.alphas, *settings, *scratch, fits.coefficients)):
+        n_unfinished = _descend_each(
+            equations,
+            self.alphas,
+            l1_ratio=float(model.l1_ratio),
+            positive=bool(model.positive),
+            tol=float(model.tol),
+            max_iter=int(model.max_iter),
+            pulls=np.empty(n_features),
+            active=np.empty(n_features, bool),
+            out=fits.coefficients,
+        )
+        for _ in range(n_unfinished):
             message = f"Coordinate descent had not converged when it reached max_iter={model.max_iter}."
             warnings.warn(message, ConvergenceWarning, stacklevel=1)
         return fits

@@ -43,8 +43,9 @@ class LeastSquares(Solver):
         self.squares_the_rows = self.alphas.min() > 0 and self.model.solver != "svd"
         if not self.squares_the_rows and isinstance(X, np.ndarray):
             rows = self._sample(X)
-            if pair := _orthogonalising(rows, self.alphas.min() * len(rows) / len(X)):
-                self.basis = replace(self.basis, mixing=pair[0], unmixing=pair[1])
+            if matrices := _orthogonalising(rows, self.alphas.min() * len(rows) / len(X)):
+                mixing, unmixing = matrices
+                self.basis = replace(self.basis, mixing=mixing, unmixing=unmixing)
 
     def _sample(self, X: Matrix) -> np.ndarray:
         """Some rows of the input columns."""

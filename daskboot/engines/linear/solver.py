@@ -9,6 +9,7 @@ import numpy as np
 from daskboot.engines.numerics.basis import Basis, Coding, medians
 from daskboot.engines.numerics.design import Design
 from daskboot.engines.numerics.recoding import Matrix
+from daskboot.jit import lean
 from daskboot.models.estimator import Estimator, Settings
 
 
@@ -82,25 +83,16 @@ def equations_of(grams: np.ndarray, basis: Basis, coding: Coding, intercept: boo
     if len(basis.incomplete) or not intercept:
         grams = basis.fold(grams.copy(), coding, intercept)
         basis.fold(grams.mT, coding, intercept)
-    features = basis.features
-    targets = slice(basis.inputs, None)
-    totals = grams[:, 0, 0].copy()
-    sums = grams[:, 0]
-    means = sums * (intercept / totals[:, None])
-    per_unit = coding.kept / coding.scale
-    squares = grams.diagonal(axis1=1, axis2=2)
-    products = np.multiply(means[:, features, None], sums[:, None, features], order="C")
-    np.subtract(grams[:, features, features], products, out=products)
-    products *= per_unit[:, :, None]
-    products *= per_unit[:, None]
-    sides = grams[:, targets, features] - sums[:, targets, None] * means[:, None, features]
+    n_replicates, n_features = coding.scale.shape
+    n_outputs = len(basis.target_centre)
     equations = Equations(
-        products=products,
-        sides=np.ascontiguousarray(sides * per_unit[:, None]),
-        sizes=np.ascontiguousarray(squares[:, features] * per_unit**2),
-        target_squares=np.ascontiguousarray(squares[:, targets] - means[:, targets] * sums[:, targets]),
-        totals=totals,
+        products=np.empty((n_replicates, n_features, n_features)),
+        sides=np.empty((n_replicates, n_outputs, n_features)),
+        sizes=np.empty((n_replicates, n_features)),
+        target_squares=np.empty((n_replicates, n_outputs)),
+        totals=grams[:, 0, 0].copy(),
     )
+    _standardise(grams, coding.kept / coding.scale, intercept, equations)
     if not coding.axes.size:
         return equations
     return equations._replace(
@@ -108,3 +100,23 @@ def equations_of(grams: np.ndarray, basis: Basis, coding: Coding, intercept: boo
         sides=equations.sides @ coding.axes,
         sizes=(equations.sizes[:, None] @ coding.axes**2)[:, 0],
     )
+
+
+@lean
+def _standardise(grams: np.ndarray, per_unit: np.ndarray, intercept: bool, out: Equations) -> None:
+    n_features = per_unit.shape[1]
+    first_target = grams.shape[1] - out.sides.shape[1]
+    for r in range(len(grams)):
+        gram = grams[r]
+        share = intercept / gram[0, 0]
+        for a in range(n_features):
+            mean = share * gram[0, 1 + a]
+            out.sizes[r, a] = gram[1 + a, 1 + a] * per_unit[r, a] ** 2
+            for b in range(n_features):
+                product = gram[1 + a, 1 + b] - mean * gram[0, 1 + b]
+                out.products[r, a, b] = product * per_unit[r, a] * per_unit[r, b]
+            for k in range(out.sides.shape[1]):
+                out.sides[r, k, a] = (gram[1 + a, first_target + k] - mean * gram[0, first_target + k]) * per_unit[r, a]
+        for k in range(out.sides.shape[1]):
+            target = first_target + k
+            out.target_squares[r, k] = gram[target, target] - share * gram[0, target] ** 2

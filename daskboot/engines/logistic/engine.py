@@ -6,9 +6,11 @@ of the spread between resamples, even on scaled columns.
 
 import warnings
 from collections.abc import Iterator, Sequence
+from math import ceil
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
 
 from daskboot.engines.base import Engine, Predictions, Rule, any_value, require
@@ -156,7 +158,8 @@ class Logistic(Engine):
         width = len(self.classes) - 1
         n_columns = self.rows.design.dense.shape[1]
         distinct = np.array([np.count_nonzero(drawn) for drawn in counts])
-        lanes = np.maximum(-(-width // GROUP) * GROUP + 1, _STREAMING * (distinct * n_columns > _CACHED))
+        # What a replicate's dense columns cost on their own, in lanes: whole groups, and a little for the copy.
+        lanes = np.maximum(ceil(width / GROUP) * GROUP + 1, _STREAMING * (distinct * n_columns > _CACHED))
         n_rows = counts.shape[1]
         cell_cost = width * _CELL_COST * len(self.rows.design.cells) / n_rows  # of a row, alone or not
         alone = distinct * (lanes * n_columns + cell_cost) < n_rows * (width * n_columns + cell_cost)
@@ -170,7 +173,8 @@ class Logistic(Engine):
             yield some, self.rows, counts if len(some) == len(counts) else counts[some]
 
     def _objectives(self, model: Estimator, counts: np.ndarray, coding: Coding) -> Objectives:
-        drawn, masses = np.zeros((2, len(counts), len(self.classes)))
+        drawn = np.zeros((len(counts), len(self.classes)))
+        masses = np.zeros_like(drawn)
         class_sums(self.rows, counts, drawn, masses)
         present = drawn > 0
         class_weights = _class_weights(model.class_weight, self.classes, present, masses)
@@ -187,12 +191,16 @@ class Logistic(Engine):
 @np.errstate(all="ignore")  # A failed descent leaves any scores at all.
 def _write_answers(scores: np.ndarray, out: np.ndarray) -> None:
     """From (classes, rows) scores, which are used up: the probabilities, or in a single column the labels."""
+    is_binary = len(scores) == 2
     if out.shape[1] == 1:
-        out[:, 0] = scores[1] > scores[0] if len(scores) == 2 else scores.argmax(axis=0)
-        return
-    scores -= scores.max(axis=0)
-    odds = np.exp(scores, out=scores)
-    np.divide(odds, odds.sum(axis=0), out=out.T)
+        out[:, 0] = scores[1] > scores[0] if is_binary else scores.argmax(axis=0)
+    elif is_binary:  # As scikit-learn has it: the first probability is zero once the second has rounded to one.
+        expit(scores[1] - scores[0], out=out[:, 1])
+        np.subtract(1, out[:, 1], out=out[:, 0])
+    else:
+        scores -= scores.max(axis=0)
+        odds = np.exp(scores, out=scores)
+        np.divide(odds, odds.sum(axis=0), out=out.T)
 
 
 def _inverse_penalty(model: Estimator) -> float:

@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from daskboot.engines.numerics.recoding import Matrix, Recoding
+from daskboot.engines.numerics.recoding import Matrix, Recoding, dense_of
 
+_FULL = 0.85  # With fewer values stored than this share, a sparse column is too near zero to need a centre.
 _SAMPLE = 1024  # rows enough to find a centre, or to tell sparse from dense
 
 
@@ -27,12 +28,12 @@ def row_numbers(table: sparse.csr_array) -> np.ndarray:
 
 
 def medians(table: Matrix) -> np.ndarray:
-    """A middle value of each column: unmoved by outliers, and exactly the usual value of a dummy."""
+    """A centre for each column: unmoved by outliers, and exactly the usual value of a dummy."""
     if not isinstance(table, np.ndarray):
         centre = np.zeros(table.shape[1])
-        full = np.bincount(table.indices, minlength=len(centre)) > table.shape[0] / 2
+        full = np.bincount(table.indices, minlength=len(centre)) > _FULL * table.shape[0]
         if full.any():
-            centre[full] = medians(spaced(table)[:, full].toarray())
+            centre[full] = medians(dense_of(spaced(table)[:, full]))
         return centre
     ordered = np.sort(spaced(table), axis=0)
     n_present = (~np.isnan(ordered)).sum(axis=0)
@@ -102,9 +103,8 @@ class Basis:
         """Only the few features that have a centre lose their zeros. All is placed in one step, for speed."""
         n_rows = X.shape[0]
         centred = np.flatnonzero(self.centre)
-        full = np.column_stack(
-            [np.ones(n_rows), np.tile(-self.centre[centred], (n_rows, 1)), targets - self.target_centre]
-        )
+        minus_centres = np.tile(-self.centre[centred], (n_rows, 1))
+        full = np.column_stack([np.ones(n_rows), minus_centres, targets - self.target_centre])
         full_columns = np.r_[0, 1 + centred, self.inputs : self.size]
         stored_rows = row_numbers(X)
         missing = np.isnan(X.data)

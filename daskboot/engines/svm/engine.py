@@ -42,8 +42,10 @@ class SupportVectors(Weighted):
         for r in np.flatnonzero(batch.n_scored).tolist():
             X = self.problem.matrix if recoding is None else recoding.apply(self.problem.matrix, r)
             labels = self._labels(X, batch.counts[r], batch.rows[batch.span(r)])
-            predictions.declined[r] = labels is None
-            predictions.values[0, batch.span(r), 0] = labels
+            if labels is None:
+                predictions.declined[r] = True
+            else:
+                predictions.values[0, batch.span(r), 0] = labels
         return predictions
 
     def _labels(self, X: np.ndarray, counts: np.ndarray, rows: np.ndarray) -> np.ndarray | None:

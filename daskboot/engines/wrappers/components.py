@@ -36,10 +36,12 @@ class Components:
         possible = np.minimum(n_rows, n_features)
         sizes = self._sizes(values, possible).clip(max=values.shape[1] - 1)
         each = np.arange(len(counts))
-        irregular |= values[each, sizes - 1] - values[each, sizes] <= _RESOLVED * values[:, 0]
+        last_gap = values[each, sizes - 1] - values[each, sizes]
+        irregular |= last_gap <= _RESOLVED * values[:, 0]
         irregular |= ~self._is_exact(n_rows, n_features) | (possible < (self.step.n_components or 0))
         axes = vectors[:, :, ::-1][:, :, : sizes.max()]
-        axes = axes * np.sign(np.take_along_axis(axes, np.abs(axes).argmax(axis=1)[:, None], axis=1))
+        largest = np.take_along_axis(axes, np.abs(axes).argmax(axis=1)[:, None], axis=1)
+        axes = axes * np.sign(largest)  # as PCA chooses each axis's sign
         axes *= np.arange(sizes.max()) < sizes[:, None, None]
         if self.step.whiten:
             variances = values[:, : sizes.max()] / (n_rows[:, None] - 1).clip(min=1)

@@ -111,8 +111,10 @@ class RealSteps:
 
     def _dense(self, table: Table) -> np.ndarray:
         if library(table) == "polars":  # as steps give it after `set_output`
-            table = table.to_numpy()
-        return replace(self.problem, X=table.toarray() if sparse.issparse(table) else table).matrix
+            table = np.asarray(table)
+        elif sparse.issparse(table):
+            table = dense_of(table)
+        return replace(self.problem, X=table).matrix
 
 
 @contextmanager

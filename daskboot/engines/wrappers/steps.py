@@ -202,6 +202,8 @@ def _positions(table: Table, key: Any) -> np.ndarray:
         key = list(key)
     mentioned = (key.start, key.stop) if isinstance(key, slice) else key
     if any(isinstance(name, str) for name in mentioned):
+        if not isinstance(table, pd.DataFrame):
+            raise Unsupported("The columns are picked by name from a table that has no names.")
         return pd.Series(range(table.shape[1]), table.columns).loc[key].to_numpy()
     return np.arange(table.shape[1])[key]
 

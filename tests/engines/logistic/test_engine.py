@@ -100,6 +100,16 @@ def test_class_weights_go_by_the_users_labels():
     assert_agrees([model], problem_of(X, np.array(["owl", "ant", "emu"])[y], "probability"))
 
 
+def test_a_probability_that_has_rounded_to_one_leaves_the_other_class_none():
+    """Scoring looks for those zeros, to know where the probabilities no longer rank the rows."""
+    X, y = table()
+    X[:20] *= 100
+    batch = batch_of([np.arange(len(y)) >= 20])
+    ours, real = both("logistic", [LogisticRegression()], problem_of(X, y, "probability"), batch)
+    assert (real[..., 0] == 0).any()
+    np.testing.assert_array_equal(ours[..., 0] == 0, real[..., 0] == 0)
+
+
 def test_a_sweep_over_c_shares_one_engine():
     assert_agrees([LogisticRegression(C=C) for C in (0.01, 1, 100)], problem_of(*table(), "probability"))
 
