@@ -30,9 +30,13 @@ class _Member:
 
 def require_diagnosable(options: Options) -> None:
     """Refuse the keywords of the other verbs that have no meaning here."""
-    for name in ("tol", "test"):
-        if getattr(options, name) is not None:
-            raise InputError(f"diagnose takes no `{name}`: it makes its own folds, and its intervals include the rows.")
+    if options.tol is not None:
+        raise InputError("diagnose takes no `tol`: its intervals come from the rows, more than from the resamples.")
+    if options.test is not None:
+        raise InputError(
+            "diagnose takes no `test`: it makes its own folds. For ordered rows give it a BlockBootstrap "
+            "(--block-length), and then check its advice on the last rows with compare and test=0.2."
+        )
     if options.scoring is not None or options.return_predictions:
         raise InputError("diagnose takes neither `scoring` nor `return_predictions`. Give them to bias_variance.")
     if (options.n_resamples or N_FOLDS) < N_FOLDS:

@@ -1,31 +1,38 @@
 """Why the model fitted on all rows errs, and what would help."""
 
 from functools import cached_property
-from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from daskboot.data.types import Location
 from daskboot.errors import InputError, suggest
 from daskboot.outcome import Outcome
+from daskboot.results.base import EXAMPLE_DATA
 from daskboot.results.decomposition import Decomposition
+from daskboot.results.docstrings import examples_begin_with
 from daskboot.results.measurements import BASE, measurements
 from daskboot.results.names import json_ready
+from daskboot.results.segments import Segments
 from daskboot.stats.diagnosis.design import Role
-from daskboot.stats.diagnosis.findings import MORE_ROWS, findings
+from daskboot.stats.diagnosis.findings import findings
+from daskboot.stats.diagnosis.remedies import MORE_ROWS, REMEDIES
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-REMEDIES = ("bagging", "recalibration", "other_model", *MORE_ROWS)
+
+_EXAMPLE = f"""{EXAMPLE_DATA}
+    >>> diagnosis = daskboot.diagnose("tree", patients, "target")"""
 
 
+@examples_begin_with(_EXAMPLE)
 class Diagnosis:
     """The error of a model fitted on all rows, as noise + Bias² + Variance, and what would lower it.
 
-    Print it for a summary.
+    It comes from `diagnose`. Print it for a summary.
 
     Attributes
     ----------
@@ -38,9 +45,20 @@ class Diagnosis:
         The error of the best constant.
     interval : dict
         For each of those five, the 95% interval. It includes the choice of rows.
+    loss : str
+        The name of the loss in which they are measured.
     verdict : {"no_signal", "little_to_gain", "bias", "variance", "unclear"}
+        Whether there is anything to gain, and if so which term is the larger. "unclear" means that the rows cannot
+        tell, not that there is nothing to gain.
     decomposition : Decomposition
-        The base method's result from the same run, with the terms of each row and segment.
+        What `bias_variance` gives, from the same run. It has the terms of each row and segment.
+
+    Examples
+    --------
+    >>> diagnosis.verdict
+    'variance'
+    >>> diagnosis.noise < diagnosis.baseline_error
+    True
     """
 
     def __init__(self, outcome: Outcome) -> None:
@@ -62,14 +80,57 @@ class Diagnosis:
     def remedies(self) -> pd.DataFrame:
         """For each remedy: the `error` to expect, its `gain` over `error`, that gain's 95% interval, and a `detail`.
 
-        The detail of `other_model` is a model to give to any verb, or to `--model`. A remedy that could not be
-        measured has NaN, and the reason as its detail.
+        The remedies are `bagging`, `recalibration`, `other_model`, `rows_2x` and `rows_4x`. A gain is more than chance
+        if its `low` is above 0. The detail of `other_model` is a model to give, with the same `loss`, to `prepare` or
+        any verb. A remedy that could not be measured has NaN, and the reason as its detail.
+
+        Examples
+        --------
+        >>> list(diagnosis.remedies.columns)
+        ['error', 'gain', 'low', 'high', 'detail']
+        >>> diagnosis.remedies.loc["other_model", "detail"]
+        'ridge'
         """
         lines = {name: self._remedy(name) for name in REMEDIES}
         return pd.DataFrame.from_dict(lines, orient="index").rename_axis("remedy")
 
+    def summary(self, verbose: bool = False) -> str:
+        """Give the text that `print` shows.
+
+        Parameters
+        ----------
+        verbose : bool, default False
+            Whether to add why the engine was chosen.
+
+        Returns
+        -------
+        str
+            The verdict, the terms, the remedies and any caveats. A program should read `to_dict` instead.
+
+        Examples
+        --------
+        >>> "What would help" in diagnosis.summary()
+        True
+        """
+        from daskboot.report.diagnosis.text import summary
+        from daskboot.report.text import as_text
+
+        return as_text(summary(self.to_dict(), verbose))
+
     def to_dict(self) -> dict[str, Any]:
-        """The figures and what was run, ready for JSON."""
+        """Give the figures and what was run, as `--json` prints them.
+
+        Returns
+        -------
+        dict
+            The attributes and `remedies`, and also "cuts" (each gain as a share of the error), "learning_curve",
+            "panel" (the other models), and "largest_share" (of the error, that one row, group or block makes).
+
+        Examples
+        --------
+        >>> diagnosis.to_dict()["cuts"]["bagging"]["low"] > 0.25
+        True
+        """
         base = self.decomposition.to_dict()
         figures = {
             "kind": "diagnosis",
@@ -78,6 +139,7 @@ class Diagnosis:
             "interval": self.interval,
             "remedies": {name: self._remedy(name) for name in REMEDIES},
             "cuts": {name: vars(remedy.cut) for name, remedy in self._findings.remedies.items()},
+            "largest_share": self._findings.largest_share,
             "learning_curve": self._curve(),
             "panel": {
                 "models": [member.name for member in self._measured.panel],
@@ -88,12 +150,24 @@ class Diagnosis:
         shared = {key: base[key] for key in ("loss", "model", "data", "random_state", "added")}
         return json_ready(figures) | shared | {"decomposition": base}
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Store the diagnosis in a new folder, local or remote, for `daskboot.load`."""
+    def save(self, path: Location) -> None:
+        """Store the diagnosis, for `daskboot.load` and `daskboot report`.
+
+        Parameters
+        ----------
+        path : path or URL
+            A new or empty folder.
+
+        Examples
+        --------
+        >>> diagnosis.save("tree-diagnosis")
+        >>> daskboot.load("tree-diagnosis").verdict
+        'variance'
+        """
         self.decomposition.save(path)
 
     def plot(self, kind: str | None = None, *, ax: "Axes | None" = None) -> "Figure":
-        """Draw the diagnosis, and give the Matplotlib figure.
+        """Draw the terms, the remedies or the learning curve.
 
         Parameters
         ----------
@@ -101,6 +175,14 @@ class Diagnosis:
             By default all three, or "terms" if `ax` is given.
         ax : matplotlib.axes.Axes, optional
             Where to draw. By default on a new figure that pyplot does not know of.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> diagnosis.plot("remedies").savefig("remedies.png")
         """
         from matplotlib.axes import Axes
 
@@ -116,11 +198,26 @@ class Diagnosis:
         return PLOTS[kind or "terms"](Sheet(ax), self.to_dict()).figure.figure
 
     def write_html(
-        self, path: str | PathLike[str], *, by: Any = (), bins: int | None = None, title: str | None = None
+        self, path: Location, *, by: Segments | list[Segments] = (), bins: int | None = None, title: str | None = None
     ) -> None:
         """Write one self-contained page: the diagnosis, and then the rows and segments of `decomposition`.
 
-        The keywords are those of `Decomposition.write_html`.
+        The page shows the index, target and features of the hardest rows, so it is as private as the data.
+
+        Parameters
+        ----------
+        path : path
+            The file to write.
+        by : column name, array, or list of those, optional
+            Segments to show beside those of the target.
+        bins : int, optional
+            How many ranges to cut the numbers and times in `by` into.
+        title : str, optional
+            A heading for the page.
+
+        Examples
+        --------
+        >>> diagnosis.write_html("diagnosis.html", by="sex")
         """
         from daskboot.results.page import write_page
 
@@ -134,17 +231,14 @@ class Diagnosis:
         return render("diagnosis_notebook.html", self.to_dict(), say=words)
 
     def __repr__(self) -> str:
-        from daskboot.report.diagnosis.text import summary
-        from daskboot.report.text import as_text
-
-        return as_text(summary(self.to_dict()))
+        return self.summary()
 
     def _remedy(self, name: str) -> dict[str, Any]:
         if (remedy := self._findings.remedies.get(name)) is None:
             why = "no other model could be fitted" if name == "other_model" else "the model fails on fewer rows"
             return {**dict.fromkeys(("error", "gain", "low", "high"), np.nan), "detail": f"not measured: {why}"}
         details = {
-            "bagging": "the mean of many fits on bootstrap resamples",
+            "bagging": f"the {self._bagging_mean()} of many fits on bootstrap resamples",
             "recalibration": "a straight-line map of the predictions, learnt on other rows",
             "other_model": remedy.model,
             **{key: f"{times * self._measured.n_rows:,} rows, projected" for key, times in MORE_ROWS.items()},
@@ -152,6 +246,12 @@ class Diagnosis:
         gain = remedy.gain
         figures = {"error": self.error - gain.value, "gain": gain.value, "low": gain.low, "high": gain.high}
         return figures | {"detail": details[name]}
+
+    def _bagging_mean(self) -> str:
+        """The average that Bias² is measured from, which depends on the loss."""
+        if self._measured.sample.loss.quadratic:
+            return "mean"
+        return "geometric mean" if self.loss in ("log_loss", "poisson") else "power mean"
 
     def _curve(self) -> dict[str, Any] | None:
         if (curve := self._measured.curve) is None:

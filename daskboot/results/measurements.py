@@ -7,8 +7,8 @@ import numpy as np
 from daskboot.outcome import Outcome, RowBlock
 from daskboot.stats.diagnosis.curve import Curve
 from daskboot.stats.diagnosis.design import CURVE_FOLDS, Role, panel_share
-from daskboot.stats.diagnosis.findings import Measurements, Member
 from daskboot.stats.diagnosis.holdouts import Bags, UnitIndex, fold_of
+from daskboot.stats.diagnosis.measurements import Measurements, Member
 from daskboot.stats.diagnosis.sample import CROSS_FITS, Sample
 from daskboot.stats.resampling import Population
 from daskboot.stats.uncertainty import estimates

@@ -1,6 +1,7 @@
 """`diagnose` against closed forms and plain loops. benchmarks/diagnosis.py has the simulation of its intervals."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,9 @@ import daskboot
 from daskboot import BlockBootstrap, Bootstrap, InputError, diagnose
 from daskboot.api import diagnosing
 from daskboot.cli.main import main
+from daskboot.report.diagnosis import words
 from daskboot.stats.diagnosis import design
+from daskboot.stats.diagnosis.findings import findings
 from daskboot.stats.diagnosis.holdouts import Folds
 from daskboot.stats.resampling import Population
 from tests.execution.helpers import in_blocks_of
@@ -36,6 +39,12 @@ def quick_panel(request, monkeypatch):
     """The network takes most of the panel's time, so only the system tests run it."""
     if not request.node.get_closest_marker("system"):
         monkeypatch.setattr(diagnosing, "_panel_texts", lambda loss, texts=diagnosing._panel_texts: texts(loss)[:2])
+
+
+@pytest.fixture
+def linear_panel(quick_panel, monkeypatch):
+    """For tests of several diagnoses, to which the panel does not matter."""
+    monkeypatch.setattr(diagnosing, "_panel_texts", lambda loss: ["ridge"])
 
 
 def figures(diagnosis):
@@ -65,15 +74,18 @@ def test_the_verdict_is_the_true_one_and_the_terms_add_up(model, y, verdict, adv
     assert found.baseline_error == pytest.approx(y.var())
     assert list(found.remedies.index) == ["bagging", "recalibration", "other_model", "rows_2x", "rows_4x"]
     np.testing.assert_allclose(found.remedies.error + found.remedies.gain, found.error)
+    assert found.noise <= min(found.baseline_error, *found.remedies.error[:3]) * (1 + 1e-9)
+    cuts = found.to_dict()["cuts"]
+    assert [cuts[name]["low"] > 0 for name in found.remedies.index] == list(found.remedies.low > 0)
 
 
-def test_one_nearest_neighbour_on_noise_has_a_variance_equal_to_the_noise():
+def test_one_nearest_neighbour_on_noise_has_a_variance_equal_to_the_noise(linear_panel):
     found = diagnose(KNeighborsRegressor(1), X, NOISE)
     assert (found.noise, found.variance) == pytest.approx((1, 1), abs=0.15)
     assert found.decomposition.variance < 0.7
 
 
-def test_least_squares_has_the_variance_of_its_closed_form_and_gains_it_from_more_rows():
+def test_least_squares_has_the_variance_of_its_closed_form_and_gains_it_from_more_rows(linear_panel):
     """The closed forms are means over datasets. One dataset's projection may be half or twice that mean."""
     datasets = np.random.default_rng(1).normal(size=(6, 400, 41))
     found = [diagnose(LinearRegression(), columns[:, 1:], columns.sum(axis=1)) for columns in datasets]
@@ -83,7 +95,7 @@ def test_least_squares_has_the_variance_of_its_closed_form_and_gains_it_from_mor
     assert np.mean(gains) == pytest.approx(variance - variance_at_4x, rel=0.4)
 
 
-def test_the_base_method_and_the_folds_are_those_of_plain_runs():
+def test_the_base_method_and_the_folds_are_those_of_plain_runs(linear_panel):
     y, weights, groups = CURVE + NOISE, 1 + (X[:, 2] > 0), np.arange(1_000) % 200
     options = {"sample_weight": weights, "groups": groups, "n_resamples": 30, "random_state": 5}
     found = diagnose(Ridge(), X, y, **options)
@@ -99,7 +111,7 @@ def test_the_base_method_and_the_folds_are_those_of_plain_runs():
     )
 
 
-def test_recalibrating_undoes_too_strong_a_penalty():
+def test_recalibrating_undoes_too_strong_a_penalty(linear_panel):
     found = diagnose(Ridge(alpha=3_000), X, LINE + NOISE)
     assert found.remedies.error["recalibration"] == pytest.approx(NOISE.var(), rel=0.03)
 
@@ -117,6 +129,46 @@ def test_counts_take_the_poisson_deviance():
         PoissonRegressor(alpha=0), X, rng.poisson(np.exp(np.abs(X[:, 0]) + X[:, 1] / 3)), loss="poisson", n_resamples=20
     )
     assert (found.loss, found.verdict) == ("poisson", "bias")
+
+
+def test_recalibrating_a_model_that_is_right_is_not_shown_to_harm_it(linear_panel):
+    """The true gain is 0. A line judged only on other rows loses 4.5 / rows of the error, and more on a rare class."""
+    datasets = np.random.default_rng(2).normal(size=(8, 100, 3))
+    found = [diagnose(Ridge(), each[:, 1:], each.sum(axis=1), n_resamples=20) for each in datasets]
+    assert np.mean([each.remedies.gain["recalibration"] / each.error for each in found]) > -3.5 / 100
+
+
+def test_a_variance_that_few_accidents_decide_makes_the_gain_from_bagging_less_sure(linear_panel):
+    measured = diagnose(DecisionTreeRegressor(max_depth=3), X, LINE, n_resamples=20)._measured
+    even, lumpy = (
+        findings(replace(measured, apart=pairs, within=pairs)).remedies["bagging"].gain
+        for pairs in (np.ones(12), np.tile([0.2, 1.8], 6))
+    )
+    assert lumpy.value == even.value
+    assert lumpy.high - lumpy.value > 1.5 * (even.high - even.value)
+
+
+def test_another_model_with_the_largest_gain_is_named_with_doubt_if_that_may_be_chance(linear_panel):
+    found = diagnose(DecisionTreeRegressor(), X[:300], LINE[:300] + NOISE[:300], n_resamples=20).to_dict()
+    assert "Switching to ridge would cut" in words.decision(found)
+    found["cuts"]["other_model"]["low"] = -0.01
+    assert "Switching" not in words.decision(found)
+    assert "Switching to ridge might cut" in words.explanation(found)
+
+
+def test_one_wild_prediction_neither_lifts_the_noise_nor_earns_a_promise():
+    features = X[:300].copy()
+    counts = np.random.default_rng(3).poisson(np.exp(1 + features[:, 0] / 2))
+    features[7, 0] = 16
+    found = diagnose(PoissonRegressor(alpha=0), features, counts, loss="poisson", n_resamples=20)
+    assert found.error > 5 * found.baseline_error
+    assert found.noise <= min(found.baseline_error, *found.remedies.error[:3]) * (1 + 1e-9)
+    assert found.remedies.gain["other_model"] > 0.8 * found.error
+    text = " ".join(str(found).split())
+    assert "One row makes 9" in text
+    assert "The model does not beat that" in text
+    assert "would cut" not in text
+    assert "geometric mean" in found.remedies.detail["bagging"]
 
 
 def test_the_other_model_can_be_given_back_and_then_errs_as_promised():
@@ -166,6 +218,7 @@ def test_it_is_the_same_on_workers_from_parquet_after_resuming_and_when_loaded(c
     options = {"resampling": BlockBootstrap(10), "n_resamples": 200}
     expected = diagnose(Ridge(), table, "y", **options)
     found = diagnose(Ridge(), tmp_path / "t.parquet", "y", client=client, checkpoint=tmp_path / "run", **options)
+    assert "on held-out blocks" in expected.summary()
     expected.save(tmp_path / "saved")
     for result in (found, daskboot.load(tmp_path / "run"), daskboot.load(tmp_path / "saved")):
         assert figures(result) == pytest.approx(figures(expected))
@@ -189,6 +242,7 @@ def test_the_command_prints_json_and_writes_a_plot_and_a_page_that_keeps_names_a
     ("model", "options", "message"),
     [
         (Ridge(), {"tol": 0.01}, "no `tol`"),
+        (Ridge(), {"test": 0.2}, "give it a BlockBootstrap"),
         (Ridge(), {"n_resamples": 5}, "at least 20 resamples"),
         (Ridge(), {"resampling": Bootstrap(0.5)}, "fitted on all rows"),
         (Ridge(), {"groups": np.arange(1_000) % 7}, "at least 10 groups"),

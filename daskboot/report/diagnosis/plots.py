@@ -9,7 +9,7 @@ from matplotlib.ticker import NullLocator, PercentFormatter
 from daskboot.report.diagnosis import words
 from daskboot.report.sheet import GREY, VERBATIM, Plot, Sheet, colours, legend, loss_axis, tick_text, wrapped
 from daskboot.report.words import Figures
-from daskboot.stats.diagnosis.findings import MORE_ROWS
+from daskboot.stats.diagnosis.remedies import MORE_ROWS
 
 PALE = "#c4c4c4"  # of the noise, which nothing can be done about
 GREEN = "#009e73"  # of a gain that is more than chance, from the same colour-blind-safe set as the terms

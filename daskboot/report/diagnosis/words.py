@@ -14,6 +14,7 @@ REMEDY_LABELS = {
     "rows_4x": "4 × the rows",
 }
 WORTH_NAMING = 0.01  # the share of the error that a remedy must cut for a summary to advise it
+DOMINANT_SHARE = 0.5  # of the error: if one row, group or block makes more, the reader must know
 
 _VERDICTS = {
     "no_signal": "No model tried finds anything in these features that predicts the target.",
@@ -31,33 +32,35 @@ def title(diagnosis: Figures) -> str:
 def what_was_run(diagnosis: Figures) -> str:
     data = diagnosis["data"]
     loss = f"{'weighted ' if data['weighted'] else ''}{loss_name(diagnosis['loss'])}"
-    on_what = ", on new groups" if data["grouped"] else ""
+    on_what = {"row": "", "group": ", on new groups", "block": ", on held-out blocks"}[_unit(diagnosis)]
     return f"{words.size_of(data)}, {loss} of the model fitted on all rows{on_what}"
 
 
 def decision(diagnosis: Figures) -> str:
     """The verdict, and the remedy with the largest gain that is more than chance."""
-    verdict = _VERDICTS[diagnosis["verdict"]]
     if diagnosis["error"] == 0:
         return "The model made no error on the rows that it predicted."
-    if diagnosis["verdict"] == "unclear" and diagnosis["interval"]["bias_squared"][0] > 0:
-        verdict = "Bias can be removed, but these rows cannot tell whether it or variance is the larger."
-    if diagnosis["verdict"] == "no_signal" or not (helping := _helping(diagnosis)):
-        return verdict
+    if not (helping := _helping(diagnosis)):
+        return _verdict(diagnosis)
     loss = f"the {loss_name(diagnosis['loss'])}"
-    return f"{verdict} {_promise(diagnosis, helping[0], loss)}"
+    return f"{_verdict(diagnosis)} {_promise(diagnosis, helping[0], loss)}"
 
 
 def explanation(diagnosis: Figures) -> str:
     """The error in the reader's units, how much of it is noise, and the next best remedy."""
     sentences = [against_baseline(diagnosis["loss"], diagnosis["error"], diagnosis["baseline_error"])]
-    if diagnosis["error"] > 0:
-        share = words.percent(diagnosis["noise"] / diagnosis["error"])
-        sentences.append(f"At most {share} of the {loss_name(diagnosis['loss'])} is noise.")
-    helping = [] if diagnosis["verdict"] == "no_signal" else _helping(diagnosis)
-    if len(helping) > 1:
+    if diagnosis["error"] == 0:
+        return sentences[0]
+    if diagnosis["error"] >= diagnosis["baseline_error"]:
+        sentences.append("The model does not beat that.")
+    share = words.percent(diagnosis["noise"] / diagnosis["error"])
+    sentences.append(f"At most {share} of the {loss_name(diagnosis['loss'])} is noise.")
+    helping = _helping(diagnosis)
+    if helping and _other_model_might_beat(diagnosis, helping[0]):
+        sentences.append(_promise(diagnosis, "other_model", "it", verb="might"))
+    elif len(helping) > 1:
         sentences.append(_promise(diagnosis, helping[1], "it"))
-    elif not helping and diagnosis["verdict"] != "no_signal" and diagnosis["error"] > 0:
+    elif not helping and diagnosis["verdict"] != "no_signal":
         sentences.append(f"No remedy tried is shown to cut it by {WORTH_NAMING:.0%} or more.")
     return " ".join(sentences)
 
@@ -98,6 +101,12 @@ def notes(diagnosis: Figures) -> list[str]:
     panel = diagnosis["panel"]
     remedies = diagnosis["remedies"]
     lines = []
+    if diagnosis["largest_share"] > DOMINANT_SHARE:
+        lines.append(
+            f"{_dominance(diagnosis)}. Look for an extreme value in it: decomposition.highest('error'), or --highest 5."
+        )
+    if _unit(diagnosis) == "block":
+        lines.append("Those blocks lie between training rows. To judge a forecast, use compare with test=0.2.")
     if panel["models"]:
         best = printable(remedies["other_model"]["detail"])
         lines.append(f"The best of {len(panel['models'])} other models was {best}.")
@@ -116,14 +125,44 @@ def notes(diagnosis: Figures) -> list[str]:
     return lines
 
 
+def _unit(diagnosis: Figures) -> str:
+    """What is held out whole."""
+    if diagnosis["data"]["grouped"]:
+        return "group"
+    return "block" if "length" in diagnosis["decomposition"]["resampling"] else "row"
+
+
+def _dominance(diagnosis: Figures) -> str:
+    return f"One {_unit(diagnosis)} makes {words.percent(diagnosis['largest_share'])} of the error"
+
+
+def _verdict(diagnosis: Figures) -> str:
+    """Where it is unclear, the sentence says why."""
+    if diagnosis["verdict"] != "unclear":
+        return _VERDICTS[diagnosis["verdict"]]
+    if diagnosis["largest_share"] > DOMINANT_SHARE:
+        return f"{_dominance(diagnosis)}, so bias, variance and noise cannot be told apart."
+    if diagnosis["interval"]["bias_squared"][0] > 0:
+        return "Bias can be removed, but these rows cannot tell whether it or variance is the larger."
+    return _VERDICTS["unclear"]
+
+
 def _helping(diagnosis: Figures) -> list[str]:
     """The remedies whose gain is more than chance, the largest first. More rows count once, at four times."""
+    if diagnosis["verdict"] == "no_signal":  # Any gain is then only a step toward the constant.
+        return []
     cut = diagnosis["cuts"]
     names = [name for name in cut if name != "rows_2x" and cut[name]["low"] > 0 and cut[name]["value"] >= WORTH_NAMING]
     return sorted(names, key=lambda name: -cut[name]["value"])
 
 
-def _promise(diagnosis: Figures, name: str, what: str) -> str:
+def _other_model_might_beat(diagnosis: Figures, advised: str) -> bool:
+    """Its gain has the widest interval, so it can be the largest and yet not be more than chance."""
+    cut = diagnosis["cuts"]
+    return "other_model" in cut and cut["other_model"]["value"] > cut[advised]["value"]
+
+
+def _promise(diagnosis: Figures, name: str, what: str, verb: str = "would") -> str:
     actions = {
         "bagging": "Averaging many fits (bagging)",
         "recalibration": "Recalibrating its predictions",
@@ -131,7 +170,7 @@ def _promise(diagnosis: Figures, name: str, what: str) -> str:
         "rows_4x": "Four times the rows",
     }
     gain, low, high = cuts(diagnosis, name)
-    return f"{actions[name]} would cut {what} by {_points(gain)}% ({_points(low)} to {_points(high)})."
+    return f"{actions[name]} {verb} cut {what} by {_points(gain)}% ({_points(low)} to {_points(high)})."
 
 
 def _points(share: float) -> str:

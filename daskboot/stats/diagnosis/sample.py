@@ -34,6 +34,17 @@ class Sample:
         return self.y if self.y.ndim == 2 else np.eye(self.loss.size)[self.y]
 
     @property
+    def constant(self) -> np.ndarray:
+        """(rows, width) the best prediction that is the same for every row."""
+        targets = self.targets
+        return np.broadcast_to(np.average(targets, axis=0, weights=self.weights), targets.shape)
+
+    @property
+    def all_rows(self) -> np.ndarray:
+        """For a `Learner`."""
+        return np.ones(len(self.y), bool)
+
+    @property
     def reach(self) -> float:
         """How many standard errors a 95% interval reaches to each side."""
         return float(student(self.n_units - 1))

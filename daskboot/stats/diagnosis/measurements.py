@@ -1,0 +1,37 @@
+"""What the fits of a diagnosis measured. Every finding is worked out from these."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from daskboot.stats.diagnosis.curve import Curve
+from daskboot.stats.diagnosis.sample import Sample
+
+
+@dataclass(frozen=True)
+class Member:
+    """A model's held-out predictions for the rows of the sample."""
+
+    name: str
+    folds: np.ndarray  # from cross-validation
+    bagged: np.ndarray  # the mean of those out of bag
+
+
+@dataclass(frozen=True)
+class Measurements:
+    """The means are over all rows, and the arrays have the rows of the sample."""
+
+    n_rows: int
+    sample: Sample
+    baseline_error: float
+    folds_error: float
+    bootstrap_variance: float  # the base method's corrected terms
+    bagged_error: float
+    monte_carlo_error: tuple[float, float]  # of those two
+    row_variances: np.ndarray
+    row_bagged_errors: np.ndarray
+    apart: np.ndarray  # for each shuffle: the variance between fits on disjoint halves,
+    within: np.ndarray  # and between bootstraps of one half
+    curve: Curve | None
+    model: Member
+    panel: list[Member]

@@ -1,0 +1,101 @@
+"""The diagnosed model's error and Variance, against which the noise and every remedy are judged.
+
+The constants here and in remedies.py were set by the simulation in benchmarks/diagnosis.py.
+"""
+
+from dataclasses import dataclass
+from math import exp, hypot, log, sqrt
+
+import numpy as np
+
+from daskboot.stats.diagnosis.measurements import Measurements
+
+# Rows also train the fits that predict other rows, so their losses are not independent. That adds to the variance
+# of a mean in proportion to the share of the error that is Variance: for 1-NN, at a half, it more than doubles.
+SHARED_TRAINING = 3.0
+FACTOR_SPREAD = 0.35  # of the logarithm of the bootstrap's calibration factor, over models: 1 to 1.7 is usual
+VARIANCE_SLACK = 0.08  # the relative error that is left because the factor is measured at half the size
+GAIN_SLACK = 0.5  # of Variance × its lumpiness: how far the luck of one training set moves a gap between two models
+PARAMETER_SLACK = 1.5  # of Error / units: the least such luck, from the few parameters that any fit has to learn
+LUMP_SLACK = 0.25  # of the lumpiness: the relative error of Variance from the luck of one training set
+
+ONE_SIDED = 1.645  # standard errors, for a bound that holds at 95%
+
+
+@dataclass(frozen=True)
+class Interval:
+    """An estimate and its 95% bounds."""
+
+    value: float
+    low: float
+    high: float
+
+
+class Reference:
+    """The model as fitted on all rows."""
+
+    def __init__(self, measured: Measurements) -> None:
+        self.measured = measured
+        self.sample = measured.sample
+        self.losses = self.sample.losses(measured.model.folds)
+        self.error = measured.folds_error * _effect_of_last_rows(measured)
+        factor, self._factor_error = _calibration(measured.apart, measured.within)
+        self.variance = min(max(measured.bootstrap_variance, 0) * factor, self.error)
+
+        # These two multiply a standard error over the sample's rows.
+        self.to_all_rows = sqrt(len(self.losses) / measured.n_rows)
+        self.widening = sqrt(1 + SHARED_TRAINING * ratio(self.variance, self.error))
+        # The standard error of a gap to another model that comes from the training rows, which no row's loss shows.
+        self._lumpiness = _lumpiness(measured.within)
+        of_model = GAIN_SLACK * self._lumpiness * self.variance
+        self.training_luck = max(of_model, PARAMETER_SLACK * self.error / self.sample.n_units)
+
+    def relative_error(self, values: np.ndarray) -> float:
+        """The standard error of a mean over all rows, as a share of it, from the values of the sample's rows."""
+        return ratio(self.sample.standard_error(values), self.sample.mean(values)) * self.to_all_rows
+
+    def relative_error_of_variance(self) -> float:
+        measured = self.measured
+        of_rows = self.relative_error(measured.row_variances) * self.widening
+        of_noise = self.relative_error(self.losses)  # Variance grows with the noise that these rows happen to have.
+        of_resamples = ratio(measured.monte_carlo_error[0], measured.bootstrap_variance)
+        return hypot(self._factor_error, of_rows, of_noise, of_resamples, LUMP_SLACK * self._lumpiness, VARIANCE_SLACK)
+
+    def largest_share(self) -> float:
+        """The share of the error that the worst row, group or block of the sample makes."""
+        sample = self.sample
+        worst = np.bincount(sample.units, sample.weights * self.losses).max()
+        weight_of_all_rows = sample.weights.sum() * self.measured.n_rows / len(self.losses)
+        return min(ratio(float(worst / weight_of_all_rows), self.measured.folds_error), 1.0)
+
+
+def ratio(part: float, whole: float) -> float:
+    """Zero where a model makes no error at all."""
+    return part / whole if whole > 0 else 0.0
+
+
+def _effect_of_last_rows(measured: Measurements) -> float:
+    """Cross-validation fits on 95% of the rows. This is the factor by which the last 5% change the error."""
+    if measured.curve is None:
+        return 1.0
+    return float(measured.curve.factors(np.array([measured.n_rows]))[0])
+
+
+def _lumpiness(within: np.ndarray) -> float:
+    """How much the variance between two fits differs from one pair to the next, as a share of its mean.
+
+    It is small where Variance is the sum of many accidents, as in a deep tree. It is large where a few decide it,
+    such as the first splits of a shallow tree, and then one training set can be far luckier than another.
+    """
+    if len(within) < 2:
+        return 1.0
+    return min(ratio(float(within.std(ddof=1)), float(within.mean())), 1.0)
+
+
+def _calibration(apart: np.ndarray, within: np.ndarray) -> tuple[float, float]:
+    """The true variance over the bootstrap's, drawn toward 1 where it is uncertain, and its relative error."""
+    if not (apart.sum() > 0 and within.sum() > 0):
+        return 1.0, FACTOR_SPREAD
+    squared_error = np.var(apart / apart.mean() - within / within.mean(), ddof=1) / len(apart)
+    trust = FACTOR_SPREAD**2 / (FACTOR_SPREAD**2 + squared_error)
+    return exp(trust * log(apart.mean() / within.mean())), sqrt(trust * squared_error)
