@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Any
 from daskboot.errors import CheckpointError, ClusterError, DaskbootError, FitError, InputError
 
 if TYPE_CHECKING:
-    from daskboot.api import bias_variance, compare, diagnose, learning_curve, load, sweep
+    from daskboot.api import bias_variance, compare, diagnose, learning_curve, load, prepare, sweep
     from daskboot.api.beside import Column
     from daskboot.results import Comparison, Decomposition, Diagnosis
     from daskboot.stats.resampling import BlockBootstrap, Bootstrap
@@ -42,13 +42,14 @@ __all__ = [
     "diagnose",
     "learning_curve",
     "load",
+    "prepare",
     "sweep",
 ]
 
 # Imported on first use, so that `daskboot --help` does not wait for NumPy and scikit-learn.
 _HOMES = {
     "api.beside": ("Column",),
-    "api": ("bias_variance", "compare", "diagnose", "learning_curve", "load", "sweep"),
+    "api": ("bias_variance", "compare", "diagnose", "learning_curve", "load", "prepare", "sweep"),
     "results": ("Comparison", "Decomposition", "Diagnosis"),
     "stats.resampling": ("BlockBootstrap", "Bootstrap"),
 }

@@ -5,11 +5,13 @@ from functools import partial
 from typing import Any, cast
 
 from daskboot.api.docstrings import takes_options
-from daskboot.api.preparing import StudyOf
-from daskboot.api.running import run_study
+from daskboot.api.options import Options
+from daskboot.api.preparing import StudyOf, prepared_study
+from daskboot.api.running import open_data, run_study
 from daskboot.api.study import Study
 from daskboot.data.types import Location
 from daskboot.errors import InputError
+from daskboot.models.estimator import Estimator
 from daskboot.results import AnyResult, Comparison, Decomposition, Diagnosis, result_of
 
 
@@ -215,6 +217,38 @@ def learning_curve(
     """
     study_of = partial(Study.learning_curve, sizes=train_sizes)
     return cast(Comparison, run_study({"model": model}, _of_one(study_of), X, y, options))
+
+
+def prepare(model: object, X: object, y: object, *, loss: str = "auto") -> Estimator:
+    """Give the estimator that the verbs fit for a model and a table, so that you can fit it and put it to use.
+
+    Parameters
+    ----------
+    model : estimator or str
+        Anything that `bias_variance` takes, such as a short name, or the `detail` of a diagnosis's `other_model`.
+    X, y : table or array
+        The features and the target, as you will give them to `fit`.
+    loss : str, default "auto"
+        The loss of the analysis, which a short name is made to suit: under "poisson", "linear" is a PoissonRegressor.
+
+    Returns
+    -------
+    estimator
+        A scikit-learn Pipeline, with the steps that text, dates and missing values in `X` need. It is not fitted.
+        A model that needs no step is given back as it is.
+
+    Examples
+    --------
+    >>> import daskboot
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> daskboot.prepare("ridge", X, y).fit(X, y)
+    Pipeline(steps=[('standardscaler', StandardScaler()), ('ridge', Ridge())])
+    """
+    options = Options(loss=loss)
+    source, _ = open_data(X, y, options)
+    (prepared,) = prepared_study({"model": model}, _of_one(Study.single), source, None, options, map).models
+    return prepared
 
 
 def load(path: Location) -> AnyResult:
