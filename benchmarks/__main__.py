@@ -18,6 +18,7 @@ SUITES = {
     "scoring": "the AUC of each resample, beside a joblib loop",
     "coverage": "a simulation of the intervals, of tol, and of the terms against their true values",
     "groups": "a simulation of how few groups can show a variance",
+    "ties": "a simulation of how often equally good models are told apart",
     "differential": "random models on untidy tables: engines, refitting, a literal loop and the split path",
     "diagnosis": "diagnose against the truth, its projection on real tables, and its cost",
     "large": "data larger than the workers' memory, and many small files",

@@ -125,7 +125,8 @@ class Comparison(Result):
         - `bias_squared`, `variance`, `error`: the first one's terms minus the second's.
         - `monte_carlo_se`: the standard error of the gap in error, from the finite number of resamples.
         - `rows_se`: the same from the choice of rows, or of groups.
-        - `low`, `high`: the 95% interval of that gap, by both.
+        - `low`, `high`: the 95% interval of that gap, by both. It is wider for unstable models, whose errors on
+          different rows go together.
         - `significant`: whether the interval excludes zero. It is not adjusted for testing many pairs.
 
         Examples

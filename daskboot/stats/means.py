@@ -10,7 +10,8 @@ import numpy as np
 
 from daskboot.stats.uncertainty import student
 
-N_SUMMANDS = 6
+N_SUMMANDS = 6  # see `summands`
+SHARED_TRAINING = 3.0  # see `widening`. It was set by the simulation in benchmarks/diagnosis.py.
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,15 @@ class Mean:
     def margin(self) -> np.ndarray:
         """How far the 95% interval reaches to each side."""
         return student(self.n_units - 1) * self.standard_error
+
+
+def widening(variance_share: np.ndarray | float) -> np.ndarray:
+    """The factor by which the standard error of held-out losses exceeds that of independent rows.
+
+    Rows also train the fits that predict other rows. That adds to the variance of their mean loss in proportion
+    to the share of the error that is Variance: for 1-NN, at a half, it more than doubles.
+    """
+    return np.sqrt(1 + SHARED_TRAINING * np.asarray(variance_share))
 
 
 def summands(weights: np.ndarray, totals: np.ndarray) -> list[np.ndarray]:
