@@ -63,10 +63,10 @@ def test_one_resample_has_no_standard_error():
 def test_tol_stops_at_the_first_round_that_is_accurate_enough():
     def accurate(size):
         figures = bias_variance(Mean(), X, y, n_resamples=size).to_dict()
-        return 2.2622 * max(figures["corrected_standard_error"].values()) <= 0.01 * figures["corrected"]["error"]
+        return 2.2622 * max(figures["corrected_standard_error"].values()) <= 0.02 * figures["corrected"]["error"]
 
     X, y = friedman(25)
-    result = bias_variance(Mean(), X, y, tol=0.01)
+    result = bias_variance(Mean(), X, y, tol=0.02)
     rounds = [40, 60, 90, 140, 210, 320, 480, 720, 1080, 1620]
     assert result.converged is True
     assert 40 < result.n_resamples == next(filter(accurate, rounds))

@@ -10,8 +10,9 @@ import sklearn
 from sklearn.linear_model import Ridge, SGDRegressor
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsRegressor
+from sklearn.tree import DecisionTreeRegressor
 
-from daskboot import CheckpointError, bias_variance, compare, load
+from daskboot import CheckpointError, bias_variance, compare, learning_curve, load, sweep
 from tests.checkpoint.helpers import contents, rewrite
 from tests.execution.helpers import in_blocks_of
 from tests.helpers import blobs, friedman, terms
@@ -27,6 +28,16 @@ CALLS = {
     "1-comparison": lambda **options: compare(
         {"ridge": Ridge(), "knn": KNeighborsRegressor(3)}, *friedman(24), **options
     ),
+    "1-sweep": lambda **options: sweep(
+        DecisionTreeRegressor(max_depth=1),
+        *friedman(24),
+        param_name="min_samples_leaf",
+        param_range=[5, 9],
+        engine="tree",
+        **options,
+    ),
+    "1-curve": lambda **options: learning_curve(Ridge(), *friedman(24), train_sizes=[12, 1.0], **options),
+    "1-split": lambda **options: bias_variance(Ridge(), *friedman(24), **options),  # It was stored in two blocks.
 }
 
 
@@ -43,7 +54,8 @@ def assert_alike(found, expected, without=()):
         assert (*terms(one), *terms(one.corrected), *terms(one.standard_error)) == pytest.approx(
             (*terms(other), *terms(other.corrected), *terms(other.standard_error)), rel=1e-9
         )
-        pd.testing.assert_frame_equal(one.per_row, other.per_row.drop(columns=list(without), errors="ignore"))
+        rows = one.per_row if isinstance(one.per_row, pd.DataFrame) else one.per_row.compute()
+        pd.testing.assert_frame_equal(rows, other.per_row.drop(columns=list(without), errors="ignore"))
         pd.testing.assert_frame_equal(one.per_resample, other.per_resample)
         if other.scores is not None:
             pd.testing.assert_frame_equal(one.scores, other.scores)
@@ -87,3 +99,9 @@ def test_format_1_is_refused_where_the_order_of_rows_or_the_model_changes_the_an
     with pytest.raises(CheckpointError, match=r"0\.1\.0 made it.*random order"):
         bias_variance(model, *data, checkpoint=folder)
     assert contents(folder) == before
+
+
+def test_a_key_that_format_1_spelled_out_is_hidden(tmp_path):
+    folder = copied("1-ridge", tmp_path)
+    rewrite(folder, lambda run: run["about"].update({"models": ["Hosted(api_key='hunter22')"]}))
+    assert load(folder).to_dict()["model"] == "Hosted(api_key='***')"

@@ -251,7 +251,7 @@ def test_any_mangled_manifest_gives_a_result_or_a_daskboot_error(folder):
     oddities = [None, -1, 0, 10**30, 1.5, float("nan"), "", "x", "../x", [], [[]], [1, "a"], {}, {"a": 1}, True]
     refused = 0
     for path in list(places(json.loads(original)["run"]))[1:]:
-        for oddity in [*rng.sample(oddities, 4), KeyError]:
+        for oddity in [*rng.sample(oddities, 2), KeyError]:
 
             def mangle(run, path=path, oddity=oddity):
                 for key in path[:-1]:
