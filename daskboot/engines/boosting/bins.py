@@ -1,6 +1,7 @@
 """A resample's bins. Each library cuts them in its own way, from how often the resample holds each distinct value."""
 
 from dataclasses import dataclass
+from math import ceil
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from daskboot.jit import lean
 
 MISSING = 0  # the bin of missing values; the others count from 1
 NO_BIN = -1
+PAIR = 2 * LANES  # the features of two blocks
 MAX_BINS = 1024  # Histograms with more would no longer fit in the cache.
 
 
@@ -23,10 +25,13 @@ class Levels:
 
     @classmethod
     def of(cls, matrix: np.ndarray, categorical: np.ndarray) -> Self:
+        """The matrix has no infinite values."""
         values = []
         ranks = np.empty(matrix.shape[::-1], np.uint32)
         for feature, column in enumerate(matrix.T):
-            distinct, places = np.unique(np.append(column, np.nan), return_inverse=True)
+            sortable = np.fmin(np.append(column, np.nan), np.inf)  # With any NaN, NumPy sorts several times slower.
+            distinct, places = np.unique(sortable, return_inverse=True)
+            distinct[-1] = np.nan
             values.append(distinct)
             ranks[feature] = places[:-1]
         return cls(values, ranks, categorical)
@@ -57,16 +62,16 @@ class Bins(NamedTuple):
     """Some rows' bins, laid out for the kernels.
 
     Features with about as many bins form blocks of `LANES`. In a histogram, a block's cells for one bin lie
-    side by side, so that its features are scanned together.
+    side by side, so that its features are scanned together. One pass over the rows sums up a pair of blocks.
     """
 
     by_feature: np.ndarray  # (p, rows) uint16
-    by_block: np.ndarray  # (blocks, training rows, LANES) uint16: the place of each row's cell in its block
+    by_pair: np.ndarray  # (pairs, training rows, PAIR) uint16: the place of each row's cell in its pair of blocks
     sizes: np.ndarray  # (p,) each feature's last bin
     categorical: np.ndarray  # (p,)
     incomplete: np.ndarray  # (p,) whether any training row lacks the feature
     slots: np.ndarray  # (p,) each feature's block × LANES + lane
-    starts: np.ndarray  # (blocks + 1,) each block's first cell
+    starts: np.ndarray  # (blocks + 2,) each block's first cell, and then twice the end
     incomplete_blocks: np.ndarray  # (blocks,)
     omitted: np.ndarray  # (slots,) each feature's `Binning.omitted`
     by_remainder: np.ndarray  # (slots,) records of one number: 1 where that is the first bin, or else 0
@@ -76,26 +81,29 @@ class Bins(NamedTuple):
         sizes = np.array([binning.size for binning in binnings])
         order = np.argsort(-sizes, kind="stable")
         block_sizes = sizes[order[::LANES]] + 1
+        starts = np.cumsum([0, *block_sizes, 0]) * LANES
         by_feature = np.empty((len(sizes), len(rows)), np.uint16)
-        by_block = np.zeros((len(block_sizes), n_training, LANES), np.uint16)
+        by_pair = np.zeros((ceil(len(sizes) / PAIR), n_training, PAIR), np.uint16)
         omitted = np.full(len(block_sizes) * LANES, NO_BIN)
         for slot, feature in enumerate(order.tolist()):
             block, lane = divmod(slot, LANES)
+            pair, place = divmod(slot, PAIR)
             binning = binnings[feature]
-            _place(
-                levels.ranks[feature], rows, binning.bin_of, binning.size, by_feature[feature], by_block[block], lane
-            )
+            _look_up(levels.ranks[feature], rows, binning.bin_of, by_feature[feature])
+            # Only a training row without weight can be beyond the last bin.
+            of_training = np.minimum(by_feature[feature, :n_training], binning.size)
+            by_pair[pair, :, place] = of_training * LANES + int(starts[block] - starts[2 * pair] + lane)
             omitted[slot] = binning.omitted
         incomplete = by_feature[:, :n_training].min(axis=1) == MISSING
         needs_both_scans = incomplete & ~levels.categorical
         return cls(
             by_feature=by_feature,
-            by_block=by_block,
+            by_pair=by_pair,
             sizes=sizes,
             categorical=levels.categorical,
             incomplete=incomplete,
             slots=np.argsort(order),
-            starts=np.append(0, np.cumsum(block_sizes)) * LANES,
+            starts=starts,
             incomplete_blocks=np.logical_or.reduceat(needs_both_scans[order], np.arange(0, len(order), LANES)),
             omitted=omitted,
             by_remainder=(omitted == 1).astype(np.float64).view([("flag", "f8")]),
@@ -119,10 +127,6 @@ def _assign(values: np.ndarray, thresholds: np.ndarray, bin_of: np.ndarray) -> N
 
 
 @lean
-def _place(
-    ranks: np.ndarray, rows: np.ndarray, bin_of: np.ndarray, size: int, column: np.ndarray, block: np.ndarray, lane: int
-) -> None:
+def _look_up(ranks: np.ndarray, rows: np.ndarray, bin_of: np.ndarray, column: np.ndarray) -> None:
     for at in range(len(rows)):
         column[at] = bin_of[ranks[np.uintp(rows[at])]]
-    for at in range(len(block)):  # Only a training row without weight can be beyond the last bin.
-        block[at, lane] = min(column[at], size) * LANES + lane

@@ -7,7 +7,7 @@ histogram summed. The larger keeps its parent's name, and what is left of its hi
 
 import numpy as np
 
-from daskboot.engines.boosting.bins import NO_BIN, Bins
+from daskboot.engines.boosting.bins import NO_BIN, PAIR, Bins
 from daskboot.engines.boosting.categories import part_categories
 from daskboot.engines.boosting.gains import own_worth, padded_hessian, value_of
 from daskboot.engines.boosting.state import LIGHTGBM, NO_FEATURE, XGBOOST, BoostingSettings, BoostingWorkspace
@@ -93,17 +93,23 @@ def _make_histograms(
 
     The root is both the old leaf and the new.
     """
-    for block in range(len(bins.by_block)):
+    width = work.histograms.itemsize // work.numbers.itemsize  # of a cell
+    # A leaf that will not be split borrows the histogram of the last leaf, which needs none. That stays in the cache.
+    own = new if new == old or _may_split(work.leaves[new], settings) else settings.max_leaves - 1
+    for block in range(len(bins.incomplete_blocks)):
         start = bins.starts[block]
         stop = bins.starts[block + 1]
-        part = work.histograms[new, start:stop]
-        _sum_up(part, rows, work.terms, bins.by_block[block], len(bins.slots) - block * LANES)
+        part = work.histograms[own, start:stop]
+        if block % 2 == 0:
+            _clear(work.numbers[own, width * start : width * bins.starts[block + 2]])
+            n_features = len(bins.slots) - block * LANES
+            _sum_up(work.histograms[own, start:], rows, work.terms, bins.by_pair[block // 2], n_features)
         if new != old:
             if settings.library == LIGHTGBM:
                 if block == 0:
                     _share_drift(work.leaves[old], work.leaves[new], new_is_left, part)
                 _add_drift(work.leaves[new].drift, bins.omitted[block * LANES :], part)
-            _subtract(work.histograms[old, start:stop].view(np.float64), part.view(np.float64))
+            _subtract(work.numbers[old, width * start : width * stop], work.numbers[own, width * start :])
         elif block == 0:
             _start(work.leaves[new], part, settings)
             if settings.estimates_counts:
@@ -226,16 +232,19 @@ def _list_rows(leaf_of: np.ndarray, n_rows: int, leaf: int, out: np.ndarray) -> 
 
 
 @inner
-def _sum_up(cells: np.ndarray, rows: np.ndarray, terms: np.ndarray, block: np.ndarray, n_features: int) -> None:
-    """One block of the rows' histogram."""
-    numbers = cells.view(np.float64)
+def _clear(numbers: np.ndarray) -> None:
     for at in range(len(numbers)):
         numbers[at] = 0.0
+
+
+@inner
+def _sum_up(cells: np.ndarray, rows: np.ndarray, terms: np.ndarray, places: np.ndarray, n_features: int) -> None:
+    """Add some rows to one pair of a histogram's blocks."""
     for row in rows:
         term = load(terms, row)
-        for lane in range(LANES):  # With a fixed length the loop is unrolled.
+        for lane in range(PAIR):  # With a fixed length the loop is unrolled.
             if lane < n_features:
-                at = block[row, lane]
+                at = places[row, lane]
                 store(cells, at, load(cells, at) + term)
 
 

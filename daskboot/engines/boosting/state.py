@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from daskboot.engines.boosting.bins import Bins
-from daskboot.engines.numerics.simd import LANES, WORD
+from daskboot.engines.numerics.simd import WORD
 
 SCIKIT_LEARN, XGBOOST, LIGHTGBM = range(3)
 SQUARED, POISSON, BINARY, MULTICLASS = range(4)
@@ -104,6 +104,7 @@ class BoostingWorkspace(NamedTuple):
     terms: np.ndarray  # (training rows,) cells
     leaves: np.ndarray  # (max_leaves,) LEAF
     histograms: np.ndarray  # (max_leaves, cells)
+    numbers: np.ndarray  # the same memory, as float64
     eligible: np.ndarray  # (max_leaves, p) whether a leaf may be split on a feature
     left_bins: np.ndarray  # (max_leaves, bins) which go left, where a leaf's best split is on categories
     queue: np.ndarray  # a heap of the leaves that can be split
@@ -121,18 +122,20 @@ class BoostingWorkspace(NamedTuple):
         n_bins = bins.sizes.max() + 2  # with one for missing values, and one for those beyond the last
         terms = _aligned(1, n_training, cell)[0]
         terms.view(np.float64)[:] = 0  # The spare number of a wide cell is summed too.
+        histograms = _aligned(max_leaves, int(bins.starts[-1]), cell)
         return cls(
             slopes=np.empty((n_scores, 2, n_training), np.float32),
             copies=sample.copies.copy(),
             terms=terms,
             leaves=np.zeros(max_leaves, LEAF),
-            histograms=_aligned(max_leaves, int(bins.starts[-1]), cell),
+            histograms=histograms,
+            numbers=histograms.view(np.float64),
             eligible=np.empty((max_leaves, n_features), bool),
             left_bins=np.empty((max_leaves, n_bins), bool),
             queue=np.empty(max_leaves, np.int64),
             leaf_of=np.zeros(n_rows + WORD, np.uint8),
             members=np.empty(n_rows + 2 * WORD, np.uint32),
-            promise=np.zeros((2, 2, len(bins.by_block) * LANES)),
+            promise=np.zeros((2, 2, len(bins.omitted))),
             ranking=np.empty((2, n_bins), np.int64),
             keys=np.empty(n_bins),
             steps=np.empty(max_leaves),

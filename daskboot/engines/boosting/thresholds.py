@@ -9,7 +9,17 @@ import numpy as np
 from daskboot.engines.boosting.bins import MISSING, Bins
 from daskboot.engines.boosting.gains import TINY, count_of, is_allowed, judge, own_worth, padded_hessian, shrunk
 from daskboot.engines.boosting.state import LIGHTGBM, NARROW_CELL, SCIKIT_LEARN, BoostingSettings
-from daskboot.engines.numerics.simd import LANES, Vector, floor, load_fields, spread, store, where_less
+from daskboot.engines.numerics.simd import (
+    LANES,
+    Vector,
+    add_multiple,
+    floor,
+    load_fields,
+    prefetch,
+    spread,
+    store,
+    where_less,
+)
 from daskboot.jit import inlined, inner
 
 _NARROW = NARROW_CELL.itemsize
@@ -64,9 +74,9 @@ def _best_worth(
     counts: bool,
     estimates: bool,
 ) -> Vector:
-    """One pass over a block's bins. `count` is what the near side starts with, and only a pass that counts shrinks.
+    """One pass over a block's bins. `count` is what the near side starts with, if the pass counts at all.
 
-    Any other takes the hessian for the count, and is quicker with the worth written as
+    One that does not takes the hessian for the count. One that does not shrink is quicker with the worth written as
     `gradient² / total + total × distance² / (near × far)`. There `near` and `far` are the sides' penalised hessians,
     and `distance` is how far one side's gradient is from its share of the leaf's.
     """
@@ -78,34 +88,34 @@ def _best_worth(
     l2 = spread(settings.l2 + TINY)
     min_hessian = spread(settings.min_hessian if counts else max(settings.min_hessian, settings.min_count))
     total = all_hessian + l2 + l2
-    mean = all_gradient / total
+    mean = leaf.gradient / (padded_hessian(leaf, settings) + 2 * (settings.l2 + TINY))
     at = len(cells) - LANES if from_right else LANES
     stride = -LANES if from_right else LANES
     for _ in range(len(cells) // LANES - 1 - from_right):
         cell_gradient, cell_hessian, cell_count = load_fields(cells, at)
+        prefetch(cells, at + 2 * len(cells))  # The next pair of blocks arrives while this loop waits for its divisions.
         at += stride
         gradient = gradient + cell_gradient
         hessian = hessian + cell_hessian
         far_hessian = all_hessian - hessian
         near = hessian + l2
         far = far_hessian + l2
-        if counts:
-            near_gradient = gradient
-            far_gradient = all_gradient - gradient
-            if shrinks:
-                near_gradient = _shrunk(near_gradient, spread(settings.l1))
-                far_gradient = _shrunk(far_gradient, spread(settings.l1))
+        if shrinks:
+            near_gradient = _shrunk(gradient, spread(settings.l1))
+            far_gradient = _shrunk(all_gradient - gradient, spread(settings.l1))
             score = near_gradient * near_gradient * far + far_gradient * far_gradient * near
         else:
-            distance = gradient - mean * near
+            distance = add_multiple(gradient, -mean, near)
             score = distance * distance
+        score = score / (near * far)
         score = where_less(_least(hessian, far_hessian), min_hessian, zero, score)
         if counts:
             count = count + (_estimated_counts(cell_hessian, leaf, settings) if estimates else cell_count)
             score = where_less(_least(count, all_count - count), spread(settings.min_count), zero, score)
-        score = score / (near * far)
         best = where_less(best, score, score, best)
-    return best if counts else all_gradient * all_gradient / total + total * best
+    if shrinks:
+        return best
+    return where_less(zero, best, all_gradient * all_gradient / total + total * best, zero)
 
 
 @inlined

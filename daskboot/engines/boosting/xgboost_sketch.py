@@ -5,61 +5,24 @@ a binary counter. Here a chunk is counted instead of sorted.
 """
 
 from math import ceil
-from typing import NamedTuple, Self
 
 import numpy as np
 
+from daskboot.jit import inlined, lean
+
 _DETAIL = 8  # entries that a sketch keeps for each bin
+_ZERO = np.float32(0)
 
-
-class _Summary(NamedTuple):
-    """Some values, with bounds on their places among all. The counts are float32, as XGBoost's are."""
-
-    levels: np.ndarray  # the places of the values among the feature's distinct ones, ascending
-    below: np.ndarray  # at least so many rows are below each,
-    up_to: np.ndarray  # at most so many are not above it,
-    equal: np.ndarray  # and at least so many equal it
-
-    @classmethod
-    def of(cls, ranks: np.ndarray) -> Self:
-        tally = np.bincount(ranks)
-        levels = np.flatnonzero(tally > 0)
-        equal = tally[levels].astype(np.float32)
-        up_to = equal.cumsum()
-        return cls(levels, up_to - equal, up_to, equal)
-
-    def thinned(self, size: int) -> "_Summary":
-        """The first and the last entry, and those that are nearest to evenly spaced places."""
-        last = len(self.levels) - 1
-        if last < size:
-            return self
-        span = self.below[-1] - self.up_to[0]
-        twice_wanted = 2 * (np.arange(1, size - 1, dtype=np.float32) * span / np.float32(size - 1) + self.up_to[0])
-        at = 1 + np.searchsorted((self.below + self.up_to)[2:], twice_wanted, side="right")
-        after = np.minimum(at + 1, last)
-        twice_between = self.below[at] + self.equal[at] + self.up_to[after] - self.equal[after]
-        is_kept = np.zeros(last + 1, bool)
-        is_kept[np.where(twice_wanted < twice_between, at, after)] = True
-        is_kept[[0, last]] = True
-        kept = np.flatnonzero(is_kept)
-        return _Summary(*(field[kept] for field in self))
-
-    def merged(self, other: "_Summary") -> "_Summary":
-        levels = np.flatnonzero(np.bincount(np.concatenate([self.levels, other.levels])) > 0)
-        return _Summary(levels, *np.add(self._bounds_at(levels), other._bounds_at(levels)))
-
-    def _bounds_at(self, levels: np.ndarray) -> list[np.ndarray]:
-        """For a value that it lacks, the bounds follow from those of the entries on either side."""
-        following = np.searchsorted(self.levels, levels)
-        at = np.minimum(following, len(self.levels) - 1)
-        is_held = self.levels[at] == levels
-        below = np.append(np.float32(0), self.below + self.equal)[following]
-        up_to = np.append(self.up_to - self.equal, self.up_to[-1])[following]
-        return [
-            np.where(is_held, self.below[at], below),
-            np.where(is_held, self.up_to[at], up_to),
-            self.equal[at] * is_held,
-        ]
+# A summary is an array of some values in order, with bounds on their places among all. XGBoost counts in float32.
+_ENTRY = np.dtype(
+    [
+        ("level", "u4"),  # the value's place among the feature's distinct ones
+        ("below", "f4"),  # at least so many rows are below it,
+        ("up_to", "f4"),  # at most so many are not above it,
+        ("equal", "f4"),  # and at least so many equal it
+    ],
+    align=True,
+)
 
 
 def sketched_levels(ranks: np.ndarray, max_bins: int) -> np.ndarray:
@@ -68,21 +31,22 @@ def sketched_levels(ranks: np.ndarray, max_bins: int) -> np.ndarray:
     size = _summary_size(len(ranks), n_bins)
     run_starts = np.flatnonzero(ranks[1:] != ranks[:-1]) + 1
     *full_chunks, rest = np.split(ranks, run_starts[2 * size - 1 :: 2 * size])  # A run of one value takes one place.
-    digits: dict[int, _Summary] = {}
+    digits: dict[int, np.ndarray] = {}
     for chunk in full_chunks:
-        summary = _Summary.of(chunk).thinned(size)
+        summary = _thinned(_summary(chunk), size)
         place = 0
         while place in digits:
-            summary = summary.merged(digits.pop(place))
-            if len(summary.levels) <= size:
+            summary = _merged(summary, digits.pop(place))
+            if len(summary) <= size:
                 break
-            summary = summary.thinned(size)
+            summary = _thinned(summary, size)
             place += 1
         digits[place] = summary
-    summary = _Summary.of(rest).thinned(size)
+    summary = _thinned(_summary(rest), size)
     for place in sorted(digits):
-        summary = summary.merged(digits[place]).thinned(size)
-    levels = summary.thinned(min(len(ranks), max_bins * _DETAIL)).thinned(n_bins + 1).levels
+        summary = _thinned(_merged(summary, digits[place]), size)
+    summary = _thinned(summary, min(len(ranks), max_bins * _DETAIL))
+    levels = _thinned(summary, n_bins + 1)["level"]
     return np.append(levels[1:n_bins], levels[-1])
 
 
@@ -93,3 +57,72 @@ def _summary_size(n_rows: int, n_bins: int) -> int:
     while (size := min(n_rows, ceil(n_levels / error) + 1)) * 2**n_levels < n_rows:
         n_levels += 1
     return size
+
+
+def _summary(ranks: np.ndarray) -> np.ndarray:
+    tally = np.bincount(ranks)
+    levels = np.flatnonzero(tally > 0)
+    summary = np.empty(len(levels), _ENTRY)
+    summary["level"] = levels
+    summary["equal"] = tally[levels]
+    summary["up_to"] = summary["equal"].cumsum()
+    summary["below"] = summary["up_to"] - summary["equal"]
+    return summary
+
+
+def _thinned(summary: np.ndarray, size: int) -> np.ndarray:
+    if len(summary) <= size:
+        return summary
+    out = np.empty(size + 1, _ENTRY)
+    return out[: _thin(summary, size, out)]
+
+
+def _merged(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    out = np.zeros(len(one) + len(other), _ENTRY)
+    return out[: _merge(one, other, out)]
+
+
+@lean
+def _thin(summary: np.ndarray, size: int, out: np.ndarray) -> int:
+    """Write the first entry, those that are nearest to evenly spaced places, and the last. Gives their number."""
+    last = len(summary) - 1
+    span = summary[last].below - summary[0].up_to
+    out[0] = summary[0]
+    n_kept = at = 1
+    for step in range(1, size - 1):
+        twice_wanted = 2 * (np.float32(step) * span / np.float32(size - 1) + summary[0].up_to)
+        while at < last and summary[at + 1].below + summary[at + 1].up_to <= twice_wanted:
+            at += 1
+        after = at + (at < last)
+        twice_between = summary[at].below + summary[at].equal + summary[after].up_to - summary[after].equal
+        out[n_kept] = summary[at if twice_wanted < twice_between else after]
+        n_kept += out[n_kept].level != out[n_kept - 1].level
+    out[n_kept] = summary[last]
+    return n_kept + (out[n_kept].level != out[n_kept - 1].level)
+
+
+@lean
+def _merge(one: np.ndarray, other: np.ndarray, out: np.ndarray) -> int:
+    """Write the values of both summaries to `out`, which is all zero, and give their number."""
+    size = 0
+    i = j = np.int64(0)
+    while i < len(one) or j < len(other):
+        is_ones = j == len(other) or (i < len(one) and one[i].level < other[j].level)
+        out[size].level = one[i].level if is_ones else other[j].level
+        i += _add_bounds(one, i, out[size])
+        j += _add_bounds(other, j, out[size])
+        size += 1
+    return size
+
+
+@inlined
+def _add_bounds(summary: np.ndarray, at: int, entry: np.record) -> bool:
+    """Add a summary's bounds for a value that is not beyond its entry `at`, and say whether it holds the value."""
+    if at < len(summary) and summary[at].level == entry.level:
+        entry.below += summary[at].below
+        entry.up_to += summary[at].up_to
+        entry.equal += summary[at].equal
+        return True
+    entry.below += summary[at - 1].below + summary[at - 1].equal if at else _ZERO
+    entry.up_to += summary[at].up_to - summary[at].equal if at < len(summary) else summary[at - 1].up_to
+    return False

@@ -18,8 +18,9 @@ intrinsic: Any = extending.intrinsic  # Callers leave out the first argument, wh
 _AVX512 = binding.get_process_triple().startswith("x86") and binding.get_host_cpu_features().get("avx512f")
 _WIDEST_STRIP = 16
 STRIP = _WIDEST_STRIP if _AVX512 else 8  # numbers in two registers
-LANES = 8  # numbers in a vector from `spread` or `load_fields`
+LANES = 4  # numbers in a vector from `spread` or `load_fields`
 WORD = 64  # bytes that `matches` compares at once
+_PREFETCH_OPTIONS = (0, 2, 1)  # for reading, into the second-level cache, of data
 _FLOAT_BYTES = 8
 _CACHE_LINE = 64  # bytes
 
@@ -164,6 +165,19 @@ def store(typing: Any, array: Any, at: Any, vector: Any) -> Any:
         builder.store(args[2], _address(context, builder, array, args, vector.llvm), align=_FLOAT_BYTES)
 
     return types.void(array, types.intp, vector), emit
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, at: Any) -> Any:
+    """Start to bring `array[at]` into the second-level cache. It does no harm if that is beyond the array."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = _address(context, builder, array, args, ir.IntType(8))
+        options = [ir.IntType(32)(option) for option in _PREFETCH_OPTIONS]
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *(option.type for option in options)])
+        builder.call(builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind), [address, *options])
+
+    return types.void(array, types.intp), emit
 
 
 @intrinsic

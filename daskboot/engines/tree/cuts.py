@@ -16,14 +16,15 @@ from daskboot.engines.tree.state import (
     TreeSettings,
     TreeWorkspace,
 )
-from daskboot.engines.tree.streams import RESOLUTION, below
+from daskboot.engines.tree.streams import uniform
 from daskboot.engines.tree.table import SortedTable
 from daskboot.jit import inlined
 
 SAME = np.float32(1e-7)  # scikit-learn cuts only between values that are further apart
 _EQUAL_GAINS = 1e-12  # as a share of the node's impurity: well above the rounding of a sum
 _SLIGHT = 1e-15  # A side with less of the weight is lost in rounding.
-_NEVER = 1e300  # taken off the score of a place between equal values
+_NEVER = -1e250  # the score of a place between equal values; no real one is as far from zero
+_MAGNIFIER = 1e305  # Times this, the least float32 outweighs that.
 _WHOLE_XLOGX = np.arange(4096) * np.log(np.arange(4096).clip(min=1))  # Most nodes are small, and their weights whole.
 
 
@@ -80,7 +81,7 @@ def random_cut(
     low, high, n_missing = _extremes(seen[:size])
     if n_missing == size or (high <= low + SAME and not n_missing):
         return False, Cut(NO_GAIN, 0.0, TO_LARGER)
-    threshold = low + (np.float64(high) - low) * below(stream, RESOLUTION) / RESOLUTION
+    threshold = low + (np.float64(high) - low) * uniform(stream)
     missing = (stream >> 31) & 1 if n_missing else TO_LARGER
     if settings.criterion == SINGLE and settings.min_leaf == 1 and not node.min_leaf_weight and missing != TO_LEFT:
         weight = residual = 0.0
@@ -182,9 +183,12 @@ def _scan_single(entries: np.ndarray, low: int, high: int, node: Contents) -> tu
         member = node.members[entries[i].at]
         weight += member.weight
         residual += member.residual
-        score = _score(weight, residual, node) - _NEVER * (not _apart(entries, i))
+        score = _score(weight, residual, node)
+        # `_NEVER` unless `_apart`, which the compiler would turn into a branch. Between missing values it is NaN.
+        ceiling = (entries[i].value - (entries[i - ONE].value + SAME)) * _MAGNIFIER + _NEVER
+        score = score if score < ceiling else ceiling
         at = i if score >= best - margin else at
-        best = best if best > score else score
+        best = score if score > best else best
     return at, best * node.weight
 
 

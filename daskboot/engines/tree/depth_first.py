@@ -15,7 +15,7 @@ def predict_depth_first(
 ) -> None:
     """Add to `out`, of shape (models, rows, width), what the tree predicts for `rows` at each model's depth."""
     total = plant(stream, len(rows), table, settings, work)
-    top = 0  # of the stack of waiting nodes
+    top = np.int64(0)  # of the stack of waiting nodes
     while top >= 0:
         node = work.nodes[top]
         examine(node, total, table, settings, work)

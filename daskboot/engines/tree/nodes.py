@@ -56,7 +56,7 @@ def plant(stream: int, n_queries: int, table: SortedTable, settings: TreeSetting
     root.stop = size
     root.query_stop = n_queries
     root.n_varying = len(table.kept)
-    root.stream = branch(stream, 0)
+    root.stream = branch(stream, np.int64(0))
     return total
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from daskboot.engines.tree.best_first import Pruning, predict_best_first
 from daskboot.engines.tree.depth_first import predict_depth_first
 from daskboot.engines.tree.state import TreeSettings, TreeWorkspace
-from daskboot.engines.tree.streams import RESOLUTION, advance, below, branch
+from daskboot.engines.tree.streams import RESOLUTION, advance, below, branch, uniform
 from daskboot.engines.tree.table import SortedTable
 from daskboot.jit import inlined, lean
 
@@ -40,9 +40,9 @@ def predict(
         work.weight[row] = sample.counts[row] * sample.weights[row]
         work.copies[row] = sample.counts[row]
     for tree in range(sample.n_trees):
-        stream = branch(branch(seed, 0), tree)
+        stream = branch(branch(seed, np.int64(0)), tree)
         if sample.n_draws:
-            _bootstrap(sample, branch(stream, -1), work)
+            _bootstrap(sample, branch(stream, np.int64(-1)), work)
         if pruning is None:  # numba compiles only the branch that is taken.
             predict_depth_first(stream, rows, table, settings, work, out)
         else:
@@ -59,9 +59,24 @@ def _bootstrap(sample: TreeSample, stream: int, work: TreeWorkspace) -> None:
         sample.hits[copy] = False
     for _ in range(sample.n_draws):
         stream = advance(stream)
-        at = np.uint64(below(stream, len(sample.drawn)))
         if len(sample.cumulative):
-            at = np.uint64(np.searchsorted(sample.cumulative, (below(stream, RESOLUTION) + 0.5) / RESOLUTION))
+            at = _first_to_reach(sample.cumulative, uniform(stream) + 0.5 / RESOLUTION)
+        else:
+            at = np.uint64(below(stream, len(sample.drawn)))
         work.weight[sample.drawn[at]] += 1
         work.copies[sample.drawn[at]] += not sample.hits[at]
         sample.hits[at] = True
+
+
+@inlined
+def _first_to_reach(cumulative: np.ndarray, share: float) -> np.uint64:
+    """As `np.searchsorted`, which takes much longer to compile."""
+    low = 0
+    high = len(cumulative)
+    while low < high:
+        middle = (low + high) // 2
+        if cumulative[middle] < share:
+            low = middle + 1
+        else:
+            high = middle
+    return np.uint64(low)

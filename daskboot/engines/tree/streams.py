@@ -26,3 +26,9 @@ def branch(stream: int, way: int) -> int:
 def below(stream: int, limit: int) -> int:
     """A whole number from 0 up to the limit."""
     return (stream >> 32 & 2**32 - 1) * limit >> 32
+
+
+@inlined
+def uniform(stream: int) -> float:
+    """A number from 0 up to 1, in steps of 1 / RESOLUTION."""
+    return (stream >> 33 & RESOLUTION - 1) / RESOLUTION
