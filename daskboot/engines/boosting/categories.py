@@ -7,7 +7,7 @@ rest. They differ in which categories they rank, how many they try, and where th
 import numpy as np
 
 from daskboot.engines.boosting.bins import MISSING, Bins
-from daskboot.engines.boosting.gains import count_of, is_allowed, judge, own_worth, value_of
+from daskboot.engines.boosting.gains import count_of, is_allowed, own_worth, rows_per_hessian, value_of, worth_and_gain
 from daskboot.engines.boosting.state import LIGHTGBM, SCIKIT_LEARN, XGBOOST, BoostingSettings, BoostingWorkspace
 from daskboot.engines.numerics.simd import LANES
 from daskboot.jit import inner, spliced
@@ -39,7 +39,7 @@ def part_categories(
         for category in range(1, size + 1):
             ranking[0] = category
             n_tried = np.int64(2 if settings.library == XGBOOST else 1)  # XGBoost also tries it with missing values.
-            gain = _try_runs(leaf, cells, feature, ranking[:n_tried], 0.0, settings.l2, settings, left_bins)
+            gain = _try_prefixes(leaf, cells, feature, ranking[:n_tried], 0.0, settings.l2, settings, left_bins)
             best = max(best, gain)
         return best
 
@@ -59,9 +59,9 @@ def part_categories(
     from_top = work.ranking[0, :n_last]
     for i in range(n_last):
         from_top[i] = ranking[n_ranked - 1 - i]
-    best = _try_runs(leaf, cells, feature, ranking[:n_first], min_group, l2, settings, left_bins)
+    best = _try_prefixes(leaf, cells, feature, ranking[:n_first], min_group, l2, settings, left_bins)
     to_beat = leaf.gain
-    best = max(best, _try_runs(leaf, cells, feature, from_top, min_group, l2, settings, left_bins))
+    best = max(best, _try_prefixes(leaf, cells, feature, from_top, min_group, l2, settings, left_bins))
     if leaf.feature == feature and settings.library == XGBOOST:  # Unseen codes go with the top of the ranking.
         left_bins[size + 1] = leaf.gain > to_beat
     if leaf.feature == feature and settings.library == SCIKIT_LEARN and not bins.incomplete[feature]:
@@ -93,9 +93,9 @@ def _rank(
         else:
             keys[n_ranked] = cell.gradient / (cell.hessian + _SUPPORT)
             if settings.library == LIGHTGBM:
-                n_ranked += count_of(cell, leaf, settings) >= _SUPPORT
+                n_ranked += count_of(cell, rows_per_hessian(leaf, settings), settings) >= _SUPPORT
             else:
-                n_ranked += cell.hessian * (leaf.count / leaf.hessian) >= _SUPPORT
+                n_ranked += cell.hessian * rows_per_hessian(leaf, settings) >= _SUPPORT
     for i in range(n_ranked):  # Comparing all pairs takes no branches.
         place = 0
         for other in range(n_ranked):
@@ -105,7 +105,7 @@ def _rank(
 
 
 @inner
-def _try_runs(
+def _try_prefixes(
     leaf: np.record,
     cells: np.ndarray,
     feature: int,
@@ -122,15 +122,17 @@ def _try_runs(
     n_left = 0
     for i in range(len(run)):
         cell = cells[np.uintp(run[i] * LANES)]
-        n_rows = count_of(cell, leaf, settings)
+        n_rows = count_of(cell, rows_per_hessian(leaf, settings), settings)
         gradient += cell.gradient
         hessian += cell.hessian
         count += n_rows
         group += n_rows
-        if not is_allowed(leaf, hessian, count, settings) or (min_group and min(group, leaf.count - count) < min_group):
+        if not is_allowed(leaf, hessian, count, settings):
+            continue
+        if min_group and min(group, leaf.count - count) < min_group:
             continue
         group = 0.0
-        _, gain = judge(leaf, gradient, hessian, True, l2, before, settings)
+        _, gain = worth_and_gain(leaf, gradient, hessian, np.bool_(True), l2, before, settings)
         best = max(best, gain)
         if gain > leaf.gain:
             n_left = i + 1

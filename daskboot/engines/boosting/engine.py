@@ -107,6 +107,11 @@ class Boosting(Engine):
                 predictions.values[:, batch.span(r)] = self._read(self._scores(resample, setup), resample)
         return predictions
 
+    def n_trees(self, resample: Resample) -> int:
+        """In the longest model."""
+        n_scores = len(resample.classes) if resample.loss == MULTICLASS else 1
+        return int(self.lengths.max()) * n_scores
+
     def every_feature(self) -> np.ndarray:
         """`Subsampling.features` for trees that may use them all."""
         return np.ones((1, len(self.levels.values)), bool)
@@ -145,8 +150,10 @@ class Boosting(Engine):
 
 
 def tree_size(max_leaves: int | None, max_depth: int | None) -> tuple[int, int]:
-    """The most leaves that a tree can have, and its greatest depth. None, zero or less stands for no limit."""
-    depth = min(max(max_depth or 0, 0) or MAX_LEAVES, MAX_LEAVES)
+    """The most leaves that a tree can have, and its greatest depth. None or zero stands for no limit."""
+    depth = MAX_LEAVES  # which no tree with so many leaves reaches
+    if max_depth is not None and max_depth > 0:
+        depth = min(max_depth, depth)
     leaves = min(max_leaves or 2**depth, 2**depth)
     if leaves > MAX_LEAVES:
         raise Unsupported(f"The boosting engine grows at most {MAX_LEAVES} leaves on a tree.")

@@ -26,11 +26,21 @@ def padded_hessian(leaf: np.record, settings: BoostingSettings) -> float:
 
 
 @inlined
-def count_of(cell: np.record, leaf: np.record, settings: BoostingSettings) -> float:
-    """How many rows the library takes a cell to hold."""
+def rows_per_hessian(leaf: np.record, settings: BoostingSettings) -> float:
+    return leaf.count / padded_hessian(leaf, settings)
+
+
+@inlined
+def count_of(cell: np.record, density: float, settings: BoostingSettings) -> float:
+    """How many rows the library takes a cell to hold. `density` is its leaf's `rows_per_hessian`."""
     if settings.estimates_counts:
-        return np.floor(cell.hessian * (leaf.count / padded_hessian(leaf, settings)) + 0.5)
+        return np.floor(cell.hessian * density + 0.5)
     return cell.count
+
+
+@inlined
+def may_split(leaf: np.record, settings: BoostingSettings) -> bool:
+    return leaf.count >= 2 * settings.min_count and padded_hessian(leaf, settings) >= 2 * settings.min_hessian
 
 
 @inlined
@@ -69,7 +79,7 @@ def own_worth(leaf: np.record, settings: BoostingSettings) -> float:
 
 
 @inner
-def judge(
+def worth_and_gain(
     leaf: np.record,
     gradient: float,
     hessian: float,
@@ -82,7 +92,8 @@ def judge(
     near = worth_of(gradient, hessian, l2, settings)
     far = worth_of(leaf.gradient - gradient, padded_hessian(leaf, settings) - hessian, l2, settings)
     if settings.library == SCIKIT_LEARN:
-        return near + far, near - before + far if is_left else far - before + near
+        gain = near - before + far if is_left else far - before + near
+        return near + far, gain
     if settings.library == XGBOOST:
         return near + far, np.float64(np.float32(near) + np.float32(far) - np.float32(before))
     return near + far, near + far - before

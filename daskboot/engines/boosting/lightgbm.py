@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from lightgbm import LGBMModel
 
-from daskboot.engines.base import Rule, anything, is_count, is_seed
+from daskboot.engines.base import Rule, any_value, is_count, is_seed
 from daskboot.engines.boosting import lightgbm_bins
 from daskboot.engines.boosting.bins import MAX_BINS, Binning, Levels
 from daskboot.engines.boosting.engine import (
@@ -56,10 +56,10 @@ _KEYWORD_DEFAULTS = {"is_unbalance": False, "max_bin": 255, "min_data_in_bin": 3
 class LightGBM(Boosting):
     sweeps = ("n_estimators",)
     rules: ClassVar[dict[str, Rule]] = {
-        **dict.fromkeys((*_OWN_NAMES, *_OWN_NAMES.values(), "scale_pos_weight"), anything),
-        **dict.fromkeys(("learning_rate", "max_depth", "num_leaves", "importance_type", "metric"), anything),
-        **dict.fromkeys(("deterministic", "force_col_wise", "force_row_wise"), anything),
-        **dict.fromkeys(("n_jobs", "num_threads", "verbose", "verbosity"), anything),
+        **any_value(*_OWN_NAMES, *_OWN_NAMES.values(), "scale_pos_weight"),
+        **any_value("learning_rate", "max_depth", "num_leaves", "importance_type", "metric"),
+        **any_value("deterministic", "force_col_wise", "force_row_wise"),
+        **any_value("n_jobs", "num_threads", "verbose", "verbosity"),
         **dict.fromkeys(("min_child_samples", "min_data_in_bin", "min_data_in_leaf"), is_count),
         **dict.fromkeys(("n_estimators", "subsample_for_bin"), is_count),
         "boosting_type": ("gbdt",),
@@ -169,7 +169,7 @@ class LightGBM(Boosting):
     def _subsampling(self, resample: Resample, useful: np.ndarray, row_seed: int, feature_seed: int) -> Subsampling:
         features = useful[None]
         if (share := self.given["colsample_bytree"]) < 1 and (n_useful := int(useful.sum())):
-            n_trees = int(self.lengths.max()) * (len(resample.classes) if resample.loss == MULTICLASS else 1)
+            n_trees = self.n_trees(resample)
             chosen = np.zeros((1 + n_trees, n_useful), bool)  # The first draw is made before any tree.
             choose_as_lightgbm(feature_seed, max(1, int(n_useful * share + 0.5)), chosen)
             features = np.zeros((n_trees, len(useful)), bool)

@@ -27,25 +27,27 @@ _RARE_SCORE = -37  # Below it, scikit-learn takes a probability to be exp(score)
 
 
 @inner
-def find_slopes(library: int, loss: int, sample: BoostingSample, scores: np.ndarray, slopes: np.ndarray) -> None:
+def find_derivatives(
+    library: int, loss: int, sample: BoostingSample, scores: np.ndarray, derivatives: np.ndarray
+) -> None:
     """Write the weighted gradient and hessian of one copy of each training row."""
     if loss == MULTICLASS:
-        _softmax_slopes(library, sample, scores, slopes)
+        _softmax_derivatives(library, sample, scores, derivatives)
     elif loss == SQUARED:
         for row in range(len(sample.weights)):
             residual = scores[0, row] - sample.targets[row]
             residual = residual if library == SCIKIT_LEARN else np.float64(np.float32(residual))
-            slopes[0, 0, row] = residual * sample.weights[row]
-            slopes[0, 1, row] = sample.weights[row]
+            derivatives[0, 0, row] = residual * sample.weights[row]
+            derivatives[0, 1, row] = sample.weights[row]
     else:
         for row in range(len(sample.weights)):
-            gradient, hessian = _curved_slopes(library, loss, scores[0, row], sample.targets[row])
-            slopes[0, 0, row] = gradient * sample.weights[row]
-            slopes[0, 1, row] = hessian * sample.weights[row]
+            gradient, hessian = _derivatives_of(library, loss, scores[0, row], sample.targets[row])
+            derivatives[0, 0, row] = gradient * sample.weights[row]
+            derivatives[0, 1, row] = hessian * sample.weights[row]
 
 
 @inlined
-def _curved_slopes(library: int, loss: int, score: float, target: float) -> tuple[float, float]:
+def _derivatives_of(library: int, loss: int, score: float, target: float) -> tuple[float, float]:
     if library == XGBOOST:
         chance = _ONE / (np.exp(min(np.float32(-score), _LARGEST_EXPONENT)) + _ONE)
         return np.float64(chance - np.float32(target)), np.float64(max(chance * (_ONE - chance), _SMALLEST_HESSIAN))
@@ -61,7 +63,7 @@ def _curved_slopes(library: int, loss: int, score: float, target: float) -> tupl
 
 
 @spliced
-def _softmax_slopes(library: int, sample: BoostingSample, scores: np.ndarray, slopes: np.ndarray) -> None:
+def _softmax_derivatives(library: int, sample: BoostingSample, scores: np.ndarray, derivatives: np.ndarray) -> None:
     """The last column of `scores` is spare, and holds a row's exponentials."""
     n_classes = len(scores)
     factor = n_classes / (n_classes - 1) if library == LIGHTGBM else 1.0
@@ -84,8 +86,8 @@ def _softmax_slopes(library: int, sample: BoostingSample, scores: np.ndarray, sl
                 chance = scores[k, -1] / total
                 gradient = chance - is_target
                 hessian = factor * chance * (1 - chance)
-            slopes[k, 0, row] = gradient * sample.weights[row]
-            slopes[k, 1, row] = hessian * sample.weights[row]
+            derivatives[k, 0, row] = gradient * sample.weights[row]
+            derivatives[k, 1, row] = hessian * sample.weights[row]
 
 
 @inlined
@@ -98,11 +100,11 @@ def _top(scores: np.ndarray, row: int) -> float:
 
 @inner
 def mean_loss(loss: int, sample: BoostingSample, scores: np.ndarray) -> float:
-    """Over the rows that judge when to stop."""
+    """Over the validation rows."""
     mean = 0.0
-    for at in range(len(sample.judges)):
-        row = sample.judges[at]
-        mean += sample.shares[at] * _row_loss(loss, scores, row, sample.targets[row])
+    for at in range(len(sample.validation)):
+        row = sample.validation[at]
+        mean += sample.validation_shares[at] * _row_loss(loss, scores, row, sample.targets[row])
     return mean
 
 

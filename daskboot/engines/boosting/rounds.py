@@ -4,7 +4,7 @@ import numpy as np
 
 from daskboot.engines.boosting.bins import Bins
 from daskboot.engines.boosting.grow import grow
-from daskboot.engines.boosting.objectives import find_slopes, mean_loss
+from daskboot.engines.boosting.objectives import find_derivatives, mean_loss
 from daskboot.engines.boosting.state import XGBOOST, BoostingSample, BoostingSettings, BoostingWorkspace
 from daskboot.engines.boosting.subsampling import Subsampling, draw_copies
 from daskboot.jit import inlined, inner, lean
@@ -27,27 +27,27 @@ def boost(
 
     `scores` starts as the baseline, with a spare column. `losses` has a place for each round of the longest model.
     """
-    n_fruitful = 0  # rounds that made a split, which are all that LightGBM counts
+    n_with_splits = 0  # LightGBM counts no round in which nothing was split.
     for done in range(len(losses)):
-        if len(sample.judges):
+        if len(sample.validation):
             losses[done] = mean_loss(loss, sample, scores)
             if _has_stalled(losses, done, settings):
                 _keep_stages(done + 1, len(losses), lengths, scores, stages)
                 return
-        find_slopes(settings.library, loss, sample, scores, work.slopes)
+        find_derivatives(settings.library, loss, sample, scores, work.derivatives)
         has_split = False
         for k in range(len(scores)):
             tree = done * len(scores) + k
-            draws_anew = settings.library == XGBOOST or (k == 0 and n_fruitful % subsampling.period == 0)
+            draws_anew = settings.library == XGBOOST or (k == 0 and n_with_splits % subsampling.period == 0)
             if subsampling.fraction < 1 and draws_anew:
                 draw_copies(settings.library, tree, subsampling, work.copies)
-            _set_terms(work.slopes[k], work.copies, work.terms)
+            _set_terms(work.derivatives[k], work.copies, work.terms)
             for feature in range(len(bins.slots)):
                 work.eligible[0, feature] = subsampling.features[tree % len(subsampling.features), feature]
             n_leaves = grow(bins, settings, work)
             _take_steps(work.leaves[:n_leaves], work.leaf_of, settings, work.steps, scores[k, :-1])
             has_split |= n_leaves > 1
-        n_fruitful += has_split
+        n_with_splits += has_split
         _keep_stages(done + 1, done + 1, lengths, scores, stages)
 
 
@@ -62,11 +62,11 @@ def _has_stalled(losses: np.ndarray, done: int, settings: BoostingSettings) -> b
 
 
 @inner
-def _set_terms(slopes: np.ndarray, copies: np.ndarray, terms: np.ndarray) -> None:
+def _set_terms(derivatives: np.ndarray, copies: np.ndarray, terms: np.ndarray) -> None:
     for row in range(len(terms)):
         terms[row].count = copies[row]  # First, since in a narrow cell the hessian replaces it.
-        terms[row].gradient = slopes[0, row] * copies[row]
-        terms[row].hessian = slopes[1, row] * copies[row]
+        terms[row].gradient = derivatives[0, row] * copies[row]
+        terms[row].hessian = derivatives[1, row] * copies[row]
 
 
 @inner

@@ -10,7 +10,7 @@ import sklearn
 from sklearn.model_selection import train_test_split
 from sklearn.utils import compute_sample_weight
 
-from daskboot.engines.base import Rule, anything, is_count, is_seed
+from daskboot.engines.base import Rule, any_value, is_count, is_seed
 from daskboot.engines.boosting.bins import MISSING, Binning, Levels
 from daskboot.engines.boosting.engine import Boosting, Resample, Setup, category_columns, tree_size, with_codes
 from daskboot.engines.boosting.state import (
@@ -39,9 +39,9 @@ _MIN_HESSIAN = 1e-3
 class HistGradientBoosting(Boosting):
     sweeps = ("max_iter",)
     rules: ClassVar[dict[str, Rule]] = {
-        **dict.fromkeys(("learning_rate", "max_leaf_nodes", "max_depth", "min_samples_leaf", "max_bins"), anything),
-        **dict.fromkeys(("early_stopping", "validation_fraction", "n_iter_no_change", "tol"), anything),
-        **dict.fromkeys(("l2_regularization", "categorical_features", "quantile", "warm_start"), anything),
+        **any_value("learning_rate", "max_leaf_nodes", "max_depth", "min_samples_leaf", "max_bins"),
+        **any_value("early_stopping", "validation_fraction", "n_iter_no_change", "tol"),
+        **any_value("l2_regularization", "categorical_features", "quantile", "warm_start"),
         **dict.fromkeys(("monotonic_cst", "interaction_cst"), (None,)),
         "class_weight": lambda weights: not isinstance(weights, dict) or min([0, *weights.values()]) == 0,
         "loss": ("squared_error", "poisson", "log_loss"),
@@ -82,23 +82,23 @@ class HistGradientBoosting(Boosting):
         if resample.loss == POISSON and not (drawn_targets.min() >= 0 and drawn_targets.any()):
             return None
         try:
-            roles = _Roles.of(self.model, resample, self.problem)
+            roles = _RowRoles.of(self.model, resample, self.problem)
         except ValueError:  # The model will refuse it too, as for a class that is too rare to split.
             return None
         if roles.is_weightless() or (binnings := self._binnings(roles)) is None:
             return None
         n_rows = len(resample.targets)
         copies = np.bincount(roles.training, minlength=n_rows)
-        votes = np.bincount(roles.judging, roles.weights_of(roles.judging), n_rows)
+        validation_mass = np.bincount(roles.validation, roles.weights_of(roles.validation), n_rows)
         return Setup(
-            sample=BoostingSample.of(copies, resample.targets, roles.weights, resample.batch.rows, votes),
+            sample=BoostingSample.of(copies, resample.targets, roles.weights, resample.batch.rows, validation_mass),
             binnings=binnings,
             baseline=_baseline(resample, roles),
             subsampling=Subsampling(self.every_feature()),
             cell=NARROW_CELL if resample.loss == SQUARED and roles.weights is None else WIDE_CELL,
         )
 
-    def _binnings(self, roles: "_Roles") -> list[Binning] | None:
+    def _binnings(self, roles: "_RowRoles") -> list[Binning] | None:
         """None if a feature has no value or too many categories, or if rounding decides a threshold."""
         n_rows = self.levels.ranks.shape[1]
         rows = roles.training
@@ -133,11 +133,11 @@ class HistGradientBoosting(Boosting):
 
 
 @dataclass(frozen=True)
-class _Roles:
+class _RowRoles:
     """What a fit does with each row of a resample. The rows are really repeated."""
 
     training: np.ndarray
-    judging: np.ndarray  # those whose loss stops the boosting early
+    validation: np.ndarray  # those whose loss stops the boosting early
     encoded: np.ndarray  # those that tell which categories there are
     weights: np.ndarray | None  # (n,) of each copy
     seed: int
@@ -159,19 +159,19 @@ class _Roles:
             return cls(drawn[~aside], drawn[aside], drawn[~aside], weights, seed)
         strata = targets if model.loss == "log_loss" else None
         size = model.validation_fraction
-        training, judging = train_test_split(drawn, test_size=size, stratify=strata, random_state=seed)
-        return cls(training, judging, drawn, weights, seed)
+        training, validation = train_test_split(drawn, test_size=size, stratify=strata, random_state=seed)
+        return cls(training, validation, drawn, weights, seed)
 
     def weights_of(self, rows: np.ndarray) -> np.ndarray | None:
         return None if self.weights is None else self.weights[rows]
 
     def is_weightless(self) -> bool:
         """Whether the training rows, or those set aside, all have the weight 0."""
-        parts = (self.weights_of(rows) for rows in (self.training, self.judging) if len(rows))
+        parts = (self.weights_of(rows) for rows in (self.training, self.validation) if len(rows))
         return any(weights is not None and not weights.any() for weights in parts)
 
 
-def _baseline(resample: Resample, roles: _Roles) -> np.ndarray:
+def _baseline(resample: Resample, roles: _RowRoles) -> np.ndarray:
     targets = resample.targets[roles.training]
     weights = roles.weights_of(roles.training)
     if len(resample.classes):

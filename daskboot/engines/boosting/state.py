@@ -69,8 +69,8 @@ class BoostingSample(NamedTuple):
     targets: np.ndarray  # (rows,) float64
     copies: np.ndarray  # (training rows,) float64
     weights: np.ndarray  # (training rows,) of each copy
-    judges: np.ndarray  # the places of the rows whose loss stops the boosting early, if any
-    shares: np.ndarray  # the weight of each in that loss
+    validation: np.ndarray  # the places of the rows whose loss stops the boosting early, if any
+    validation_shares: np.ndarray  # the weight of each in that loss
 
     @classmethod
     def of(
@@ -79,27 +79,27 @@ class BoostingSample(NamedTuple):
         targets: np.ndarray,
         weights: np.ndarray | None,
         queries: np.ndarray,
-        votes: np.ndarray | None = None,
+        validation_mass: np.ndarray | None = None,
     ) -> Self:
-        """From values for each row of the table. `queries` go last. `votes` weigh the rows in the loss that stops."""
-        votes = np.zeros(len(copies)) if votes is None else votes
+        """From values for each row of the table. `queries` go last. `validation_mass` weighs the validation loss."""
+        validation_mass = np.zeros(len(copies)) if validation_mass is None else validation_mass
         training = np.flatnonzero(copies)
-        rows = np.concatenate([training, np.flatnonzero((votes > 0) & (copies == 0)), queries])
-        judges = np.flatnonzero(votes[rows] > 0)
+        rows = np.concatenate([training, np.flatnonzero((validation_mass > 0) & (copies == 0)), queries])
+        validation = np.flatnonzero(validation_mass[rows] > 0)
         return cls(
             rows=rows,
             targets=targets[rows].astype(np.float64),
             copies=copies[training].astype(np.float64),
             weights=np.ones(len(training)) if weights is None else weights[training].astype(np.float64),
-            judges=judges,
-            shares=votes[rows[judges]] / votes.sum(),
+            validation=validation,
+            validation_shares=validation_mass[rows[validation]] / validation_mass.sum(),
         )
 
 
 class BoostingWorkspace(NamedTuple):
     """Scratch space for growing one tree after another."""
 
-    slopes: np.ndarray  # (scores, 2, training rows) float32: the gradient and the hessian of one copy
+    derivatives: np.ndarray  # (scores, 2, training rows) float32: the gradient and the hessian of one copy
     copies: np.ndarray  # (training rows,) those that the tree is grown on
     terms: np.ndarray  # (training rows,) cells
     leaves: np.ndarray  # (max_leaves,) LEAF
@@ -110,7 +110,7 @@ class BoostingWorkspace(NamedTuple):
     queue: np.ndarray  # a heap of the leaves that can be split
     leaf_of: np.ndarray  # (rows + a spare word,) uint8
     members: np.ndarray  # the rows of one leaf
-    promise: np.ndarray  # (2, 2, slots) by sibling leaf and side for missing values: each feature's best worth
+    best_worths: np.ndarray  # (2, 2, slots) by sibling leaf and side for missing values: each feature's best worth
     ranking: np.ndarray  # (2, bins) a feature's categories, as listed and as sorted
     keys: np.ndarray  # (bins,) what they are sorted by
     steps: np.ndarray  # (max_leaves,) what each leaf adds to a score
@@ -124,7 +124,7 @@ class BoostingWorkspace(NamedTuple):
         terms.view(np.float64)[:] = 0  # The spare number of a wide cell is summed too.
         histograms = _aligned(max_leaves, int(bins.starts[-1]), cell)
         return cls(
-            slopes=np.empty((n_scores, 2, n_training), np.float32),
+            derivatives=np.empty((n_scores, 2, n_training), np.float32),
             copies=sample.copies.copy(),
             terms=terms,
             leaves=np.zeros(max_leaves, LEAF),
@@ -135,7 +135,7 @@ class BoostingWorkspace(NamedTuple):
             queue=np.empty(max_leaves, np.int64),
             leaf_of=np.zeros(n_rows + WORD, np.uint8),
             members=np.empty(n_rows + 2 * WORD, np.uint32),
-            promise=np.zeros((2, 2, len(bins.omitted))),
+            best_worths=np.zeros((2, 2, len(bins.omitted))),
             ranking=np.empty((2, n_bins), np.int64),
             keys=np.empty(n_bins),
             steps=np.empty(max_leaves),

@@ -7,7 +7,16 @@ scanned again, and their few best thresholds are judged by the library's own ari
 import numpy as np
 
 from daskboot.engines.boosting.bins import MISSING, Bins
-from daskboot.engines.boosting.gains import TINY, count_of, is_allowed, judge, own_worth, padded_hessian, shrunk
+from daskboot.engines.boosting.gains import (
+    TINY,
+    count_of,
+    is_allowed,
+    own_worth,
+    padded_hessian,
+    rows_per_hessian,
+    shrunk,
+    worth_and_gain,
+)
 from daskboot.engines.boosting.state import LIGHTGBM, NARROW_CELL, SCIKIT_LEARN, BoostingSettings
 from daskboot.engines.numerics.simd import (
     LANES,
@@ -38,11 +47,11 @@ def screen(
     incomplete: bool,
     by_remainder: np.ndarray,
     settings: BoostingSettings,
-    promise: np.ndarray,
+    best_worths: np.ndarray,
     slot: int,
 ) -> None:
     """For each feature of the block at `slot`, and each side for missing values: the most that a split is worth."""
-    yes = np.bool_(True)
+    yes = np.bool_(True)  # For a plain True or False, numba would compile the callee anew.
     no = np.bool_(False)
     for missing_left in range(2):
         if not is_scanned(missing_left, incomplete, settings):
@@ -60,7 +69,7 @@ def screen(
             best = _best_worth(leaf, cells, missing_left, count, settings, no, yes, yes)
         else:
             best = _best_worth(leaf, cells, missing_left, count, settings, no, cells.itemsize > _NARROW, no)
-        store(promise[missing_left], slot, best)
+        store(best_worths[missing_left], slot, best)
 
 
 @inlined
@@ -121,7 +130,7 @@ def _best_worth(
 @inlined
 def _estimated_counts(hessians: Vector, leaf: np.record, settings: BoostingSettings) -> Vector:
     """As `count_of`."""
-    return floor(hessians * spread(leaf.count / padded_hessian(leaf, settings)) + spread(0.5))
+    return floor(hessians * spread(rows_per_hessian(leaf, settings)) + spread(0.5))
 
 
 @inlined
@@ -152,7 +161,8 @@ def scan(
     """
     size = bins.sizes[feature]
     incomplete = bins.incomplete[feature]
-    from_right = missing_left and not settings.missing_first
+    from_right = missing_left != 0 and not settings.missing_first
+    density = rows_per_hessian(leaf, settings)
     all_gradient = leaf.gradient
     all_hessian = padded_hessian(leaf, settings)
     gradient = count = 0.0
@@ -170,7 +180,7 @@ def scan(
             cell = cells[np.uintp(at * LANES if at <= size else MISSING)]
             gradient -= cell.gradient
             hessian -= cell.hessian
-            count -= count_of(cell, leaf, settings)
+            count -= count_of(cell, density, settings)
     before = own_worth(leaf, settings)
     worth_to_beat = leaf.gain + before
     for step in range(size - 1 + (incomplete and not missing_left)):
@@ -178,7 +188,7 @@ def scan(
             cell = cells[np.uintp((size - step if from_right else step + 1) * LANES)]
             gradient += cell.gradient
             hessian += cell.hessian
-            count += count_of(cell, leaf, settings)
+            count += count_of(cell, density, settings)
         near_gradient = gradient
         far_gradient = all_gradient - gradient
         if settings.l1 > 0:
@@ -190,9 +200,10 @@ def scan(
             continue
         if not is_allowed(leaf, hessian, count, settings):
             continue
-        worth, gain = judge(leaf, gradient, hessian, not from_right, settings.l2, before, settings)
+        worth, gain = worth_and_gain(leaf, gradient, hessian, not from_right, settings.l2, before, settings)
         by_worth = settings.library == LIGHTGBM and leaf.feature == feature  # It compares gains only between features.
-        if worth > worth_to_beat if by_worth else gain > leaf.gain:
+        is_better = worth > worth_to_beat if by_worth else gain > leaf.gain
+        if is_better:
             worth_to_beat = worth
             leaf.gain = gain
             leaf.feature = feature

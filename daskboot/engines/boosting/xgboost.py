@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 from xgboost import QuantileDMatrix
 
-from daskboot.engines.base import Rule, anything, is_count, is_seed
+from daskboot.engines.base import Rule, any_value, is_count, is_seed
 from daskboot.engines.boosting.bins import MAX_BINS, MISSING, Binning, Levels
 from daskboot.engines.boosting.engine import (
     Boosting,
@@ -53,9 +53,9 @@ class XGBoost(Boosting):
     sweeps = ("n_estimators",)
     densifies = False  # XGBoost takes what a sparse matrix leaves out for missing.
     rules: ClassVar[dict[str, Rule]] = {
-        **dict.fromkeys(_DEFAULTS, anything),
-        **dict.fromkeys(("enable_categorical", "eval_metric", "importance_type", "n_jobs", "verbosity"), anything),
-        **dict.fromkeys(("nthread", "use_label_encoder", "validate_parameters"), anything),
+        **any_value(*_DEFAULTS),
+        **any_value("enable_categorical", "eval_metric", "importance_type", "n_jobs", "verbosity"),
+        **any_value("nthread", "use_label_encoder", "validate_parameters"),
         **dict.fromkeys(("base_score", "callbacks", "early_stopping_rounds", "feature_types"), (None,)),
         **dict.fromkeys(("feature_weights", "interaction_constraints", "monotone_constraints"), (None,)),
         **dict.fromkeys(("colsample_bylevel", "colsample_bynode", "num_parallel_tree"), (None, 1)),
@@ -179,7 +179,7 @@ class XGBoost(Boosting):
         features = self.every_feature()
         if feature_share == 1 and row_share == 1:
             return Subsampling(features)
-        n_trees = int(self.lengths.max()) * (len(resample.classes) if resample.loss == MULTICLASS else 1)
+        n_trees = self.n_trees(resample)
         seeds = _twister(resample.seed, 1 + n_trees)
         if feature_share < 1:
             n_features = features.shape[1]

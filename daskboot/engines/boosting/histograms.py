@@ -1,0 +1,119 @@
+"""The histograms of a split's two leaves. The smaller's is summed, and the larger keeps the rest of their parent's."""
+
+import numpy as np
+
+from daskboot.engines.boosting.bins import NO_BIN, PAIR, Bins
+from daskboot.engines.boosting.gains import may_split, value_of
+from daskboot.engines.boosting.membership import count_copies
+from daskboot.engines.boosting.state import LIGHTGBM, XGBOOST, BoostingSettings, BoostingWorkspace
+from daskboot.engines.boosting.thresholds import screen
+from daskboot.engines.numerics.simd import LANES, load, store
+from daskboot.jit import inlined, inner, spliced
+
+
+@spliced
+def make_histograms(
+    old: int,
+    new: int,
+    new_is_left: bool,
+    rows: np.ndarray,
+    bins: Bins,
+    settings: BoostingSettings,
+    work: BoostingWorkspace,
+) -> None:
+    """Sum the new leaf's histogram, take it out of the old one's, and screen both while each block is in the cache.
+
+    The root is both the old leaf and the new.
+    """
+    width = work.histograms.itemsize // work.numbers.itemsize  # of a cell
+    # A leaf that will not be split borrows the histogram of the last leaf, which needs none. That stays in the cache.
+    own = new if new == old or may_split(work.leaves[new], settings) else settings.max_leaves - 1
+    for block in range(len(bins.incomplete_blocks)):
+        start = bins.starts[block]
+        stop = bins.starts[block + 1]
+        part = work.histograms[own, start:stop]
+        if block % 2 == 0:
+            _clear(work.numbers[own, width * start : width * bins.starts[block + 2]])
+            n_features = len(bins.slots) - block * LANES
+            _sum_up(work.histograms[own, start:], rows, work.terms, bins.by_pair[block // 2], n_features)
+        if new != old:
+            if settings.library == LIGHTGBM:
+                if block == 0:
+                    _share_drift(work.leaves[old], work.leaves[new], new_is_left, part)
+                _add_drift(work.leaves[new].drift, bins.omitted[block * LANES :], part)
+            _subtract(work.numbers[old, width * start : width * stop], work.numbers[own, width * start :])
+        elif block == 0:
+            _total_root(work.leaves[new], part, settings)
+            if settings.estimates_counts:
+                work.leaves[new].count = count_copies(rows, work.copies)
+        for sibling in range(1 + (new != old)):
+            name = new if sibling else old
+            leaf = work.leaves[name]
+            if may_split(leaf, settings):
+                cells = work.histograms[name, start:stop]
+                incomplete = bins.incomplete_blocks[block]
+                screen(leaf, cells, incomplete, bins.by_remainder, settings, work.best_worths[sibling], block * LANES)
+
+
+@inlined
+def _total_root(root: np.record, cells: np.ndarray, settings: BoostingSettings) -> None:
+    """The root's sums are those of any one feature's bins."""
+    gradient = hessian = count = 0.0
+    for at in range(0, len(cells), LANES):
+        gradient += cells[at].gradient
+        hessian += cells[at].hessian
+        count += cells[at].count
+    root.gradient = gradient
+    root.hessian = hessian
+    root.count = count
+    root.depth = 0
+    root.summed_hessian = hessian
+    root.drift = 0.0
+    root.value = value_of(gradient, hessian, settings.l2, settings) if settings.library == XGBOOST else 0.0
+
+
+@inner
+def _share_drift(old: np.record, new: np.record, new_is_left: bool, cells: np.ndarray) -> None:
+    """LightGBM makes the smaller child's bins add up to its hessian, and gives the larger the rest of their parent's.
+
+    These last digits settle its ties, such as where to send missing values if the leaf has none.
+    """
+    new.summed_hessian = 0.0
+    for at in range(0, len(cells), LANES):
+        new.summed_hessian += cells[at].hessian
+    old.summed_hessian -= new.summed_hessian
+    if new.count < old.count or (new.count == old.count and not new_is_left):
+        new.drift = new.hessian - new.summed_hessian
+    else:
+        new.drift = old.drift - (old.hessian - old.summed_hessian)
+    old.drift -= new.drift
+
+
+@inner
+def _add_drift(drift: float, omitted: np.ndarray, cells: np.ndarray) -> None:
+    for lane in range(LANES):
+        if omitted[lane] != NO_BIN:
+            cells[omitted[lane] * LANES + lane].hessian += drift
+
+
+@inner
+def _clear(numbers: np.ndarray) -> None:
+    for at in range(len(numbers)):
+        numbers[at] = 0.0
+
+
+@inner
+def _sum_up(cells: np.ndarray, rows: np.ndarray, terms: np.ndarray, places: np.ndarray, n_features: int) -> None:
+    """Add some rows to one pair of a histogram's blocks."""
+    for row in rows:
+        term = load(terms, row)
+        for lane in range(PAIR):  # With a fixed length the loop is unrolled.
+            if lane < n_features:
+                at = places[row, lane]
+                store(cells, at, load(cells, at) + term)
+
+
+@inner
+def _subtract(whole: np.ndarray, part: np.ndarray) -> None:
+    for at in range(len(whole)):
+        whole[at] -= part[at]
