@@ -6,7 +6,7 @@ import numpy as np
 
 from daskboot.engines.numerics import heap
 from daskboot.engines.tree.cuts import tie_margin
-from daskboot.engines.tree.nodes import add_prediction, descend, examine, hand_down, part, plant, weigh
+from daskboot.engines.tree.nodes import add_prediction, descend, examine, hand_down, make_root, part, sum_up
 from daskboot.engines.tree.state import NO_FEATURE, TreeSettings, TreeWorkspace
 from daskboot.engines.tree.table import SortedTable
 from daskboot.engines.tree.ties import weigh_ties
@@ -26,7 +26,7 @@ def grow_best_first(
 ) -> int:
     """Leave a tree in `work.nodes`, and count them. The k-th split makes the nodes 2k − 1 and 2k."""
     nodes = work.nodes
-    total = plant(stream, len(rows), table, settings, work)
+    total = make_root(stream, len(rows), table, settings, work)
     n_examined = n_waiting = np.int64(0)
     n_leaves = 1
     while True:
@@ -74,7 +74,7 @@ def predict_best_first(
         prune(nodes, pruning.max_leaves[model], settings.depths[model], pruning.alphas[model])
         for node in nodes:
             if node.is_leaf and node.query_start < node.query_stop:
-                weigh(node, table, settings.criterion, work.members, work.sums[0])
+                sum_up(node, table, settings.criterion, work.members, work.sums[0])
                 add_prediction(node, table, work, out[model])
 
 

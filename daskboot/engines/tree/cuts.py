@@ -20,15 +20,15 @@ from daskboot.engines.tree.streams import uniform
 from daskboot.engines.tree.table import SortedTable
 from daskboot.jit import inlined
 
-SAME = np.float32(1e-7)  # scikit-learn cuts only between values that are further apart
+MIN_GAP = np.float32(1e-7)  # scikit-learn cuts only between values that are further apart
 _EQUAL_GAINS = 1e-12  # as a share of the node's impurity: well above the rounding of a sum
-_SLIGHT = 1e-15  # A side with less of the weight is lost in rounding.
+_LOST_WEIGHT = 1e-15  # A side with less of the weight is lost in rounding.
 _NEVER = -1e250  # the score of a place between equal values; no real one is as far from zero
 _MAGNIFIER = 1e305  # Times this, the least float32 outweighs that.
 _WHOLE_XLOGX = np.arange(4096) * np.log(np.arange(4096).clip(min=1))  # Most nodes are small, and their weights whole.
 
 
-class Contents(NamedTuple):
+class NodeContents(NamedTuple):
     """A node's members, and their totals."""
 
     members: np.ndarray
@@ -52,7 +52,7 @@ def tie_margin(impurity: float) -> float:
 
 @inlined
 def best_cut(
-    entries: np.ndarray, node: Contents, table: SortedTable, settings: TreeSettings, work: TreeWorkspace
+    entries: np.ndarray, node: NodeContents, table: SortedTable, settings: TreeSettings, work: TreeWorkspace
 ) -> Cut:
     """Missing values are at the top of the list. Scanned with the rest they go right, and left out they go left."""
     size = len(entries)
@@ -70,7 +70,7 @@ def best_cut(
 
 @inlined
 def random_cut(
-    values: np.ndarray, stream: int, node: Contents, table: SortedTable, settings: TreeSettings, work: TreeWorkspace
+    values: np.ndarray, stream: int, node: NodeContents, table: SortedTable, settings: TreeSettings, work: TreeWorkspace
 ) -> tuple[bool, Cut]:
     """Whether the feature varies in the node, and a cut drawn evenly between its extremes."""
     members = node.members
@@ -79,7 +79,7 @@ def random_cut(
     for i in range(size):
         seen[i] = values[members[i].row]
     low, high, n_missing = _extremes(seen[:size])
-    if n_missing == size or (high <= low + SAME and not n_missing):
+    if n_missing == size or (high <= low + MIN_GAP and not n_missing):
         return False, Cut(NO_GAIN, 0.0, TO_LARGER)
     threshold = low + (np.float64(high) - low) * uniform(stream)
     missing = (stream >> 31) & 1 if n_missing else TO_LARGER
@@ -128,14 +128,14 @@ def _extremes(values: np.ndarray) -> tuple[float, float, int]:
 
 
 @inlined
-def _score(weight: float, residual: float, node: Contents) -> float:
+def _score(weight: float, residual: float, node: NodeContents) -> float:
     """A cut's gain ÷ the node's weight, from the weight and the summed residuals of either side."""
-    return residual * residual / max(weight * (node.weight - weight), _SLIGHT * node.weight * node.weight)
+    return residual * residual / max(weight * (node.weight - weight), _LOST_WEIGHT * node.weight * node.weight)
 
 
 @inlined
 def _scan(
-    entries: np.ndarray, node: Contents, table: SortedTable, settings: TreeSettings, work: TreeWorkspace
+    entries: np.ndarray, node: NodeContents, table: SortedTable, settings: TreeSettings, work: TreeWorkspace
 ) -> tuple[np.uint64, float]:
     """The first entry to the right of the best cut, and its gain, which is negative if no cut is allowed."""
     low = np.int64(entries[0].at)
@@ -150,7 +150,7 @@ def _scan(
 
 
 @inlined
-def _allowed(entries: np.ndarray, node: Contents, min_leaf: int) -> tuple[int, int]:
+def _allowed(entries: np.ndarray, node: NodeContents, min_leaf: int) -> tuple[int, int]:
     """Both sides are large enough if the right one starts above `low`, and no higher than `high`."""
     low = len(entries) - 1
     high = copies = 0
@@ -168,7 +168,7 @@ def _allowed(entries: np.ndarray, node: Contents, min_leaf: int) -> tuple[int, i
 
 
 @inlined
-def _scan_single(entries: np.ndarray, low: int, high: int, node: Contents) -> tuple[np.uint64, float]:
+def _scan_single(entries: np.ndarray, low: int, high: int, node: NodeContents) -> tuple[np.uint64, float]:
     """The best cut for one numeric target. The loop has no branch, since any would be mispredicted."""
     at = ONE
     best = NO_GAIN
@@ -185,7 +185,7 @@ def _scan_single(entries: np.ndarray, low: int, high: int, node: Contents) -> tu
         residual += member.residual
         score = _score(weight, residual, node)
         # `_NEVER` unless `_apart`, which the compiler would turn into a branch. Between missing values it is NaN.
-        ceiling = (entries[i].value - (entries[i - ONE].value + SAME)) * _MAGNIFIER + _NEVER
+        ceiling = (entries[i].value - (entries[i - ONE].value + MIN_GAP)) * _MAGNIFIER + _NEVER
         score = score if score < ceiling else ceiling
         at = i if score >= best - margin else at
         best = score if score > best else best
@@ -194,7 +194,7 @@ def _scan_single(entries: np.ndarray, low: int, high: int, node: Contents) -> tu
 
 @inlined
 def _scan_several(
-    entries: np.ndarray, low: int, high: int, node: Contents, criterion: int, targets: np.ndarray, sums: np.ndarray
+    entries: np.ndarray, low: int, high: int, node: NodeContents, criterion: int, targets: np.ndarray, sums: np.ndarray
 ) -> tuple[np.uint64, float]:
     """The same for several outputs or classes. A member changes the sums of its own class alone."""
     whole = sums[0]
@@ -246,4 +246,4 @@ def _scan_several(
 
 @inlined
 def _apart(entries: np.ndarray, i: np.uint64) -> bool:
-    return entries[i].value > entries[i - ONE].value + SAME
+    return entries[i].value > entries[i - ONE].value + MIN_GAP

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from daskboot.engines.tree.nodes import add_prediction, descend, examine, hand_down, part, plant
+from daskboot.engines.tree.nodes import add_prediction, descend, examine, hand_down, make_root, part
 from daskboot.engines.tree.state import NO_FEATURE, TreeSettings, TreeWorkspace
 from daskboot.engines.tree.table import SortedTable
 from daskboot.engines.tree.ties import weigh_ties
@@ -14,7 +14,7 @@ def predict_depth_first(
     stream: int, rows: np.ndarray, table: SortedTable, settings: TreeSettings, work: TreeWorkspace, out: np.ndarray
 ) -> None:
     """Add to `out`, of shape (models, rows, width), what the tree predicts for `rows` at each model's depth."""
-    total = plant(stream, len(rows), table, settings, work)
+    total = make_root(stream, len(rows), table, settings, work)
     top = np.int64(0)  # of the stack of waiting nodes
     while top >= 0:
         node = work.nodes[top]

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils import get_tags
 
-from daskboot.engines.base import Engine, Predictions, Recoding, Rule, anything, is_count, is_seed, require
+from daskboot.engines.base import Engine, Predictions, Recoding, Rule, any_value, is_count, is_seed, require
 from daskboot.engines.numerics.arrays import row_weights
 from daskboot.engines.tree import replicate
 from daskboot.engines.tree.best_first import Pruning
@@ -21,9 +21,9 @@ from daskboot.errors import Unsupported
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
 
-GROWTH: dict[str, Rule] = {
-    **dict.fromkeys(("ccp_alpha", "max_features", "min_impurity_decrease", "min_weight_fraction_leaf"), anything),
-    **dict.fromkeys(("min_samples_leaf", "min_samples_split"), anything),
+GROWTH_RULES: dict[str, Rule] = {
+    **any_value("ccp_alpha", "max_features", "min_impurity_decrease", "min_weight_fraction_leaf"),
+    **any_value("min_samples_leaf", "min_samples_split"),
     **dict.fromkeys(("max_depth", "max_leaf_nodes"), lambda value: value is None or is_count(value)),
     "categorical_features": (None,),
     "class_weight": lambda value: value in (None, "balanced") or isinstance(value, dict),
@@ -33,12 +33,17 @@ GROWTH: dict[str, Rule] = {
 }
 _UNLIMITED = 2**31
 _MANY_TREES = 30  # over which one seed is as good as another
-_FAR = 1e5  # standard deviations from zero: scikit-learn's sums of squares then keep only six digits of a variance
-_HUGE = 1e120  # The square of a sum of smaller targets stays finite.
+_MAX_OFFSET = (
+    1e5  # standard deviations from zero: scikit-learn's sums of squares then keep only six digits of a variance
+)
+_MAX_TARGET = 1e120  # The square of a sum of smaller targets stays finite.
 _SORTS_PER_LIST = 0.3  # A node that looks at a smaller share of the features sorts those, and keeps no lists.
 _LARGE_NODE = 1 / 32  # of the rows: a node that may come up, with its ties, in resample after resample
-# A seeded model's replicate is declined if ties in large nodes put more at stake, as a share of its squared error.
-# On real tables of 2,000 rows or more the share is about 0.01. On groups of equal rows it is 0.2 to 10.
+# On a table with fewer distinct rows, the same ties come up in every resample, and scikit-learn's rounding favours one
+# side of each. With 10 rows that moves the terms by up to 5%, and with 30 or 60 by about 1%.
+_FEW_DISTINCT_ROWS = 30
+# Where ties are weighed, a replicate is declined if those in large nodes put more at stake, as a share of its squared
+# error. On real tables of 2,000 rows or more the share is about 0.01. On groups of equal rows it is 0.2 to 10.
 _MAX_STAKE = 0.1
 
 
@@ -49,13 +54,13 @@ class Tree(Engine):
     fast_alone = True
     random = True
     meets_ties = True
-    known: ClassVar[dict[str, Rule]] = {**GROWTH, "splitter": ("best", "random")}
+    rules: ClassVar[dict[str, Rule]] = {**GROWTH_RULES, "splitter": ("best", "random")}
     fits_residuals: ClassVar[bool] = False  # whether the trees are regressions on another target than the problem's
 
     def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:
         super().__init__(models, problem, recoded)
         for model in models:
-            require(model, self.known)
+            require(model, self.rules)
         self.model = model = models[0]
         n_features = problem.matrix.shape[1]
         if isinstance(model.max_features, Integral) and int(model.max_features) > n_features:
@@ -68,7 +73,9 @@ class Tree(Engine):
         self.keeps_lists = not self.random_cuts and self._max_features(n_features) >= _SORTS_PER_LIST * n_features
         self.columns = np.ascontiguousarray(problem.matrix.T) if recoded else None
         self.table = SortedTable.of(problem, recoded, sort=not self.random_cuts)
-        self._vet_table(recoded)
+        self._check_table(recoded)
+        self.has_few_rows = self.table.count_distinct_rows() < _FEW_DISTINCT_ROWS
+        self.weighs_ties = self.has_few_rows or model.random_state is not None
         self.weights = row_weights(problem) * self._fixed_class_weights()
         self.criterion, self.gain_per_impurity = self._criterion()
         self.depths = np.array([each.max_depth or _UNLIMITED for each in models], np.int64)
@@ -95,7 +102,10 @@ class Tree(Engine):
         work = self._workspace()
         means = np.zeros((len(self.models), len(one.rows), table.n_classes or self.problem.width))
         replicate.predict(sample, self._seed(one), self.pruning, one.rows, table, settings, work, means)
-        return self._answer(means / sample.n_trees, work.stake[0] / sample.n_trees**2, one.rows)
+        stake = work.stake[0] / sample.n_trees
+        if not self.has_few_rows:  # The trees then meet different ties, which average out.
+            stake /= sample.n_trees
+        return self._answer(means / sample.n_trees, stake, one.rows)
 
     def _answer(self, means: np.ndarray, stake: float, rows: np.ndarray) -> np.ndarray | None:
         """The predictions for some values or probabilities, or None if too much of them hangs on ties."""
@@ -130,14 +140,14 @@ class Tree(Engine):
         self.workspaces.own.stake[0] = 0
         return self.workspaces.own
 
-    def _vet_table(self, recoded: bool) -> None:
+    def _check_table(self, recoded: bool) -> None:
         if self.table.incomplete.any() and not recoded and not get_tags(self.model).input_tags.allow_nan:
             raise Unsupported("The features have missing values.")
         targets = self.table.targets
-        if np.abs(targets).max() > _HUGE:
+        if np.abs(targets).max() > _MAX_TARGET:
             raise Unsupported("The target is too large to square.")
         spread = targets.std(axis=0)
-        if not self.fits_residuals and (abs(targets.mean(axis=0)) > _FAR * spread)[spread > 0].any():
+        if not self.fits_residuals and (abs(targets.mean(axis=0)) > _MAX_OFFSET * spread)[spread > 0].any():
             raise Unsupported("The target is so far from zero that scikit-learn's trees lose digits of it.")
 
     def _fixed_class_weights(self) -> np.ndarray | float:
@@ -187,12 +197,13 @@ class Tree(Engine):
             max_features=self._max_features(n_features),
             random_cuts=self.random_cuts,
             keeps_lists=self.keeps_lists,
-            large_node=_UNLIMITED if self.model.random_state is None else ceil(_LARGE_NODE * n_drawn),
+            large_node=ceil(_LARGE_NODE * n_drawn) if self.weighs_ties else _UNLIMITED,
         )
 
     def _max_features(self, n_features: int) -> int:
-        wanted: Any = self.model.max_features
+        wanted = self.model.max_features
         if wanted is None or isinstance(wanted, Integral):
             return int(wanted or n_features)
-        named = {"sqrt": sqrt(n_features), "log2": log2(n_features)}
-        return max(1, int(named[wanted] if isinstance(wanted, str) else wanted * n_features))
+        if isinstance(wanted, str):
+            return max(1, int({"sqrt": sqrt, "log2": log2}[wanted](n_features)))
+        return max(1, int(wanted * n_features))

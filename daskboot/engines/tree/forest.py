@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from daskboot.engines.base import Rule, anything
-from daskboot.engines.tree.engine import GROWTH, Tree
+from daskboot.engines.base import Rule, any_value
+from daskboot.engines.tree.engine import GROWTH_RULES, Tree
 from daskboot.engines.tree.replicate import TreeSample
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
@@ -15,11 +15,11 @@ from daskboot.stats.batch import Batch
 
 class Forest(Tree):
     reason = "All trees of all resamples share one sorting, and counts stand in for repeated rows."
-    known: ClassVar[dict[str, Rule]] = {
-        **GROWTH,
+    rules: ClassVar[dict[str, Rule]] = {
+        **GROWTH_RULES,
         "oob_score": (False, True),
         "verbose": (0,),
-        **dict.fromkeys(("bootstrap", "max_samples", "n_estimators", "n_jobs", "warm_start"), anything),
+        **any_value("bootstrap", "max_samples", "n_estimators", "n_jobs", "warm_start"),
     }
 
     def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:

@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from daskboot.engines.base import Rule, anything, at_most, is_count
+from daskboot.engines.base import Rule, any_value, at_most, is_count
 from daskboot.engines.numerics.scores import drawn_classes, prior_scores, probabilities_of
-from daskboot.engines.tree.engine import GROWTH, Tree
+from daskboot.engines.tree.engine import GROWTH_RULES, Tree
 from daskboot.engines.tree.replicate import TreeSample
 from daskboot.engines.tree.stages import Stages, boost
 from daskboot.engines.tree.table import SortedTable
@@ -26,9 +26,9 @@ def _is_share(value: object) -> bool:
 class GradientBoosting(Tree):
     reason = "All stages of all resamples share one sorting, and are boosted in compiled code."
     sweeps = ("n_estimators",)
-    known: ClassVar[dict[str, Rule]] = {
-        **GROWTH,
-        **dict.fromkeys(("alpha", "learning_rate", "tol", "validation_fraction", "warm_start"), anything),
+    rules: ClassVar[dict[str, Rule]] = {
+        **GROWTH_RULES,
+        **any_value("alpha", "learning_rate", "tol", "validation_fraction", "warm_start"),
         "criterion": ("deprecated", "friedman_mse", "squared_error"),  # It has no effect.
         "init": (None,),
         "loss": ("squared_error", "log_loss"),

@@ -7,13 +7,13 @@ the last. So a feature that is mostly zero costs only its other values.
 
 import numpy as np
 
-from daskboot.engines.tree.state import ONE, RADIX_BITS, RIGHT, TreeWorkspace
+from daskboot.engines.tree.state import ONE, RADIX_BITS, RIGHT, RIGHT_BIT, TreeWorkspace
 from daskboot.jit import inlined, inner
 
 # The halves of a packed entry.
 _VALUE = np.uint64(2**64 - 2**32)
-_PLACE = np.uint64(2**31 - 1)
-_FEW = 32  # rows that are sorted faster by comparing all pairs, which needs no branches
+_PLACE = np.uint64(2**RIGHT_BIT - 1)
+_FEW_ROWS = 32  # rows that are sorted faster by comparing all pairs, which needs no branches
 
 
 @inner
@@ -36,7 +36,7 @@ def hand_down(entries: np.ndarray, moved: np.ndarray, n_left: int, out: np.ndarr
     for step in range(top - (entries[0] & _PLACE)):
         entry = entries[top - step]
         place = np.uint64(moved[np.uint32(entry)])
-        goes_right = place >> np.uint64(31)
+        goes_right = place >> np.uint64(RIGHT_BIT)
         out[right if goes_right else left] = entry & _VALUE | place & _PLACE
         left += goes_right - ONE
         right -= goes_right
@@ -68,7 +68,7 @@ def sort(members: np.ndarray, ranks: np.ndarray, values: np.ndarray, work: TreeW
         keys[i] = rank << 32 | i
         low = min(low, rank)
         high = max(high, rank)
-    if size <= _FEW and low < high:
+    if size <= _FEW_ROWS and low < high:
         for i in range(size):
             key = keys[i]
             n_smaller = 0

@@ -1,4 +1,4 @@
-"""The steps that grow a tree: plant the root, examine a node for its best cut, and split it.
+"""The steps that grow a tree: make the root, examine a node for its best cut, and split it.
 
 The rows to predict, the queries, go down the tree with the training rows. A node's members and its queries each
 take a range of the workspace, which its children divide between them.
@@ -7,7 +7,7 @@ take a range of the workspace, which its children divide between them.
 import numpy as np
 
 from daskboot.engines.tree import lists
-from daskboot.engines.tree.cuts import SAME, Contents, Cut, best_cut, random_cut, tie_margin, xlogx
+from daskboot.engines.tree.cuts import MIN_GAP, Cut, NodeContents, best_cut, random_cut, tie_margin, xlogx
 from daskboot.engines.tree.state import (
     ENTROPY,
     GINI,
@@ -15,6 +15,7 @@ from daskboot.engines.tree.state import (
     NO_GAIN,
     OUTPUTS,
     RIGHT,
+    RIGHT_BIT,
     TO_LARGER,
     TO_LEFT,
     TreeSettings,
@@ -25,11 +26,11 @@ from daskboot.engines.tree.table import SortedTable
 from daskboot.jit import inlined, inner, spliced
 
 _PURE = np.finfo(float).eps  # scikit-learn takes a smaller impurity for none
-_UNLISTED = 2  # Nodes with no more rows sort them on demand, which spares their parents handing lists down.
+_MAX_UNLISTED = 2  # Nodes with no more rows sort them on demand, which spares their parents handing lists down.
 
 
 @inner
-def plant(stream: int, n_queries: int, table: SortedTable, settings: TreeSettings, work: TreeWorkspace) -> float:
+def make_root(stream: int, n_queries: int, table: SortedTable, settings: TreeSettings, work: TreeWorkspace) -> float:
     """Make the first node the root of the rows that have weight, and give that weight."""
     size = 0
     total = 0.0
@@ -63,7 +64,7 @@ def plant(stream: int, n_queries: int, table: SortedTable, settings: TreeSetting
 @spliced
 def examine(node: np.record, total: float, table: SortedTable, settings: TreeSettings, work: TreeWorkspace) -> None:
     """Note the node's totals and its best cut. A leaf gets NO_FEATURE. `total` is the root's weight."""
-    weigh(node, table, settings.criterion, work.members, work.sums[0])
+    sum_up(node, table, settings.criterion, work.members, work.sums[0])
     node.feature = NO_FEATURE
     node.gain = NO_GAIN
     min_leaf_weight = settings.min_weight_fraction * total
@@ -75,14 +76,14 @@ def examine(node: np.record, total: float, table: SortedTable, settings: TreeSet
         and node.weight >= 2 * min_leaf_weight
     ):
         members = work.members[node.depth & 1, node.start : node.stop]
-        contents = Contents(members, node.weight, node.copies, node.impurity, min_leaf_weight)
+        contents = NodeContents(members, node.weight, node.copies, node.impurity, min_leaf_weight)
         _search(node, contents, table, settings, work)
         if node.gain + _PURE * total < settings.min_decrease * total:
             node.feature = NO_FEATURE
 
 
 @inlined
-def weigh(node: np.record, table: SortedTable, criterion: int, halves: np.ndarray, sums: np.ndarray) -> None:
+def sum_up(node: np.record, table: SortedTable, criterion: int, halves: np.ndarray, sums: np.ndarray) -> None:
     """Note the node's totals, and write its means or its class weights to `sums`."""
     members = halves[node.depth & 1, node.start : node.stop]
     weight = impurity = 0.0
@@ -91,7 +92,7 @@ def weigh(node: np.record, table: SortedTable, criterion: int, halves: np.ndarra
         weight += member.weight
         copies += member.copies
     if criterion in (GINI, ENTROPY):
-        impurity = _weigh_classes(members, weight, criterion, sums)
+        impurity = _sum_up_classes(members, weight, criterion, sums)
     else:
         for j in range(table.targets.shape[1]):
             if criterion == OUTPUTS:
@@ -116,7 +117,7 @@ def weigh(node: np.record, table: SortedTable, criterion: int, halves: np.ndarra
 
 
 @inlined
-def _weigh_classes(members: np.ndarray, weight: float, criterion: int, sums: np.ndarray) -> float:
+def _sum_up_classes(members: np.ndarray, weight: float, criterion: int, sums: np.ndarray) -> float:
     """Write each class's weight, and give the impurity."""
     for j in range(len(sums)):
         sums[j] = 0
@@ -130,7 +131,7 @@ def _weigh_classes(members: np.ndarray, weight: float, criterion: int, sums: np.
 
 @spliced
 def _search(
-    node: np.record, contents: Contents, table: SortedTable, settings: TreeSettings, work: TreeWorkspace
+    node: np.record, contents: NodeContents, table: SortedTable, settings: TreeSettings, work: TreeWorkspace
 ) -> None:
     """Draw features one by one, and note the first of their best cuts. Those found constant are moved to the back.
 
@@ -138,7 +139,7 @@ def _search(
     """
     features = work.features[node.slot]
     size = len(contents.members)
-    listed = settings.keeps_lists and size > _UNLISTED
+    listed = settings.keeps_lists and size > _MAX_UNLISTED
     limited = settings.max_features < len(table.kept)
     margin = tie_margin(contents.impurity)
     stream = node.stream
@@ -148,7 +149,8 @@ def _search(
     enough = contents.impurity if contents.copies < settings.large_node else np.inf  # No cut gains more.
     while n_tried < n_varying and (n_drawn < settings.max_features or not n_tried) and bar < enough:
         stream = advance(stream)
-        at = n_tried + below(stream, len(table.kept) - n_drawn if limited else n_varying - n_tried)
+        n_undrawn = len(table.kept) - n_drawn if limited else n_varying - n_tried
+        at = n_tried + below(stream, n_undrawn)
         n_drawn += 1
         if at >= n_varying:
             continue
@@ -164,7 +166,7 @@ def _search(
                 entries = work.line[:size]
                 lists.sort(contents.members, table.ranks[feature], table.values[feature], work)
                 lists.finish(entries, table.filled & table.incomplete[feature])
-            varies = entries[size - 1].value > entries[0].value + SAME
+            varies = entries[size - 1].value > entries[0].value + MIN_GAP
             if varies:
                 cut = best_cut(entries, contents, table, settings, work)
         n_varying -= not varies
@@ -187,7 +189,8 @@ def _search(
 
 @inlined
 def goes_left(value: float, threshold: float, missing: int) -> bool:
-    return (value <= threshold) & (value < np.inf) | (value == np.inf) & (missing == TO_LEFT)
+    is_below = (value <= threshold) & (value < np.inf)  # The threshold may be infinite too.
+    return is_below | ((value == np.inf) & (missing == TO_LEFT))
 
 
 @inlined
@@ -205,7 +208,7 @@ def part(node: np.record, rows: np.ndarray, table: SortedTable, work: TreeWorksp
         copies_left += is_left * members[i].copies
     children = work.members[~node.depth & 1, node.start : node.stop]
     for i in range(len(members)):
-        is_right = work.moved[i] >> 31
+        is_right = work.moved[i] >> RIGHT_BIT
         children[np.uint64(work.moved[i] + is_right * (n_left - RIGHT))] = members[i]
 
     if missing == TO_LARGER and 2 * copies_left > node.copies:
@@ -229,7 +232,7 @@ def hand_down(
     `largest` is the size of the larger child that will be examined.
     """
     features = work.features[node.slot, : node.n_varying]
-    if settings.keeps_lists and node.depth + 1 < settings.max_depth and largest > _UNLISTED:
+    if settings.keeps_lists and node.depth + 1 < settings.max_depth and largest > _MAX_UNLISTED:
         start = node.start
         stop = node.stop
         own = work.packed[node.depth & 1]
@@ -256,7 +259,7 @@ def descend(node: np.record, to_right: bool, n_left: int, n_queries_left: int, s
 
 @inlined
 def add_prediction(node: np.record, table: SortedTable, work: TreeWorkspace, out: np.ndarray) -> None:
-    """Add the means or the class shares of the node that was weighed last to its queries' rows of `out`."""
+    """Add the means or the class shares of the node that was summed up last to its queries' rows of `out`."""
     for j in range(out.shape[1]):
         value = work.sums[0, j] / node.weight if table.n_classes else work.sums[0, j]
         if value:

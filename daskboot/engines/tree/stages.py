@@ -12,7 +12,7 @@ from daskboot.engines.tree.streams import advance, below, branch
 from daskboot.engines.tree.table import SortedTable
 from daskboot.jit import inner, lean
 
-_FLAT = 1e-150  # scikit-learn takes no step in a leaf whose mean curvature is smaller
+_MIN_CURVATURE = 1e-150  # scikit-learn takes no step in a leaf whose mean curvature is smaller
 
 
 class Stages(NamedTuple):
@@ -49,7 +49,8 @@ def boost(
         _find_residuals(stages)
         for k in range(n_scores):
             for i in range(n_drawn):
-                table.targets[stages.rows[i], 0] = residual = stages.residuals[k, i]
+                residual = stages.residuals[k, i]
+                table.targets[stages.rows[i], 0] = residual
                 stages.curvature[stages.rows[i]] = abs(residual) * (1 - abs(residual)) if stages.is_classifier else 1.0
             n_nodes = grow_best_first(branch(stream, k), pruning.max_leaves[0], stages.rows, table, settings, work)
             prune(work.nodes[:n_nodes], pruning.max_leaves[0], settings.max_depth, pruning.alphas[0])
@@ -61,9 +62,15 @@ def boost(
                         stages.scores[k, i] += step
         for model in range(len(out)):
             if stages.lengths[model] == stage + 1:
-                for query in range(out.shape[1]):
-                    for k in range(n_scores):
-                        out[model, query, k] = stages.scores[k, n_drawn + query]
+                _copy_scores(stages.scores, n_drawn, out[model])
+
+
+@inner
+def _copy_scores(scores: np.ndarray, first: int, out: np.ndarray) -> None:
+    """Those of the rows from `first` on."""
+    for query in range(len(out)):
+        for k in range(len(scores)):
+            out[query, k] = scores[k, first + query]
 
 
 @inner
@@ -107,8 +114,8 @@ def _find_residuals(stages: Stages) -> None:
 
 @inner
 def _newton_step(members: np.ndarray, weight: float, curvature: np.ndarray) -> float:
-    slope = bend = 0.0
+    gradient = hessian = 0.0
     for member in members:
-        slope += member.weight * member.target
-        bend += member.weight * curvature[member.row]
-    return slope / bend if bend >= _FLAT * weight else 0.0
+        gradient += member.weight * member.target
+        hessian += member.weight * curvature[member.row]
+    return gradient / hessian if hessian >= _MIN_CURVATURE * weight else 0.0

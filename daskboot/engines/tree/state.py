@@ -7,7 +7,8 @@ import numpy as np
 from daskboot.engines.tree.table import SortedTable
 
 ONE = np.uint64(1)  # Unsigned indices spare numba the test for negative ones.
-RIGHT = np.uint32(2**31)  # added to a member's new place if that is in the right child
+RIGHT_BIT = 31
+RIGHT = np.uint32(2**RIGHT_BIT)  # added to a member's new place if that is in the right child
 RADIX_BITS = 11  # sorted in one pass; the buckets then fit in the first-level cache
 _MAX_WAITING = 41  # Depth first, the smaller child goes ahead, so about log2(rows) nodes wait at most.
 

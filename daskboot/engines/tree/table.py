@@ -10,6 +10,10 @@ from daskboot.errors import Unsupported
 from daskboot.jit import lean
 from daskboot.problem import Problem
 
+_COUNTED_ROWS = 500  # enough to tell a few groups of equal rows from many
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
+_HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)  # odd, with well mixed bits
+
 
 class SortedTable(NamedTuple):
     values: np.ndarray  # (p, n) float32; a missing value is infinity
@@ -33,7 +37,8 @@ class SortedTable(NamedTuple):
         missing = np.isnan(values)
         values[missing] = np.inf
         values += 0  # Minus zero becomes zero: equal values must have equal bits.
-        order, ranks = np.empty((2, n_features, n_rows if sort else 0), np.uint32)
+        order = np.empty((n_features, n_rows if sort else 0), np.uint32)
+        ranks = np.empty_like(order)
         if sort:
             places = np.empty(n_rows, np.uint32)
             for feature in range(n_features):
@@ -49,6 +54,14 @@ class SortedTable(NamedTuple):
             filled=recoded,
             kept=np.arange(n_features, dtype=np.uint32),
         )
+
+    def count_distinct_rows(self) -> int:
+        """Among some rows from all over the table. Rows are told apart by a hash of their features' bits."""
+        n_features, n_rows = self.values.shape
+        rows = (np.arange(_COUNTED_ROWS) * _GOLDEN_RATIO % 1 * n_rows).astype(np.intp)  # They follow no period.
+        bits = self.values[:, rows].view(np.uint32)
+        factors = np.full(n_features, _HASH_FACTOR).cumprod()
+        return len(np.unique(factors @ bits))
 
     def recoded(self, columns: np.ndarray, recoding: Recoding, r: int) -> Self:
         """The table as the model of the r-th replicate sees it. `columns` has the exact values, (p, n)."""

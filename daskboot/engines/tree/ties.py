@@ -3,6 +3,7 @@
 Two features may part a node's rows alike, and yet send a query different ways. scikit-learn's choice between them
 follows from its seed. Deep in a tree that is as good as chance. In a large node the same tie may come up in resample
 after resample, and a set seed then settles it the same way each time, which only the model itself can tell.
+So does its rounding, with any seed, on a table that has few distinct rows.
 """
 
 import numpy as np
@@ -27,12 +28,12 @@ def weigh_ties(
     for i in range(node.n_tried):
         rival = work.cuts[i]
         if rival.feature != node.feature and rival.gain >= node.gain - tie_margin(node.impurity):
-            stake = max(stake, _stake(node, rival, members, queries, rows, table.values))
+            stake = max(stake, _stake_of(node, rival, members, queries, rows, table.values))
     work.stake[0] += stake
 
 
 @inner
-def _stake(
+def _stake_of(
     node: np.record, rival: np.record, members: np.ndarray, queries: np.ndarray, rows: np.ndarray, values: np.ndarray
 ) -> float:
     """Nothing if the two cuts part the members differently: their gains are then equal by a chance of this resample."""

@@ -283,11 +283,23 @@ def test_stamps_odd_scales_heavy_ties_and_a_sorted_target_give_scikit_learns_tre
 def test_a_seeded_model_is_refitted_where_it_meets_the_same_tie_in_every_resample(model):
     """Two features part the drawn rows alike, and disagree on all the others."""
     side = np.arange(400) % 2
-    X = np.column_stack([side, np.where(np.arange(400) < 300, side, 1 - side)]).astype(float)
+    X = np.column_stack([side, np.where(np.arange(400) < 300, side, 1 - side), np.arange(400) // 2])
     problem = problem_of(X, side + np.random.default_rng(0).normal(size=400) / 10)
     batch = Batch.of(np.arange(1), np.arange(1), (np.arange(400) < 300)[None].astype(np.int32))
     assert build([model], problem).predict(batch).declined.all()
     assert not build([clone(model).set_params(random_state=None)], problem).predict(batch).declined.any()
+
+
+@pytest.mark.parametrize("model", [DecisionTreeRegressor(), RandomForestRegressor(40)], ids=repr)
+@pytest.mark.parametrize(("n_groups", "is_refitted"), [(10, True), (100, False)])
+def test_with_any_seed_a_model_is_refitted_where_ties_place_one_of_a_few_groups(model, n_groups, is_refitted):
+    """There scikit-learn's rounding favours the same side of a tie in most resamples."""
+    rng = np.random.default_rng(0)
+    groups = np.arange(1000) % n_groups
+    problem = problem_of(rng.normal(size=(n_groups, 5))[groups], rng.normal(size=n_groups)[groups])
+    counts = np.ascontiguousarray(resamples(n_groups, 20).counts[:, groups])
+    declined = build([model], problem).predict(Batch.of(np.arange(20), np.arange(20), counts)).declined
+    assert declined.mean() > 0.6 if is_refitted else not declined.any()
 
 
 def test_a_seeded_tree_on_an_ordinary_table_with_twin_features_is_not_refitted():
