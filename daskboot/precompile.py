@@ -40,6 +40,7 @@ PARTS: dict[str, Callable[[], list[Estimator]]] = {
     "label": lambda: [sklearn.dummy.DummyClassifier()],
     "probability": lambda: [sklearn.dummy.DummyClassifier()],
     "others": lambda: [
+        sklearn.linear_model.LinearRegression(),
         sklearn.linear_model.Lasso(),
         sklearn.linear_model.RidgeCV(),
         sklearn.tree.DecisionTreeClassifier(),
