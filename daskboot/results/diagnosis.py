@@ -184,8 +184,6 @@ class Diagnosis:
         --------
         >>> diagnosis.plot("remedies").savefig("remedies.png")
         """
-        from matplotlib.axes import Axes
-
         from daskboot.report.diagnosis.plots import PLOTS, overview
         from daskboot.report.sheet import Sheet
 
@@ -193,8 +191,6 @@ class Diagnosis:
             return overview(self.to_dict())
         if not (kind is None or (isinstance(kind, str) and kind in PLOTS)):
             raise InputError(f"There is no kind of plot {kind!r}. {suggest(kind, PLOTS)}")
-        if not (ax is None or isinstance(ax, Axes)):
-            raise InputError(f"ax must be one Matplotlib Axes, not {type(ax).__name__}.")
         return PLOTS[kind or "terms"](Sheet(ax), self.to_dict()).figure.figure
 
     def write_html(
