@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from daskboot.engines.numerics.simd import LANES
+from daskboot.engines.numerics.simd import LANES, WORD
 from daskboot.jit import lean
 
 MISSING = 0  # the bin of missing values; the others count from 1
@@ -65,7 +65,7 @@ class Bins(NamedTuple):
     side by side, so that its features are scanned together. One pass over the rows sums up a pair of blocks.
     """
 
-    by_feature: np.ndarray  # (p, rows) uint16
+    by_feature: np.ndarray  # (p, rows rounded up to whole words) uint16
     by_pair: np.ndarray  # (pairs, training rows, PAIR) uint16: the place of each row's cell in its pair of blocks
     sizes: np.ndarray  # (p,) each feature's last bin
     categorical: np.ndarray  # (p,)
@@ -82,7 +82,7 @@ class Bins(NamedTuple):
         order = np.argsort(-sizes, kind="stable")
         block_sizes = sizes[order[::LANES]] + 1
         starts = np.cumsum([0, *block_sizes, 0]) * LANES
-        by_feature = np.empty((len(sizes), len(rows)), np.uint16)
+        by_feature = np.zeros((len(sizes), ceil(len(rows) / WORD) * WORD), np.uint16)
         by_pair = np.zeros((ceil(len(sizes) / PAIR), n_training, PAIR), np.uint16)
         omitted = np.full(len(block_sizes) * LANES, NO_BIN)
         for slot, feature in enumerate(order.tolist()):

@@ -7,8 +7,10 @@ from daskboot.engines.boosting.gains import may_split, value_of
 from daskboot.engines.boosting.membership import count_copies
 from daskboot.engines.boosting.state import LIGHTGBM, XGBOOST, BoostingSettings, BoostingWorkspace
 from daskboot.engines.boosting.thresholds import screen
-from daskboot.engines.numerics.simd import LANES, load, store
+from daskboot.engines.numerics.simd import LANES, load, prefetch, store
 from daskboot.jit import inlined, inner, spliced
+
+_LOOK_AHEAD = 16  # rows: those of a small leaf lie far apart in a large table, and are fetched so much earlier
 
 
 @spliced
@@ -105,7 +107,11 @@ def _clear(numbers: np.ndarray) -> None:
 @inner
 def _sum_up(cells: np.ndarray, rows: np.ndarray, terms: np.ndarray, places: np.ndarray, n_features: int) -> None:
     """Add some rows to one pair of a histogram's blocks."""
-    for row in rows:
+    for i in range(len(rows)):
+        later = rows[np.uint64(min(i + _LOOK_AHEAD, len(rows) - 1))]
+        prefetch(terms, later)
+        prefetch(places, later * PAIR)
+        row = rows[i]
         term = load(terms, row)
         for lane in range(PAIR):  # With a fixed length the loop is unrolled.
             if lane < n_features:

@@ -9,7 +9,7 @@ import numpy as np
 
 from daskboot.engines.boosting.bins import Bins
 from daskboot.engines.boosting.state import BoostingWorkspace
-from daskboot.engines.numerics.simd import WORD, bits, matches
+from daskboot.engines.numerics.simd import WORD, bits, matches, replace_bytes
 from daskboot.jit import inner, spliced
 
 _STRIDE = 8  # rows listed between two looks at whether a word has more
@@ -43,19 +43,16 @@ def move_rows(old: int, new: int, new_is_left: bool, bins: Bins, work: BoostingW
         for row in work.members[: list_rows(work.leaf_of, len(column), old, work.members)]:
             work.leaf_of[row] = old + (new - old) * (left_bins[column[row]] == new_is_left)
     else:
-        _rename(work.leaf_of, column, 1 - split.missing_left, split.bin, old, new, new_is_left)
+        lowest_left = 1 - split.missing_left
+        first = lowest_left if new_is_left else split.bin + 1
+        last = split.bin if new_is_left else lowest_left - 1  # The range wraps around to the bin of missing values.
+        _rename(work.leaf_of, old, new, column, first, last)
 
 
 @inner
-def _rename(leaf_of: np.ndarray, column: np.ndarray, first: int, last: int, old: int, new: int, inside: bool) -> None:
-    """Rename the rows whose bin is inside, or else outside, the range from `first` to `last`."""
-    width = np.uint16(last - first)
-    source = np.uint8(old)
-    target = np.uint8(new)
-    for row in range(len(column)):
-        leaf = leaf_of[row]
-        is_inside = np.uint16(column[row] - first) <= width
-        leaf_of[row] = target if (leaf == source) & (is_inside == inside) else leaf
+def _rename(leaf_of: np.ndarray, old: int, new: int, column: np.ndarray, first: int, last: int) -> None:
+    for start in range(0, len(column), WORD):
+        replace_bytes(leaf_of, start, old, new, column, first, last)
 
 
 @inner

@@ -110,7 +110,7 @@ class BoostingWorkspace(NamedTuple):
     queue: np.ndarray  # a heap of the leaves that can be split
     leaf_of: np.ndarray  # (rows + a spare word,) uint8
     members: np.ndarray  # the rows of one leaf
-    best_worths: np.ndarray  # (2, 2, slots) by sibling leaf and side for missing values: each feature's best worth
+    best_worths: np.ndarray  # (2, 2, slots) of each feature's splits, by sibling leaf and side for missing values
     ranking: np.ndarray  # (2, bins) a feature's categories, as listed and as sorted
     keys: np.ndarray  # (bins,) what they are sorted by
     steps: np.ndarray  # (max_leaves,) what each leaf adds to a score

@@ -33,9 +33,7 @@ GROWTH_RULES: dict[str, Rule] = {
 }
 _UNLIMITED = 2**31
 _MANY_TREES = 30  # over which one seed is as good as another
-_MAX_OFFSET = (
-    1e5  # standard deviations from zero: scikit-learn's sums of squares then keep only six digits of a variance
-)
+_MAX_OFFSET = 1e5  # in standard deviations: scikit-learn's sums of squares then keep only six digits of a variance
 _MAX_TARGET = 1e120  # The square of a sum of smaller targets stays finite.
 _SORTS_PER_LIST = 0.3  # A node that looks at a smaller share of the features sorts those, and keeps no lists.
 _LARGE_NODE = 1 / 32  # of the rows: a node that may come up, with its ties, in resample after resample
