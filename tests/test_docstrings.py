@@ -30,7 +30,8 @@ def public_objects():
 
 
 PUBLIC = public_objects()
-COMMANDS = {"daskboot": main, **main.commands}
+TWINS = {f"submit {name}": twin for name, twin in main.commands["submit"].commands.items()}
+COMMANDS = {"": main, **main.commands, **TWINS}
 
 
 def sections(thing):
@@ -89,9 +90,11 @@ def test_a_commands_help_explains_each_argument_and_option_and_has_examples_that
             assert f"{parameter.human_readable_name} is " in command.help
     examples = re.findall(r"^ +daskboot (.*)", command.help.replace("\\\n", ""), re.M)
     assert examples
-    for verb, *arguments in map(shlex.split, examples):
-        assert name in (verb, "daskboot")
-        main.commands[verb].make_context(verb, arguments)
+    for example in examples:
+        assert example.startswith(name)
+        words = shlex.split(example)
+        called = next(each for each in (" ".join(words[:2]), words[0]) if each in COMMANDS)
+        COMMANDS[called].make_context(called, words[len(called.split()) :])
 
 
 @pytest.mark.parametrize(

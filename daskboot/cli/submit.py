@@ -54,9 +54,23 @@ def submitting(*commands: click.Command) -> click.Group:
     for command in commands:
         kept = [each for each in command.params if _topic(each) not in (_WHERE, "Other")]
         own = _options(click.Command(None)).params[::-1]
-        summary = f"{(command.help or '').splitlines()[0]} It runs on Kubernetes, and needs --checkpoint."
-        group.add_command(Command(command.name, params=kept + own, callback=_submit, help=summary))
+        group.add_command(Command(command.name, params=kept + own, callback=_submit, help=_help_of_twin(command)))
     return group
+
+
+def _help_of_twin(command: click.Command) -> str:
+    """The command's own summary, and its first example with places that a Pod can reach."""
+    text = command.help or ""
+    arguments = re.findall(rf"daskboot {command.name} \S+ (--.*)", text)[0]
+    return f"""{text.splitlines()[0]} It runs on Kubernetes, and needs --checkpoint.
+
+    DATA is one or more URLs of Parquet or CSV data that the Pods can read.
+
+    \b
+    Example:
+      daskboot submit {command.name} s3://lake/sales {arguments} \\
+        --checkpoint s3://lake/runs/first --image team/daskboot:1
+    """
 
 
 def _submit(**given: Any) -> None:
