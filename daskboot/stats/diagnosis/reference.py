@@ -50,6 +50,14 @@ class Reference:
         of_model = GAIN_SLACK * self._lumpiness * self.variance
         self.training_luck = max(of_model, PARAMETER_SLACK * self.error / self.sample.n_units)
 
+    def interval(self, mean_loss: float, relative_error: float) -> Interval:
+        """A mean of losses is skewed, so its interval is even about its logarithm."""
+        factor = exp(self.sample.reach * relative_error)
+        return Interval(mean_loss, mean_loss / factor, mean_loss * factor)
+
+    def error_interval(self) -> Interval:
+        return self.interval(self.error, self.relative_error(self.losses) * self.widening)
+
     def relative_error(self, values: np.ndarray) -> float:
         """The standard error of a mean over all rows, as a share of it, from the values of the sample's rows."""
         return ratio(self.sample.standard_error(values), self.sample.mean(values)) * self.to_all_rows

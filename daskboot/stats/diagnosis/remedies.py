@@ -41,7 +41,7 @@ def with_more_rows(model: Reference, variance: float) -> dict[str, Remedy]:
 def _bagging(model: Reference) -> Remedy:
     measured = model.measured
     luck = hypot(measured.monte_carlo_error[1], model.training_luck)
-    return _remedy(model, measured.bagged_error, measured.row_bagged_errors, model.to_all_rows, luck)
+    return _remedy(model, measured.bagged_error, measured.row_bagged_errors, luck, to_all_rows=model.to_all_rows)
 
 
 def _recalibration(model: Reference) -> Remedy:
@@ -56,14 +56,14 @@ def _recalibration(model: Reference) -> Remedy:
     on_other_rows = sample.losses(sample.cross_fitted(learn_line))
     losses = (on_own_rows + on_other_rows) / 2
     doubt = sample.mean(on_other_rows - losses)
-    return _remedy(model, _error_on_all_rows(model, losses), losses, 1.0, hypot(model.training_luck, doubt))
+    return _remedy(model, _error_on_all_rows(model, losses), losses, hypot(model.training_luck, doubt))
 
 
 def _other_model(model: Reference) -> Remedy:
     losses = {member.name: model.sample.losses(member.folds) for member in model.measured.panel}
     best = min(losses, key=lambda name: model.sample.mean(losses[name]))
     error = _error_on_all_rows(model, losses[best])
-    return replace(_remedy(model, error, losses[best], CHOSEN_WIDENING, model.training_luck), model=best)
+    return replace(_remedy(model, error, losses[best], model.training_luck, widening=CHOSEN_WIDENING), model=best)
 
 
 def _error_on_all_rows(model: Reference, losses: np.ndarray) -> float:
@@ -71,36 +71,42 @@ def _error_on_all_rows(model: Reference, losses: np.ndarray) -> float:
     return model.error * ratio(model.sample.mean(losses), model.sample.mean(model.losses))
 
 
-def _remedy(model: Reference, error: float, losses: np.ndarray, widening: float, luck: float) -> Remedy:
-    """`losses` are the rows' under the remedy, and `luck` is a standard error that they do not show."""
+def _remedy(
+    model: Reference, error: float, losses: np.ndarray, luck: float, *, to_all_rows: float = 1, widening: float = 1
+) -> Remedy:
+    """`losses` are the sample's under the remedy, and `luck` is a standard error that they do not show."""
     sample = model.sample
-
-    def margin(share_left: float) -> float:
-        """That of the gap between this share of the model's error and the remedy's error."""
-        of_rows = sample.standard_error(share_left * model.losses - losses) * widening * model.widening
-        return sample.reach * hypot(of_rows, share_left * luck)
-
     gain = model.error - error
-    gain_margin = margin(1.0)
     cut = ratio(gain, model.error)
-    cut_margin = ratio(margin(ratio(error, model.error)), model.error)
-    least_cut = _least_cut(cut, cut_margin, ratio(gain - gain_margin, model.error))
+    share_left = ratio(error, model.error)
+
+    # The margins from the rows' losses alone, and then the whole margins.
+    reach = sample.reach * to_all_rows
+    rows_at_zero = reach * sample.standard_error(model.losses - losses)
+    rows_at_estimate = reach * sample.standard_error(share_left * model.losses - losses)
+    widening *= model.widening
+    gain_margin = hypot(widening * rows_at_zero, sample.reach * luck)
+    cut_margin = ratio(hypot(widening * rows_at_estimate, sample.reach * share_left * luck), model.error)
+
+    least_cut = min(cut - cut_margin, ratio(_fieller_bound(gain, rows_at_zero, rows_at_estimate), model.error))
+    least_gain = gain - gain_margin
+    if least_cut > 0:  # A cut that is sure is a gain that is sure, however unsure the size of the error is.
+        least_gain = max(least_gain, least_cut * model.error_interval().low)
     return Remedy(
-        gain=Interval(gain, gain - gain_margin, gain + gain_margin),
-        cut=Interval(cut, least_cut, min(cut + cut_margin, 1.0)),
+        gain=Interval(gain, least_gain, gain + gain_margin), cut=Interval(cut, least_cut, min(cut + cut_margin, 1.0))
     )
 
 
-def _least_cut(cut: float, margin: float, least_gain: float) -> float:
-    """The lower bound of a cut, which is above 0 just when that of the gain is. `least_gain` is that, as a share.
+def _fieller_bound(gain: float, margin_at_zero: float, margin_at_estimate: float) -> float:
+    """The least gain that the rows allow if each cut is judged by its own margin, as in Fieller's interval for a ratio.
 
-    `margin` holds only near the estimate: if one row makes most of the error and a remedy mends it, the cut is large
-    and the margin small, though all rests on that row. So, as in Fieller's interval for a ratio, a lower cut is judged
-    by its own margin. That is taken to lie on a line from the gain's, at no cut, to `margin`.
+    The margin at the estimate alone can mislead. If one row makes most of the error and a remedy mends it, the cut
+    is large and that margin small, though all rests on one row. Between the two ends the margin is taken as linear.
     """
-    if least_gain > 0:
-        return cut * least_gain / (least_gain + margin)
-    return min(least_gain, cut - margin)
+    spare = gain - margin_at_zero
+    if spare <= 0:
+        return spare
+    return gain * spare / (spare + margin_at_estimate)
 
 
 def _projected(model: Reference, curve: Curve, times: int, variance: float) -> Remedy:

@@ -1,7 +1,7 @@
 """Splitting the error into noise, Bias² and Variance."""
 
 from dataclasses import dataclass
-from math import exp, hypot
+from math import hypot
 
 import numpy as np
 
@@ -41,19 +41,15 @@ def split_error(model: Reference, blend_losses: np.ndarray, other_losses: list[n
     bias_error = hypot(gap_error, variance * variance_error)
     bias_margin = sample.reach * bias_error
 
-    def about(value: float, relative_error: float) -> Interval:
-        """A mean of losses is skewed, so its interval is even about its logarithm."""
-        factor = exp(sample.reach * relative_error)
-        return Interval(value, value / factor, value * factor)
-
-    noise_error = ratio(sample.standard_error(best_losses), sample.mean(best_losses))
+    of_noise = ratio(sample.standard_error(best_losses), sample.mean(best_losses))
+    of_baseline = model.relative_error(sample.losses(sample.constant))
     intervals = {
-        "error": about(model.error, model.relative_error(model.losses) * model.widening),
-        "variance": about(variance, variance_error),
+        "error": model.error_interval(),
+        "variance": model.interval(variance, variance_error),
         "bias_squared": Interval(bias, max(bias - bias_margin, 0.0), bias + bias_margin),
         # Its upper end is the ceiling's, since Error − Variance can be lower by chance alone.
-        "noise": Interval(noise, about(noise, noise_error).low, about(ceiling, noise_error).high),
-        "baseline_error": about(model.measured.baseline_error, model.relative_error(sample.losses(sample.constant))),
+        "noise": Interval(noise, model.interval(noise, of_noise).low, model.interval(ceiling, of_noise).high),
+        "baseline_error": model.interval(model.measured.baseline_error, of_baseline),
     }
     return Terms(intervals, gap, gap_error, bias_error)
 
