@@ -235,7 +235,7 @@ class Diagnosis:
             return {**dict.fromkeys(("error", "gain", "low", "high"), np.nan), "detail": f"not measured: {why}"}
         details = {
             "bagging": f"the {self._bagging_mean()} of many fits on bootstrap resamples",
-            "recalibration": "a straight-line map of the predictions, learnt on other rows",
+            "recalibration": "a straight-line map of the predictions",
             "other_model": remedy.model,
             **{key: f"{times * self._measured.n_rows:,} rows, projected" for key, times in MORE_ROWS.items()},
         }

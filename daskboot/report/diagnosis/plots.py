@@ -66,10 +66,10 @@ def learning_curve(sheet: Sheet, diagnosis: Figures) -> Axes:
     if (curve := diagnosis["learning_curve"]) is not None:
         ax.plot(curve["n_rows"], curve["error"], "o-", color=ink, markersize=4, label="Measured")
         sizes = n_rows * np.array([1, *MORE_ROWS.values()])
-        gains = {key: np.array([0, *(diagnosis["remedies"][name][key] for name in MORE_ROWS)]) for key in _GAIN}
-        errors = {key: diagnosis["error"] - values for key, values in gains.items()}
-        ax.plot(sizes, errors["gain"], "--", color=GREEN, label="Projected")
-        ax.fill_between(sizes, errors["high"], errors["low"], color=GREEN, alpha=0.18, linewidth=0)
+        ax.plot(sizes, _projected_errors(diagnosis, "gain"), "--", color=GREEN, label="Projected")
+        lowest = _projected_errors(diagnosis, "high")
+        highest = _projected_errors(diagnosis, "low")
+        ax.fill_between(sizes, lowest, highest, color=GREEN, alpha=0.18, linewidth=0)
         ticks = [curve["n_rows"][0], n_rows, sizes[-1]]
         ax.set_xscale("log")
         ax.set_xticks(ticks, [tick_text(float(f"{tick:.3g}")) for tick in ticks])
@@ -81,7 +81,6 @@ def learning_curve(sheet: Sheet, diagnosis: Figures) -> Axes:
 
 
 PLOTS = {"terms": terms, "remedies": remedies, "learning_curve": learning_curve}
-_GAIN = ("gain", "low", "high")
 
 
 def overview(diagnosis: Figures) -> Figure:
@@ -93,6 +92,12 @@ def overview(diagnosis: Figures) -> Figure:
     heading = "\n".join(wrapped(words.decision(diagnosis), 95))
     figure.suptitle(heading, x=0.015, ha="left", fontsize="large", **VERBATIM)
     return figure
+
+
+def _projected_errors(diagnosis: Figures, gain: str) -> np.ndarray:
+    """The error now and with more rows. `gain` is "gain" for the estimate, or "low" or "high" for its bounds."""
+    gains = [diagnosis["remedies"][name][gain] for name in MORE_ROWS]
+    return diagnosis["error"] - np.array([0, *gains])
 
 
 def _interval(ax: Axes, place: int, value: float, low: float, high: float, colour: str) -> None:

@@ -9,10 +9,8 @@ from math import exp, hypot, log, sqrt
 import numpy as np
 
 from daskboot.stats.diagnosis.measurements import Measurements
+from daskboot.stats.means import widening
 
-# Rows also train the fits that predict other rows, so their losses are not independent. That adds to the variance
-# of a mean in proportion to the share of the error that is Variance: for 1-NN, at a half, it more than doubles.
-SHARED_TRAINING = 3.0
 FACTOR_SPREAD = 0.35  # of the logarithm of the bootstrap's calibration factor, over models: 1 to 1.7 is usual
 VARIANCE_SLACK = 0.08  # the relative error that is left because the factor is measured at half the size
 GAIN_SLACK = 0.5  # of Variance × its lumpiness: how far the luck of one training set moves a gap between two models
@@ -44,7 +42,7 @@ class Reference:
 
         # These two multiply a standard error over the sample's rows.
         self.to_all_rows = sqrt(len(self.losses) / measured.n_rows)
-        self.widening = sqrt(1 + SHARED_TRAINING * ratio(self.variance, self.error))
+        self.widening = float(widening(ratio(self.variance, self.error)))
         # The standard error of a gap to another model that comes from the training rows, which no row's loss shows.
         self._lumpiness = _lumpiness(measured.within)
         of_model = GAIN_SLACK * self._lumpiness * self.variance
