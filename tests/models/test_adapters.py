@@ -2,6 +2,7 @@
 
 import pickle
 from copy import deepcopy
+from importlib.metadata import version
 
 import numpy as np
 import pandas as pd
@@ -131,6 +132,7 @@ def test_polars_output_between_steps():
     assert ours(model, resamples=HALVES) == loop(model, resamples=HALVES)
 
 
+@pytest.mark.usefixtures("imbalanced_learn")
 def test_steps_before_xgboost_see_the_users_labels():
     from imblearn.over_sampling import RandomOverSampler
     from imblearn.pipeline import make_pipeline
@@ -161,6 +163,7 @@ def test_a_seed_under_another_name_is_kept():
     assert ours(model) == loop(model)
 
 
+@pytest.mark.usefixtures("imbalanced_learn")
 def test_imbalanced_learn_equals_the_loop():
     from imblearn.over_sampling import SMOTE
     from imblearn.pipeline import make_pipeline
@@ -169,7 +172,12 @@ def test_imbalanced_learn_equals_the_loop():
     assert ours(model, y=WORDS) == loop(model, y=WORDS)
 
 
-@pytest.mark.parametrize("cv", [0, None, 2])
+MLXTEND_MISREADS_THE_VERSION = pytest.mark.skipif(
+    version("scikit-learn") < "1.4", reason="mlxtend compares versions as text, and takes 1.10 for older than 1.4"
+)
+
+
+@pytest.mark.parametrize("cv", [0, None, pytest.param(2, marks=MLXTEND_MISREADS_THE_VERSION)])
 def test_mlxtends_selector_equals_the_loop(cv):
     from mlxtend.feature_selection import SequentialFeatureSelector
     from sklearn.naive_bayes import GaussianNB

@@ -57,6 +57,7 @@ def test_an_encoder_does_not_learn_a_rows_target_from_its_copies(name):
     assert fitted(model, frame, NOISE)[-1].coef_[0] == pytest.approx(0, abs=1e-6)
 
 
+@pytest.mark.usefixtures("imbalanced_learn")
 def test_the_hardness_of_a_row_is_judged_without_its_copies():
     from imblearn.pipeline import make_pipeline
     from imblearn.under_sampling import InstanceHardnessThreshold

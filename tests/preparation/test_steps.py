@@ -63,7 +63,7 @@ def test_a_pipeline_and_a_users_own_class_get_any_table_untouched(model):
         (Ridge(), TEXT.to_numpy(), "2: one-hot encoded (3 levels)"),
         (Ridge(), MISSING.to_numpy(), "1: missing values filled with the mean"),
         (Ridge(), NUMBERS.assign(size=pd.cut(NUMBERS["size"], 2)), "size: one-hot encoded (2 levels)"),
-        (XGBRegressor(n_estimators=2), CATEGORIES, "city: coded as integers (3 levels)"),
+        (XGBRegressor(n_estimators=2, enable_categorical=False), CATEGORIES, "city: coded as integers (3 levels)"),
         (LGBMRegressor(n_estimators=2, verbose=-1), CATEGORIES.assign(agent="x"), "agent: coded as integers (1 level)"),
         (LGBMRegressor(n_estimators=2, verbose=-1), CATEGORIES.rename(columns={"size": "a, b"}), "'a, b': renamed"),
         (XGBRegressor(n_estimators=2), NUMBERS.rename(columns={"size": "m[2]"}), "'m[2]': renamed"),
