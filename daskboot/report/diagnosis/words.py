@@ -110,7 +110,7 @@ def notes(diagnosis: Figures) -> list[str]:
     if panel["models"]:
         best = printable(remedies["other_model"]["detail"])
         lines.append(f"The best of {len(panel['models'])} other models was {best}.")
-        lines.append("Noise is what a blend of all these models still gets wrong. New features could lower it.")
+        lines.append("Noise is what neither these models nor their blend could remove. New features could lower it.")
     else:
         lines.append("No other model was fitted, so the ceiling on the noise is the model's own.")
     if panel["failed"]:
