@@ -1,15 +1,13 @@
 """The two ways in which a function gets compiled. Importing this module does not import numba."""
 
 import gc
-import os
-import sys
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from functools import cache, partial, wraps
-from hashlib import sha256
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
+
+from daskboot.jit_cache import make_cache_safe
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -35,9 +33,11 @@ def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any
     # No kernel is called from C, and an entry for that takes time to compile.
     jit = partial(njit, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
     try:
-        return _reading_installed(_safe_to_share(jit(cache=True)(function)), function)
+        dispatcher = jit(cache=True)(function)
     except RuntimeError:  # Neither the package nor the user's cache folder is writable.
         return jit()(function)
+    make_cache_safe(dispatcher, function)
+    return dispatcher
 
 
 def start_compiling() -> None:
@@ -45,44 +45,6 @@ def start_compiling() -> None:
     global _compiling
     _listen()
     _compiling = True
-
-
-def _safe_to_share(dispatcher: F) -> F:
-    """Name each file of compiled code after its types and its processor. This uses private parts of numba.
-
-    numba takes the next free number, with no lock. Two processes that compile at once can take the same, and one
-    of them later loads the other's code, perhaps for another processor. Now they can at worst compile once more.
-    """
-
-    def save(key: object, code: object) -> None:
-        name = files._data_name(int.from_bytes(sha256(repr(key).encode()).digest()[:6]))
-        files._save_data(name, code)
-        files._save_index(files._load_index() | {key: name})
-
-    with suppress(AttributeError):  # NUMBA_DISABLE_JIT leaves a plain function.
-        files = dispatcher._cache._cache_file  # type: ignore[attr-defined]
-        files.save = save
-    return dispatcher
-
-
-def _reading_installed(dispatcher: F, function: Callable[..., Any]) -> F:
-    """Also take compiled code that lies beside a read-only package, as in an image. This uses private parts of numba.
-
-    numba looks only where it could write. And it notices a change to a kernel's own file but not to one that the kernel
-    calls, so code that another release compiled is passed over.
-    """
-
-    def load(key: object) -> object:
-        return type(files).load(files, key) or installed.load(key)
-
-    with suppress(AttributeError):
-        files = dispatcher._cache._cache_file  # type: ignore[attr-defined]
-        files._source_stamp = (files._source_stamp, sys.modules["daskboot"].__version__)
-        folder = os.path.join(os.path.dirname(function.__code__.co_filename), "__pycache__")
-        if not os.access(folder, os.W_OK):
-            installed = type(files)(folder, files._index_name.removesuffix(".nbi"), files._source_stamp)
-            files.load = load
-    return dispatcher
 
 
 @cache

@@ -5,9 +5,10 @@ import os
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import daskboot
-from daskboot import jit
+from daskboot import jit, jit_cache
 
 SCRIPT = """
 from daskboot.stats import streams
@@ -51,7 +52,7 @@ def double(x):
     return 2 * x
 
 
-def test_code_beside_a_read_only_package_is_used_unless_another_release_compiled_it(tmp_path, monkeypatch):
+def test_code_beside_a_read_only_package_is_used(tmp_path, monkeypatch):
     monkeypatch.setattr(jit, "_compiling", jit._compiling)
     (tmp_path / "doubling.py").write_text(inspect.getsource(double))
     monkeypatch.syspath_prepend(tmp_path)
@@ -59,12 +60,57 @@ def test_code_beside_a_read_only_package_is_used_unless_another_release_compiled
     monkeypatch.setattr("numba.config.CACHE_DIR", "")
     jit.kernel(function)(1)
     monkeypatch.setattr(os, "access", lambda *_: False)
-    for version, n_hits in ((daskboot.__version__, 1), ("99", 0)):
-        monkeypatch.setattr(daskboot, "__version__", version)
-        monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path / version))
-        again = jit.kernel(function)
-        assert (again(3), again.stats.cache_hits.total()) == (6, n_hits)
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path / "writable"))
+    again = jit.kernel(function)
+    assert (again(3), again.stats.cache_hits.total()) == (6, 1)
     assert gc.isenabled()
+
+
+CALLEE = """
+from collections import namedtuple
+from daskboot.jit import inner
+{name} = namedtuple("{name}", "value")
+given = {name}(1)
+
+@inner
+def scaled(x):
+    return {factor} * x
+"""
+CALLER = """
+from callee import scaled
+from daskboot.jit import kernel
+
+@kernel
+def outer(given):
+    return scaled(given.value)
+"""
+
+
+def test_an_upgrade_that_changes_only_what_a_kernel_calls_or_takes_is_noticed(tmp_path, monkeypatch):
+    monkeypatch.setattr(jit, "_compiling", jit._compiling)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "caller.py").write_text(CALLER)
+    for name, factor, n_hits in (("Old", 2, 0), ("Old", 2, 1), ("Old", 3, 0), ("New", 3, 0)):
+        (tmp_path / "callee.py").write_text(CALLEE.format(name=name, factor=factor))
+        importlib.invalidate_caches()
+        jit_cache._digest.cache_clear()
+        outer = importlib.import_module("caller").outer
+        assert (outer(sys.modules["callee"].given), outer.stats.cache_hits.total()) == (factor, n_hits)
+        del sys.modules["caller"], sys.modules["callee"]
+
+
+def test_kernels_call_only_what_their_cache_watches(monkeypatch):
+    monkeypatch.setattr(jit, "_compiling", jit._compiling)
+    root = Path(daskboot.__file__).parent
+    for path in root.rglob("*.py"):
+        if not re.search(r"^@(kernel|lean|inner|inlined|spliced|dual)\b", path.read_text(), re.M):
+            continue
+        module = importlib.import_module(".".join(path.relative_to(root.parent).with_suffix("").parts))
+        kernels = [each.py_func for each in vars(module).values() if hasattr(each, "py_func")]
+        called = [vars(module).get(name) for kernel in kernels for name in kernel.__code__.co_names]
+        homes = {Path(inspect.getfile(each.py_func)).parent for each in called if hasattr(each, "py_func")}
+        assert homes <= {path.parent, *jit_cache.SHARED_SOURCES}, path
 
 
 def test_a_lean_kernel_counts_no_references_and_an_inner_one_has_no_entry_from_python(tmp_path, monkeypatch):
