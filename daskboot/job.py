@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from operator import add
@@ -117,7 +117,7 @@ def run_replicates(
                 continue
             batch = draw(job, rows, resampling, own)
             for served in passes:
-                with _tolerating_optional_failures(job, served, batch, records):
+                with recording_failure(job, served, batch, records):
                     predictions = drivers[served].predict(batch)  # fit and predict
                     records.append(tally(job, rows, served, batch, predictions, sums))
                     choices |= by_plan_position(served, predictions.choices)
@@ -208,15 +208,21 @@ def _blank_records(served: Pass, batch: Batch) -> np.ndarray:
 
 
 @contextmanager
-def _tolerating_optional_failures(job: Job, served: Pass, batch: Batch, records: list[np.ndarray]) -> Iterator[None]:
-    """Optional fits give no warnings, and leave records with a loss of NaN where they fail."""
+def forgiving(job: Job, served: Pass) -> Iterator[None]:
+    """Optional fits give no warnings, and their failure only ends the block."""
     if not job.plan.models[served.models[0]].optional:
         yield
         return
-    try:
-        with discarding_warnings():
-            yield
-    except FitError:
-        failed = _blank_records(served, batch).ravel()
-        failed["loss"] = np.nan
-        records.append(failed)
+    with discarding_warnings(), suppress(FitError):
+        yield
+
+
+@contextmanager
+def recording_failure(job: Job, served: Pass, batch: Batch, records: list[np.ndarray]) -> Iterator[None]:
+    """Where optional fits fail, they leave records with a loss of NaN."""
+    with forgiving(job, served):
+        yield
+        return
+    failed = _blank_records(served, batch).ravel()
+    failed["loss"] = np.nan
+    records.append(failed)

@@ -1,5 +1,6 @@
 """Widening the base method's job into a diagnosis: more fits of the model, and a panel of other models."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from scipy import sparse
@@ -15,17 +16,25 @@ from daskboot.models.estimator import Estimator
 from daskboot.models.inspection import variant
 from daskboot.plan import ModelPlan
 from daskboot.preparation.written import written_model
-from daskboot.stats.diagnosis.design import N_FOLDS, Role, extra_fits
+from daskboot.stats.diagnosis.design import N_FOLDS, WIDER_BELOW, Role, extra_fits, panel_share
 from daskboot.stats.losses import Loss
 from daskboot.stats.resampling import BlockBootstrap, Bootstrap, Resampling
 
 LEAST_ROWS = 30  # With fewer, the smallest fits would have only a handful.
+WIDER_MODEL = "boosting"  # Of the usual models it gains most from many rows, and is quick to fit on them.
 
 
 @dataclass(frozen=True)
 class _Member:
     text: str  # as `--model` takes it
     model: Estimator
+
+
+@dataclass(frozen=True)
+class _Panel:
+    members: Sequence[_Member] = ()
+    notes: Sequence[str] = ()
+    wider: _Member | None = None  # trained on more rows than the members, if the table is large
 
 
 def require_diagnosable(options: Options) -> None:
@@ -57,32 +66,35 @@ def as_diagnosis(job: Job, run: Map) -> Job:
     data = job.plan.data
     if data.n_rows < LEAST_ROWS:
         raise InputError(f"diagnose needs at least {LEAST_ROWS} rows, and there are {data.n_rows}.")
-    panel, notes = _panel(job, run)
+    panel = _panel(job, run)
+    members = [*panel.members, panel.wider] if panel.wider else panel.members
     (base,) = job.plan.models
     models = [job.models[0]]
     resamplings: list[Resampling] = [job.resamplings[0]]
     plans = [replace(base, name=(Role.BASE.value, 0))]
     block_length = job.resamplings[0].length if isinstance(job.resamplings[0], BlockBootstrap) else 1
-    for fits in extra_fits(data.n_rows, data.n_features, job.plan.cap, block_length, len(panel)):
+    for fits in extra_fits(
+        data.n_rows, data.n_features, job.plan.cap, block_length, len(panel.members), wider=bool(panel.wider)
+    ):
         fits.resampling.check(data.n_rows, grouped=False, tested=False)
         name = (fits.role.value, fits.number)
         scheme = fits.resampling.describe()
         resamplings.append(fits.resampling)
-        if fits.role in (Role.PANEL_FOLDS, Role.PANEL_BAGS):
-            member = panel[fits.number]
+        if fits.role in (Role.PANEL_FOLDS, Role.PANEL_BAGS, Role.PANEL_WIDER):
+            member = members[fits.number]
             models.append(member.model)
             plans.append(ModelPlan((*name, member.text), describe(member.model), scheme, optional=True, in_panel=True))
         else:
             models.append(job.models[0])
             plans.append(replace(base, name=name, resampling=scheme, optional=fits.role != Role.FOLDS))
-    plan = replace(job.plan, models=tuple(plans), notes=(*job.plan.notes, *notes))
+    plan = replace(job.plan, models=tuple(plans), notes=(*job.plan.notes, *panel.notes))
     return replace(job, plan=plan, models=models, resamplings=resamplings)
 
 
-def _panel(job: Job, run: Map) -> tuple[list[_Member], list[str]]:
-    """The other models, and notes on them. Between them they suit lines, curves, steps and interactions."""
+def _panel(job: Job, run: Map) -> _Panel:
+    """The other models. Between them they suit lines, curves, steps and interactions."""
     if sparse.issparse(job.source.read(0, 0).X):
-        return [_Member(text, written_model(text)) for text in _sparse_panel_texts(job.loss)], []
+        return _Panel([_Member(text, written_model(text)) for text in _sparse_panel_texts(job.loss)])
     try:
         prepared = {text: own_model(text, job.source, job.loss, run) for text in _panel_texts(job.loss)}
     except InputError:  # No column can serve as it is.
@@ -91,18 +103,20 @@ def _panel(job: Job, run: Map) -> tuple[list[_Member], list[str]]:
     unread = list(dict.fromkeys(each.unread for each in prepared.values() if each.unread))
     if unread and (_has_steps(job.models[0]) or job.source.read(0, 0).X.ndim == 1):
         return _behind_own_steps(job)
-    return members, unread
+    if panel_share(job.plan.data.n_rows, job.plan.data.n_features) > WIDER_BELOW:
+        return _Panel(members, unread)
+    return _Panel(members, unread, _Member(WIDER_MODEL, own_model(WIDER_MODEL, job.source, job.loss, run).model))
 
 
-def _behind_own_steps(job: Job) -> tuple[list[_Member], list[str]]:
+def _behind_own_steps(job: Job) -> _Panel:
     """For features such as free text. If the model has no steps that read them, there is no panel."""
     if not _has_steps(model := job.models[0]):
-        return [], []
+        return _Panel()
     last_name, _ = model.steps[-1]
     members = [
         _Member(text, variant(model, {last_name: written_model(text)})) for text in _sparse_panel_texts(job.loss)
     ]
-    return members, ["the other models stand behind this model's own steps, which alone can read the features"]
+    return _Panel(members, ["the other models stand behind this model's own steps, which alone can read the features"])
 
 
 def _has_steps(model: Estimator) -> bool:

@@ -13,6 +13,7 @@ import numpy as np
 
 from daskboot.engines.base import BlockEngine, Predictions
 from daskboot.engines.choice import driver_for
+from daskboot.errors import FitError
 from daskboot.models.estimator import Estimator
 from daskboot.models.fitting import Fitted, Recipe, blaming
 from daskboot.plan import Pass
@@ -57,6 +58,24 @@ class Summed(Fitter):
 
     def predict(self, fits: Any, block: Problem, start: int, batch: Batch) -> Predictions:
         return Predictions(self.engine.predict_block(fits, block, batch), np.zeros(len(batch), bool))
+
+
+class LeftOut(Fitter):
+    """For optional fits whose rows would not fit in memory. They fail without having gathered any."""
+
+    together = 1
+
+    def gather(self, block: Problem, start: int, batch: Batch) -> None:
+        return None
+
+    def merge(self, parts: Sequence[None]) -> None:
+        return None
+
+    def fit(self, merged: None) -> None:
+        return None
+
+    def predict(self, fits: None, block: Problem, start: int, batch: Batch) -> Predictions:
+        raise FitError("The rows do not fit in memory.")
 
 
 @dataclass(frozen=True)

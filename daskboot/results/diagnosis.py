@@ -145,6 +145,7 @@ class Diagnosis:
                 "models": [member.name for member in self._measured.panel],
                 "failed": self._failed_panel(),
                 "n_rows": len(self._measured.sample.y),
+                "wider": self._wider_member(),
             },
         }
         shared = {key: base[key] for key in ("loss", "model", "data", "random_state", "added")}
@@ -254,7 +255,15 @@ class Diagnosis:
             return None
         return {"n_rows": curve.sizes.round(), "error": curve.errors}
 
+    def _wider_member(self) -> dict[str, Any] | None:
+        """The model of the panel that saw more rows than the others, and about how many."""
+        plan = self._outcome.plan
+        for model in plan.models:
+            if model.name[0] == Role.PANEL_WIDER and model.name[2] not in self._failed_panel():
+                return {"model": model.name[2], "n_rows": round(model.resampling["sample"] * plan.data.n_rows)}
+        return None
+
     def _failed_panel(self) -> list[str]:
-        planned = [name[2] for name in self._outcome.plan.names if name[0] == Role.PANEL_FOLDS]
+        planned = [name[2] for name in self._outcome.plan.names if name[0] in (Role.PANEL_FOLDS, Role.PANEL_WIDER)]
         fitted = [member.name for member in self._measured.panel]
         return [name for name in planned if name not in fitted]

@@ -33,6 +33,7 @@ def measurements(outcome: Outcome, baseline_error: float) -> Measurements:
         for number, at in panel_folds.items()
         if number in panel_bags
     ]
+    panel += [rows.member(outcome.plan.models[at].name[2], at, at) for at in fits.of(Role.PANEL_WIDER).values()]
     return Measurements(
         n_rows=outcome.plan.data.n_rows,
         sample=rows.sample,

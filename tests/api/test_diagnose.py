@@ -19,10 +19,11 @@ import daskboot
 from daskboot import BlockBootstrap, Bootstrap, InputError, diagnose
 from daskboot.api import diagnosing
 from daskboot.cli.main import main
+from daskboot.execution.split.budget import MemoryBudget
 from daskboot.report.diagnosis import words
 from daskboot.stats.diagnosis import design
 from daskboot.stats.diagnosis.findings import findings
-from daskboot.stats.diagnosis.holdouts import Folds
+from daskboot.stats.diagnosis.holdouts import Folds, FoldsOfSample
 from daskboot.stats.resampling import Population
 from tests.execution.helpers import in_blocks_of
 
@@ -191,6 +192,44 @@ def test_on_a_large_table_the_panel_sees_fewer_rows_and_the_result_says_so(monke
     assert "saw 400 of the 1,000 rows" in str(found)
     with in_blocks_of(300):
         assert figures(diagnose(Ridge(), X, CURVE + NOISE, n_resamples=20)) == pytest.approx(figures(found), rel=1e-5)
+
+
+@pytest.fixture
+def small_linear_panel(linear_panel, monkeypatch):
+    monkeypatch.setattr(design, "PANEL_ROWS", 300)
+    monkeypatch.setattr(design, "LEAST_PANEL_ROWS", 300)
+
+
+@pytest.mark.usefixtures("small_linear_panel")
+def test_on_a_large_table_boosting_gets_more_rows_and_finds_what_the_sample_hides():
+    features = np.random.default_rng(1).uniform(-1, 1, (7_000, 2))
+    y = features[:, 0] + np.sin(40 * features[:, 1]) + np.random.default_rng(2).normal(0, 0.5, 7_000)
+    found = diagnose(Ridge(), features, y, n_resamples=20)
+    assert found.verdict == "bias"
+    assert found.remedies.loc["other_model", "detail"] == "boosting"
+    assert found.interval["noise"][0] < 0.5**2 * 1.1 < found.interval["noise"][1]
+    assert "but boosting saw 7,000" in " ".join(str(found).split())
+
+
+def test_the_wider_folds_score_each_row_of_the_sample_once_and_never_train_on_what_they_score():
+    population = Population(1_000, range(1_000))
+    sample = Folds(replicates=range(2), sample=0.1).rows_used(population, 3)
+    batch = FoldsOfSample(replicates=range(2), sample=0.6, scored=0.1).batch(population, 3, np.arange(2))
+    assert sorted(batch.rows) == list(sample)
+    assert (batch.n_drawn + batch.n_scored).tolist() == [600, 600]
+    assert not any(batch.counts[r, batch.rows[batch.span(r)]].any() for r in range(2))
+
+
+@pytest.mark.usefixtures("small_linear_panel")
+def test_on_split_data_a_model_of_the_panel_that_fails_or_is_too_large_is_left_out(monkeypatch, tmp_path):
+    monkeypatch.setattr(diagnosing, "_panel_texts", lambda loss: ["ridge", "KNeighborsRegressor(999)", "SVR(C=-1)"])
+    monkeypatch.setattr(MemoryBudget, "resample_rows", lambda budget, job: 500)
+    with in_blocks_of(500):
+        for n_resamples in (20, 21):
+            found = diagnose(Ridge(), X, LINE + NOISE, n_resamples=n_resamples, checkpoint=tmp_path)
+    panel = found.to_dict()["panel"]
+    assert (panel["models"], panel["failed"]) == (["ridge"], ["KNeighborsRegressor(999)", "SVR(C=-1)", "boosting"])
+    assert found.error == pytest.approx(NOISE.var(), rel=0.02)
 
 
 def test_free_text_reaches_the_panel_through_the_models_own_steps():

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from dask.utils import format_bytes
 
 from daskboot.engines.base import BlockEngine
-from daskboot.engines.blockwise import FittedByBlock, FittedOnce, Fitter, Summed
+from daskboot.engines.blockwise import FittedByBlock, FittedOnce, Fitter, LeftOut, Summed
 from daskboot.execution.split.blocks import Partition
 from daskboot.execution.split.budget import MemoryBudget, gathered_row_bytes
 from daskboot.job import Job
@@ -38,6 +38,8 @@ def choose_fitter(
         return FitterChoice(served, Summed(summing), summing.summary_bytes)
     n_drawn = _most_drawn(job, partition, served)
     if n_drawn > budget.resample_rows(job):
+        if job.plan.models[served.models[0]].in_panel:
+            return FitterChoice(replace(served, reason="Its rows do not fit in memory."), LeftOut(), part_bytes=0)
         raise budget.refusal(
             f"It cannot be summed block by block. {served.reason} A resample has {n_drawn:,} rows, "
             f"and about {budget.resample_rows(job):,} fit."

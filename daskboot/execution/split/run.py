@@ -12,7 +12,7 @@ import numpy as np
 
 from daskboot.checkpoint import Checkpoint, open_checkpoint
 from daskboot.checkpoint.behaviour import Redo, confirm_behaviour
-from daskboot.engines.blockwise import FittedOnce, Summed
+from daskboot.engines.blockwise import FittedOnce, LeftOut, Summed
 from daskboot.errors import InputError
 from daskboot.execution.goal import Goal
 from daskboot.execution.pool import Future, Pool, Task, idle, tree
@@ -131,7 +131,7 @@ class SplitRun:
 
     def _share_to_redo(self, redo: Redo) -> Share:
         fitter = self._fitters[self.job.plan.pass_of(redo.served.models[0])]
-        if not isinstance(fitter, Summed):  # That one is exact, and a whole resample may not fit.
+        if not isinstance(fitter, Summed | LeftOut):  # These are exact, and a whole resample may not fit.
             fitter = gathering_fitter(self.job, redo.served, together=1)
         return Share(redo.served, fitter, range(redo.replicate, redo.replicate + 1), is_new=False)
 

@@ -20,7 +20,7 @@ from daskboot.engines.blockwise import Fitter
 from daskboot.errors import InputError, Unsupported
 from daskboot.execution.context import WorkerContext
 from daskboot.execution.drivers import choose_on_sample
-from daskboot.job import by_plan_position, draw, summarise, tally
+from daskboot.job import Job, by_plan_position, draw, forgiving, recording_failure, summarise, tally
 from daskboot.plan import Pass
 from daskboot.problem import Problem
 from daskboot.rows import Rows, Units
@@ -128,7 +128,8 @@ def merge_parts(context: WorkerContext, *blocks: ShareStates) -> ShareStates:
 
 def fit(context: WorkerContext, gathered: ShareStates, at: int) -> ShareStates:
     share, merged = gathered.items[at]
-    with context.fitting() as warnings:
+    fits = None
+    with context.fitting() as warnings, forgiving(context.job, share.served):
         fits = share.fitter.fit(merged)
     return ShareStates([(share, fits)], counted(warnings))
 
@@ -189,13 +190,24 @@ def _predict_and_tally(context: WorkerContext, rows: Rows, fits: ShareStates, su
     choices: Choices = {}
     for share, fitted in fits.items:
         batch = _draw(context, rows, share)
-        predictions = share.fitter.predict(fitted, rows.problem, rows.window.start, batch)
+        predictions = _predict(context.job, rows, share, fitted, batch)
         choices |= by_plan_position(share.served, predictions.choices)
         for r in range(len(batch)):  # Consecutive replicates are of different branches.
             own = Predictions(predictions.values[:, batch.span(r)], predictions.declined[r : r + 1])
-            records.append(tally(context.job, rows, share.served, batch.only(r), own, sums))
+            one = batch.only(r)
+            with recording_failure(context.job, share.served, one, records):
+                records.append(tally(context.job, rows, share.served, one, own, sums))
         context.advance(_progress(context, rows.window, share))
     return np.concatenate(records, dtype=RECORD), choices
+
+
+def _predict(job: Job, rows: Rows, share: Share, fitted: object, batch: Batch) -> Predictions:
+    """Optional fits that have failed, or fail now, predict NaN."""
+    if fitted is not None:
+        with forgiving(job, share.served):
+            return share.fitter.predict(fitted, rows.problem, rows.window.start, batch)
+    values = np.full((len(share.served.models), len(batch.rows), rows.problem.width), np.nan)
+    return Predictions(values, np.zeros(len(batch), bool))
 
 
 def _draw(context: WorkerContext, rows: Rows, share: Share) -> Batch:

@@ -114,15 +114,20 @@ def notes(diagnosis: Figures) -> list[str]:
     else:
         lines.append("No other model was fitted, so the ceiling on the noise is the model's own.")
     if panel["failed"]:
-        lines.append(f"{printable(words.listed(panel['failed']))} failed on this table, and was left out.")
+        lines.append(f"{printable(words.listed(panel['failed']))} could not be fitted here, and was left out.")
     if panel["n_rows"] < diagnosis["data"]["n_rows"]:
-        lines.append(
-            f"The other models and the recalibration saw {panel['n_rows']:,} of the {diagnosis['data']['n_rows']:,} "
-            "rows, and might do better on all."
-        )
+        lines.append(_rows_seen(diagnosis))
     if remedies["rows_2x"]["gain"] is None:
         lines.append("The model fails on fewer rows, so there is no learning curve to project.")
     return lines
+
+
+def _rows_seen(diagnosis: Figures) -> str:
+    panel = diagnosis["panel"]
+    seen = f"The other models and the recalibration saw {panel['n_rows']:,} of the {diagnosis['data']['n_rows']:,} rows"
+    if panel["wider"] is None:
+        return f"{seen}, and might do better on all."
+    return f"{seen}, but {panel['wider']['model']} saw {panel['wider']['n_rows']:,}."
 
 
 def _unit(diagnosis: Figures) -> str:

@@ -6,7 +6,7 @@ from itertools import count
 
 import numpy as np
 
-from daskboot.stats.diagnosis.holdouts import Bags, BootstrapsOfHalf, Folds, Halves, HoldOut
+from daskboot.stats.diagnosis.holdouts import Bags, BootstrapsOfHalf, Folds, FoldsOfSample, Halves, HoldOut
 from daskboot.stats.tally import BRANCHES
 
 N_FOLDS = 20  # so that each fit has 95% of the rows
@@ -25,6 +25,11 @@ PANEL_ROWS = 20_000  # the most that the panel sees, so that its time does not g
 PANEL_CELLS = 1_000_000  # which lowers that for a wide table,
 LEAST_PANEL_ROWS = 3_000  # but not below where the ceiling comes within a tenth of the noise
 
+# A large table can show patterns that its sample hides. So one more model gets many more rows, in very few fits.
+WIDER_TIMES = 25  # the panel's rows: two such fits cost about as much as another member's forty
+WIDER_FOLDS = 2
+WIDER_BELOW = 0.5  # the panel's share of the rows. Above it, half of them held out would leave few more to train on.
+
 
 class Role(StrEnum):
     """What some fits are for. It is the first part of their name in the plan."""
@@ -36,6 +41,7 @@ class Role(StrEnum):
     WITHIN = "within"
     PANEL_FOLDS = "panel folds"
     PANEL_BAGS = "panel bags"
+    PANEL_WIDER = "panel wider"
 
 
 @dataclass(frozen=True)
@@ -45,7 +51,10 @@ class Fits:
     resampling: HoldOut
 
 
-def extra_fits(n_rows: int, n_features: int, n_resamples: int, block_length: int, n_panel: int) -> list[Fits]:
+def extra_fits(
+    n_rows: int, n_features: int, n_resamples: int, block_length: int, n_panel: int, wider: bool
+) -> list[Fits]:
+    """With `wider`, one more member follows the `n_panel`, and is trained on more rows than they are."""
     slots = _Slots(n_resamples)
     fits = [Fits(Role.FOLDS, 0, Folds(replicates=slots.take(N_FOLDS), block_length=block_length))]
     for step, share in enumerate(_curve_shares(n_rows)):
@@ -53,14 +62,19 @@ def extra_fits(n_rows: int, n_features: int, n_resamples: int, block_length: int
         folds = Folds(replicates=slots.take(CURVE_FOLDS), block_length=block_length, training=training)
         fits.append(Fits(Role.CURVE, step, folds))
     for shuffle in range(N_SHUFFLES if n_rows < LARGE_ROWS else LARGE_SHUFFLES):
-        for role, scheme in ((Role.APART, Halves), (Role.WITHIN, BootstrapsOfHalf)):
-            pair = scheme(replicates=slots.take(2), block_length=block_length, shuffle=shuffle)
+        for role, kind in ((Role.APART, Halves), (Role.WITHIN, BootstrapsOfHalf)):
+            pair = kind(replicates=slots.take(2), block_length=block_length, shuffle=shuffle)
             fits.append(Fits(role, shuffle, pair))
     sample = panel_share(n_rows, n_features)
     for member in range(n_panel):
         folds = Folds(replicates=slots.take(N_FOLDS), block_length=block_length, sample=sample)
         bags = Bags(replicates=slots.take(N_BAGS), block_length=block_length, sample=sample)
         fits += [Fits(Role.PANEL_FOLDS, member, folds), Fits(Role.PANEL_BAGS, member, bags)]
+    if wider:
+        replicates = slots.take(WIDER_FOLDS)
+        seen = min(1.0, WIDER_TIMES * sample)
+        scheme = FoldsOfSample(replicates=replicates, block_length=block_length, sample=seen, scored=sample)
+        fits.append(Fits(Role.PANEL_WIDER, n_panel, scheme))
     return fits
 
 

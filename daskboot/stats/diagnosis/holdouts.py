@@ -84,7 +84,7 @@ class HoldOut(Resampling):
         units = UnitIndex.of(population, self.block_length)
         if population.groups is not None:
             self.check(units.total, grouped=True, tested=False)
-        used = self._used(units, seed)
+        used = _in_sample(units, seed, self.sample)
         counts = np.empty((len(replicates), len(population.window)), np.int32)
         predicted = []
         for r, replicate in enumerate(replicates.tolist()):
@@ -99,17 +99,12 @@ class HoldOut(Resampling):
         if self.sample == 1:
             return None
         units = UnitIndex.of(population, self.block_length)
-        return np.flatnonzero(self._used(units, seed)[units.of_row])
+        return np.flatnonzero(_in_sample(units, seed, self.sample)[units.of_row])
 
     def describe(self) -> dict[str, Any]:
         settings = {field.name: getattr(self, field.name) for field in fields(self)}
         numbers = [self.replicates.start, self.replicates.stop, self.replicates.step]
         return {"scheme": type(self).__name__.lower(), **settings, "replicates": numbers}
-
-    def _used(self, units: UnitIndex, seed: int) -> np.ndarray:
-        if self.sample == 1:
-            return np.ones(len(units.window), bool)
-        return units.places(_key(seed, _SAMPLE)) < self.sample
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -124,6 +119,18 @@ class Folds(HoldOut):
         if self.training < 1:
             drawn &= units.places(_key(seed, _TRAINING, number)) < self.training
         return drawn, held_out
+
+
+@dataclass(frozen=True, kw_only=True)
+class FoldsOfSample(HoldOut):
+    """Cross-validation that holds out only the units of a smaller sample, and trains on all others that it uses."""
+
+    scored: float  # the share of the units in that sample
+
+    def divide(self, units: UnitIndex, seed: int, number: int) -> tuple[np.ndarray, np.ndarray]:
+        in_fold = fold_of(units, seed, len(self.replicates)) == number
+        held_out = in_fold & _in_sample(units, seed, self.scored)
+        return ~held_out, held_out
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -160,6 +167,13 @@ class Bags(HoldOut):
 
 def fold_of(units: UnitIndex, seed: int, n_folds: int) -> np.ndarray:
     return (n_folds * units.places(_key(seed, _FOLDS))).astype(int)
+
+
+def _in_sample(units: UnitIndex, seed: int, share: float) -> np.ndarray:
+    """A larger sample holds every smaller one."""
+    if share == 1:
+        return np.ones(len(units.window), bool)
+    return units.places(_key(seed, _SAMPLE)) < share
 
 
 def _key(seed: int, *streams: int) -> np.ndarray:
