@@ -49,3 +49,10 @@ def _thread_pools():
 def fits_stay_in_this_process(monkeypatch):
     """Otherwise the load on the machine would decide whether a test can see what its model does."""
     monkeypatch.setattr("daskboot.execution.machine.pool.STARTING_WORTH_SECONDS", inf)
+
+
+@pytest.fixture(autouse=True)
+def no_core_is_spare_for_compiling(request, monkeypatch):
+    """The other test process has it."""
+    if request.path.name != "test_compiling.py":
+        monkeypatch.setattr("daskboot.api.compiling.cpu_count", lambda: 1)

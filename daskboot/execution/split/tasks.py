@@ -186,7 +186,7 @@ def merge_scored(context: WorkerContext, *blocks: Scored) -> Scored:
 
 
 def _predict_and_tally(context: WorkerContext, rows: Rows, fits: ShareStates, sums: Sums) -> tuple[np.ndarray, Choices]:
-    records = []
+    records: list[np.ndarray] = []
     choices: Choices = {}
     for share, fitted in fits.items:
         batch = _draw(context, rows, share)
