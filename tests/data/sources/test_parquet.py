@@ -294,7 +294,13 @@ def test_workers_survey_profile_and_fingerprint_in_one_pass_over_the_used_column
 def test_lists_of_one_length_become_features(tmp_path, kind, in_files):
     lists = pa.array([[1, 2, 3], [4, None, 6], [7, 8, 9], None], kind)
     table = pa.table({"a": [0, 1, 2, 3], "vector": lists, "z": [3, 2, 1, 0], "y": [1, 2, 3, 4]})
-    source = opened(write_parts(tmp_path, table[:2], table[2:]) if in_files else table, "y", filters="a > 0")
+    if in_files:
+        write_parts(tmp_path, table[:2], table[2:])
+        try:
+            pq.read_table(tmp_path)
+        except pa.ArrowInvalid:
+            pytest.skip("This pyarrow cannot read back a missing list of fixed size.")
+    source = opened(tmp_path if in_files else table, "y", filters="a > 0")
     X = source.read().X
     assert list(X) == ["a", "vector_0", "vector_1", "vector_2", "z"]
     np.testing.assert_array_equal(X, [[1, 4, np.nan, 6, 2], [2, 7, 8, 9, 1], [3, np.nan, np.nan, np.nan, 0]])
