@@ -70,9 +70,10 @@ class Rows:
         params = layout.params
         if params.per_row:  # Test rows may have no values, and are never drawn, so any will do for them.
             params = params.take(np.arange(window.start, window.stop).clip(max=layout.n_train - 1))
-        problem = Problem(
-            data.X, target, layout.output, layout.classes, data.weights, groups, params, layout.column_target
-        )
+        X = data.X
+        if isinstance(X, np.ndarray):  # As from `to_numpy`, it may lie by columns, and each resample would copy it all.
+            X = np.ascontiguousarray(X)
+        problem = Problem(X, target, layout.output, layout.classes, data.weights, groups, params, layout.column_target)
         population = Population(
             layout.n_train,
             window,
