@@ -14,7 +14,7 @@ from daskboot.jit import inner, spliced
 
 # The libraries' defaults. A model that sets another value is refitted.
 _SUPPORT = 10  # scikit-learn and LightGBM rank no category with fewer rows, and add this to each one's hessian
-_MAX_ONE_HOT = 3  # XGBoost and LightGBM try so few categories one by one
+_MAX_ONE_HOT = 3  # XGBoost and LightGBM try so few categories one by one, and XGBoost from 3.5 on any number
 _XGBOOST_MAX_TRIED = 63
 _LIGHTGBM_MAX_TRIED = 32
 _LIGHTGBM_MIN_GROUP = 100  # rows between two tries, and on the other side
@@ -33,7 +33,7 @@ def part_categories(
     size = bins.sizes[feature]
     left_bins = work.left_bins[name, : size + 2]
     ranking = work.ranking[1]
-    if settings.library != SCIKIT_LEARN and size <= _MAX_ONE_HOT:
+    if settings.library != SCIKIT_LEARN and (size <= _MAX_ONE_HOT or settings.minor_release >= 5):
         best = 0.0
         ranking[1] = MISSING
         for category in range(1, size + 1):

@@ -58,15 +58,20 @@ def value_of(gradient: float, hessian: float, l2: float, settings: BoostingSetti
     value = -shrunk(gradient, settings.l1) / (hessian + l2)
     if settings.library == LIGHTGBM:
         return value
-    return np.float64(np.float32(value)) if hessian >= settings.min_hessian else 0.0
+    has_value = hessian > 0 if settings.minor_release >= 4 else hessian >= settings.min_hessian
+    return np.float64(np.float32(value)) if has_value else 0.0
 
 
 @inner
 def worth_of(gradient: float, hessian: float, l2: float, settings: BoostingSettings) -> float:
     if settings.library == SCIKIT_LEARN:
         return -gradient * value_of(gradient, hessian, l2, settings)
+    if settings.minor_release == 4:  # It takes the fall in the loss at the rounded value.
+        value = value_of(gradient, hessian, l2, settings)
+        loss = 2 * gradient * value + (hessian + l2) * np.float32(value * value) + 2 * settings.l1 * abs(value)
+        return np.float64(np.float32(-loss))
     gradient = shrunk(gradient, settings.l1)
-    if settings.library == LIGHTGBM:
+    if settings.library == LIGHTGBM or settings.minor_release >= 5:
         return gradient * gradient / (hessian + l2)
     return np.float64(np.float32(gradient * gradient) / np.float32(hessian + l2))
 
@@ -94,6 +99,8 @@ def worth_and_gain(
     if settings.library == SCIKIT_LEARN:
         gain = near - before + far if is_left else far - before + near
         return near + far, gain
+    if settings.minor_release >= 5:
+        return near + far, np.float64(np.float32(near + far - before))
     if settings.library == XGBOOST:
         return near + far, np.float64(np.float32(near) + np.float32(far) - np.float32(before))
     return near + far, near + far - before

@@ -17,6 +17,7 @@ from daskboot.engines.boosting.state import (
     SQUARED,
     XGBOOST,
     BoostingSample,
+    BoostingSettings,
 )
 from daskboot.jit import inlined, inner, spliced
 
@@ -28,11 +29,12 @@ _RARE_SCORE = -37  # Below it, scikit-learn takes a probability to be exp(score)
 
 @inner
 def find_derivatives(
-    library: int, loss: int, sample: BoostingSample, scores: np.ndarray, derivatives: np.ndarray
+    settings: BoostingSettings, loss: int, sample: BoostingSample, scores: np.ndarray, derivatives: np.ndarray
 ) -> None:
     """Write the weighted gradient and hessian of one copy of each training row."""
+    library = settings.library
     if loss == MULTICLASS:
-        _softmax_derivatives(library, sample, scores, derivatives)
+        _softmax_derivatives(settings, sample, scores, derivatives)
     elif loss == SQUARED:
         for row in range(len(sample.weights)):
             residual = scores[0, row] - sample.targets[row]
@@ -63,16 +65,21 @@ def _derivatives_of(library: int, loss: int, score: float, target: float) -> tup
 
 
 @spliced
-def _softmax_derivatives(library: int, sample: BoostingSample, scores: np.ndarray, derivatives: np.ndarray) -> None:
+def _softmax_derivatives(
+    settings: BoostingSettings, sample: BoostingSample, scores: np.ndarray, derivatives: np.ndarray
+) -> None:
     """The last column of `scores` is spare, and holds a row's exponentials."""
+    library = settings.library
     n_classes = len(scores)
     factor = n_classes / (n_classes - 1) if library == LIGHTGBM else 1.0
     for row in range(len(sample.weights)):
         top = _top(scores, row)
+        if library == XGBOOST and settings.minor_release < 5:
+            top = max(top, 0.0)
         total = 0.0
         for k in range(n_classes):
             if library == XGBOOST:
-                scores[k, -1] = np.exp(np.float32(scores[k, row] - max(top, 0.0)))
+                scores[k, -1] = np.exp(np.float32(scores[k, row] - top))
             else:
                 scores[k, -1] = math.exp(scores[k, row] - top)
             total += scores[k, -1]
@@ -81,7 +88,10 @@ def _softmax_derivatives(library: int, sample: BoostingSample, scores: np.ndarra
             if library == XGBOOST:
                 rounded = np.float32(scores[k, -1]) / np.float32(total)
                 gradient = np.float64(rounded - np.float32(is_target))
-                hessian = np.float64(max((rounded + rounded) * (_ONE - rounded), _SMALLEST_HESSIAN))
+                hessian = np.float64((rounded + rounded) * (_ONE - rounded))
+                if settings.minor_release >= 5:
+                    hessian = abs(gradient)
+                hessian = max(hessian, np.float64(_SMALLEST_HESSIAN))
             else:
                 chance = scores[k, -1] / total
                 gradient = chance - is_target

@@ -34,7 +34,7 @@ def boost(
             if _has_stalled(losses, done, settings):
                 _keep_stages(done + 1, len(losses), lengths, scores, stages)
                 return
-        find_derivatives(settings.library, loss, sample, scores, work.derivatives)
+        find_derivatives(settings, loss, sample, scores, work.derivatives)
         has_split = False
         for k in range(len(scores)):
             tree = done * len(scores) + k

@@ -60,6 +60,7 @@ class BoostingSettings(NamedTuple):
     missing_first: bool = False  # whether the scan that sends missing values left starts with them, or from the right
     patience: int = 0  # rounds without a better loss after which to stop
     tol: float = 0.0
+    minor_release: int = 0  # XGBoost's, such as 4 for 3.4; zero for the other libraries
 
 
 class BoostingSample(NamedTuple):

@@ -23,6 +23,7 @@ from daskboot.engines.boosting.engine import (
 )
 from daskboot.engines.boosting.state import BINARY, MULTICLASS, SQUARED, XGBOOST, BoostingSample, BoostingSettings
 from daskboot.engines.boosting.subsampling import Subsampling, shuffle_as_xgboost
+from daskboot.engines.boosting.xgboost_release import RELEASE, require_known_release
 from daskboot.engines.boosting.xgboost_sketch import sketched_levels
 from daskboot.errors import Unsupported
 from daskboot.problem import Problem
@@ -64,7 +65,7 @@ class XGBoost(Boosting):
         "grow_policy": (None, "depthwise", "lossguide"),
         "max_bin": lambda value: value is None or (isinstance(value, Integral) and 2 <= int(value) <= MAX_BINS),
         "max_cat_threshold": (None, 64),
-        "max_cat_to_onehot": (None, 4),
+        "max_cat_to_onehot": (None,) if RELEASE >= (3, 5) else (None, 4),
         "max_delta_step": (None, 0),
         "missing": lambda value: isinstance(value, float) and np.isnan(value),
         "multi_strategy": (None, "one_output_per_tree"),
@@ -76,12 +77,15 @@ class XGBoost(Boosting):
     }
 
     def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:
+        require_known_release()
         if unknown := set(getattr(models[0], "kwargs", None) or ()) - set(self.rules):
             raise Unsupported(f"No fast engine knows XGBoost's {min(unknown)!r}.")
         super().__init__(models, problem, recoded)
         model = self.model
         if (model.objective == "reg:squarederror") != (problem.classes is None):
             raise Unsupported(f"No fast engine knows {type(model).__name__}(objective={model.objective!r}).")
+        if RELEASE >= (3, 5) and problem.weights is not None and not _given(model, "min_child_weight"):
+            raise Unsupported("With sample weights and no min_child_weight, rounding makes XGBoost's leaves.")
         self.settings = _settings(model)
         self.weights = None if problem.weights is None else as_float32(problem.weights)
         total_weight = len(problem.y) if self.weights is None else self.weights.sum()
@@ -127,7 +131,8 @@ class XGBoost(Boosting):
         mean = np.float32(np.average(targets, weights=mass))
         if resample.loss == SQUARED:
             return np.array([mean])
-        if abs(_float32(self.model, "scale_pos_weight") - 1) > _NEGLIGIBLE:  # It then takes one Newton step from 0.
+        is_reweighted = abs(_float32(self.model, "scale_pos_weight") - 1) > _NEGLIGIBLE
+        if is_reweighted and RELEASE < (3, 5):  # It then takes one Newton step from 0.
             step = np.float32(4 * np.average(targets - 0.5, weights=mass))
             mean = _ONE / (np.float32(exp(-step)) + _ONE)
         mean = np.float32(mean.clip(_NEGLIGIBLE, _ONE - _NEGLIGIBLE))
@@ -173,21 +178,16 @@ class XGBoost(Boosting):
         return _ask_for_bin_ends(table, weights, self.max_bin)
 
     def _subsampling(self, resample: Resample) -> Subsampling:
-        """A Mersenne Twister seeds first another one, which draws the features, and then each tree's rows."""
         feature_share = _float32(self.model, "colsample_bytree")
         row_share = _float32(self.model, "subsample")
         features = self.every_feature()
         if feature_share == 1 and row_share == 1:
             return Subsampling(features)
-        n_trees = self.n_trees(resample)
-        seeds = _twister(resample.seed, 1 + n_trees)
-        if feature_share < 1:
-            n_features = features.shape[1]
-            orders = np.tile(np.arange(n_features), (1 + n_trees, 1))  # The first draw is made before any tree.
-            shuffle_as_xgboost(_twister(seeds[0], orders.size), orders)
-            n_chosen = max(1, int(np.float32(feature_share) * np.float32(n_features)))
-            features = np.ascontiguousarray(orders[1:].argsort(axis=1) < n_chosen)
-        return Subsampling(features, row_share, drawn=resample.places_drawn(), streams=seeds[1:])
+        n_features = features.shape[1]
+        streams, orders = _draws(resample.seed, self.n_trees(resample), n_features, row_share, feature_share)
+        n_chosen = max(1, int(np.float32(feature_share) * np.float32(n_features)))
+        features = np.ascontiguousarray(orders.argsort(axis=1) < n_chosen)
+        return Subsampling(features, row_share, drawn=resample.places_drawn(), streams=streams)
 
 
 def _bin_ends(values: np.ndarray) -> np.ndarray:
@@ -216,6 +216,7 @@ def _settings(model: Any) -> BoostingSettings:
     if not (_given(model, "min_child_weight") or _given(model, "reg_lambda")):
         raise Unsupported("With neither min_child_weight nor reg_lambda, rounding makes XGBoost's leaves.")
     max_leaves, max_depth = tree_size(_given(model, "max_leaves"), _given(model, "max_depth"))
+    negligible_gain = 0.0 if RELEASE >= (3, 5) else float(_NEGLIGIBLE)
     return BoostingSettings(
         library=XGBOOST,
         learning_rate=_float32(model, "learning_rate"),
@@ -225,7 +226,8 @@ def _settings(model: Any) -> BoostingSettings:
         min_hessian=max(_float32(model, "min_child_weight"), float(np.finfo(np.float64).tiny)),
         l2=_float32(model, "reg_lambda"),
         l1=_float32(model, "reg_alpha"),
-        min_gain=max(float(_NEGLIGIBLE), float(np.nextafter(_float32(model, "gamma"), 0))),  # Reaching gamma suffices.
+        min_gain=max(negligible_gain, float(np.nextafter(_float32(model, "gamma"), 0))),  # Reaching gamma suffices.
+        minor_release=RELEASE[1],
     )
 
 
@@ -238,6 +240,25 @@ def _float32(model: Any, name: str) -> float:
     return float(np.float32(_given(model, name)))
 
 
-def _twister(seed: int, size: int) -> np.ndarray:
-    """The first outputs of C++'s `std::mt19937`, which NumPy's old generator shares."""
-    return np.random.RandomState(seed % 2**32).randint(2**32, size=size, dtype=np.uint32).astype(np.int64)
+def _draws(
+    seed: int, n_trees: int, n_features: int, row_share: float, feature_share: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each tree, the seed of its rows and its shuffled features. A Mersenne Twister seeds all other generators."""
+    twister = np.random.RandomState()
+    seeds = _outputs(twister, seed, 2 * n_trees)
+    orders = np.tile(np.arange(n_features), (1 + n_trees, 1))
+    if RELEASE < (3, 3):  # The first seed serves all shuffles, of which one is made before any tree.
+        shuffle_as_xgboost(_outputs(twister, seeds[0], orders.size), orders)
+        return seeds[1:], orders[1:]
+    if feature_share == 1:
+        return seeds, orders[1:]
+    by_tree = seeds.reshape(-1, 2 if row_share < 1 else 1)[:n_trees]  # That of the rows comes first.
+    for order, own_seed in zip(orders[1:], by_tree[:, -1], strict=True):
+        shuffle_as_xgboost(_outputs(twister, own_seed, n_features), order[None])
+    return by_tree[:, 0].copy(), orders[1:]
+
+
+def _outputs(twister: np.random.RandomState, seed: int, size: int) -> np.ndarray:
+    """The first ones of C++'s `std::mt19937`, which NumPy's old generator shares. A new one would be slow to make."""
+    twister.seed(seed % 2**32)
+    return twister.randint(2**32, size=size, dtype=np.uint32).astype(np.int64)

@@ -4,13 +4,15 @@ XGBoost reads the values in chunks, sums each up in a summary, and merges and th
 a binary counter. Here a chunk is counted instead of sorted.
 """
 
+from functools import reduce
 from math import ceil
 
 import numpy as np
 
+from daskboot.engines.boosting.xgboost_release import RELEASE
 from daskboot.jit import inlined, lean
 
-_DETAIL = 8  # entries that a sketch keeps for each bin
+_DETAIL = 2 if RELEASE >= (3, 3) else 8  # entries that a sketch keeps for each bin
 _ZERO = np.float32(0)
 
 # A summary is an array of some values in order, with bounds on their places among all. XGBoost counts in float32.
@@ -30,10 +32,21 @@ def sketched_levels(ranks: np.ndarray, max_bins: int) -> np.ndarray:
     n_bins = min(max_bins, len(ranks))
     size = _summary_size(len(ranks), n_bins)
     run_starts = np.flatnonzero(ranks[1:] != ranks[:-1]) + 1
-    *full_chunks, rest = np.split(ranks, run_starts[2 * size - 1 :: 2 * size])  # A run of one value takes one place.
+    chunks = np.split(ranks, run_starts[2 * size - 1 :: 2 * size])  # A run of one value takes one place.
+    summaries = [_thinned(_summary(chunk), size) for chunk in chunks]
+    if RELEASE >= (3, 3):
+        summary = _total(_digits(summaries, size), size)
+        starts = _quantiles(summary, n_bins)
+    else:
+        summary = _total([summaries[-1], *_digits(summaries[:-1], size)], size)
+        starts = _thinned(_thinned(summary, max_bins * _DETAIL), n_bins + 1)[1:n_bins]
+    return np.append(starts["level"], summary["level"][-1])
+
+
+def _digits(summaries: list[np.ndarray], size: int) -> list[np.ndarray]:
+    """What the counter holds after all summaries were added to it, from its lowest place on."""
     digits: dict[int, np.ndarray] = {}
-    for chunk in full_chunks:
-        summary = _thinned(_summary(chunk), size)
+    for summary in summaries:
         place = 0
         while place in digits:
             summary = _merged(summary, digits.pop(place))
@@ -42,12 +55,24 @@ def sketched_levels(ranks: np.ndarray, max_bins: int) -> np.ndarray:
             summary = _thinned(summary, size)
             place += 1
         digits[place] = summary
-    summary = _thinned(_summary(rest), size)
-    for place in sorted(digits):
-        summary = _thinned(_merged(summary, digits[place]), size)
-    summary = _thinned(summary, min(len(ranks), max_bins * _DETAIL))
-    levels = _thinned(summary, n_bins + 1)["level"]
-    return np.append(levels[1:n_bins], levels[-1])
+    return [digits[place] for place in sorted(digits)]
+
+
+def _total(summaries: list[np.ndarray], size: int) -> np.ndarray:
+    return reduce(lambda total, summary: _thinned(_merged(total, summary), size), summaries)
+
+
+def _quantiles(summary: np.ndarray, n_bins: int) -> np.ndarray:
+    """The entries that are nearest to evenly spaced places. One that is taken already gives way to the next."""
+    if len(summary) <= n_bins:
+        return summary[1:]
+    below, up_to, equal = summary["below"], summary["up_to"], summary["equal"]
+    steps = np.arange(1, n_bins)
+    twice_wanted = 2 * (steps * float(up_to[-1]) / n_bins)
+    at = np.searchsorted((below + up_to)[1:-1], twice_wanted, side="right")
+    at += twice_wanted >= (below + equal)[at] + (up_to - equal)[at + 1]
+    at = steps + np.maximum.accumulate(np.maximum(at - steps, 0))
+    return summary[at[at < len(summary)]]
 
 
 def _summary_size(n_rows: int, n_bins: int) -> int:

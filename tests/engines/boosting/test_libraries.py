@@ -11,6 +11,7 @@ from xgboost import QuantileDMatrix, XGBClassifier, XGBRegressor
 
 from daskboot.engines.assembly import build
 from daskboot.engines.boosting import xgboost as engine_module
+from daskboot.engines.boosting import xgboost_release
 from daskboot.engines.boosting.xgboost_sketch import sketched_levels
 from daskboot.engines.refit import Refit
 from daskboot.stats.batch import Batch
@@ -48,6 +49,7 @@ def assert_agrees(models, problem, batch=None):
         ("xgboost", {"reg_alpha": 0.7, "reg_lambda": 0, "gamma": 0.5, "min_child_weight": 3, "max_bin": 16}),
         ("xgboost", {"grow_policy": "lossguide", "max_leaves": 7, "max_depth": 0}),
         ("xgboost", {"subsample": 0.8, "colsample_bytree": 0.6, "random_state": 3}),
+        ("xgboost", {"colsample_bytree": 0.4, "max_depth": 8, "n_estimators": 30}),
         ("lightgbm", {}),
         ("lightgbm", {"num_leaves": 80, "max_depth": 5, "min_child_samples": 8, "max_bin": 400}),
         ("lightgbm", {"reg_alpha": 0.7, "lambda_l2": 3, "min_split_gain": 0.5, "min_child_weight": 6, "max_bin": 9}),
@@ -146,6 +148,14 @@ def test_a_release_of_xgboost_that_sketches_otherwise_is_asked_for_its_bins(monk
     monkeypatch.setattr(engine_module, "sketched_levels", lambda ranks, max_bins: np.unique(ranks)[-max_bins:])
     monkeypatch.setattr(engine_module, "_sketch_is_known", engine_module._sketch_is_known.__wrapped__)
     assert_agrees([model_of("xgboost")], problem_for(0))
+
+
+@pytest.mark.parametrize("release", [(2, 1), (3, 1), (3, 6), (4, 2)])
+def test_a_release_of_xgboost_that_is_not_followed_goes_to_refit(release, monkeypatch):
+    monkeypatch.setattr(xgboost_release, "RELEASE", release)
+    engine = chosen([model_of("xgboost")], problem_for(0))
+    assert engine.name == "refit"
+    assert f"{release[0]}.{release[1]} is installed" in engine.reason
 
 
 @pytest.mark.parametrize(("n_clashes", "declined"), [(0, False), (1, True), (30, False)])
