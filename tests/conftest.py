@@ -1,4 +1,5 @@
 import os
+import signal
 from functools import cache
 from math import inf
 
@@ -7,6 +8,14 @@ from threadpoolctl import ThreadpoolController
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["MPLBACKEND"] = "agg"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def signals_are_heard():
+    """A shell's `&` and `nohup` have them ignored, and the processes that tests interrupt would inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    if hasattr(signal, "SIGHUP"):
+        signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.fixture(scope="session")

@@ -32,7 +32,6 @@ import signal, sys
 import daskboot
 from sklearn.linear_model import Ridge
 from tests.helpers import friedman
-signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
 for size in sys.stdin:
     try:
