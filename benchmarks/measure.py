@@ -46,7 +46,10 @@ def peak_memory(process, with_children=False):
 
 
 def python(*arguments, env=None, cwd=ROOT, with_children=True):
-    """Run a fresh interpreter, and give its wall time, the peak MB of it and its workers, and its output."""
+    """Run a fresh interpreter, and give its wall time, the peak MB of it and its workers, and its output.
+
+    One that ends before the first reading has no peak.
+    """
     began = time.perf_counter()
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     process = psutil.Popen([sys.executable, *map(str, arguments)], cwd=cwd, env=env, **pipes)
@@ -54,7 +57,7 @@ def python(*arguments, env=None, cwd=ROOT, with_children=True):
         out, err = process.communicate()
     if process.returncode:
         raise RuntimeError(err)
-    return time.perf_counter() - began, peak[0], out
+    return time.perf_counter() - began, peak[0] or None, out
 
 
 def table(title, *headings):

@@ -13,7 +13,7 @@ from sklearn.tree import ExtraTreeRegressor
 import daskboot
 from benchmarks.engines import against_peers
 from benchmarks.measure import best, table
-from benchmarks.peers import fastest_peer
+from benchmarks.peers import time_peers
 from benchmarks.tables import friedman
 from daskboot.launch.local.cluster import local_cluster
 
@@ -47,8 +47,8 @@ def time_to_accuracy(runs=6):
     def run(size, seed):
         return daskboot.bias_variance(model, X, y, n_resamples=size, random_state=seed, engine="refit")
 
-    limit, needed = run(3000, runs).corrected, {}
-    for size in (20, 30, 40, 60, 80, 110, 150, 200, 260, 330, 420, 520, 640, 800):
+    limit, needed = run(6000, runs).corrected, {}
+    for size in (20, 30, 40, 60, 80, 110, 150, 200, 260, 330, 420, 520, 640, 800, 1000, 1250, 1600):
         results = [run(size, seed) for seed in range(runs)]
         for kind in {"plain", "corrected"} - needed.keys():
             misses = [
@@ -59,8 +59,7 @@ def time_to_accuracy(runs=6):
         if len(needed) == 2:
             break
     ours = best(lambda: run(needed["corrected"], 0))
-    fastest = fastest_peer(model, X, y)
-    peer = best(lambda: fastest(model, X, y, needed["plain"]))
+    _, peer = time_peers(model, X, y, needed["plain"])
     row = table(
         "Time to 1% accuracy: ExtraTreeRegressor refitted on 10,000 rows",
         "corrected B",
