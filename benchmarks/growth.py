@@ -47,6 +47,6 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     name, n_rows, size = sys.argv[1], *map(int, sys.argv[2:])
     X, y = standardised(*friedman(n_rows))
-    X, y = classes_of(X, y) if name == "logistic" else (X, y)
+    X, y = classes_of(X, y) if name == "logistic" else (X, abs(y))  # Poisson regression takes no negative target.
     daskboot.bias_variance(CASES[name][0], X[:2000], y[:2000], n_resamples=10, engine=name)
     print(seconds(lambda: daskboot.bias_variance(CASES[name][0], X, y, n_resamples=size, engine=name)))
