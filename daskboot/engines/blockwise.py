@@ -101,7 +101,8 @@ class _Gathering(Fitter):
 
     def gather(self, block: Problem, start: int, batch: Batch) -> list[Drawn]:
         at = np.flatnonzero(batch.counts.any(axis=0))
-        own = replace(batch, counts=batch.counts[:, at], rows=batch.rows[:0], bounds=np.zeros_like(batch.bounds))
+        no_rows = np.empty(0, batch.rows.dtype)  # An empty slice would keep all of the block's rows alive.
+        own = replace(batch, counts=batch.counts[:, at], rows=no_rows, bounds=np.zeros_like(batch.bounds))
         return [Drawn(block.take(at), start + at, own)]
 
     def merge(self, parts: Sequence[list[Drawn]]) -> list[Drawn]:

@@ -4,20 +4,18 @@ from dataclasses import dataclass, replace
 
 from dask.utils import format_bytes
 
-from daskboot.engines.base import BlockEngine
 from daskboot.engines.blockwise import FittedByBlock, FittedOnce, Fitter, LeftOut, Summed
 from daskboot.execution.split.blocks import Partition
 from daskboot.execution.split.budget import MemoryBudget, gathered_row_bytes
+from daskboot.execution.split.tasks import Candidate
 from daskboot.job import Job
 from daskboot.plan import REFIT, Pass
 from daskboot.stats.diagnosis.holdouts import HoldOut
 from daskboot.stats.resampling import Bootstrap, Listed
 
-# A fast engine fits anew for each block. That pays while all those fits together take no more rows than
-# one pass over the data and this many resamples do, which is about how much faster than the model it is.
-ENGINE_GAIN = 8
-GATHERED_TOGETHER = 16  # replicates that share a fast engine's preparation of a block,
-GATHERED_BLOCKS = 2  # as long as the rows that they draw are no more than this many blocks
+ENGINE_GAIN = 8  # about how many times faster than the model a fast engine fits
+READS_PER_FIT = 10  # about how many rows are read and predicted while an engine fits one
+GATHERED_TOGETHER = 16  # the most replicates that share a fast engine's preparation of a block
 _GATHERED = "The data is larger than memory, so each resample's rows are gathered from all blocks."
 
 
@@ -28,11 +26,9 @@ class FitterChoice:
     part_bytes: float  # of one replicate's merged parts
 
 
-def choose_fitter(
-    job: Job, partition: Partition, budget: MemoryBudget, served: Pass, summing: BlockEngine | None
-) -> FitterChoice:
-    """`summing` is the pass's engine, if that sums over blocks."""
-    if summing is not None:
+def choose_fitter(job: Job, partition: Partition, budget: MemoryBudget, candidate: Candidate) -> FitterChoice:
+    served = candidate.served
+    if (summing := candidate.summing) is not None:
         if not budget.holds_summary(summing.summary_bytes):
             raise budget.refusal(f"One replicate's sums of products take {format_bytes(summing.summary_bytes)}.")
         return FitterChoice(served, Summed(summing), summing.summary_bytes)
@@ -44,11 +40,10 @@ def choose_fitter(
             f"It cannot be summed block by block. {served.reason} A resample has {n_drawn:,} rows, "
             f"and about {budget.resample_rows(job):,} fit."
         )
-    engine_pays = len(partition.blocks) * n_drawn <= job.survey.n_rows + ENGINE_GAIN * n_drawn
-    if not (engine_pays or served.engine in (REFIT, job.engine)):
-        reason = "A resample is so large that one fit for all blocks beats a fast one for each."
-        served = Pass(served.models, REFIT, reason)
-    fitter = gathering_fitter(job, served, _n_together(job, partition, n_drawn))
+    is_settled = served.engine in (REFIT, job.engine)
+    if not (is_settled or _engine_pays(job, partition, budget, candidate, n_drawn)):
+        served = Pass(served.models, REFIT, "One real fit for all blocks then costs less than a fast one for each.")
+    fitter = gathering_fitter(job, served, _n_together(job, budget, n_drawn))
     decision = replace(served, reason=f"{_GATHERED} {served.reason}")
     return FitterChoice(decision, fitter, n_drawn * gathered_row_bytes(job))
 
@@ -71,9 +66,20 @@ def _most_drawn(job: Job, partition: Partition, served: Pass) -> int:
     return n_rows
 
 
-def _n_together(job: Job, partition: Partition, n_drawn: int) -> int:
-    room = GATHERED_BLOCKS * len(partition.blocks[0].window)
-    if job.survey.n_rows <= room:
-        return GATHERED_TOGETHER
-    n_fitting = room // max(n_drawn, 1)
+def _engine_pays(job: Job, partition: Partition, budget: MemoryBudget, candidate: Candidate, n_drawn: int) -> bool:
+    """A fast engine prepares and fits anew for each block, beside the drawn rows.
+
+    All those fits may take as long as the model's one fit and a pass over the data. A light engine's time goes on
+    preparing, which small resamples do not shorten.
+    """
+    if n_drawn > budget.block_rows(job):
+        return False
+    for_one_fit = ENGINE_GAIN * n_drawn
+    for_one_pass = 0 if candidate.light else job.survey.n_rows / READS_PER_FIT
+    return len(partition.blocks) * n_drawn <= for_one_fit + for_one_pass
+
+
+def _n_together(job: Job, budget: MemoryBudget, n_drawn: int) -> int:
+    """The rows that they draw may take as much memory as a block."""
+    n_fitting = budget.block_rows(job) // max(n_drawn, 1)
     return min(max(n_fitting, 1), GATHERED_TOGETHER)

@@ -53,8 +53,8 @@ class SplitRun:
         self._goal = goal
         self._budget = budget
         self._partition = partition(pool, job, budget)
-        engines = pool.fetch(pool.submit(tasks.decide), idle)
-        choices = [choose_fitter(job, self._partition, budget, served, summing) for served, summing in engines]
+        candidates = pool.fetch(pool.submit(tasks.decide), idle)
+        choices = [choose_fitter(job, self._partition, budget, candidate) for candidate in candidates]
         self._fitters = {choice.decision: choice.fitter for choice in choices}
         self.job = job.decided(list(self._fitters))
         # What one replicate takes. The last two are known only after the first stretch.

@@ -35,6 +35,15 @@ PASSES_OVER_BLOCKS = 2  # for each stretch: `gather` and `score`
 
 
 @dataclass(frozen=True)
+class Candidate:
+    """A pass as it was chosen on a sample, before its cost over all blocks is weighed."""
+
+    served: Pass
+    summing: BlockEngine | None  # its engine, if that sums over blocks
+    light: bool  # as in `Engine`
+
+
+@dataclass(frozen=True)
 class Share:
     """Some replicates of one pass."""
 
@@ -85,8 +94,7 @@ class Scored:
     choices: Choices
 
 
-def decide(context: WorkerContext) -> list[tuple[Pass, BlockEngine | None]]:
-    """Each pass, with its engine if that sums over blocks."""
+def decide(context: WorkerContext) -> list[Candidate]:
     job = context.job
     n_rows = job.plan.data.n_rows
     length = min(SAMPLE_RUN_ROWS, max(1, n_rows // SAMPLE_RUNS))
@@ -94,9 +102,12 @@ def decide(context: WorkerContext) -> list[tuple[Pass, BlockEngine | None]]:
     sample = Problem.stacked([job.read(range(start, start + length), Units()).problem for start in starts])
     with context.fitting():
         choices = choose_on_sample(job, sample)
-    engines = [choice.driver.engine for choice in choices]
-    summing = [engine if isinstance(engine, BlockEngine) else None for engine in engines]
-    return [(choice.decision, engine) for choice, engine in zip(choices, summing, strict=True)]
+    candidates = []
+    for choice in choices:
+        engine = choice.driver.engine
+        summing = engine if isinstance(engine, BlockEngine) else None
+        candidates.append(Candidate(choice.decision, summing, choice.driver.light))
+    return candidates
 
 
 def count_units(context: WorkerContext, window: range) -> Units:
