@@ -19,6 +19,7 @@ import daskboot
 from benchmarks.measure import ROOT, seconds, table
 from benchmarks.tables import friedman
 from daskboot.launch.local.cluster import local_cluster
+from daskboot.launch.settings import as_variables, tls_settings
 
 X, y = friedman(1000)
 
@@ -114,7 +115,9 @@ def kills(runs=50):
             monitor.client.wait_for_workers(2)
             pids = list(monitor.client.run(os.getpid).values())
             command = [sys.executable, "-c", CLIENT, monitor.client.scheduler.address, folder]
-            client = psutil.Popen(command, cwd=ROOT, stdout=-1)
+            security = monitor.client.security
+            env = os.environ | as_variables(tls_settings(security.tls_ca_file, security.tls_client_key))
+            client = psutil.Popen(command, cwd=ROOT, env=env, stdout=-1)
             client.stdout.readline()
             time.sleep(rng.uniform(0.3, 1.9))
             in_time = client.poll() is None
@@ -126,7 +129,7 @@ def kills(runs=50):
                 time.sleep(0.1)
             out = client.communicate()[0]
             if victim == "the client":
-                out = psutil.Popen(command, cwd=ROOT, stdout=-1).communicate()[0]
+                out = psutil.Popen(command, cwd=ROOT, env=env, stdout=-1).communicate()[0]
         found, keys = json.loads(out), ("bias_squared", "variance", "n_resamples")
         right = all(np.isclose(found[key], expected[key], rtol=1e-12, atol=0) for key in keys)
         tallies[victim] = np.add(tallies[victim], [1, in_time, right]).tolist()
