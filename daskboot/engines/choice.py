@@ -1,6 +1,7 @@
 """Picking the engine for each model, by rules that depend on the model and the data alone."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import pandas as pd
@@ -8,7 +9,7 @@ import pandas as pd
 from daskboot.engines.assembly import build, innermost, sharing_passes, shortened, wrapped
 from daskboot.engines.base import Engine, Unexpected
 from daskboot.engines.driver import Driver
-from daskboot.engines.registry import ENGINES, Entry, entry_for
+from daskboot.engines.registry import ENGINES, Entry, Footprint, entry_for
 from daskboot.engines.trial import hold_trial
 from daskboot.errors import InputError, Unsupported
 from daskboot.models.built import Built
@@ -53,6 +54,14 @@ def driver_for(decision: Pass, models: Sequence[Estimator], problem: Problem) ->
         return Driver(models, problem, build(models, problem))
     except Exception:  # It costs speed alone, and the result counts what was refitted.
         return _refitting(models, problem)
+
+
+def footprint_of(model: Estimator, wanted: str) -> Footprint:
+    """That of the engine which the model is likely to get. No row need have been read."""
+    if wanted != REFIT:
+        with suppress(Unsupported):
+            return entry_for(innermost(model)).footprint
+    return Footprint()
 
 
 def _sharing(models: Sequence[Estimator], problem: Problem, wanted: str) -> list[list[int]]:

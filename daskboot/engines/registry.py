@@ -1,6 +1,6 @@
 """Which fast engine serves which model. An engine is imported only once a model needs it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any
 
@@ -8,6 +8,14 @@ from daskboot.engines.base import BlockEngine, Engine
 from daskboot.errors import Unsupported
 from daskboot.models.classes import library
 from daskboot.models.estimator import Estimator
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """The memory that the rows take while a model is fitted, in multiples of their own size."""
+
+    shared: float = 3  # the rows, and what the engine makes of them
+    per_thread: float = 1  # a resample
 
 
 @dataclass(frozen=True)
@@ -20,6 +28,7 @@ class Entry:
     library: str = "sklearn"  # and the package that they come from
     slow_to_refit: bool = False  # even on a tiny table, so that compiling always pays
     over_blocks: str | None = None  # the location of its `BlockEngine`, for data larger than memory
+    footprint: Footprint = field(default_factory=Footprint)
 
     def engine(self) -> type[Engine]:
         return imported(self.location)
@@ -36,13 +45,16 @@ _EXACT_BOOSTERS = ("GradientBoostingRegressor", "GradientBoostingClassifier")
 _HISTOGRAM_BOOSTERS = ("HistGradientBoostingRegressor", "HistGradientBoostingClassifier")
 _SUMMED = ("LinearRegression", "Ridge", "Lasso", "ElasticNet")
 _GLMS = ("PoissonRegressor", "GammaRegressor", "TweedieRegressor")
+_SORTED = Footprint(shared=5, per_thread=2.5)  # each feature's order and ranks, and a thread's lists
 
 ENGINES = (
-    Entry("tree", "tree.engine.Tree", ("DecisionTreeRegressor", "DecisionTreeClassifier")),
-    Entry("forest", "tree.forest.Forest", _FORESTS, slow_to_refit=True),
+    Entry("tree", "tree.engine.Tree", ("DecisionTreeRegressor", "DecisionTreeClassifier"), footprint=_SORTED),
+    Entry("forest", "tree.forest.Forest", _FORESTS, slow_to_refit=True, footprint=_SORTED),
     Entry("linear", "linear.engine.Linear", _SUMMED, over_blocks="linear.blocks.LinearBlocks"),
     Entry("linear", "linear.engine.Linear", ("RidgeCV",)),
-    Entry("boosting", "tree.gradient_boosting.GradientBoosting", _EXACT_BOOSTERS, slow_to_refit=True),
+    Entry(
+        "boosting", "tree.gradient_boosting.GradientBoosting", _EXACT_BOOSTERS, slow_to_refit=True, footprint=_SORTED
+    ),
     Entry("boosting", "boosting.scikit_learn.HistGradientBoosting", _HISTOGRAM_BOOSTERS, slow_to_refit=True),
     Entry("boosting", "boosting.xgboost.XGBoost", ("XGBRegressor", "XGBClassifier"), library="xgboost"),
     Entry("boosting", "boosting.lightgbm.LightGBM", ("LGBMRegressor", "LGBMClassifier"), library="lightgbm"),

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import psutil
 
+from daskboot.engines.choice import footprint_of
 from daskboot.job import Job
 
 PROCESS_BYTES = 300 * 2**20  # a worker with its libraries loaded, and no data
-SHARED_ROW_COPIES = 3  # the rows, and what engines make of them. Each thread adds a resample.
 SHARED_TALLIES = 2  # the total, and the next one
 TALLIES_PER_THREAD = 0.2  # two of its ten branches
 PAUSING_SHARE = 0.8  # of its limit, at which Dask pauses a worker
@@ -20,7 +20,10 @@ TRIFLING_BYTES = 2**26  # No container's limit is so tight that this would matte
 
 def needed(job: Job, threads: int) -> float:
     """Bytes, for a process with so many threads."""
-    rows = (SHARED_ROW_COPIES + threads) * job.row_bytes * job.survey.n_rows
+    on_all_rows = [model for model, plan in zip(job.models, job.plan.models, strict=True) if not plan.in_panel]
+    footprints = [footprint_of(model, job.engine) for model in on_all_rows]
+    n_copies = max(each.shared + each.per_thread * threads for each in footprints)
+    rows = n_copies * job.row_bytes * job.survey.n_rows
     tallies = (SHARED_TALLIES + TALLIES_PER_THREAD * threads) * job.tally_bytes
     return rows + tallies + job.prediction_bytes
 

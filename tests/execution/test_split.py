@@ -186,6 +186,18 @@ def test_what_is_gathered_from_a_block_keeps_none_of_its_arrays_alive():
     assert max(len(np.ravel(each if each.base is None else each.base)) for each in kept) == X[:3].size
 
 
+def test_what_an_engine_makes_of_the_rows_counts_towards_the_memory_that_a_job_needs(monkeypatch):
+    X = np.random.default_rng(0).random((2_000, 200))
+    monkeypatch.setattr(memory, "free", lambda needed: 6 * X.nbytes)
+    monkeypatch.setattr(backend, "cpu_count", lambda: 1)
+    options = {"resampling": Bootstrap(50), "n_resamples": 2}
+    fast, refitted = (
+        bias_variance(DecisionTreeRegressor(), X, X[:, 0], engine=engine, **options) for engine in ("auto", "refit")
+    )
+    assert "larger than memory" in fast.engine_reason
+    assert "larger than memory" not in refitted.engine_reason
+
+
 def test_dummies_count_towards_the_memory_that_a_job_needs(monkeypatch):
     monkeypatch.setattr(memory, "free", lambda needed: 40 * 2**20)
     monkeypatch.setattr(backend, "cpu_count", lambda: 1)
