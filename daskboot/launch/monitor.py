@@ -1,4 +1,4 @@
-"""Keeping an eye on a cluster, so that nothing waits for one that is gone or empty."""
+"""Keeping an eye on a cluster, so that nothing waits for one that is gone, empty or out of memory."""
 
 import threading
 import time
@@ -20,6 +20,7 @@ from daskboot.launch.versions import require_same_on_cluster
 # How often the scheduler is asked for its workers: rarely while it has some, and eagerly while it has none.
 BUSY_POLL_SECONDS = 1.0
 EMPTY_POLL_SECONDS = 0.1
+ALL_WORKERS = -1  # for Dask's `n_workers`. To list them all is costly on a large cluster.
 _LOST = "The connection to the scheduler was lost. With a checkpoint, the same call resumes the run."
 
 Result = TypeVar("Result")
@@ -44,6 +45,7 @@ class ClusterMonitor:
         self._worker_timeout = timeout("worker")
         self._polled_at = -inf
         self._had_workers_at = time.monotonic()
+        self._could_work_at = time.monotonic()
         self._versions_agree = False
 
     def poll(self) -> None:
@@ -56,8 +58,16 @@ class ClusterMonitor:
         self._polled_at = now
         try:
             self.threads = sum(self.client.nthreads(callback_timeout=self._worker_timeout).values())
+            is_stalled = self._are_stalled(n_workers=1) and self._are_stalled(n_workers=ALL_WORKERS)
         except OSError as error:
             raise ClusterError(_LOST) from error
+        if not is_stalled:
+            self._could_work_at = now
+        elif now > self._could_work_at + self._worker_timeout:
+            raise ClusterError(
+                f"Dask has paused every worker for {self._worker_timeout:.0f} s, as each is close to its memory limit. "
+                "Give the workers more memory (--memory), or use fewer features or a smaller max_samples."
+            )
         if self._expects_workers() or self.threads:
             self._had_workers_at = now
         elif now > self._had_workers_at + self._worker_timeout:
@@ -99,10 +109,19 @@ class ClusterMonitor:
         with explained(work):
             return outcome.result()
 
+    def _are_stalled(self, n_workers: int) -> bool:
+        """Whether so many workers are paused, with no running task whose end could free their memory."""
+        client = self.client
+        identity = client.sync(client.scheduler.identity, n_workers=n_workers, callback_timeout=self._worker_timeout)
+        workers = identity["workers"].values()
+        if {worker["status"] for worker in workers} != {"paused"}:
+            return False
+        return not any(worker["metrics"]["task_counts"].get("executing") for worker in workers)
+
     def _workers(self) -> list[WorkerSize]:
         if not self.threads:
             return []
-        workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
+        workers = self.client.scheduler_info(n_workers=ALL_WORKERS)["workers"].values()
         sizes = [WorkerSize(worker["memory_limit"] or 0, worker["nthreads"]) for worker in workers]
         self.threads = sum(size.threads for size in sizes)
         return sizes
