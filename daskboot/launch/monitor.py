@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
 from math import inf
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from distributed import Client, KilledWorker
 from distributed.comm import CommClosedError
@@ -56,11 +56,9 @@ class ClusterMonitor:
         if now < self._polled_at + (BUSY_POLL_SECONDS if self.threads else EMPTY_POLL_SECONDS):
             return
         self._polled_at = now
-        try:
-            self.threads = sum(self.client.nthreads(callback_timeout=self._worker_timeout).values())
-            is_stalled = self._are_stalled(n_workers=1) and self._are_stalled(n_workers=ALL_WORKERS)
-        except OSError as error:
-            raise ClusterError(_LOST) from error
+        glance = self._describe(n_workers=1)
+        self.threads = glance["total_threads"]
+        is_stalled = _are_stalled(glance["workers"]) and _are_stalled(self._describe(ALL_WORKERS)["workers"])
         if not is_stalled:
             self._could_work_at = now
         elif now > self._could_work_at + self._worker_timeout:
@@ -109,22 +107,28 @@ class ClusterMonitor:
         with explained(work):
             return outcome.result()
 
-    def _are_stalled(self, n_workers: int) -> bool:
-        """Whether so many workers are paused, with no running task whose end could free their memory."""
+    def _describe(self, n_workers: int) -> dict[str, Any]:
+        """The cluster's totals, and the details of so many workers. `scheduler_info` would take no timeout."""
         client = self.client
-        identity = client.sync(client.scheduler.identity, n_workers=n_workers, callback_timeout=self._worker_timeout)
-        workers = identity["workers"].values()
-        if {worker["status"] for worker in workers} != {"paused"}:
-            return False
-        return not any(worker["metrics"]["task_counts"].get("executing") for worker in workers)
+        try:
+            return client.sync(client.scheduler.identity, n_workers=n_workers, callback_timeout=self._worker_timeout)
+        except OSError as error:
+            raise ClusterError(_LOST) from error
 
     def _workers(self) -> list[WorkerSize]:
         if not self.threads:
             return []
-        workers = self.client.scheduler_info(n_workers=ALL_WORKERS)["workers"].values()
+        workers = self._describe(ALL_WORKERS)["workers"].values()
         sizes = [WorkerSize(worker["memory_limit"] or 0, worker["nthreads"]) for worker in workers]
         self.threads = sum(size.threads for size in sizes)
         return sizes
+
+
+def _are_stalled(workers: dict[str, Any]) -> bool:
+    """Whether all are paused, with no running task whose end could free their memory."""
+    if {worker["status"] for worker in workers.values()} != {"paused"}:
+        return False
+    return not any(worker["metrics"]["task_counts"].get("executing") for worker in workers.values())
 
 
 @contextmanager
