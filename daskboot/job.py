@@ -13,7 +13,9 @@ from sklearn import get_config
 
 from daskboot.data.dataset import Source, Survey
 from daskboot.engines.base import Predictions
+from daskboot.engines.choice import footprint_of
 from daskboot.engines.driver import Driver
+from daskboot.engines.registry import Footprint
 from daskboot.errors import FitError
 from daskboot.models.built import name_of
 from daskboot.models.confine import discarding_warnings
@@ -80,6 +82,12 @@ class Job:
     def row_bytes(self) -> float:
         """The size of a row, with the dummies that a model is set to make of it."""
         return self.survey.n_bytes / self.survey.n_rows + DUMMY_BYTES * max(map(n_dummies, self.models))
+
+    @cached_property
+    def footprints(self) -> set[Footprint]:
+        """Those of the models that are fitted on all rows."""
+        planned = zip(self.models, self.plan.models, strict=True)
+        return {footprint_of(model, self.engine) for model, plan in planned if not plan.in_panel}
 
     def models_of(self, served: Pass) -> list[Estimator]:
         return [self.models[at] for at in served.models]

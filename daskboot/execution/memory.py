@@ -7,7 +7,6 @@ from pathlib import Path
 
 import psutil
 
-from daskboot.engines.choice import footprint_of
 from daskboot.job import Job
 
 PROCESS_BYTES = 300 * 2**20  # a worker with its libraries loaded, and no data
@@ -20,9 +19,7 @@ TRIFLING_BYTES = 2**26  # No container's limit is so tight that this would matte
 
 def needed(job: Job, threads: int) -> float:
     """Bytes, for a process with so many threads."""
-    on_all_rows = [model for model, plan in zip(job.models, job.plan.models, strict=True) if not plan.in_panel]
-    footprints = [footprint_of(model, job.engine) for model in on_all_rows]
-    n_copies = max(each.shared + each.per_thread * threads for each in footprints)
+    n_copies = max(each.shared + each.per_thread * threads for each in job.footprints)
     rows = n_copies * job.row_bytes * job.survey.n_rows
     tallies = (SHARED_TALLIES + TALLIES_PER_THREAD * threads) * job.tally_bytes
     return rows + tallies + job.prediction_bytes
