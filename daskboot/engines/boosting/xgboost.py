@@ -248,7 +248,8 @@ def _draws(
     seeds = _outputs(twister, seed, 2 * n_trees)
     orders = np.tile(np.arange(n_features), (1 + n_trees, 1))
     if RELEASE < (3, 3):  # The first seed serves all shuffles, of which one is made before any tree.
-        shuffle_as_xgboost(_outputs(twister, seeds[0], orders.size), orders)
+        if feature_share < 1:
+            shuffle_as_xgboost(_outputs(twister, seeds[0], orders.size), orders)
         return seeds[1:], orders[1:]
     if feature_share == 1:
         return seeds, orders[1:]
