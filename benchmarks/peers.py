@@ -12,7 +12,7 @@ import daskboot
 from benchmarks.loop import loop
 from benchmarks.measure import best, seconds
 
-PILOT_ROWS = 5_000
+PILOT_ROWS = 5_000  # on which mlxtend is held against the loop
 WARMING_RESAMPLES = 20  # enough for a refitted model to start its workers, as the peers' are started
 
 
