@@ -14,7 +14,7 @@ import pyarrow as pa
 from pyarrow import fs
 
 from daskboot.data.dataset import even_ranges
-from daskboot.data.io.storage import absolute, locate, public_name, redact
+from daskboot.data.io.storage import absolute, children, listing, locate, public_name, redact
 from daskboot.data.io.table_formats import refuse_table_formats
 from daskboot.data.types import Item, Location, Result
 from daskboot.errors import DaskbootError, InputError
@@ -120,7 +120,7 @@ def _glob(filesystem: fs.FileSystem, folder: str, pattern: list[str]) -> Iterato
     first, *rest = pattern
     if first == "**" and rest:
         yield from _glob(filesystem, folder, rest)
-    for entry in _entries(filesystem, folder):
+    for entry in children(filesystem, folder):
         name = entry.base_name
         if not fnmatchcase(name, first) or (_is_marker(name) and first[:1] != name[0]):
             continue
@@ -136,14 +136,10 @@ def _glob(filesystem: fs.FileSystem, folder: str, pattern: list[str]) -> Iterato
 def _contents(filesystem: fs.FileSystem, folder: str) -> list[fs.FileInfo]:
     return [
         entry
-        for entry in _entries(filesystem, folder, recursive=True)
+        for entry in listing(filesystem, folder, recursive=True)
         if entry.type != fs.FileType.Directory
         and not any(map(_is_marker, entry.path[len(folder) :].strip("/").split("/")))
     ]
-
-
-def _entries(filesystem: fs.FileSystem, folder: str, recursive: bool = False) -> list[fs.FileInfo]:
-    return filesystem.get_file_info(fs.FileSelector(folder, allow_not_found=True, recursive=recursive))
 
 
 def _is_marker(name: str) -> bool:
@@ -164,5 +160,5 @@ def _natural(path: str) -> tuple[list[int | str], str]:
 
 def _nearest(filesystem: fs.FileSystem, path: str) -> str:
     folder, name = posixpath.split(path)
-    names = [entry.base_name for entry in _entries(filesystem, folder)] if folder else []
+    names = [entry.base_name for entry in listing(filesystem, folder)] if folder else []
     return "".join(f" Did you mean {near!r}?" for near in get_close_matches(name, names, n=1))

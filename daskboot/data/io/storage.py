@@ -66,6 +66,22 @@ def locate(location: Location) -> tuple[fs.FileSystem, str]:
     return filesystem, path.rstrip("/")
 
 
+def listing(filesystem: fs.FileSystem, folder: str, recursive: bool = False) -> list[fs.FileInfo]:
+    """What a folder holds. It is empty if the folder does not exist."""
+    return filesystem.get_file_info(fs.FileSelector(folder, allow_not_found=True, recursive=recursive))
+
+
+def children(filesystem: fs.FileSystem, folder: str) -> list[fs.FileInfo]:
+    """The files and folders directly in a folder. On GCS, Arrow shows folders only in the paths of their files."""
+    if filesystem.type_name != "gcs":
+        return listing(filesystem, folder)
+    found = {}
+    for entry in listing(filesystem, folder, recursive=True):
+        name, _, below = entry.path[len(folder) :].strip("/").partition("/")
+        found[name] = fs.FileInfo(f"{folder}/{name}", fs.FileType.Directory) if below else entry
+    return list(found.values())
+
+
 def _holds_credentials(text: str) -> bool:
     for url in _LOGIN.finditer(text):
         is_public = url["scheme"].lower() in _SCHEMES_WITH_PUBLIC_LOGIN or url["login"] == "anonymous"
