@@ -1,5 +1,9 @@
-"""What releases have stored, in `stored/<format>-<case>`, opens whole and resumes where the answer is unchanged."""
+"""What releases have stored, in `stored/<format>-<case>`, opens whole and resumes where the answer is unchanged.
 
+Beside a folder of format 2 stands the `to_dict()` that 0.2.0 itself gave for it.
+"""
+
+import json
 import shutil
 from pathlib import Path
 
@@ -8,6 +12,7 @@ import pandas as pd
 import pytest
 import sklearn
 from sklearn.linear_model import Ridge, SGDRegressor
+from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.tree import DecisionTreeRegressor
@@ -38,7 +43,25 @@ CALLS = {
     ),
     "1-curve": lambda **options: learning_curve(Ridge(), *friedman(24), train_sizes=[12, 1.0], **options),
     "1-split": lambda **options: bias_variance(Ridge(), *friedman(24), **options),  # It was stored in two blocks.
+    "2-split": lambda **options: bias_variance(GaussianNB(), *blobs(24, 3), **options),  # in two blocks, too
+    "2-comparison": lambda **options: compare(
+        {"ridge": Ridge(), "tuned": GridSearchCV(Ridge(), {"alpha": [0.01, 10.0]}, cv=2)},
+        *friedman(24),
+        groups=np.arange(24) // 2,
+        sample_weight=1.0 + np.arange(24) % 3,
+        **options,
+    ),
+    "2-sweep": lambda **options: sweep(
+        KNeighborsRegressor(),
+        *friedman(24),
+        param_grid={"n_neighbors": [2, 4], "weights": ["uniform", "distance"]},
+        test=6,
+        **options,
+    ),
 }
+# A later release may judge the same fits by a better rule. These figures must still be given, but may change.
+JUDGED = {"beats_baseline", "gap_to_best", "is_tied", "rows_se", "low", "high", "significant", "note"}
+DIAGNOSED = {"verdict", "error", "variance", "bias_squared", "noise", "interval", "remedies", "cuts", "largest_share"}
 
 
 def copied(case, tmp_path):
@@ -70,6 +93,35 @@ def test_it_opens_with_todays_figures_and_can_be_saved_again(case, tmp_path):
     assert_alike(opened, expected, lacking)
     opened.save(tmp_path / "again")
     assert_alike(load(tmp_path / "again"), expected, lacking)
+
+
+def figures(value, path=()):
+    """Each value in nested dicts and lists, under the keys that lead to it."""
+    if not isinstance(value, dict | list):
+        return {} if value is None else {path: value}
+    items = value.items() if isinstance(value, dict) else enumerate(value)
+    return {where: figure for key, item in items for where, figure in figures(item, (*path, key)).items()}
+
+
+@pytest.mark.parametrize("case", [path.stem for path in sorted(STORED.glob("*.json"))])
+def test_it_gives_every_figure_that_its_own_release_gave(case, tmp_path):
+    then = figures(json.loads((STORED / f"{case}.json").read_text()))
+    load(STORED / case).save(tmp_path / "again")
+    for opened in (load(STORED / case), load(tmp_path / "again")):
+        now = figures(opened.to_dict())
+        assert not then.keys() - now.keys()
+        for path, figure in then.items():
+            if JUDGED.isdisjoint(path) and not (case == "2-diagnosis" and path[0] in DIAGNOSED):
+                assert now[path] == pytest.approx(figure), path
+
+
+def test_a_stored_diagnosis_keeps_its_terms_within_their_intervals_and_its_page(tmp_path):
+    then = json.loads((STORED / "2-diagnosis.json").read_text())
+    opened = load(STORED / "2-diagnosis")
+    for term, (low, high) in then["interval"].items():
+        assert low <= getattr(opened, term) <= high
+    opened.write_html(tmp_path / "page.html")
+    assert "daskboot.diagnose(" in (tmp_path / "page.html").read_text()
 
 
 @pytest.mark.parametrize("case", CALLS)
