@@ -14,8 +14,8 @@ from sklearn.tree import DecisionTreeRegressor
 
 import daskboot
 from benchmarks.measure import best, python, seconds, table
+from daskboot.cluster.local.cluster import local_cluster
 from daskboot.execution.backend import Launch
-from daskboot.launch.local.cluster import local_cluster
 
 WORKERS, WORKER_BYTES, COLUMNS, B = 2, 750 * 10**6, 30, 20
 ROWS = 4 * WORKERS * WORKER_BYTES // (8 * (COLUMNS + 1)) + 1

@@ -15,7 +15,7 @@ from benchmarks.engines import against_peers
 from benchmarks.measure import best, table
 from benchmarks.peers import time_peers
 from benchmarks.tables import friedman
-from daskboot.launch.local.cluster import local_cluster
+from daskboot.cluster.local.cluster import local_cluster
 
 CATBOOST = CatBoostRegressor(iterations=100, thread_count=1, verbose=False, allow_writing_files=False)
 CASES = [

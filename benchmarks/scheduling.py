@@ -18,8 +18,8 @@ from sklearn.base import BaseEstimator, RegressorMixin
 import daskboot
 from benchmarks.measure import ROOT, seconds, table
 from benchmarks.tables import friedman
-from daskboot.launch.local.cluster import local_cluster
-from daskboot.launch.settings import as_variables, tls_settings
+from daskboot.cluster.local.cluster import local_cluster
+from daskboot.cluster.settings import as_variables, tls_settings
 
 X, y = friedman(1000)
 

@@ -93,10 +93,10 @@ def require_extra(extra: str) -> None:
 def _local(workers: int | None = None, cores: int = 1, memory: str | None = None) -> "Launch":
     from joblib import cpu_count
 
+    from daskboot.cluster.local.cluster import local_cluster
+    from daskboot.cluster.size import Size
     from daskboot.execution.backend import Launch
     from daskboot.execution.memory import system_limit
-    from daskboot.launch.local.cluster import local_cluster
-    from daskboot.launch.size import Size
 
     size = Size.of(workers or max(1, cpu_count() // cores), cores, memory)
     n_processes = size.workers * cores
@@ -106,18 +106,18 @@ def _local(workers: int | None = None, cores: int = 1, memory: str | None = None
 
 def _batch(system: str, asked: dict[str, Any]) -> "Launch":
     require_extra("hpc")
+    from daskboot.cluster.batch.cluster import batch_cluster
+    from daskboot.cluster.batch.jobscript import JobRequest
     from daskboot.execution.backend import Launch
-    from daskboot.launch.batch.cluster import batch_cluster
-    from daskboot.launch.batch.jobscript import JobRequest
 
     return Launch(partial(batch_cluster, JobRequest.of(system, **asked), partial(tell, "Jobs")))
 
 
 def _kubernetes(given: dict[str, Any], asked: dict[str, Any]) -> "Launch":
     require_extra("kubernetes")
+    from daskboot.cluster.kubernetes.cluster import kubernetes_cluster
+    from daskboot.cluster.kubernetes.manifests import PodOptions
     from daskboot.execution.backend import Launch
-    from daskboot.launch.kubernetes.cluster import kubernetes_cluster
-    from daskboot.launch.kubernetes.manifests import PodOptions
 
     pod_options = PodOptions.of(**asked)
     for place in (each for each in (*given["data"], given["test"]) if isinstance(each, str)):

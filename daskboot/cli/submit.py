@@ -77,7 +77,7 @@ def _submit(**given: Any) -> None:
     require_extra("kubernetes")
     from daskboot.cli.analysis import report_on
     from daskboot.cli.destinations import check_destinations
-    from daskboot.launch.kubernetes.manifests import SCHEDULER_OPTION, PodOptions, as_yaml, literal, manifests
+    from daskboot.cluster.kubernetes.manifests import SCHEDULER_OPTION, PodOptions, as_yaml, literal, manifests
 
     pod_options = PodOptions.of(**chosen(given, SIZE + PODS + NAME))
     if given["checkpoint"] is None:
@@ -98,8 +98,8 @@ def _submit(**given: Any) -> None:
 
 def _run(objects: list[dict[str, Any]], checkpoint: str, follow: bool) -> bool:
     """Whether the job was followed to a good end."""
-    from daskboot.launch.kubernetes.job import DeployedJob, Stuck
-    from daskboot.launch.kubernetes.pods import Status
+    from daskboot.cluster.kubernetes.job import DeployedJob, Stuck
+    from daskboot.cluster.kubernetes.pods import Status
 
     job = DeployedJob(objects, partial(tell, "Pods"))
     tell(

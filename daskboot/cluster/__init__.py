@@ -1,1 +1,1 @@
-"""Commands for scripts that start their own cluster."""
+"""Starting clusters: on this machine, on a batch system, or on Kubernetes."""

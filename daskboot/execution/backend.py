@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from joblib import cpu_count
 
+from daskboot.cluster.connection import Cluster, connected, current_client, in_dask_task
 from daskboot.data.types import Map
 from daskboot.execution import memory, tasks
 from daskboot.execution.context import WorkerContext
@@ -21,7 +22,6 @@ from daskboot.execution.machine.pool import Machine
 from daskboot.execution.pool import Pool, idle
 from daskboot.execution.threads import Threads
 from daskboot.job import Job
-from daskboot.launch.connection import Cluster, connected, current_client, in_dask_task
 from daskboot.outcome import Outcome
 from daskboot.stats.tally import Tally, merge
 
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
     from daskboot.checkpoint import Checkpoint
     from daskboot.checkpoint.behaviour import Redo
-    from daskboot.launch.monitor import ClusterMonitor
+    from daskboot.cluster.monitor import ClusterMonitor
 
 BRIEF_BYTES = 2**24  # Over fewer in all, threads lose more in handing each other the GIL than they gain.
 
@@ -112,7 +112,7 @@ def open_backend(client: "Client | Cluster | str | Launch | None") -> Iterator[B
 
 @contextmanager
 def _monitored(where: "Client | Cluster | str") -> Iterator["ClusterMonitor"]:
-    from daskboot.launch.monitor import ClusterMonitor
+    from daskboot.cluster.monitor import ClusterMonitor
 
     with connected(where) as client:
         yield ClusterMonitor(client)

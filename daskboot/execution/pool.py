@@ -5,9 +5,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
+from daskboot.cluster.settings import TICK_SECONDS
 from daskboot.execution import tasks
 from daskboot.execution.stretch import Stretch
-from daskboot.launch.settings import TICK_SECONDS
 from daskboot.plan import Pass
 
 Task = Callable[..., object]  # Its first argument is the `WorkerContext` of its process.

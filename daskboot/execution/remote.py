@@ -12,11 +12,11 @@ from weakref import WeakValueDictionary
 import cloudpickle
 from distributed import Future as DaskFuture
 
+from daskboot.cluster.monitor import ClusterMonitor, explained
 from daskboot.errors import InputError
 from daskboot.execution.pool import Future, Pool, Task, Tick, idle
 from daskboot.execution.worker import JobPlugin, JobRemover, in_context
 from daskboot.job import Job
-from daskboot.launch.monitor import ClusterMonitor, explained
 
 MAX_SENT_BYTES = 2**31 - 2**20  # Dask's messages hold no longer byte string.
 URGENT = 1  # Dask runs higher priorities first. All other tasks get 0 or less, in the order of their start.

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from distributed import Scheduler, SchedulerPlugin, WorkerPlugin, get_worker
 
+from daskboot.cluster.versions import installed, require_same
 from daskboot.errors import ClusterError
-from daskboot.launch.versions import installed, require_same
 
 if TYPE_CHECKING:
     from daskboot.execution.context import WorkerContext

@@ -13,8 +13,8 @@ import pytest
 
 from daskboot.cli import clusters
 from daskboot.cli.main import run
+from daskboot.cluster.monitor import WorkerSize
 from daskboot.errors import InputError
-from daskboot.launch.monitor import WorkerSize
 
 
 def client_of(options):

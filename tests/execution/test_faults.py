@@ -16,8 +16,8 @@ import psutil
 import pytest
 
 from daskboot import ClusterError, bias_variance, load
+from daskboot.cluster.local.cluster import local_cluster
 from daskboot.execution.backend import Launch
-from daskboot.launch.local.cluster import local_cluster
 from tests.execution.test_graph import X, assert_same, y
 from tests.helpers import Mean
 from tests.servers.processes import until

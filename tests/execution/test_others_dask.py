@@ -8,9 +8,9 @@ from distributed import Client, LocalCluster, get_client
 from distributed import versions as dask_versions
 
 from daskboot import ClusterError, InputError, bias_variance
+from daskboot.cluster.connection import silenced
+from daskboot.cluster.monitor import ClusterMonitor
 from daskboot.execution.remote import Remote
-from daskboot.launch.connection import silenced
-from daskboot.launch.monitor import ClusterMonitor
 from tests.execution.test_graph import X, assert_same, y
 from tests.helpers import Mean
 from tests.servers.processes import until

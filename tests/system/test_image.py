@@ -42,7 +42,7 @@ def test_the_steps_of_the_dockerfile_install_all_that_pods_run(tmp_path, study, 
     for command in (
         "dask scheduler --help",
         "dask worker --help",
-        "python -c __import__('daskboot.launch.kubernetes.idle_shutdown')",
+        "python -c __import__('daskboot.cluster.kubernetes.idle_shutdown')",
     ):
         program, *arguments = command.split()
         output(programs / program, *arguments, cwd=tmp_path, env=env)

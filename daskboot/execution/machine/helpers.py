@@ -14,13 +14,13 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from daskboot.cluster.local.kept import call_pickled, kept
+from daskboot.cluster.versions import installed
 from daskboot.errors import FitError, crash_report
 from daskboot.execution.machine.claims import Claimant, SharedStretch
 from daskboot.execution.machine.user_code import CallerEnvironment, dump_with_user_code
 from daskboot.execution.machine.worker import JOB_FILE, PROGRESS_FILE, Assignment, help_with
 from daskboot.job import Job
-from daskboot.launch.local.kept import call_pickled, kept
-from daskboot.launch.versions import installed
 
 if TYPE_CHECKING:
     from distributed import Future as DaskFuture

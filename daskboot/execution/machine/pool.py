@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Self
 
 import psutil
 
+from daskboot.cluster.local.kept import kept
 from daskboot.execution.context import WorkerContext
 from daskboot.execution.machine.claims import SharedStretch
 from daskboot.execution.pool import Future
 from daskboot.execution.stretch import Stretch
 from daskboot.execution.threads import Threads
-from daskboot.launch.local.kept import kept
 from daskboot.plan import Pass
 
 if TYPE_CHECKING:

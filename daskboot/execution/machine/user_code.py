@@ -12,7 +12,7 @@ from typing import BinaryIO, Self
 
 import cloudpickle
 
-from daskboot.launch.local.cluster import ENVIRONMENT
+from daskboot.cluster.local.cluster import ENVIRONMENT
 
 _INSTALLED = {"site-packages", "dist-packages"}
 # These are libraries even when they are run from a checkout.

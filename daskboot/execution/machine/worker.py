@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from daskboot.cluster.versions import Versions, installed, require_same
 from daskboot.execution.context import WorkerContext
 from daskboot.execution.machine.claims import Claimant
 from daskboot.execution.machine.user_code import CallerEnvironment
-from daskboot.launch.versions import Versions, installed, require_same
 from daskboot.models.confine import confined
 from daskboot.plan import Pass
 from daskboot.stats.tally import Tally, merge

@@ -23,9 +23,9 @@ from sklearn.svm import SVR, LinearSVR
 from xgboost import XGBRegressor
 
 from daskboot import FitError, bias_variance, load
+from daskboot.cluster.local.kept import kept
 from daskboot.execution import backend
 from daskboot.execution.machine import pool
-from daskboot.launch.local.kept import kept
 from daskboot.models.fitting import Recipe
 from tests.execution.test_graph import X, assert_same, y
 from tests.helpers import Mean

@@ -13,10 +13,10 @@ from typing import Any, Self
 
 import dask
 
+from daskboot.cluster.batch.systems import DAY, HOUR, MINUTE, SECOND, SYSTEMS, JobScript
+from daskboot.cluster.settings import exports
+from daskboot.cluster.size import MIB, Size
 from daskboot.errors import InputError
-from daskboot.launch.batch.systems import DAY, HOUR, MINUTE, SECOND, SYSTEMS, JobScript
-from daskboot.launch.settings import exports
-from daskboot.launch.size import MIB, Size
 
 CERTIFICATE_FILE = "certificate.pem"
 KEY_FILE = "key.pem"

@@ -14,10 +14,10 @@ from typing import Any, Self
 import dask
 import yaml
 
+from daskboot.cluster.settings import Settings, as_variables, tls_settings, tuning
+from daskboot.cluster.size import GIB, MIB, Size
 from daskboot.data.io.storage import absolute
 from daskboot.errors import InputError
-from daskboot.launch.settings import Settings, as_variables, tls_settings, tuning
-from daskboot.launch.size import GIB, MIB, Size
 
 Manifest = dict[str, Any]
 

@@ -9,7 +9,7 @@ import pytest
 from aiohttp import web
 from anyio.from_thread import start_blocking_portal
 
-from daskboot.launch.kubernetes import forward
+from daskboot.cluster.kubernetes import forward
 
 
 class ApiServer:

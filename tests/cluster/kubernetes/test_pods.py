@@ -1,6 +1,6 @@
 import pytest
 
-from daskboot.launch.kubernetes.pods import Ending, PodFault, Status
+from daskboot.cluster.kubernetes.pods import Ending, PodFault, Status
 
 
 def pod(role, conditions=(), phase="Pending", **container):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from daskboot.launch.kubernetes.manifests import ROLE_LABEL, Manifest
+from daskboot.cluster.kubernetes.manifests import ROLE_LABEL, Manifest
 
 SCHEDULER = "scheduler"
 RUNNER = "job-runner"

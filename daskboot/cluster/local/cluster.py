@@ -19,14 +19,14 @@ from typing import TYPE_CHECKING
 
 import psutil
 
+from daskboot.cluster.connection import disconnect, silenced
+from daskboot.cluster.settings import ALLOCATOR_VARIABLES
 from daskboot.errors import ClusterError
-from daskboot.launch.connection import disconnect, silenced
-from daskboot.launch.settings import ALLOCATOR_VARIABLES
 
 if TYPE_CHECKING:
     from distributed import Client, Security
 
-    from daskboot.launch.monitor import ClusterMonitor
+    from daskboot.cluster.monitor import ClusterMonitor
 
 FATAL_SHARE = 0.95  # of its memory limit, at which a worker is ended, as Dask's nanny would
 # What must be set before a process starts.
@@ -112,7 +112,7 @@ class PrivateCluster:
     def _spawn(self, role: str, stdout: int | None, **options: object) -> "subprocess.Popen[str]":
         path = os.pathsep.join(map(os.path.abspath, sys.path))
         return subprocess.Popen(
-            [sys.executable, "-P", "-m", "daskboot.launch.local.process", role, json.dumps(self._options | options)],
+            [sys.executable, "-P", "-m", "daskboot.cluster.local.process", role, json.dumps(self._options | options)],
             stdin=subprocess.PIPE,
             stdout=stdout,
             text=True,
@@ -159,7 +159,7 @@ def local_cluster(
     """A cluster for one run. `memory` is each worker's limit, and 0 for none."""
     with closing(PrivateCluster(settings or {}, threads, memory, dashboard=True)) as cluster:
         cluster.grow(n_workers)
-        from daskboot.launch.monitor import ClusterMonitor
+        from daskboot.cluster.monitor import ClusterMonitor
 
         with silenced():
             yield ClusterMonitor(cluster.client.result(), cluster.maintain, cluster.link)

@@ -12,13 +12,13 @@ from tempfile import TemporaryDirectory
 import dask
 from distributed import Scheduler, SchedulerPlugin, Security, SpecCluster
 
+from daskboot.cluster.batch.jobs import Jobs, WorkerTracker
+from daskboot.cluster.batch.jobscript import CERTIFICATE_FILE, KEY_FILE, JobRequest
+from daskboot.cluster.connection import connected, silenced
+from daskboot.cluster.dashboard import PrivateDashboard
+from daskboot.cluster.monitor import ClusterMonitor
+from daskboot.cluster.settings import tuning
 from daskboot.errors import ClusterError, InputError
-from daskboot.launch.batch.jobs import Jobs, WorkerTracker
-from daskboot.launch.batch.jobscript import CERTIFICATE_FILE, KEY_FILE, JobRequest
-from daskboot.launch.connection import connected, silenced
-from daskboot.launch.dashboard import PrivateDashboard
-from daskboot.launch.monitor import ClusterMonitor
-from daskboot.launch.settings import tuning
 
 
 @contextmanager

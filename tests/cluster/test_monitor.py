@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from daskboot import ClusterError, bias_variance
-from daskboot.launch.local.cluster import local_cluster
+from daskboot.cluster.local.cluster import local_cluster
 from tests.helpers import friedman
 
 pytestmark = pytest.mark.system

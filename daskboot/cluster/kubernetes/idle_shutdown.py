@@ -8,7 +8,7 @@ import time
 
 from distributed import Client
 
-from daskboot.launch.settings import timeout
+from daskboot.cluster.settings import timeout
 
 N_POLLS = 20  # within the time allowed
 

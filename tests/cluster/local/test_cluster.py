@@ -8,7 +8,7 @@ import psutil
 import pytest
 from distributed import Client, Security
 
-from daskboot.launch.local.cluster import PrivateCluster
+from daskboot.cluster.local.cluster import PrivateCluster
 
 
 @pytest.fixture(scope="module")

@@ -12,10 +12,10 @@ import httpx
 import kr8s
 from kr8s.objects import APIObject, Deployment, Pod, new_class, object_from_spec
 
+from daskboot.cluster.kubernetes.manifests import CLUSTER_LABEL, Manifest
+from daskboot.cluster.kubernetes.pods import RUNNER, PodFault, Status
+from daskboot.cluster.settings import timeout
 from daskboot.errors import ClusterError
-from daskboot.launch.kubernetes.manifests import CLUSTER_LABEL, Manifest
-from daskboot.launch.kubernetes.pods import RUNNER, PodFault, Status
-from daskboot.launch.settings import timeout
 
 POLL_SECONDS = 2.0
 ANSWER_SECONDS = 30  # for one request to the API server

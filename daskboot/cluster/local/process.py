@@ -11,7 +11,7 @@ from importlib import import_module
 from queue import SimpleQueue
 from typing import Any
 
-from daskboot.launch.settings import tuning
+from daskboot.cluster.settings import tuning
 
 # Dask's own checks of its health, which at their usual pace take a tenth of a core from the fits.
 _SLOW_MONITORING = {
@@ -57,7 +57,7 @@ def _follow_parent(folder: str) -> SimpleQueue[str]:
 async def _schedule(options: dict[str, Any]) -> None:
     from distributed import Scheduler, Security
 
-    from daskboot.launch.dashboard import PrivateDashboard
+    from daskboot.cluster.dashboard import PrivateDashboard
 
     security = Security.temporary()
     dashboard = PrivateDashboard()
@@ -83,8 +83,8 @@ async def _schedule(options: dict[str, Any]) -> None:
 async def _work(options: dict[str, Any], credentials: dict[str, str]) -> None:
     from distributed import Worker
 
-    from daskboot.launch.dashboard import close_web_pages
-    from daskboot.launch.local.cluster import security_of
+    from daskboot.cluster.dashboard import close_web_pages
+    from daskboot.cluster.local.cluster import security_of
 
     async with Worker(
         credentials["address"],

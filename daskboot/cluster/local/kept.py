@@ -7,8 +7,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from daskboot.launch.local.cluster import PrivateCluster
-from daskboot.launch.settings import timeout
+from daskboot.cluster.local.cluster import PrivateCluster
+from daskboot.cluster.settings import timeout
 
 # A call must hear of a worker's death at once. It knows better than Dask whether to redo the work.
 _SETTINGS = {"distributed.scheduler.allowed-failures": 0, "distributed.scheduler.worker-ttl": None}

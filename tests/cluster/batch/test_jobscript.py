@@ -8,8 +8,8 @@ import dask
 import pytest
 import yaml
 
+from daskboot.cluster.batch.jobscript import JobRequest
 from daskboot.errors import InputError
-from daskboot.launch.batch.jobscript import JobRequest
 
 ADDRESS = "tls://127.0.0.1:1"
 

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
+from daskboot.cluster.settings import timeout
 from daskboot.errors import ClusterError, InputError
-from daskboot.launch.settings import timeout
 
 if TYPE_CHECKING:
     from distributed import Client

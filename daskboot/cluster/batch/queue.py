@@ -9,9 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+from daskboot.cluster.batch.jobscript import JobRequest
+from daskboot.cluster.batch.systems import SYSTEMS, JobScript
 from daskboot.errors import ClusterError
-from daskboot.launch.batch.jobscript import JobRequest
-from daskboot.launch.batch.systems import SYSTEMS, JobScript
 
 COMMAND_SECONDS = 300  # A busy controller may take a minute to answer. One that takes this long is stuck.
 

@@ -8,9 +8,9 @@ from types import SimpleNamespace
 import dask
 import pytest
 
+from daskboot.cluster.batch import jobs
+from daskboot.cluster.batch.jobscript import JobRequest
 from daskboot.errors import ClusterError
-from daskboot.launch.batch import jobs
-from daskboot.launch.batch.jobscript import JobRequest
 
 # Each system's commands to submit, list and cancel, with its way to announce and to list job $n.
 COMMANDS = {

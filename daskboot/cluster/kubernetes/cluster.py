@@ -6,17 +6,17 @@ from contextlib import ExitStack, contextmanager, suppress
 
 import dask
 
+from daskboot.cluster.connection import connected, silenced
+from daskboot.cluster.dashboard import PrivateDashboard
+from daskboot.cluster.kubernetes.forward import forwarded
+from daskboot.cluster.kubernetes.job import POLL_SECONDS, DeployedJob, Unreachable
+from daskboot.cluster.kubernetes.manifests import DASHBOARD_PORT, PORT, PodOptions, manifests
+from daskboot.cluster.kubernetes.pods import SCHEDULER, WORKER, Status
+from daskboot.cluster.monitor import ClusterMonitor, explained
+from daskboot.cluster.versions import require_same_on_cluster
 from daskboot.errors import ClusterError
-from daskboot.launch.connection import connected, silenced
-from daskboot.launch.dashboard import PrivateDashboard
-from daskboot.launch.kubernetes.forward import forwarded
-from daskboot.launch.kubernetes.job import POLL_SECONDS, DeployedJob, Unreachable
-from daskboot.launch.kubernetes.manifests import DASHBOARD_PORT, PORT, PodOptions, manifests
-from daskboot.launch.kubernetes.pods import SCHEDULER, WORKER, Status
-from daskboot.launch.monitor import ClusterMonitor, explained
-from daskboot.launch.versions import require_same_on_cluster
 
-_RUNNER_COMMAND = ["python", "-m", "daskboot.launch.kubernetes.idle_shutdown"]
+_RUNNER_COMMAND = ["python", "-m", "daskboot.cluster.kubernetes.idle_shutdown"]
 
 
 @contextmanager

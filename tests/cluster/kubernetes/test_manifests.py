@@ -12,7 +12,7 @@ from click.testing import CliRunner
 from packaging.requirements import Requirement
 
 from daskboot.cli.main import main
-from daskboot.launch.kubernetes.manifests import PodOptions, manifests
+from daskboot.cluster.kubernetes.manifests import PodOptions, manifests
 
 DEPLOY = Path(__file__).parents[3] / "deploy"
 USUAL = ["--target", "y", "--checkpoint", "s3://b/run", "--image", "image", "--dry-run"]

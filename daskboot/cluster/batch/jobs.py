@@ -11,9 +11,9 @@ from pathlib import Path
 
 from distributed import Scheduler, SchedulerPlugin
 
+from daskboot.cluster.batch.jobscript import JobRequest
+from daskboot.cluster.batch.queue import BatchQueue, JobId
 from daskboot.errors import ClusterError
-from daskboot.launch.batch.jobscript import JobRequest
-from daskboot.launch.batch.queue import BatchQueue, JobId
 
 MAX_FAILURES = 3  # in a row, after which no more jobs are submitted until workers join again
 # Sites ask that the queue be listed rarely, so the pause between listings grows while nothing changes.

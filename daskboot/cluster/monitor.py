@@ -13,9 +13,9 @@ from typing import Any, TypeVar
 from distributed import Client, KilledWorker
 from distributed.comm import CommClosedError
 
+from daskboot.cluster.settings import TICK_SECONDS, timeout
+from daskboot.cluster.versions import require_same_on_cluster
 from daskboot.errors import ClusterError
-from daskboot.launch.settings import TICK_SECONDS, timeout
-from daskboot.launch.versions import require_same_on_cluster
 
 # How often the scheduler is asked for its workers: rarely while it has some, and eagerly while it has none.
 BUSY_POLL_SECONDS = 1.0

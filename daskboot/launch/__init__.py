@@ -1,1 +1,0 @@
-"""Starting clusters: on this machine, on a batch system, or on Kubernetes."""
