@@ -1,9 +1,8 @@
 """The two ways in which a function gets compiled. Importing this module does not import numba."""
 
-import gc
 from collections.abc import Callable, Iterable
 from functools import cache, partial, wraps
-from typing import Any, ClassVar, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -52,19 +51,12 @@ def _listen() -> None:
     from numba.core import event
 
     class Announcer(event.Listener):
-        """The compiler makes millions of objects, and looking for garbage among them takes a tenth of its time."""
-
-        collecting: ClassVar[list[bool]] = []  # whether the collector was on, as each nested compilation began
-
         def on_start(self, happening: event.Event) -> None:
             for callback in list(on_compile):
                 callback()
-            self.collecting.append(gc.isenabled())
-            gc.disable()
 
         def on_end(self, happening: event.Event) -> None:
-            if self.collecting and self.collecting.pop():
-                gc.enable()
+            pass
 
     event.register("numba:compile", Announcer())
 

@@ -1,8 +1,16 @@
-"""numba's cache of compiled code on disk, made safe to share and to upgrade over. This uses private parts of numba."""
+"""Compiled code on disk, in place of numba's own files. This uses private parts of numba.
+
+numba notices a change to a kernel's own file, but not to what the kernel calls. It numbers its files with no lock, so
+two nodes that compile at once can get each other's code. And a full disk or a damaged file ends the program. Here
+each of these costs at most one more compilation.
+"""
 
 import os
+import pickle
+import uuid
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
@@ -10,24 +18,67 @@ from typing import Any
 
 # Besides its own folder, a kernel calls only into these.
 SHARED_SOURCES = (Path(__file__).parent / "jit.py", Path(__file__).parent / "engines" / "numerics")
-NAME_BYTES = 6  # of a digest: enough to tell the few variants of one kernel apart
+NAME_DIGITS = 12  # of a digest: enough to tell the few variants of one kernel apart
+SEAL_BYTES = sha256().digest_size
 
 
 def make_cache_safe(dispatcher: Any, function: Callable[..., Any]) -> None:
-    folder = Path(function.__code__.co_filename).parent
-    with suppress(AttributeError):  # NUMBA_DISABLE_JIT leaves a plain function.
-        files = dispatcher._cache._cache_file
-        _notice_every_change(files, folder)
-        _name_files_by_content(files)
-        _also_read_from(files, folder / "__pycache__")
+    import numba
+
+    if (numbas := getattr(dispatcher, "_cache", None)) is None:  # NUMBA_DISABLE_JIT leaves a plain function.
+        return
+    home = Path(function.__code__.co_filename).parent
+    sources = numba.__version__.encode() + b"".join(map(_digest, (home, *SHARED_SOURCES)))
+    # An image has compiled code beside its read-only package. numba looks only where it can write.
+    installed = () if os.access(home / "__pycache__", os.W_OK) else (home / "__pycache__",)
+    numbas._cache_file = CodeFiles(Path(numbas.cache_path), installed, numbas._impl.filename_base, sources)
+    numbas.save_overload = _unless_unwritable(numbas.save_overload)
 
 
-def _notice_every_change(files: Any, folder: Path) -> None:
-    """numba notices a change to a kernel's own file, but not to what the kernel calls, and would run the old code.
+@dataclass(frozen=True)
+class CodeFiles:
+    """A file for each variant of one kernel. Its `key` has the argument types and the processor."""
 
-    It compares its version before it reads anything else, which may name classes that no longer exist.
-    """
-    files._version = (files._version, *map(_digest, (folder, *SHARED_SOURCES)))
+    folder: Path
+    read_only: tuple[Path, ...]  # further folders to look in
+    kernel: str
+    sources: bytes  # a digest of all that the code was compiled from
+
+    def save(self, key: object, code: object) -> None:
+        from numba.core.serialize import dumps
+
+        content = dumps((key, code))
+        partial = self.folder / f"{uuid.uuid4().hex}.partial"
+        try:
+            partial.write_bytes(self._seal(content) + content)
+            os.replace(partial, self.folder / self._name(key))
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def load(self, key: object) -> object:
+        """None unless a file is whole and of today's sources. Any other is not even unpickled."""
+        for folder in (self.folder, *self.read_only):
+            with suppress(OSError):
+                stored = (folder / self._name(key)).read_bytes()
+                seal, content = stored[:SEAL_BYTES], stored[SEAL_BYTES:]
+                if seal == self._seal(content):
+                    stored_key, code = pickle.loads(content)
+                    return code if stored_key == key else None
+        return None
+
+    def _name(self, key: object) -> str:
+        return f"{self.kernel}.{sha256(repr(key).encode()).hexdigest()[:NAME_DIGITS]}.nbc"
+
+    def _seal(self, content: bytes) -> bytes:
+        return sha256(self.sources + content).digest()
+
+
+def _unless_unwritable(save: Callable[..., None]) -> Callable[..., None]:
+    def save_if_possible(*args: object) -> None:
+        with suppress(OSError):
+            save(*args)
+
+    return save_if_possible
 
 
 @cache
@@ -35,32 +86,3 @@ def _digest(source: Path) -> bytes:
     """Of a file, or of the Python files in a folder."""
     paths = sorted(source.glob("*.py")) if source.is_dir() else [source]
     return sha256(b"".join(path.read_bytes() for path in paths)).digest()
-
-
-def _name_files_by_content(files: Any) -> None:
-    """Name each file of compiled code after its sources, its types and its processor.
-
-    numba takes the next free number, with no lock. Two processes that compile at once can take the same, and one
-    of them later loads the other's code, perhaps for another processor. Now they can at worst compile once more.
-    """
-
-    def save(key: object, code: object) -> None:
-        digest = sha256(repr((files._version, key)).encode()).digest()
-        name = files._data_name(int.from_bytes(digest[:NAME_BYTES]))
-        files._save_data(name, code)
-        files._save_index(files._load_index() | {key: name})
-
-    files.save = save
-
-
-def _also_read_from(files: Any, folder: Path) -> None:
-    """Also take compiled code from beside a read-only package, as in an image. numba looks only where it writes."""
-    if os.access(folder, os.W_OK):
-        return
-    installed = type(files)(str(folder), files._index_name.removesuffix(".nbi"), files._source_stamp)
-    installed._version = files._version
-
-    def load(key: object) -> object:
-        return type(files).load(files, key) or installed.load(key)
-
-    files.load = load

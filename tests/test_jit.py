@@ -1,11 +1,13 @@
-import gc
 import importlib
 import inspect
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
+
+import pytest
 
 import daskboot
 from daskboot import jit, jit_cache
@@ -30,26 +32,51 @@ def test_only_the_run_that_compiles_says_so(tmp_path):
     assert (first.stderr.count("Compiling"), second.stderr, first.stdout) == (1, "", second.stdout)
 
 
-def test_nodes_that_compile_at_once_for_different_processors_never_get_each_others_code(tmp_path, monkeypatch):
-    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(jit, "_compiling", jit._compiling)  # `kernel` sets it.
-    old_node, new_node = (jit.kernel(jit.total)._cache._cache_file for _ in range(2))
-    save_data = old_node._save_data
-
-    def save_after_the_other(name, code):
-        with monkeypatch.context() as patch:
-            patch.setattr(new_node, "_load_index", dict)  # It read the index before either had written.
-            new_node.save("avx512", "new code")
-        save_data(name, code)
-
-    old_node._save_data = save_after_the_other
-    old_node.save("sse2", "old code")
-    assert new_node.load("avx512") == "new code"
-    assert old_node.load("sse2") == "old code"
+def test_nodes_with_different_processors_never_get_each_others_code(tmp_path):
+    files = jit_cache.CodeFiles(tmp_path, (), "kernel", b"sources")
+    files.save("avx512", "new code")
+    assert files.load("sse2") is None
+    files.save("sse2", "old code")
+    assert (files.load("avx512"), files.load("sse2")) == ("new code", "old code")
 
 
 def double(x):
     return 2 * x
+
+
+def flip_a_bit(file):
+    content = bytearray(file.read_bytes())
+    content[len(content) // 2] ^= 1
+    file.write_bytes(content)
+
+
+@pytest.mark.parametrize("damage", [flip_a_bit, lambda file: os.truncate(file, 0), lambda file: os.truncate(file, 99)])
+def test_a_damaged_file_is_compiled_anew_and_replaced(tmp_path, monkeypatch, damage):
+    monkeypatch.setattr(jit, "_compiling", jit._compiling)
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+    jit.kernel(double)(1)
+    (file,) = tmp_path.rglob("*.nbc")
+    damage(file)
+    for n_hits in (0, 1):
+        again = jit.kernel(double)
+        assert (again(3), again.stats.cache_hits.total()) == (6, n_hits)
+
+
+def test_a_cache_that_cannot_be_written_costs_only_time_and_is_left_clean(tmp_path, monkeypatch):
+    resource = pytest.importorskip("resource")
+    monkeypatch.setattr(jit, "_compiling", jit._compiling)
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path / "cache"))
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
+    try:
+        found = jit.kernel(double)(4)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (found, list(tmp_path.rglob("*.*"))) == (8, [])
+    late = jit.kernel(double)
+    shutil.rmtree(tmp_path / "cache")
+    (tmp_path / "cache").touch()  # No folder can be made there any more.
+    assert late(5) == 10
 
 
 def test_code_beside_a_read_only_package_is_used(tmp_path, monkeypatch):
@@ -63,7 +90,6 @@ def test_code_beside_a_read_only_package_is_used(tmp_path, monkeypatch):
     monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path / "writable"))
     again = jit.kernel(function)
     assert (again(3), again.stats.cache_hits.total()) == (6, 1)
-    assert gc.isenabled()
 
 
 CALLEE = """
