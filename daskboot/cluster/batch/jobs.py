@@ -155,8 +155,10 @@ class Jobs:
             warnings.warn(f"The run goes on with fewer workers for now. {reason}", stacklevel=1)
 
     def _log(self, job: JobId) -> list[str]:
+        """With standard error last: LSF ends the other file with a summary of the job, which hides the cause."""
         lines = []
-        for file in (self._folder / self._request.log_folder).glob(f"*{job.number}*"):
+        files = (self._folder / self._request.log_folder).glob(f"*{job.number}*")
+        for file in sorted(files, key=lambda file: file.suffix.lower().startswith(".e")):  # .err, .e123 or .ER
             if job.number in re.findall(r"\d+", file.name):
                 lines += file.read_text(errors="replace").splitlines()
         return [line for line in lines if line.strip()]

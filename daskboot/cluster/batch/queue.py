@@ -61,7 +61,8 @@ class BatchQueue:
                     raise
                 listing = ""
             for line in re.finditer(r"^\s*(?P<number>\d+).*", listing, re.MULTILINE):
-                found[JobId(line["number"], cluster)] = line[0]
+                if not (self._system.finished and re.search(self._system.finished, line[0])):
+                    found[JobId(line["number"], cluster)] = line[0]
         return found
 
     def cancel_if_broken(self, job: JobId, line: str) -> str | None:

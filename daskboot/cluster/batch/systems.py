@@ -24,9 +24,10 @@ class BatchSystem:
     script: type[JobScript]  # It also knows the commands that submit a job and cancel one by number.
     account_keyword: str  # that of `script`
     receipts: tuple[str, ...]  # patterns for the line that gives a new job's number, the surest first
-    list_command: str  # lists a {user}'s unfinished jobs, each on a line that starts with its number
+    list_command: str  # lists a {user}'s jobs, each on a line that starts with its number
     cancel_by_name: str  # a line of shell that cancels all of a {user}'s jobs that have a {name}
     time_units: dict[int, tuple[int, ...]]  # what each field stands for, in a time of so many fields
+    finished: str | None = None  # a pattern for the line of a job that is listed although it has ended
 
 
 SYSTEMS = {
@@ -45,6 +46,7 @@ SYSTEMS = {
         list_command="qstat -u {user}",
         cancel_by_name="qdel $(qselect -u {user} -N {name})",
         time_units={1: (SECOND,), 2: (MINUTE, SECOND), 3: (HOUR, MINUTE, SECOND)},
+        finished=r"\sC\s+\S+\s*$",  # Torque's state for completed. One more column follows it.
     ),
     "sge": BatchSystem(
         script=SGECluster.job_cls,

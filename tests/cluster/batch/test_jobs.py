@@ -105,6 +105,24 @@ def test_a_first_job_that_dies_ends_the_run_with_its_own_log(queue):
         queue.after(3)
 
 
+@pytest.mark.parametrize("site", ["lsf"], indirect=True)
+@pytest.mark.parametrize(("errors", "output"), [("job1-2.err", "job1-2.out"), ("2.server.ER", "2.server.OU")])
+def test_the_cause_is_shown_and_not_the_summary_that_follows_a_jobs_output(queue, errors, output):
+    queue.end(2)
+    for name, text in sorted({errors: "No module named distributed\n", output: "CPU time : 0.1 sec.\n" * 9}.items()):
+        (queue.folder / name).write_text(text)
+    with pytest.raises(ClusterError, match=r"No module named distributed$"):
+        queue.after(3)
+
+
+@pytest.mark.parametrize("site", ["pbs"], indirect=True)
+def test_a_job_that_torque_lists_as_completed_is_replaced(queue):
+    line = "$n.server1  ann  C  dask-worker  4321  1  1  2gb  01:00:00 $([ -e queue/$n ] && echo R || echo C)  00:00:09"
+    queue.command("qstat", f'for n in $(seq $(wc -l <count)); do echo "{line}"; done')
+    queue.join(2), queue.after(1), queue.end(2)
+    assert queue.after(31) == queue.after(3600) == [1, 3]
+
+
 def test_a_job_that_is_not_listed_yet_gets_time(queue):
     queue.end(2)
     assert queue.after(3) == [1]
