@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the programs that the system tests need, unless they are there. Run as root, on Debian or Ubuntu,
-# with micromamba on PATH. Those from conda-forge go to .tools/, whose bin/ has to be put on PATH.
+# with micromamba on PATH. Those from conda-forge and npm go to .tools/, whose bin/ has to be put on PATH.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -14,9 +14,12 @@ if [ ${#missing[@]} -gt 0 ]; then
   DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends "${missing[@]}"
 fi
 
-for program in etcd kube-apiserver kube-controller-manager kubectl weed; do
+for program in etcd kube-apiserver kube-controller-manager kubectl npm weed; do
   if [ ! -x ".tools/bin/$program" ]; then
     rm -rf .tools
-    micromamba create -qy -p "$PWD/.tools" -c conda-forge etcd kubernetes-client kubernetes-server seaweedfs
+    micromamba create -qy -p "$PWD/.tools" -c conda-forge etcd kubernetes-client kubernetes-server nodejs=22 seaweedfs
   fi
 done
+if [ ! -x .tools/bin/azurite-blob ]; then
+  PATH="$PWD/.tools/bin:$PATH" npm install --global --prefix .tools --ignore-scripts --no-audit --no-fund azurite@3
+fi

@@ -4,6 +4,7 @@ Parameters cannot tell: a helper function, a global or a file that a model reads
 replicates are done again, and their losses are held against the stored ones.
 """
 
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -35,7 +36,7 @@ Redoer = Callable[[Sequence[Redo]], Tally]
 
 
 def confirm_behaviour(checkpoint: Checkpoint, plan: Plan, redo: Redoer) -> None:
-    """Raise `CheckpointError` unless each model gives the losses that it gave before."""
+    """Raise `CheckpointError` unless each model gives the losses that it gave before. Warn if it cannot be told."""
     if not checkpoint.n_done:
         return
     stored = checkpoint.outcome()
@@ -49,6 +50,7 @@ def confirm_behaviour(checkpoint: Checkpoint, plan: Plan, redo: Redoer) -> None:
     chosen = _chosen(stored, doubted, SEVERAL, checkpoint.is_format_1)
     first_try = redo(chosen)
     second_try = redo(chosen)
+    unrepeatable = []
     for model in np.unique(first_try.records["model"]).tolist():
         of_loss, *of_scores = _changes(stored, model, first_try, second_try)
         if of_loss:
@@ -58,6 +60,14 @@ def confirm_behaviour(checkpoint: Checkpoint, plan: Plan, redo: Redoer) -> None:
                 f"The checkpoint {checkpoint.folder.name} is of another run: it differs in scoring. The scorer "
                 f"{plan.scoring[of_scores.index(True)]!r} no longer gives the stored values. Use a new folder."
             )
+        if _changes(replace(stored, tally=second_try), model, first_try).any():
+            unrepeatable.append(plan.models[model].description)
+    for description in dict.fromkeys(unrepeatable):
+        warnings.warn(
+            f"daskboot cannot check that {description} is still the model that made {checkpoint.folder.name}: no seed "
+            "fixes its fits. The run goes on. If the model's code has changed, use a new folder.",
+            stacklevel=1,
+        )
 
 
 def _chosen(stored: Outcome, passes: Sequence[Pass], size: int, as_today: bool) -> list[Redo]:

@@ -13,13 +13,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import fs
 
-from daskboot.data.io.storage import absolute, locate, public_name
+from daskboot.data.io.storage import absolute, children, locate, public_name
 from daskboot.data.types import Location
 from daskboot.errors import CheckpointError, InputError
 
 PARTIAL = ".partial"
 LOCKED_SECONDS = 3.0  # A reader holds a file for milliseconds, and a virus scanner for a little longer.
 RETRY_SECONDS = 0.02
+SETTLING_SECONDS = 2.0  # for an object store to finish replacing a small file
+READ_ATTEMPTS = 3  # A request that meets such a replacement may fail outright.
 
 Result = TypeVar("Result")
 
@@ -53,7 +55,7 @@ class Folder:
         with self._reporting("read"):
             if filesystem.get_file_info(root).is_file:
                 raise CheckpointError(f"{self.name} is a file. A checkpoint needs a folder.")
-            return [info.base_name for info in filesystem.get_file_info(fs.FileSelector(root, allow_not_found=True))]
+            return [info.base_name for info in children(filesystem, root)]
 
     def read(self, path: str) -> pa.Buffer | None:
         filesystem, root = self._place
@@ -64,6 +66,28 @@ class Folder:
         ):
             return stream.read_buffer()
         return None
+
+    def read_changing(
+        self, path: str, parse: Callable[[bytes], Result], patience: float = SETTLING_SECONDS
+    ) -> Result | None:
+        """Read a file that a running job may be replacing. `parse` raises `ValueError` unless the content is whole.
+
+        On S3, Arrow asks for a file's size and then for so many bytes, which cuts a longer successor short. On Azure a
+        file is empty while it is written. So what an object store gives is believed only after `patience` seconds.
+        """
+        deadline = time.monotonic() + (0 if self.is_local else patience)
+        n_failures = 0
+        while True:
+            try:
+                content = self.read(path)
+                return None if content is None else parse(content.to_pybytes())
+            except CheckpointError:
+                if (n_failures := n_failures + 1) == READ_ATTEMPTS:
+                    raise
+            except ValueError:
+                if time.monotonic() >= deadline:
+                    raise
+            time.sleep(RETRY_SECONDS)
 
     def write(self, path: str, content: bytes | pa.Buffer) -> None:
         """Write a file whose loss, or whose half, would do no harm: nothing names it yet, or it is the lock."""

@@ -14,7 +14,7 @@ from typing import Any
 
 import psutil
 
-from daskboot.checkpoint.folder import Folder
+from daskboot.checkpoint.folder import SETTLING_SECONDS, Folder
 from daskboot.errors import CheckpointError
 
 LOCK = "lock.json"
@@ -33,7 +33,7 @@ class Lease:
         self._run = uuid.uuid4().hex
         self._mine = {"host": socket.gethostname(), "pid": me.pid, "born": me.create_time(), "run": self._run}
         self._released = threading.Event()
-        if (holder := self._holder()) and self._lives(holder):
+        if (holder := self._holder(STALE_SECONDS)) and self._lives(holder):
             raise self._in_use(holder)
         self._heart = threading.Thread(target=self._beat, name="daskboot-lease", daemon=True)
         try:
@@ -60,9 +60,10 @@ class Lease:
         finally:
             _holding.discard(self._run)
 
-    def _holder(self) -> dict[str, Any]:
-        with suppress(ValueError, TypeError):
-            return dict(json.loads(bytes(self._folder.read(LOCK) or b"")))
+    def _holder(self, patience: float = SETTLING_SECONDS) -> dict[str, Any]:
+        """Empty if there is no lock, or only the remains of one whose writer was killed."""
+        with suppress(TypeError, json.JSONDecodeError, UnicodeDecodeError):
+            return self._folder.read_changing(LOCK, lambda content: {**json.loads(content)}, patience) or {}
         return {}
 
     def _lives(self, holder: dict[str, Any]) -> bool:
@@ -75,7 +76,7 @@ class Lease:
                 return is_same and process.status() != psutil.STATUS_ZOMBIE
             return False
         deadline = time.monotonic() + STALE_SECONDS
-        while (now := self._holder()) == holder and time.monotonic() < deadline:
+        while (now := self._holder(STALE_SECONDS)) == holder and time.monotonic() < deadline:
             time.sleep(BEAT_SECONDS / 6)
         return bool(now) and now != holder
 

@@ -49,10 +49,9 @@ _SAVED = {
 
 
 def read_manifest(folder: Folder) -> Manifest | None:
-    if (content := folder.read(MANIFEST)) is None:
-        return None
     with well_formed(folder):
-        stored = json.loads(bytes(content))
+        if (stored := folder.read_changing(MANIFEST, lambda content: dict(json.loads(content)))) is None:
+            return None
         if stored["format_version"] > FORMAT_VERSION:
             raise CheckpointError(f"{folder.name} was written by a newer daskboot. Upgrade daskboot to open it.")
         manifest = stored["run"]

@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from daskboot.checkpoint.folder import File, Folder
+from daskboot.checkpoint.manifest import read_manifest
 from daskboot.errors import CheckpointError
 from daskboot.outcome import RowBlock
 from daskboot.stats.decompose import RowTerms
@@ -68,7 +69,7 @@ class StoredBlocks(Sequence[RowBlock]):
         return len(self.parts)
 
     def __getitem__(self, at: Any) -> Any:
-        frame = self.folder.read_table(self.parts[at]["rows"]).to_pandas()
+        frame = self._read(self.parts[at]["rows"]).to_pandas()
         terms = (
             np.array([_column(frame, f"{term}.{model}") for model in range(self.n_models)])
             for term in RowTerms.__annotations__
@@ -76,6 +77,14 @@ class StoredBlocks(Sequence[RowBlock]):
         y, weights, groups = (_column(frame, name) for name in ("y", "weight", "group"))
         index = frame.index.set_names([name.partition(":")[2] or None for name in frame.index.names])
         return RowBlock(self.parts[at]["first"], index, y, weights, groups, RowTerms(*terms))
+
+    def _read(self, file: File) -> pa.Table:
+        try:
+            return self.folder.read_table(file)
+        except CheckpointError:
+            if file["path"].startswith(str((read_manifest(self.folder) or {}).get("save", ""))):
+                raise
+        raise CheckpointError(f"The run at {self.folder.name} has gone on since it was opened. Open it again.")
 
 
 def records_table(records: np.ndarray, choices: Choices) -> pa.Table:

@@ -57,15 +57,17 @@ def test_only_replicates_that_predicted_something_are_asked(tmp_path, monkeypatc
         bias_variance(model, X, y, resampling=resamples, checkpoint=tmp_path)
 
 
-def test_a_model_that_no_seed_fixes_resumes_until_it_really_changes(tmp_path, monkeypatch):
+def test_a_model_that_no_seed_fixes_resumes_with_a_warning_until_it_plainly_changes(tmp_path, monkeypatch):
     bias_variance(Shaky(), X, y, n_resamples=8, checkpoint=tmp_path)
     monkeypatch.setattr("daskboot.checkpoint.behaviour.SCATTER_ALLOWED", 50)  # This test must never fail by chance.
-    assert bias_variance(Shaky(), X, y, n_resamples=9, checkpoint=tmp_path).n_resamples == 9
+    with pytest.warns(UserWarning, match=r"cannot check that Shaky\(\) is still the model"):
+        assert bias_variance(Shaky(), X, y, n_resamples=9, checkpoint=tmp_path).n_resamples == 9
     monkeypatch.setattr(Shaky, "shift", 3)
     with pytest.raises(CheckpointError, match="differs in models"):
         bias_variance(Shaky(), X, y, n_resamples=10, checkpoint=tmp_path)
 
 
+@pytest.mark.filterwarnings("error")
 def test_a_search_over_a_distribution_resumes(tmp_path):
     for size in (2, 3):
         search = RandomizedSearchCV(Ridge(), {"alpha": loguniform(1, 9)}, n_iter=2, cv=2)
