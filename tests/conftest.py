@@ -1,7 +1,6 @@
 import os
 import signal
 from functools import cache
-from math import inf
 
 import pytest
 from threadpoolctl import ThreadpoolController
@@ -54,10 +53,10 @@ def _thread_pools():
     return ThreadpoolController()
 
 
-@pytest.fixture(autouse=True)
-def fits_stay_in_this_process(monkeypatch):
-    """Otherwise the load on the machine would decide whether a test can see what its model does."""
-    monkeypatch.setattr("daskboot.execution.machine.pool.STARTING_WORTH_SECONDS", inf)
+@pytest.fixture
+def one_core(monkeypatch):
+    """For a test that watches its model's fits, or patches daskboot: all fits then stay in this process."""
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
 
 
 @pytest.fixture(autouse=True)

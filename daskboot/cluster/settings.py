@@ -19,10 +19,17 @@ _TIMEOUTS = {
 }
 # glibc's thresholds, and Dask's of 64 kB, hand memory back so eagerly that every fit page-faults.
 ALLOCATOR_VARIABLES = {"MALLOC_TRIM_THRESHOLD_": 2**28, "MALLOC_MMAP_THRESHOLD_": 2**25}
+# What a worker on this machine must be started with.
+WORKER_VARIABLES = {
+    **dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1"),
+    **{name: str(value) for name, value in ALLOCATOR_VARIABLES.items()},
+}
 _PLAIN_VARIABLE = "distributed.nanny.pre-spawn-environ."
 _TUNING: Settings = {
     "distributed.worker.profile.enabled": False,  # Sampling every 10 ms takes the GIL from the fits.
     "distributed.admin.system-monitor.gil.enabled": False,
+    # To see whether a message is large, Dask samples it with Python's generator, which a model may be drawing from.
+    "distributed.comm.offload": False,
     **{_PLAIN_VARIABLE + name: value for name, value in ALLOCATOR_VARIABLES.items()},
     # A fit that holds the GIL stops its worker's heartbeat, and Dask ends a worker after five silent minutes.
     # TCP itself finds a node that is dead or cut off, so this limit is only for a process that is frozen.

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
-from multiprocessing import current_process
+from multiprocessing import current_process, parent_process
 from typing import TYPE_CHECKING, TypeVar
 
 from joblib import cpu_count
@@ -18,10 +18,11 @@ from daskboot.execution import memory, tasks
 from daskboot.execution.context import WorkerContext
 from daskboot.execution.goal import Goal
 from daskboot.execution.graph import WholeRun
-from daskboot.execution.machine.pool import Machine
 from daskboot.execution.pool import Pool, idle
+from daskboot.execution.processes.pool import Processes
 from daskboot.execution.threads import Threads
 from daskboot.job import Job
+from daskboot.models.confine import become_worker
 from daskboot.outcome import Outcome
 from daskboot.stats.tally import Tally, merge
 
@@ -100,6 +101,8 @@ class Backend:
 
 @contextmanager
 def open_backend(client: "Client | Cluster | str | Launch | None") -> Iterator[Backend]:
+    if in_dask_task() and parent_process() is not None:
+        become_worker()
     where = current_client() if client is None else client
     with _ending_cleanly(), ExitStack() as resources:
         if where is None or isinstance(where, Launch):
@@ -145,19 +148,20 @@ def _on_this_machine(job: Job, goal: Goal) -> Capacity:
     free = memory.free(least)
     if least > free:
         return Capacity(Threads(context, cores), free, cores)
-    drivers = context.drivers(context.decide()).values()
+    # Not on this thread: Ctrl-C would be lost if it came while the compiler calls back into Python.
+    with closing(Threads(context, 1)) as deciding:
+        drivers = context.drivers(deciding.fetch(deciding.submit(tasks.decide), idle)).values()
     if all(driver.light for driver in drivers) and job.survey.n_bytes * goal.n_resamples < BRIEF_BYTES:
         return Capacity(Threads(context, 1), free, 1)
     threads = 1
     if all(driver.releases_gil for driver in drivers):
         threads = max(n for n in range(1, cores + 1) if memory.needed(job, n) <= free)
     compiled = all(driver.engine is not None and driver.releases_gil for driver in drivers)
-    n_processes = min(cores, int(free // (memory.PROCESS_BYTES + least)))  # with this one
-    if compiled or n_processes <= 1 or _in_pool_of_processes():
-        pool = Threads(context, threads)
-    else:
-        pool = Machine(context, threads, n_processes - 1, goal.n_resamples)
-    return Capacity(pool, free, threads)
+    n_workers = min(cores, int((free - least) // (memory.PROCESS_BYTES + least)))
+    width = min(cores, n_workers + 1)  # This process fits too, unless there is a worker for every core.
+    if compiled or width == 1 or n_workers < threads or _in_pool_of_processes():
+        return Capacity(Threads(context, threads), free, threads)
+    return Capacity(Processes(context, threads, n_workers, width, goal.n_resamples), free, threads)
 
 
 def _in_pool_of_processes() -> bool:

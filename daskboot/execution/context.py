@@ -15,7 +15,7 @@ from daskboot.engines.driver import Driver
 from daskboot.execution.drivers import build_driver, choose_on_rows, identities
 from daskboot.job import Job, Keep, run_replicates, summarise
 from daskboot.models.confine import capture_warnings
-from daskboot.models.generators import restoring_generators_once
+from daskboot.models.generators import borrowing_generators
 from daskboot.outcome import RowBlock
 from daskboot.plan import Pass
 from daskboot.rows import Rows
@@ -71,11 +71,10 @@ class WorkerContext:
             tally = run_replicates(self.job, self.rows, drivers, batches, self._keeper(kept))
         return replace(tally, warnings=counted(warnings), predictions=kept)
 
-    def redo(self, served: Pass, number: int) -> Tally:
-        """A replicate that a checkpoint already has, without its sums. It counts as no progress."""
+    def redo(self, passes: Sequence[Pass], replicates: range) -> Tally:
+        """Replicates that have been done before. They count as no progress, and no prediction is kept."""
         with self.fitting():
-            tally = run_replicates(self.job, self.rows, self.drivers([served]), [range(number, number + 1)])
-        return replace(tally, sums={})
+            return run_replicates(self.job, self.rows, self.drivers(passes), [replicates])
 
     def summarise(self, tally: Tally) -> tuple[Tally, Totals, RowBlock]:
         """All that the client needs of a tally, which is much less than its sums."""
@@ -85,7 +84,7 @@ class WorkerContext:
     @contextmanager
     def fitting(self) -> Iterator[list[CapturedWarning]]:
         """The surroundings of every fit: one thread, the caller's scikit-learn settings, warnings collected."""
-        with capture_warnings() as warnings, config_context(**self.job.sklearn_config), restoring_generators_once():
+        with capture_warnings() as warnings, config_context(**self.job.sklearn_config), borrowing_generators():
             yield warnings
 
     def advance(self, n_replicates: float) -> None:

@@ -1,7 +1,7 @@
 """How much memory a job needs if its data is held whole, and how much there is."""
 
+from contextlib import suppress
 from functools import cache
-from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from math import inf
 from pathlib import Path
 
@@ -15,6 +15,8 @@ TALLIES_PER_THREAD = 0.2  # two of its ten branches
 PAUSING_SHARE = 0.8  # of its limit, at which Dask pauses a worker
 USABLE_SHARE = 0.9  # of what is free on this machine
 TRIFLING_BYTES = 2**26  # No container's limit is so tight that this would matter.
+CGROUPS = Path("/sys/fs/cgroup")
+OWN_CGROUPS = Path("/proc/self/cgroup")
 
 
 def needed(job: Job, threads: int) -> float:
@@ -40,15 +42,26 @@ def free(wanted: float) -> float:
 
 @cache
 def system_limit() -> int:
-    """The machine's memory, or the limit of its container or batch job. Dask does not document this function.
+    """The machine's memory, or the limit of this process's container or batch job.
 
-    Its module stands alone, and is loaded without the rest of `distributed`, which takes longer than many a run.
+    A batch system sets its limit on a control group deep in the tree, and Dask would read only the root's.
     """
-    package = find_spec("distributed")
-    assert package
-    spec = spec_from_file_location("distributed.system", Path(str(package.origin)).with_name("system.py"))
-    assert spec
-    assert spec.loader
-    module = module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module.memory_limit()
+    limits = [psutil.virtual_memory().total]
+    for file in _limit_files():
+        with suppress(OSError, ValueError):  # There is no such group here, or it says "max".
+            limits.append(int(file.read_text()))
+    return min(limits)
+
+
+def _limit_files() -> list[Path]:
+    """Those of this process's control groups and of all groups above them, in versions 1 and 2."""
+    files = []
+    for line in OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else ():
+        _, controllers, path = line.split(":", 2)
+        own = Path(path.lstrip("/"))
+        for group in (own, *own.parents):
+            if not controllers:
+                files += [CGROUPS / group / "memory.max", CGROUPS / group / "memory.high"]
+            elif "memory" in controllers.split(","):
+                files.append(CGROUPS / "memory" / group / "memory.limit_in_bytes")
+    return files

@@ -6,9 +6,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 from daskboot.cluster.settings import TICK_SECONDS
-from daskboot.execution import tasks
-from daskboot.execution.stretch import Stretch
-from daskboot.plan import Pass
 
 Task = Callable[..., object]  # Its first argument is the `WorkerContext` of its process.
 Tick = Callable[[], None]  # It is called again and again during a wait, as to show progress.
@@ -57,20 +54,19 @@ class Pool(ABC):
         """Start a task that goes before all those from `map`, because it frees their memory or is waited for."""
 
     @abstractmethod
+    def run_at_once(self, task: Task, *args: object, tick: Tick) -> Any:
+        """The result of a task that does not wait for a fit to end. Its arguments are plain values."""
+
+    @abstractmethod
+    def has_result(self, future: Future) -> bool: ...
+
+    @abstractmethod
     def check(self, future: Future) -> None:
         """Raise if the future has failed, or can never finish."""
 
     @abstractmethod
     def close(self) -> None:
         """Drop the tasks that have not finished."""
-
-    def tally(self, passes: tuple[Pass, ...], stretch: Stretch) -> list[Future]:
-        """Start a stretch. The futures are a few tallies that together cover it."""
-        branches = stretch.even_shares()
-        shares = [share for branch in branches for share in branch]
-        calls = [(passes, share) for share in shares]
-        leaves = iter(self.map(tasks.replicates, calls, progress=[len(share) for share in shares]))
-        return [tree(self, tasks.merge, [next(leaves) for _ in branch]) for branch in branches]
 
     def wait(self, future: Future, tick: Tick) -> None:
         """Block until the future has a result, calling `tick` meanwhile."""

@@ -63,6 +63,19 @@ class Remote(Pool):
     def submit(self, task: Task, *args: object) -> Future:
         return self._start(task, [args], priority=URGENT)[0]
 
+    def run_at_once(self, task: Task, *args: object, tick: Tick) -> Any:
+        """On a worker that holds a result of the job, and so its rows. `Client.run` needs none of its threads."""
+
+        def run() -> Any:
+            holders = self._client.who_has(list(self._live.values()))
+            worker = next(address for addresses in holders.values() for address in addresses)
+            return self._client.run(in_context, self._name, task, *args, workers=[worker])[worker]
+
+        return self._monitor.wait_for(run, tick, self._models)
+
+    def has_result(self, future: Future) -> bool:
+        return isinstance(future, DaskFuture) and future.status == "finished"
+
     def check(self, future: Future) -> None:
         if isinstance(future, DaskFuture) and future.status in ("error", "cancelled"):
             self.fetch(future, idle)

@@ -23,7 +23,7 @@ MAX_STRETCH_TASKS = 400
 class TaskSizer:
     """Sizes tasks by how fast the earlier ones were. Until that is known, each has one replicate.
 
-    `checkpointed` runs need short stretches even in this process, since only a finished one can be saved.
+    `checkpointed` runs get tasks as short as their overhead allows: an interrupt loses up to one for each branch.
     """
 
     def __init__(self, pool: Pool, fixed_size: int | None, tally_bytes: int, checkpointed: bool) -> None:
@@ -57,8 +57,8 @@ class TaskSizer:
         self._n_measured += n_gained
 
     def _least_tasks(self) -> int:
-        """The same number for each branch. In this process, also the same for each thread."""
-        if self._pool.remote:
+        """The same number for each branch. If one stretch is the whole run, also the same for each thread."""
+        if self._pool.remote or self._checkpointed:
             return BRANCHES * ceil(TASKS_PER_THREAD * self._pool.width / BRANCHES)
         return lcm(BRANCHES, self._pool.width)
 
@@ -67,7 +67,7 @@ class TaskSizer:
         if not (self._pool.remote or self._checkpointed):
             return even
         overhead = SCHEDULER_SECONDS * self._pool.width + self._tally_bytes / BRANCHES / NETWORK_BYTES_PER_SECOND
-        usual = int(max(TASK_SECONDS, USUAL_OVERHEADS * overhead) * self._rate)
+        usual = int(max(0 if self._checkpointed else TASK_SECONDS, USUAL_OVERHEADS * overhead) * self._rate)
         least = int(LEAST_OVERHEADS * overhead * self._rate)
         near_the_end = max(even // 2, least)
         return max(1, min(even, usual, near_the_end))

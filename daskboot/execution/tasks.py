@@ -5,6 +5,7 @@ A scheduler imports this module, and is spared the seconds that scikit-learn wou
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from daskboot.stats import tally as tallies
@@ -30,7 +31,7 @@ def replicates(context: WorkerContext, passes: tuple[Pass, ...], numbers: range)
 
 
 def redo(context: WorkerContext, served: Pass, number: int) -> Tally:
-    return context.redo(served, number)
+    return replace(context.redo([served], range(number, number + 1)), sums={})
 
 
 def merge(context: WorkerContext, *parts: Tally) -> Tally:

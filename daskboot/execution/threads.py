@@ -1,19 +1,22 @@
 """Running tasks in this process."""
 
 import threading
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
 from concurrent.futures import Future as LocalFuture
+from contextlib import ExitStack
 from dataclasses import dataclass
 from enum import IntEnum
 from itertools import count
 from queue import PriorityQueue
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from daskboot.errors import FitError
 from daskboot.execution.context import WorkerContext
-from daskboot.execution.pool import Future, Pool, Task
-from daskboot.models.confine import confined
+from daskboot.execution.pool import Future, Pool, Task, Tick
+from daskboot.models.confine import confined_thread, prepared_process
+from daskboot.models.generators import borrowing_generators
 
 CLOSING_SECONDS = 1.0  # for all threads to finish their batches. A longer fit is left to end by itself.
 
@@ -54,9 +57,12 @@ class Threads(Pool):
         self._serials = count()
         self._lock = threading.Lock()
         self._failure: BaseException | None = None
-        self._threads = [threading.Thread(target=self._work, name="daskboot", daemon=True) for _ in range(n_threads)]
-        for thread in self._threads:
-            thread.start()
+        self._process_wide = ExitStack()  # The caller holds these, so they do not last as long as an abandoned fit.
+        self._process_wide.enter_context(prepared_process())
+        self._process_wide.enter_context(borrowing_generators())
+        self._threads: list[threading.Thread] = []
+        for _ in range(n_threads):
+            self._start_thread(self._work)
 
     @property
     def width(self) -> int:
@@ -72,20 +78,36 @@ class Threads(Pool):
     def submit(self, task: Task, *args: object) -> Future:
         return self._start(Priority.FIRST, task, args)
 
+    def run_at_once(self, task: Task, *args: object, tick: Tick) -> Any:
+        return task(self._context, *args)
+
+    def has_result(self, future: Future) -> bool:
+        return isinstance(future, LocalFuture) and future.done() and future.exception() is None
+
     def check(self, future: Future) -> None:
         if self._failure is not None:
             raise self._failure
 
     def close(self) -> None:
-        self._fail(CancelledError())
-        self._stop_threads(len(self._threads))
-        for thread in self._threads:
-            thread.join(timeout=CLOSING_SECONDS / len(self._threads))
+        with self._process_wide:
+            self._fail(CancelledError())
+            for _ in self._threads:
+                self._ready.put(_QueueItem(Priority.STOP, next(self._serials), None))
+            deadline = time.monotonic() + CLOSING_SECONDS
+            for thread in self._threads:
+                thread.join(timeout=max(0, deadline - time.monotonic()))
         self._context.on_batch = None  # With no cycle left, the rows are freed at once.
 
-    def _stop_threads(self, n_threads: int) -> None:
-        for _ in range(n_threads):
-            self._ready.put(_QueueItem(Priority.STOP, next(self._serials), None))
+    def _start_thread(self, work: Callable[..., None], *args: object) -> None:
+        def run() -> None:
+            try:
+                work(*args)
+            except BaseException as error:
+                self._fail(error)
+
+        thread = threading.Thread(target=run, name="daskboot", daemon=True)
+        thread.start()
+        self._threads.append(thread)
 
     def _start(self, priority: Priority, task: Task, args: tuple[object, ...]) -> Future:
         future: LocalFuture[object] = LocalFuture()
@@ -104,7 +126,7 @@ class Threads(Pool):
         return future
 
     def _work(self) -> None:
-        with confined():
+        with confined_thread():
             while call := self._ready.get().call:
                 self._run(call)
                 del call  # Its inputs are not to be held while this thread waits.

@@ -10,7 +10,7 @@ from daskboot.execution.pool import Future, Pool, Tick
 from daskboot.job import Job
 from daskboot.outcome import Outcome
 from daskboot.stats.decompose import Totals
-from daskboot.stats.tally import Tally
+from daskboot.stats.tally import Tally, merge
 
 if TYPE_CHECKING:
     from daskboot.checkpoint import Checkpoint
@@ -68,17 +68,29 @@ class RunningTotal:
             self._history_began = time.monotonic()
             self._n_history_tasks = 0
 
-    def save_before_exit(self) -> None:
-        """Save what has been merged, unless the cluster was told to end at the same moment."""
+    def save_before_exit(self, finished: list[Future]) -> None:
+        """Save the total and the tallies that continue it, unless the cluster was told to end at the same moment.
+
+        They are merged here, since every thread of the pool may be in the middle of a long fit.
+        """
         deadline = time.monotonic() + LAST_SAVE_SECONDS
 
         def tick() -> None:
             if time.monotonic() > deadline:
                 raise TimeoutError
 
-        if self._checkpoint and self.n_done > self._checkpoint.n_done:
-            with suppress(TimeoutError, ClusterError):
-                self.outcome(tick)
+        checkpoint = self._checkpoint
+        if checkpoint is None or not (finished or self.n_done > checkpoint.n_done):
+            return
+        with suppress(TimeoutError, ClusterError):
+            parts = [self._pool.fetch(future, tick) for future in finished]
+            if self.n_done > checkpoint.n_done:
+                parts.insert(0, self._fetch(tick))
+            elif self.n_done:
+                parts.insert(0, checkpoint.tally(self._job.loss, range(self._job.survey.n_rows)))
+            total = merge(*parts)
+            tally, totals, block = self._pool.run_at_once(tasks.summarise, total, tick=tick)
+            checkpoint.save(self._job.outcome(tally, totals, [block]), total)
 
     def _fetch(self, tick: Tick) -> Tally:
         assert self._tally is not None

@@ -13,7 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from daskboot.data.types import Table
 from daskboot.errors import InputError
 from daskboot.models.estimator import Estimator, Settings
-from daskboot.models.generators import restoring_generators_once, with_global_seed
+from daskboot.models.generators import borrowing_generators, with_global_seed
 from daskboot.models.identity import is_known, same
 from daskboot.models.inspection import copy_with, has_method, is_estimator, is_frozen, kind, parameter_names, parts
 from daskboot.models.secrets import hide, secrets_in
@@ -121,7 +121,7 @@ def constant_model(built: Built) -> Estimator | None:
     first = _call(built.build)
     if not all(map(is_known, parts(first))) or not _is_as_constructed(first):
         return None
-    with restoring_generators_once():
+    with borrowing_generators():
         is_constant = all(same(first, _call(built.build, seed)) for seed in range(1, _CALLS_COMPARED + 1))
     return first if is_constant else None
 

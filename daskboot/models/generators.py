@@ -1,26 +1,25 @@
 """Seeding NumPy's and Python's global generators for a model that may draw from them.
 
-All threads share those generators. Taking turns would hold up the many models that never draw, so calls run side
-by side, and one that overlapped another while something was drawn is done again, alone.
+All threads share those generators. So they are seeded only in a worker, or in a caller that has no other threads: any
+other thread's numbers would repeat themselves.
+
+Several fits may run at once. Taking turns would hold up the many models that never draw, so calls run side by side,
+and one that overlapped another while something was drawn is done again, alone.
 """
 
-import importlib.util
+import os
 import random
-import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from functools import cache
-from types import ModuleType
 from typing import Any, TypeVar
 
 import numpy as np
 
-T = TypeVar("T")
+from daskboot.models.confine import has_company, is_worker
 
-# These draw from Python's generator in a worker's own thread, whenever a task ends or data moves.
-_BYSTANDERS = ("dask.sizeof", "distributed.comm.core", "distributed.utils_comm", "tornado.ioloop")
+T = TypeVar("T")
 
 
 @dataclass
@@ -30,22 +29,28 @@ class GeneratorUse:
     draws: bool = False
 
 
-@dataclass(frozen=True)
-class _States:
+@dataclass(frozen=True, eq=False)
+class States:
+    """Of the two generators."""
+
     numpy: Any
     python: Any
 
     @classmethod
-    def now(cls) -> "_States":
+    def now(cls) -> "States":
         return cls(np.random.get_state(legacy=False), random.getstate())
 
     def restore(self) -> None:
         np.random.set_state(self.numpy)
         random.setstate(self.python)
 
-    def have_moved(self) -> bool:
-        now = _States.now()
-        return now.python != self.python or not _equal(now.numpy, self.numpy)
+    def were_drawn_from(self) -> bool:
+        """By a fit. In a worker only NumPy's can show that: Dask draws from Python's whenever it sends a message."""
+        now = States.now()
+        return not _equal(now.numpy, self.numpy) if is_worker() else now != self
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, States) and self.python == other.python and _equal(self.numpy, other.numpy)
 
 
 def _equal(one: Any, other: Any) -> bool:
@@ -58,12 +63,17 @@ class _Generators:
     """Reading or writing their states takes longer than a quick fit, so it is done only where it must be."""
 
     def __init__(self) -> None:
+        self.is_continued = False  # whether calls draw on from the present states, unseeded
         self._changed = threading.Condition()
         self._n_borrowers = 0
         self._n_inside = 0
         self._n_claims = 0  # calls that have the generators to themselves, or wait to
-        self._callers_states: _States | None = None
-        self._at_overlap: _States | None = None  # when a second call joined the one that seeded them
+        self._callers_states: States | None = None
+        self._at_overlap: States | None = None  # when a second call joined the one that seeded them
+
+    @property
+    def can_seed(self) -> bool:
+        return self._n_borrowers > 0 and not self.is_continued
 
     @contextmanager
     def borrowed(self) -> Iterator[None]:
@@ -84,10 +94,10 @@ class _Generators:
             self._wait_for_turn(alone)
             at_entry = None
             if self._n_inside:
-                at_entry = _States.now()
+                at_entry = States.now()
                 self._at_overlap = self._at_overlap or at_entry
             else:
-                self._callers_states = self._callers_states or _States.now()
+                self._callers_states = self._callers_states or States.now()
                 self._at_overlap = None
                 np.random.seed(seed)
                 random.seed(seed)
@@ -96,7 +106,7 @@ class _Generators:
             result = call()
             with self._changed:
                 shared_since = at_entry or self._at_overlap
-                return result, shared_since is None or not shared_since.have_moved()
+                return result, shared_since is None or not shared_since.were_drawn_from()
         finally:
             self._leave(alone)
 
@@ -123,37 +133,51 @@ class _Generators:
 _generators = _Generators()
 
 
+@contextmanager
+def borrowing_generators() -> Iterator[None]:
+    """Let any thread seed the generators meanwhile, unless this one has company. They are then put back."""
+    with nullcontext() if has_company() else _generators.borrowed():
+        yield
+
+
+def can_seed() -> bool:
+    return _generators.can_seed
+
+
 def with_global_seed(call: Callable[[], T], seed: int, generator_use: GeneratorUse | None = None) -> T:
-    """Call a function, perhaps twice, with the global generators seeded. They are then put back as they were."""
-    _divert_bystanders()
+    """Call a function, perhaps twice, with the global generators seeded if they can be."""
     generator_use = generator_use or GeneratorUse()
 
     def call_and_learn() -> T:
-        before = _States.now()
+        before = States.now()
         result = call()
-        generator_use.draws = generator_use.draws or before.have_moved()
+        generator_use.draws = generator_use.draws or before.were_drawn_from()
         return result
 
-    with _generators.borrowed():
+    with borrowing_generators():
+        if not can_seed():
+            return call()
         result, sound = _generators.attempt(call, seed, alone=generator_use.draws)
         return result if sound else _generators.attempt(call_and_learn, seed, alone=True)[0]
 
 
-def restoring_generators_once() -> AbstractContextManager[None]:
-    """Around many calls of `with_global_seed`: the generators are put back after the last, not after each."""
-    return _generators.borrowed()
+@contextmanager
+def continuing_from(states: States | None) -> Iterator[None]:
+    """In a worker: draw on from another process's states, in place of any seed. None changes nothing."""
+    if states is not None:
+        states.restore()
+    _generators.is_continued = states is not None
+    try:
+        yield
+    finally:
+        _generators.is_continued = False
 
 
-def _divert_bystanders() -> None:
-    for name in _BYSTANDERS:
-        if getattr(sys.modules.get(name), "random", None) is random:
-            vars(sys.modules[name])["random"] = _second_random_module()
+def _forget_other_threads() -> None:
+    """A forked child would wait for ever for the turns of threads that it does not have."""
+    global _generators
+    _generators = _Generators()
 
 
-@cache
-def _second_random_module() -> ModuleType:
-    """The `random` module once more, with a generator of its own."""
-    spec: Any = random.__spec__
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_other_threads)

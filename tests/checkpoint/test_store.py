@@ -18,6 +18,7 @@ from sklearn.tree import DecisionTreeRegressor
 from daskboot import Bootstrap, CheckpointError, DaskbootError, InputError, bias_variance, compare, load, sweep
 from daskboot.checkpoint import lease, store
 from tests.checkpoint.helpers import contents, rewrite
+from tests.execution.helpers import in_blocks_of
 from tests.execution.test_graph import assert_same
 from tests.helpers import Mean, blobs, friedman
 
@@ -38,7 +39,7 @@ def folder(tmp_path):
     return tmp_path / "run"
 
 
-def test_a_larger_b_extends_a_run_and_only_a_few_replicates_are_redone(tmp_path):
+def test_a_larger_b_extends_a_run_and_only_a_few_replicates_are_redone(tmp_path, one_core):
     expected = bias_variance(Mean(), X, y, n_resamples=45)
     for size, n_fits in [(7, 7), (7, 2), (45, 2 + 38)]:
         Counting.fits = 0
@@ -64,9 +65,9 @@ def test_after_kills_at_random_moments_the_same_call_gives_the_uninterrupted_ans
     script = f"""
 import daskboot
 from daskboot.checkpoint import store
-from daskboot.execution import backend, sizing
+from daskboot.execution import backend
 from tests.helpers import Mean, friedman
-store.SAVE_SECONDS, store.SAVE_SHARE, sizing.TASK_SECONDS, backend.cpu_count = 0, 1e9, 0.002, lambda: 1
+store.SAVE_SECONDS, store.SAVE_SHARE, backend.cpu_count = 0, 1e9, lambda: 1
 print(flush=True)
 daskboot.bias_variance(Mean(), *friedman(60), n_resamples=10**6, checkpoint={str(tmp_path)!r})
 """
@@ -267,3 +268,12 @@ def test_any_mangled_manifest_gives_a_result_or_a_daskboot_error(folder):
             except DaskbootError:
                 refused += 1
     assert refused > 100
+
+
+def test_rows_that_a_running_job_has_since_replaced_are_not_called_damaged(tmp_path):
+    with in_blocks_of(30):
+        bias_variance(Ridge(), X, y, n_resamples=3, checkpoint=tmp_path)
+        opened = load(tmp_path)
+        bias_variance(Ridge(), X, y, n_resamples=4, checkpoint=tmp_path)
+    with pytest.raises(CheckpointError, match="has gone on since it was opened"):
+        opened.by("y")

@@ -162,10 +162,9 @@ def assert_gone(processes):
 
 
 @pytest.mark.system
-def test_a_script_without_a_main_guard_gets_workers_that_end_with_it(tmp_path):
+def test_a_script_without_a_main_guard_gets_workers_that_open_no_port_and_end_with_it(tmp_path):
     process, children = unguarded_script(tmp_path, 200)
-    sockets = [each for one in (process, *children) for each in one.net_connections() if each.status == "LISTEN"]
-    assert {each.laddr.ip for each in sockets} == {"127.0.0.1"}
+    assert not [each for one in (process, *children) for each in one.net_connections()]
     out, err = process.communicate(timeout=120)
     started, error, name = out.split()
     assert (started, name, err) == ("started", "script.py", "")
@@ -192,8 +191,7 @@ def test_a_killed_script_leaves_no_process_and_no_copy_of_its_data(tmp_path, mon
     (tmp_path / "scratch").mkdir()
     monkeypatch.setenv("TMPDIR", str(tmp_path / "scratch"))
     process, children = unguarded_script(tmp_path, 10_000)
-    assert list(tmp_path.glob("scratch/**/job.pickle"))
     process.kill()
     process.communicate(timeout=60)
     assert_gone(children)
-    assert list(tmp_path.glob("scratch/**/job.pickle")) == []
+    assert list(tmp_path.glob("scratch/*")) == []

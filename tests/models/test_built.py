@@ -67,7 +67,7 @@ def test_a_fitted_estimator_and_a_fixed_rule_are_taken():
     assert terms(bias_variance(Ridge().fit(X, y), X, y, **SAME)) == terms(bias_variance(Ridge(), X, y, **SAME))
 
 
-def test_a_function_is_called_for_each_fit_and_its_model_is_never_copied():
+def test_a_function_is_called_for_each_fit_and_its_model_is_never_copied(one_core):
     fitted = []
 
     class Locked(Network):

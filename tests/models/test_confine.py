@@ -1,8 +1,14 @@
+import threading
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from sklearn.utils.parallel import Parallel, delayed
+from threadpoolctl import threadpool_info, threadpool_limits
 
-from daskboot.models.confine import capture_warnings
+from daskboot import bias_variance
+from daskboot.models.confine import capture_warnings, has_company
+from tests.helpers import Mean, friedman
 
 
 def test_filters_that_another_thread_has_emptied_cause_no_warning_and_hide_none():
@@ -10,3 +16,61 @@ def test_filters_that_another_thread_has_emptied_cause_no_warning_and_hide_none(
         warnings.resetwarnings()
         Parallel()([delayed(warnings.warn)("the model's own")])
     assert [each.text for each in captured] == ["UserWarning: the model's own"]
+
+
+def test_another_threads_filters_work_during_a_call_and_its_new_ones_last(one_core):
+    def meanwhile():
+        with pytest.raises(DeprecationWarning):
+            warnings.warn("theirs", DeprecationWarning, stacklevel=1)
+        warnings.filterwarnings("ignore", "added meanwhile")
+
+    class Grumbler(Mean):
+        def fit(self, X, y):
+            warnings.warn("ours", DeprecationWarning, stacklevel=1)
+            other.submit(meanwhile).result()
+            return super().fit(X, y)
+
+    with ThreadPoolExecutor(1) as other, warnings.catch_warnings(record=True) as said:
+        other.submit(int).result()
+        warnings.simplefilter("error", DeprecationWarning)
+        warnings.filterwarnings("always", r"ours \[")
+        before = (list(warnings.filters), warnings.showwarning)
+        bias_variance(Grumbler(), *friedman(), n_resamples=3)
+        assert warnings.filters[0][1].pattern == "added meanwhile"
+        assert (warnings.filters[1:], warnings.showwarning) == before
+    assert [str(each.message) for each in said] == ["ours [3 times in 3 resamples]"]
+
+
+def test_a_fit_that_an_interrupt_leaves_behind_holds_no_limit(one_core, monkeypatch):
+    def interrupt(*_):
+        if is_fitting.is_set():
+            raise KeyboardInterrupt
+
+    class Stuck(Mean):
+        def fit(self, X, y):
+            is_fitting.set()
+            may_end.wait(60)
+            return super().fit(X, y)
+
+    is_fitting, may_end = threading.Event(), threading.Event()
+    monkeypatch.setattr("daskboot.execution.threads.Threads.check", interrupt)
+    monkeypatch.setattr("daskboot.execution.threads.CLOSING_SECONDS", 0)
+    with threadpool_limits(2):
+        with pytest.raises(KeyboardInterrupt):
+            bias_variance(Stuck(), *friedman())
+        assert {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"} == {2}
+        may_end.set()
+
+
+def test_a_progress_bars_thread_is_no_company_and_a_thread_of_the_users_is(monkeypatch):
+    from rich.live import Live
+
+    known = set(threading.enumerate())
+    enumerate_all = threading.enumerate
+    monkeypatch.setattr(threading, "enumerate", lambda: set(enumerate_all()) - known)
+    with Live():
+        assert threading.enumerate()
+        assert not has_company()
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(int).result()
+            assert has_company()

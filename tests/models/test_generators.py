@@ -14,6 +14,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVR
 
 from daskboot import bias_variance
+from daskboot.cluster.local.cluster import local_cluster
+from daskboot.execution.backend import Launch
 from daskboot.models.generators import GeneratorUse, with_global_seed
 from tests.helpers import Mean, friedman, terms
 
@@ -49,7 +51,12 @@ def test_the_answer_is_the_same_whatever_the_global_state_and_that_state_is_kept
     assert len(answers) == 1
 
 
-def test_threads_that_draw_get_what_each_would_get_alone():
+@pytest.fixture
+def as_worker(monkeypatch):
+    monkeypatch.setattr("daskboot.models.confine._is_worker", True)
+
+
+def test_threads_that_draw_get_what_each_would_get_alone(as_worker):
     def draw():
         first = np.random.random()
         time.sleep(0.001)
@@ -62,7 +69,7 @@ def test_threads_that_draw_get_what_each_would_get_alone():
 
 
 @pytest.mark.parametrize("drawer", ["first", "second"])
-def test_a_draw_during_an_overlap_has_both_calls_done_again_alone(drawer):
+def test_a_draw_during_an_overlap_has_both_calls_done_again_alone(drawer, as_worker):
     inside = {name: threading.Event() for name in ("first", "second")}
     drawn, calls = threading.Event(), []
 
@@ -85,19 +92,32 @@ def test_a_draw_during_an_overlap_has_both_calls_done_again_alone(drawer):
     assert [name for name, generator_use in habits.items() if generator_use.draws] == [drawer]
 
 
-def test_threads_that_do_not_draw_run_side_by_side():
+def test_threads_that_do_not_draw_run_side_by_side(as_worker):
     barrier = threading.Barrier(3, timeout=20)
     with ThreadPoolExecutor(3) as pool:
         assert sorted(pool.map(lambda seed: with_global_seed(barrier.wait, seed), range(3))) == [0, 1, 2]
 
 
-def test_dasks_own_draws_leave_a_models_alone():
-    from dask.sizeof import sizeof
+def test_a_caller_that_has_another_thread_is_never_seeded():
+    random.seed(5)
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(with_global_seed, random.random, 1).result() == random.Random(5).random()
 
-    assert with_global_seed(lambda: (sizeof([0] * 99), random.random()), 1)[1] == random.Random(1).random()
+
+class NumpyJitter(Mean):
+    def fit(self, X, y):
+        time.sleep(0.002)
+        return super().fit(X, y + np.random.normal())
 
 
 @pytest.mark.system
 def test_workers_with_several_threads_give_the_local_answer(client):
-    local, remote = (terms(bias_variance(Jitter(), X, y, n_resamples=40, client=where)) for where in (None, client))
-    assert remote == pytest.approx(local, rel=1e-12)
+    local, remote = (bias_variance(NumpyJitter(), X, y, n_resamples=40, client=where) for where in (None, client))
+    assert terms(remote) == pytest.approx(terms(local), rel=1e-12)
+
+
+@pytest.mark.system
+def test_a_cluster_that_daskboot_starts_leaves_pythons_generator_to_the_model():
+    local = bias_variance(Jitter(), X, y, n_resamples=300)
+    remote = bias_variance(Jitter(), X, y, n_resamples=300, client=Launch(partial(local_cluster, 2)))
+    assert terms(remote) == pytest.approx(terms(local), rel=1e-12)

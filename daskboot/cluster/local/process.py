@@ -26,9 +26,10 @@ def main() -> None:
     options = json.loads(sys.argv[2])
     lines = _follow_parent(options["folder"])
     import dask
-    import distributed  # noqa: F401  It sets up its logging as it is imported.
 
-    dask.config.set(tuning() | _SLOW_MONITORING | options["settings"])
+    dask.config.set(tuning() | _SLOW_MONITORING | options["settings"] | {"temporary-directory": options["folder"]})
+    import distributed  # noqa: F401  It reads some settings, and sets up its logging, as it is imported.
+
     for name in ("distributed", "tornado", "bokeh"):
         logging.getLogger(name).setLevel(logging.CRITICAL + 1)  # The caller reports what matters.
     if role == "scheduler":
@@ -66,7 +67,7 @@ async def _schedule(options: dict[str, Any]) -> None:
         port=0,
         protocol="tls",
         security=security,
-        dashboard=options["dashboard"],
+        dashboard=True,
         dashboard_address="127.0.0.1:0",
         plugins=[dashboard],
     ) as scheduler:

@@ -121,6 +121,8 @@ spec:
               value: 'False'
             - name: DASK_DISTRIBUTED__ADMIN__SYSTEM_MONITOR__GIL__ENABLED
               value: 'False'
+            - name: DASK_DISTRIBUTED__COMM__OFFLOAD
+              value: 'False'
             - name: MALLOC_TRIM_THRESHOLD_
               value: '268435456'
             - name: MALLOC_MMAP_THRESHOLD_
@@ -189,6 +191,8 @@ spec:
             - name: DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED
               value: 'False'
             - name: DASK_DISTRIBUTED__ADMIN__SYSTEM_MONITOR__GIL__ENABLED
+              value: 'False'
+            - name: DASK_DISTRIBUTED__COMM__OFFLOAD
               value: 'False'
             - name: MALLOC_TRIM_THRESHOLD_
               value: '268435456'
