@@ -1,7 +1,8 @@
 """What a run leaves behind. Results are views of it, and a checkpoint stores it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -28,6 +29,21 @@ class RowBlock:
         return counted * (1.0 if self.weights is None else self.weights)
 
 
+class ChangedBlocks(Sequence[RowBlock]):
+    """Blocks with other terms. They are still read only when asked for."""
+
+    def __init__(self, blocks: Sequence[RowBlock], change: Callable[[RowTerms], RowTerms]) -> None:
+        self._blocks = blocks
+        self._change = change
+
+    def __len__(self) -> int:
+        return len(self._blocks)
+
+    def __getitem__(self, at: Any) -> Any:
+        block = self._blocks[at]
+        return replace(block, terms=self._change(block.terms))
+
+
 @dataclass(frozen=True)
 class Outcome:
     plan: Plan
@@ -40,6 +56,27 @@ class Outcome:
     @property
     def n_resamples(self) -> int:
         return self.tally.n_resamples
+
+    def only(self, model: int) -> "Outcome":
+        """One model's part, with nothing of the others."""
+        own = slice(model, model + 1)
+        records = self.tally.records[self.tally.records["model"] == model]
+        records["model"] = 0
+
+        def renumbered(found: dict[tuple[int, int], Any]) -> dict[tuple[int, int], Any]:
+            return {(0, replicate): value for (at, replicate), value in found.items() if at == model}
+
+        tally = replace(
+            self.tally,
+            records=records,
+            choices=renumbered(self.tally.choices),
+            scores=renumbered(self.tally.scores),
+            predictions=renumbered(self.tally.predictions),
+        )
+        details = {name: sums[own] for name, sums in self.totals.details.items()}
+        totals = replace(self.totals, terms=self.totals.terms[own], details=details, n_scored=self.totals.n_scored[own])
+        blocks = ChangedBlocks(self.blocks, lambda terms: RowTerms(*(values[own] for values in vars(terms).values())))
+        return replace(self, plan=self.plan.only(model), tally=tally, totals=totals, blocks=blocks)
 
     @property
     def predicts_one_number(self) -> bool:

@@ -3,7 +3,7 @@
 `api/planning.py` makes it from the arguments, and `engines/choice.py` adds the passes once it has seen the rows.
 """
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
 REFIT = "refit"  # the engine's name where the model's own `fit` is called on every resample
@@ -80,6 +80,8 @@ class Plan:
     keeps_predictions: bool = False
     predictions_folder: str | None = None  # where they are written, unless they are held in memory
     grid: tuple[str, ...] = ()  # the parameters of a sweep over a grid, whose names are tuples of their values
+    keywords: dict[str, str] = field(default_factory=dict)  # Python for the arguments that no other field holds
+    member: int | None = None  # for a model that was taken out of a comparison: its position there
 
     @property
     def names(self) -> list[Any]:
@@ -87,6 +89,11 @@ class Plan:
 
     def pass_of(self, model: int) -> Pass:
         return next(each for each in self.passes if model in each.models)
+
+    def only(self, model: int) -> Self:
+        """The plan of one model's part in the run. That of a diagnosis is the base method's."""
+        alone = replace(self, models=(self.models[model],), passes=(replace(self.pass_of(model), models=(0,)),))
+        return replace(alone, kind="single") if self.kind == "diagnosis" else replace(alone, member=model)
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

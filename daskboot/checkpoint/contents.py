@@ -112,6 +112,7 @@ def _is_sound_plan(plan: Plan) -> bool:
         served == list(range(len(plan.models)))
         and plan.kind in _KINDS
         and all(isinstance(texts, tuple) for texts in (plan.notes, plan.grid, plan.scoring))
+        and all(isinstance(code, str) for code in plan.keywords.values())
         and (not plan.tol or 0 < plan.tol < 1)
     )
 

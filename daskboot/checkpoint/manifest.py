@@ -10,7 +10,7 @@ from daskboot.checkpoint.folder import Folder
 from daskboot.checkpoint.migrations import from_format_1
 from daskboot.errors import CheckpointError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "daskboot.json"
 
 Manifest = dict[str, Any]

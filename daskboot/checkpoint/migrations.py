@@ -1,15 +1,17 @@
-"""Reading what earlier releases stored as if today's had."""
+"""Reading what earlier releases stored as if today's had.
+
+Format 3 only added to format 2, and what a manifest of format 2 lacks has a default in the `Plan`.
+"""
 
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from daskboot.models.secrets import hide
-from daskboot.outcome import Outcome, RowBlock
-from daskboot.stats.decompose import scored_targets
+from daskboot.outcome import ChangedBlocks, Outcome
+from daskboot.stats.decompose import RowTerms, scored_targets
 
 # Of the sums in `Totals.terms`, all but the two weights are losses.
 _HALF_THE_LOSSES = np.array([1, 0.5, 0.5, 1, 0.5, 0.5])
@@ -59,20 +61,9 @@ def outcome_from_format_1(old: Outcome) -> Outcome:
         old,
         tally=replace(old.tally, records=records),
         totals=replace(totals, terms=totals.terms * _HALF_THE_LOSSES),
-        blocks=_Halved(old.blocks),
+        blocks=ChangedBlocks(old.blocks, _halved),
     )
 
 
-class _Halved(Sequence[RowBlock]):
-    """Blocks with half their terms. They are still read only when asked for."""
-
-    def __init__(self, blocks: Sequence[RowBlock]) -> None:
-        self._blocks = blocks
-
-    def __len__(self) -> int:
-        return len(self._blocks)
-
-    def __getitem__(self, at: Any) -> Any:
-        block = self._blocks[at]
-        terms = replace(block.terms, bias_squared=block.terms.bias_squared / 2, variance=block.terms.variance / 2)
-        return replace(block, terms=terms)
+def _halved(terms: RowTerms) -> RowTerms:
+    return replace(terms, bias_squared=terms.bias_squared / 2, variance=terms.variance / 2)

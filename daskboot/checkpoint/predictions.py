@@ -58,6 +58,7 @@ class PredictionFolder:
         self._folder.write(_name(model, replicate), sink.getvalue())
 
     def read(self, model: int, replicate: int) -> pd.DataFrame:
+        model = model if self._plan.member is None else self._plan.member
         if (content := self._folder.read(_name(model, replicate))) is None:
             raise CheckpointError(
                 f"{self._folder.name} lacks {_name(model, replicate)}. The predictions have been moved, or the "

@@ -13,8 +13,9 @@ AnyResult: TypeAlias = Decomposition | Comparison | Diagnosis
 
 
 def result_of(outcome: Outcome) -> AnyResult:
-    """Of a diagnosis that is still running, only the base method's part can be shown."""
-    kind = outcome.plan.kind
-    if kind == "diagnosis" and outcome.n_resamples == outcome.plan.cap:
-        return Diagnosis(outcome)
-    return Decomposition(outcome) if kind in ("single", "diagnosis") else Comparison(outcome)
+    """Until a diagnosis has all its further fits, only the base method's part can be shown."""
+    plan = outcome.plan
+    if plan.kind == "diagnosis":
+        n_needed = max(range(*model.resampling["replicates"])[-1] + 1 for model in plan.models[1:])
+        return Diagnosis(outcome) if outcome.n_resamples >= n_needed else Decomposition(outcome)
+    return Decomposition(outcome) if plan.kind == "single" or plan.member is not None else Comparison(outcome)

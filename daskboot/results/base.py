@@ -147,7 +147,8 @@ class Result(ABC):
     def save(self, path: Location) -> None:
         """Store the result, for `daskboot.load` and `daskboot report`.
 
-        The folder holds each row's index, target and terms, but no features and no model.
+        The folder holds each row's index, target and terms, but no features and no model. A member of a
+        comparison is stored without the others.
 
         Parameters
         ----------
@@ -162,7 +163,7 @@ class Result(ABC):
         """
         from daskboot.checkpoint import save
 
-        save(self._outcome, path)
+        save(self._alone, path)
 
     def write_per_row(self, path: Location) -> None:
         """Write `per_row` as Parquet, a block at a time, so also for data larger than memory.
@@ -276,6 +277,12 @@ class Result(ABC):
     @cached_property
     def _estimates(self) -> tuple[Estimate, Estimate]:
         return estimates(self._outcome.totals, self._outcome.tally.loss, self.n_resamples)
+
+    @property
+    def _alone(self) -> Outcome:
+        """The outcome without any models that this result is not about."""
+        is_whole = len(self._models) == len(self._outcome.plan.models)
+        return self._outcome if is_whole else self._outcome.only(self._models[0])
 
     @property
     def _answer(self) -> Estimate:

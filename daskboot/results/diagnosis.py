@@ -165,7 +165,9 @@ class Diagnosis:
         >>> daskboot.load("tree-diagnosis").verdict
         'variance'
         """
-        self.decomposition.save(path)
+        from daskboot.checkpoint import save
+
+        save(self._outcome, path)
 
     def plot(self, kind: str | None = None, *, ax: "Axes | None" = None) -> "Figure":
         """Draw the terms, the remedies or the learning curve.

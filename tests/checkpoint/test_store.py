@@ -12,10 +12,21 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.linear_model import Ridge
+from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import GaussianNB
 from sklearn.tree import DecisionTreeRegressor
 
-from daskboot import Bootstrap, CheckpointError, DaskbootError, InputError, bias_variance, compare, load, sweep
+from daskboot import (
+    Bootstrap,
+    CheckpointError,
+    DaskbootError,
+    InputError,
+    bias_variance,
+    compare,
+    learning_curve,
+    load,
+    sweep,
+)
 from daskboot.checkpoint import lease, store
 from tests.checkpoint.helpers import contents, rewrite
 from tests.execution.helpers import in_blocks_of
@@ -219,6 +230,32 @@ def test_a_saved_result_opens_as_it_was(tmp_path):
             result.save(tmp_path / str(number))
 
 
+def members(tmp_path):
+    models = {"first": Ridge(50), "kept": GridSearchCV(Ridge(), {"alpha": [0.1, 9.0]}, cv=2)}
+    options = {"n_resamples": 4, "scoring": "r2"}
+    yield compare(models, X, y, return_predictions=True, **options)["kept"]
+    yield compare(models, X, y, return_predictions=tmp_path / "predictions", **options)["kept"]
+    yield sweep(GaussianNB(), *blobs(60), param_grid={"var_smoothing": [1.0, 0.1]}, n_resamples=4)[(0.1,)]
+    yield learning_curve(Ridge(), X, X[:, :2], train_sizes=[20, 1.0], n_resamples=4)[20]
+    yield load(Path(__file__).parent / "stored" / "2-diagnosis").decomposition
+    with in_blocks_of(30):
+        yield compare(models, X, y, n_resamples=4)["kept"]
+
+
+def test_a_member_is_saved_alone_and_opens_as_it_was(tmp_path):
+    def frame(table):
+        return table.compute() if hasattr(table, "compute") else table
+
+    for number, member in enumerate(members(tmp_path)):
+        member.save(tmp_path / str(number))
+        opened = load(tmp_path / str(number))
+        assert (type(opened), opened.to_dict(), str(opened)) == (type(member), member.to_dict(), str(member))
+        assert len(json.loads((tmp_path / str(number) / "daskboot.json").read_text())["run"]["plan"]["models"]) == 1
+        for name in ("per_row", "per_resample", "predictions"):
+            if getattr(member, name) is not None:
+                pd.testing.assert_frame_equal(frame(getattr(opened, name)), frame(getattr(member, name)))
+
+
 @pytest.mark.parametrize("place", [True, 3, "", b"run", ["run"]])
 def test_what_is_no_path_is_refused(place):
     with pytest.raises(InputError, match="path or URL"):
@@ -234,7 +271,7 @@ def test_files_that_a_killed_run_left_half_written_are_removed(folder):
 
 
 def test_a_newer_format_asks_for_an_upgrade(folder):
-    (folder / "daskboot.json").write_text('{"format_version": 3}')
+    (folder / "daskboot.json").write_text('{"format_version": 4}')
     with pytest.raises(CheckpointError, match="newer daskboot"):
         load(folder)
 

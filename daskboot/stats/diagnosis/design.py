@@ -1,6 +1,6 @@
 """Which fits a diagnosis takes, beside those of the base method, and under which replicates' numbers they run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from itertools import count
 
@@ -55,7 +55,7 @@ def extra_fits(
     n_rows: int, n_features: int, n_resamples: int, block_length: int, n_panel: int, wider: bool
 ) -> list[Fits]:
     """With `wider`, one more member follows the `n_panel`, and is trained on more rows than they are."""
-    slots = _Slots(n_resamples)
+    slots = _Slots()
     fits = [Fits(Role.FOLDS, 0, Folds(replicates=slots.take(N_FOLDS), block_length=block_length))]
     for step, share in enumerate(_curve_shares(n_rows)):
         training = share / (1 - 1 / CURVE_FOLDS)
@@ -75,7 +75,7 @@ def extra_fits(
         seen = min(1.0, WIDER_TIMES * sample)
         scheme = FoldsOfSample(replicates=replicates, block_length=block_length, sample=seen, scored=sample)
         fits.append(Fits(Role.PANEL_WIDER, n_panel, scheme))
-    return fits
+    return [replace(each, resampling=each.resampling.within(n_resamples)) for each in fits]
 
 
 def panel_share(n_rows: int, n_features: int) -> float:
@@ -92,12 +92,9 @@ def _curve_shares(n_rows: int) -> list[float]:
 class _Slots:
     """Hands out replicates' numbers. Fits that stay in one branch need only one array of sums."""
 
-    def __init__(self, n_resamples: int) -> None:
-        self._n_resamples = n_resamples
+    def __init__(self) -> None:
         self._turns = count()
 
     def take(self, n_fits: int) -> range:
-        if n_fits * BRANCHES > self._n_resamples:
-            return range(n_fits)
         branch = next(self._turns) % BRANCHES
         return range(branch, n_fits * BRANCHES, BRANCHES)

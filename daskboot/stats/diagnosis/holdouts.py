@@ -5,8 +5,8 @@ each unit a place between 0 and 1, and a fold or a half is a range of places.
 """
 
 from abc import abstractmethod
-from dataclasses import dataclass, fields
-from typing import Any
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -61,6 +61,7 @@ class UnitIndex:
 @dataclass(frozen=True, kw_only=True)
 class HoldOut(Resampling):
     replicates: range  # the numbers under which its fits run
+    seeded_as: range | None = None  # the numbers that seed the fits, if those are others
     block_length: int = 1
     sample: float = 1.0  # the share of the units that it uses at all
 
@@ -77,6 +78,20 @@ class HoldOut(Resampling):
             what = "groups" if grouped else "blocks"
             raise InputError(f"diagnose needs at least {LEAST_UNITS} {what} to hold some out, and there are {n_units}.")
 
+    def within(self, n_resamples: int) -> Self:
+        """For a run that may be too short to keep the fits in one branch. Their answers stay the same."""
+        if len(self.replicates) * BRANCHES <= n_resamples:
+            return self
+        return replace(self, replicates=range(len(self.replicates)), seeded_as=self.replicates)
+
+    def continuing(self, stored: dict[str, Any], n_resamples: int) -> Self:
+        replicates = range(*stored.get("replicates", [0]))
+        if len(replicates) != len(self.replicates) or replicates[-1] >= n_resamples:
+            return self
+        return replace(
+            self, replicates=replicates, seeded_as=range(*stored["seeded_as"]) if "seeded_as" in stored else None
+        )
+
     def runs(self, replicates: range) -> list[int]:
         return [b for b in replicates if b in self.replicates]
 
@@ -87,12 +102,13 @@ class HoldOut(Resampling):
         used = _in_sample(units, seed, self.sample)
         counts = np.empty((len(replicates), len(population.window)), np.int32)
         predicted = []
-        for r, replicate in enumerate(replicates.tolist()):
-            drawn, held_out = self.divide(units, seed, self.replicates.index(replicate))
+        numbers = [self.replicates.index(replicate) for replicate in replicates.tolist()]
+        for r, number in enumerate(numbers):
+            drawn, held_out = self.divide(units, seed, number)
             counts[r] = (drawn * used)[units.of_row]
             predicted.append(np.flatnonzero((held_out & used)[units.of_row]).astype(np.uint32))
         bounds = np.cumsum([0, *map(len, predicted)])
-        seeds = model_seeds(keys_of(seed, replicates))
+        seeds = model_seeds(keys_of(seed, np.array(self.seeded_as or self.replicates)[numbers]))
         return Batch(replicates, seeds, counts, np.concatenate(predicted), bounds, ordered=self.block_length > 1)
 
     def rows_used(self, population: Population, seed: int) -> np.ndarray | None:
@@ -103,8 +119,11 @@ class HoldOut(Resampling):
 
     def describe(self) -> dict[str, Any]:
         settings = {field.name: getattr(self, field.name) for field in fields(self)}
-        numbers = [self.replicates.start, self.replicates.stop, self.replicates.step]
-        return {"scheme": type(self).__name__.lower(), **settings, "replicates": numbers}
+        ranges = {
+            name: [each.start, each.stop, each.step] for name, each in settings.items() if isinstance(each, range)
+        }
+        given = {name: value for name, value in settings.items() if value is not None}
+        return {"scheme": type(self).__name__.lower(), **given, **ranges}
 
 
 @dataclass(frozen=True, kw_only=True)

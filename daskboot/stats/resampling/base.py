@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -82,6 +82,10 @@ class Resampling(ABC):
     @abstractmethod
     def describe(self) -> dict[str, Any]:
         """JSON-ready settings that tell this scheme from any other."""
+
+    def continuing(self, stored: dict[str, Any], n_resamples: int) -> Self:
+        """For a run that goes on from a checkpoint. `stored` describes the scheme that stood in this one's place."""
+        return self
 
     @property
     def own_strata(self) -> Strata | None:
