@@ -24,7 +24,7 @@ from daskboot.models.inspection import n_dummies
 from daskboot.models.scorers import Scorer
 from daskboot.outcome import Outcome, RowBlock
 from daskboot.plan import Pass, Plan
-from daskboot.problem import FitParams
+from daskboot.problem import FitParams, TargetForm
 from daskboot.rows import Layout, Rows, Units
 from daskboot.stats.batch import Batch
 from daskboot.stats.decompose import RowTerms, Totals, decompose
@@ -50,7 +50,8 @@ class Job:
     loss: Loss
     engine: str  # as it was asked for
     params: FitParams = field(default_factory=FitParams)
-    column_target: bool = False  # whether the user gave y in the shape (n, 1)
+    target_form: TargetForm = field(default_factory=TargetForm)
+    copies: np.ndarray | None = None  # a code for each drawable row, if copies of a row are drawn as one group
     scorers: Sequence[Scorer] = ()
     prediction_bytes: int = 0  # to hold every prediction, if that was asked for
     sklearn_config: dict[str, Any] = field(default_factory=get_config)
@@ -65,7 +66,8 @@ class Job:
             classes,
             self.resamplings[0].own_strata,
             self.params,
-            self.column_target,
+            self.target_form,
+            self.copies,
         )
 
     @property

@@ -9,9 +9,17 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from daskboot.data.dataset import stack, take
+from daskboot.data.dataset import stack
+from daskboot.data.types import ColumnName, Table
 from daskboot.errors import Unsupported
 from daskboot.stats.losses import Output
+
+
+def take(X: Table, rows: np.ndarray) -> Table:
+    """A copy of some rows, in the same kind of container and under their own labels."""
+    if isinstance(X, pd.DataFrame | pd.Series):
+        return X.take(rows)
+    return np.take(X, rows, axis=0) if isinstance(X, np.ndarray) else X[rows]
 
 
 @dataclass(frozen=True)
@@ -25,12 +33,28 @@ class FitParams:
         return bool(self.constant or self.per_row)
 
     def take(self, rows: np.ndarray) -> "FitParams":
-        return replace(self, per_row={name: take(values, rows) for name, values in self.per_row.items()})
+        """A test table has values only for the arguments that reach predictions. For the others, any will do."""
+        per_row = {name: take(values, rows.clip(max=values.shape[0] - 1)) for name, values in self.per_row.items()}
+        return replace(self, per_row=per_row)
 
     @staticmethod
     def stacked(parts: Sequence["FitParams"]) -> "FitParams":
         first = parts[0]
         return replace(first, per_row={name: stack([part.per_row[name] for part in parts]) for name in first.per_row})
+
+
+@dataclass(frozen=True)
+class TargetForm:
+    """How the user holds y."""
+
+    is_column: bool = False  # whether it has the shape (n, 1)
+    names: tuple[ColumnName, ...] = ()  # of its outputs, if it is a Series, a DataFrame or columns of the table
+
+    def labelled(self, y: np.ndarray, index: pd.Index | None) -> Any:
+        """Targets under their rows' labels, if that is how the user holds them."""
+        if not self.names:
+            return y
+        return pd.Series(y, index, name=self.names[0]) if y.ndim == 1 else pd.DataFrame(y, index, list(self.names))
 
 
 @dataclass(frozen=True)
@@ -44,7 +68,9 @@ class Problem:
     weights: np.ndarray | None = None  # (n,) float64: the `sample_weight` of each copy of a row
     groups: np.ndarray | None = None  # (n,) integer codes
     params: FitParams = field(default_factory=FitParams)  # No engine takes any, so a model with some is refitted.
-    column_target: bool = False  # whether the user gave y in the shape (n, 1)
+    target_form: TargetForm = field(default_factory=TargetForm)
+    index: pd.Index | None = None  # the rows' labels, if the target has them
+    groups_are_copies: bool = False  # whether each group is one row that the table holds several times
 
     @property
     def width(self) -> int:
@@ -67,17 +93,23 @@ class Problem:
             return self
         return self.derived.setdefault(("giving", output), replace(self, output=output))
 
+    def as_given(self, y: np.ndarray, rows: np.ndarray) -> Any:
+        """The targets of some rows, for code of the user's that may look at their labels."""
+        return y if self.index is None else self.target_form.labelled(y, self.index[rows])
+
     def take(self, rows: np.ndarray) -> "Problem":
         """The rows at these positions."""
         taken: dict[str, Any] = {name: take(values, rows) for name, values in self._per_row().items()}
-        return replace(self, params=self.params.take(rows), **taken)
+        index = None if self.index is None else self.index[rows]
+        return replace(self, params=self.params.take(rows), index=index, **taken)
 
     @staticmethod
     def stacked(parts: Sequence["Problem"]) -> "Problem":
         """The rows of several, one after the other."""
         first = parts[0]
         columns: dict[str, Any] = {name: stack([getattr(part, name) for part in parts]) for name in first._per_row()}
-        return replace(first, params=FitParams.stacked([part.params for part in parts]), **columns)
+        index = None if first.index is None else first.index.append([part.index for part in parts[1:]])
+        return replace(first, params=FitParams.stacked([part.params for part in parts]), index=index, **columns)
 
     def _per_row(self) -> dict[str, Any]:
         fields = {"X": self.X, "y": self.y, "weights": self.weights, "groups": self.groups}

@@ -1,12 +1,12 @@
 """Some or all of a job's rows, in memory, as the draws, the engines and the loss each take them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from daskboot.data.dataset import Dataset
-from daskboot.problem import FitParams, Problem
+from daskboot.problem import FitParams, Problem, TargetForm
 from daskboot.stats.losses import Output
 from daskboot.stats.resampling import Population, Strata
 
@@ -30,7 +30,8 @@ class Layout:
     classes: np.ndarray | None
     strata: Strata | None  # the user's own, which take the classes' place in the draws
     params: FitParams
-    column_target: bool
+    target_form: TargetForm
+    copies: np.ndarray | None  # the groups of the drawable rows, if those are rows and their copies
 
     @property
     def tested(self) -> bool:
@@ -65,15 +66,29 @@ class Rows:
             labels = y[:n_drawable]
         if layout.strata is not None:
             labels = layout.strata.codes[window.start : window.start + n_drawable]
+        if layout.copies is not None:
+            of_test_rows = np.full(len(window) - n_drawable, -1, np.int32)  # They are in no group.
+            data = replace(data, groups=np.append(layout.copies[window.start :][:n_drawable], of_test_rows))
         units = units or _units_among(data, labels, layout, n_drawable)
         groups = None if units.groups is None else units.groups.get_indexer(data.groups)
         params = layout.params
-        if params.per_row:  # Test rows may have no values, and are never drawn, so any will do for them.
-            params = params.take(np.arange(window.start, window.stop).clip(max=layout.n_train - 1))
+        if params.per_row:
+            params = params.take(np.arange(window.start, window.stop))
         X = data.X
         if isinstance(X, np.ndarray):  # As from `to_numpy`, it may lie by columns, and each resample would copy it all.
             X = np.ascontiguousarray(X)
-        problem = Problem(X, target, layout.output, layout.classes, data.weights, groups, params, layout.column_target)
+        problem = Problem(
+            X,
+            target,
+            layout.output,
+            layout.classes,
+            data.weights,
+            groups,
+            params,
+            layout.target_form,
+            index=data.index if layout.target_form.names else None,
+            groups_are_copies=layout.copies is not None,
+        )
         population = Population(
             layout.n_train,
             window,

@@ -1,7 +1,7 @@
 """Values with one entry for each row that are neither features nor target: strata, and arguments for `fit`."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -12,6 +12,11 @@ from scipy import sparse
 from daskboot.data.dataset import Source
 from daskboot.data.types import Map
 from daskboot.errors import InputError
+from daskboot.models.adapters import adapter_for
+from daskboot.models.built import name_of, specimen
+from daskboot.models.estimator import Estimator
+from daskboot.models.inspection import parts
+from daskboot.models.offsets import OFFSETS, reaching_predictions, receiver
 from daskboot.problem import FitParams
 
 
@@ -69,9 +74,48 @@ def fit_params(params: Mapping[str, Any], source: Source, n_rows: int, filtered:
         elif _length(value) == n_rows or (filtered and _length(value) > n_rows):
             require_aligned(value, source, n_rows, f"params[{name!r}]")
             per_row[name] = _as_table(value)
+        elif _is_offset(name) and _length(value):
+            raise InputError(f"X has {n_rows:,} rows but params[{name!r}] has {_length(value):,}. Give one for each.")
         else:
             constant[name] = value
     return FitParams(constant, per_row)
+
+
+def for_predictions(
+    params: FitParams, given: Mapping[str, Any], models: Sequence[Estimator], test: Source | None, run: Map
+) -> tuple[FitParams, list[str]]:
+    """The arguments with the test table's values of those that reach predictions, and notes on any that do not."""
+    per_row = dict(params.per_row)
+    reaching = set()
+    notes = []
+    for model in map(specimen, models if per_row else ()):
+        own = reaching_predictions(model, per_row)
+        reaching.update(own)
+        notes += [_on_lost_offset(model, name) for name in per_row if _is_offset(name) and name not in own]
+    if test is not None:
+        per_row |= {name: np.append(per_row[name], _of_test_rows(name, given[name], test, run)) for name in reaching}
+    return replace(params, per_row=per_row), list(dict.fromkeys(notes))
+
+
+def _of_test_rows(name: str, value: object, test: Source, run: Map) -> np.ndarray:
+    if not isinstance(value, Column):
+        raise InputError(f"The test rows need params[{name!r}] too. Give it as a daskboot.Column of both tables.")
+    return read_column(test, value.name, run).to_numpy()
+
+
+def _is_offset(name: str) -> bool:
+    return name.rpartition("__")[2] in OFFSETS
+
+
+def _on_lost_offset(model: Estimator, name: str) -> str:
+    """To a class of the user's, the name may mean something else. To an estimator that predicts with it, it cannot."""
+    outer, own_name = receiver(model, name)
+    if any(adapter_for(part).predicts_with(part, own_name.rpartition("__")[2]) for part in parts(outer)):
+        raise InputError(
+            f"{name_of(outer)} cannot hand the offset {name} on to its predictions, which would be wrong without it. "
+            "Give the model by itself, in a Pipeline or in a search."
+        )
+    return f"{name} reaches only the fit, since the predict of {name_of(outer)} takes no argument of that name"
 
 
 def _column_in_block(source: Source, name: str, block: tuple[int, int]) -> pd.Series:

@@ -4,6 +4,8 @@ import os
 from dataclasses import replace
 from math import exp
 
+import pandas as pd
+
 from daskboot.api.options import Options
 from daskboot.data.io.storage import absolute
 from daskboot.errors import InputError
@@ -12,7 +14,7 @@ from daskboot.job import Job
 from daskboot.models.built import name_of
 from daskboot.models.estimator import Estimator
 from daskboot.models.inspection import has_method
-from daskboot.models.scorers import Scorer, scorers_for
+from daskboot.models.scorers import Scorer, Target, scorers_for
 from daskboot.stats.resampling import Bootstrap, Resampling
 
 PREDICTION_COPIES = 4  # as they are merged, sent, and made into a table with their resamples and rows
@@ -33,7 +35,12 @@ def with_extras(job: Job, options: Options) -> Job:
 
 def _with_scorers(job: Job, options: Options) -> Job:
     assert options.scoring is not None
-    scorers = scorers_for(options.scoring, job.layout.classes, job.loss.size, job.plan.data.weighted)
+
+    def first_labels(count: int) -> pd.Index:
+        return job.source.read(0, count).index
+
+    target = Target(job.layout.classes, job.loss.size, job.plan.data.weighted, job.target_form, first_labels)
+    scorers = scorers_for(options.scoring, target)
     for scorer in scorers:
         for model in job.models:
             _require_answers(model, scorer)

@@ -6,7 +6,8 @@ from dataclasses import replace
 import sklearn
 
 from daskboot import __version__
-from daskboot.api.beside import fit_params
+from daskboot.api.beside import fit_params, for_predictions
+from daskboot.api.copies import with_copies_together
 from daskboot.api.diagnosing import as_diagnosis, require_diagnosable
 from daskboot.api.extras import with_extras
 from daskboot.api.options import Options
@@ -40,6 +41,8 @@ def plan_job(study: Study, source: Source, test: Source | None, options: Options
     if n_train < (2 if tested or isinstance(scheme, Listed) else 3):
         raise InputError(f"Too few rows: {n_train} cannot be split into a resample and rows to predict.")
     params = fit_params(options.params or {}, source, survey.n_rows, bool(options.filters), run)
+    params, on_params = for_predictions(params, options.params or {}, study.models, test, run)
+    table = source
     if test is not None:
         source = with_test(source, test)
         survey = source.survey(labels=classification, run=run)
@@ -73,11 +76,12 @@ def plan_job(study: Study, source: Source, test: Source | None, options: Options
         tol=options.tol and float(options.tol),
         cap=options.cap(scheme),
         versions={"daskboot": __version__, "scikit-learn": sklearn.__version__, "python": platform.python_version()},
-        notes=(*study.notes, *_notes_on(analyses)),
+        notes=(*study.notes, *_notes_on(analyses), *on_params),
         origin=study.origin,
         grid=study.grid,
     )
-    job = Job(plan, source, survey, study.models, schemes, loss, options.engine, params, study.column_target)
+    job = Job(plan, source, survey, study.models, schemes, loss, options.engine, params, study.target_form)
+    job = with_copies_together(job, table, run)
     return as_diagnosis(job, run) if study.kind == "diagnosis" else with_extras(job, options)
 
 

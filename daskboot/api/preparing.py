@@ -12,6 +12,7 @@ from daskboot.data.types import Map
 from daskboot.models.built import Built, constant_model
 from daskboot.models.estimator import Estimator
 from daskboot.plan import REFIT
+from daskboot.preparation.following import speak_of_columns
 from daskboot.preparation.short_names import SHORT_NAMES, Task, kept_from_zero, short_model
 from daskboot.preparation.steps import Prepared, with_needed_steps, with_steps
 from daskboot.preparation.treatments import near_twins
@@ -57,7 +58,7 @@ def prepared_study(
     for short_name, model in zip(short_names, study.models, strict=True):
         key = (short_name, id(model))
         if key not in done:
-            done[key] = _with_steps(model, short_name, source, test, loss, options.engine, run)
+            done[key] = _with_steps(model, short_name, source, test, loss, options, run)
         prepared.append(done[key])
 
     on_models = [[*chosen[name].notes, *each.notes] for name, each in zip(names, prepared, strict=True)]
@@ -95,16 +96,17 @@ def _with_steps(
     source: Source,
     test: Source | None,
     loss: Loss | None,
-    engine: str,
+    options: Options,
     run: Map,
 ) -> Prepared:
     if isinstance(model, Built):
-        constant = None if engine == REFIT else constant_model(model)
+        constant = None if options.engine == REFIT else constant_model(model)
         return Prepared(model if constant is None else constant)
+    followed = speak_of_columns(options.params or {})
     if short_name is None:
-        return with_needed_steps(model, source, run, test)
+        return with_needed_steps(model, source, run, test, followed)
     guarded = kept_from_zero(short_name, model, loss)
-    prepared = with_steps(guarded.model, source, run, test)
+    prepared = with_steps(guarded.model, source, run, test, followed=followed)
     return replace(prepared, notes=[*guarded.notes, *prepared.notes])
 
 

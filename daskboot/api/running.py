@@ -19,6 +19,7 @@ from daskboot.job import Job
 from daskboot.outcome import Outcome
 from daskboot.plan import Origin
 from daskboot.preparation.short_names import Task
+from daskboot.problem import TargetForm
 from daskboot.report.findings import not_converged, set_by_clipping
 from daskboot.report.progress import progress_bar
 from daskboot.results import AnyResult, Comparison, Diagnosis, result_of
@@ -48,7 +49,7 @@ def run_study(
         for column in command_line.by:
             (test or source).column(column, 0, 0)
         study = prepared_study(models, study_of, source, test, options, on_workers, command_line.task)
-        study = replace(study, origin=command_line.origin, column_target=_is_column(y))
+        study = replace(study, origin=command_line.origin, target_form=_form_of(y, source))
         job = plan_job(study, source, test, options, backend.mapper(source.in_memory))
         command_line.show_notes(study.notes)
         outcome = _run(job, options, backend)
@@ -71,9 +72,11 @@ def open_data(X: object, y: object, options: Options, run: Map = map) -> tuple[S
     return source, open_source(X_test, y_test, sample_weight=weights if has_weight_column else None, **of_both)
 
 
-def _is_column(y: object) -> bool:
-    """Whether it has the shape (n, 1)."""
-    return tuple(getattr(y, "shape", ()))[1:] == (1,)
+def _form_of(y: object, source: Source) -> TargetForm:
+    """`source` has been surveyed."""
+    is_labelled = bool(source.roles.target) or hasattr(y, "iloc") or hasattr(y, "divisions")  # of pandas, or of Dask
+    names = source.survey(labels=False).targets if is_labelled else ()
+    return TargetForm(is_column=tuple(getattr(y, "shape", ()))[1:] == (1,), names=names)
 
 
 def _with_stored_seed(options: Options) -> Options:

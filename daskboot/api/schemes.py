@@ -42,24 +42,24 @@ def scheme_for(resampling: object, source: Source, n_train: int, seed: int, run:
         (splits,) = run(partial(_split, source, source.blocks(run), seed), [resampling])
         return splits
     if isinstance(resampling, Iterable) and not isinstance(resampling, str | bytes):
-        return _listed(resampling)
+        return _listed(resampling, n_train)
     raise InputError(
         "resampling must be a Bootstrap, a BlockBootstrap, a splitter such as RepeatedKFold(), "
         "or a list of index arrays or of (train, test) pairs."
     )
 
 
-def _listed(resamples: Iterable[Any]) -> Listed:
+def _listed(resamples: Iterable[Any], n_rows: int) -> Listed:
     trains = []
     tests = []
     n_listed = 0
     for resample in resamples:  # They may never end.
         if _is_pair(resample):
-            trains.append(resample[0])
-            tests.append(resample[1])
-            n_listed += len(resample[1])
+            trains.append(_positions(resample[0], n_rows))
+            tests.append(_positions(resample[1], n_rows))
+            n_listed += len(tests[-1])
         else:
-            trains.append(resample)
+            trains.append(_positions(resample, n_rows))
         n_listed += np.size(trains[-1])
         at_most(n_listed, MAX_LISTED_ROWS, "listed rows", _TOO_MANY)
         at_most(len(trains), MAX_RESAMPLES, "resamples")
@@ -68,8 +68,19 @@ def _listed(resamples: Iterable[Any]) -> Listed:
     return Listed(trains, tests or None)
 
 
-def _is_pair(resample: object) -> bool:
-    return isinstance(resample, tuple | list) and len(resample) == 2 and all(np.ndim(part) == 1 for part in resample)
+def _is_pair(resample: Any) -> bool:
+    has_parts = isinstance(resample, tuple | list) or np.ndim(resample) == 2
+    return has_parts and len(resample) == 2 and all(np.ndim(part) == 1 for part in resample)
+
+
+def _positions(rows: ArrayLike, n_rows: int) -> np.ndarray:
+    """Rows are given as their positions, or as a mask."""
+    rows = np.asarray(rows)
+    if rows.dtype != bool:
+        return rows
+    if rows.shape != (n_rows,):
+        raise InputError(f"A mask in `resampling` has {rows.size:,} values, and there are {n_rows:,} rows to draw.")
+    return np.flatnonzero(rows)
 
 
 def _split(source: Source, blocks: list[Range], seed: int, splitter: Any) -> Listed:
@@ -84,7 +95,7 @@ def _split(source: Source, blocks: list[Range], seed: int, splitter: Any) -> Lis
     try:
         if library(splitter) == "sklearn" and "Shuffle" not in name:  # Then each split lists about all rows.
             at_most(splitter.get_n_splits(X, y, groups) * len(y), MAX_LISTED_ROWS, "listed rows", _TOO_MANY)
-        splits = with_global_seed(lambda: _listed(splitter.split(X, y, **grouping)), seed)
+        splits = with_global_seed(lambda: _listed(splitter.split(X, y, **grouping), len(y)), seed)
     except Exception as error:  # The splitter may be the user's own, and raise anything.
         raise InputError(f"{name} cannot split these rows: {error}") from error
     if groups is not None:

@@ -1,7 +1,7 @@
 """The models that one call is about, under their names."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice, product
 from math import prod
 from typing import Any, Self
@@ -16,6 +16,7 @@ from daskboot.models.estimator import Estimator
 from daskboot.models.inspection import parameter_names, variant
 from daskboot.models.secrets import hide, secrets_in
 from daskboot.plan import Origin
+from daskboot.problem import TargetForm
 from daskboot.results.names import plain_name
 
 
@@ -30,7 +31,7 @@ class Study:
     grid: tuple[str, ...] = ()  # the parameters of a sweep over a grid
     bare: Sequence[Estimator] = ()  # each model before steps were added to it
     short_names: Sequence[str | None] = ()  # for each model that was given as one
-    column_target: bool = False  # whether the models were given y in the shape (n, 1)
+    target_form: TargetForm = field(default_factory=TargetForm)
 
     def __post_init__(self) -> None:
         at_most(len(self.names), MAX_MODELS, "models")

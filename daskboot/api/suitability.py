@@ -9,10 +9,13 @@ from daskboot.data.dataset import Source, Survey, even_ranges, stack
 from daskboot.data.limits import MAX_CLASSES
 from daskboot.data.types import Map
 from daskboot.errors import InputError
+from daskboot.models.adapters import adapter_for
 from daskboot.models.analysis import Analysis
 from daskboot.models.built import Built, name_of, specimen
+from daskboot.models.classes import library
+from daskboot.models.description import shown
 from daskboot.models.estimator import Estimator
-from daskboot.models.inspection import copy_with, has_method, is_estimator, kind, last_step
+from daskboot.models.inspection import copy_with, has_method, is_estimator, kind, last_step, parts
 from daskboot.models.secrets import hide, secrets_in
 from daskboot.models.training import already_predicts, keepers
 from daskboot.models.weights import takes_weights
@@ -22,6 +25,10 @@ MAX_FRACTIONAL_CLASSES = 20  # Half-star ratings are classes; prices are not.
 PROBE_STRETCHES = 5  # A table may be sorted, so a model is tried on rows from several places in it.
 PROBE_ROWS = 200  # in each of them
 
+# The parameters in which scikit-learn's wrappers hold an estimator, and those in which they list some under names.
+_WRAPPED = ("estimator", "regressor", "final_estimator")
+_NAMED_MEMBERS = ("steps", "estimators", "transformers", "transformer_list")
+
 GIVE_A_FUNCTION = "Give a function that builds a fresh model, such as `lambda: Network()`, or file.py:function."
 
 
@@ -30,6 +37,13 @@ def require_model(model: Estimator, weighted: bool) -> None:
         raise InputError(f"{model.__name__} is a class. Give a model made from it: {model.__name__}().")
     name = name_of(model)
     example = specimen(model)
+    for part in parts(example):
+        _require_estimators_inside(part)
+        if adapter_for(part).ranks(part):
+            raise InputError(
+                f"This {type(part).__name__} is a ranker. Its scores only order the rows of a query, so it has no "
+                "error to split. Use a regressor or a classifier, with the queries as `groups`."
+            )
     for method in ("fit", "predict"):
         if not has_method(example, method):
             raise InputError(f"The model must have `fit` and `predict`, and this {name} has no `{method}`.")
@@ -43,6 +57,25 @@ def require_model(model: Estimator, weighted: bool) -> None:
         raise InputError(message) from None
     if weighted and not takes_weights(example):
         raise InputError(f"{name_of(last_step(example))} cannot be fitted with weights. Leave sample_weight out.")
+
+
+def _require_estimators_inside(wrapper: Estimator) -> None:
+    if library(wrapper) != "sklearn":
+        return
+    given = adapter_for(wrapper).parameters(wrapper)
+    members = [pair[1] for name in _NAMED_MEMBERS for pair in _pairs(given.get(name))]
+    for member in [*map(given.get, _WRAPPED), *members]:
+        is_left_out = member is None or (isinstance(member, str) and member in ("drop", "passthrough"))
+        if not (is_left_out or is_estimator(member)):
+            raise InputError(
+                f"{type(wrapper).__name__} holds {shown(member):.60} in place of an estimator. "
+                "Write out one that is made from its class, such as DecisionTreeRegressor()."
+            )
+
+
+def _pairs(members: object) -> list[Sequence[object]]:
+    listed = members if isinstance(members, list | tuple) else []
+    return [pair for pair in listed if isinstance(pair, list | tuple) and len(pair) > 1]
 
 
 def require_unseen_rows(

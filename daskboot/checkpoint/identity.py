@@ -17,6 +17,7 @@ def identity(job: Job) -> Identity:
     extras = {
         "scoring": [[scorer.name, _digest(scorer.call)] for scorer in job.scorers],
         "return_predictions": job.plan.predictions_folder or job.plan.keeps_predictions,
+        "drawing the copies of a row together": job.copies is not None,
     }
     return {
         **{key: value for key, value in extras.items() if value},

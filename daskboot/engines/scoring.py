@@ -4,16 +4,16 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
-from daskboot.data.dataset import take
 from daskboot.engines.base import Predictions
 from daskboot.engines.driver import Driver
 from daskboot.models.fitting import Fitted, blaming
 from daskboot.models.inspection import has_method
 from daskboot.models.scorers import Scorer
-from daskboot.problem import Problem
+from daskboot.problem import Problem, take
 from daskboot.stats.batch import Batch
 from daskboot.stats.losses import Output
 from daskboot.stats.tally import APPARENT, NO_INFORMATION, Scores
@@ -23,7 +23,14 @@ MOST_PAIRS = 1_000_000
 MOST_PAIRS_FOR_A_MODEL = 20_000  # where each pair is predicted anew
 MOST_CLASSES_TO_PAIR = 5  # Each class takes a copy of all predictions.
 
-Pairs = tuple[np.ndarray, np.ndarray, np.ndarray | None]  # the predictions' positions, their targets, and weights
+
+class _Pairs(NamedTuple):
+    """Predictions, and the targets that they are held against."""
+
+    positions: np.ndarray  # of the predictions, among the rows that a fit has answered for
+    y: np.ndarray
+    weights: np.ndarray | None
+    rows_of_y: np.ndarray | None  # None if the targets are of no row in particular
 
 
 def engines_output(output: Output, scorers: Sequence[Scorer]) -> Output:
@@ -63,6 +70,10 @@ class ScoringDriver(Driver):
         scores: Scores = {}
 
         def score(at: int, r: int, fitted: Fitted) -> None:
+            if fitted.model is None and any(scorer.reads == "model" for scorer in self._scorers):
+                with suppress(Exception):  # The resample has one class, which most models refuse.
+                    recipe = self._refit.recipes[at]
+                    fitted = recipe.fit(self.problem, batch.drawn(r), int(batch.seeds[r]), even_one_class=True)
             answers = _Answers.of(fitted, self.problem, batch.rows[batch.span(r)])
             scores[at, int(batch.replicates[r])] = self._scores(answers)
 
@@ -121,30 +132,31 @@ class _Answers:
 
     def score(self, scorer: Scorer) -> float:
         positions = np.arange(len(self.rows))
-        return self._score(scorer, positions, self.problem.y[self.rows], self._weights)
+        return self._score(scorer, _Pairs(positions, self.problem.y[self.rows], self._weights, self.rows))
 
     def score_at_random(self, scorer: Scorer) -> float:
         """The score if predictions and targets were paired at random."""
         classes = self.problem.classes
         if classes is not None and scorer.fast is not None and len(classes) <= MOST_CLASSES_TO_PAIR:
-            return self._score(scorer, *self._paired_with_classes(len(classes)))
+            return self._score(scorer, self._paired_with_classes(len(classes)))
         if scorer.reads == "model":
-            return self._score(scorer, *self._paired_with_rows(MOST_PAIRS_FOR_A_MODEL))
+            return self._score(scorer, self._paired_with_rows(MOST_PAIRS_FOR_A_MODEL))
         width = 1 if classes is None else len(classes)
-        return self._score(scorer, *self._paired_with_rows(MOST_PAIRS // width))
+        return self._score(scorer, self._paired_with_rows(MOST_PAIRS // width))
 
-    def _paired_with_classes(self, n_classes: int) -> Pairs:
+    def _paired_with_classes(self, n_classes: int) -> _Pairs:
         """Each prediction meets each class once, with that class's weight. That stands for all pairs of rows."""
         n_rows = len(self.rows)
         weights = np.ones(n_rows) if self._weights is None else self._weights
         of_classes = np.bincount(self.problem.y[self.rows], weights, n_classes)
-        return (
+        return _Pairs(
             np.tile(np.arange(n_rows), n_classes),
             np.arange(n_classes).repeat(n_rows),
             np.outer(of_classes, weights).ravel(),
+            rows_of_y=None,
         )
 
-    def _paired_with_rows(self, most: int) -> Pairs:
+    def _paired_with_rows(self, most: int) -> _Pairs:
         """The predictions meet the shuffled targets again and again, shifted by one. n shifts make all pairs."""
         n_rows = len(self.rows)
         n_shifts = min(max(most // n_rows, 1), n_rows)
@@ -152,28 +164,31 @@ class _Answers:
         partners = np.concatenate([np.roll(shuffled, shift) for shift in range(n_shifts)])
         positions = np.tile(np.arange(n_rows), n_shifts)
         weights = None if self._weights is None else self._weights[positions] * self._weights[partners]
-        return positions, self.problem.y[self.rows[partners]], weights
+        rows_of_y = self.rows[partners]
+        return _Pairs(positions, self.problem.y[rows_of_y], weights, rows_of_y)
 
     @property
     def _weights(self) -> np.ndarray | None:
         return None if self.problem.weights is None else self.problem.weights[self.rows]
 
-    def _score(self, scorer: Scorer, positions: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> float:
-        """Of the predictions at these positions among the rows, against `y`."""
+    def _score(self, scorer: Scorer, pairs: _Pairs) -> float:
+        positions, y, weights, rows_of_y = pairs
         classes = self.problem.classes
+        index = self.problem.index[rows_of_y] if scorer.target_form.names else None  # type: ignore[index]
         if scorer.reads != "model":
             targets = y if classes is not None else np.asarray(y, float).reshape(len(y), -1)
-            return scorer.of_predictions(targets, self.read(scorer.reads)[positions], weights)
+            return scorer.of_predictions(targets, self.read(scorer.reads)[positions], weights, index)
         fitted = self.fitted
         if fitted is None or fitted.model is None:
             return np.nan
         if classes is not None and np.array_equal(fitted.labels, classes[fitted.present]):  # type: ignore[arg-type]
             y = classes[y]
-        return scorer.of_model(fitted.model, take(self.problem.X, self.rows[positions]), y, weights)
+        rows = self.rows[positions]
+        return scorer.of_model(fitted.model_for(self.problem, rows), take(self.problem.X, rows), y, weights, index)
 
 
 def _read(fitted: Fitted, problem: Problem, rows: np.ndarray, output: str) -> np.ndarray:
     if output == "ranking" and hasattr(fitted.model, "decision_function"):
-        decisions = np.ravel(fitted.model.decision_function(take(problem.X, rows)))  # type: ignore[union-attr]
+        decisions = np.ravel(fitted.model_for(problem, rows).decision_function(take(problem.X, rows)))
         return np.column_stack([-decisions, decisions])
     return fitted.predict(problem.giving("probability" if output == "ranking" else output), rows)  # type: ignore[arg-type]

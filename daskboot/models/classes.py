@@ -3,8 +3,10 @@
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import wraps
 from types import FunctionType
 from typing import Any
+from weakref import WeakValueDictionary
 
 
 def library(value: object) -> str:
@@ -20,6 +22,17 @@ def descends_from(value: object, package: str, *names: str) -> bool:
 def subclass(base: type, **members: object) -> type:
     """A class that differs in some members, and goes by the same name in messages."""
     return type(base.__name__, (base,), members)
+
+
+def once_for_each_class(derive: Callable[[Any], type]) -> Callable[[Any], Any]:
+    """`functools.cache` for a function that derives a subclass, but one that keeps no class of the user's alive."""
+    derived: WeakValueDictionary[int, type] = WeakValueDictionary()  # A living subclass keeps its base's id in use.
+
+    @wraps(derive)
+    def cached(base: type) -> type:
+        return derived.get(id(base)) or derived.setdefault(id(base), derive(base))
+
+    return cached
 
 
 def uses_name(cls: type, method: str, name: str) -> bool:

@@ -3,7 +3,7 @@
 import inspect
 import math
 from collections.abc import Callable, Mapping
-from functools import lru_cache
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from sklearn.pipeline import Pipeline
@@ -17,6 +17,8 @@ from daskboot.models.inspection import is_frozen
 from daskboot.models.secrets import HIDDEN, hide, is_secret, secrets_in
 
 MAX_VALUE_LENGTH = 60
+
+_DEFAULTS: WeakKeyDictionary[type, dict[str, object]] = WeakKeyDictionary()  # It keeps no class of the user's alive.
 
 
 def describe(model: Estimator) -> str:
@@ -98,8 +100,9 @@ def _text(value: object) -> str:
     return type(value).__name__
 
 
-@lru_cache  # bounded, as a fit may make a subclass of its own
 def _defaults(cls: type) -> dict[str, object]:
     """scikit-learn's own `repr` looks these up anew each time, and takes as long as a small job."""
-    signatures = [inspect.signature(base.__init__) for base in reversed(cls.__mro__)]  # type: ignore[misc]
-    return {each.name: each.default for signature in signatures for each in signature.parameters.values()}
+    if cls not in _DEFAULTS:
+        signatures = [inspect.signature(base.__init__) for base in reversed(cls.__mro__)]  # type: ignore[misc]
+        _DEFAULTS[cls] = {each.name: each.default for found in signatures for each in found.parameters.values()}
+    return _DEFAULTS[cls]

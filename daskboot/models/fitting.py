@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from copy import deepcopy
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,8 +14,6 @@ import pandas as pd
 from scipy import sparse
 from sklearn import config_context
 
-from daskboot.data.dataset import take
-from daskboot.data.types import Table
 from daskboot.errors import FitError
 from daskboot.models.adapters import adapter_for
 from daskboot.models.analysis import analyse
@@ -27,10 +25,12 @@ from daskboot.models.estimator import Estimator, Settings
 from daskboot.models.generators import GeneratorUse, with_global_seed
 from daskboot.models.inner_splits import keep_copies_together
 from daskboot.models.inspection import copy_with, is_frozen, parts
+from daskboot.models.labels import Relabel, fit_despite_repeated_labels
+from daskboot.models.offsets import reaching_predictions, with_arguments
 from daskboot.models.origins import Origins
 from daskboot.models.secrets import hide, secrets_in
 from daskboot.models.weights import route_weights, routed
-from daskboot.problem import Problem
+from daskboot.problem import Problem, take
 from daskboot.stats.batch import Batch
 
 T = TypeVar("T")
@@ -62,22 +62,31 @@ class Fitted:
         """What any searches inside the model chose."""
         return choices_of(self.model) if self.searches and self.model is not None else {}
 
+    def model_for(self, problem: Problem, rows: np.ndarray) -> Estimator:
+        """The model, ready to predict these rows from their features: it knows their offsets, if there are any."""
+        assert self.model is not None
+        per_row = problem.params.per_row
+        if not (names := reaching_predictions(self.model, per_row)):
+            return self.model
+        return with_arguments(self.model, {name: take(per_row[name], rows) for name in names})
+
     def _predict(self, problem: Problem, rows: np.ndarray) -> np.ndarray:
-        X = take(problem.X, rows)
         if problem.output == "probability":
-            return self._probabilities(X, len(rows), problem.width)
+            return self._probabilities(problem, rows)
         if self.model is None:
             return np.full((len(rows), 1), self.present)
-        predictions = _shaped(self.model.predict(X), len(rows), problem.width)
+        predictions = self.model_for(problem, rows).predict(take(problem.X, rows))
+        predictions = _shaped(predictions, len(rows), problem.width)
         return predictions if self.labels is None else self._positions(predictions)
 
-    def _probabilities(self, X: Table, n_rows: int, n_classes: int) -> np.ndarray:
-        probabilities = np.zeros((n_rows, n_classes))
+    def _probabilities(self, problem: Problem, rows: np.ndarray) -> np.ndarray:
+        probabilities = np.zeros((len(rows), problem.width))
         if self.model is None:
             probabilities[:, self.present] = 1
         else:
             columns = self._positions(np.asarray(getattr(self.model, "classes_", self.labels)))
-            probabilities[:, columns] = _shaped(self.model.predict_proba(X), n_rows, len(columns))
+            found = self.model_for(problem, rows).predict_proba(take(problem.X, rows))
+            probabilities[:, columns] = _shaped(found, len(rows), len(columns))
         return probabilities
 
     def _positions(self, labels: np.ndarray) -> np.ndarray:
@@ -109,6 +118,7 @@ class Recipe:
         seed: int,
         numbers: np.ndarray | None = None,
         settings: Settings | None = None,
+        even_one_class: bool = False,
     ) -> Fitted:
         """Fit on the rows `drawn`. If the problem is a part of the data, `numbers` has its rows' positions in all."""
         y = problem.y[drawn]
@@ -116,19 +126,23 @@ class Recipe:
         if problem.classes is not None:
             present = np.flatnonzero(np.bincount(y))
             labels = problem.classes[present] if _usable_as_labels(problem.classes) else np.arange(len(present))
-            if len(present) == 1:  # Most classifiers refuse this, and there is only one thing to learn.
+            if len(present) == 1 and not even_one_class:  # Most classifiers refuse it, and there is nothing to learn.
                 return Fitted(None, present, labels)
             y = labels[np.searchsorted(present, y)]
-        if y.ndim == 1 and (self.analysis.needs_column or (problem.column_target and self.analysis.has_unknown_part)):
+        keeps_column = problem.target_form.is_column and self.analysis.has_unknown_part
+        if y.ndim == 1 and (self.analysis.needs_column or keeps_column):
             y = y[:, None]
 
-        def fit_afresh() -> Estimator:
+        def fit_afresh(relabel: Relabel) -> Estimator:
             model = self._fresh(seed, settings or {})
-            self._fit(model, problem, drawn, y.copy(), seed, numbers)
+            self._fit(model, problem, drawn, y.copy(), seed, numbers, relabel)
             return model
 
+        def fit_seeded(relabel: Relabel) -> Estimator:
+            return _seeded(partial(fit_afresh, relabel), seed, self._generator_use)
+
         return Fitted(
-            model=_seeded(fit_afresh, seed, self._generator_use),
+            model=fit_despite_repeated_labels(fit_seeded, problem.X, drawn),
             present=present,
             labels=labels,
             seed=seed,
@@ -174,22 +188,24 @@ class Recipe:
         y: np.ndarray,
         seed: int,
         numbers: np.ndarray | None,
+        relabel: Relabel,
     ) -> None:
-        X = take(problem.X, drawn)
+        X = relabel(take(problem.X, drawn))
+        target = relabel(problem.as_given(y, drawn)) if self.analysis.foreign else y  # Known classes want no labels.
         given = {}
         if problem.params:
-            constant = deepcopy(problem.params.constant)  # A callback may keep state, so each fit gets its own.
-            given = {**constant, **problem.params.take(drawn).per_row}
+            constant = deepcopy(dict(problem.params.constant))  # A callback may keep state, so each fit gets its own.
+            given = constant | {name: relabel(take(values, drawn)) for name, values in problem.params.per_row.items()}
         arguments = {routed(model, name): value for name, value in given.items()}
         if problem.weights is not None:
             arguments[route_weights(model)] = problem.weights[drawn]
-        origins = Origins(X, y, drawn, problem.groups) if self.analysis.splits else None
+        origins = Origins(X, y, drawn, problem.groups, problem.groups_are_copies) if self.analysis.splits else None
         if origins is not None:
             keep_copies_together(model, origins, seed, numbers)
         lock = nullcontext() if self.analysis.thread_safe else _NOT_THREAD_SAFE
         finite = self.analysis.is_lone and _all_finite(problem)
         with lock, config_context(skip_parameter_validation=self._vetted or None, assume_finite=finite or None):
-            model.fit(X, y, **arguments)
+            model.fit(X, target, **arguments)
         self._vetted = self._generator_use is None and origins is None  # A search may try other values next time.
         if origins is not None:
             origins.forget()

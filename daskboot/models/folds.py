@@ -11,7 +11,6 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from daskboot.data.dataset import take
 from daskboot.data.types import Table
 from daskboot.errors import Unsupported
 from daskboot.models.adapters import adapter_for
@@ -19,7 +18,7 @@ from daskboot.models.adapters.base import Folds
 from daskboot.models.classes import descends_from, library
 from daskboot.models.estimator import Estimator
 from daskboot.models.origins import Origins
-from daskboot.problem import Problem
+from daskboot.problem import Problem, take
 
 Split = tuple[np.ndarray, np.ndarray]  # the positions to train on, and those to test on
 
@@ -73,7 +72,7 @@ class WholeFolds:
         splitter = self._splitter(y)
         if rows is not None and _names_rows(self.folds.cv):
             numbers = rows if self.numbers is None else self.numbers[rows]
-            return _with_copies(splitter.split(), numbers)
+            return _with_copies(map(_as_positions, splitter.split()), numbers)
         takes_groups = "Group" in type(splitter).__name__ or (groups is not None and library(splitter) != "sklearn")
         together = np.asarray(groups) if takes_groups and groups is not None else self.origins.units(X, rows)
         # Units are numbered as they come, unless the splitter wants the table's order.
@@ -82,7 +81,7 @@ class WholeFolds:
         features = first if library(splitter) == "sklearn" else rows_of(X, first)  # Its own only count them.
         targets = None if y is None else y[first]
         grouped = {"groups": names} if takes_groups else {}
-        splits = splitter.split(features, targets, **grouped)
+        splits = map(_as_positions, splitter.split(features, targets, **grouped))
         if len(names) == len(units):  # There are no copies, so the splitter's own order of rows can stay.
             return ((first[train], first[test]) for train, test in splits)
         return _with_copies(splits, units)
@@ -103,6 +102,12 @@ class WholeFolds:
 def _names_rows(cv: object) -> bool:
     """Whether the folds are given as positions in the user's table."""
     return isinstance(cv, list | tuple) or descends_from(cv, "sklearn", "PredefinedSplit")
+
+
+def _as_positions(split: Split) -> Split:
+    """Either side may be given as a mask."""
+    train, test = (np.flatnonzero(side) if side.dtype == bool else side for side in map(np.asarray, split))
+    return train, test
 
 
 def _with_copies(splits: Iterator[Split], units: np.ndarray) -> Iterator[Split]:

@@ -22,7 +22,13 @@ from daskboot.models.estimator import Estimator
 from daskboot.models.folds import WholeFolds, rows_of
 from daskboot.models.inspection import grids, is_frozen, parts
 from daskboot.models.origins import Origins
-from daskboot.models.stopping import stopping_boosting, stopping_histograms, stopping_network, stopping_sgd
+from daskboot.models.stopping import (
+    stopping_boosting,
+    stopping_catboost,
+    stopping_histograms,
+    stopping_network,
+    stopping_sgd,
+)
 
 _OFF = (None, False, "deprecated")  # The last is the default of `SVC.probability`.
 
@@ -50,7 +56,7 @@ def keep_copies_together(model: Estimator, origins: Origins, seed: int, numbers:
         return bool(adapter_for(part).folds(part) or inner_split_of(part, searched))
 
     for part in live:
-        if _leaves_one_out(part) and origins.groups is None:
+        if _leaves_one_out(part) and (origins.groups is None or origins.groups_are_copies):
             part.__class__ = _leaving_copies_out(part.__class__, origins)
         elif folds := adapter_for(part).folds(part):
             nested = any(map(splits, parts(part)[1:]))
@@ -67,14 +73,16 @@ def inner_split_of(part: Estimator, searched: Collection[str] = ()) -> InnerSpli
             part, inner_split.package, *inner_split.classes
         ):
             switch = inner_split.switch
-            is_on = switch is None or switch in searched or getattr(part, switch, None) not in _OFF
+            is_on = switch is None or switch in searched or adapter_for(part).parameters(part).get(switch) not in _OFF
             return inner_split if is_on else None
     return None
 
 
 def is_within_reach(part: Estimator, inner_split: InnerSplit) -> bool:
     """A user's own subclass is left alone, as its `fit` may take other arguments."""
-    return library(part) == inner_split.package and inner_split.has_hooks(type(part))
+    packages = (cls.__module__.partition(".")[0] for cls in type(part).__mro__)
+    given = next(package for package in packages if package != "daskboot")  # An adapter may have derived from it.
+    return given == inner_split.package and inner_split.has_hooks(type(part))
 
 
 def _leaves_one_out(part: Estimator) -> bool:
@@ -167,6 +175,7 @@ _INNER_SPLITS = (
     InnerSplit(
         "sklearn", ("BaseSGD",), "early_stopping", stopping_sgd, lambda cls: hasattr(cls, "_make_validation_split")
     ),
+    InnerSplit("catboost", ("CatBoost",), "eval_fraction", stopping_catboost),
     InnerSplit("sklearn", ("SVC", "NuSVC"), "probability", _calibrating_svm),
     InnerSplit("category_encoders", ("LeaveOneOutEncoder", "CatBoostEncoder"), None, _encoding_each_row_once),
     InnerSplit(

@@ -19,10 +19,13 @@ class Origins:
     Features get transformed on the way down, and targets get encoded or scaled, but their ranks stay.
     """
 
-    def __init__(self, X: Table, y: np.ndarray, drawn: np.ndarray, groups: np.ndarray | None) -> None:
+    def __init__(
+        self, X: Table, y: np.ndarray, drawn: np.ndarray, groups: np.ndarray | None, groups_are_copies: bool = False
+    ) -> None:
         self._X = X
         self._drawn = drawn
         self.groups = groups
+        self.groups_are_copies = groups_are_copies
         self._known: dict[bytes, np.ndarray] = {}
         self._note(drawn, y)
 
@@ -52,6 +55,8 @@ class Origins:
         rows = self.find(y)
         if rows is None:
             rows = pd.util.hash_array(_hashes(X)) + _hashes(np.asarray(y))
+        elif self.groups_are_copies:
+            rows = self.units(X, rows)
         originals = pd.factorize(rows)[0]
         return np.unique(originals, return_index=True)[1], originals
 

@@ -2,16 +2,17 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.metrics import get_scorer, get_scorer_names
 
 from daskboot.errors import InputError, suggest
 from daskboot.models.confine import capture_warnings
+from daskboot.problem import TargetForm
 from daskboot.stats.losses import Output
 from daskboot.stats.scores import SCORES, SCORES_OF_SECOND_CLASS, Score
 
@@ -30,23 +31,27 @@ class Scorer:
     reads: Output | Literal["ranking", "model"]
     labels: np.ndarray | None = None  # the names under which `call` is shown the classes
     fast: Score | None = None  # which gives the same as `call`, without its checks of the input
+    target_form: TargetForm = field(default_factory=TargetForm)  # in which `call` is shown y
 
-    def of_predictions(self, y: np.ndarray, predictions: np.ndarray, weights: np.ndarray | None) -> float:
-        """`y` and `predictions` are as a loss takes them. NaN if the score is not defined."""
+    def of_predictions(
+        self, y: np.ndarray, predictions: np.ndarray, weights: np.ndarray | None, index: pd.Index | None = None
+    ) -> float:
+        """`y` and `predictions` are as a loss takes them, and `index` has the labels of y's rows."""
         if self.fast is not None:
             with np.errstate(invalid="ignore", divide="ignore"):
-                return self.fast.of(y, predictions, np.ones(len(y)) if weights is None else weights)
+                score = self.fast.of(y, predictions, np.ones(len(y)) if weights is None else weights)
+            if np.isfinite(score):  # Where a formula divides by zero, scikit-learn may have a rule.
+                return score
         if self.labels is None:
-            return self.of_model(_Regressor(_flat(predictions)), predictions, _flat(y), weights)
-        return self.of_model(_Classifier(predictions, self.labels), predictions, self.labels[y], weights)
+            return self.of_model(_Regressor(_flat(predictions)), predictions, _flat(y), weights, index)
+        return self.of_model(_Classifier(predictions, self.labels), predictions, self.labels[y], weights, index)
 
-    def of_model(self, model: object, X: object, y: np.ndarray, weights: np.ndarray | None) -> float:
-        """NaN if scikit-learn warns that the score is not defined, whatever number it makes up."""
-        with capture_warnings() as captured:
-            score = self.call(model, X, y) if weights is None else self.call(model, X, y, sample_weight=weights)
-        if any(issubclass(each.category, UndefinedMetricWarning) for each in captured):
-            return np.nan
-        return float(score)
+    def of_model(
+        self, model: object, X: object, y: np.ndarray, weights: np.ndarray | None, index: pd.Index | None
+    ) -> float:
+        weighting = {} if weights is None else {"sample_weight": weights}
+        with capture_warnings():  # They would come from every resample, and from the made-up predictions.
+            return float(self.call(model, X, self.target_form.labelled(y, index), **weighting))
 
 
 class _Regressor(RegressorMixin, BaseEstimator):
@@ -73,9 +78,20 @@ class _Classifier(ClassifierMixin, BaseEstimator):
         return self.answers
 
 
-def scorers_for(scoring: Scoring, classes: np.ndarray | None, n_outputs: int, weighted: bool) -> tuple[Scorer, ...]:
+@dataclass(frozen=True)
+class Target:
+    """The target that scorers must suit."""
+
+    classes: np.ndarray | None
+    n_outputs: int
+    weighted: bool
+    form: TargetForm
+    first_labels: Callable[[int], pd.Index]  # reads those of its first rows, up to some number
+
+
+def scorers_for(scoring: Scoring, target: Target) -> tuple[Scorer, ...]:
     """Each is tried on made-up predictions, so that one which does not suit the target is refused before any fit."""
-    return tuple(_scorer(name, given, classes, n_outputs, weighted) for name, given in _named(scoring).items())
+    return tuple(_scorer(name, given, target) for name, given in _named(scoring).items())
 
 
 def _named(scoring: Scoring) -> dict[str, str | Call]:
@@ -95,19 +111,21 @@ def _named(scoring: Scoring) -> dict[str, str | Call]:
     return dict(named)
 
 
-def _scorer(name: str, given: str | Call, classes: np.ndarray | None, n_outputs: int, weighted: bool) -> Scorer:
+def _scorer(name: str, given: str | Call, target: Target) -> Scorer:
+    classes = target.classes
     if isinstance(given, str) and given not in get_scorer_names():
         raise InputError(f"There is no scorer {given!r}. {suggest(given, get_scorer_names())}")
     call = get_scorer(given)
-    _require_signature(name, call, weighted)
+    _require_signature(name, call, target.weighted)
     known_as = given if isinstance(given, str) else ""
-    scorer = Scorer(name, call, _reads(call, known_as, classes), classes)
+    form = TargetForm() if known_as else target.form  # scikit-learn's own want no labels.
+    scorer = Scorer(name, call, _reads(call, known_as, classes), classes, target_form=form)
     if scorer.reads == "model":
         return scorer
     if classes is None and scorer.reads != "value":
         raise InputError(f"The scorer {name!r} is for classifiers, and this is a regression.")
     fast = (SCORES | SCORES_OF_SECOND_CLASS).get(known_as)
-    probe = _probe(scorer, n_outputs, weighted or fast is not None)  # With weights, no two scores agree by chance.
+    probe = _probe(scorer, target, target.weighted or fast is not None)  # With weights, no two agree by chance.
     if known_as and classes is not None and len(classes) == 2 and 1 not in classes.tolist():
         scorer = _with_positive_class(scorer, probe)
     try:
@@ -139,20 +157,22 @@ def _reads(call: Call, known_as: str, classes: np.ndarray | None) -> Output | Li
     return "model"
 
 
-Probe = tuple[np.ndarray, np.ndarray, np.ndarray | None]  # y, predictions and weights
+Probe = tuple[np.ndarray, np.ndarray, np.ndarray | None, pd.Index]  # y, predictions, weights and labels
 
 
-def _probe(scorer: Scorer, n_outputs: int, weighted: bool) -> Probe:
+def _probe(scorer: Scorer, target: Target, weighted: bool) -> Probe:
     rng = np.random.default_rng(0)
     if scorer.labels is None:
-        y, predictions = 1 + rng.random((2, _PROBE_ROWS, n_outputs))
+        y, predictions = 1 + rng.random((2, _PROBE_ROWS, target.n_outputs))
     else:
         n_classes = len(scorer.labels)
         y = np.arange(_PROBE_ROWS + n_classes) % n_classes
         predictions = rng.dirichlet(np.ones(n_classes), len(y))
         if scorer.reads == "label":
             predictions = predictions.argmax(axis=1, keepdims=True).astype(float)
-    return y, predictions, 1 + rng.random(len(y)) if weighted else None
+    index = target.first_labels(len(y)) if scorer.target_form.names else pd.RangeIndex(len(y))
+    index = index[np.arange(len(y)) % len(index)]
+    return y, predictions, 1 + rng.random(len(y)) if weighted else None, index
 
 
 def _with_positive_class(scorer: Scorer, probe: Probe) -> Scorer:

@@ -15,17 +15,19 @@ from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.utils import compute_sample_weight
 
-from daskboot.data.dataset import take
 from daskboot.data.types import Table
-from daskboot.models.classes import rebound, replaced, subclass
+from daskboot.models.classes import descends_from, rebound, replaced, subclass
 from daskboot.models.estimator import Estimator, Settings
 from daskboot.models.origins import Origins
+from daskboot.problem import take
 
 STOPS_EARLY_ABOVE = 10_000  # rows: scikit-learn's own limit
 _FEWEST_ASIDE = 2  # rows: a network refuses to validate on fewer
 
 
 def stops_early(model: Estimator, n_rows: int) -> bool:
+    if descends_from(model, "catboost", "CatBoost"):  # With `has_time` it holds out the last rows, as is meant.
+        return bool(_validation_size(model)) and not model.get_params().get("has_time")
     if not hasattr(model, "early_stopping"):  # GradientBoosting
         return model.n_iter_no_change is not None
     return n_rows > STOPS_EARLY_ABOVE if model.early_stopping == "auto" else bool(model.early_stopping)
@@ -35,9 +37,9 @@ def set_aside(
     model: Estimator, rows: np.ndarray, groups: np.ndarray | None, y: np.ndarray, seed: int
 ) -> np.ndarray | None:
     """A mask of the training `rows` that judge when to stop, or None if the model's own split does no harm."""
-    if model.validation_fraction is None:
+    size = _validation_size(model)
+    if size is None:
         return None
-    size = model.validation_fraction
     share = int(size) / len(rows) if isinstance(size, Integral) else size
     strata = pd.factorize(y.reshape(len(y), -1)[:, 0])[0] if is_classifier(model) else np.zeros(len(rows), int)
     choices = [rows] if groups is None else [groups[rows], rows]  # A lone group can only be split by rows.
@@ -46,6 +48,13 @@ def set_aside(
         if aside.sum() >= _FEWEST_ASIDE:
             return aside
     return None
+
+
+def _validation_size(model: Estimator) -> Any:
+    """A share or a count of the rows, or None."""
+    if descends_from(model, "catboost", "CatBoost"):
+        return model.get_params().get("eval_fraction")
+    return model.validation_fraction
 
 
 def _whole_units(units: np.ndarray, strata: np.ndarray, share: float, seed: int) -> np.ndarray:
@@ -128,6 +137,26 @@ def stopping_sgd(sgd: Any, origins: Origins, seed: int) -> type:
             return sgd.fit(self, X, y, sample_weight=sample_weight, **params)
 
     return subclass(sgd, fit=fit)
+
+
+def stopping_catboost(booster: Any, origins: Origins, seed: int) -> type:
+    """In place of its `eval_fraction`, CatBoost takes an `eval_set`."""
+    from catboost import Pool
+
+    def fit(self: Any, X: Table, y: Any, **params: Any) -> Any:
+        aside = None if "eval_set" in params else _rows_aside(self, X, y, origins, seed)
+        if aside is None:
+            return booster.fit(self, X, y, **params)
+        given = self.get_params() | params
+        of_pool = {kind: given.get(kind) for kind in ("cat_features", "text_features", "embedding_features")}
+        for name, name_in_pool in (("sample_weight", "weight"), ("baseline", "baseline")):
+            if params.get(name) is not None:
+                params[name], of_pool[name_in_pool] = _split(aside, np.asarray(params[name]))
+        X, X_val, y, y_val = _split(aside, X, np.asarray(y))
+        self.set_params(eval_fraction=0.0)
+        return booster.fit(self, X, y, eval_set=Pool(X_val, y_val, thread_count=1, **of_pool), **params)
+
+    return subclass(booster, fit=fit)
 
 
 def _rows_aside(model: Estimator, X: Table, y: Any, origins: Origins, seed: int) -> np.ndarray | None:

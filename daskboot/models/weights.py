@@ -1,13 +1,12 @@
 """Getting `sample_weight`, and other arguments for `fit`, to the estimator at the end of a model."""
 
 import inspect
-from functools import cache
 from typing import Any
 
 from sklearn import get_config
 from sklearn.pipeline import Pipeline
 
-from daskboot.models.classes import descends_from, subclass
+from daskboot.models.classes import descends_from, once_for_each_class, subclass
 from daskboot.models.estimator import Estimator
 from daskboot.models.inspection import last_step, parts
 
@@ -26,34 +25,28 @@ def route_weights(model: Estimator) -> str:
     for part in parts(model)[1:]:
         if isinstance(part, Pipeline) and takes_weights(part):
             part.__class__ = _passing_weights_on(part.__class__)
-    return _keyword(model)
+    return routed(model, "sample_weight")
 
 
 def routed(model: Estimator, name: str) -> str:
     """A Pipeline takes only arguments that name a step. A bare name means its last, as in a sweep."""
-    if "__" in name or not isinstance(model, Pipeline) or get_config()["enable_metadata_routing"]:
+    if "__" in name or get_config()["enable_metadata_routing"]:
         return name
-    step, last = model.steps[-1]
-    return f"{step}__{routed(last, name)}"
-
-
-def _keyword(model: Estimator) -> str:
-    """The name under which `fit` takes weights. A search hands them on to its estimator."""
     if isinstance(model, Pipeline):
-        name, last = model.steps[-1]
-        return f"{name}__{_keyword(last)}"
-    if descends_from(model, "sklearn", "BaseSearchCV"):
-        return _keyword(model.estimator)
-    return "sample_weight"
+        step, last = model.steps[-1]
+        return f"{step}__{routed(last, name)}"
+    if descends_from(model, "sklearn", "BaseSearchCV") and name != "groups":  # It hands on all other arguments.
+        return routed(model.estimator, name)
+    return name
 
 
-@cache
+@once_for_each_class
 def _passing_weights_on(pipeline: Any) -> type:
     """Wrappers such as bagging and voting know only `sample_weight`, which a Pipeline refuses."""
 
     def fit(self: Any, X: Any, y: Any = None, sample_weight: Any = None, **params: Any) -> Any:
         if sample_weight is not None:
-            params[_keyword(self)] = sample_weight
+            params[routed(self, "sample_weight")] = sample_weight
         return pipeline.fit(self, X, y, **params)
 
     return subclass(pipeline, fit=fit)

@@ -26,7 +26,8 @@ def accepts(model: Estimator, source: Source, run: Map) -> bool:
         if column.n_infinite and not needs.takes_infinity:
             return False
         is_readable = is_number(values.dtype) or name in needs.own_categories
-        if not is_readable and not (converts and _become_floats(values, column)):
+        has_refused_levels = needs.splits_categories and isinstance(values.dtype, pd.CategoricalDtype)
+        if not is_readable and (has_refused_levels or not (converts and _become_floats(values, column))):
             return False
     return True
 

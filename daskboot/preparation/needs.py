@@ -21,7 +21,6 @@ _PASSING_ON = (
     *("BaseSearchCV", "TransformedTargetRegressor", "_BaseVoting", "_BaseStacking", "CalibratedClassifierCV"),
     *("BaseThresholdClassifier", "_MultiOutputEstimator", "OneVsRestClassifier"),
 )
-_MOST_HISTOGRAM_LEVELS = 255
 _FORBIDDEN_IN_NAMES = {"lightgbm": ',:"[]{}', "xgboost": "[]<"}
 
 
@@ -32,6 +31,7 @@ class Needs:
     takes_missing: bool
     takes_infinity: bool
     converts_objects: bool  # whether it turns any column into floats, if its values allow
+    splits_categories: bool  # whether it takes every categorical column for one, even if it then refuses its levels
     refers_to_columns: bool  # whether a parameter may give columns by position or name, as constraints do
     own_categories: frozenset[ColumnName]  # the columns that it encodes itself
     forbidden_in_names: str
@@ -42,7 +42,8 @@ class Needs:
         return self.refers_to_columns or bool(self.own_categories)
 
     @classmethod
-    def of(cls, model: Estimator, dtypes: dict[ColumnName, Dtype]) -> Self:
+    def of(cls, model: Estimator, dtypes: dict[ColumnName, Dtype], followed: bool = False) -> Self:
+        """With `followed`, arguments of its `fit` speak of the columns."""
         readers = _readers(model)
         cores = [part for part in parts(model) if len(parts(part)) == 1 and not _is_constant(part)]
         is_trees = all(_is_one_of(core, _TREES) for core in cores)
@@ -52,7 +53,8 @@ class Needs:
             takes_missing=takes_missing(model),
             takes_infinity=all(_is_one_of(reader, _HISTOGRAMS) for reader in readers),
             converts_objects=all(library(reader) == "sklearn" for reader in readers),
-            refers_to_columns=is_trees and any(map(_may_refer_to_columns, parts(model))),
+            splits_categories=any(isinstance(getattr(each, "categorical_features", None), str) for each in readers),
+            refers_to_columns=is_trees and (followed or any(map(_may_refer_to_columns, parts(model)))),
             own_categories=frozenset(dtypes).intersection(*(_own_categories(reader, dtypes) for reader in readers)),
             forbidden_in_names=forbidden_in_names(model),
         )
@@ -116,6 +118,6 @@ def _own_categories(model: Estimator, dtypes: dict[ColumnName, Dtype]) -> list[C
     if chosen is None:
         return []
     if isinstance(chosen, str):  # "from_dtype"
-        return [name for name, dtype in categories.items() if len(dtype.categories) <= _MOST_HISTOGRAM_LEVELS]
+        return [name for name, dtype in categories.items() if len(dtype.categories) <= model.max_bins]
     chosen = np.flatnonzero(chosen) if np.asarray(chosen).dtype == bool else chosen
     return [name for position, name in enumerate(dtypes) if name in list(chosen) or position in list(chosen)]

@@ -3,12 +3,13 @@
 from dataclasses import dataclass, field, replace
 
 from scipy import sparse
+from sklearn.base import TransformerMixin
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from daskboot.data.columns import listed, other_spellings
 from daskboot.data.dataset import Source
-from daskboot.data.profile import ColumnProfile, is_dense_table, is_identifier_name
+from daskboot.data.profile import ColumnProfile, is_dense_table
 from daskboot.data.types import ColumnName, Dtype, Map, Table
 from daskboot.errors import InputError
 from daskboot.models.classes import descends_from, library
@@ -16,9 +17,11 @@ from daskboot.models.estimator import Estimator
 from daskboot.models.inspection import parts
 from daskboot.preparation.acceptance import accepts, dtypes_of, is_number
 from daskboot.preparation.encoding import Treatments, encoding_steps, renaming_step
+from daskboot.preparation.following import FollowedPipeline
+from daskboot.preparation.identifiers import identifiers, numeric_identifiers
 from daskboot.preparation.needs import Needs, forbidden_in_names, is_bare
 from daskboot.preparation.transforms import holds_any
-from daskboot.preparation.treatments import Treatment, is_identifier, treat
+from daskboot.preparation.treatments import Treatment, treat
 
 _NETWORK_RANGE = (0.1, 30.0)  # A network does not reach targets of another magnitude in its few steps.
 _MOST_ROUTINE_NAMES = 12
@@ -33,11 +36,17 @@ class Prepared:
 
 
 def with_steps(
-    estimator: Estimator, source: Source, run: Map = map, test: Source | None = None, scaled: bool = True
+    estimator: Estimator,
+    source: Source,
+    run: Map = map,
+    test: Source | None = None,
+    scaled: bool = True,
+    followed: bool = False,
 ) -> Prepared:
     """A bare estimator behind all the steps that suit it to a source's features.
 
     With `scaled`, numbers are standardized unless it is made of trees, and so is a network's target.
+    With `followed`, arguments of its `fit` speak of the columns.
     """
     source.survey(labels=False, run=run)
     X = source.read(0, 0).X
@@ -45,7 +54,7 @@ def with_steps(
         return Prepared(estimator, unread="" if sparse.issparse(X) else "The features are not a table of columns.")
     _require_uniform_names(X)
     dtypes = dtypes_of(X)
-    needs = Needs.of(estimator, dtypes)
+    needs = Needs.of(estimator, dtypes, followed)
     standardized = scaled and not needs.is_trees
     treatments = _treatments(dtypes, _columns(source, test, run), source, needs, standardized)
     notes = _notes(treatments)
@@ -66,10 +75,12 @@ def with_steps(
         notes.append("target: standardized for the fit, and predictions scaled back")
     lost = [name for name, treatment in treatments.items() if treatment.loses_content]
     unread = f"Free text and objects cannot be read as features: {listed(lost)}." if lost else ""
-    return Prepared(make_pipeline(*steps, estimator) if steps else estimator, notes, unread)
+    return Prepared(_behind(steps, estimator, followed), notes, unread)
 
 
-def with_needed_steps(model: Estimator, source: Source, run: Map = map, test: Source | None = None) -> Prepared:
+def with_needed_steps(
+    model: Estimator, source: Source, run: Map = map, test: Source | None = None, followed: bool = False
+) -> Prepared:
     """The user's model as it is, unless it is a bare estimator that would fail on a column or learn an identifier."""
     source.survey(labels=False, run=run)
     X = source.read(0, 0).X
@@ -78,12 +89,19 @@ def with_needed_steps(model: Estimator, source: Source, run: Map = map, test: So
     if not is_dense_table(X) or not is_bare(model):
         return Prepared(model)
     takes_columns = all(accepts(model, each, run) for each in (source, test) if each is not None)
-    if not takes_columns or _has_named_identifier(X, source, run):
-        return with_steps(model, source, run, test, scaled=False)
+    if not takes_columns or identifiers(source, run):
+        return with_steps(model, source, run, test, scaled=False, followed=followed)
     forbidden = forbidden_in_names(model)
     if renamed := _with_forbidden_names(X, forbidden):
-        return Prepared(make_pipeline(renaming_step(forbidden), model), [_renaming_note(renamed)])
+        return Prepared(_behind([renaming_step(forbidden)], model, followed), [_renaming_note(renamed)])
     return Prepared(model)
+
+
+def _behind(steps: list[TransformerMixin], estimator: Estimator, followed: bool) -> Estimator:
+    if not steps:
+        return estimator
+    pipeline = make_pipeline(*steps, estimator)
+    return FollowedPipeline(pipeline.steps) if followed else pipeline
 
 
 def _has_mixed_names(X: Table) -> bool:
@@ -97,13 +115,6 @@ def _require_uniform_names(X: Table) -> None:
             f"Some columns are named by text and others are not ({listed(others)}), which scikit-learn refuses. "
             "Give X.rename(columns=str)."
         )
-
-
-def _has_named_identifier(X: Table, source: Source, run: Map) -> bool:
-    """Only columns that are named like identifiers are looked at, since this must cost a plain table nothing."""
-    if not any(map(is_identifier_name, getattr(X, "columns", ()))):
-        return False
-    return any(map(is_identifier_name, _identifiers(source.profile(run).columns, source)))
 
 
 def _columns(source: Source, test: Source | None, run: Map) -> dict[ColumnName, ColumnProfile]:
@@ -128,16 +139,9 @@ def _treatments(
     scaled: bool,
 ) -> Treatments:
     treatments = {name: treat(name, dtype, columns[name], needs, scaled) for name, dtype in dtypes.items()}
-    without_identifiers = treatments | dict.fromkeys(_identifiers(columns, source), _LEFT_OUT)
+    without_identifiers = treatments | dict.fromkeys(numeric_identifiers(columns, source), _LEFT_OUT)
     leaves_a_feature = any(treatment.action != "leave out" for treatment in without_identifiers.values())
     return without_identifiers if leaves_a_feature else treatments
-
-
-def _identifiers(columns: dict[ColumnName, ColumnProfile], source: Source) -> list[ColumnName]:
-    """The numeric ones, unless the user chose the features by name."""
-    if source.roles.features is not None:
-        return []
-    return [name for name, column in columns.items() if is_identifier(name, column)]
 
 
 def _notes(treatments: Treatments) -> list[str]:

@@ -25,7 +25,7 @@ MAX_CODES = 1_000  # levels of one column for trees, which need no column for ea
 _MOST_TWINS_SHOWN = 3
 _FEWEST_IDENTIFIERS = 11  # Fewer values may all differ by chance.
 _SHARE_OF_SINGLES = 0.9  # of the rows, whose value occurs nowhere else in an identifier
-_WORDS_OF_FREE_TEXT = 4  # on average. Names and addresses have fewer.
+WORDS_OF_FREE_TEXT = 4  # on average. Names and addresses have fewer.
 _FLOAT32_WHOLE = 2**24  # Beyond it float32, in which trees work, cannot tell whole numbers apart.
 # A column of this name that counts the rows is a time or a coordinate, and may be what the target depends on.
 _AXIS_NAME = re.compile(
@@ -56,7 +56,7 @@ def treat(name: ColumnName, dtype: Dtype, column: ColumnProfile, needs: Needs, s
     if column.kind != "text":
         return _as_numbers(name, column, needs, scaled)
     if column.levels is None or _are_nearly_all_single(column):
-        if column.n_words >= _WORDS_OF_FREE_TEXT * column.n_values:
+        if _is_free_text(column):
             return Treatment("leave out", "left out (free text)", loses_content=True)
         why = "too many distinct values" if column.levels is None else "nearly every value occurs once"
         return Treatment("leave out", f"left out (an identifier: {why})")
@@ -72,6 +72,12 @@ def is_identifier(name: ColumnName, column: ColumnProfile) -> bool:
     return column.counts_up and column.low in (0, 1) and isinstance(name, str) and not _AXIS_NAME.fullmatch(name)
 
 
+def is_text_identifier(column: ColumnProfile) -> bool:
+    """Whether a text only names the rows."""
+    is_text = column.kind == "text" and not column.spells_fractions and not _is_free_text(column)
+    return is_text and (column.levels is None or _are_nearly_all_single(column))
+
+
 def near_twins(levels: list[Hashable]) -> str:
     """Words on the levels that differ only in letter case or spacing. Empty if there are none."""
     alike: dict[str, list[str]] = {}
@@ -83,6 +89,10 @@ def near_twins(levels: list[Hashable]) -> str:
     n_more = len(twins) - _MOST_TWINS_SHOWN
     more = f", like {n_more:,} more," if n_more > 0 else ""
     return f"{', '.join(twins[:_MOST_TWINS_SHOWN])}{more} differ only in letter case or spacing, and are kept apart"
+
+
+def _is_free_text(column: ColumnProfile) -> bool:
+    return column.n_words >= WORDS_OF_FREE_TEXT * column.n_values
 
 
 def _are_nearly_all_single(column: ColumnProfile) -> bool:

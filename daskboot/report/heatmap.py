@@ -50,7 +50,7 @@ def heatmap(sheet: Sheet, run: Figures) -> Axes:
 def _levels(models: list[Figures], axis: int) -> tuple[list[str], list[int]]:
     """One parameter's values as texts, and each model's position among them."""
     values = {repr(model["name"][axis]): model["name"][axis] for model in models}
-    names = [words.shortened(words.name_of(value), LONGEST_TICK) for value in values.values()]
+    names = [words.shortened(name, LONGEST_TICK) for name in words.names_of(list(values.values()))]
     return names, [list(values).index(repr(model["name"][axis])) for model in models]
 
 

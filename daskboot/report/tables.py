@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import pandas as pd
 
 from daskboot.report import findings, words
-from daskboot.report.words import LABELS, Figures, column_scale, name_of, number, printable, shortened
+from daskboot.report.words import LABELS, Figures, column_scale, names_of, number, printable, shortened
 
 MOST_SEGMENTS = 30
 MOST_OUTPUTS_PER_ROW = 3
@@ -82,7 +82,7 @@ def segments(table: pd.DataFrame, noun: str = "segments") -> Listing:
     listing = _stacked(heading, segment_names(shown), segment_figures(shown), sizes)
     if not owner:
         return replace(listing, note=note)
-    sections = (f"{owner[0]}: {name_of(name)}" for name in _level(shown, 0, None))
+    sections = (f"{owner[0]}: {name}" for name in names_of(_level(shown, 0, None)))
     lines = [replace(line, section=section) for line, section in zip(listing.lines, sections, strict=True)]
     return replace(listing, lines=lines, note=note)
 
@@ -106,7 +106,7 @@ def has_order(index: pd.Index) -> bool:
 
 
 def segment_names(table: pd.DataFrame) -> list[str]:
-    return [shortened(name_of(key), words.LONGEST_NAME) for key in _level(table, -1, "(missing)")]
+    return [shortened(name, words.LONGEST_NAME) for name in names_of(_level(table, -1, "(missing)"))]
 
 
 def segment_figures(table: pd.DataFrame) -> list[Figures]:

@@ -109,6 +109,13 @@ def name_of(name: object) -> str:
     return f"{name:g}" if isinstance(name, float) else printable(name)
 
 
+def names_of(names: Sequence[object]) -> list[str]:
+    """Each by `name_of`, unless that makes two alike, such as a count of 1 and a share of 1.0."""
+    texts = list(map(name_of, names))
+    exact = [printable(repr(tuple(name) if isinstance(name, list) else name)) for name in names]
+    return texts if len(set(texts)) == len(set(exact)) else exact
+
+
 def is_number(value: object) -> bool:
     return type(value) in (int, float)  # and so not True
 
@@ -130,7 +137,8 @@ def label_of(run: Figures, model: Figures) -> str:
     """What a table or an axis calls a model."""
     if run["kind"] == "learning_curve" and isinstance(model["name"], float):
         return f"{100 * model['name']:g}%"
-    return shortened(name_of(model.get("name", model["estimator"])), LONGEST_NAME)
+    names = [each.get("name", each["estimator"]) for each in (model, *models_of(run))]
+    return shortened(names_of(names)[0], LONGEST_NAME)
 
 
 def mention(run: Figures, model: Figures) -> str:
@@ -138,9 +146,8 @@ def mention(run: Figures, model: Figures) -> str:
     if run["kind"] == "learning_curve":
         return f"fits on {counted(model['training_size'], 'row')}"
     if run.get("grid"):
-        settings = [
-            f"{printable(name)}={name_of(value)}" for name, value in zip(run["grid"], model["name"], strict=True)
-        ]
+        axes = zip(*(each["name"] for each in (model, *models_of(run))), strict=True)
+        settings = [f"{printable(name)}={names_of(axis)[0]}" for name, axis in zip(run["grid"], axes, strict=True)]
         return shortened(", ".join(settings), LONGEST_NAME)
     if run["kind"] == "sweep":
         return f"{printable(run['parameter'])}={label_of(run, model)}"

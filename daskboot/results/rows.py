@@ -11,7 +11,7 @@ import pandas as pd
 from daskboot.data.types import Location
 from daskboot.errors import DaskbootError, InputError, suggest
 from daskboot.outcome import Outcome, probability_columns, value_columns
-from daskboot.report.words import name_of
+from daskboot.report.words import names_of
 from daskboot.results.names import TERMS, plain_name
 
 
@@ -38,7 +38,7 @@ def write_rows(outcome: Outcome, models: Sequence[int], location: Location) -> N
     from daskboot.data.io.storage import locate, public_name
 
     filesystem, path = locate(require_location(location, "write_per_row"))
-    names = _distinct_names(outcome)
+    names = names_of([plain_name(name) for name in outcome.plan.names])
     is_whole = len(models) == len(outcome.blocks) == 1  # Else a range index must be stored value by value.
     try:
         with ExitStack() as stack:
@@ -79,12 +79,6 @@ def highest(outcome: Outcome, model: int, term: str, n: int) -> tuple[pd.DataFra
     candidates = pd.concat(tables)
     chosen = top(candidates)
     return candidates.iloc[chosen], np.concatenate(positions)[chosen]
-
-
-def _distinct_names(outcome: Outcome) -> list[str]:
-    """As a summary writes them, unless that makes two alike, such as a count of 1 and a share of 1.0."""
-    names = [name_of(name) for name in outcome.plan.names]
-    return names if len(set(names)) == len(names) else [repr(plain_name(name)) for name in outcome.plan.names]
 
 
 def _predicted(outcome: Outcome, prediction: np.ndarray, scored: np.ndarray) -> dict[str, np.ndarray]:

@@ -25,10 +25,11 @@ def score_table(outcome: Outcome, model: int, training_size: int) -> pd.DataFram
     is_full_bootstrap = _is_full_bootstrap(outcome, model, training_size)
     lines = []
     for at, values in enumerate(score_columns(outcome, model).values()):
-        defined = values[np.isfinite(values)]
+        defined = values[~np.isnan(values)]
         oob = defined.mean() if len(defined) else np.nan
-        low, high = np.percentile(defined, PERCENTILES) if len(defined) else (np.nan, np.nan)
-        blend = -point632plus(-apparent[at], -oob, -no_information[at])  # A score is a loss with its sign changed.
+        with np.errstate(invalid="ignore"):  # A score may be infinite.
+            low, high = np.percentile(defined, PERCENTILES) if len(defined) else (np.nan, np.nan)
+            blend = -point632plus(-apparent[at], -oob, -no_information[at])  # A score is a loss with its sign changed.
         lines.append(
             {
                 "oob": oob,

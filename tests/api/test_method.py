@@ -266,7 +266,8 @@ def test_drawing_groups_shows_the_error_that_drawing_rows_hides():
     X, y = friedman(40)
     groups = np.repeat(np.arange(40), 5)
     model = KNeighborsRegressor(1)
-    by_row, by_group = (bias_variance(model, X[groups], y[groups], groups=g, n_resamples=100) for g in (None, groups))
+    measured = y[groups] + np.random.default_rng(0).normal(size=200) / 100
+    by_row, by_group = (bias_variance(model, X[groups], measured, groups=g, n_resamples=100) for g in (None, groups))
     assert by_group.bias_squared == approx(bias_variance(model, X, y, n_resamples=100).bias_squared, rel=0.1)
     assert by_row.bias_squared < by_group.bias_squared / 20
 

@@ -1,11 +1,13 @@
 """Models as users bring them, and calls that must be refused."""
 
+import gc
 import inspect
 import json
 import pickle
 import subprocess
 import sys
 import warnings
+import weakref
 
 import numpy as np
 import pandas as pd
@@ -228,6 +230,9 @@ def test_the_same_warning_from_every_fit_is_shown_once_with_its_count():
         ({"model": 3}, "no `fit`"),
         ({"model": Ridge}, "is a class"),
         ({"model": StandardScaler()}, "no `predict`"),
+        ({"model": VotingRegressor([("first", "ridge")])}, "VotingRegressor holds 'ridge' in place of an estimator"),
+        ({"model": GridSearchCV(Ridge, {})}, "GridSearchCV holds Ridge in place"),
+        ({"model": "AdaBoostRegressor(estimator=3)"}, "holds 3 in place"),
         ({"model": KMeans()}, "neither a regressor nor a classifier"),
         ({"model": SVR(kernel="precomputed")}, "precomputed"),
         ({"model": LogisticRegression()}, "continuous"),
@@ -256,6 +261,19 @@ def test_the_same_warning_from_every_fit_is_shown_once_with_its_count():
 def test_bad_input_is_refused_by_name(changes, message):
     with pytest.raises(InputError, match=message):
         bias_variance(**{"model": Ridge(), "X": X, "y": y, **changes})
+
+
+def test_a_class_that_a_notebook_has_defined_again_is_not_kept_alive():
+    from xgboost import XGBClassifier
+
+    def call(base, **parameters):
+        own = type("Own", (base,), {})
+        bias_variance(own(**parameters), X, y > y.mean(), n_resamples=1)
+        return weakref.ref(own)
+
+    classes = [call(LogisticRegression), call(XGBClassifier, n_estimators=1)]
+    gc.collect()
+    assert [each() for each in classes] == [None, None]
 
 
 def test_the_dict_is_strict_json_under_the_results_names():

@@ -67,6 +67,17 @@ def test_a_splitter_and_its_pairs_score_only_their_test_rows(model, engine):
         assert terms(bias_variance(model, X, y, resampling=resampling, engine=engine)) == loop(model, splitter.split(X))
 
 
+def test_rows_may_be_given_as_masks_also_to_a_search():
+    masks = [(TABLE.site != site, TABLE.site == site) for site in ("north", "south")]
+    positions = [tuple(map(np.flatnonzero, pair)) for pair in masks]
+    assert (
+        bias_variance(Ridge(), X, y, resampling=masks).error == bias_variance(Ridge(), X, y, resampling=positions).error
+    )
+    searches = (GridSearchCV(KNeighborsRegressor(), {"n_neighbors": [1, 3]}, cv=cv) for cv in (masks, positions))
+    by_masks, by_positions = (bias_variance(search, X, y, resampling=[y > 8, y < 20]) for search in searches)
+    assert terms(by_masks) == terms(by_positions)
+
+
 def test_a_splitter_gets_the_groups_and_the_labels():
     splitter = GroupShuffleSplit(6, test_size=0.5, random_state=0)
     result = bias_variance(Ridge(), X, y, groups=GROUPS, resampling=splitter)
@@ -181,6 +192,7 @@ def test_a_checkpoint_resumes_only_the_same_resampling(tmp_path, keywords, chang
     ("keywords", "message"),
     [
         ({"resampling": [([0, 1], [1, 2])]}, "both trains and tests on row 1"),
+        ({"resampling": [(y[1:] > 9, y[1:] <= 9)]}, "has 59 values, and there are 60 rows"),
         ({"resampling": [([0, 1], [2, 2])]}, "twice"),
         ({"resampling": [([0, 1], [N])]}, "out of range"),
         ({"resampling": [([0, 1], [2]), [0, 1, 2]]}, "mixes"),

@@ -160,7 +160,7 @@ def test_point632plus_is_only_for_the_bootstrap_that_its_weights_assume(options)
     assert scores.loc["r2"].isna().to_dict() == {name: name == "point632plus" for name in scores}
 
 
-@pytest.mark.parametrize("name", ["roc_auc", "roc_auc_ovr", "recall"])
+@pytest.mark.parametrize("name", ["roc_auc", "roc_auc_ovr"])
 def test_a_resample_without_a_score_is_counted_and_reported(name):
     X, _ = blobs(60)
     y = (np.arange(60) < 2).astype(int)
@@ -170,6 +170,37 @@ def test_a_resample_without_a_score_is_counted_and_reported(name):
     assert result.scores.loc[name, "n_undefined"] == lacking > 0
     assert np.isfinite(result.scores.loc[name, "oob"])
     assert f"{name} is undefined on {lacking} of 12" in str(result)
+
+
+RARE = (np.arange(N) % 107 == 5).astype(int)  # Some resamples leave none of the three out, or draw none.
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("engine", ["auto", "refit"])
+@pytest.mark.parametrize(
+    ("model", "scoring"),
+    [
+        (GaussianNB(), ["precision", "recall", "f1", "f1_macro", "balanced_accuracy", "average_precision"]),
+        (Ridge(), ["r2", "explained_variance"]),
+    ],
+)
+def test_where_a_formula_divides_by_zero_the_score_is_scikit_learns(model, scoring, engine):
+    assert any(set(np.flatnonzero(RARE)) <= set(drawn) for drawn in RESAMPLES)
+    result = bias_variance(model, TWO[0], RARE, resampling=RESAMPLES, scoring=scoring, engine=engine)
+    expected = [np.mean(looped(model, TWO[0], RARE, name)[:-1]) for name in scoring]
+    assert result.scores["oob"].tolist() == approx(expected)
+
+
+def test_a_resample_of_one_class_is_scored_if_the_model_takes_it():
+    resamples = [np.flatnonzero(RARE == 0)[:50], RESAMPLES[0]]
+    scoring = {"depth": lambda model, X, y: model.get_depth()}
+    result = bias_variance(DecisionTreeClassifier(max_depth=1), TWO[0], RARE, resampling=resamples, scoring=scoring)
+    assert result.per_resample["score_depth"].tolist() == [0, 1]
+
+
+def test_an_infinite_score_is_not_left_out():
+    scoring = {"odd": lambda model, X, y: -np.inf if len(y) % 2 else 0}
+    assert bias_variance(Ridge(), *NUMBERS, n_resamples=8, scoring=scoring).scores.loc["odd", "oob"] == -np.inf
 
 
 def test_scores_and_predictions_resume_on_a_cluster_and_are_stored(tmp_path, client):

@@ -90,3 +90,9 @@ def test_each_resample_records_what_its_search_chose_also_in_a_checkpoint(tmp_pa
 def test_a_fast_engine_records_the_same_choices(model, engine, column):
     fast, real = (bias_variance(model, X, y, n_resamples=4, engine=name).per_resample for name in (engine, "refit"))
     assert list(fast[column]) == list(real[column])
+
+
+def test_values_that_would_be_written_alike_are_told_apart():
+    for values in ([1, 1.0], [0.3000001, 0.3000002]):
+        swept = sweep(DecisionTreeRegressor(), X, y, param_name="max_features", param_range=values, n_resamples=2)
+        assert [line.split()[0] for line in str(swept).splitlines() if "█" in line][1:3] == list(map(repr, values))

@@ -225,3 +225,63 @@ def test_catboost_equals_the_loop_and_leaves_no_trace(tmp_path, monkeypatch, cap
     assert ours(model, frame, resamples=[DRAWS[0]] * 3)[1] > 0  # Each replicate has a seed of its own.
     assert capfd.readouterr().out == ""
     assert not list(tmp_path.iterdir())
+
+
+def test_a_sweep_takes_a_boosters_own_keywords_but_no_misspelt_one():
+    from lightgbm import LGBMRegressor
+    from xgboost import XGBRegressor
+
+    features, target = friedman(320)
+    for model, name, value in [
+        (LGBMRegressor(n_estimators=3, verbose=-1), "min_data_in_leaf", 90),
+        (LGBMRegressor(n_estimators=3, verbose=-1), "max_bins", 3),
+        (XGBRegressor(n_estimators=3), "eta", 0.9),
+        (XGBRegressor(n_estimators=3, objective="reg:tweedie"), "tweedie_variance_power", 1.1),
+    ]:
+        piped = make_pipeline(StandardScaler(), model)
+        swept = sweep(piped, features, target, param_name=name, param_range=[value], resampling=DRAWS)
+        assert terms(swept[value]) == loop(
+            make_pipeline(StandardScaler(), deepcopy(model).set_params(**{name: value})), features, target
+        )
+        with pytest.raises(InputError, match=f"Did you mean .*{name}"):
+            sweep(model, X, y, param_name=f"{name}x", param_range=[value])
+
+
+def test_rankers_are_refused_in_any_guise():
+    from catboost import CatBoost, CatBoostRanker
+    from lightgbm import LGBMRanker, LGBMRegressor
+    from xgboost import XGBRanker, XGBRegressor
+
+    for model in [
+        XGBRanker(),
+        XGBRegressor(objective="rank:pairwise"),
+        make_pipeline(StandardScaler(), LGBMRanker()),
+        GridSearchCV(LGBMRegressor(objective="lambdarank"), {}),
+        CatBoostRanker(loss_function="RMSE"),
+        lambda: CatBoost({"loss_function": "QueryRMSE"}),
+    ]:
+        with pytest.raises(InputError, match="is a ranker"):
+            bias_variance(model, X, y.round())
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(60) // 3])
+def test_catboost_validates_on_rows_that_it_has_not_trained_on(groups, monkeypatch):
+    from catboost import CatBoostRegressor
+
+    seen = []
+    fit = CatBoostRegressor.fit
+
+    def spying(self, X, y, **params):
+        seen.append((y, params["eval_set"].get_label(), params["eval_set"].get_weight()))
+        return fit(self, X, y, **params)
+
+    monkeypatch.setattr(CatBoostRegressor, "fit", spying)
+    model = CatBoostRegressor(iterations=2, eval_fraction=0.25, cat_features=["word"])
+    numbers = np.arange(1.0, 61)
+    table = pd.DataFrame({"x": X[:, 0], "word": WORDS})
+    result = bias_variance(model, table, numbers, n_resamples=1, groups=groups, sample_weight=numbers)
+    [(trained, judged, weights)] = seen
+    units = np.arange(60) if groups is None else groups
+    assert not set(units[trained.astype(int) - 1]) & set(units[np.asarray(judged, int) - 1])
+    assert (len(trained) + len(judged), list(weights)) == (60, list(judged))
+    assert result.to_dict()["added"] == []

@@ -35,7 +35,8 @@ class Own(Ridge):
         (Ridge(), NUMBERS),
         (Ridge(), NUMBERS.astype({"rooms": "category", "year": "Int64", "size": object})),
         (Ridge(), NUMBERS.astype(str)),
-        (Ridge(), NUMBERS.assign(n=range(60))),
+        (Ridge(), NUMBERS.assign(day=range(60))),
+        (Ridge(), NUMBERS.assign(n=np.arange(60) % 7)),
         (DecisionTreeRegressor(), MISSING),
         (GridSearchCV(DecisionTreeRegressor(), {"max_depth": [1]}, cv=2), MISSING),
         (DummyRegressor(), TEXT),
@@ -106,11 +107,22 @@ def test_a_value_that_is_missing_only_in_the_test_set_is_filled():
     assert bias_variance(Ridge(), NUMBERS[["size", "rooms"]], Y, test=(MISSING, Y), n_resamples=3).error < 2
 
 
-def test_a_bare_estimator_does_not_learn_an_identifier():
-    table = NUMBERS.assign(id=range(60))
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [("id", np.arange(60) * 7), ("n", np.arange(60)), ("entry", np.arange(1.0, 61)), ("n", np.arange(60).astype(str))],
+)
+def test_a_bare_estimator_does_not_learn_an_identifier(name, values):
+    table = NUMBERS.assign(**{name: values})
     prepared, [note] = build_model(Ridge(), open_source(table, Y))
     assert prepared[:-1].fit_transform(table).shape == NUMBERS.shape
-    assert note.startswith("id: left out")
+    assert note.startswith(f"{name}: left out")
+
+
+def test_digits_with_more_levels_than_histogram_boosting_splits_are_coded():
+    table = NUMBERS.assign(street=pd.Categorical((np.arange(60) % 20).astype(str)))
+    prepared, [note] = build_model(HistGradientBoostingRegressor(max_iter=2, max_bins=16), open_source(table, Y))
+    assert note == "street: coded as integers (20 levels)"
+    assert np.isfinite(prepared.fit(table, Y).predict(table)).all()
 
 
 def test_digits_that_a_file_stores_as_text_are_levels(tmp_path):

@@ -1,6 +1,9 @@
 """What an adapter can say and do, and what it assumes of a class from no known library."""
 
+import inspect
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -10,6 +13,10 @@ from daskboot.models.estimator import Estimator, Settings
 
 # scikit-learn's `get_params` reads the class's signature anew each time, which would take a sixth of a small job.
 _NAMES: WeakKeyDictionary[type, tuple[str, ...]] = WeakKeyDictionary()
+
+PREDICTING = ("predict", "predict_proba", "decision_function")
+
+Methods = dict[str, Callable[..., Any]]  # under their names
 
 
 @dataclass(frozen=True)
@@ -62,6 +69,19 @@ class Adapter:
     def folds(self, part: Estimator) -> Folds | None:
         """How it cross-validates, if it is known to and its `cv` takes any splitter."""
         return None
+
+    def ranks(self, part: Estimator) -> bool:
+        """Whether it learns only the order of the rows within each query."""
+        return False
+
+    def predicts_with(self, part: Estimator, argument: str) -> bool:
+        """Whether its predictions take this argument of `fit` as well. Weights say nothing of a row's own target."""
+        predict = getattr(part, "predict", None)
+        return argument != "sample_weight" and callable(predict) and argument in inspect.signature(predict).parameters
+
+    def methods_with(self, fitted: Estimator, arguments: Settings) -> Methods:
+        """Its ways to predict, with the values of some arguments that it `predicts_with` filled in."""
+        return {name: partial(getattr(fitted, name), **arguments) for name in PREDICTING if hasattr(fitted, name)}
 
     def chosen(self, fitted: Estimator) -> Settings:
         """The values that it picked for itself by cross-validation."""

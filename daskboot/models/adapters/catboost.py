@@ -4,13 +4,13 @@ By default it also takes all cores, prints a line for each tree, and writes a fo
 """
 
 import inspect
-from functools import cache
+from functools import partial
 from typing import Any
 
 from daskboot.data.types import Table
-from daskboot.models.adapters.base import Adapter
-from daskboot.models.classes import subclass
-from daskboot.models.estimator import Estimator
+from daskboot.models.adapters.base import PREDICTING, Adapter, Methods
+from daskboot.models.classes import once_for_each_class, subclass
+from daskboot.models.estimator import Estimator, Settings
 
 _SEEDS = {"random_seed", "random_state"}
 _LOG = {"verbose", "verbose_eval", "silent", "logging_level"}
@@ -35,12 +35,39 @@ class CatBoost(Adapter):
     def unset_seed(self, part: Estimator) -> str | None:
         return None if _SEEDS & self.parameters(part).keys() else "random_seed"
 
+    def ranks(self, part: Estimator) -> bool:
+        from catboost.core import CatBoostRanker, is_ranking_metric
+
+        objectives = [self.parameters(part).get(name) for name in ("loss_function", "objective")]
+        named = [objective for objective in objectives if isinstance(objective, str)]
+        return isinstance(part, CatBoostRanker) or any(map(is_ranking_metric, named))
+
+    def predicts_with(self, part: Estimator, argument: str) -> bool:
+        return argument == "baseline"
+
+    def methods_with(self, fitted: Estimator, arguments: Settings) -> Methods:
+        """It takes the offset only as a part of its own kind of table."""
+        from catboost import Pool
+
+        def call(method: str, X: Table, **options: Any) -> Any:
+            pool = Pool(
+                X,
+                cat_features=fitted.get_cat_feature_indices(),
+                text_features=fitted.get_text_feature_indices(),
+                embedding_features=fitted.get_embedding_feature_indices(),
+                baseline=arguments["baseline"],
+                thread_count=1,
+            )
+            return getattr(fitted, method)(pool, **options)
+
+        return {name: partial(call, name) for name in PREDICTING if hasattr(fitted, name)}
+
 
 def _unfitted(model: Any) -> Any:
     return _well_behaved(model.__class__)().set_params(**model.get_params())
 
 
-@cache
+@once_for_each_class
 def _well_behaved(booster: Any) -> Any:
     """A class that can be cloned, and that predicts on one thread: that is an argument, not a parameter."""
     if hasattr(booster, "__sklearn_clone__"):

@@ -1,14 +1,58 @@
 """LightGBM: it takes all cores, prints lines for each tree, and has several names for one parameter."""
 
-from daskboot.models.adapters.base import Adapter
-from daskboot.models.estimator import Estimator
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from daskboot.data.types import Table
+from daskboot.models.adapters.base import Adapter, Methods
+from daskboot.models.classes import descends_from
+from daskboot.models.estimator import Estimator, Settings
 
 _THREADS = {"n_jobs", "nthread", "nthreads", "num_thread", "num_threads"}
 _SEEDS = {"seed", "random_seed"}  # beside `random_state`
 _LOG = {"verbose", "verbosity"}
+_OBJECTIVES = ("objective", "objective_type", "app", "application", "loss")
+_RANKING = ("lambdarank", "rank_xendcg", "xendcg", "xe_ndcg", "xe_ndcg_mart", "xendcg_mart")
 
 
 class LightGBM(Adapter):
+    def unlisted_parameters(self, part: Estimator) -> list[str]:
+        """`set_params` takes any keyword, even a misspelt one."""
+        from lightgbm.basic import _ConfigAliases
+
+        return [name for names in _ConfigAliases._get_all_param_aliases().values() for name in names]
+
+    def ranks(self, part: Estimator) -> bool:
+        given = self.parameters(part)
+        return descends_from(part, "lightgbm", "LGBMRanker") or any(given.get(name) in _RANKING for name in _OBJECTIVES)
+
+    def predicts_with(self, part: Estimator, argument: str) -> bool:
+        return argument == "init_score"
+
+    def methods_with(self, fitted: Estimator, arguments: Settings) -> Methods:
+        """LightGBM leaves it to its caller to add the offset to the raw score, and to apply the objective's link."""
+        objective = fitted.booster_.dump_model(num_iteration=1).get("objective", "custom")
+
+        def raw_scores(X: Table) -> np.ndarray:
+            raw = fitted.predict(X, raw_score=True)
+            return raw + np.reshape(np.asarray(arguments["init_score"], float), raw.shape)
+
+        def linked(X: Table) -> np.ndarray:
+            return _linked(raw_scores(X), objective)
+
+        def probabilities(X: Table) -> np.ndarray:
+            found = linked(X)
+            return np.column_stack([1 - found, found]) if found.ndim == 1 else found
+
+        def labels(X: Table) -> Any:
+            return fitted.classes_[probabilities(X).argmax(axis=1)]
+
+        if not hasattr(fitted, "predict_proba"):
+            return {"predict": linked}
+        return {"predict": labels, "predict_proba": probabilities, "decision_function": raw_scores}
+
     def releases_gil(self, part: Estimator) -> bool:
         return True
 
@@ -20,3 +64,18 @@ class LightGBM(Adapter):
 
     def unset_seed(self, part: Estimator) -> str | None:
         return None if _SEEDS & self.parameters(part).keys() else super().unset_seed(part)
+
+
+def _linked(raw: np.ndarray, objective: str) -> np.ndarray:
+    """Predictions from raw scores. The objective is as a saved model writes it, such as "binary sigmoid:1"."""
+    name, *options = objective.split()
+    if name in ("poisson", "gamma", "tweedie"):
+        return np.exp(raw)
+    if name in ("binary", "multiclassova", "cross_entropy"):
+        slope = next((option.removeprefix("sigmoid:") for option in options if option.startswith("sigmoid:")), 1)
+        return expit(float(slope) * raw)
+    if name == "multiclass":
+        return softmax(raw, axis=1)
+    if name == "cross_entropy_lambda":
+        return np.logaddexp(0, raw)
+    return raw * np.abs(raw) if "sqrt" in options else raw

@@ -1,6 +1,5 @@
 """scikit-learn: what `cv` means to each class, and which classes use generators that the whole process shares."""
 
-from functools import cache
 from numbers import Integral, Real
 from typing import Any
 
@@ -11,7 +10,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 from daskboot.data.types import Table
 from daskboot.models.adapters.base import Adapter, Folds
-from daskboot.models.classes import descends_from, library, subclass
+from daskboot.models.classes import descends_from, library, once_for_each_class, subclass
 from daskboot.models.estimator import Estimator, Settings
 
 # Classes whose `cv` goes to `check_cv`, with None for five folds.
@@ -148,7 +147,7 @@ def _target_encoder_folds(encoder: Estimator) -> Folds:
     )
 
 
-@cache
+@once_for_each_class
 def _with_own_seed(svm: Any) -> type:
     """These have no use for a seed, yet each fit takes one from NumPy's global generator."""
 

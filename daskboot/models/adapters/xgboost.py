@@ -1,5 +1,6 @@
 """XGBoost: it takes all cores by default, and its classes must be numbered from 0 without gaps."""
 
+import json
 from functools import cache
 from typing import Any
 
@@ -7,11 +8,25 @@ import numpy as np
 
 from daskboot.data.types import Table
 from daskboot.models.adapters.base import Adapter
-from daskboot.models.classes import descends_from, subclass
+from daskboot.models.classes import descends_from, once_for_each_class, subclass
 from daskboot.models.estimator import Estimator
+
+# A booster's configuration lists only the parameters that apply to it. Between them, these show all.
+_CONFIGURATIONS = (
+    {"booster": "dart", "objective": "reg:tweedie"},
+    {"booster": "gblinear", "objective": "reg:pseudohubererror"},
+    {"tree_method": "exact", "objective": "reg:quantileerror", "quantile_alpha": 0.5},
+    {"objective": "survival:aft"},
+)
 
 
 class XGBoost(Adapter):
+    def unlisted_parameters(self, part: Estimator) -> list[str]:
+        return list(_native_parameters())
+
+    def ranks(self, part: Estimator) -> bool:
+        return str(getattr(part, "objective", None)).startswith("rank:")
+
     def releases_gil(self, part: Estimator) -> bool:
         return True
 
@@ -25,6 +40,22 @@ class XGBoost(Adapter):
 
 
 @cache
+def _native_parameters() -> tuple[str, ...]:
+    """All that the library takes. `set_params` takes any keyword, even a misspelt one."""
+    from xgboost import Booster
+
+    names: list[str] = []
+
+    def collect(section: dict[str, Any]) -> dict[str, Any]:
+        names.extend(name for key, group in section.items() if key.endswith("_param") for name in group)
+        return section
+
+    for settings in _CONFIGURATIONS:
+        json.loads(Booster({**settings, "num_feature": 1, "verbosity": 0}).save_config(), object_hook=collect)
+    return tuple(dict.fromkeys(names))
+
+
+@once_for_each_class
 def _numbering_classes(classifier: Any) -> type:
     """A classifier that numbers the classes that it is shown, so that all around it see the user's labels."""
 
@@ -41,8 +72,8 @@ def _numbering_classes(classifier: Any) -> type:
         self._labels = labels
         return self
 
-    def predict(self: Any, X: Table) -> np.ndarray:
-        numbers = classifier.predict(self, X)
+    def predict(self: Any, X: Table, *, base_margin: Any = None) -> np.ndarray:
+        numbers = classifier.predict(self, X, base_margin=base_margin)
         if numbers.ndim == 2:  # It takes the two columns of a multi-class objective for two targets.
             numbers = numbers.argmax(axis=1)
         return self._labels[numbers.astype(int)]

@@ -1,0 +1,47 @@
+"""Columns that only name or count the rows. On a sorted table they give the target away."""
+
+from weakref import WeakKeyDictionary
+
+import pandas as pd
+
+from daskboot.data.dataset import Source
+from daskboot.data.profile import ColumnProfile, is_identifier_name
+from daskboot.data.types import ColumnName, Map
+from daskboot.preparation.treatments import is_identifier, is_text_identifier
+
+_COUNTS = (["0", "1", "2", "3"], ["1", "2", "3", "4"])  # how a counter begins
+_SUSPECTS: WeakKeyDictionary[Source, list[ColumnName]] = WeakKeyDictionary()  # so that files are opened for them once
+
+
+def numeric_identifiers(columns: dict[ColumnName, ColumnProfile], source: Source) -> list[ColumnName]:
+    """There are none if the user chose the features by name."""
+    if source.roles.features is not None:
+        return []
+    return [name for name, column in columns.items() if is_identifier(name, column)]
+
+
+def identifiers(source: Source, run: Map) -> list[ColumnName]:
+    """Those that a model could take for numbers. A plain table is spared the profile: it has no suspect column."""
+    if source.roles.features is not None:
+        return []
+    if source not in _SUSPECTS:
+        (_SUSPECTS[source],) = (map if source.in_memory else run)(_suspects, [source])
+    columns = {name: source.profile(run).columns[name] for name in _SUSPECTS[source]}
+    return [name for name, column in columns.items() if is_identifier(name, column) or is_text_identifier(column)]
+
+
+def text_identifiers(source: Source, run: Map) -> list[ColumnName]:
+    """Whatever they are called."""
+    X = source.read(0, 0).X
+    if not isinstance(X, pd.DataFrame) or all(dtype.kind != "O" for dtype in X.dtypes):
+        return []
+    return [name for name, column in source.profile(run).columns.items() if is_text_identifier(column)]
+
+
+def _suspects(source: Source) -> list[ColumnName]:
+    """The columns that are named like an identifier, or begin like a counter."""
+    head = source.read(0, len(_COUNTS[0])).X
+    if not isinstance(head, pd.DataFrame):
+        return []
+    beginnings = ([str(value).removesuffix(".0") for value in column] for column in head.to_numpy().T)
+    return [name for name, first in zip(head, beginnings, strict=True) if is_identifier_name(name) or first in _COUNTS]
