@@ -60,8 +60,14 @@ def engine_class(model: Estimator) -> type[Engine]:
     return entry_for(innermost(model)).engine()
 
 
-def shortened(model: Estimator) -> Estimator:
-    """The model itself if it is quick to fit, or else a copy that stops early."""
+def trial_models(models: Sequence[Estimator]) -> list[Estimator]:
+    """The models whose trial stands for a whole pass. Of a booster's stages, that is the longest."""
+    n_rounds = [engine_class(model).n_rounds(innermost(model)) for model in models]
+    tried = [models[n_rounds.index(max(n_rounds))]] if any(n_rounds) else models
+    return [_with_trial_settings(model) for model in tried]
+
+
+def _with_trial_settings(model: Estimator) -> Estimator:
     settings: dict[str, object] = {}
     for prefix, layer in _layers(model):
         settings |= {prefix + name: value for name, value in _own_engine(layer).trial_settings(layer).items()}

@@ -57,11 +57,12 @@ class Engine(ABC):
     takes_sparse: ClassVar[bool] = False  # whether it keeps sparse features sparse
     densifies: ClassVar[bool] = True  # whether the model takes a sparse matrix to mean the same as a dense one
     fast_alone: ClassVar[bool] = False  # whether it beats the model's fit even if set up for a single replicate
-    random: bool = False  # whether it breaks ties, or draws, from another random stream than the model
+    random: bool = False  # whether chance or the model's own rounding may settle ties otherwise than the engine does
     meets_ties: bool = False  # whether a tie can set all of a fit apart, so that one differing fit proves nothing
     stops_by_rounding: bool = False  # whether rounding can end the model's solver a step sooner or later
     releases_gil: bool = True  # whether threads run it in parallel, and safely
     light: bool = False  # whether a replicate takes about as long as reading the rows does
+    trial_rows: int = 0  # on which the model reaches its limits, such as that on a tree's leaves
     min_batch: int = 1  # replicates worth taking together however many rows there are
 
     def __init__(self, models: Sequence[Estimator], problem: Problem, recoded: bool = False) -> None:
@@ -72,8 +73,13 @@ class Engine(ABC):
 
     @classmethod
     def trial_settings(cls, model: Estimator) -> dict[str, Any]:
-        """Parameters that cut a long fit short, for the trial against the real model."""
+        """Parameters for the trial against the real model, such as fewer of some fits that are all made alike."""
         return {}
+
+    @classmethod
+    def n_rounds(cls, model: Estimator) -> int:
+        """For boosting, whose shorter models are stages of the longest. 0 for any other model."""
+        return 0
 
     def prepare_for(self, samples: Recoding) -> None:  # noqa: B027
         """Hear what recodings to expect: first the whole table's, then those of some resamples."""
@@ -90,6 +96,7 @@ class Engine(ABC):
         self.stops_by_rounding = inner.stops_by_rounding
         self.releases_gil = inner.releases_gil
         self.light = inner.light
+        self.trial_rows = inner.trial_rows
         self.min_batch = inner.min_batch
 
     def blank(self, batch: Batch) -> Predictions:
@@ -166,7 +173,7 @@ def require(model: Estimator, rules: Mapping[str, Rule]) -> None:
 
 
 def at_most(model: Estimator, parameter: str, limit: int) -> dict[str, Any]:
-    """The `trial_settings` that cap a count, such as that of iterations. A bad value stays, to be refused."""
+    """The `trial_settings` that cap a count, such as that of trees. A bad value stays, to be refused."""
     value = getattr(model, parameter)
     return {parameter: limit} if isinstance(value, Integral) and int(value) > limit else {}
 

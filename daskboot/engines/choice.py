@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from daskboot.engines.assembly import build, innermost, sharing_passes, shortened, wrapped
+from daskboot.engines.assembly import build, innermost, sharing_passes, wrapped
 from daskboot.engines.base import Engine, Unexpected
 from daskboot.engines.driver import Driver
 from daskboot.engines.registry import ENGINES, Entry, Footprint, entry_for
@@ -122,7 +122,7 @@ def _tried(
     """An engine that has passed its trial. Whatever goes wrong on the way, the model can still be refitted."""
     try:
         engine = make(models, problem)
-        hold_trial(engine, make, [shortened(model) for model in models])
+        hold_trial(engine, make)
     except Unsupported:
         raise
     except Exception as error:

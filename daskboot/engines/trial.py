@@ -6,23 +6,32 @@ how much two resamples differ, since that is what a run measures.
 """
 
 import warnings
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import pandas as pd
 
-from daskboot.engines.assembly import unseeded
+from daskboot.engines.assembly import innermost, trial_models, unseeded
 from daskboot.engines.base import Engine
 from daskboot.engines.refit import Refit
+from daskboot.engines.releases import is_untested
 from daskboot.errors import FitError, Unsupported
+from daskboot.models.classes import library
 from daskboot.models.estimator import Estimator
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
 
 TRIAL_ROWS = 600  # A fit on this many costs little more than scikit-learn's fixed overhead.
 ROWS_PER_FEATURE = 4  # so that a sample of a wide table still has more rows than unknowns
+# A model may ask for more rows, to reach its limits. It gets up to MOST_ROWS, or MOST_SHARE of a larger table. The one
+# real fit is then a few percent of a run of 200 resamples on a small table, or of 20 on a large one.
+MOST_ROWS = 5_000
+MOST_SHARE = 0.1
 PREDICTED_ROWS = 150
+TARGET_STEPS = 1_024  # over the target's range, where it is rounded
 N_RESAMPLES = 3  # Two show how much resamples differ. The third is a spare, as an engine may decline one.
 
 # The mean gap that is allowed, as a share of the mean gap between two resamples. It moves Variance by at most 4%,
@@ -41,123 +50,136 @@ class _Inconclusive(Unsupported):
     """The trial could not be held on these rows."""
 
 
-def hold_trial(
-    engine: Engine, build: Callable[[Sequence[Estimator], Problem], Engine], short: Sequence[Estimator]
-) -> None:
-    """Raise `Unsupported` unless the engine gives the real models' predictions.
+Build = Callable[[Sequence[Estimator], Problem], Engine]
 
-    `short` are the engine's models with their fits cut short, and `build` makes such an engine for other rows.
+
+def hold_trial(engine: Engine, build: Build) -> None:
+    """Raise `Unsupported` unless the engine gives the real models' predictions. `build` makes it for other rows.
+
+    The models are fitted at full length to a sample. Under a release of their library that is newer than those
+    tested, they are fitted just as they are to the whole table.
     """
-    problem = engine.problem
+    n_rows = len(engine.problem.y)
+    whole = _with_exact_sums(engine.problem) if engine.random else engine.problem
+    untested = any(map(is_untested, {"sklearn", library(innermost(engine.models[0]))}))
+    models = engine.models if untested else trial_models(engine.models)
     with warnings.catch_warnings(action="ignore"):
-        if (sample := _sample(problem)) is not None:
-            try:
-                return _compare(_built(build, short, sample), len(problem.y))
-            except _Inconclusive:  # A sample can lack a class or a level that the model needs.
-                pass
-        unchanged = _are_same(short, engine.models)
-        return _compare(engine if unchanged else build(short, problem), len(problem.y), last_try=True)
+        if not untested and (sample := _sample(whole, engine.trial_rows)) is not None:
+            with suppress(_Inconclusive):  # A sample can lack a class or a level that the model needs.
+                return _Trial(_built(build, models, sample), n_rows, untested).hold()
+        unchanged = whole is engine.problem and _are_same(models, engine.models)
+        return _Trial(engine if unchanged else build(models, whole), n_rows, untested).hold()
 
 
-def _built(
-    build: Callable[[Sequence[Estimator], Problem], Engine], models: Sequence[Estimator], sample: Problem
-) -> Engine:
+def _with_exact_sums(problem: Problem) -> Problem:
+    """With the target rounded up to multiples of a power of two, so that rounding settles none of a tree's ties."""
+    if problem.classes is not None:
+        return problem
+    y = problem.y.astype(float)
+    _, exponent = np.frexp(np.ptp(y, axis=0) / TARGET_STEPS)
+    return replace(problem, y=np.ldexp(np.ceil(np.ldexp(y, -exponent)), exponent))
+
+
+def _built(build: Build, models: Sequence[Estimator], sample: Problem) -> Engine:
     try:
         return build(models, sample)
     except Unsupported as refusal:
         raise _Inconclusive(str(refusal)) from refusal
 
 
-def _sample(problem: Problem) -> Problem | None:
+def _sample(problem: Problem, wanted: int) -> Problem | None:
     """Rows from all over a large table. None if that would save little."""
     n_rows = len(problem.y)
     size = TRIAL_ROWS if problem.is_sparse else max(TRIAL_ROWS, ROWS_PER_FEATURE * problem.n_features)
+    size = max(size, min(wanted, max(MOST_ROWS, int(MOST_SHARE * n_rows))))
     if n_rows < 2 * size:
         return None
     return problem.take(np.sort(np.random.default_rng(0).choice(n_rows, size, replace=False)))
 
 
-def _compare(engine: Engine, n_rows: int, last_try: bool = False) -> None:
-    """`n_rows` is the size of the whole table."""
-    problem = engine.problem
-    batch = _resamples(len(problem.y))
-    refit = Refit(engine.models, problem)
-    try:
-        predictions = engine.predict(batch)
-        answered = np.flatnonzero(~predictions.declined).tolist()
-        first = batch.only(answered[0] if answered else 0)
-        real = refit.predict(first)
-    except FitError as error:
-        raise _Inconclusive(f"The model failed a trial fit: {error.__cause__}") from error
-    if not answered:
-        raise _Inconclusive("The fast engine declines the resamples of this table.")
-    if len(answered) == 1 and not last_try:
-        raise _Inconclusive
-    ours = predictions.values[:, batch.span(answered[0])]
-    another = predictions.values[:, batch.span(answered[-1])]
-    margins = _Margins(engine, refit, _gaps(ours, another, problem).mean(axis=1), n_rows)
-    if margins.allow(first, ours, real):
-        return
-    if engine.meets_ties and len(answered) > 1:
-        last = batch.only(answered[-1])
-        if margins.allow(last, another, refit.predict(last)):
-            return
-    raise Unsupported("The fast engine and the model itself differ on a trial fit to these rows.")
+class _Trial:
+    """An engine beside the real models, on a few resamples of the engine's rows."""
 
+    def __init__(self, engine: Engine, n_rows: int, untested: bool) -> None:
+        """`n_rows` is the size of the whole table."""
+        self.engine = engine
+        self.problem = engine.problem
+        self.share = len(self.problem.y) / n_rows
+        self.untested = untested
+        self.refit = Refit(engine.models, self.problem)
 
-@dataclass(frozen=True)
-class _Margins:
-    """How far an engine may be from the real models."""
+    def hold(self) -> None:
+        n_rows = len(self.problem.y)
+        batch = _resamples(n_rows, n_rows if self.untested else PREDICTED_ROWS)
+        try:
+            self._compare(batch)
+        except FitError as error:
+            raise _Inconclusive(f"The model failed a trial fit: {error.__cause__}") from error
 
-    engine: Engine
-    refit: Refit
-    spread: np.ndarray  # (models,) the mean gap between two resamples
-    n_rows: int  # of the whole table
+    def _compare(self, batch: Batch) -> None:
+        # The real fit goes first, so that no kernel runs with parameters that the library rejects.
+        real = {0: self.refit.predict(batch.only(0))}
+        answers = dict(islice(self._answers(batch), 2))
+        if not answers or (len(answers) == 1 and self.share < 1):
+            raise _Inconclusive("The fast engine declines the resamples of this table.")
+        spread = _gaps(answers[min(answers)], answers[max(answers)], self.problem).mean(axis=1)
+        for r, ours in answers.items():
+            one = batch.only(r)
+            if self._allows(one, ours, real[r] if r in real else self.refit.predict(one), spread):
+                return
+            if not self.engine.meets_ties:
+                break
+        raise Unsupported("The fast engine and the model itself differ on a trial fit to these rows.")
 
-    def allow(self, one: Batch, ours: np.ndarray, real: np.ndarray) -> bool:
-        problem = self.engine.problem
-        gaps = _gaps(ours, real, problem)
+    def _answers(self, batch: Batch) -> Iterator[tuple[int, np.ndarray]]:
+        """The resamples that the engine does not decline, each with its predictions."""
+        for r in range(len(batch)):
+            predictions = self.engine.predict(batch.only(r))
+            if not predictions.declined[0]:
+                yield r, predictions.values
+
+    def _allows(self, one: Batch, ours: np.ndarray, real: np.ndarray, spread: np.ndarray) -> bool:
+        """`spread` is each model's mean gap between two resamples."""
+        gaps = _gaps(ours, real, self.problem)
         if self.engine.random:
-            return self._allow_random(one, gaps, real)
-        if problem.output == "label":
+            return self._allows_chance(one, gaps, real, spread)
+        if self.problem.output == "label":
             return bool((gaps.mean(axis=1) <= LABEL_FLIPS).all())
-        allowed = EXACT_GAP * self.spread
+        allowed = EXACT_GAP * spread
         if not self.engine.stops_by_rounding:  # Fits on more rows differ less, but a solver's last step does not.
-            allowed *= np.sqrt(len(problem.y) / self.n_rows)
+            allowed *= np.sqrt(self.share)
         return bool((gaps.mean(axis=1) <= allowed).all())
 
-    def _allow_random(self, one: Batch, gaps: np.ndarray, real: np.ndarray) -> bool:
+    def _allows_chance(self, one: Batch, gaps: np.ndarray, real: np.ndarray, spread: np.ndarray) -> bool:
         """Each test is slower than the one before, and its margins are wider."""
-        problem = self.engine.problem
-        if self._within_chance(gaps, np.zeros_like(gaps)):
+        if _within_chance(gaps, np.zeros_like(gaps), spread):
             return True
-        chance = _gaps(real, self._reseeded(one), problem)
-        if self._within_chance(gaps, chance):
-            return True
-        return self._within_chance(gaps, chance, np.sqrt(_copies(problem.take(one.rows))))
-
-    def _reseeded(self, one: Batch) -> np.ndarray:
-        """The real models' predictions from the same draws, under another seed and so in another order."""
         models = [unseeded(model) for model in self.engine.models]
-        refit = self.refit if _are_same(models, self.engine.models) else Refit(models, self.engine.problem)
-        return refit.predict(replace(one, seeds=one.seeds + N_RESAMPLES))
+        if self.untested and not _are_same(models, self.engine.models):
+            return False  # Margins as wide as another seed would hide a change in how the library draws.
+        reseeded = Refit(models, self.problem).predict(replace(one, seeds=one.seeds + N_RESAMPLES))
+        chance = _gaps(real, reseeded, self.problem)
+        if _within_chance(gaps, chance, spread):
+            return True
+        return _within_chance(gaps, chance, spread, np.sqrt(_copies(self.problem.take(one.rows))))
 
-    def _within_chance(self, gaps: np.ndarray, chance: np.ndarray, widening: float = 1.0) -> bool:
-        """Whether the gaps are no larger, and no more frequent, than those that the model's own chance makes."""
-        small = gaps.mean(axis=1) <= chance.mean(axis=1) + widening * RANDOM_GAP * self.spread
-        rare = (gaps > 0).mean(axis=1) <= (chance > 0).mean(axis=1) + widening * RANDOM_SHARE
-        return bool((small & rare).all())
+
+def _within_chance(gaps: np.ndarray, chance: np.ndarray, spread: np.ndarray, widening: float = 1.0) -> bool:
+    """Whether the gaps are no larger, and no more frequent, than those that the model's own chance makes."""
+    small = gaps.mean(axis=1) <= chance.mean(axis=1) + widening * RANDOM_GAP * spread
+    rare = (gaps > 0).mean(axis=1) <= (chance > 0).mean(axis=1) + widening * RANDOM_SHARE
+    return bool((small & rare).all())
 
 
 def _are_same(models: Sequence[Estimator], others: Sequence[Estimator]) -> bool:
-    return all(model is other for model, other in zip(models, others, strict=True))
+    return list(map(id, models)) == list(map(id, others))
 
 
-def _resamples(n_rows: int) -> Batch:
+def _resamples(n_rows: int, most_predicted: int) -> Batch:
     """Bootstrap resamples of the other rows, which all predict the same few."""
     rng = np.random.default_rng(0)
     shuffled = rng.permutation(n_rows)
-    n_predicted = min(PREDICTED_ROWS, max(1, n_rows // 4))
+    n_predicted = min(most_predicted, max(1, n_rows // 4))
     predicted = np.sort(shuffled[:n_predicted]).astype(np.uint32)
     draws = rng.choice(shuffled[n_predicted:], (N_RESAMPLES, n_rows))
     counts = np.array([np.bincount(drawn, minlength=n_rows) for drawn in draws], np.int32)

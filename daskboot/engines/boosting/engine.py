@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from daskboot.engines.base import Engine, Predictions, Recoding, Rule, is_count, require
+from daskboot.engines.base import Engine, Predictions, Recoding, Rule, require
 from daskboot.engines.boosting.bins import MAX_BINS, Binning, Bins, Levels
 from daskboot.engines.boosting.rounds import boost
 from daskboot.engines.boosting.state import (
@@ -32,7 +32,7 @@ from daskboot.errors import Unsupported
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
 
-_TRIAL_ROUNDS = 3  # Each round depends on those before it, so a few show whether all follow the model.
+_TRIAL_SHARE = 1 / 20  # of a large table, whose size changes how a library bins and when it stops
 
 
 @dataclass(frozen=True)
@@ -83,10 +83,11 @@ class Boosting(Engine):
         self.model = models[0]
         self.lengths = np.array([self.n_rounds(model) for model in models], np.int64)
 
-    @classmethod
-    def trial_settings(cls, model: Any) -> dict[str, Any]:
-        n_rounds = cls.n_rounds(model)
-        return {cls.sweeps[0]: _TRIAL_ROUNDS} if is_count(n_rounds) and n_rounds > _TRIAL_ROUNDS else {}
+    @property
+    def trial_rows(self) -> int:  # type: ignore[override]
+        """Twice the rows that a tree with all its leaves takes, since splits are uneven."""
+        least_leaf = max(self.settings.min_count, self.settings.min_hessian, 1)
+        return int(max(2 * self.settings.max_leaves * least_leaf, _TRIAL_SHARE * len(self.problem.y)))
 
     @classmethod
     def n_rounds(cls, model: Any) -> int:

@@ -50,7 +50,23 @@ _OWN_NAMES = {
     "min_gain_to_split": "min_split_gain",
     "min_sum_hessian_in_leaf": "min_child_weight",
 }
-_KEYWORD_DEFAULTS = {"is_unbalance": False, "max_bin": 255, "min_data_in_bin": 3, "scale_pos_weight": 1.0}
+# What LightGBM takes for a parameter that is None, or that its classes do not have.
+_DEFAULTS = {
+    "colsample_bytree": 1.0,
+    "is_unbalance": False,
+    "learning_rate": 0.1,
+    "max_bin": 255,
+    "max_depth": -1,
+    "min_child_weight": 1e-3,
+    "min_data_in_bin": 3,
+    "min_split_gain": 0.0,
+    "num_leaves": 31,
+    "reg_alpha": 0.0,
+    "reg_lambda": 0.0,
+    "scale_pos_weight": 1.0,
+    "subsample": 1.0,
+    "subsample_freq": 0,
+}
 
 
 class LightGBM(Boosting):
@@ -77,7 +93,7 @@ class LightGBM(Boosting):
         super().__init__(models, problem, recoded)
         if problem.classes is None and self.model.class_weight is not None:
             raise Unsupported("No fast engine knows class_weight for a regressor.")
-        self.given = _KEYWORD_DEFAULTS | given | {name: given[own] for own, name in _OWN_NAMES.items() if own in given}
+        self.given = _with_defaults(given)
         max_leaves, max_depth = tree_size(self.given["num_leaves"], self.given["max_depth"])
         is_plain = problem.classes is None and problem.weights is None
         hessian_is_count = is_plain and self.given["min_child_samples"] >= _ABSORBS_EPSILON
@@ -179,6 +195,12 @@ class LightGBM(Boosting):
         drawn = resample.places_drawn()
         streams = row_seed + np.arange(len(drawn) // LIGHTGBM_ROWS_PER_STREAM + 1)
         return Subsampling(features, float(self.given["subsample"]), int(self.given["subsample_freq"]), drawn, streams)
+
+
+def _with_defaults(parameters: dict[str, Any]) -> dict[str, Any]:
+    """The values that LightGBM works with, under the names of its scikit-learn classes."""
+    given = {name: value for name, value in parameters.items() if value is not None}
+    return _DEFAULTS | given | {name: given[own] for own, name in _OWN_NAMES.items() if own in given}
 
 
 def _levels(problem: Problem) -> Levels:

@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-import sklearn
 from sklearn.model_selection import train_test_split
 from sklearn.utils import compute_sample_weight
 
@@ -24,6 +23,7 @@ from daskboot.engines.boosting.state import (
 )
 from daskboot.engines.boosting.subsampling import Subsampling
 from daskboot.engines.numerics.scores import prior_scores
+from daskboot.engines.releases import release_of
 from daskboot.errors import Unsupported
 from daskboot.jit import lean
 from daskboot.models.stopping import set_aside, stops_early
@@ -65,7 +65,7 @@ class HistGradientBoosting(Boosting):
             min_count=float(model.min_samples_leaf),
             min_hessian=_MIN_HESSIAN,
             l2=float(model.l2_regularization),
-            missing_first=tuple(map(int, sklearn.__version__.split(".")[:2])) >= (1, 10),
+            missing_first=release_of("sklearn") >= (1, 10),
             patience=int(model.n_iter_no_change),
             tol=float(model.tol),
         )

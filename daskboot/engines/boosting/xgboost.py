@@ -23,11 +23,12 @@ from daskboot.engines.boosting.engine import (
 )
 from daskboot.engines.boosting.state import BINARY, MULTICLASS, SQUARED, XGBOOST, BoostingSample, BoostingSettings
 from daskboot.engines.boosting.subsampling import Subsampling, shuffle_as_xgboost
-from daskboot.engines.boosting.xgboost_release import RELEASE, require_known_release
+from daskboot.engines.boosting.xgboost_release import RELEASE
 from daskboot.engines.boosting.xgboost_sketch import sketched_levels
 from daskboot.errors import Unsupported
 from daskboot.problem import Problem
 
+_OLDEST = (3, 2)
 # What XGBoost takes None for.
 _DEFAULTS = {
     "colsample_bytree": 1.0,
@@ -77,7 +78,8 @@ class XGBoost(Boosting):
     }
 
     def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:
-        require_known_release()
+        if RELEASE < _OLDEST:
+            raise Unsupported(f"The boosting engine follows XGBoost from {_OLDEST[0]}.{_OLDEST[1]} on.")
         if unknown := set(getattr(models[0], "kwargs", None) or ()) - set(self.rules):
             raise Unsupported(f"No fast engine knows XGBoost's {min(unknown)!r}.")
         super().__init__(models, problem, recoded)

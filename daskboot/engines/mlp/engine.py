@@ -3,19 +3,18 @@
 import warnings
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import train_test_split
 
-from daskboot.engines.base import Engine, Predictions, Rule, any_value, at_most, is_seed, require
+from daskboot.engines.base import Engine, Predictions, Rule, any_value, is_seed, require
 from daskboot.engines.mlp import network
 from daskboot.engines.mlp.network import Examples, Network, Schedule, Validation
-from daskboot.engines.mlp.twister import state_of
 from daskboot.engines.numerics.arrays import row_weights, targets_of
 from daskboot.engines.numerics.recoding import Recoding
 from daskboot.engines.numerics.simd import aligned_zeros
+from daskboot.engines.numerics.twister import state_of
 from daskboot.errors import Unsupported
 from daskboot.models.estimator import Estimator
 from daskboot.models.stopping import set_aside
@@ -33,7 +32,6 @@ RULES: dict[str, Rule] = {
     # These have no effect on one fit with Adam.
     **any_value("learning_rate", "power_t", "momentum", "nesterovs_momentum", "max_fun", "warm_start"),
 }
-TRIAL_EPOCHS = 3  # Each step depends on those before it, so a few show whether all follow the model.
 AUTO_BATCH = 200  # what scikit-learn takes for batch_size="auto"
 MAX_WEIGHTS = 100_000  # beyond which the time is all in products that BLAS does as well
 
@@ -54,10 +52,6 @@ class MLP(Engine):
         if sum(a * b for a, b in pairwise([self.matrix.shape[1], *self.hidden, outputs])) > MAX_WEIGHTS:
             raise Unsupported(f"A network of over {MAX_WEIGHTS:,} weights gains nothing from being compiled.")
         self.weights = row_weights(problem)
-
-    @classmethod
-    def trial_settings(cls, model: Estimator) -> dict[str, Any]:
-        return at_most(model, "max_iter", TRIAL_EPOCHS)
 
     def predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
         predictions = self.blank(batch)

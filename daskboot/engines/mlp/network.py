@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskboot.engines.mlp.twister import shuffle
 from daskboot.engines.numerics.elementary import EXP_LIMIT, exp
 from daskboot.engines.numerics.products import GATED, PLAIN, RECTIFIED, correlate, multiply
+from daskboot.engines.numerics.twister import shuffle
 from daskboot.jit import FUSED, SUMS, inner, lean
 
 IDENTITY, RELU, LOGISTIC, TANH, SOFTMAX = range(5)

@@ -1,30 +1,34 @@
-"""The best place to cut one feature of one node. A cut's gain is the weighted impurity that it removes."""
+"""The best place to cut one feature of one node.
+
+A cut's score is the weighted impurity that it removes, plus a constant of the node. For one output and for Gini it is
+scikit-learn's own expression, step for step, since its rounding decides between cuts that are equally good.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from daskboot.engines.tree.draws import threshold_between
 from daskboot.engines.tree.state import (
+    BINARY,
     ENTROPY,
     GINI,
-    NO_GAIN,
+    MIN_GAP,
+    NO_SCORE,
     ONE,
     OUTPUTS,
+    ROUNDING,
     SINGLE,
     TO_LARGER,
     TO_LEFT,
     TreeSettings,
     TreeWorkspace,
 )
-from daskboot.engines.tree.streams import uniform
 from daskboot.engines.tree.table import SortedTable
 from daskboot.jit import inlined
 
-MIN_GAP = np.float32(1e-7)  # scikit-learn cuts only between values that are further apart
-_EQUAL_GAINS = 1e-12  # as a share of the node's impurity: well above the rounding of a sum
 _LOST_WEIGHT = 1e-15  # A side with less of the weight is lost in rounding.
-_NEVER = -1e250  # the score of a place between equal values; no real one is as far from zero
-_MAGNIFIER = 1e305  # Times this, the least float32 outweighs that.
+_ABOVE_ALL = float(np.finfo(np.float32).max)  # as a threshold: only missing values go right
 _WHOLE_XLOGX = np.arange(4096) * np.log(np.arange(4096).clip(min=1))  # Most nodes are small, and their weights whole.
 
 
@@ -32,77 +36,87 @@ class NodeContents(NamedTuple):
     """A node's members, and their totals."""
 
     members: np.ndarray
+    sums: np.ndarray  # its row of `TreeWorkspace.sums`
     weight: float
+    residual: float
     copies: int
-    impurity: float  # times the weight
     min_leaf_weight: float
+    uncut_score: float  # that of a cut which removes no impurity
+    margin: float  # by which a score must exceed another to count as larger
 
 
 class Cut(NamedTuple):
-    gain: float
+    score: float
     threshold: float
     missing: int  # TO_LEFT, TO_RIGHT or TO_LARGER
 
 
 @inlined
-def tie_margin(impurity: float) -> float:
-    """By how much a gain must exceed another to count as larger, so that rounding never decides between cuts."""
-    return _EQUAL_GAINS * impurity
-
-
-@inlined
 def best_cut(
-    entries: np.ndarray, node: NodeContents, table: SortedTable, settings: TreeSettings, work: TreeWorkspace
+    entries: np.ndarray, bar: float, node: NodeContents, table: SortedTable, settings: TreeSettings, work: TreeWorkspace
 ) -> Cut:
-    """Missing values are at the top of the list. Scanned with the rest they go right, and left out they go left."""
+    """Missing values are at the top of the list. Scanned with the rest they go right, and left out they go left.
+
+    Cuts that score less than `bar`, the node's best so far, may be passed over.
+    """
     size = len(entries)
-    best = Cut(NO_GAIN, 0.0, TO_LARGER)
+    best = Cut(NO_SCORE, 0.0, TO_LARGER)
     has_missing = entries[size - 1].value == np.inf
     for side in range(1 + has_missing):
         while side == TO_LEFT and entries[size - 1].value == np.inf:
             size -= 1
-        at, gain = _scan(entries[:size], node, table, settings, work)
-        if side != TO_LEFT or gain > best.gain + tie_margin(node.impurity):
+        at, score = _scan(entries[:size], bar, node, table, settings, work)
+        if side != TO_LEFT or score > best.score + node.margin:
             threshold = np.float64(entries[at - ONE].value) / 2 + np.float64(entries[at].value) / 2
-            best = Cut(gain, threshold, side if has_missing else TO_LARGER)
+            best = Cut(score, min(threshold, _ABOVE_ALL), side if has_missing else TO_LARGER)
     return best
 
 
 @inlined
 def random_cut(
-    values: np.ndarray, stream: int, node: NodeContents, table: SortedTable, settings: TreeSettings, work: TreeWorkspace
-) -> tuple[bool, Cut]:
-    """Whether the feature varies in the node, and a cut drawn evenly between its extremes."""
+    feature: int, drawn: np.ndarray, node: NodeContents, table: SortedTable, settings: TreeSettings, work: TreeWorkspace
+) -> Cut:
+    """The cut between a feature's extremes that a row of `work.random_cuts` stands for."""
     members = node.members
     size = len(members)
     seen = work.gathered
+    values = table.values[feature]
     for i in range(size):
         seen[i] = values[members[i].row]
-    low, high, n_missing = _extremes(seen[:size])
-    if n_missing == size or (high <= low + MIN_GAP and not n_missing):
-        return False, Cut(NO_GAIN, 0.0, TO_LARGER)
-    threshold = low + (np.float64(high) - low) * uniform(stream)
-    missing = (stream >> 31) & 1 if n_missing else TO_LARGER
-    if settings.criterion == SINGLE and settings.min_leaf == 1 and not node.min_leaf_weight and missing != TO_LEFT:
+    low, high = _extremes(seen[:size])
+    threshold = threshold_between(low, high, drawn[0])
+    missing = drawn[1]
+    if settings.criterion <= BINARY and settings.min_leaf == 1 and not node.min_leaf_weight and missing != TO_LEFT:
         weight = residual = 0.0
         for i in range(size):
-            is_left = seen[i] <= threshold
-            weight += is_left * members[i].weight
-            residual += is_left * members[i].residual
-        return True, Cut(_score(weight, residual, node) * node.weight, threshold, missing)
+            is_right = seen[i] > threshold
+            weight += is_right * members[i].weight
+            residual += is_right * members[i].residual
+        return Cut(_score(weight, residual, node, settings.criterion), threshold, missing)
     # A list with just two values leaves the scan just this cut.
     front = np.uint64(0)
     back = np.uint64(size - 1)
     for i in range(size):
-        to_front = np.uint64((seen[i] <= threshold) | ((seen[i] == np.inf) & (missing == TO_LEFT)))
+        to_front = np.uint64(goes_left(seen[i], threshold, missing == TO_LEFT))
         entry = work.line[back + to_front * (front - back)]
         entry.at = i
         entry.value = to_front == 0
         front += to_front
         back -= ONE - to_front
     work.line[0].at = front - ONE
-    _, gain = _scan(work.line[:size], node, table, settings, work)
-    return True, Cut(gain, threshold, missing)
+    _, score = _scan(work.line[:size], NO_SCORE, node, table, settings, work)
+    return Cut(score, threshold, missing)
+
+
+@inlined
+def goes_left(value: float, threshold: float, missing_left: bool) -> bool:
+    return (value <= threshold) | ((value == np.inf) & missing_left)
+
+
+@inlined
+def gini(squares: float, weight: float) -> float:
+    """The impurity of some rows, from the sum of the squares of their classes' weights."""
+    return 1 - squares / (weight * weight)
 
 
 @inlined
@@ -112,10 +126,9 @@ def xlogx(x: float) -> float:
 
 
 @inlined
-def _extremes(values: np.ndarray) -> tuple[float, float, int]:
-    """The least and the greatest value that is not missing, and how many are."""
+def _extremes(values: np.ndarray) -> tuple[float, float]:
+    """The least and the greatest value that is not missing."""
     low = high = values[0]
-    n_missing = 0
     for value in values:
         low = low if low < value else value
         high = high if high > value else value
@@ -123,30 +136,38 @@ def _extremes(values: np.ndarray) -> tuple[float, float, int]:
         high = low
         for value in values:
             high = value if high < value < np.inf else high
-            n_missing += value == np.inf
-    return low, high, n_missing
+    return low, high
 
 
 @inlined
-def _score(weight: float, residual: float, node: NodeContents) -> float:
-    """A cut's gain ÷ the node's weight, from the weight and the summed residuals of either side."""
-    return residual * residual / max(weight * (node.weight - weight), _LOST_WEIGHT * node.weight * node.weight)
+def _score(right: float, residual: float, node: NodeContents, criterion: int) -> float:
+    """For SINGLE or BINARY, from the weight and the summed residuals of the right side.
+
+    With two classes, the summed residuals are the weight of the second class.
+    """
+    left = max(node.weight - right, _LOST_WEIGHT * node.weight)
+    left_residual = node.residual - residual
+    if criterion == SINGLE:
+        return left_residual * left_residual / left + residual * residual / right
+    left_squares = (left - left_residual) ** 2 + left_residual**2
+    right_squares = (right - residual) ** 2 + residual**2
+    return -right * gini(right_squares, right) - left * gini(left_squares, left)
 
 
 @inlined
 def _scan(
-    entries: np.ndarray, node: NodeContents, table: SortedTable, settings: TreeSettings, work: TreeWorkspace
+    entries: np.ndarray, bar: float, node: NodeContents, table: SortedTable, settings: TreeSettings, work: TreeWorkspace
 ) -> tuple[np.uint64, float]:
-    """The first entry to the right of the best cut, and its gain, which is negative if no cut is allowed."""
+    """The first entry to the right of the best cut, and its score: NO_SCORE if no cut is allowed."""
     low = np.int64(entries[0].at)
     high = len(entries) - 1
     if settings.min_leaf > 1 or node.min_leaf_weight > 0:
         low, high = _allowed(entries, node, settings.min_leaf)
-    if settings.criterion == SINGLE:
-        return _scan_single(entries, low, high, node)
+    if settings.criterion <= BINARY:
+        return _scan_single(entries, low, high, bar, node, settings.criterion)
     if settings.criterion == GINI:  # As a constant, so that the usual case gets a loop of its own.
-        return _scan_several(entries, low, high, node, np.int64(GINI), table.targets, work.sums)
-    return _scan_several(entries, low, high, node, settings.criterion, table.targets, work.sums)
+        return _scan_several(entries, low, high, node, np.int64(GINI), table.targets, work.on_right)
+    return _scan_several(entries, low, high, node, settings.criterion, table.targets, work.on_right)
 
 
 @inlined
@@ -168,11 +189,19 @@ def _allowed(entries: np.ndarray, node: NodeContents, min_leaf: int) -> tuple[in
 
 
 @inlined
-def _scan_single(entries: np.ndarray, low: int, high: int, node: NodeContents) -> tuple[np.uint64, float]:
-    """The best cut for one numeric target. The loop has no branch, since any would be mispredicted."""
+def _scan_single(
+    entries: np.ndarray, low: int, high: int, bar: float, node: NodeContents, criterion: int
+) -> tuple[np.uint64, float]:
+    """The best cut for one output or two classes.
+
+    A cut removes excess² × W / (w × (W − w)) of the sum of squares, where w is one side's weight, W the node's, and
+    the excess is that side's summed distance from the node's mean. Few cuts come near the best so far, and the test
+    for that needs no division. Only those few are scored.
+    """
     at = ONE
-    best = NO_GAIN
-    margin = tie_margin(node.impurity) / node.weight
+    best = NO_SCORE
+    mean = node.residual / node.weight
+    needed = _needed(bar, node, criterion)
     weight = residual = 0.0  # of the right side
     for beyond in range(np.uint64(high + 1), np.uint64(len(entries))):
         member = node.members[entries[beyond].at]
@@ -183,24 +212,38 @@ def _scan_single(entries: np.ndarray, low: int, high: int, node: NodeContents) -
         member = node.members[entries[i].at]
         weight += member.weight
         residual += member.residual
-        score = _score(weight, residual, node)
-        # `_NEVER` unless `_apart`, which the compiler would turn into a branch. Between missing values it is NaN.
-        ceiling = (entries[i].value - (entries[i - ONE].value + MIN_GAP)) * _MAGNIFIER + _NEVER
-        score = score if score < ceiling else ceiling
-        at = i if score >= best - margin else at
-        best = score if score > best else best
-    return at, best * node.weight
+        excess = residual - weight * mean
+        if excess * excess >= needed * weight * (node.weight - weight) and _apart(entries, i):
+            score = _score(weight, residual, node, criterion)
+            at = i if score >= best - node.margin else at
+            best = max(best, score)
+            needed = _needed(max(bar, best), node, criterion)
+    return at, best
+
+
+@inlined
+def _needed(score: float, node: NodeContents, criterion: int) -> float:
+    """A little less than the sum of squares, for each unit of weight, that a cut with this score removes."""
+    removed = score - node.uncut_score - node.margin
+    if criterion == SINGLE:
+        return (removed - ROUNDING * abs(score)) / node.weight
+    return removed / (2 * node.weight) - ROUNDING  # Gini counts the squares of each of the two classes.
 
 
 @inlined
 def _scan_several(
-    entries: np.ndarray, low: int, high: int, node: NodeContents, criterion: int, targets: np.ndarray, sums: np.ndarray
+    entries: np.ndarray,
+    low: int,
+    high: int,
+    node: NodeContents,
+    criterion: int,
+    targets: np.ndarray,
+    on_right: np.ndarray,
 ) -> tuple[np.uint64, float]:
     """The same for several outputs or classes. A member changes the sums of its own class alone."""
-    whole = sums[0]
-    on_right = sums[1]
+    whole = node.sums
     at = ONE
-    best = NO_GAIN
+    best = NO_SCORE
     right = 0.0  # that side's weight
     left_purity = right_purity = 0.0  # a side's sum over classes or outputs, of squares or of x log x
     for j in range(len(whole)):
@@ -209,7 +252,7 @@ def _scan_several(
             left_purity += xlogx(whole[j])
         elif criterion == GINI:
             left_purity += whole[j] * whole[j]
-    before = left_purity - xlogx(node.weight) if criterion == ENTROPY else left_purity / node.weight
+    per_weight = 1 / node.weight
     for step in range(1, len(entries) - low):
         i = np.uint64(len(entries) - step)
         member = node.members[entries[i].at]
@@ -218,9 +261,8 @@ def _scan_several(
         if criterion == OUTPUTS:
             right_purity = 0.0
             for j in range(len(whole)):
-                on_right[j] += weight * (targets[member.row, j] - whole[j])
+                on_right[j] += weight * (targets[member.row, j] - whole[j] * per_weight)
                 right_purity += on_right[j] * on_right[j]
-            left_purity = right_purity
         else:
             label = np.uint32(member.target)
             was_right = on_right[label]
@@ -235,12 +277,13 @@ def _scan_several(
         left = node.weight - right
         if _apart(entries, i) and np.int64(i) <= high and left > 0:
             if criterion == ENTROPY:
-                after = left_purity + right_purity - xlogx(left) - xlogx(right)
+                score = left_purity + right_purity - xlogx(left) - xlogx(right)
+            elif criterion == GINI:
+                score = -right * gini(right_purity, right) - left * gini(left_purity, left)
             else:
-                after = (left_purity * right + right_purity * left) / (left * right)
-            gain = max(after - before, 0.0)
-            at = i if gain + tie_margin(node.impurity) >= best else at
-            best = max(best, gain)
+                score = right_purity * node.weight / (left * right)
+            at = i if score >= best - node.margin else at
+            best = max(best, score)
     return at, best
 
 

@@ -1,9 +1,9 @@
-"""Decision trees, grown from counts on features that are sorted once."""
+"""Decision trees, grown from counts on features that are sorted once, with scikit-learn's own random draws."""
 
+import platform
 import threading
-import zlib
 from collections.abc import Sequence
-from math import ceil, log, log2, sqrt
+from math import ceil, frexp, log2, sqrt
 from numbers import Integral
 from typing import Any, ClassVar
 
@@ -13,11 +13,11 @@ from sklearn.utils import get_tags
 from daskboot.engines.base import Engine, Predictions, Recoding, Rule, any_value, is_count, is_seed, require
 from daskboot.engines.numerics.arrays import row_weights
 from daskboot.engines.tree import replicate
-from daskboot.engines.tree.best_first import Pruning
-from daskboot.engines.tree.replicate import TreeSample
-from daskboot.engines.tree.state import ENTROPY, GINI, OUTPUTS, SINGLE, TreeSettings, TreeWorkspace
+from daskboot.engines.tree.replicate import TreeSample, Views
+from daskboot.engines.tree.state import BINARY, ENTROPY, GINI, OUTPUTS, SINGLE, UNLIMITED, TreeSettings, TreeWorkspace
 from daskboot.engines.tree.table import SortedTable
 from daskboot.errors import Unsupported
+from daskboot.models.fitting import own_seed
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
 
@@ -31,18 +31,19 @@ GROWTH_RULES: dict[str, Rule] = {
     "monotonic_cst": (None,),
     "random_state": is_seed,
 }
-_UNLIMITED = 2**31
-_MANY_TREES = 30  # over which one seed is as good as another
 _MAX_OFFSET = 1e5  # in standard deviations: scikit-learn's sums of squares then keep only six digits of a variance
 _MAX_TARGET = 1e120  # The square of a sum of smaller targets stays finite.
 _SORTS_PER_LIST = 0.3  # A node that looks at a smaller share of the features sorts those, and keeps no lists.
-_LARGE_NODE = 1 / 32  # of the rows: a node that may come up, with its ties, in resample after resample
-# On a table with fewer distinct rows, the same ties come up in every resample, and scikit-learn's rounding favours one
-# side of each. With 10 rows that moves the terms by up to 5%, and with 30 or 60 by about 1%.
+# On a table with fewer distinct rows, the same ties come up in every resample, and where sums are not exact,
+# scikit-learn's rounding favours one side of each. With 10 rows that moves the terms by up to 5%.
 _FEW_DISTINCT_ROWS = 30
-# Where ties are weighed, a replicate is declined if those in large nodes put more at stake, as a share of its squared
-# error. On real tables of 2,000 rows or more the share is about 0.01. On groups of equal rows it is 0.2 to 10.
-_MAX_STAKE = 0.1
+_SURE_COPIES = 5  # of a row: a tree's own bootstrap then leaves them all out once in 150 times
+_MAX_UNSEEN = 0.02  # the share of the rows to predict whose place ties may decide
+
+# Compilers for other processors fuse the products and sums in scikit-learn's Gini score, which changes its last digit.
+_ROUNDS_EACH_PRODUCT = platform.machine().lower() in ("x86_64", "amd64")
+_EXACT_BITS = 51  # of float64's 53: a resample's sum of squares may be four times the table's
+_TRIAL_LEAVES = 16  # of the least size, that a trial's rows must allow
 
 
 class Tree(Engine):
@@ -50,7 +51,6 @@ class Tree(Engine):
     sweeps: ClassVar[tuple[str, ...]] = ("max_depth", "max_leaf_nodes", "ccp_alpha")
     takes_recodings = True
     fast_alone = True
-    random = True
     meets_ties = True
     rules: ClassVar[dict[str, Rule]] = {**GROWTH_RULES, "splitter": ("best", "random")}
     fits_residuals: ClassVar[bool] = False  # whether the trees are regressions on another target than the problem's
@@ -64,20 +64,19 @@ class Tree(Engine):
         if isinstance(model.max_features, Integral) and int(model.max_features) > n_features:
             raise Unsupported("max_features is more than the table has.")
         self.random_cuts = getattr(model, "splitter", None) == "random" or "Extra" in type(model).__name__
-        is_drawn_at_random = self.random_cuts or self._max_features(n_features) < n_features
-        has_few_trees = min(getattr(each, "n_estimators", 1) for each in models) < _MANY_TREES
-        if model.random_state is not None and is_drawn_at_random and has_few_trees:
-            raise Unsupported("With so few trees, a set random_state decides the model, which only a refit follows.")
         self.keeps_lists = not self.random_cuts and self._max_features(n_features) >= _SORTS_PER_LIST * n_features
         self.columns = np.ascontiguousarray(problem.matrix.T) if recoded else None
         self.table = SortedTable.of(problem, recoded, sort=not self.random_cuts)
         self._check_table(recoded)
-        self.has_few_rows = self.table.count_distinct_rows() < _FEW_DISTINCT_ROWS
-        self.weighs_ties = self.has_few_rows or model.random_state is not None
         self.weights = row_weights(problem) * self._fixed_class_weights()
-        self.criterion, self.gain_per_impurity = self._criterion()
-        self.depths = np.array([each.max_depth or _UNLIMITED for each in models], np.int64)
-        self.pruning = self._pruning()
+        self.criterion = self._criterion()
+        self.is_exact = self._has_exact_sums()
+        self.groups = None if self.is_exact else self.table.few_groups(_FEW_DISTINCT_ROWS)
+        rounds_alike = self.is_exact and (self.criterion == SINGLE or _ROUNDS_EACH_PRODUCT)
+        self.random = model.random_state is None or not rounds_alike
+        self.trial_rows = max(map(_rows_to_reach_limits, models))
+        self.seed_of = own_seed(model)
+        self.growths = _growths(models)
         self.workspaces = threading.local()
 
     def predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
@@ -87,55 +86,44 @@ class Tree(Engine):
             if recoding is not None and self.columns is not None:
                 table = self.table.recoded(self.columns, recoding, r)
             has_weight = self.problem.weights is None or batch.counts[r] @ self.weights > 0
-            if has_weight and (values := self._predict_one(batch.only(r), table)) is not None:
-                predictions.values[:, batch.span(r)] = values
-            else:
+            one = batch.only(r)
+            means = self._means(one, table) if has_weight and not self._hangs_on_ties(one) else None
+            if means is None:
                 predictions.declined[r] = True
+            elif self.problem.output == "label":
+                predictions.values[:, batch.span(r), 0] = means.argmax(axis=2)
+            else:
+                predictions.values[:, batch.span(r)] = means
         return predictions
 
-    def _predict_one(self, one: Batch, table: SortedTable) -> np.ndarray | None:
-        """A batch of one replicate's predictions, or None to decline it."""
+    def _means(self, one: Batch, table: SortedTable) -> np.ndarray | None:
+        """(models, rows, width) values or probabilities for a batch of one replicate, or None to decline it."""
         sample = self._sample(one)
-        settings = self._settings(int(sample.counts.sum()), len(table.kept))
-        work = self._workspace()
-        means = np.zeros((len(self.models), len(one.rows), table.n_classes or self.problem.width))
-        replicate.predict(sample, self._seed(one), self.pruning, one.rows, table, settings, work, means)
-        stake = work.stake[0] / sample.n_trees
-        if not self.has_few_rows:  # The trees then meet different ties, which average out.
-            stake /= sample.n_trees
-        return self._answer(means / sample.n_trees, stake, one.rows)
+        sums = np.zeros((len(self.models), len(one.rows), table.n_classes or self.problem.width))
+        for views in self.growths:
+            settings = self._settings(views, int(sample.counts.sum()), len(table.kept))
+            replicate.predict(sample, views, one.rows, table, settings, self._workspace(table), sums)
+        return sums / len(sample.seeds)
 
-    def _answer(self, means: np.ndarray, stake: float, rows: np.ndarray) -> np.ndarray | None:
-        """The predictions for some values or probabilities, or None if too much of them hangs on ties."""
-        if stake:
-            truth = self.table.targets[rows]
-            if self.table.n_classes:
-                truth = truth == np.arange(self.table.n_classes)
-            if stake > _MAX_STAKE * np.square(means - truth).sum(axis=(1, 2)).min():
-                return None
-        return means.argmax(axis=2)[..., None] if self.problem.output == "label" else means
+    def _hangs_on_ties(self, one: Batch) -> bool:
+        """Whether the table has few distinct rows of features, and many rows to predict are not among those drawn."""
+        if self.groups is None:
+            return False
+        copies = np.bincount(self.groups, one.counts[0])
+        return np.mean(copies[self.groups[one.rows]] < _SURE_COPIES) > _MAX_UNSEEN
 
     def _sample(self, one: Batch) -> TreeSample:
         counts = one.counts[0]
+        seeds = np.array([self.seed_of(int(one.seeds[0]))], np.int64)
         if getattr(self.model, "class_weight", None) != "balanced":
-            return TreeSample(counts, self.weights)
+            return TreeSample(counts, self.weights, seeds)
         sizes = np.bincount(self.problem.y, counts, self.table.n_classes)
-        by_class = sizes.sum() / np.count_nonzero(sizes) / sizes.clip(min=1)
-        return TreeSample(counts, self.weights * by_class[self.problem.y])
+        by_class = sizes.sum() / (np.count_nonzero(sizes) * sizes.clip(min=1))
+        return TreeSample(counts, self.weights * by_class[self.problem.y], seeds)
 
-    def _seed(self, one: Batch) -> int:
-        """A model with its own seed is a function of its rows, but on other rows its draws fall to other nodes."""
-        if self.model.random_state is None:
-            return int(one.seeds[0])
-        drawn = np.flatnonzero(one.counts[0])
-        resample = one.counts[0, drawn].tobytes() + self.table.targets[drawn].tobytes()
-        return int(self.model.random_state) + zlib.crc32(resample)
-
-    def _workspace(self) -> TreeWorkspace:
+    def _workspace(self, table: SortedTable) -> TreeWorkspace:
         if not hasattr(self.workspaces, "own"):
-            max_leaves = None if self.pruning is None else int(self.pruning.max_leaves.max())
-            self.workspaces.own = TreeWorkspace.of(self.table, self.keeps_lists, max_leaves)
-        self.workspaces.own.stake[0] = 0
+            self.workspaces.own = TreeWorkspace.of(table, self.keeps_lists, max(map(_most_leaves, self.models)))
         return self.workspaces.own
 
     def _check_table(self, recoded: bool) -> None:
@@ -159,43 +147,42 @@ class Tree(Engine):
             raise Unsupported("class_weight does not give each class a positive weight.")
         return np.array([given[label] for label in classes.tolist()], float)[self.problem.y]
 
-    def _criterion(self) -> tuple[int, float]:
-        """Also the kernels' gain for each unit by which scikit-learn's weighted impurity falls."""
-        n_outputs = self.table.targets.shape[1]
+    def _criterion(self) -> int:
         if self.fits_residuals or not self.table.n_classes:
-            return (SINGLE if n_outputs == 1 else OUTPUTS), n_outputs
+            return SINGLE if self.table.targets.shape[1] == 1 else OUTPUTS
         if self.model.criterion != "gini":
-            return ENTROPY, log(2)
-        return (SINGLE, 0.5) if self.table.n_classes == 2 else (GINI, 1.0)
+            return ENTROPY
+        return BINARY if self.table.n_classes == 2 else GINI
 
-    def _pruning(self) -> Pruning | None:
-        """None if the trees can be grown depth first."""
-        limits = np.array([each.max_leaf_nodes or _UNLIMITED for each in self.models], np.int64)
-        alphas = np.array([each.ccp_alpha for each in self.models], float)
-        limits_leaves = limits.min() < _UNLIMITED
-        if limits_leaves and np.ptp(self.depths):
-            raise Unsupported("With max_leaf_nodes, a shallower tree is no part of a deeper one.")
-        if not (limits_leaves or alphas.any() or self.fits_residuals):
-            return None
-        return Pruning(limits.clip(max=len(self.weights)), alphas * self.gain_per_impurity)
+    def _has_exact_sums(self) -> bool:
+        """Whether the targets are whole multiples of a power of two that leaves room for the sum of their squares."""
+        if self.fits_residuals or self.criterion in (OUTPUTS, ENTROPY):
+            return False
+        # A forest's bootstrap turns any weights into counts.
+        is_balanced = getattr(self.model, "class_weight", None) == "balanced"
+        if not getattr(self.model, "bootstrap", False) and (is_balanced or (self.weights % 1).any()):
+            return False
+        targets = self.table.targets[:, 0]
+        _, n_bits = frexp(self.weights.clip(min=1) @ targets**2)
+        in_units = np.ldexp(targets, (_EXACT_BITS - n_bits) // 2)
+        return np.array_equal(in_units, in_units.round())
 
-    def _settings(self, n_drawn: int, n_features: int) -> TreeSettings:
+    def _settings(self, views: Views, n_drawn: int, n_features: int) -> TreeSettings:
         def n_rows(size: float) -> int:
             return int(size) if isinstance(size, Integral) else ceil(size * n_drawn)
 
         return TreeSettings(
             criterion=self.criterion,
-            depths=self.depths,
-            max_depth=int(self.depths.max()),
+            max_depth=int(views.depths.max()),
+            max_leaves=int(views.max_leaves.max()),
             min_split=n_rows(self.model.min_samples_split),
             min_leaf=n_rows(self.model.min_samples_leaf),
             min_weight_fraction=float(self.model.min_weight_fraction_leaf),
-            min_decrease=float(self.model.min_impurity_decrease * self.gain_per_impurity),
-            min_impurity=0.0 if self.pruning is None else float(self.pruning.alphas.min()),
+            min_decrease=float(self.model.min_impurity_decrease),
             max_features=self._max_features(n_features),
+            is_exact=self.is_exact,
             random_cuts=self.random_cuts,
             keeps_lists=self.keeps_lists,
-            large_node=ceil(_LARGE_NODE * n_drawn) if self.weighs_ties else _UNLIMITED,
         )
 
     def _max_features(self, n_features: int) -> int:
@@ -205,3 +192,32 @@ class Tree(Engine):
         if isinstance(wanted, str):
             return max(1, int({"sqrt": sqrt, "log2": log2}[wanted](n_features)))
         return max(1, int(wanted * n_features))
+
+
+def _growths(models: Sequence[Any]) -> list[Views]:
+    """The models of a sweep, grouped by the tree that each is a part of.
+
+    A tree with fewer leaves, or a pruned one, is a part of the larger tree. A shallower tree makes fewer draws, so
+    it is a part of the deeper one only as under another seed. That serves a model which has no seed of its own.
+    """
+    depths = np.array([min(model.max_depth or UNLIMITED, UNLIMITED) for model in models], np.int64)
+    max_leaves = np.array([min(model.max_leaf_nodes or UNLIMITED, UNLIMITED) for model in models], np.int64)
+    alphas = np.array([model.ccp_alpha for model in models], float)
+    groups: dict[tuple[bool, int | None], list[int]] = {}
+    for at, model in enumerate(models):
+        best_first = model.max_leaf_nodes is not None
+        shares_depths = model.random_state is None and not best_first
+        groups.setdefault((best_first, None if shares_depths else depths[at]), []).append(at)
+    return [Views(np.array(group), depths[group], max_leaves[group], alphas[group]) for group in groups.values()]
+
+
+def _most_leaves(model: Any) -> int:
+    by_depth = 2 ** min(model.max_depth or UNLIMITED.bit_length(), UNLIMITED.bit_length())
+    return int(min(model.max_leaf_nodes or UNLIMITED, by_depth))
+
+
+def _rows_to_reach_limits(model: Any) -> int:
+    """A limit that is a share of the rows is reached on any number of them."""
+    limits = (model.min_samples_leaf, model.min_samples_split)
+    least_leaf = max(limit if isinstance(limit, Integral) else 1 for limit in limits)
+    return int(2 * least_leaf * (model.max_leaf_nodes or _TRIAL_LEAVES))

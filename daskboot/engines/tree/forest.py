@@ -6,11 +6,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from daskboot.engines.base import Rule, any_value
+from daskboot.engines.base import Rule, any_value, at_most
 from daskboot.engines.tree.engine import GROWTH_RULES, Tree
 from daskboot.engines.tree.replicate import TreeSample
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
+
+_TRIAL_TREES = 3
+_SEED_LIMIT = 2**31 - 1  # below which a forest draws each tree's seed
 
 
 class Forest(Tree):
@@ -28,22 +31,23 @@ class Forest(Tree):
 
     @classmethod
     def trial_settings(cls, model: Any) -> dict[str, Any]:
-        """Two trees on all the draws, so that little is left to chance."""
-        if not (isinstance(model.n_estimators, Integral) and int(model.n_estimators) > 2):
-            return {}
-        settings = {"n_estimators": 2, "random_state": None, "oob_score": False}
-        return settings | ({"bootstrap": False, "max_samples": None} if model.bootstrap is True else {})
+        """No tree depends on another, so a few show whether all follow the model. With a seed they must equal it."""
+        seed = {"random_state": 0} if model.random_state is None else {}
+        return at_most(model, "n_estimators", _TRIAL_TREES) | seed
 
     def _sample(self, one: Batch) -> TreeSample:
-        sample = super()._sample(one)._replace(n_trees=int(self.model.n_estimators))
+        sample = super()._sample(one)
+        seeds = np.random.RandomState(sample.seeds[0]).randint(_SEED_LIMIT, size=self.model.n_estimators)
+        sample = sample._replace(seeds=seeds.astype(np.int64))
         if not self.model.bootstrap:
             return sample
-        drawn = one.in_order().drawn(0)
+        drawn = one.drawn(0)
         total = len(drawn)
         if self.weighted:
-            cumulative = sample.weights[drawn].cumsum()
-            total = cumulative[-1]
-            sample = sample._replace(cumulative=cumulative / total)
+            weights = sample.weights[drawn]
+            total = weights.sum()
+            cumulative = (weights / total).cumsum()
+            sample = sample._replace(cumulative=cumulative / cumulative[-1])
         size = len(drawn) if self.model.max_samples is None else self.model.max_samples
         n_draws = int(size if isinstance(size, Integral) else max(size * total, 1))
-        return sample._replace(n_draws=n_draws, drawn=drawn, hits=np.empty(len(drawn), bool))
+        return sample._replace(n_draws=n_draws, drawn=drawn, hits=np.empty(len(drawn) + 1, np.int32))

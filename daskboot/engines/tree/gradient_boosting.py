@@ -6,17 +6,16 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from daskboot.engines.base import Rule, any_value, at_most, is_count
+from daskboot.engines.base import Rule, any_value, is_count
 from daskboot.engines.numerics.scores import drawn_classes, prior_scores, probabilities_of
 from daskboot.engines.tree.engine import GROWTH_RULES, Tree
 from daskboot.engines.tree.replicate import TreeSample
 from daskboot.engines.tree.stages import Stages, boost
+from daskboot.engines.tree.state import Pruning
 from daskboot.engines.tree.table import SortedTable
 from daskboot.errors import Unsupported
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
-
-_TRIAL_STAGES = 3  # Each stage depends on those before it, so a few show whether all follow the model.
 
 
 def _is_share(value: object) -> bool:
@@ -46,12 +45,10 @@ class GradientBoosting(Tree):
         self.lengths = np.array([model.n_estimators for model in models], np.int64)
 
     @classmethod
-    def trial_settings(cls, model: Any) -> dict[str, Any]:
-        """A few stages on all the rows, so that little is left to chance."""
-        settings = at_most(model, "n_estimators", _TRIAL_STAGES) | {"random_state": None}
-        return settings | ({"subsample": 1.0} if _is_share(model.subsample) else {})
+    def n_rounds(cls, model: Any) -> int:
+        return model.n_estimators
 
-    def _predict_one(self, one: Batch, table: SortedTable) -> np.ndarray | None:
+    def _means(self, one: Batch, table: SortedTable) -> np.ndarray | None:
         counts = one.counts[0]
         drawn = np.flatnonzero(counts)
         mass = counts[drawn] * self.weights[drawn]
@@ -65,27 +62,28 @@ class GradientBoosting(Tree):
                 return None
             baseline = prior_scores(targets, mass, len(classes))
         rows = np.concatenate([drawn, one.rows]).astype(np.uint32)
+        table = table._replace(targets=np.zeros((len(counts), 1)), n_classes=0)
+        work = self._workspace(table)
         stages = Stages(
             learning_rate=float(self.model.learning_rate),
             lengths=self.lengths,
+            n_stages=int(self.lengths.max()),
             is_classifier=self.problem.classes is not None,
             rows=rows,
             targets=targets,
             scores=np.repeat(baseline[:, None], len(rows), axis=1),
             residuals=np.empty((len(baseline), len(drawn))),
-            curvature=np.empty(len(counts)),
+            curvatures=np.empty(len(work.nodes)),
         )
-        table = table._replace(targets=np.zeros((len(counts), 1)), n_classes=0)
-        settings = self._settings(int(counts.sum()), len(table.kept))
+        settings = self._settings(self.growths[0], int(counts.sum()), len(table.kept))
+        pruning = Pruning(settings.max_depth, settings.max_leaves, float(self.model.ccp_alpha))
         scores = np.empty((len(self.models), len(one.rows), len(baseline)))
-        work = self._workspace()
-        boost(self._sample(one), self._seed(one), stages, self.pruning, table, settings, work, scores)
-        means = scores if self.problem.classes is None else probabilities_of(scores, classes, self.table.n_classes)
-        return self._answer(means, work.stake[0] * stages.learning_rate**2, one.rows)
+        boost(self._sample(one), stages, pruning, table, settings, work, scores)
+        return scores if self.problem.classes is None else probabilities_of(scores, classes, self.table.n_classes)
 
     def _sample(self, one: Batch) -> TreeSample:
-        sample = super()._sample(one)._replace(n_trees=int(self.lengths.max()))
+        sample = super()._sample(one)
         if self.model.subsample == 1:
             return sample
-        drawn = one.in_order().drawn(0)
+        drawn = one.drawn(0)
         return sample._replace(n_draws=max(1, int(self.model.subsample * len(drawn))), drawn=drawn)

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskboot.engines.tree.best_first import Pruning, predict_best_first
-from daskboot.engines.tree.depth_first import predict_depth_first
-from daskboot.engines.tree.state import TreeSettings, TreeWorkspace
-from daskboot.engines.tree.streams import RESOLUTION, advance, below, branch, uniform
+from daskboot.engines.numerics import twister
+from daskboot.engines.tree.grow import grow
+from daskboot.engines.tree.leaves import add_means, find_leaves, prune
+from daskboot.engines.tree.state import Pruning, TreeSettings, TreeWorkspace
 from daskboot.engines.tree.table import SortedTable
 from daskboot.jit import inlined, lean
 
@@ -17,65 +17,76 @@ class TreeSample(NamedTuple):
 
     counts: np.ndarray  # (n,)
     weights: np.ndarray  # (n,) of each copy
-    n_trees: int = 1
-    n_draws: int = 0  # for each tree's own bootstrap; 0 if every tree gets all copies
-    drawn: np.ndarray = np.empty(0, np.intp)  # the row of each copy
-    cumulative: np.ndarray = np.empty(0)  # the copies' running share of the weight; empty if they all weigh the same
-    hits: np.ndarray = np.empty(0, bool)  # space for a flag for each copy
+    seeds: np.ndarray  # int64: each tree's `random_state`; boosting has one for all its trees
+    n_draws: int = 0  # of the copies, for each tree; 0 if every tree gets them all
+    drawn: np.ndarray = np.empty(0, np.intp)  # the row of each copy, in the order that the model sees
+    cumulative: np.ndarray = np.empty(0)  # the copies' running share of the weight; empty if there are no weights
+    hits: np.ndarray = np.empty(0, np.int32)  # space for a count for each copy, and one more
+
+
+class Views(NamedTuple):
+    """The models that are parts of the same grown trees."""
+
+    models: np.ndarray  # their positions in the pass
+    depths: np.ndarray
+    max_leaves: np.ndarray
+    alphas: np.ndarray
 
 
 @lean
 def predict(
     sample: TreeSample,
-    seed: int,
-    pruning: Pruning | None,
+    views: Views,
     rows: np.ndarray,
     table: SortedTable,
     settings: TreeSettings,
     work: TreeWorkspace,
     out: np.ndarray,
 ) -> None:
-    """Add the sum of the trees' predictions for `rows` to `out`."""
+    """Add to `out`, of shape (models, rows, width), the sum of the trees' predictions for `rows`."""
     for row in range(len(sample.counts)):
         work.weight[row] = sample.counts[row] * sample.weights[row]
         work.copies[row] = sample.counts[row]
-    for tree in range(sample.n_trees):
-        stream = branch(branch(seed, np.int64(0)), tree)
+    for seed in sample.seeds:
         if sample.n_draws:
-            _bootstrap(sample, branch(stream, np.int64(-1)), work)
-        if pruning is None:  # numba compiles only the branch that is taken.
-            predict_depth_first(stream, rows, table, settings, work, out)
-        else:
-            predict_best_first(stream, pruning, rows, table, settings, work, out)
+            twister.seed(work.twister, seed)
+            _bootstrap(sample, work)
+        twister.seed(work.twister, seed)
+        nodes = work.nodes[: grow(table, settings, work)]
+        find_leaves(nodes, table.values, rows, work.walking, work.reached)
+        for at in range(len(views.models)):
+            prune(nodes, Pruning(views.depths[at], views.max_leaves[at], views.alphas[at]), work.costs, work.ends)
+            add_means(nodes, work.sums, work.ends, work.reached, out[views.models[at]])
 
 
 @inlined
-def _bootstrap(sample: TreeSample, stream: int, work: TreeWorkspace) -> None:
+def _bootstrap(sample: TreeSample, work: TreeWorkspace) -> None:
     """A forest draws from the copies. One that it draws several times weighs more, but is still one row."""
+    hits = sample.hits
+    for copy in range(len(hits)):
+        hits[copy] = 0
+    if len(sample.cumulative):
+        for _ in range(sample.n_draws):
+            hits[_first_above(sample.cumulative, twister.uniform(work.twister))] += 1
+    else:
+        twister.count_draws(work.twister, sample.n_draws, hits)
     for row in range(len(work.weight)):
         work.weight[row] = 0
         work.copies[row] = 0
-    for copy in range(len(sample.hits)):
-        sample.hits[copy] = False
-    for _ in range(sample.n_draws):
-        stream = advance(stream)
-        if len(sample.cumulative):
-            at = _first_to_reach(sample.cumulative, uniform(stream) + 0.5 / RESOLUTION)
-        else:
-            at = np.uint64(below(stream, len(sample.drawn)))
-        work.weight[sample.drawn[at]] += 1
-        work.copies[sample.drawn[at]] += not sample.hits[at]
-        sample.hits[at] = True
+    for copy in range(len(sample.drawn)):
+        row = np.uint64(sample.drawn[copy])
+        work.weight[row] += hits[copy]
+        work.copies[row] += hits[copy] > 0
 
 
 @inlined
-def _first_to_reach(cumulative: np.ndarray, share: float) -> np.uint64:
+def _first_above(cumulative: np.ndarray, share: float) -> np.uint64:
     """As `np.searchsorted`, which takes much longer to compile."""
     low = 0
     high = len(cumulative)
     while low < high:
         middle = (low + high) // 2
-        if cumulative[middle] < share:
+        if cumulative[middle] <= share:
             low = middle + 1
         else:
             high = middle

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskboot.engines.tree.best_first import Pruning, grow_best_first, prune
+from daskboot.engines.numerics import twister
+from daskboot.engines.tree.grow import grow
+from daskboot.engines.tree.leaves import find_leaves, prune
 from daskboot.engines.tree.replicate import TreeSample
-from daskboot.engines.tree.state import TreeSettings, TreeWorkspace
-from daskboot.engines.tree.streams import advance, below, branch
+from daskboot.engines.tree.state import Pruning, TreeSettings, TreeWorkspace
 from daskboot.engines.tree.table import SortedTable
 from daskboot.jit import inner, lean
 
@@ -20,18 +21,18 @@ class Stages(NamedTuple):
 
     learning_rate: float
     lengths: np.ndarray  # each model's number of stages
+    n_stages: int  # of the longest
     is_classifier: bool
     rows: np.ndarray  # uint32
     targets: np.ndarray  # (drawn rows,) a class is its place among those drawn
     scores: np.ndarray  # (scores, rows), from the baseline on
     residuals: np.ndarray  # (scores, drawn rows)
-    curvature: np.ndarray  # (n,) of the loss, for the score whose tree is being grown
+    curvatures: np.ndarray  # (nodes,) the weighted sum of the loss's, in each leaf of the last tree
 
 
 @lean
 def boost(
     sample: TreeSample,
-    seed: int,
     stages: Stages,
     pruning: Pruning,
     table: SortedTable,
@@ -41,25 +42,21 @@ def boost(
 ) -> None:
     """Write to `out`, of shape (models, queries, scores), the scores after each model's stages."""
     n_scores, n_drawn = stages.residuals.shape
-    factor = (n_scores - 1) / n_scores if n_scores > 1 else 1.0
-    for stage in range(sample.n_trees):
-        stream = branch(branch(seed, np.int64(0)), stage)
+    twister.seed(work.twister, sample.seeds[0])
+    for stage in range(stages.n_stages):
         if sample.n_draws or not stage:
-            _subsample(sample, branch(stream, np.int64(-1)), work.copies, work.weight)
+            _subsample(sample, work.twister, work.copies, work.weight)
         _find_residuals(stages)
         for k in range(n_scores):
             for i in range(n_drawn):
-                residual = stages.residuals[k, i]
-                table.targets[stages.rows[i], 0] = residual
-                stages.curvature[stages.rows[i]] = abs(residual) * (1 - abs(residual)) if stages.is_classifier else 1.0
-            n_nodes = grow_best_first(branch(stream, k), pruning.max_leaves[0], stages.rows, table, settings, work)
-            prune(work.nodes[:n_nodes], pruning.max_leaves[0], settings.max_depth, pruning.alphas[0])
-            for node in work.nodes[:n_nodes]:
-                if node.is_leaf:
-                    members = work.members[node.depth & 1, node.start : node.stop]
-                    step = stages.learning_rate * factor * _newton_step(members, node.weight, stages.curvature)
-                    for i in work.queries[node.query_start : node.query_stop]:
-                        stages.scores[k, i] += step
+                table.targets[stages.rows[i], 0] = stages.residuals[k, i]
+            nodes = work.nodes[: grow(table, settings, work)]
+            find_leaves(nodes, table.values, stages.rows, work.walking, work.reached)
+            if pruning.alpha:
+                prune(nodes, pruning, work.costs, work.ends)
+                for i in range(len(stages.rows)):
+                    work.reached[i] = work.ends[work.reached[i]]
+            _take_steps(stages, k, nodes, work.sums, work.reached, work.weight)
         for model in range(len(out)):
             if stages.lengths[model] == stage + 1:
                 _copy_scores(stages.scores, n_drawn, out[model])
@@ -74,14 +71,13 @@ def _copy_scores(scores: np.ndarray, first: int, out: np.ndarray) -> None:
 
 
 @inner
-def _subsample(sample: TreeSample, stream: int, copies: np.ndarray, weight: np.ndarray) -> None:
+def _subsample(sample: TreeSample, state: np.ndarray, copies: np.ndarray, weight: np.ndarray) -> None:
     """Take `n_draws` of the copies without replacement, or all of them if that is 0."""
     for row in range(len(copies)):
         copies[row] = 0 if sample.n_draws else sample.counts[row]
     n_wanted = sample.n_draws
     for at in range(len(sample.drawn)):
-        stream = advance(stream)
-        is_taken = below(stream, len(sample.drawn) - at) < n_wanted
+        is_taken = twister.uniform(state) * (len(sample.drawn) - at) < n_wanted
         copies[sample.drawn[at]] += is_taken
         n_wanted -= is_taken
     for row in range(len(copies)):
@@ -113,9 +109,21 @@ def _find_residuals(stages: Stages) -> None:
 
 
 @inner
-def _newton_step(members: np.ndarray, weight: float, curvature: np.ndarray) -> float:
-    gradient = hessian = 0.0
-    for member in members:
-        gradient += member.weight * member.target
-        hessian += member.weight * curvature[member.row]
-    return gradient / hessian if hessian >= _MIN_CURVATURE * weight else 0.0
+def _take_steps(
+    stages: Stages, k: int, nodes: np.ndarray, sums: np.ndarray, leaves: np.ndarray, weight: np.ndarray
+) -> None:
+    """Add to the k-th score of each row one Newton step for its leaf. That uses up the tree's `sums`."""
+    n_scores, n_drawn = stages.residuals.shape
+    curvatures = stages.curvatures
+    for at in range(len(nodes)):
+        curvatures[at] = 0.0 if stages.is_classifier else nodes[at].weight
+    if stages.is_classifier:
+        for i in range(n_drawn):
+            miss = abs(stages.residuals[k, i])
+            curvatures[leaves[i]] += weight[stages.rows[i]] * miss * (1 - miss)
+    rate = stages.learning_rate * ((n_scores - 1) / n_scores if n_scores > 1 else 1.0)
+    for at in range(len(nodes)):
+        is_curved = curvatures[at] >= _MIN_CURVATURE * nodes[at].weight
+        sums[at, 0] = rate * sums[at, 0] / curvatures[at] if is_curved else 0.0
+    for i in range(len(stages.rows)):
+        stages.scores[k, i] += sums[leaves[i], 0]

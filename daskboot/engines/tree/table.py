@@ -55,13 +55,13 @@ class SortedTable(NamedTuple):
             kept=np.arange(n_features, dtype=np.uint32),
         )
 
-    def count_distinct_rows(self) -> int:
-        """Among some rows from all over the table. Rows are told apart by a hash of their features' bits."""
-        n_features, n_rows = self.values.shape
+    def few_groups(self, limit: int) -> np.ndarray | None:
+        """Each row's number among the distinct rows of features, if some from all over the table show so few."""
+        n_rows = self.values.shape[1]
         rows = (np.arange(_COUNTED_ROWS) * _GOLDEN_RATIO % 1 * n_rows).astype(np.intp)  # They follow no period.
-        bits = self.values[:, rows].view(np.uint32)
-        factors = np.full(n_features, _HASH_FACTOR).cumprod()
-        return len(np.unique(factors @ bits))
+        if len(np.unique(_hashes(self.values.take(rows, axis=1)))) >= limit:
+            return None
+        return np.unique(_hashes(self.values), return_inverse=True)[1]
 
     def recoded(self, columns: np.ndarray, recoding: Recoding, r: int) -> Self:
         """The table as the model of the r-th replicate sees it. `columns` has the exact values, (p, n)."""
@@ -69,6 +69,11 @@ class SortedTable(NamedTuple):
         own = recoding.of(slice(r, r + 1))
         replace(own, fill=np.nan_to_num(own.fill, nan=np.inf)).write(columns.T, 0, values.T)
         return self._replace(values=values, kept=np.flatnonzero(recoding.kept[r]).astype(np.uint32))
+
+
+def _hashes(values: np.ndarray) -> np.ndarray:
+    """One for each row, from the bits of its features."""
+    return np.full(len(values), _HASH_FACTOR).cumprod() @ values.view(np.uint32)
 
 
 @lean

@@ -9,7 +9,7 @@ from sklearn.preprocessing import StandardScaler
 
 from daskboot.engines.driver import Driver
 from daskboot.engines.mlp.engine import MLP
-from daskboot.engines.mlp.twister import shuffle, state_of
+from daskboot.engines.numerics.twister import shuffle, state_of
 from daskboot.engines.refit import Refit
 from daskboot.errors import FitError
 from daskboot.stats.batch import Batch

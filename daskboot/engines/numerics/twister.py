@@ -1,10 +1,10 @@
-"""Shuffling as `numpy.random.RandomState` does, from a copy of its state and free of the GIL."""
+"""The draws of `numpy.random.RandomState`, a Mersenne Twister, in compiled code and free of the GIL."""
 
 from typing import Any
 
 import numpy as np
 
-from daskboot.jit import inner, lean
+from daskboot.jit import inlined, inner, lean
 
 WORDS = 624  # in the Mersenne Twister's state
 MIDDLE = 397  # the distance to the word that each is mixed with
@@ -14,6 +14,49 @@ def state_of(generator: np.random.RandomState) -> np.ndarray:
     """The generator's words, and then how many of them are used up."""
     state = generator.get_state(legacy=False)["state"]
     return np.append(state["key"], state["pos"]).astype(np.uint32)
+
+
+@inner
+def seed(state: np.ndarray, number: int) -> None:
+    """Write the state of `RandomState(number)`."""
+    word = np.int64(number)
+    for i in range(WORDS):
+        state[i] = word
+        word = (1812433253 * (word ^ (word >> 30)) + i + 1) & 0xFFFFFFFF
+    state[WORDS] = WORDS
+
+
+@inlined
+def next_word(state: np.ndarray) -> int:
+    if state[WORDS] == WORDS:
+        _twist(state)
+        state[WORDS] = 0
+    state[WORDS] += 1
+    return _tempered(np.int64(state[np.uintp(state[WORDS] - 1)]))
+
+
+@inlined
+def uniform(state: np.ndarray) -> float:
+    """As `random_sample()`: 53 bits, from two words."""
+    high = next_word(state) >> 5
+    low = next_word(state) >> 6
+    return (high * 2**26 + low) / 2**53
+
+
+@inlined
+def count_draws(state: np.ndarray, n_draws: int, hits: np.ndarray) -> None:
+    """Add to `hits` how often `randint(len(hits) - 1, size=n_draws)` gives each number.
+
+    The last place takes the words that are rejected as out of range, which spares a branch.
+    """
+    limit = len(hits) - 1
+    mask = 0
+    while mask < limit - 1:
+        mask = 2 * mask + 1
+    while n_draws:
+        pick = next_word(state) & mask
+        hits[np.uintp(min(pick, limit))] += 1
+        n_draws -= pick < limit
 
 
 @lean
