@@ -12,6 +12,7 @@ SUITES = {
     "engines": "each fast engine beside the peers",
     "others": "models with no compiled engine beside the peers, and the time to equal accuracy",
     "cold": "whole commands from a cold start, and first runs that compile",
+    "shapes": "each engine beside refitting, with many classes, features, outputs or neighbours",
     "growth": "time and memory at ten times the rows, and at ten times the resamples",
     "features": "each source, loss, scheme, verb and report, through the API and the command line",
     "overheads": "what a sweep, the standard errors and a checkpoint add",

@@ -18,6 +18,7 @@ from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
 
 _RULES: dict[str, Rule] = {"priors": (None,), "var_smoothing": anything}
+_MOST_MEANS = 2**15  # classes × features: a batch of replicates holds about ten numbers for each
 
 
 class NaiveBayes(Engine):
@@ -31,6 +32,8 @@ class NaiveBayes(Engine):
         require(self.model, _RULES)
         if problem.weights is not None or problem.classes is None or problem.is_sparse:
             raise Unsupported("GaussianNB is refitted with sample weights, or on sparse features.")
+        if len(problem.classes) * problem.n_features > _MOST_MEANS:
+            raise Unsupported("With so many classes and features, GaussianNB's own fit takes less memory.")
         self.X, _ = features(problem, recoded)
         self.members = [np.flatnonzero(problem.y == label) for label in range(len(problem.classes))]
         self.columns = [Columns(self.X[rows]) for rows in self.members]

@@ -19,13 +19,22 @@ from sklearn.preprocessing import (
 from xgboost import XGBClassifier, XGBRegressor
 
 NETWORK = {"hidden_layer_sizes": [(8,)], "max_iter": [4], "activation": ["relu", "tanh"]}
-TREE = {"max_depth": [None, 3], "min_samples_leaf": [1, 5], "random_state": [None, 0]}
+SEEDS = {"random_state": [None, 0, 42]}
+TREE = SEEDS | {"max_depth": [None, 3], "min_samples_leaf": [1, 5], "max_features": [None, None, 1]}
+TREE |= {"splitter": ["best", "best", "random"]}
 PRUNED = TREE | {"max_leaf_nodes": [None, 12], "ccp_alpha": [0, 0.003]}
-FOREST = {"n_estimators": [3], "max_depth": [None, 4], "max_features": [1.0, "sqrt"]}
-BOOSTING = {"max_iter": [4], "max_leaf_nodes": [4, 31], "learning_rate": [0.1, 0.5]}
-STAGES = {"n_estimators": [4], "learning_rate": [0.1, 0.5], "subsample": [1.0, 0.7], "random_state": [None, 0]}
+FOREST = SEEDS | {"n_estimators": [3], "max_depth": [None, 2, 6], "max_features": [1.0, "sqrt", 1]}
+BAGGED = FOREST | {"bootstrap": [True], "max_samples": [None, 0.3, 50]}
+BOOSTING = SEEDS | {
+    "max_iter": [4],
+    "early_stopping": ["auto", True],
+    "max_leaf_nodes": [4, 31],
+    "learning_rate": [0.1, 0.5],
+}
+STAGES = SEEDS | {"n_estimators": [4], "learning_rate": [0.1, 0.5], "subsample": [1.0, 0.7]}
+EXACT_STAGES = STAGES | {"max_features": [None, 1], "max_depth": [1, 3]}
 XGBOOST = STAGES | {"max_depth": [2, 6], "colsample_bytree": [1.0, 0.6], "reg_alpha": [0, 1], "n_jobs": [1]}
-LIGHTGBM = XGBOOST | {"subsample_freq": [0, 1], "min_child_samples": [5, 20], "verbose": [-1]}
+LIGHTGBM = XGBOOST | {"subsample_freq": [0, 1], "min_child_samples": [5, 20], "num_leaves": [None, 6], "verbose": [-1]}
 NEIGHBORS = {"n_neighbors": [1, 5], "weights": ["uniform", "distance"], "metric": ["minkowski", "manhattan", "cosine"]}
 ITERATIVE = {"alpha": [0.001, 0.1], "max_iter": [200]}
 SEARCHED = ("alpha", "C", "max_depth", "n_neighbors", "max_leaf_nodes")
@@ -33,17 +42,17 @@ SEARCHED = ("alpha", "C", "max_depth", "n_neighbors", "max_leaf_nodes")
 # Each class with the values to choose from for some of its parameters.
 REGRESSORS = [
     (linear_model.LinearRegression, {"fit_intercept": [True, True, False]}),
-    (linear_model.Ridge, {"alpha": [0.1, 1, 100]}),
+    (linear_model.Ridge, {"alpha": [1e-6, 0.1, 1, 100]}),
     (linear_model.RidgeCV, {}),
     (linear_model.Lasso, ITERATIVE),
     (linear_model.ElasticNet, ITERATIVE),
     (linear_model.PoissonRegressor, {"max_iter": [20]}),
     (linear_model.GammaRegressor, {"max_iter": [20]}),
     (tree.DecisionTreeRegressor, TREE),
-    (ensemble.RandomForestRegressor, FOREST),
+    (ensemble.RandomForestRegressor, BAGGED),
     (ensemble.ExtraTreesRegressor, FOREST),
     (ensemble.HistGradientBoostingRegressor, BOOSTING),
-    (ensemble.GradientBoostingRegressor, STAGES),
+    (ensemble.GradientBoostingRegressor, EXACT_STAGES),
     (XGBRegressor, XGBOOST),
     (LGBMRegressor, LIGHTGBM),
     (tree.DecisionTreeRegressor, PRUNED),
@@ -55,9 +64,10 @@ CLASSIFIERS = [
     (linear_model.LogisticRegression, {"C": [0.1, 1], "class_weight": [None, "balanced"], "max_iter": [40]}),
     (linear_model.RidgeClassifier, {}),
     (tree.DecisionTreeClassifier, TREE | {"criterion": ["gini", "entropy"]}),
-    (ensemble.RandomForestClassifier, FOREST),
+    (ensemble.RandomForestClassifier, BAGGED | {"class_weight": [None, "balanced"]}),
+    (ensemble.ExtraTreesClassifier, FOREST),
     (ensemble.HistGradientBoostingClassifier, BOOSTING),
-    (ensemble.GradientBoostingClassifier, STAGES),
+    (ensemble.GradientBoostingClassifier, EXACT_STAGES),
     (XGBClassifier, XGBOOST),
     (LGBMClassifier, LIGHTGBM),
     (tree.DecisionTreeClassifier, PRUNED),
@@ -100,6 +110,7 @@ def with_random_steps(rng, estimator, X):
     encoders = [
         OneHotEncoder(handle_unknown="ignore", sparse_output=False),
         OneHotEncoder(handle_unknown="ignore"),
+        make_pipeline(SimpleImputer(strategy="most_frequent"), OneHotEncoder(handle_unknown="ignore")),
         OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1, encoded_missing_value=-1),
     ]
     text = (pick(rng, encoders), make_column_selector(dtype_exclude="number"))

@@ -90,9 +90,19 @@ def rare_level(X, y, rng):
     return X.assign(shop=pd.array(levels, "str")), y
 
 
+def many_levels(X, y, rng):
+    """So many that a one-hot encoder's table is sparse, and often with gaps."""
+    levels = pd.Series(rng.geometric(rng.choice([0.02, 0.1]), len(X)), X.index).astype(str).astype(object)
+    return X.assign(street=levels.mask(rng.random(len(X)) < rng.choice([0, 0.3]))), y
+
+
+def whole_target(X, y, rng):
+    return X, np.ceil(20 * y / y.std())
+
+
 FLAWS = [
     *(nanosecond_stamps, second_stamps, huge_scale, tiny_scale, far_target, sorted_target),
-    *(heavy_ties, single_precision, gaps, late_column, collinear, rare_level),
+    *(heavy_ties, single_precision, gaps, late_column, collinear, rare_level, many_levels, many_levels, whole_target),
 ]
 
 

@@ -3,6 +3,7 @@ from sklearn.linear_model import Ridge
 
 from daskboot import Bootstrap
 from tests.differential.check import Case, findings, random_case
+from tests.differential.parameters import MODELS, difference, variants
 from tests.helpers import friedman
 
 
@@ -11,6 +12,13 @@ def test_engines_refitting_a_literal_loop_and_the_split_path_agree(seed):
     case = random_case(seed)
     different = {way: found for way, found in findings(case).items() if found.verdict == "DIFFERENT"}
     assert not different, case.description
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("model", MODELS, ids=lambda model: type(model).__name__)
+def test_an_odd_value_of_any_parameter_gives_what_refitting_gives(model):
+    different = [(settings, found) for settings in variants(model) if (found := difference(model, settings))]
+    assert not different
 
 
 @pytest.mark.parametrize(("factor", "verdict"), [(1, "same"), (1.001, "within chance"), (1.1, "DIFFERENT")])

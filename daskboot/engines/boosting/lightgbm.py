@@ -34,6 +34,9 @@ from daskboot.problem import Problem
 
 _EPSILON = float(np.float32(1e-15))  # LightGBM's
 _ABSORBS_EPSILON = 16  # Adding that to a hessian of this size changes nothing.
+_DUMMY_SHARE = 0.8  # of the rows: a feature that has one value in more is a dummy
+_FEW_DUMMIES = 100  # With more,
+_MOST_DUMMIES = 0.85  # and with more than this share of the features, the engine's histograms take the longer.
 _OBJECTIVES = {
     SQUARED: (None, "regression", "regression_l2", "l2", "mse", "mean_squared_error", "rmse"),
     BINARY: (None, "binary"),
@@ -111,6 +114,8 @@ class LightGBM(Boosting):
             estimates_counts=not hessian_is_count,
         )
         self.levels = _levels(problem)
+        if _is_mostly_dummies(self.levels):
+            raise Unsupported("LightGBM bundles so many mostly zero features, which makes its own fit the quicker.")
 
     def set_up(self, resample: Resample) -> Setup | None:
         if self.model.objective not in _OBJECTIVES[resample.loss] or (weights := self._weights(resample)) is None:
@@ -201,6 +206,11 @@ def _with_defaults(parameters: dict[str, Any]) -> dict[str, Any]:
     """The values that LightGBM works with, under the names of its scikit-learn classes."""
     given = {name: value for name, value in parameters.items() if value is not None}
     return _DEFAULTS | given | {name: given[own] for own, name in _OWN_NAMES.items() if own in given}
+
+
+def _is_mostly_dummies(levels: Levels) -> bool:
+    n_dummies = sum(np.bincount(ranks).max() > _DUMMY_SHARE * len(ranks) for ranks in levels.ranks)
+    return n_dummies > max(_FEW_DUMMIES, _MOST_DUMMIES * len(levels.ranks))
 
 
 def _levels(problem: Problem) -> Levels:

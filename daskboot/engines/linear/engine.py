@@ -12,16 +12,28 @@ from daskboot.engines.linear.by_rows import ByRows
 from daskboot.engines.linear.iterative import ElasticNet, SparseRidge
 from daskboot.engines.linear.least_squares import LeastSquares
 from daskboot.engines.linear.leave_one_out import LeaveOneOut
+from daskboot.engines.linear.lsqr import SparseLeastSquares
 from daskboot.engines.linear.solver import Solver
 from daskboot.engines.numerics.arrays import features, lanes_for, row_weights, targets_of
-from daskboot.engines.numerics.recoding import Recoding
+from daskboot.engines.numerics.basis import spaced
+from daskboot.engines.numerics.recoding import Matrix, Recoding
 from daskboot.errors import Unsupported
 from daskboot.models.estimator import Estimator
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
 
 _LANES = 12  # replicates whose counts stay in the cache beside a tile's products
-_MOST_FEATURES = 2_000  # beyond which an iterative solver is done before a Gram matrix is
+# A Gram matrix pairs all columns: the features, the targets, and a marker for each feature with missing values.
+# Beyond these limits it takes longer than the model's own fit, as `python -m benchmarks shapes` shows.
+_MOST_OUTPUTS = 64
+_MOST_MARKERS = 600
+# An iterative solver reads only the stored values, a few dozen times.
+_MOST_ITERATED = 2_000  # features,
+_MOST_PER_ROW = 400  # and their non-zero values in a row
+_CELLS_PER_FIT = 300_000  # of a Gram matrix, that take as long as the model's fixed overhead,
+_CELLS_PER_VALUE = 20  # and as long as each stored value does
+_FACTORISING = 5  # times as long as a cell takes otherwise
+_TRIAL_ROWS_PER_FEATURE = 4
 
 
 def _positive(value: Any) -> bool:
@@ -67,12 +79,33 @@ def solver_for(models: Sequence[Estimator], is_sparse: bool) -> type[Solver]:
         case "Ridge" if is_sparse:
             solver = SparseRidge
             rules = _SPARSE_RIDGE
+        case "LinearRegression" if is_sparse:
+            solver = SparseLeastSquares
+            rules = _LEAST_SQUARES
         case _:
             solver = LeastSquares
             rules = _LEAST_SQUARES
     for model in models:
         require(model, rules)
     return solver
+
+
+def _require_quick_grams(solver: type[Solver], X: Matrix, n_outputs: int, n_markers: int) -> None:
+    """Raise `Unsupported` where the model's own fit is done before a Gram matrix is formed and solved."""
+    n_rows, n_features = X.shape
+    if n_outputs > _MOST_OUTPUTS:
+        raise Unsupported("With so many outputs, the model's own solver is quicker than sums of products.")
+    is_wide = n_markers > _MOST_MARKERS
+    if solver is not LeastSquares:
+        is_wide |= n_features > min(n_rows, _MOST_ITERATED)
+    if solver not in (LeastSquares, LeaveOneOut):
+        some = spaced(X)
+        per_row = (some != 0).sum() / some.shape[0]
+        n_stored = n_rows * (n_features if isinstance(X, np.ndarray) else per_row)
+        n_cells = n_features**2 * (_FACTORISING if solver is SparseLeastSquares else 1)
+        is_wide |= per_row > _MOST_PER_ROW or n_cells > _CELLS_PER_FIT + _CELLS_PER_VALUE * n_stored
+    if is_wide:
+        raise Unsupported("The table is so wide that the model's own solver is quicker than sums of products.")
 
 
 class Linear(Engine):
@@ -93,15 +126,14 @@ class Linear(Engine):
         weights = row_weights(problem)
         n_rows, n_features = X.shape
         self.min_batch = lanes_for(n_rows, _LANES)
-        self.stops_by_rounding = solver is SparseRidge
-        exact = solver is LeastSquares and not problem.is_sparse
+        self.stops_by_rounding = solver in (SparseRidge, SparseLeastSquares)
+        self.trial_rows = _TRIAL_ROWS_PER_FEATURE * n_features
         self.form: ByColumns | ByRows
-        if exact and n_features > n_rows:
+        if solver is LeastSquares and n_features > n_rows:
             self.form = ByRows(models, X, targets, weights)
-        elif exact or n_features <= min(n_rows, _MOST_FEATURES):
-            self.form = ByColumns(solver(models, X, targets, incomplete), len(models), X, targets, weights)
         else:
-            raise Unsupported("The table is so wide that the model's own solver is quicker than sums of products.")
+            _require_quick_grams(solver, X, targets.shape[1], len(incomplete))
+            self.form = ByColumns(solver(models, X, targets, incomplete), len(models), X, targets, weights)
         if not recoded:
             self.form.prepare_for(None)
 

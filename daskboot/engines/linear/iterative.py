@@ -41,26 +41,37 @@ def _conjugate_gradients(
     matrix: np.ndarray, alpha: float, tol: float, max_iter: int, solution: np.ndarray, scratch: np.ndarray
 ) -> None:
     """`solution` starts as the right side."""
-    residual = scratch[0]
-    direction = scratch[1]
-    curved = scratch[2]
     for j in range(len(solution)):
-        residual[j] = direction[j] = solution[j]
+        scratch[0, j] = scratch[1, j] = solution[j]
         solution[j] = 0
-    error = dot(residual, residual)
+    error = dot(scratch[0], scratch[0])
     enough = tol * tol * error
     for _ in range(max_iter):
         if error < enough or error == 0:
             break
-        for j in range(len(curved)):
-            curved[j] = dot(matrix[j], direction) + alpha * direction[j]
-        step = error / dot(direction, curved)
-        add_to(solution, step, direction)
-        add_to(residual, -step, curved)
-        before = error
-        error = dot(residual, residual)
-        rescale(direction, error / before)
-        add_to(direction, 1.0, residual)
+        _, error = descend(matrix, alpha, error, solution, scratch)
+
+
+@inner
+def descend(
+    matrix: np.ndarray, alpha: float, error: float, solution: np.ndarray, scratch: np.ndarray
+) -> tuple[float, float]:
+    """One step of conjugate gradients. Gives its length, and the next `error`: the residual's sum of squares.
+
+    `scratch` holds the residual, the direction, and space for the direction's product with the matrix.
+    """
+    residual = scratch[0]
+    direction = scratch[1]
+    curved = scratch[2]
+    for j in range(len(curved)):
+        curved[j] = dot(matrix[j], direction) + alpha * direction[j]
+    step = error / dot(direction, curved)
+    add_to(solution, step, direction)
+    add_to(residual, -step, curved)
+    next_error = dot(residual, residual)
+    rescale(direction, next_error / error)
+    add_to(direction, 1.0, residual)
+    return step, next_error
 
 
 class ElasticNet(Solver):

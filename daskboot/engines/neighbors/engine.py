@@ -32,7 +32,9 @@ _RULES: dict[str, Rule] = {
 _PILOT_POINTS = 100  # whose lists are searched for ties
 _PILOT_ROWS = 300  # on which the model's way with ties is compared
 _MAX_ENTRIES = 2**25  # in the lists of one length, at 12 bytes each
-_SHORT_SCAN = 8  # distances for each point of the table, up to which a scan is cheaper than longer lists
+_MAX_VOTES = 2**24  # rows × classes, where the model holds only each row's label
+_FEW_CLASSES = 32  # whose votes take no more memory than a row's list
+_SHORT_SCAN = 8  # distances for each point of the table, or k, up to which a scan is cheaper than longer lists
 _LONGER = 4  # each list as a multiple of the one before
 _REMEASURED_SHARE = 1 / 6  # of the points: to measure a longer list anew takes as long as a scan
 _REMEASURED_SPARE = 1.3  # times k: the drawn points on a list for it to be worth measuring anew
@@ -65,6 +67,8 @@ class Neighbors(Engine):
         self.order = float(_ORDERS.get(models[0].metric, models[0].p))
         self.voters = _voters(models, problem, Points.of(table))
         self.width = problem.width if problem.classes is None else len(problem.classes)  # A label needs all votes.
+        if problem.output == "label" and self.width > max(_FEW_CLASSES, _MAX_VOTES / len(table)):
+            raise Unsupported("With so many classes, the model's own vote takes less memory.")
         self.k = int(self.voters.sizes.max())
         self.matrix = table[self.voters.points.first_rows]
         self.lengths = _lengths(self.k, len(self.matrix), recoded)
@@ -143,17 +147,15 @@ class Neighbors(Engine):
     def predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
         if batch.ordered and self.random and not self._follows_order:
             return self.declining(batch)
-        votes = np.zeros((len(self.models), len(batch.rows), self.width))
-        declined = np.zeros(len(batch), bool)
+        predictions = self.blank(batch)
         for r in np.flatnonzero(batch.n_scored).tolist():
             copies, asked, places = self.voters.points.gather(batch.counts[r], batch.rows[batch.span(r)])
             resample = Resample(batch.counts[r], copies, _turns(batch, r), int(batch.seeds[r]))
             search = self._search(self._space(copies, recoding, r), self.voters, resample, asked)
-            declined[r] = not self._settle(search)
-            votes[:, batch.span(r)] = search.out[:, places]
-        if self.problem.output == "label":
-            return Predictions(votes.argmax(axis=2)[..., None].astype(float), declined)
-        return Predictions(votes, declined)
+            predictions.declined[r] = not self._settle(search)
+            answers = search.out.argmax(axis=2, keepdims=True) if self.problem.output == "label" else search.out
+            predictions.values[:, batch.span(r)] = answers[:, places]
+        return predictions
 
     def _search(self, space: Space, voters: Voters, resample: Resample, asked: np.ndarray) -> Search:
         picked = Picked(np.empty(self.k, np.uint32), np.empty(self.k, np.uint64))
@@ -189,10 +191,11 @@ class Neighbors(Engine):
         n_points = len(copies)
         n_drawn = int(np.count_nonzero(copies))
         moved = len(search.space.slack) > 0
-        shortest = self.k * (_REMEASURED_SPARE if moved else 1) * n_points / max(n_drawn, 1)
+        drawn_per_point = (n_drawn / _REMEASURED_SPARE if moved else copies.sum()) / n_points
         pending = np.arange(len(search.asked))
         for length in self.lengths:
-            if len(pending) * n_drawn > _SHORT_SCAN * n_points and shortest < length < 2 * n_drawn:
+            may_do = length * drawn_per_point > self.k and length < 2 * n_drawn
+            if may_do and len(pending) * n_drawn > max(_SHORT_SCAN, self.k) * n_points:
                 lists = self.lists.of(length, int(search.asked.min()))
                 pending = pending[: (remeasure if moved else walk)(search, pending, *lists)]
         if not len(pending):

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Sequence
 from itertools import combinations
+from math import comb
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from daskboot.stats.batch import Batch
 
 _MOST_FEATURES = 200  # beyond which libsvm's time is in dot products, which it does as well
 _STEPS_PER_ROW = 200  # A problem that takes more is better off with libsvm, which sets settled rows aside.
+_ROWS_PER_CLASS = 50  # With fewer, to set up the machine for a pair of classes takes longer than libsvm's fit.
 _FEWEST_SLOTS = 3
 _NUMBERS_PER_MB = 2**17
 
@@ -29,6 +31,7 @@ class SupportVectors(Weighted):
         (self.model,) = models
         plain = self.model.kernel == "rbf" and not self.model.break_ties and problem.output == "label"
         self.compiled = plain and not problem.is_sparse and problem.n_features <= _MOST_FEATURES
+        self.compiled = self.compiled and _has_few_classes(problem, self.model.cache_size)
         if self.compiled:
             self.reason = "Each fit takes only the distinct rows, and works out its kernel in vector instructions."
             self.releases_gil = True
@@ -93,6 +96,13 @@ class SupportVectors(Weighted):
         cache = self.caches.memory[: n_slots * padded].reshape(n_slots, padded)
         owners = np.append(np.full(n_slots, -1), 0)
         return smo.Dual(points, gamma, limits, np.zeros(len(X)), state, cache, np.full(len(X), -1), owners)
+
+
+def _has_few_classes(problem: Problem, cache_size: float) -> bool:
+    """Each pair of classes has a number for each row. Those may take as much memory as the model's cache of kernels."""
+    n_rows = len(problem.y)
+    n_classes = int(problem.y.max()) + 1
+    return n_rows >= _ROWS_PER_CLASS * n_classes and comb(n_classes, 2) * n_rows <= cache_size * _NUMBERS_PER_MB
 
 
 def _as_columns(X: np.ndarray) -> np.ndarray:

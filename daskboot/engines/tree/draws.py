@@ -118,4 +118,4 @@ def _advance(state: np.uint32) -> np.uint32:
 @inlined
 def _below(state: np.uint32, limit: int) -> int:
     """A whole number from 0 up to the limit."""
-    return np.int64(np.uint32(state & _LARGEST_DRAW) % np.uint32(limit))
+    return int(np.int64(np.uint32(state & _LARGEST_DRAW) % np.uint32(limit)))

@@ -34,6 +34,7 @@ GROWTH_RULES: dict[str, Rule] = {
 _MAX_OFFSET = 1e5  # in standard deviations: scikit-learn's sums of squares then keep only six digits of a variance
 _MAX_TARGET = 1e120  # The square of a sum of smaller targets stays finite.
 _SORTS_PER_LIST = 0.3  # A node that looks at a smaller share of the features sorts those, and keeps no lists.
+_LISTED_SHARE = 0.02  # So does a tree on a smaller share of the rows, since the root's lists take a pass over all.
 # On a table with fewer distinct rows, the same ties come up in every resample, and where sums are not exact,
 # scikit-learn's rounding favours one side of each. With 10 rows that moves the terms by up to 5%.
 _FEW_DISTINCT_ROWS = 30
@@ -101,7 +102,7 @@ class Tree(Engine):
         sample = self._sample(one)
         sums = np.zeros((len(self.models), len(one.rows), table.n_classes or self.problem.width))
         for views in self.growths:
-            settings = self._settings(views, int(sample.counts.sum()), len(table.kept))
+            settings = self._settings(views, sample, len(table.kept))
             replicate.predict(sample, views, one.rows, table, settings, self._workspace(table), sums)
         return sums / len(sample.seeds)
 
@@ -167,7 +168,9 @@ class Tree(Engine):
         in_units = np.ldexp(targets, (_EXACT_BITS - n_bits) // 2)
         return np.array_equal(in_units, in_units.round())
 
-    def _settings(self, views: Views, n_drawn: int, n_features: int) -> TreeSettings:
+    def _settings(self, views: Views, sample: TreeSample, n_features: int) -> TreeSettings:
+        n_drawn = int(sample.counts.sum())
+
         def n_rows(size: float) -> int:
             return int(size) if isinstance(size, Integral) else ceil(size * n_drawn)
 
@@ -182,7 +185,7 @@ class Tree(Engine):
             max_features=self._max_features(n_features),
             is_exact=self.is_exact,
             random_cuts=self.random_cuts,
-            keeps_lists=self.keeps_lists,
+            keeps_lists=self.keeps_lists and (sample.n_draws or n_drawn) >= _LISTED_SHARE * len(sample.counts),
         )
 
     def _max_features(self, n_features: int) -> int:
@@ -219,5 +222,5 @@ def _most_leaves(model: Any) -> int:
 def _rows_to_reach_limits(model: Any) -> int:
     """A limit that is a share of the rows is reached on any number of them."""
     limits = (model.min_samples_leaf, model.min_samples_split)
-    least_leaf = max(limit if isinstance(limit, Integral) else 1 for limit in limits)
+    least_leaf = max(int(limit) if isinstance(limit, Integral) else 1 for limit in limits)
     return int(2 * least_leaf * (model.max_leaf_nodes or _TRIAL_LEAVES))

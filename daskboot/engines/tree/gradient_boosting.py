@@ -75,10 +75,11 @@ class GradientBoosting(Tree):
             residuals=np.empty((len(baseline), len(drawn))),
             curvatures=np.empty(len(work.nodes)),
         )
-        settings = self._settings(self.growths[0], int(counts.sum()), len(table.kept))
+        sample = self._sample(one)
+        settings = self._settings(self.growths[0], sample, len(table.kept))
         pruning = Pruning(settings.max_depth, settings.max_leaves, float(self.model.ccp_alpha))
         scores = np.empty((len(self.models), len(one.rows), len(baseline)))
-        boost(self._sample(one), stages, pruning, table, settings, work, scores)
+        boost(sample, stages, pruning, table, settings, work, scores)
         return scores if self.problem.classes is None else probabilities_of(scores, classes, self.table.n_classes)
 
     def _sample(self, one: Batch) -> TreeSample:

@@ -74,9 +74,9 @@ def _bootstrap(sample: TreeSample, work: TreeWorkspace) -> None:
         work.weight[row] = 0
         work.copies[row] = 0
     for copy in range(len(sample.drawn)):
-        row = np.uint64(sample.drawn[copy])
-        work.weight[row] += hits[copy]
-        work.copies[row] += hits[copy] > 0
+        at = np.uint64(sample.drawn[copy])
+        work.weight[at] += hits[copy]
+        work.copies[at] += hits[copy] > 0
 
 
 @inlined

@@ -56,10 +56,15 @@ class SortedTable(NamedTuple):
         )
 
     def few_groups(self, limit: int) -> np.ndarray | None:
-        """Each row's number among the distinct rows of features, if some from all over the table show so few."""
+        """Each row's number among the distinct rows of features, if there are under `limit` and features can tie.
+
+        That is judged by some rows from all over the table.
+        """
         n_rows = self.values.shape[1]
         rows = (np.arange(_COUNTED_ROWS) * _GOLDEN_RATIO % 1 * n_rows).astype(np.intp)  # They follow no period.
-        if len(np.unique(_hashes(self.values.take(rows, axis=1)))) >= limit:
+        some = self.values.take(rows, axis=1)
+        n_varying = (some != some[:, :1]).any(axis=1).sum()
+        if n_varying < 2 or len(np.unique(_hashes(some))) >= limit:
             return None
         return np.unique(_hashes(self.values), return_inverse=True)[1]
 

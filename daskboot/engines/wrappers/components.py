@@ -8,12 +8,13 @@ from daskboot.engines.linear.gram import design_for_grams, grams
 from daskboot.engines.linear.solver import equations_of
 from daskboot.engines.numerics.basis import Basis, medians
 from daskboot.engines.numerics.recoding import Recoding
+from daskboot.errors import Unsupported
 from daskboot.models.estimator import Estimator
 
+_MOST_FEATURES = 300  # beyond which the time is in the eigenvectors, which each resample needs either way
 _RESOLVED = 1e-10  # the share of the largest eigenvalue by which the last one kept must exceed the next
 # The limits within which `svd_solver="auto"` is exact. Otherwise it is randomized.
-_TALL = 10  # rows for each feature,
-_TALL_FEATURES = 1_000  # with at most this many features
+_TALL = 10  # rows for each feature
 _SMALL = 500  # rows and features
 _MOST_COMPONENTS = 0.8  # as a share of the possible ones
 
@@ -21,6 +22,9 @@ _MOST_COMPONENTS = 0.8  # as a share of the possible ones
 class Components:
     def __init__(self, step: Estimator, matrix: np.ndarray) -> None:
         self.step = step
+        n_rows, n_features = matrix.shape
+        if n_features > min(n_rows, _MOST_FEATURES):
+            raise Unsupported("The table is so wide that PCA's own solver is as quick as sums of products.")
         self.basis = Basis(medians(matrix), np.flatnonzero(np.isnan(matrix).any(axis=0)), np.empty(0))
         self.design = design_for_grams(self.basis, matrix, matrix[:, :0])
         self.weights = np.ones(len(matrix))
@@ -62,6 +66,6 @@ class Components:
         wanted = self.step.n_components
         if self.step.svd_solver != "auto" or wanted is None or wanted < 1:
             return np.ones(len(n_rows), bool)
-        tall = (n_features <= _TALL_FEATURES) & (n_rows >= _TALL * n_features)
+        tall = n_rows >= _TALL * n_features
         small = np.maximum(n_rows, n_features) <= _SMALL
         return tall | small | (wanted >= _MOST_COMPONENTS * np.minimum(n_rows, n_features))

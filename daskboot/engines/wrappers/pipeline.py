@@ -17,6 +17,7 @@ from daskboot.engines.assembly import build, engine_class
 from daskboot.engines.base import Engine, Predictions
 from daskboot.engines.numerics.arrays import incomplete_columns
 from daskboot.engines.numerics.recoding import Recoding
+from daskboot.engines.wrappers.powers import ROWS_PER_PRODUCT, Powers
 from daskboot.engines.wrappers.real_steps import RealSteps, on_trial, trial_resample
 from daskboot.engines.wrappers.shared_table import SharedTable
 from daskboot.engines.wrappers.steps import read, steps_of
@@ -66,6 +67,8 @@ class PipelineEngine(Engine):
         else:
             inner.prepare_for(_sample_recodings(shared, self.inner_class.n_sample_recodings))
             self.inherit_from(inner, "the pipeline's steps follow from the counts")
+        if isinstance(shared.mixer, Powers):
+            self.trial_rows = max(self.trial_rows, ROWS_PER_PRODUCT * table.shape[1])
         self.inner = inner
 
     def _densified(self, shared: SharedTable) -> np.ndarray:

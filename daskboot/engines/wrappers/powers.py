@@ -16,6 +16,8 @@ from daskboot.errors import Unsupported
 from daskboot.models.estimator import Estimator
 
 _MOST_PRODUCTS = 600  # Each resample multiplies square matrices of this size.
+_FEW_PRODUCTS = 100  # With more, to multiply those takes longer than a fit, unless there are many rows.
+ROWS_PER_PRODUCT = 4  # from which on rows count as many
 
 
 class Powers:
@@ -29,7 +31,7 @@ class Powers:
         expansion = (
             clone(step).set_params(degree=int(wanted.sum(axis=1).max()), include_bias=True, order="F").fit(values[:1])
         )
-        if expansion.n_output_features_ > _MOST_PRODUCTS:
+        if expansion.n_output_features_ > np.clip(len(values) / ROWS_PER_PRODUCT, _FEW_PRODUCTS, _MOST_PRODUCTS):
             raise Unsupported("PolynomialFeatures behind a scaler gives too many features to be shared.")
         self.table = np.asarray(expansion.transform((values - self.whole_coding.shift) / self.whole_coding.scale))
         # (features, formed, wanted): the powers of each feature in a product that is formed, and in one that is wanted.

@@ -79,9 +79,9 @@ class RealSteps:
             real = self.transform(trial).predicted
         ours = recoding.apply(dense_of(shared.table[trial.rows]), 0)
         theirs = self._dense(real)
-        if ours.shape != theirs.shape or not np.allclose(
-            ours, theirs, rtol=_TOLERANCE, atol=_TOLERANCE, equal_nan=True
-        ):
+        is_equal = ours.shape == theirs.shape and np.allclose(ours, theirs, _TOLERANCE, _TOLERANCE, equal_nan=True)
+        # A sparse matrix can mean something else to a model. The few levels of a small resample may make it dense.
+        if not is_equal or (sparse.issparse(real) and not sparse.issparse(shared.table)):
             raise Unsupported("The pipeline's steps and their shortcut differ on a trial fit.")
         return precision_of(real)
 

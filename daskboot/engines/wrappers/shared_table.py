@@ -13,7 +13,10 @@ from daskboot.engines.wrappers.recoders import Recoder
 from daskboot.errors import Unsupported
 from daskboot.models.estimator import Estimator
 
-MOST_DENSIFIED = 300  # columns, beyond which a model is better off with the sparse matrix that it was meant to get
+# Beyond these limits a model is better off with the sparse matrix that it was meant to get.
+MOST_DENSIFIED = 300  # columns
+_CELLS_PER_VALUE = 20  # of the dense matrix, for each value that is stored,
+_FEW_CELLS = 2**20  # unless it has no more than these
 
 
 class Placed(NamedTuple):
@@ -56,8 +59,10 @@ class SharedTable:
         return check_array(self.table, dtype=np.float64, order="C", ensure_all_finite=False, ensure_min_features=0)
 
     def dense(self) -> np.ndarray:
-        if sparse.issparse(self.table) and self.table.shape[1] > MOST_DENSIFIED:
-            raise Unsupported("The pipeline's steps give a wide sparse matrix.")
+        if sparse.issparse(self.table):
+            n_rows, n_columns = self.table.shape
+            if n_columns > MOST_DENSIFIED or n_rows * n_columns > max(_FEW_CELLS, _CELLS_PER_VALUE * self.table.size):
+                raise Unsupported("The pipeline's steps give a wide sparse matrix.")
         return dense_of(self.matrix())
 
     def fixed_table(self, step: Estimator) -> Table:

@@ -16,6 +16,7 @@ from sklearn.pipeline import Pipeline
 from daskboot.data.types import Table
 from daskboot.engines.base import Rule, any_value, anything, require
 from daskboot.engines.numerics.arrays import incomplete_columns
+from daskboot.engines.numerics.basis import row_numbers
 from daskboot.engines.numerics.recoding import dense_of
 from daskboot.engines.wrappers.columns import Columns, RowSets
 from daskboot.engines.wrappers.components import Components
@@ -29,6 +30,7 @@ from daskboot.models.estimator import Estimator
 from daskboot.problem import Problem
 
 ENCODERS = ("OneHotEncoder", "OrdinalEncoder")
+_SAMPLING_ERRORS = 4  # by which a resample's share of stored values may differ from the table's
 
 
 _ENCODING: dict[str, Rule] = {
@@ -214,8 +216,7 @@ def _side_by_side(parts: list[SharedTable], sparse_under: float) -> SharedTable:
         raise Unsupported("A step mixes some of the columns anew for each resample.")
     matrices = [part.matrix() for part in parts]
     starts = np.cumsum([0, *(matrix.shape[1] for matrix in matrices)])
-    n_stored = sum(matrix.size for matrix in matrices)
-    if any(map(sparse.issparse, matrices)) and n_stored < sparse_under * starts[-1] * matrices[0].shape[0]:
+    if any(map(sparse.issparse, matrices)) and _is_sparse(parts, starts[-1], sparse_under):
         table = sparse.hstack([sparse.csr_array(matrix) for matrix in matrices])
     else:
         table = np.hstack([dense_of(matrix) for matrix in matrices])
@@ -225,6 +226,25 @@ def _side_by_side(parts: list[SharedTable], sparse_under: float) -> SharedTable:
         recoders += [Placed(offset + start, offset + stop, recoder) for start, stop, recoder in part.recoders]
         filled |= {offset + column for column in part.filled}
     return SharedTable(table, tuple(recoders), frozenset(filled), partial=parts[0].partial)
+
+
+def _is_sparse(parts: list[SharedTable], n_columns: int, sparse_under: float) -> bool:
+    """Whether the share of stored values is under the limit. A sparse part stores no value that is filled with zero."""
+    stored = np.zeros(parts[0].table.shape[0])
+    for part in parts:
+        matrix = part.matrix()
+        if isinstance(matrix, np.ndarray):
+            stored += matrix.shape[1]
+            continue
+        stored += np.diff(matrix.indptr)
+        if part.filled and not part.partial:
+            fill = part.recoding(np.ones((1, len(stored)), np.int32))[0].fill[0]
+            is_blank = np.isnan(matrix.data) & (fill[matrix.indices] == 0)
+            stored -= np.bincount(row_numbers(matrix), is_blank, len(stored))
+    limit = sparse_under * n_columns
+    if 0 <= stored.mean() - limit < _SAMPLING_ERRORS * stored.std() / len(stored) ** 0.5:
+        raise Unsupported("The ColumnTransformer gives a sparse matrix on some resamples, and a dense one on others.")
+    return bool(stored.mean() < limit)
 
 
 _READERS: dict[str, Callable[[Estimator, SharedTable], SharedTable]] = {

@@ -11,7 +11,6 @@ from xgboost import QuantileDMatrix, XGBClassifier, XGBRegressor
 
 from daskboot.engines.assembly import build
 from daskboot.engines.boosting import xgboost as engine_module
-from daskboot.engines.boosting import xgboost_release
 from daskboot.engines.boosting.xgboost_sketch import sketched_levels
 from daskboot.engines.refit import Refit
 from daskboot.stats.batch import Batch
@@ -150,12 +149,18 @@ def test_a_release_of_xgboost_that_sketches_otherwise_is_asked_for_its_bins(monk
     assert_agrees([model_of("xgboost")], problem_for(0))
 
 
-@pytest.mark.parametrize("release", [(2, 1), (3, 1), (3, 6), (4, 2)])
-def test_a_release_of_xgboost_that_is_not_followed_goes_to_refit(release, monkeypatch):
-    monkeypatch.setattr(xgboost_release, "RELEASE", release)
+def test_an_older_release_of_xgboost_goes_to_refit(monkeypatch):
+    monkeypatch.setattr(engine_module, "RELEASE", (3, 1))
     engine = chosen([model_of("xgboost")], problem_for(0))
-    assert engine.name == "refit"
-    assert f"{release[0]}.{release[1]} is installed" in engine.reason
+    assert (engine.name, "from 3.2 on" in engine.reason) == ("refit", True)
+
+
+@pytest.mark.parametrize(
+    "name", ["num_leaves", "max_depth", "learning_rate", "subsample", "colsample_bytree", "reg_lambda", "lambda_l1"]
+)
+def test_none_stands_for_lightgbms_own_default(name):
+    settings = {"max_depth": 7, "min_child_samples": 3, "reg_alpha": 2.0, name: None}
+    assert_agrees([model_of("lightgbm", **settings)], problem_for(0))
 
 
 @pytest.mark.parametrize(("n_clashes", "declined"), [(0, False), (1, True), (30, False)])

@@ -272,3 +272,28 @@ def test_other_solvers_and_constraints_are_declined(model):
 def test_values_that_cannot_be_squared_are_declined(value, recoded):
     with pytest.raises(Unsupported, match=r"infinite|missing"):
         Linear([Ridge()], problem_of(np.array([[1], [value], [2]]), np.ones(3)), recoded)
+
+
+def test_sparse_least_squares_is_answered_where_lsqr_ends_at_the_solution():
+    rng = np.random.default_rng(0)
+    X = sparse.csr_array(np.hstack([dummies(rng, 900, 12), rng.normal(size=(900, 2))]))
+    y = X @ rng.normal(size=(X.shape[1], 2)) + rng.normal(size=(900, 2))
+    problem, batch = problem_of(X, y, weights=rng.random(900)), resamples(900)
+    found = Linear([LinearRegression()], problem).predict(batch)
+    assert not found.declined.any()
+    np.testing.assert_allclose(found.values, Refit([LinearRegression()], problem).predict(batch), atol=1e-3)
+
+
+@pytest.mark.parametrize(("n_rows", "scale", "tol"), [(200, 1, 1e-6), (2_000, 1e6, 1e-6), (2_000, 1, 0.1)])
+def test_sparse_least_squares_is_declined_where_lsqr_stops_short(n_rows, scale, tol):
+    """With about as many distinct rows as features, with a column of large numbers, or with a loose tolerance."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n_rows, 125)) * (rng.random((n_rows, 125)) < 0.05)
+    y = X.sum(axis=1) + rng.normal(size=n_rows)
+    X[:, 0] *= scale
+    model, batch = LinearRegression(tol=tol), resamples(n_rows, 6)
+    found = Linear([model], problem_of(sparse.csr_array(X), y)).predict(batch)
+    expected = Refit([model], problem_of(sparse.csr_array(X), y)).predict(batch)
+    answered = ~found.declined.repeat(batch.n_scored)
+    assert found.declined.any()
+    np.testing.assert_allclose(found.values[:, answered], expected[:, answered], atol=0.01)

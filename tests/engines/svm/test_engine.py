@@ -12,7 +12,7 @@ from tests.engines.agreement import problem_of, resamples
 def test_labels_are_those_of_libsvm(seed):
     """Tables with equal rows; costs so low that every row is at its bound; and a cache of three rows."""
     rng = np.random.default_rng(seed)
-    X = rng.normal(size=(rng.integers(40, 300), rng.integers(1, 9))).round(rng.integers(3))
+    X = rng.normal(size=(rng.integers(200, 300), rng.integers(1, 9))).round(rng.integers(3))
     y = np.digitize(X[:, 0] + rng.normal(size=len(X)), [[0], [-1, 0, 1]][seed % 2])
     model = SVC(
         C=[0.02, 1, 20][seed % 3],
@@ -28,6 +28,6 @@ def test_labels_are_those_of_libsvm(seed):
 
 
 def test_a_single_class_is_left_to_the_model():
-    y = np.arange(20) % 2
+    y = np.arange(200) % 2
     batch = Batch.of(np.arange(1), np.arange(1), y[None].astype(np.int32))
-    assert SupportVectors([SVC()], problem_of(np.eye(20), y, "label")).predict(batch).declined.all()
+    assert SupportVectors([SVC()], problem_of(np.eye(200, 3), y, "label")).predict(batch).declined.all()

@@ -28,7 +28,13 @@ def assert_agrees(models, problem, batch):
 @pytest.mark.parametrize("n_classes", [0, 2, 3])
 @pytest.mark.parametrize(
     "settings",
-    [{}, {"learning_rate": 0.6, "max_depth": None, "max_leaf_nodes": 5}, {"ccp_alpha": 0.003, "max_depth": 4}],
+    [
+        {},
+        {"learning_rate": 0.6, "max_depth": None, "max_leaf_nodes": 5},
+        {"ccp_alpha": 0.003, "max_depth": 4},
+        {"subsample": 0.8, "max_features": 2, "max_depth": 2, "random_state": 4},
+        {"subsample": 0.6, "max_depth": 1},
+    ],
     ids=str,
 )
 def test_predictions_equal_those_of_refit(n_classes, settings):
