@@ -154,7 +154,7 @@ def with_global_seed(call: Callable[[], T], seed: int, generator_use: GeneratorU
         generator_use.draws = generator_use.draws or before.were_drawn_from()
         return result
 
-    with borrowing_generators():
+    with borrowing_generators() if is_worker() or not can_seed() else nullcontext():
         if not can_seed():
             return call()
         result, sound = _generators.attempt(call, seed, alone=generator_use.draws)

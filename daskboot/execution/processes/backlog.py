@@ -10,7 +10,8 @@ from daskboot.plan import Pass
 from daskboot.stats.tally import Tally, merge
 
 LONGEST_PIECE_SECONDS = 0.5  # A worker reports its progress, and can be stopped, only between pieces.
-SHORTEST_PIECE_SECONDS = 0.005  # ten times what it costs to hand one to a worker
+SHORTEST_PIECE_SECONDS = 0.008  # ten times what it costs to hand one to a worker
+SHARE_OF_PART = 0.75  # The rest makes up for fits that take a third longer than the others.
 
 
 @dataclass
@@ -80,10 +81,10 @@ class Backlog:
             self._changed.notify_all()
 
     def _piece_size(self) -> int:
-        """Half of a core's part of what is left, so that there are few pieces, and yet all cores finish together."""
+        """Most of a core's part of what is left, so that there are few pieces, and yet all cores finish together."""
         if not self.seconds_each:
             return 1
-        balanced = ceil(self.n_waiting / (2 * self._n_cores))
+        balanced = ceil(SHARE_OF_PART * self.n_waiting / self._n_cores)
         least = int(SHORTEST_PIECE_SECONDS / self.seconds_each)
         most = int(LONGEST_PIECE_SECONDS / self.seconds_each)
         return max(1, least, min(balanced, most))

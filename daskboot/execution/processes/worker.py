@@ -7,6 +7,7 @@ import os
 import pickle
 import sys
 import uuid
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 from types import FunctionType
@@ -17,14 +18,15 @@ import cloudpickle
 from daskboot.cluster.settings import WORKER_VARIABLES
 from daskboot.execution.context import WorkerContext
 from daskboot.job import Job
-from daskboot.models.confine import become_worker
-from daskboot.models.generators import States, continuing_from
+from daskboot.models.confine import become_worker, confined_thread, prepared_process
+from daskboot.models.generators import States, borrowing_generators, continuing_from
 from daskboot.plan import Pass
 from daskboot.stats.tally import Tally
 
 _INSTALLED = {"site-packages", "dist-packages"}
 _LIBRARIES = sys.stdlib_module_names | {"daskboot"}  # These are libraries wherever their files lie.
 
+_for_life = ExitStack()
 _contexts: dict[str, WorkerContext] = {}
 _modules_at_start: set[str] = set()
 
@@ -69,6 +71,8 @@ class _NotingCode(cloudpickle.Pickler):
 
 def get_ready() -> None:
     become_worker()
+    for surrounding in (prepared_process, confined_thread, borrowing_generators):
+        _for_life.enter_context(surrounding())  # To enter them for each piece would take as long as a quick fit.
     _modules_at_start.update(sys.modules)
     gc.freeze()  # so that `drop` does not search the libraries for garbage
 
