@@ -20,6 +20,7 @@ from daskboot.outcome import Outcome
 from daskboot.plan import Origin
 from daskboot.preparation.short_names import Task
 from daskboot.problem import TargetForm
+from daskboot.report.call import keywords_as_code
 from daskboot.report.findings import not_converged, set_by_clipping
 from daskboot.report.progress import progress_bar
 from daskboot.results import AnyResult, Comparison, Diagnosis, result_of
@@ -51,6 +52,7 @@ def run_study(
         study = prepared_study(models, study_of, source, test, options, on_workers, command_line.task)
         study = replace(study, origin=command_line.origin, target_form=_form_of(y, source))
         job = plan_job(study, source, test, options, backend.mapper(source.in_memory))
+        job = replace(job, plan=replace(job.plan, keywords=keywords_as_code(keywords)))
         command_line.show_notes(study.notes)
         outcome = _run(job, options, backend)
     result = result_of(outcome)
@@ -83,9 +85,18 @@ def _with_stored_seed(options: Options) -> Options:
     """A run that leaves its seed to chance goes on with the one that it first picked."""
     if options.checkpoint is None or options.random_state is not None:
         return options
-    from daskboot.checkpoint import stored_seed
+    from daskboot.checkpoint import stored_identity
 
-    return replace(options, random_state=stored_seed(options.checkpoint))
+    return replace(options, random_state=stored_identity(options.checkpoint).get("random_state"))
+
+
+def _continuing(job: Job, stored: Sequence[dict[str, Any]]) -> Job:
+    """A diagnosis lays its further fits out by its number of resamples. An extended one keeps its first layout."""
+    if job.plan.kind != "diagnosis" or len(stored) != len(job.resamplings):
+        return job
+    schemes = [each.continuing(then, job.plan.cap) for each, then in zip(job.resamplings, stored, strict=True)]
+    models = tuple(replace(each, resampling=own.describe()) for each, own in zip(job.plan.models, schemes, strict=True))
+    return replace(job, plan=replace(job.plan, models=models), resamplings=schemes)
 
 
 def _run(job: Job, options: Options, backend: Backend) -> Outcome:
@@ -93,8 +104,9 @@ def _run(job: Job, options: Options, backend: Backend) -> Outcome:
     with ExitStack() as stack:
         checkpoint = None
         if options.checkpoint is not None:
-            from daskboot.checkpoint import identity, open_checkpoint
+            from daskboot.checkpoint import identity, open_checkpoint, stored_identity
 
+            job = _continuing(job, stored_identity(options.checkpoint).get("resampling", []))
             fingerprint = job.source.fingerprint(backend.mapper(job.source.in_memory))
             job = replace(job, plan=replace(job.plan, fingerprint=fingerprint))
             checkpoint = stack.enter_context(open_checkpoint(options.checkpoint, identity(job), job.plan.cap))

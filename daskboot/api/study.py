@@ -14,7 +14,7 @@ from daskboot.models.built import as_estimator, name_of, specimen
 from daskboot.models.description import shown
 from daskboot.models.estimator import Estimator
 from daskboot.models.inspection import parameter_names, variant
-from daskboot.models.secrets import hide, secrets_in
+from daskboot.models.secrets import hide, hide_known, secrets_in
 from daskboot.plan import Origin
 from daskboot.problem import TargetForm
 from daskboot.results.names import plain_name
@@ -44,13 +44,13 @@ class Study:
             raise InputError(f"The {self.parameter} {twice[0]} is given twice.")
 
     def _hide_secrets(self) -> None:
-        """Names and the recorded command can spell out a model's parameters."""
+        """A sweep's names are values of a parameter. Other names, and the recorded command, can spell some out."""
         secrets = secrets_in(self.models)
-        names = [_public_name(name, number, secrets) for number, name in enumerate(self.names, 1)]
-        object.__setattr__(self, "names", names)
-        object.__setattr__(self, "notes", tuple(hide(note, secrets) for note in self.notes))
+        public = _public_value if self.kind == "sweep" else _public_name
+        object.__setattr__(self, "names", [public(name, number, secrets) for number, name in enumerate(self.names, 1)])
         if self.origin is not None:
-            object.__setattr__(self, "origin", replace(self.origin, command=hide(self.origin.command, secrets)))
+            command = hide_known(self.origin.command, secrets)
+            object.__setattr__(self, "origin", replace(self.origin, command=command))
 
     @classmethod
     def single(cls, model: Any) -> Self:
@@ -114,10 +114,16 @@ def _full_name(model: Estimator, parameter: str) -> str:
 
 
 def _public_name(name: Any, number: int, secrets: set[str]) -> Any:
-    """The name itself if it holds no secret. Otherwise a text without it, numbered so that it stays distinct."""
-    if isinstance(name, tuple):
-        return tuple(_public_name(each, number, secrets) for each in name)
+    """The name itself, unless it holds a secret of the models. A text without that is numbered to stay distinct."""
     text = str(plain_name(name))
-    if hide(text, secrets) == text and not secrets_in(name):
-        return name
-    return f"{hide(name if isinstance(name, str) else shown(name), secrets)} #{number}"
+    return name if hide_known(text, secrets) == text else f"{hide_known(text, secrets)} #{number}"
+
+
+def _public_value(value: Any, number: int, secrets: set[str]) -> Any:
+    """The same for a parameter's value, which may also be a secret by its form."""
+    if isinstance(value, tuple):
+        return tuple(_public_value(each, number, secrets) for each in value)
+    text = str(plain_name(value))
+    if hide(text, secrets) == text and not secrets_in(value):
+        return value
+    return f"{hide(value if isinstance(value, str) else shown(value), secrets)} #{number}"

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from daskboot.checkpoint.folder import Folder
-from daskboot.checkpoint.migrations import from_format_1
+from daskboot.checkpoint.migrations import from_format_1, from_format_2
 from daskboot.errors import CheckpointError
 
 FORMAT_VERSION = 3
@@ -59,6 +59,8 @@ def read_manifest(folder: Folder) -> Manifest | None:
             raise folder.damaged(f"{MANIFEST} is not as it was written")
         if stored["format_version"] == 1:
             manifest = from_format_1(manifest)
+        if stored["format_version"] <= 2:
+            manifest = from_format_2(manifest)
         _require(manifest, {"n_resamples": int} | (_SAVED if manifest["n_resamples"] else {}), "run")
         return manifest
 

@@ -1,13 +1,11 @@
-"""Reading what earlier releases stored as if today's had.
-
-Format 3 only added to format 2, and what a manifest of format 2 lacks has a default in the `Plan`.
-"""
+"""Reading what earlier releases stored as if today's had."""
 
 import re
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from sklearn.metrics import get_scorer_names
 
 from daskboot.models.secrets import hide
 from daskboot.outcome import ChangedBlocks, Outcome
@@ -35,6 +33,22 @@ def from_format_1(old: dict[str, Any]) -> dict[str, Any]:
     kept = {key: value for key, value in old.items() if key not in ("about", "engines")}
     identity = {key: value for key, value in old["identity"].items() if key != "models"}  # hashes of their code
     return kept | {"plan": plan, "identity": identity, "totals": old["totals"] | {"targets": []}, "format": 1}
+
+
+def from_format_2(old: dict[str, Any]) -> dict[str, Any]:
+    """Format 2 had no `keywords`. These are the ones that its plan shows to have been given."""
+    if not old["n_resamples"]:
+        return old
+    plan = old["plan"]
+    data = plan["data"]
+    scoring = plan.get("scoring")
+    keywords = {
+        "groups": data["grouped"] and "groups",
+        "sample_weight": data["weighted"] and "weights",
+        "params": data.get("params") and "params",
+        "scoring": scoring and (repr(scoring) if set(scoring) <= set(get_scorer_names()) else "scoring"),
+    }
+    return old | {"plan": {"keywords": {name: code for name, code in keywords.items() if code}} | plan}
 
 
 def _texts(description: str) -> dict[str, str]:

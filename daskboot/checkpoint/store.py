@@ -115,10 +115,9 @@ def open_checkpoint(location: Location, identity: Identity, n_resamples: int) ->
         yield Checkpoint(folder, lease, identity, manifest)
 
 
-def stored_seed(location: Location) -> int | None:
-    """The seed of the run in a folder, if there is one."""
-    manifest = read_manifest(Folder(location)) or {}
-    return manifest.get("identity", {}).get("random_state")
+def stored_identity(location: Location) -> Identity:
+    """That of the run in a folder. It is empty if there is none."""
+    return (read_manifest(Folder(location)) or {}).get("identity", {})
 
 
 def require_empty(location: Location) -> None:

@@ -1,8 +1,10 @@
 """A model in one line, for people. It holds no secret."""
 
+import ast
 import inspect
 import math
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -17,6 +19,7 @@ from daskboot.models.inspection import is_frozen
 from daskboot.models.secrets import HIDDEN, hide, is_secret, secrets_in
 
 MAX_VALUE_LENGTH = 60
+_CONFIGURED = {"_sklearn_output_config", "_metadata_request"}  # by `set_output` and `set_fit_request`
 
 _DEFAULTS: WeakKeyDictionary[type, dict[str, object]] = WeakKeyDictionary()  # It keeps no class of the user's alive.
 
@@ -44,7 +47,9 @@ def as_code(value: object, name: str = "") -> str | None:
     if is_secret(name, value):
         return None
     if is_literal(value):
-        return repr(value) if repr(value) == shown(value) else None
+        return literal(value) if repr(value) == shown(value) else None
+    if not _CONFIGURED.isdisjoint(getattr(value, "__dict__", ())):
+        return None
     if type(value) is Pipeline:
         maker = "make_pipeline"
         arguments = [("", as_code(step)) for _, step in value.steps]  # type: ignore[attr-defined]
@@ -56,6 +61,16 @@ def as_code(value: object, name: str = "") -> str | None:
     if any(code is None for _, code in arguments):
         return None
     return f"{maker}({', '.join(f'{keyword}{code}' for keyword, code in arguments)})"
+
+
+def literal(value: object) -> str | None:
+    """Python for plain texts and numbers, in any nest of lists, tuples and dicts. None for anything else."""
+    with np.printoptions(legacy="1.25"):  # which writes NumPy's numbers as Python's
+        code = repr(value)
+    with suppress(ValueError, SyntaxError):
+        if ast.literal_eval(code) == value:
+            return code
+    return None
 
 
 def is_literal(value: object) -> bool:

@@ -1,5 +1,6 @@
 """Fitting a fresh copy of the user's model on one resample, and reading its predictions."""
 
+import os
 import pickle
 import threading
 from collections.abc import Callable, Iterator
@@ -37,7 +38,7 @@ T = TypeVar("T")
 
 SEED_LIMIT = 2**31  # Some libraries hold a seed in a signed 32-bit number.
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
-_NOT_THREAD_SAFE = threading.Lock()
+_NOT_THREAD_SAFE: dict[int, threading.Lock] = {}  # by process: a forked child would wait for ever for its parent's
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,8 @@ class Recipe:
     def __init__(self, model: Estimator) -> None:
         self.analysis = analyse(model)
         self.model = model if isinstance(model, Built) else _prepared(copy_with(model, {}))
-        self._generator_use = GeneratorUse() if self.analysis.foreign or isinstance(model, Built) else None
+        self.may_draw = bool(self.analysis.foreign) or isinstance(model, Built)  # from the global generators
+        self._generator_use = GeneratorUse() if self.may_draw else None
         self._vetted = False  # whether a fit has shown the parameters to be valid
 
     def arrange(self, batch: Batch) -> Batch:
@@ -202,7 +204,9 @@ class Recipe:
         origins = Origins(X, y, drawn, problem.groups, problem.groups_are_copies) if self.analysis.splits else None
         if origins is not None:
             keep_copies_together(model, origins, seed, numbers)
-        lock = nullcontext() if self.analysis.thread_safe else _NOT_THREAD_SAFE
+        lock = (
+            nullcontext() if self.analysis.thread_safe else _NOT_THREAD_SAFE.setdefault(os.getpid(), threading.Lock())
+        )
         finite = self.analysis.is_lone and _all_finite(problem)
         with lock, config_context(skip_parameter_validation=self._vetted or None, assume_finite=finite or None):
             model.fit(X, target, **arguments)

@@ -20,7 +20,7 @@ _SECRETS_IN_TEXT = [
     for pattern in (
         r"://([^/\s@'\"]+)@",  # a URL's login
         r"://[^\s?'\"]*\?([\w%.-]+=[^\s'\"]*)",  # a URL's query, which may be a signature under any name
-        r"\b(?:Bearer|Basic) ([\w.~+/=-]{8,})",
+        r"\b(?:Bearer|Basic) (?!(?-i:[A-Z]?[a-z_]+)(?![\w.~+/=-]))([\w.~+/=-]{8,})",  # but not "basic regression"
         rf"{_NAME}['\"]?\s*[=:]\s*['\"]+([^'\"]+)",  # api_key='...'
         rf"{_NAME}=([^\s'\";&,)]+)",  # Password=...; in a connection string
     )
@@ -52,7 +52,12 @@ def secrets_in(value: object) -> set[str]:
 
 def hide(text: str, secrets: Collection[str] = ()) -> str:
     """The text without these secrets, and without anything that has the form of one."""
-    for secret in sorted({*secrets, *secrets_in(text)}, key=len, reverse=True):
+    return hide_known(text, {*secrets, *secrets_in(text)})
+
+
+def hide_known(text: str, secrets: Collection[str]) -> str:
+    """For the user's own words, such as a name, where the form of a secret means nothing."""
+    for secret in sorted(secrets, key=len, reverse=True):
         text = text.replace(secret, HIDDEN)
     return text
 

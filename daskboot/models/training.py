@@ -1,6 +1,5 @@
 """Noticing an object that was trained before it was given, and whose copies would keep what it learnt."""
 
-import warnings
 from copy import deepcopy
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from daskboot.data.types import Table
 from daskboot.models.analysis import Analysis
+from daskboot.models.confine import capture_warnings
 from daskboot.models.estimator import Estimator
 from daskboot.models.generators import with_global_seed
 from daskboot.models.inspection import is_estimator
@@ -24,7 +24,7 @@ def keepers(analysis: Analysis) -> list[Any]:
 def already_predicts(model: Estimator, X: Table, y: np.ndarray, classification: bool) -> bool:
     """Whether the model beats the best constant on these rows without being fitted."""
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with capture_warnings():
             predicted = np.asarray(with_global_seed(lambda: deepcopy(model).predict(X), 0))
         if not classification:
             return bool(np.mean((predicted.reshape(y.shape) - y) ** 2) < SKILL * np.mean(y.var(axis=0)))

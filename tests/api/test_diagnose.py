@@ -25,6 +25,7 @@ from daskboot.stats.diagnosis import design
 from daskboot.stats.diagnosis.findings import findings
 from daskboot.stats.diagnosis.holdouts import Folds, FoldsOfSample
 from daskboot.stats.resampling import Population
+from tests.checkpoint.helpers import rewrite
 from tests.execution.helpers import in_blocks_of
 
 rng = np.random.default_rng(0)
@@ -263,6 +264,15 @@ def test_it_is_the_same_on_workers_from_parquet_after_resuming_and_when_loaded(c
         assert figures(result) == pytest.approx(figures(expected))
     longer = diagnose(Ridge(), table, "y", checkpoint=tmp_path / "run", **options | {"n_resamples": 220})
     assert figures(longer) == pytest.approx(figures(diagnose(Ridge(), table, "y", **options | {"n_resamples": 220})))
+
+
+def test_it_is_extended_to_the_answer_of_a_fresh_run_and_stays_a_diagnosis_meanwhile(tmp_path):
+    model = DecisionTreeRegressor(max_features=1, max_depth=3)  # Its seed matters.
+    for size in (20, 30, 200):
+        found = diagnose(model, X[:60], CURVE[:60] + NOISE[:60], n_resamples=size, checkpoint=tmp_path)
+    assert figures(found) == pytest.approx(figures(diagnose(model, X[:60], CURVE[:60] + NOISE[:60])), nan_ok=True)
+    rewrite(tmp_path, lambda run: run["plan"].update(cap=500))
+    assert daskboot.load(tmp_path).error == pytest.approx(found.error)
 
 
 def test_the_command_prints_json_and_writes_a_plot_and_a_page_that_keeps_names_as_text(tmp_path):

@@ -33,6 +33,8 @@ from daskboot.models.fitting import Recipe
 from daskboot.problem import Problem
 from tests.helpers import Mean, blobs, draws, friedman, oob_predictions, squared_terms, terms
 
+pytestmark = pytest.mark.usefixtures("one_core")  # These tests watch the fits.
+
 X, y = friedman(40)
 
 

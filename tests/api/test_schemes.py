@@ -43,6 +43,9 @@ def loop(model, splits):
     return pytest.approx(squared_terms([np.array(each) for each in found], y))
 
 
+pytestmark = pytest.mark.usefixtures("one_core")  # A `Witness` watches the fits.
+
+
 class Witness(Mean):
     def __init__(self, look=None):
         self.look = look

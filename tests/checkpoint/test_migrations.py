@@ -18,6 +18,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.tree import DecisionTreeRegressor
 
 from daskboot import CheckpointError, bias_variance, compare, learning_curve, load, sweep
+from daskboot.report.call import python_call
 from tests.checkpoint.helpers import contents, rewrite
 from tests.execution.helpers import in_blocks_of
 from tests.helpers import blobs, friedman, terms
@@ -122,6 +123,12 @@ def test_a_stored_diagnosis_keeps_its_terms_within_their_intervals_and_its_page(
         assert low <= getattr(opened, term) <= high
     opened.write_html(tmp_path / "page.html")
     assert "daskboot.diagnose(" in (tmp_path / "page.html").read_text()
+
+
+@pytest.mark.parametrize(("case", "code"), [("2-comparison", "sample_weight=weights"), ("2-scored", "['roc_auc']")])
+def test_the_call_that_repeats_it_keeps_its_keywords(case, code):
+    opened = load(STORED / case)
+    assert code in python_call(opened._outcome.plan, opened.loss)
 
 
 @pytest.mark.parametrize("case", CALLS)

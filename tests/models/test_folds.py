@@ -27,6 +27,9 @@ N = 90
 GROUPS = np.random.default_rng(0).permutation(np.arange(N) % 30)
 
 
+pytestmark = pytest.mark.usefixtures("one_core")  # These tests watch the fits.
+
+
 class Watchful(BaseEstimator):
     """Column 0 names the row or its group. Notes whether it is asked about any that it was fitted on."""
 

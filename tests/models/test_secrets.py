@@ -6,12 +6,13 @@ import warnings
 from dataclasses import dataclass, replace
 from functools import partial
 
+import pandas as pd
 import pytest
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
-from daskboot import FitError, bias_variance, sweep
+from daskboot import FitError, bias_variance, compare, sweep
 from daskboot.api.study import Study
 from daskboot.models.description import describe
 from daskboot.models.identity import plain_parameters
@@ -49,6 +50,7 @@ class Client:
         f"https://store.invalid/weights?sv=1&s={KEY}",
         f"postgresql://me:{KEY}@db.invalid/x",
         f"Server=db;Password={KEY};",
+        f"Basic {KEY}",
         Client(KEY),
         partial(print, password=KEY),
         Hosted(KEY),
@@ -76,7 +78,13 @@ def test_a_key_under_an_innocent_name_is_known_by_its_form(key):
 
 @pytest.mark.parametrize(
     "name",
-    ["sentence-transformers/all-MiniLM-L6-v2", "sk-learn-default-settings", "/data/0a1b2c3d4e5f/weights", "ASIA"],
+    [
+        "sentence-transformers/all-MiniLM-L6-v2",
+        "sk-learn-default-settings",
+        "/data/0a1b2c3d4e5f/weights",
+        "ASIA",
+        "basic salaries",
+    ],
 )
 def test_long_names_and_paths_are_shown(name):
     assert name in describe(Hosted(options=name))
@@ -85,6 +93,21 @@ def test_long_names_and_paths_are_shown(name):
 def test_what_only_sounds_like_a_secret_is_shown():
     assert "token_pattern='a+'" in describe(CountVectorizer(token_pattern="a+"))
     assert "{'pass': 2}" in describe(LogisticRegression(class_weight={"pass": 2}))
+
+
+def test_the_users_own_names_are_never_taken_for_secrets():
+    names = ["Basic baseline", "hf_" + "Tuned" * 4, "sort key=price", "s3://me@bucket", "bearer bonds_model"]
+    table = pd.DataFrame({"a": X[:, 0], "basic salaries": ["low", "high"] * 10, "y": y})
+    result = compare(dict.fromkeys(names, "ridge"), table, "y", n_resamples=2)
+    assert result.names == names
+    assert "basic salaries" in str(result.to_dict()["added"])
+    command = "daskboot run t.csv --target 'basic salaries' --filter key=a1234"
+    assert replace(Study.single(Mean()), origin=Origin(command, {})).origin.command == command
+
+
+def test_a_name_that_spells_out_a_models_secret_loses_it():
+    text = f"Hosted(api_key={KEY!r})"  # So the command line names its models.
+    assert Study.compare({text: Hosted(KEY), "mean": Mean()}).names == ["Hosted(api_key='***') #1", "mean"]
 
 
 def test_a_swept_secret_and_a_warning_with_it_stay_out_of_all_that_is_written(tmp_path):

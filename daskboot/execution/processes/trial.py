@@ -9,8 +9,7 @@ import numpy as np
 
 from daskboot.execution.context import WorkerContext
 from daskboot.execution.processes.backlog import Piece
-from daskboot.models.analysis import analyse
-from daskboot.models.built import Built
+from daskboot.models.fitting import Recipe
 from daskboot.models.generators import States, can_seed
 from daskboot.stats.tally import Tally
 
@@ -25,8 +24,7 @@ class Trial:
         self.replicates = piece.replicates
         self.answer: Future[Tally] = Future()
         # Where the caller cannot seed the global generators, a worker begins from the states that they have here.
-        models = context.job.models
-        is_unseeded = not can_seed() and any(isinstance(each, Built) or analyse(each).foreign for each in models)
+        is_unseeded = not can_seed() and any(Recipe(model).may_draw for model in context.job.models)
         self.states_before = States.now() if is_unseeded else None
         self._states_after: States | None = None
         self._is_repeatable: bool | None = None
