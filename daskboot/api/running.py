@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from daskboot.api.compiling import compiling_ahead
+from daskboot.api.lazy import computed_together
 from daskboot.api.options import Options
 from daskboot.api.planning import plan_job
 from daskboot.api.preparing import StudyOf, prepared_study
@@ -37,6 +38,7 @@ class CommandLine:
     task: Task | None = None  # for short names
     by: Sequence[str] = ()  # columns that will be looked up after the run, so that a wrong name is found before it
     show_notes: Callable[[Sequence[str]], None] = lambda notes: None  # is given the set-up before the first fit
+    is_stored: bool = False  # whether a report may reopen the data, and so must know if it has changed
 
 
 def run_study(
@@ -44,6 +46,7 @@ def run_study(
 ) -> AnyResult:
     command_line: CommandLine = keywords.pop("_command_line", CommandLine())
     options = _with_stored_seed(Options.of(keywords))
+    X, y, options = computed_together(X, y, options)
     with open_backend(options.client) as backend:
         on_workers = backend.mapper(in_memory=False)
         source, test = open_data(X, y, options, on_workers)
@@ -54,6 +57,9 @@ def run_study(
         job = plan_job(study, source, test, options, backend.mapper(source.in_memory))
         job = replace(job, plan=replace(job.plan, keywords=keywords_as_code(keywords)))
         command_line.show_notes(study.notes)
+        if options.checkpoint is not None or command_line.is_stored:
+            fingerprint = job.source.fingerprint(backend.mapper(job.source.in_memory))
+            job = replace(job, plan=replace(job.plan, fingerprint=fingerprint))
         outcome = _run(job, options, backend)
     result = result_of(outcome)
     for warning in _warnings_about(outcome, result):
@@ -76,7 +82,7 @@ def open_data(X: object, y: object, options: Options, run: Map = map) -> tuple[S
 
 def _form_of(y: object, source: Source) -> TargetForm:
     """`source` has been surveyed."""
-    is_labelled = bool(source.roles.target) or hasattr(y, "iloc") or hasattr(y, "divisions")  # of pandas, or of Dask
+    is_labelled = bool(source.roles.target) or hasattr(y, "iloc")
     names = source.survey(labels=False).targets if is_labelled else ()
     return TargetForm(is_column=tuple(getattr(y, "shape", ()))[1:] == (1,), names=names)
 
@@ -107,8 +113,6 @@ def _run(job: Job, options: Options, backend: Backend) -> Outcome:
             from daskboot.checkpoint import identity, open_checkpoint, stored_identity
 
             job = _continuing(job, stored_identity(options.checkpoint).get("resampling", []))
-            fingerprint = job.source.fingerprint(backend.mapper(job.source.in_memory))
-            job = replace(job, plan=replace(job.plan, fingerprint=fingerprint))
             checkpoint = stack.enter_context(open_checkpoint(options.checkpoint, identity(job), job.plan.cap))
         predictions = None
         if job.plan.predictions_folder is not None:

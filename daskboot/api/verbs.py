@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, cast
 
 from daskboot.api.docstrings import takes_options
+from daskboot.api.lazy import computed_together
 from daskboot.api.options import Options
 from daskboot.api.preparing import StudyOf, prepared_study
 from daskboot.api.running import open_data, run_study
@@ -245,7 +246,7 @@ def prepare(model: object, X: object, y: object, *, loss: str = "auto") -> Estim
     >>> daskboot.prepare("ridge", X, y).fit(X, y)
     Pipeline(steps=[('standardscaler', StandardScaler()), ('ridge', Ridge())])
     """
-    options = Options(loss=loss)
+    X, y, options = computed_together(X, y, Options(loss=loss))
     source, _ = open_data(X, y, options)
     (prepared,) = prepared_study({"model": model}, _of_one(Study.single), source, None, options, map).models
     return prepared

@@ -128,9 +128,6 @@ def require_empty(location: Location) -> None:
 def save(outcome: Outcome, location: Location) -> None:
     """Store a result. It can be opened, but has no sums to continue from."""
     require_empty(location)
-    if outcome.source is not None and outcome.plan.origin and outcome.plan.fingerprint is None:
-        plan = replace(outcome.plan, fingerprint=outcome.source.fingerprint())  # to check the data when it is reopened
-        outcome = replace(outcome, plan=plan)
     with open_checkpoint(location, {}, 0) as checkpoint:
         checkpoint.save(outcome)
 

@@ -1,5 +1,6 @@
 """What a command does: call its verb or open a stored run, and then deliver the result."""
 
+import hashlib
 import os
 import shlex
 import sys
@@ -7,6 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from daskboot.api.options import Options
 from daskboot.api.running import CommandLine, open_data
@@ -23,6 +25,8 @@ from daskboot.errors import InputError
 from daskboot.plan import Origin
 from daskboot.results import AnyResult, result_of
 
+_MOST_HASHED_BYTES = 2**28  # A second's work. With a cluster, this machine is to read little of the data.
+
 
 def analyse(verb: Callable[..., AnyResult], given: Given) -> None:
     """`verb` has been given its models, and still takes X, y and the shared keywords."""
@@ -32,8 +36,10 @@ def analyse(verb: Callable[..., AnyResult], given: Given) -> None:
     keywords["client"] = client_of(given)
     opening["drop"] = Options.of(keywords).dropped  # It is opened again without the arguments for `fit`.
     check_destinations(given)
+    if is_stored := bool(given["save"] or given["checkpoint"]):
+        opening["checksum"] = _checksum(opening)
     origin = Origin(shlex.join(["daskboot", *map(redact, sys.argv[1:])]), opening)
-    command_line = CommandLine(origin, given["task"], given["by"], partial(_show_notes, given))
+    command_line = CommandLine(origin, given["task"], given["by"], partial(_show_notes, given), is_stored)
     result = verb(X, y, **keywords, _command_line=command_line)
     deliver(result, given)
 
@@ -70,6 +76,26 @@ def _reopened(origin: Origin, fingerprint: str | None) -> Source:
     X, y, keywords = data_arguments(origin.opening)
     source, test = open_data(X, y, Options.of(keywords))
     whole = source if test is None else with_test(source, test)
-    if whole.fingerprint() != fingerprint:
+    checksum = origin.opening.get("checksum")
+    if (checksum and checksum != _checksum(origin.opening)) or whole.fingerprint() != fingerprint:
         raise InputError(f"--by needs the data as it was in the run, and {source.name} has changed since.")
     return whole
+
+
+def _checksum(opening: dict[str, Any]) -> str:
+    """Of the data's files, since the fingerprint covers only the columns with a role.
+
+    Small local files count by their content, so that they may be copied. Others count by their time or ETag.
+    """
+    from daskboot.data.io.files import find_files
+
+    digest = hashlib.sha256()
+    for files in map(find_files, filter(None, [opening["data"], opening["test"]])):
+        filesystem = files.filesystem()
+        by_content = filesystem.type_name == "local" and sum(files.sizes) <= _MOST_HASHED_BYTES
+        for file in range(len(files.paths)):
+            with files.opened(file, filesystem=filesystem) as stream:
+                digest.update(stream.read_buffer() if by_content else b"")
+        if not by_content:
+            digest.update(repr((files.sizes, list(files.versions.values()))).encode())
+    return digest.hexdigest()

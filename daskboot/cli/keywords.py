@@ -44,7 +44,7 @@ def opening_of(given: Given) -> dict[str, Any]:
 
 def data_arguments(opening: dict[str, Any]) -> tuple[object, object, dict[str, Any]]:
     """X, y, and the keywords about the data."""
-    keywords = dict(opening)
+    keywords = {name: value for name, value in opening.items() if name != "checksum"}
     locations = keywords.pop("data")
     target = keywords.pop("target")
     if keywords["test"] is not None:

@@ -91,7 +91,8 @@ def n_bytes(values: Table | None) -> int:
 
 def _as_values(values: object, argument: str) -> np.ndarray:
     if isinstance(values, pd.DataFrame) and values.shape[1]:
-        array = _side_by_side([_as_values(column, argument) for _, column in values.items()])
+        columns = [_as_values(column, argument) for _, column in values.items()]
+        array = columns[0] if len(columns) == 1 else np.column_stack(columns)
     elif isinstance(values, pd.Series) and values.dtype.kind == "O" and values.dtype != object:
         array = _shared_objects(values)
     elif isinstance(values, sparse.sparray | sparse.spmatrix):
@@ -101,10 +102,6 @@ def _as_values(values: object, argument: str) -> np.ndarray:
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     return _unboxed(array) if array.dtype == object else array
-
-
-def _side_by_side(columns: list[np.ndarray]) -> np.ndarray:
-    return columns[0] if len(columns) == 1 else np.column_stack(columns)
 
 
 def _shared_objects(column: pd.Series) -> np.ndarray:
@@ -127,6 +124,11 @@ def _unboxed(array: np.ndarray) -> np.ndarray:
 def _as_array(values: object, argument: str) -> np.ndarray:
     if isinstance(values, np.ma.MaskedArray) and values.mask.any():
         return np.where(values.mask, np.nan if values.dtype.kind in "biuf" else np.array(None), values.data)
+    if hasattr(values, "sql_query"):  # a DuckDB relation
+        raise InputError(
+            f"{argument} is a query of its own, whose rows may come in another order than those of X. "
+            "Select all columns in X, and give this one's name."
+        )
     try:
         array = np.asarray(values)
     except ValueError as error:

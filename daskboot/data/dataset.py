@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import reduce
 from itertools import pairwise
 from operator import add
 from typing import Any
@@ -30,10 +30,6 @@ class Dataset:
     index: pd.Index  # the rows' names in `per_row`
     weights: np.ndarray | None = None  # (n,) float64
     groups: np.ndarray | None = None  # (n,) of any type
-
-    def hash(self, first_row: int) -> int:
-        """These rows' share of their source's fingerprint."""
-        return hash_rows(self.X, [self.y, self.weights, self.groups], first_row)
 
 
 @dataclass(frozen=True)
@@ -121,29 +117,35 @@ class Source(ABC):
         blocks = self.blocks(run)
         if self._profile is None:
             run = map if self.in_memory else run  # Sending the rows away would cost more than looking at them.
-            self._profile = reduce(add, run(partial(_profile_block, self), blocks))
+            self._profile = reduce(add, run(self._profile_block, blocks))
         return self._profile
 
     def fingerprint(self, run: Map = map) -> str:
         """A hash of the features, target, weights and groups, in order, however the rows are stored."""
         blocks = self.blocks(run)
         run = map if self.in_memory else run
-        return digest(self.read(0, 0).X, run(partial(_hash_block, self), blocks))
+        return digest(self.read(0, 0).X, run(self._hash_block, blocks))
 
+    def _profile_block(self, block: Range) -> Profile:
+        data = self.read(*block)
+        return Profile.of(data.X, data.y)
 
-def _profile_block(source: Source, block: Range) -> Profile:
-    data = source.read(*block)
-    return Profile.of(data.X, data.y)
-
-
-def _hash_block(source: Source, block: Range) -> int:
-    return source.read(*block).hash(first_row=block[0])
+    def _hash_block(self, block: Range) -> int:
+        data = self.read(*block)
+        return hash_rows(data.X, [data.y, data.weights, data.groups], first_row=block[0])
 
 
 def even_ranges(start: int, stop: int, count: int) -> list[Range]:
     """Cut a range into at most `count` that are about equally long."""
     edges = {start + (stop - start) * step // count for step in range(count + 1)}
     return list(pairwise(sorted(edges)))
+
+
+def shares(starts: np.ndarray, start: int, stop: int) -> list[tuple[int, int, int]]:
+    """Each part that has some of a range of rows, with the start and stop of those rows within the part."""
+    edges = np.clip(starts, start, stop)
+    parts = np.flatnonzero(np.diff(edges) > 0).tolist()
+    return [(part, int(edges[part] - starts[part]), int(edges[part + 1] - starts[part])) for part in parts]
 
 
 def take(X: Table, rows: np.ndarray) -> Table:

@@ -44,18 +44,16 @@ def open_source(
     are looked through with `run`, once their header is seen to fit the request.
     """
     request = Request(
-        y=_computed(y),
+        y=y,
         features=None if features is None else column_names(features, "features"),
         drop=() if drop is None else column_names(drop, "drop"),
-        groups=_computed(groups),
-        sample_weight=_computed(sample_weight),
+        groups=groups,
+        sample_weight=sample_weight,
         condition=_condition(filters),
     )
     options = CsvOptions.of(csv)
     if _is_location(X, y):
-        source = _from_files(X, request, options, run)
-        source.from_files = True
-        return source
+        return _from_files(X, request, options, run)
     if options:
         raise InputError(f"csv= is for CSV files, but X is a {type(X).__name__}. Leave it out.")
     if isinstance(X, pd.DataFrame):
@@ -63,14 +61,14 @@ def open_source(
     if hasattr(X, "__dask_graph__") and hasattr(X, "columns") and X.ndim == 2:
         from daskboot.data.sources.dask_frame import from_dask
 
-        return from_dask(X, request)
+        return from_dask(X, request, run)
     if hasattr(X, "collect_schema") and hasattr(X, "collect"):
         raise InputError("X is a lazy frame. Pass X.collect(), or the path of the files that it scans.")
     if hasattr(X, "__arrow_c_stream__") and (hasattr(X, "schema") or hasattr(X, "columns")):
         return from_arrow_stream(X, request)
     if isinstance(X, dict) or (isinstance(X, np.ndarray) and X.dtype.names):
         return from_frame(_as_frame(X), request, indexed=False)
-    return from_array(_computed(X), request)
+    return from_array(X, request)
 
 
 def with_test(source: Source, test: Source) -> Source:
@@ -104,14 +102,14 @@ def _from_files(where: Location | Sequence[Location], request: Request, options:
     if options or all(map(is_delimited, files.paths)):
         from daskboot.data.sources.delimited import from_delimited
 
-        return from_delimited(files, request, options or CsvOptions(), run)
-    from daskboot.data.sources.parquet import from_parquet
+        source = from_delimited(files, request, options or CsvOptions(), run)
+    else:
+        from daskboot.data.sources.parquet import from_parquet
 
-    return from_parquet(files, request, run)
-
-
-def _computed(values: object) -> object:
-    return values.compute() if hasattr(values, "__dask_graph__") and hasattr(values, "compute") else values
+        source = from_parquet(files, request, run)
+    source.from_files = True
+    source.notes = [*files.notes, *source.notes]
+    return source
 
 
 def _as_frame(columns: dict[object, object] | np.ndarray) -> pd.DataFrame:

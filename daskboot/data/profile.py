@@ -11,6 +11,7 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 from scipy import sparse
 
+from daskboot.data.text import is_text
 from daskboot.data.types import ColumnName, Table
 
 Kind = Literal["numbers", "dates", "durations", "text", "vectors", "objects", "nothing"]
@@ -180,6 +181,8 @@ def _kind(values: pd.Series) -> Kind:
     inferred = infer_dtype(values)
     if inferred.startswith("mixed") and inferred not in _KIND_OF_OBJECTS:
         return "text" if all(isinstance(value, str | int | float) for value in values) else "objects"
+    if inferred == "bytes" and all(map(is_text, values)):
+        return "text"
     if inferred == "string" and _are_iso_dates(values):
         return "dates"
     return _KIND_OF_OBJECTS.get(inferred, "objects")
@@ -204,5 +207,5 @@ def _counted(values: pd.Series) -> Counter[Hashable]:
 def _unless_too_many(levels: Counter[Hashable]) -> Counter[Hashable] | None:
     if len(levels) > MAX_COUNTED_LEVELS:
         return None
-    n_characters = sum(len(level) for level in levels if isinstance(level, str))
+    n_characters = sum(len(level) for level in levels if isinstance(level, str | bytes))
     return levels if n_characters <= MAX_COUNTED_CHARACTERS else None

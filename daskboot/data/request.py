@@ -1,7 +1,9 @@
 """What a caller asks of a table: which rows, and which columns or arrays in which role."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -60,15 +62,13 @@ class Request:
         given = {argument: getattr(self, argument) for argument, name in named.items() if name is None}
         return {argument: values for argument, values in given.items() if values is not None}
 
-    def in_any_case(self, columns: Sequence[ColumnName]) -> tuple["Request", list[str]]:
-        """The request with its names as a file's header spells them, and a note on those that differ."""
+    def select_in_any_case(self, columns: Sequence[ColumnName], indexes: Sequence[ColumnName] = ()) -> "Selection":
+        """Like `select`, for a file. Its header may spell the names in another letter case."""
         tested = self.condition.columns if self.condition else []
         names = [*self.target_names, *(self.features or ()), *self.drop, self.groups, self.sample_weight, *tested]
-        spellings = other_spellings(names, columns)
-        if not spellings:
-            return self, []
+        spellings = other_spellings(names, [*columns, *indexes])
 
-        def respelled(name: object) -> object:
+        def respelled(name: Any) -> Any:
             return spellings.get(name, name) if isinstance(name, str) else name
 
         names_several = self.target_names and not isinstance(self.y, str)
@@ -78,9 +78,10 @@ class Request:
             drop=tuple(map(respelled, self.drop)),
             groups=respelled(self.groups),
             sample_weight=respelled(self.sample_weight),
-            condition=self.condition and self.condition.renamed(spellings),
+            condition=self.condition and self.condition.renamed(respelled),
         )
-        return request, [", ".join(f"{name} is the column {column}" for name, column in spellings.items())]
+        note = ", ".join(f"{name} is the column {column}" for name, column in spellings.items())
+        return replace(request.select(columns, indexes), notes=(note,) if note else ())
 
     def select(self, columns: Sequence[ColumnName], indexes: Sequence[ColumnName] = ()) -> "Selection":
         """Check the request against a table. Its named indexes serve as columns only where asked for."""
@@ -107,6 +108,17 @@ class Selection:
     condition: Condition | None
     arrays: dict[str, np.ndarray]  # given beside the table, with a value for each row before filtering
     outputs: tuple[ColumnName, ...]  # a name for each column of the target
+    notes: tuple[str, ...] = ()  # on columns that are not quite those that were named
+    elements: dict[ColumnName, list[str]] = field(default_factory=dict)  # of each list of numbers
+
+    def with_lists(self, widths: dict[ColumnName, int], columns: Sequence[ColumnName]) -> "Selection":
+        """The selection with each list of numbers among its features replaced by the list's elements."""
+        at_most_columns(len(self.features) + sum(widths.values()) - len(widths))
+        elements = {name: [f"{name}_{position}" for position in range(width)] for name, width in widths.items()}
+        require_distinct([*columns, *chain(*elements.values())])
+        notes = [f"{name}: lists of {len(of):,} numbers, as {of[0]} to {of[-1]}" for name, of in elements.items()]
+        features = [element for name in self.features for element in elements.get(name, [name])]
+        return replace(self, features=features, notes=(*self.notes, *notes), elements=elements)
 
     @property
     def vetted(self) -> list[ColumnName]:
@@ -118,6 +130,10 @@ class Selection:
     def tested(self) -> list[ColumnName]:
         """The columns that the filter looks at."""
         return self.condition.columns if self.condition else []
+
+    @property
+    def needed(self) -> list[ColumnName]:
+        return list(dict.fromkeys([*self.used, *self.tested]))
 
     @property
     def used(self) -> list[ColumnName]:

@@ -25,3 +25,8 @@ def composed_array(values: np.ndarray) -> np.ndarray:
     if all(unicodedata.is_normalized("NFC", value) for value in distinct if isinstance(value, str)):
         return values
     return np.vectorize(composed, otypes=[object])(values)
+
+
+def is_text(value: bytes) -> bool:
+    """Whether bytes are UTF-8 text. Impala and older Hive store text without saying so."""
+    return "".join(value.decode(errors="surrogateescape").split()).isprintable()

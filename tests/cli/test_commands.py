@@ -106,6 +106,19 @@ def test_report_makes_every_output_again_without_refitting(keep, monkeypatch, tm
     assert "has changed" in invoke("report", "kept", "--by", "shop", status=2).stderr
 
 
+@pytest.mark.parametrize("by_content", [True, False])
+def test_report_notices_a_change_in_a_column_that_the_run_left_out(monkeypatch, by_content):
+    monkeypatch.setattr("daskboot.cli.analysis._MOST_HASHED_BYTES", 10**9 * by_content)
+    table = TABLE.assign(half=np.arange(len(TABLE)) % 2)
+    table.to_csv("halves.csv")
+    invoke("run", "halves.csv", *RIDGE[1:], "--drop", "half", "--save", "kept")
+    invoke("report", "kept", "--by", "half")
+    table.to_csv("halves.csv")
+    invoke("report", "kept", "--by", "half", status=0 if by_content else 2)
+    table.assign(half=1 - table.half).to_csv("halves.csv")
+    assert "has changed" in invoke("report", "kept", "--by", "half", status=2).stderr
+
+
 def test_a_users_own_model_reaches_workers_that_cannot_import_it(client, tmp_path):
     (tmp_path / "mine.py").write_text(
         "import numpy as np\n"

@@ -28,17 +28,13 @@ class CsvOptions:
         if not isinstance(options, Mapping):
             raise InputError(f"csv must be a dict of options, such as {{'sep': ';'}}, not {repr(options)[:80]}.")
         known = [field.name for field in fields(cls)]
-        given = {}
-        for name, value in options.items():
-            if name not in known:
-                raise InputError(f"There is no CSV option {name!r}. {suggest(name, known)}")
-            if name in ("missing", "text") and value is not None:
-                value = _texts(name, value) or None
-            if name == "sep" and isinstance(value, str) and value in ("\\t", "tab"):
-                value = "\t"
-            if value is not None:
-                given[name] = value
-        return cls(**given) if given else None
+        for name in options.keys() - known:
+            raise InputError(f"There is no CSV option {name!r}. {suggest(name, known)}")
+        given = {name: value for name, value in options.items() if value is not None}
+        given |= {name: _texts(name, given[name]) for name in given.keys() & {"missing", "text"}}
+        if given.get("sep") in ("\\t", "tab"):
+            given["sep"] = "\t"
+        return cls(**given) if any(value != () for value in given.values()) else None
 
     def __post_init__(self) -> None:
         for name, mark in (("sep", self.sep), ("decimal", self.decimal)):

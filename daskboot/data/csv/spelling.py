@@ -1,10 +1,11 @@
-"""What a column of cells spells: numbers, dates or text."""
+"""The ways in which cells spell values: as numbers, booleans, dates, durations or text."""
 
+import re
 import warnings
-from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import dropwhile
 
 import pandas as pd
 import pyarrow as pa
@@ -12,88 +13,64 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from pandas.tseries.api import guess_datetime_format
 
-from daskboot.data.csv.doubts import DATE, FEW, Doubt, doubt_about, share, stray
-from daskboot.data.io.arrow import cast, plain_type
+from daskboot.data.arrow import cast, plain_type
+from daskboot.data.csv.options import CsvOptions
 from daskboot.data.text import composed_array
 
 USUAL_MARKS = tuple(pyarrow.csv.ConvertOptions().null_values)  # of a missing value: NA, N/A, null and the like
-_TRIED_FIRST = 100  # values, since a cast that fails takes longer than one that does not
-_GUESSED_DATES = 20  # from which layouts are guessed, since guessing is slow
+DATE = r"^(\w+,? )?(\d{1,4}[-/. ]+(\d{1,2}|[^\d ]{3,9})[-/., ]+\d{2,4}|[^\d ]{3,10} \d{1,2},? \d{4})(,?[ T]\d.*)?$"
+CURRENCY = "[$¢£¥₠-₿]"
+SPACES = " \u00a0\u202f"
+GAPS = SPACES + "'\u2019"  # between groups of digits, as is the mark that is not the decimal one
+LONGEST_VALUE = 80  # characters
+_SAMPLED = 20  # cells. Guessing a date's layout is slow.
 _SHORT_YEARS = [f"%{one}{mark}%{other}{mark}%y" for one, other in ("dm", "md", "db") for mark in "/.-"]
-_CODE = r"^[A-Z]{2,5}$"  # such as EU and APAC, beside which NA is North America or Namibia
+_SPACED_ZONE = r" (Z|UTC|[-+][\d:]+)( Z)?$"  # as BigQuery, Snowflake and Go write it
+_DURATION = r"^(-?\d+ days?( \+?\d\d:\d\d:\d\d(\.\d+)?)?|-?\d+:\d\d:\d\d(\.\d+)?)$"
 
 
 @dataclass(frozen=True)
 class Spelling:
     kind: pa.DataType
-    layout: str | None = None  # of dates that are not ISO
+    decimal: str = ""  # the mark, of numbers that may have decimals or groups of thousands
+    currency: str = ""  # the sign that stands by each number
+    layout: str = ""  # of dates that are not ISO
     marks: tuple[str, ...] = USUAL_MARKS
 
     @property
-    def is_text(self) -> bool:
-        return bool(self.kind == pa.large_string())
+    def is_number(self) -> bool:
+        return self.kind in (pa.int64(), pa.float64())
 
 
 WHOLE = Spelling(pa.int64())
-REAL = Spelling(pa.float64())
 TEXT = Spelling(pa.large_string())
 TEXT_WITH_NA = Spelling(pa.large_string(), marks=tuple(mark for mark in USUAL_MARKS if mark != "NA"))
 LITERAL_TEXT = Spelling(pa.large_string(), marks=("",))
-_TIME_OF_DAY = Spelling(pa.duration("us"))
+_TIME = Spelling(pa.duration("us"))
 # In the order of preference. Microseconds go before nanoseconds, in which the year 9999 would wrap round.
-_NO_NUMBERS = (
-    *(Spelling(pa.bool_()), Spelling(pa.date32()), _TIME_OF_DAY),
-    *(Spelling(pa.timestamp(unit, zone)) for zone in (None, "UTC") for unit in ("us", "ns")),
-)
-
-
-@dataclass(frozen=True)
-class Evidence:
-    """What some consecutive cells of a column allow it to be."""
-
-    has_missing: bool
-    has_na: bool  # whether a cell says NA
-    spellings: tuple[Spelling, ...] | None = None  # those that read every value, best first. None without values.
-    is_ambiguous: bool = False  # whether they give different dates, with the day or the month first
-    all_codes: bool = False
-    doubt: Doubt | None = None  # why text may be meant as numbers or dates
-    stray: Doubt | None = None  # its few words, which are in doubt if other cells are numbers or dates
-
-    @property
-    def spelling(self) -> Spelling:
-        if self.spellings is None:
-            return REAL
-        return self.spellings[0] if self.spellings and not self.is_ambiguous else TEXT
-
-
-def combined(parts: Sequence[Evidence], starts: Sequence[int]) -> Evidence:
-    """The evidence of a whole column, from that of its pieces and the rows at which they start."""
-    whole = Evidence(any(part.has_missing for part in parts), any(part.has_na for part in parts))
-    filled = {start: part for start, part in zip(starts, parts, strict=False) if part.spellings is not None}
-    if not filled:
-        return whole
-    allowed = [part.spellings or () for part in filled.values()]
-    spellings = tuple(each for each in allowed[0] if all(each in others for others in allowed))
-    doubts = [part.doubt.after(start) for start, part in filled.items() if part.doubt]
-    if any(allowed) and all(part.spellings or part.stray for part in filled.values()):
-        doubts += [part.stray.after(start) for start, part in filled.items() if part.stray]
-    return replace(
-        whole,
-        spellings=spellings,
-        is_ambiguous=len(spellings) > 1 and any(part.is_ambiguous for part in filled.values()),
-        all_codes=all(part.all_codes for part in filled.values()),
-        doubt=next(iter(doubts), None),
-    )
+_ISO = [Spelling(pa.date32()), *(Spelling(pa.timestamp(unit, zone)) for zone in (None, "UTC") for unit in ("us", "ns"))]
 
 
 class Cells:
     """Consecutive cells of one column."""
 
-    def __init__(self, cells: pa.ChunkedArray, decimal: str, missing: tuple[str, ...]) -> None:
+    def __init__(self, cells: pa.ChunkedArray, options: CsvOptions) -> None:
         self.cells = cells
-        self.decimal = decimal
-        self.missing = missing
+        self.options = options
         self._read: dict[Spelling, pa.ChunkedArray] = {}
+
+    @cached_property
+    def spellings(self) -> tuple[Spelling, ...] | None:
+        """Those that read every value, best first: none for text, and None without values."""
+        if not self.sample:
+            return None
+        currency = "".join(re.findall(CURRENCY, self.sample[0]))
+        marks = self.options.decimal or ".,"
+        numbers = [Spelling(kind, mark, currency) for kind in (pa.int64(), pa.float64()) for mark in marks]
+        if _all_match(self.sample, r"-?\d+$") and self._fits(WHOLE):
+            return (WHOLE, *numbers)
+        likely = [spelling for spelling in numbers if _all_match(self.sample, _number(spelling))]
+        return tuple(filter(self._fits, likely)) or self._other_spellings()
 
     def read(self, spelling: Spelling) -> pa.ChunkedArray:
         """The values. Raises `ValueError` if some cell is not spelled so."""
@@ -101,108 +78,133 @@ class Cells:
             self._read[spelling] = cast(self._converted(spelling), plain_type(spelling.kind))
         return self._read[spelling]
 
-    def fits(self, spelling: Spelling) -> bool:
-        try:
-            if len(self.cells) > _TRIED_FIRST:
-                self._first.read(spelling)
-            self.read(spelling)
-        except ValueError:
-            return False
-        return True
-
-    def evidence(self) -> Evidence:
-        numbers = self.number_spelling
-        n_missing = (self.read(numbers) if numbers else self._values).null_count
-        found = Evidence(n_missing > 0, n_missing > 0 and pc.index(self.cells, "NA").as_py() >= 0)
-        if n_missing == len(self.cells):
-            return found
-        if numbers:
-            return replace(found, spellings=(WHOLE, REAL) if numbers == WHOLE else (REAL,))
-        if spellings := tuple(filter(self.fits, _NO_NUMBERS)):
-            return replace(found, spellings=spellings)
-        distinct = self._distinct
-        if spellings := tuple(filter(self.fits, _date_spellings(distinct[:_TRIED_FIRST]))):
-            first, *others = map(self.read, spellings)
-            return replace(found, spellings=spellings, is_ambiguous=not all(map(first.equals, others)))
-        return replace(
-            found,
-            spellings=(),
-            all_codes=share(distinct, _CODE) == 1 and not set(distinct[:FEW].to_pylist()) <= {"YES", "NO"},
-            doubt=doubt_about(self._values, distinct, self.decimal),
-            stray=stray(self._values, distinct[0], "numbers or dates") if len(distinct) <= FEW else None,
-        )
-
     @cached_property
-    def number_spelling(self) -> Spelling | None:
-        return next((spelling for spelling in (WHOLE, REAL) if self.fits(spelling)), None)
-
-    @cached_property
-    def _first(self) -> "Cells":
-        return Cells(self.cells[:_TRIED_FIRST], self.decimal, self.missing)
-
-    @cached_property
-    def _values(self) -> pa.ChunkedArray:
+    def values(self) -> pa.ChunkedArray:
         return self._without(USUAL_MARKS)
 
     @cached_property
-    def _distinct(self) -> pa.Array:
-        return self._values.drop_null().unique()
+    def sample(self) -> list[str]:
+        """A few values from all over the column. They say what is worth trying, since a cast that fails is slow."""
+        marks = {*USUAL_MARKS, *self.options.missing}
+        sample = [text for text in spaced(self.cells, _SAMPLED) if text not in marks]
+        return sample or spaced(self.values.drop_null(), _SAMPLED)
+
+    def _other_spellings(self) -> tuple[Spelling, ...]:
+        if _all_match(self.sample, "(?i)(true|false|0|1)$"):
+            return tuple(filter(self._fits, [Spelling(pa.bool_())]))
+        if _all_match(self.sample, _DURATION + r"|\d\d:\d\d$"):
+            return tuple(filter(self._fits, [_TIME]))
+        if not _all_match(self.sample, DATE):
+            return ()
+        likely = filter(Cells(pa.chunked_array([self.sample]), self.options)._fits, _ISO)
+        iso = tuple(dropwhile(lambda spelling: not self._fits(spelling), likely))  # Any finer one fits as well.
+        return iso or tuple(filter(self._fits, _layouts(self.sample)))
+
+    def _fits(self, spelling: Spelling) -> bool:
+        with suppress(ValueError):
+            self.read(spelling)
+        return spelling in self._read
 
     def _without(self, marks: tuple[str, ...]) -> pa.ChunkedArray:
         """The cells without the spaces around them, and null for the marks of a missing value."""
         trimmed = pc.utf8_trim_whitespace(self.cells)
-        is_missing = pc.is_in(trimmed, pa.array([*marks, *self.missing]))
+        is_missing = pc.is_in(trimmed, pa.array([*marks, *self.options.missing]))
         return pc.if_else(is_missing, None, trimmed) if pc.any(is_missing).as_py() else trimmed
 
     def _converted(self, spelling: Spelling) -> pa.ChunkedArray:
-        if spelling.is_text:
-            return _plain_text(self._values if spelling == TEXT else self._without(spelling.marks))
-        if spelling in (WHOLE, REAL):
-            return self._numbers(spelling.kind)
-        if spelling == _TIME_OF_DAY:
-            on_first_day = pc.binary_join_element_wise("1970-01-01", self._values, " ")
-            return on_first_day.cast(pa.timestamp("us")).cast(pa.int64()).cast(spelling.kind)
-        if spelling.layout is None:
-            return self._values.cast(spelling.kind)
-        dates = pd.to_datetime(self._distinct.to_pandas(), format=spelling.layout, utc="%z" in spelling.layout)
-        return pa.array(dates).cast(spelling.kind, safe=False).take(pc.index_in(self._values, self._distinct))
+        if spelling.kind == TEXT.kind:
+            return _plain_text(self.values if spelling == TEXT else self._without(spelling.marks))
+        if spelling.is_number:
+            return self._without_marked(self._numbers(spelling))
+        if spelling == _TIME:
+            return _durations(self.values)
+        if spelling.layout:
+            distinct = self.values.unique()
+            dates = pd.to_datetime(distinct.to_pandas(), format=spelling.layout, utc=bool(spelling.kind.tz))
+            return pa.array(dates).cast(spelling.kind, safe=False).take(pc.index_in(self.values, distinct))
+        if any(re.search(_SPACED_ZONE, text) for text in self.sample):
+            zoned = pc.replace_substring(self.values, " UTC", " Z")
+            return pc.replace_substring_regex(zoned, _SPACED_ZONE, r"\1").cast(spelling.kind)
+        return self.values.cast(spelling.kind)
 
-    def _numbers(self, kind: pa.DataType) -> pa.ChunkedArray:
-        try:
-            numbers = self._pointed(self.cells).cast(kind)  # Most columns have no spaces or marks to look for.
-        except pa.ArrowInvalid:
-            numbers = self._pointed(self._values).cast(kind)
-        for mark in self.missing:  # The mark -999 also stands for -999.0 and -9.99e2.
+    def _numbers(self, spelling: Spelling) -> pa.ChunkedArray:
+        if not spelling.currency:
+            with suppress(pa.ArrowInvalid):  # Most columns have no spaces or missing values to look for.
+                return _bare_numbers(self.cells, spelling)
+            with suppress(pa.ArrowInvalid):
+                return _bare_numbers(self.values, spelling)
+        _require_pattern(self.values, _number(spelling))
+        signed = pc.replace_substring(self.values, "−", "-")
+        return _bare_numbers(pc.replace_substring_regex(signed, f"[^-0-9A-Za-z{spelling.decimal}]", ""), spelling)
+
+    def _without_marked(self, numbers: pa.ChunkedArray) -> pa.ChunkedArray:
+        """The mark -999 also stands for -999.0 and -9.99e2."""
+        for mark in self.options.missing:
             with suppress(ValueError):
-                is_mark = pc.equal(numbers.cast(pa.float64(), safe=False), float(mark.replace(self.decimal, ".")))
+                is_mark = pc.equal(numbers.cast(pa.float64(), safe=False), float(mark.replace(",", ".")))
                 numbers = pc.if_else(is_mark, None, numbers)
         return numbers
 
-    def _pointed(self, texts: pa.ChunkedArray) -> pa.ChunkedArray:
-        """With a point for the decimal mark. One that was there before may group thousands, and must not pass."""
-        if self.decimal == ".":
-            return texts
-        return pc.replace_substring(pc.replace_substring(texts, ".", "·"), self.decimal, ".")
+
+NO_CELLS = Cells(pa.chunked_array([[]], pa.string()), CsvOptions())
 
 
-def _date_spellings(texts: pa.Array) -> list[Spelling]:
-    """The layouts that pandas guesses for some dates, or those with a year of two digits if it guesses none."""
-    if share(texts, DATE) < 1:
-        return []
-    examples = texts[:_GUESSED_DATES].to_pylist()
+def spaced(texts: pa.ChunkedArray | pa.Array, most: int) -> list[str]:
+    """Some values at even steps, without the missing ones, and cut to a length that no number or date has."""
+    rows = range(0, len(texts), len(texts) // most + 1)
+    return [text.strip()[:LONGEST_VALUE] for row in rows if (text := texts[row].as_py())]
+
+
+def _all_match(texts: list[str], pattern: str) -> bool:
+    return all(map(re.compile(pattern).match, texts))
+
+
+def _require_pattern(texts: pa.ChunkedArray, pattern: str) -> None:
+    if pc.all(pc.match_substring_regex(texts, pattern)).as_py() is False:
+        raise ValueError(f"Some cells do not match {pattern}.")
+
+
+def _number(spelling: Spelling) -> str:
+    """A pattern for the numbers of a spelling. Their thousands may be grouped, also as in India: 12,34,567."""
+    gap = f"[{GAPS}{'.' if spelling.decimal == ',' else ','}]"
+    digits = rf"(\d+|[1-9]\d{{0,2}}({gap}\d{{3}})+|[1-9]\d?(,\d\d)+,\d{{3}})"
+    if spelling.kind == pa.float64():
+        mark = re.escape(spelling.decimal)
+        digits = rf"(({digits}({mark}\d*)?|{mark}\d+)([eE][-+]?\d+)?|(?i:inf|infinity|nan))"
+    if currency := re.escape(spelling.currency):
+        digits = f"({currency}[{SPACES}]*-?{digits}|{digits}[{SPACES}]*{currency})"
+    return f"^[-+−]?{digits}$"
+
+
+def _bare_numbers(texts: pa.ChunkedArray, spelling: Spelling) -> pa.ChunkedArray:
+    if spelling.decimal not in ("", "."):  # A point may then group thousands, and must not pass.
+        texts = pc.replace_substring(pc.replace_substring(texts, ".", "·"), spelling.decimal, ".")
+    return texts.cast(spelling.kind)
+
+
+def _layouts(dates: list[str]) -> list[Spelling]:
+    """Those that pandas guesses, or those with a year of two digits if it guesses none."""
     with warnings.catch_warnings(action="ignore"):  # that a date does not have the day first
-        guesses = {guess_datetime_format(text, day_first) for text in examples for day_first in (False, True)}
+        guesses = {guess_datetime_format(text, day_first) for text in dates for day_first in (False, True)}
     layouts = {layout for layout in guesses if layout and not layout.startswith(("%Y-%d", "%Y/%d", "%Y.%d"))}
     layouts |= {layout.replace("%B", "%b") for layout in layouts} | {layout.replace("%b", "%B") for layout in layouts}
-    return [
-        Spelling(pa.timestamp("us", "UTC" if "%z" in each else None), each) for each in sorted(layouts or _SHORT_YEARS)
-    ]
+    zones = {layout: "UTC" if "%z" in layout.lower() else None for layout in sorted(layouts or _SHORT_YEARS)}
+    return [Spelling(pa.timestamp("us", zone), layout=layout) for layout, zone in zones.items()]
+
+
+def _durations(texts: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Times of day, or else durations as pandas and Postgres write them."""
+    with suppress(pa.ArrowInvalid):
+        on_first_day = pc.binary_join_element_wise("1970-01-01", texts, " ")
+        return on_first_day.cast(pa.timestamp("us")).cast(pa.int64()).cast(_TIME.kind)
+    _require_pattern(texts, _DURATION)
+    return pa.chunked_array([pa.array(pd.to_timedelta(texts.to_pandas()))]).cast(_TIME.kind, safe=False)
 
 
 def _plain_text(texts: pa.ChunkedArray) -> pa.ChunkedArray:
     """In one Unicode form, and with ordinary spaces for the no-break ones of text that was pasted from a page."""
     if pc.all(pc.string_is_ascii(texts)).as_py() is not False:
         return texts
-    distinct = texts.drop_null().unique()
+    distinct = texts.unique().drop_null()
     plain = pa.array(composed_array(distinct.to_numpy(zero_copy_only=False)))
-    return pc.replace_substring_regex(plain, "[\u00a0\u202f]", " ").take(pc.index_in(texts, distinct))
+    return pc.replace_substring_regex(plain, f"[{SPACES}]", " ").take(pc.index_in(texts, distinct))

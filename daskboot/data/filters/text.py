@@ -1,17 +1,13 @@
-"""Reading a filter from text. Nothing is evaluated.
+"""Reading a filter from text. Python's parser finds its structure, and sees none of its names or values.
 
-any   = all {"or" all}
-all   = term {"and" term}
-term  = "not" term | "(" any ")" | column test
-test  = comparison value | ["not"] "in" list | "is" ["not"] ("null" | "finite")
+Nothing is evaluated.
 """
 
-import operator
+import ast
 import re
-from collections.abc import Callable
 from typing import NoReturn
 
-from daskboot.data.filters.conditions import COMPARISONS, Check, Condition, Join, Joint, Not, compare
+from daskboot.data.filters.conditions import Check, Condition, compare
 from daskboot.errors import InputError
 
 MAX_LENGTH = 100_000
@@ -25,98 +21,66 @@ _TOKEN = re.compile(
       | (?P<sign>[=!<>]=|<>|\S)""",
     re.VERBOSE,
 )
+_COMPARISONS = {ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
+_SYNTAX = {word: word for word in (*_COMPARISONS.values(), *"()[],", "and", "or", "not", "in", "is")}
+_SYNTAX |= {"=": "==", "<>": "!="}
 _CONSTANTS = {"true": True, "false": False, "null": None, "none": None, "nan": None}
 
 
 def parse_filter(text: str) -> Condition:
     if len(text) > MAX_LENGTH:
         raise InputError(f"The filter is longer than {MAX_LENGTH:,} characters. Give a list of tuples.")
-    parser = _Parser(text)
-    condition = parser.any(depth=0)
-    if parser.tokens:
-        parser.fail("'and' or 'or'")
-    return condition
+    tokens = list(_TOKEN.finditer(text))
+    # Each token gets a line, so a node's line number leads back to it. Any name or value stands there as x.
+    lines = [_SYNTAX.get(token[0].lower(), "?" if token.lastgroup == "sign" else "x") for token in tokens]
+    try:
+        tree = ast.parse(" \\\n".join(lines), mode="eval")
+    except (SyntaxError, RecursionError, MemoryError) as error:  # The last two come of deep nesting.
+        _fail(tokens, getattr(error, "lineno", 1), "comparisons, joined by 'and' or 'or'")
+    return Condition("and", (_condition(tree.body, tokens, 0),))
 
 
-class _Parser:
-    def __init__(self, text: str) -> None:
-        self.text = text
-        self.tokens = list(_TOKEN.finditer(text))[::-1]
+def _condition(node: ast.expr, tokens: list[re.Match[str]], depth: int) -> Condition | Check:
+    if depth > MAX_DEPTH:
+        raise InputError(f"The filter is nested more than {MAX_DEPTH} deep. Write it more plainly.")
+    if isinstance(node, ast.BoolOp):
+        parts = tuple(_condition(part, tokens, depth + 1) for part in node.values)
+        return Condition("or" if isinstance(node.op, ast.Or) else "and", parts)
+    if isinstance(node, ast.UnaryOp):
+        return Condition("not", (_condition(node.operand, tokens, depth + 1),))
+    match node:
+        case ast.Compare(ast.Name(lineno=line), [operation], [right]) if tokens[line - 1].lastgroup != "number":
+            column = _unquoted(tokens[line - 1])
+        case _:
+            _fail(tokens, node.lineno, "a column, and one comparison such as ==, <, 'in' or 'is null'")
+    if isinstance(operation, ast.In | ast.NotIn):
+        check = Check(column, "in", tuple(_value(item, tokens) for item in getattr(right, "elts", [right])))
+    elif not isinstance(operation, ast.Is | ast.IsNot):
+        check = compare(column, _COMPARISONS[type(operation)], _value(right, tokens))
+    elif isinstance(right, ast.Name) and (word := tokens[right.lineno - 1][0].lower()) in ("null", "finite"):
+        check = Check(column, word)
+    else:
+        _fail(tokens, right.lineno, "'null' or 'finite'")
+    return Condition("not", (check,)) if isinstance(operation, ast.NotIn | ast.IsNot) else check
 
-    def any(self, depth: int) -> Condition:
-        return self.series(lambda: self.all(depth), "or", operator.or_)
 
-    def all(self, depth: int) -> Condition:
-        return self.series(lambda: self.term(depth), "and", operator.and_)
+def _value(node: ast.expr, tokens: list[re.Match[str]]) -> object:
+    token = tokens[node.lineno - 1]
+    if not isinstance(node, ast.Name) or not (token.lastgroup in ("text", "number") or token[0].lower() in _CONSTANTS):
+        _fail(tokens, node.lineno, "a number, or text or a date in quotes")
+    if token.lastgroup == "number":
+        return int(token[0]) if token[0].lstrip("+-").isdigit() else float(token[0])
+    return _CONSTANTS.get(token[0].lower(), _unquoted(token))
 
-    def series(self, part: Callable[[], Condition], word: str, join: Join) -> Condition:
-        parts = [part()]
-        while self.accept(word):
-            parts.append(part())
-        return parts[0] if len(parts) == 1 else Joint(join, tuple(parts))
 
-    def term(self, depth: int) -> Condition:
-        if depth > MAX_DEPTH:
-            raise InputError(f"The filter is nested more than {MAX_DEPTH} deep. Write it more plainly.")
-        if self.accept("not"):
-            return Not(self.term(depth + 1))
-        if self.accept("("):
-            condition = self.any(depth + 1)
-            self.expect(")")
-            return condition
-        if self.kind() not in ("word", "name", "text"):
-            self.fail("a column (in `backticks` if its name is no plain word)")
-        return self.test(self.take())
+def _unquoted(token: re.Match[str]) -> str:
+    text = token[0]
+    return text[1:-1].replace(2 * text[0], text[0]) if token.lastgroup in ("text", "name") else text
 
-    def test(self, column: str) -> Condition:
-        if operation := self.accept(*COMPARISONS):
-            return compare(column, operation, self.value())
-        if self.accept("is"):
-            negated = self.accept("not")
-            check = Check(column, self.expect("null", "finite"))
-        else:
-            negated = self.accept("not")
-            if not self.accept("in"):
-                self.fail("a comparison such as ==, <, 'in' or 'is null' (put a name with spaces in `backticks`)")
-            check = Check(column, "in", among=self.values())
-        return Not(check) if negated else check
 
-    def values(self) -> tuple[object, ...]:
-        closing = "]" if self.expect("[", "(") == "[" else ")"
-        values = []
-        while not self.accept(closing):
-            values.append(self.value())
-            if self.expect(",", closing) == closing:
-                break
-        return tuple(values)
-
-    def value(self) -> object:
-        if self.kind() == "text":
-            return self.take()
-        if self.kind() == "number":
-            digits = self.take()
-            return int(digits) if digits.lstrip("+-").isdigit() else float(digits)
-        return _CONSTANTS[self.accept(*_CONSTANTS) or self.fail("a number, or text or a date in quotes")]
-
-    def kind(self) -> str | None:
-        return self.tokens[-1].lastgroup if self.tokens else None
-
-    def take(self) -> str:
-        """The next token, without its quotes."""
-        quoted = self.kind() in ("text", "name")
-        token = self.tokens.pop()[0]
-        return token[1:-1].replace(2 * token[0], token[0]) if quoted else token
-
-    def accept(self, *words: str) -> str:
-        """Take the next token if it is one of these, in any letter case."""
-        return self.take().lower() if self.tokens and self.tokens[-1][0].lower() in words else ""
-
-    def expect(self, *words: str) -> str:
-        return self.accept(*words) or self.fail(" or ".join(map(repr, words)))
-
-    def fail(self, wanted: str) -> NoReturn:
-        place = f"at {self.text[self.tokens[-1].start() :][:30]!r}" if self.tokens else "at its end"
-        raise InputError(
-            f"Cannot read the filter {place}: expected {wanted}. "
-            "A filter looks like \"year >= 2020 and city in ['a', 'b']\"."
-        )
+def _fail(tokens: list[re.Match[str]], line: int | None, wanted: str) -> NoReturn:
+    rest = "".join(token.string[token.start() :] for token in tokens[(line or 1) - 1 :][:1])
+    raise InputError(
+        f"Cannot read the filter at {rest[:30]!r}: expected {wanted}. A filter looks like "
+        "\"year >= 2020 and city in ['a', 'b']\", with `backticks` around a name that is no plain word."
+    )

@@ -2,11 +2,12 @@
 
 import posixpath
 import re
+import socket
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 
@@ -14,13 +15,15 @@ import pyarrow as pa
 from pyarrow import fs
 
 from daskboot.data.dataset import even_ranges
+from daskboot.data.io.records import dead_files
 from daskboot.data.io.storage import absolute, children, listing, locate, public_name, redact
-from daskboot.data.io.table_formats import refuse_table_formats
 from daskboot.data.types import Item, Location, Result
 from daskboot.errors import DaskbootError, InputError
 
 _THREADS = 16  # They wait for the disk or the network, so they may outnumber the cores.
 _DELIMITED = re.compile(r"\.(csv|tsv|tab|txt)(\.(gz|bz2|zst|lz4))?$", re.IGNORECASE)
+_CODECS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd", "lz4": "lz4"}
+_HOST = socket.gethostname()
 _WILDCARD = re.compile(r"[*?\[]")
 
 
@@ -31,6 +34,8 @@ class Files:
     root: str
     paths: list[str]  # below the root
     sizes: list[int]  # in bytes
+    notes: list[str]  # on files that were passed over
+    versions: dict[tuple[int, str], object] = field(default_factory=dict)  # of each file, as it was first opened
 
     def filesystem(self) -> fs.FileSystem:
         return locate(self.location)[0]
@@ -38,69 +43,81 @@ class Files:
     def path(self, file: int) -> str:
         return posixpath.join(self.root, self.paths[file])
 
-
-@dataclass(frozen=True)
-class _Found:
-    """What one location stands for."""
-
-    filesystem: fs.FileSystem
-    sizes: dict[str, int]  # of each data file, under its path
-    root: str  # the folder below which key=value names are columns
-    is_file: bool
+    @contextmanager
+    def opened(self, file: int, remedy: str = "", filesystem: fs.FileSystem | None = None) -> Iterator[pa.NativeFile]:
+        """A file, unless it has changed. Other machines may hold copies of a local file, with times of their own."""
+        path = self.path(file)
+        filesystem = filesystem or self.filesystem()
+        with reading(path, remedy), filesystem.open_input_file(path) as stream:
+            tags = {name.lower(): value for name, value in stream.metadata().items()}
+            version = tags.get("etag") or filesystem.get_file_info(path).mtime_ns
+            seen = self.versions.setdefault((file, _HOST if filesystem.type_name == "local" else ""), version)
+            if version != seen or stream.size() != self.sizes[file]:
+                raise InputError(f"{path} has changed since the run first read it. Start the run again.")
+            yield stream
 
 
 def find_files(where: Location | Sequence[Location]) -> Files:
     """Files in a list keep its order. Those in a folder or glob are sorted, with part 2 before part 10."""
-    listed = isinstance(where, list | tuple)
-    locations: list[Location] = list(where) if listed else [where]  # type: ignore[arg-type, list-item]
+    is_list = isinstance(where, list | tuple)
+    locations: list[Location] = list(where) if is_list else [where]  # type: ignore[arg-type, list-item]
     name = public_name(locations[0])
     if len(locations) > 1:
         name += f" and {len(locations) - 1:,} more"
-    found = in_threads(_expand, locations)
-    if len({each.filesystem.type_name for each in found}) > 1:
+    filesystems, roots, found = zip(*in_threads(_expand, locations), strict=True)
+    if len({filesystem.type_name for filesystem in filesystems}) > 1:
         raise InputError(f"The files ({name}) are on several kinds of filesystem. Copy them to one.")
-    paths = [path for each in found for path in each.sizes]
-    if len(set(paths)) < len(paths):
-        raise InputError(f"{Counter(paths).most_common(1)[0][0]} is given twice. Give each file once.")
-    if len(paths) > 1 or not found[0].is_file:  # Who names a single file means its rows, wherever it lies.
-        refuse_table_formats(found[0].filesystem, [path for path in paths if not is_delimited(path)])
-    root = found[0].root
-    if listed:
-        root = _above_partitions(posixpath.commonpath([each.root for each in found]))
-    sizes = [size for each in found for size in each.sizes.values()]
-    return Files(name, absolute(locations[0]), root, [path[len(root) :].lstrip("/") for path in paths], sizes)
+    entries = [entry for each in found for entry in each]
+    path, count = Counter(entry.path for entry in entries).most_common(1)[0]
+    if count > 1:
+        raise InputError(f"{path} is given twice. Give each file once.")
+    dead: dict[str, str] = {}
+    if len(entries) > 1 or locate(locations[0])[1] != path:  # Who names a single file means its rows.
+        with reading(name, "The folder's record of its files may be damaged.", KeyError, TypeError):
+            dead = dead_files(filesystems[0], entries)
+    if not (live := [entry for entry in entries if entry.path not in dead]):
+        raise InputError(f"There are no rows in {name}: it has only files {dead[path]}.")
+    notes = [f"passed over {count:,} file(s) {cause}" for cause, count in Counter(dead.values()).items()]
+    root = _above_partitions(posixpath.commonpath(roots)) if is_list else roots[0]
+    paths = [entry.path[len(root) :].lstrip("/") for entry in live]
+    return Files(name, absolute(locations[0]), root, paths, [entry.size for entry in live], notes)
 
 
 def is_delimited(path: str) -> bool:
     return _DELIMITED.search(path) is not None
 
 
-def in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def compression(path: str) -> str | None:
+    return _CODECS.get(path.rpartition(".")[2].lower())
+
+
+def in_threads(function: Callable[[Item], Result], items: Sequence[Item], n_threads: int = _THREADS) -> list[Result]:
     if len(items) <= 1:
         return list(map(function, items))
-    shares = [items[start:stop] for start, stop in even_ranges(0, len(items), _THREADS)]
-    with ThreadPoolExecutor(_THREADS) as pool:
+    shares = [items[start:stop] for start, stop in even_ranges(0, len(items), n_threads)]
+    with ThreadPoolExecutor(n_threads) as pool:
         return [each for done in pool.map(lambda share: list(map(function, share)), shares) for each in done]
 
 
 @contextmanager
-def reading(name: str, remedy: str) -> Iterator[None]:
+def reading(name: str, remedy: str, *errors: type[Exception]) -> Iterator[None]:
     """Name the file in whatever goes wrong with it."""
     try:
         yield
     except DaskbootError:
         raise
-    except (OSError, ValueError, pa.ArrowException) as error:
+    except (OSError, ValueError, pa.ArrowException, *errors) as error:
         raise InputError(f"Cannot read {name}: {redact(str(error)).strip().rstrip('.')}. {remedy}") from error
 
 
-def _expand(location: Location) -> _Found:
+def _expand(location: Location) -> tuple[fs.FileSystem, str, list[fs.FileInfo]]:
+    """The filesystem, the folder below which key=value names are columns, and the data files."""
     filesystem, path = locate(location)
     name = public_name(location)
     with reading(name, "Check the address, and the credentials and permissions in the environment."):
         entry = filesystem.get_file_info(path)
         if entry.type == fs.FileType.File:
-            return _Found(filesystem, {path: entry.size}, posixpath.dirname(path), is_file=True)
+            return filesystem, posixpath.dirname(path), [entry]
         if entry.type == fs.FileType.Directory:
             root = path
             entries = _contents(filesystem, path)
@@ -112,8 +129,7 @@ def _expand(location: Location) -> _Found:
             raise InputError(f"There is no file or folder {name}.{_nearest(filesystem, path)}")
     if not entries:
         raise InputError(f"There are no data files in {name}. Names that start with . or _ are passed over.")
-    entries.sort(key=lambda entry: _natural(entry.path))
-    return _Found(filesystem, {entry.path: entry.size or 0 for entry in entries}, root, is_file=False)
+    return filesystem, root, sorted(entries, key=lambda entry: _natural(entry.path))
 
 
 def _glob(filesystem: fs.FileSystem, folder: str, pattern: list[str]) -> Iterator[fs.FileInfo]:

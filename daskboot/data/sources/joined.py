@@ -11,7 +11,7 @@ from scipy import sparse
 
 from daskboot.data.arrays import with_dtypes
 from daskboot.data.columns import other_spellings
-from daskboot.data.dataset import Dataset, Source, Survey, stack
+from daskboot.data.dataset import Dataset, Source, Survey, shares, stack
 from daskboot.data.limits import MAX_CLASSES, MAX_ROWS, at_most
 from daskboot.data.types import ColumnName, Dtype, Map, Range, Table
 from daskboot.errors import InputError
@@ -81,12 +81,8 @@ class JoinedSource(Source):
     def _ranges(self, start: int, stop: int | None) -> list[tuple[Source, int, int]]:
         if self.template is None:
             self.survey(labels=False)
-        stop = self.n_rows if stop is None else min(stop, self.n_rows)
-        train = (self.train, start, min(stop, self.n_train))
-        test = (self.test, max(start - self.n_train, 0), stop - self.n_train)
-        if stop <= self.n_train:
-            return [train]
-        return [test] if start >= self.n_train else [train, test]
+        wanted = shares(np.array([0, self.n_train, self.n_rows]), start, self.n_rows if stop is None else stop)
+        return [((self.train, self.test)[part], first, last) for part, first, last in wanted or [(0, 0, 0)]]
 
     def _template(self, run: Map) -> Dataset:
         train = self.train.read(0, 0)

@@ -1,7 +1,8 @@
 """Sources whose rows are already in this process."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,11 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
+from daskboot.data import arrow
 from daskboot.data.arrays import as_features, n_bytes
 from daskboot.data.columns import require_distinct
 from daskboot.data.dataset import Dataset, Roles, Source, Survey
-from daskboot.data.io.arrow import cast, plain_type, require_flat, stored_index, to_frame, with_index
-from daskboot.data.io.vectors import is_vector, spread, with_elements
 from daskboot.data.limits import at_most_columns
 from daskboot.data.request import Request, Selection, convert, output_names, require_length, require_matches
 from daskboot.data.types import ColumnName, Map
@@ -29,6 +29,7 @@ class MemorySource(Source):
     outputs: tuple[ColumnName, ...]
     others: pd.DataFrame | None = None  # a table's columns that are no features, before filtering
     kept: np.ndarray | None = None  # the table's rows that passed the filter
+    notes: Sequence[str] = ()
     surveys: dict[bool, Survey] = field(default_factory=dict)
     in_memory = True
 
@@ -63,7 +64,7 @@ class MemorySource(Source):
         if name in features.columns:
             return features[name].iloc[start:stop]
         rows = slice(start, stop) if self.kept is None else self.kept[start:stop]
-        return _column_of(self.others, name).iloc[rows]
+        return arrow.widened(arrow.unwrapped(_column_of(self.others, name)).iloc[rows].to_frame())[name]
 
     def for_workers(self) -> Source:
         return replace(self, others=None, kept=None)
@@ -109,33 +110,36 @@ def from_array(features: object, request: Request) -> MemorySource:
     return MemorySource(data, name, roles, output_names(roles, beside, arrays))
 
 
-def from_frame(table: pd.DataFrame, request: Request, name: str = "DataFrame", indexed: bool = True) -> MemorySource:
+def from_frame(table: pd.DataFrame, request: Request, indexed: bool = True) -> MemorySource:
     """A source of a table's rows. Unless it is `indexed`, its index is only a count of the rows."""
     selection = request.select(list(table.columns), _index_names(table))
     require_length(selection.arrays, len(table))
     if indexed:
         _shared_index({"X": table, **request.beside(selection.roles)})
-    return _selected(table, selection, name)
+    return _selected(table, selection, "DataFrame")
 
 
-def from_arrow_stream(frame: object, request: Request) -> MemorySource:
+def from_arrow_stream(frame: Any, request: Request) -> MemorySource:
     """A source of anything that Arrow can take as a table."""
-    table = pa.table(frame)
+    for name, kind in dict(frame.collect_schema() if hasattr(frame, "collect_schema") else {}).items():
+        if str(kind).endswith("Int128"):  # Arrow has no such type of polars's. Hashes use all the bits.
+            fits = frame[name].is_between(-(2**63), 2**63 - 1).all()
+            frame = frame.cast({name: int if fits else str})
+    try:
+        table = pa.table(frame)
+    except pa.ArrowException as error:
+        raise InputError(f"X has a column of a type that Arrow lacks. Leave it out of the table. {error}.") from error
     require_distinct(table.column_names)
-    index = stored_index(table.schema)
+    index = arrow.stored_index(table.schema)
     columns = [column for column in table.column_names if column not in index]
     selection = request.select(columns, [level for level in index.values() if level is not None])
-    lists = [name for name in selection.features if name in columns and is_vector(plain_type(table[name].type))]
-    widths = {name: pc.max(pc.list_value_length(_plain(table[name]))).as_py() or 1 for name in lists}
-    features, notes = with_elements(selection.features, widths, columns)
-    if widths:
-        whole = dict(zip(table.column_names, table.columns, strict=True))
-        for name, width in widths.items():
-            whole |= spread(name, _plain(whole.pop(name)), width)
-        table = pa.table(whole)
-    source = from_arrow(table, replace(selection, features=features), index, "table")
-    source.notes = notes
-    return source
+    lists = [name for name in selection.features if name in columns and arrow.is_vector(table[name].type)]
+    widths = {name: pc.max(pc.list_value_length(arrow.plain(table[name]))).as_py() or 1 for name in lists}
+    selection = selection.with_lists(widths, columns)
+    whole = dict(zip(table.column_names, table.columns, strict=True))
+    for name, elements in selection.elements.items():
+        whole |= arrow.spread(name, arrow.plain(whole.pop(name)), elements)
+    return from_arrow(pa.table(whole), selection, index, "table")
 
 
 def from_arrow(
@@ -143,13 +147,14 @@ def from_arrow(
 ) -> MemorySource:
     """A source of an Arrow table. Columns without a role are not converted."""
     require_length(selection.arrays, len(table))
-    used = list(dict.fromkeys([*selection.used, *selection.tested, *index]))
-    require_flat(table.schema, used)
-    converted = to_frame(table.select(used))
+    used = list(dict.fromkeys([*selection.needed, *index]))
+    arrow.require_flat(table.schema, used)
+    converted = arrow.to_frame(table.select(used))
     idle = sorted(set(table.column_names).difference(used))
-    wrapped = {column: pd.arrays.ArrowExtensionArray(_plain(table[column])) for column in idle}
+    wrapped = {column: pd.arrays.ArrowExtensionArray(table[column]) for column in idle}
     whole = pd.concat([converted, pd.DataFrame(wrapped, converted.index, copy=False)], axis=1)
-    return _selected(with_index(whole, index), selection, name)
+    source = _selected(arrow.with_index(whole, index), selection, name)
+    return replace(source, data=replace(source.data, X=arrow.widened(source.data.X)))
 
 
 def _selected(table: pd.DataFrame, selection: Selection, name: str) -> MemorySource:
@@ -165,11 +170,8 @@ def _selected(table: pd.DataFrame, selection: Selection, name: str) -> MemorySou
     X = chosen(selection.features)
     y, weights, groups = selection.values(chosen(selection.vetted), slice(None) if kept is None else kept)
     others = table.drop(columns=selection.features, errors="ignore")
-    return MemorySource(Dataset(X, y, X.index, weights, groups), name, selection.roles, selection.outputs, others, kept)
-
-
-def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    return cast(column, plain_type(column.type))
+    data = Dataset(X, y, X.index, weights, groups)
+    return MemorySource(data, name, selection.roles, selection.outputs, others, kept, selection.notes)
 
 
 def _column_of(table: pd.DataFrame, name: ColumnName) -> pd.Series:

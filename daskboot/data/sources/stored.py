@@ -4,16 +4,15 @@ from abc import ABC, abstractmethod
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from operator import add
 
 import numpy as np
 import pandas as pd
 
 from daskboot.data.arrays import n_bytes, with_dtypes
-from daskboot.data.dataset import BLOCK_BYTES, Dataset, Source, Survey, even_ranges
-from daskboot.data.hashing import digest
-from daskboot.data.io.arrow import with_index
+from daskboot.data.arrow import widened, with_index
+from daskboot.data.dataset import BLOCK_BYTES, Dataset, Source, Survey, even_ranges, shares
 from daskboot.data.limits import MAX_ROWS, at_most
 from daskboot.data.profile import Profile
 from daskboot.data.request import Selection, require_length, require_matches
@@ -26,17 +25,13 @@ _SAMPLED_ROWS = 1_000
 
 
 class StoredTable(ABC):
-    """Stored rows, numbered from 0 before any filter."""
+    """Stored rows, numbered from 0 before any filter. They lie in parts: files, pieces of files, or partitions."""
 
     name: str
-    n_rows: int  # known once `pieces` has been called
+    starts: np.ndarray  # the first row of each part, and last the number of rows
     columns: list[ColumnName]  # without those of the index
     index: dict[str, ColumnName | None]  # the columns that hold an index, each with the name of its level
     unsettled: set[ColumnName]  # the columns whose dtype depends on the rows that are loaded
-
-    @abstractmethod
-    def pieces(self, run: Map) -> list[Range]:
-        """The ranges that are stored as one, leaving out those that are known to fail the filter."""
 
     @abstractmethod
     def load(self, columns: list[ColumnName], start: int, stop: int) -> pd.DataFrame:
@@ -46,6 +41,17 @@ class StoredTable(ABC):
     def place(self, row: int) -> str:
         """Where a user finds a row."""
 
+    @property
+    def n_rows(self) -> int:
+        return int(self.starts[-1])
+
+    def pieces(self) -> list[Range]:
+        """The ranges that are stored as one, leaving out those that are known to fail the filter."""
+        return list(pairwise(np.unique(self.starts).tolist()))
+
+    def part_of(self, rows: int | np.ndarray) -> np.ndarray:
+        return np.searchsorted(self.starts, rows, "right") - 1
+
 
 @dataclass(frozen=True)
 class _Scan:
@@ -54,49 +60,7 @@ class _Scan:
     stored: Range  # from its first row that passes the filter to its last
     findings: Findings
     empty: pd.DataFrame  # the dtypes of the columns that may differ between blocks
-    profile: Profile | None = None  # only if the features were read
-    hash: int = 0
-
-
-@dataclass(frozen=True)
-class _BlockReader:
-    table: StoredTable
-    selection: Selection
-
-    def load(self, columns: list[ColumnName], stored: Range) -> tuple[pd.DataFrame, np.ndarray]:
-        """The rows that pass the filter, and their numbers in the table."""
-        frame = self.table.load(list(dict.fromkeys([*columns, *self.selection.tested])), *stored)
-        if self.selection.condition is None or frame.empty:
-            return frame, np.arange(*stored)
-        kept = self.selection.condition.rows(frame)
-        return frame.take(kept), kept + stored[0]
-
-    def count(self, stored: Range) -> int:
-        """How many rows pass the filter."""
-        return len(self.load([], stored)[1])
-
-    def scan(self, block: tuple[Range, int | None]) -> _Scan | None:
-        """Vet a block. Given how many rows pass the filter before it, also profile and hash it."""
-        stored, first_row = block
-        selection = self.selection
-        unsettled = [name for name in selection.features if name in self.table.unsettled]
-        varying = list(dict.fromkeys([*selection.vetted, *unsettled]))
-        frame, numbers = self.load(varying if first_row is None else selection.used, stored)
-        if len(frame) == 0:
-            return None
-        y, weights, groups = selection.values(frame, numbers)
-        findings = examine(y, weights, groups, selection.roles, lambda row: self.table.place(numbers[row]), labels=True)
-        empty = pd.DataFrame({name: _emptied(frame[name], name in unsettled) for name in varying})
-        scan = _Scan((int(numbers[0]), int(numbers[-1]) + 1), findings, empty)
-        if first_row is None or findings.faults:
-            return scan
-        data = Dataset(frame[selection.features], y, frame.index, weights, groups)
-        return replace(scan, profile=Profile.of(data.X, y), hash=data.hash(first_row))
-
-    def row_bytes(self, columns: list[ColumnName], stored: Range) -> float:
-        start = stored[0]
-        stop = min(stored[1], start + _SAMPLED_ROWS)
-        return n_bytes(self.table.load(columns, start, stop)) / (stop - start)
+    profile: Profile | None  # only if the features were read
 
 
 class StoredSource(Source):
@@ -105,35 +69,29 @@ class StoredSource(Source):
     def __init__(self, table: StoredTable, selection: Selection) -> None:
         self.name = table.name
         self.roles = selection.roles
-        self.reader = _BlockReader(table, selection)
-        self.dtypes: dict[ColumnName, Dtype] = table.load(selection.used, 0, 0).dtypes.to_dict()
+        self.notes = selection.notes
+        self.table = table
+        self.selection = selection
+        self.dtypes: dict[ColumnName, Dtype] = widened(table.load(selection.used, 0, 0)).dtypes.to_dict()
         self.stored: list[Range] = []  # each block's rows in the table
         self.offsets = np.zeros(1, np.int64)  # where each block starts among the rows that pass the filter
         self._survey: Survey | None = None
-        self._fingerprint: str | None = None
 
     def survey(self, labels: bool, run: Map = map) -> Survey:
-        """Workers take the profile and the fingerprint in the same pass, so that this process never has to."""
         self._survey = self._survey or self._scan(run)
         return self._survey if labels else replace(self._survey, labels=None)
-
-    def fingerprint(self, run: Map = map) -> str:
-        self.survey(labels=False, run=run)
-        return self._fingerprint or super().fingerprint(run)
 
     def blocks(self, run: Map = map) -> list[Range]:
         self.survey(labels=False, run=run)
         return list(pairwise(self.offsets.tolist()))
 
     def read(self, start: int = 0, stop: int | None = None) -> Dataset:
-        selection = self.reader.selection
-        frame, rows = self._load(selection.used, start, stop)
-        y, weights, groups = selection.values(frame, rows)
-        return Dataset(frame[selection.features], y, frame.index, weights, groups)
+        frame, rows = self._load(self.selection.used, start, stop)
+        y, weights, groups = self.selection.values(frame, rows)
+        return Dataset(frame[self.selection.features], y, frame.index, weights, groups)
 
     def column(self, name: ColumnName, start: int = 0, stop: int | None = None) -> pd.Series:
-        known = [*self.reader.table.columns, *self.reader.table.index, *self.reader.selection.features]
-        name = self._column_named(name, known)
+        name = self._column_named(name, [*self.table.columns, *self.table.index, *self.selection.features])
         frame, _ = self._load([name], start, stop)
         return frame[name]
 
@@ -143,16 +101,15 @@ class StoredSource(Source):
         return light
 
     def _scan(self, run: Map) -> Survey:
-        table = self.reader.table
-        selection = self.reader.selection
-        pieces = table.pieces(run)
-        require_length(selection.arrays, table.n_rows)
+        """Workers take the profile in the same pass. This process takes it only if it is asked for."""
+        selection = self.selection
+        pieces = self.table.pieces()
+        require_length(selection.arrays, self.table.n_rows)
         at_most(sum(stop - start for start, stop in pieces), MAX_ROWS, "rows")
         require_matches(len(pieces))
         row_bytes = self._row_bytes(pieces, run)
         blocks = _blocks(pieces, max(1, int(BLOCK_BYTES / row_bytes)))
-        first_rows = [None] * len(blocks) if run is map else self._first_rows(blocks, run)
-        scans = [scan for scan in run(self.reader.scan, list(zip(blocks, first_rows, strict=True))) if scan]
+        scans = [scan for scan in run(partial(self._scan_block, run is not map), blocks) if scan]
         require_matches(len(scans))
 
         findings = combine(scan.findings for scan in scans)
@@ -160,34 +117,47 @@ class StoredSource(Source):
         self.stored = [scan.stored for scan in scans]
         self.offsets = np.cumsum([0, *(scan.findings.n_rows for scan in scans)])
         self.dtypes |= {name: _common([scan.empty[name] for scan in scans]) for name in scans[0].empty}
-        profiles = [scan.profile for scan in scans if scan.profile]
-        if profiles and all(_hashes_alike(scan.empty, self.dtypes) for scan in scans):
+        if profiles := [scan.profile for scan in scans if scan.profile]:
             self._profile = reduce(add, profiles)
-            self._fingerprint = digest(self.read(0, 0).X, [scan.hash for scan in scans])
         return survey
 
-    def _first_rows(self, blocks: list[Range], run: Map) -> list[int]:
-        """A row is hashed with its number among those that pass the filter, whose columns are thus read first."""
-        if self.reader.selection.condition is None:
-            return [start for start, _ in blocks]
-        return [0, *accumulate(run(self.reader.count, blocks[:-1]))]
+    def _scan_block(self, with_profile: bool, stored: Range) -> _Scan | None:
+        selection = self.selection
+        unsettled = [name for name in selection.features if name in self.table.unsettled]
+        varying = list(dict.fromkeys([*selection.vetted, *unsettled]))
+        frame, numbers = self._passing(selection.used if with_profile else varying, stored)
+        if len(frame) == 0:
+            return None
+        y, weights, groups = selection.values(frame, numbers)
+        findings = examine(y, weights, groups, selection.roles, lambda row: self.table.place(numbers[row]), labels=True)
+        empty = pd.DataFrame({name: _emptied(frame[name], name in unsettled) for name in varying})
+        profile = Profile.of(frame[selection.features], y) if with_profile and not findings.faults else None
+        return _Scan((int(numbers[0]), int(numbers[-1]) + 1), findings, empty, profile)
+
+    def _passing(self, columns: list[ColumnName], stored: Range) -> tuple[pd.DataFrame, np.ndarray]:
+        """The rows that pass the filter, and their numbers in the table."""
+        frame = self.table.load(list(dict.fromkeys([*columns, *self.selection.tested])), *stored)
+        if self.selection.condition is None or frame.empty:
+            return widened(frame), np.arange(*stored)
+        kept = self.selection.condition.rows(frame)
+        return widened(frame.take(kept)), kept + stored[0]
 
     def _row_bytes(self, pieces: list[Range], run: Map) -> float:
-        selection = self.reader.selection
+        selection = self.selection
         texts = [name for name in selection.features if self.dtypes[name].kind == "O"]
         fixed = sum(getattr(self.dtypes[name], "itemsize", 8) for name in selection.used if name not in texts)
         fixed += sum(array[:1].nbytes for array in selection.arrays.values())
         if not texts:
             return fixed
         sampled = [pieces[first] for first, _ in even_ranges(0, len(pieces), _SAMPLED_PIECES)]
-        return fixed + float(np.mean(list(run(partial(self.reader.row_bytes, texts), sampled))))
+        return fixed + float(np.mean(list(run(partial(_row_bytes, self.table, texts), sampled))))
 
     def _load(self, columns: list[ColumnName], start: int, stop: int | None) -> tuple[pd.DataFrame, np.ndarray]:
-        index = self.reader.table.index
+        index = self.table.index
         frames = []
         numbers = []
         for stored in self._ranges(start, stop) or [(0, 0)]:
-            frame, rows = self.reader.load([*columns, *index], stored)
+            frame, rows = self._passing([*columns, *index], stored)
             labels = with_index(frame[list(index)], index).index
             frames.append(with_dtypes(frame[columns], self.dtypes).set_axis(labels))
             numbers.append(rows)
@@ -200,9 +170,7 @@ class StoredSource(Source):
         if start == stop:
             return ranges
         n_rows = self.survey(labels=False).n_rows
-        shares = np.clip(self.offsets, start, n_rows if stop is None else stop)
-        for block in np.flatnonzero(np.diff(shares) > 0):
-            first, last = (shares[block : block + 2] - self.offsets[block]).tolist()
+        for block, first, last in shares(self.offsets, start, n_rows if stop is None else stop):
             begin, end = self.stored[block]
             n_passing = self.offsets[block + 1] - self.offsets[block]
             if end - begin == n_passing:  # Every row passes.
@@ -213,9 +181,15 @@ class StoredSource(Source):
             elif last - first == n_passing:
                 ranges.append((begin, end))
             else:  # The filter's columns tell where the wanted rows lie.
-                _, passing = self.reader.load([], (begin, end))
+                _, passing = self._passing([], (begin, end))
                 ranges.append((int(passing[first]), int(passing[last - 1]) + 1))
         return ranges
+
+
+def _row_bytes(table: StoredTable, columns: list[ColumnName], piece: Range) -> float:
+    start, stop = piece
+    stop = min(stop, start + _SAMPLED_ROWS)
+    return n_bytes(table.load(columns, start, stop)) / (stop - start)
 
 
 def _blocks(pieces: list[Range], size: int) -> list[Range]:
@@ -246,12 +220,3 @@ def _common(empties: list[pd.Series]) -> Dtype:
     levels = first.append(rest).unique()
     ordered = empties[0].cat.ordered
     return pd.CategoricalDtype(levels if ordered else levels.sort_values(), ordered)
-
-
-def _hashes_alike(block: pd.DataFrame, dtypes: dict[ColumnName, Dtype]) -> bool:
-    """Whether a block has the values that it will have in the common dtypes. Integers may yet become floats."""
-
-    def storage(dtype: Dtype) -> Dtype:
-        return getattr(dtype, "numpy_dtype", dtype)  # Int64 is int64 with room for missing values.
-
-    return all(storage(own).name == storage(dtypes[name]).name for name, own in block.dtypes.items())

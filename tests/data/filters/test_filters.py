@@ -87,7 +87,7 @@ def test_tuples_keep_the_rows_that_pyarrow_keeps_on_every_kind_of_table(tmp_path
 @pytest.mark.parametrize(
     ("filters", "message"),
     [
-        ("n >", "at its end: expected a number"),
+        ("n >", "at '>': expected comparisons"),
         ("city == a", "in quotes"),
         ("sold on > 3", "backticks"),
         ("n > 1 & x > 1", "'and' or 'or'"),
@@ -98,7 +98,10 @@ def test_tuples_keep_the_rows_that_pyarrow_keeps_on_every_kind_of_table(tmp_path
         ("kind == 2", "does not suit column 'kind'"),
         ("`sold on` > '01/02/2020'", "does not suit column 'sold on'"),
         ("city == 'A'", "No row passes"),
-        ("(" * 5_000, "nested"),
+        ("not " * 100 + "n > 1", "nested"),
+        ("(" * 5_000, "Cannot read the filter"),
+        ("1 < n < 3", "expected a column"),
+        ("n is 3", "'null' or 'finite'"),
         ("n" * 200_000, "longer"),
         ([("n", "~", 1)], "Cannot use"),
         (3, "Cannot use"),

@@ -12,7 +12,7 @@ from tests.data.helpers import assert_holds, opened, read, sales, write_parts
 def tree(tmp_path, monkeypatch):
     for name in ("d/k=2/p.10.pq", "d/k=2/p.9.pq", "d/k=10/p.1.pq", "d/_SUCCESS", "d/.git/x.pq", "[e]/a b.pq"):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).touch()
+        (tmp_path / name).write_text("rows")
     monkeypatch.chdir(tmp_path)
 
 

@@ -3,7 +3,6 @@ import pickle
 import dask.dataframe as dd
 import pandas as pd
 import pytest
-from distributed import Client
 
 from daskboot.errors import InputError
 from tests.data.helpers import opened, sales, write_parts
@@ -16,12 +15,6 @@ def assert_same(data, frame):
 
 def in_thirds(frame):
     return dd.from_map(lambda start: frame[start : start + 20], [0, 20, 40], meta=frame[:0])
-
-
-def test_a_frame_made_from_pandas_leaves_its_unused_columns_behind():
-    frame = sales().assign(essay=[f"{row:010000}" for row in range(60)])
-    source = opened(dd.from_pandas(frame, 3), "price", drop="essay")
-    assert len(pickle.dumps(source.for_workers())) < 10_000
 
 
 def test_partitions_are_computed_where_they_are_read(tmp_path):
@@ -50,26 +43,11 @@ def test_a_partition_that_belies_the_declared_dtype_is_not_rounded():
     assert source.read().X.x.tolist() == [1, 0.5]
 
 
-def test_a_shuffled_frame_is_computed_once():
-    lazy = dd.from_pandas(sales(), 3).shuffle("city")
-    source = opened(lazy, "price")
-    assert source.in_memory
-    assert_same(source.read(), sales().loc[source.read().index])
-
-
-def test_a_frame_that_is_held_by_a_cluster_is_read():
-    quiet = {"dashboard_address": "127.0.0.1:0"}
-    options = {
-        "worker_dashboard_address": "127.0.0.1:0",
-        "scheduler_kwargs": quiet,
-        "host": "127.0.0.1",
-        "protocol": "tcp://",
-        **quiet,
-    }
-    with Client(n_workers=1, threads_per_worker=1, processes=False, **options):
-        lazy = dd.from_pandas(sales(), 3).persist()
-        source = opened(lazy.drop(columns="price"), lazy.price)
-    assert_same(source.read(), sales())
+def test_a_frame_whose_files_have_changed_is_refused(tmp_path):
+    source = opened(dd.read_parquet(write_parts(tmp_path, sales())), "price", drop="city")
+    write_parts(tmp_path, sales()[::-1])
+    with pytest.raises(InputError, match="other rows than at first"):
+        source.column("city")
 
 
 def test_a_missing_target_is_placed_in_its_partition():

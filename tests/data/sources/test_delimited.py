@@ -3,7 +3,7 @@ import gzip
 import pandas as pd
 import pytest
 
-from daskboot.data.csv import cells
+from daskboot.data.csv import pieces
 from daskboot.data.open import open_source, with_test
 from daskboot.data.sources import delimited
 from daskboot.errors import InputError
@@ -103,16 +103,6 @@ def test_a_number_marks_missing_values_however_it_is_spelled(tmp_path, mark):
     assert X.isna().to_dict("list") == {"a": [True, True, False], "b": [True, False, False]}
 
 
-@pytest.mark.parametrize(
-    ("label", "sign"), [("Total", "it says 'Total'"), ("", "is the sum"), ("Yhteensä", "is the sum")]
-)
-def test_a_row_of_totals_is_refused_unless_the_filter_leaves_it_out(tmp_path, label, sign):
-    text = "shop,x,price\n" + "".join(f"s,{row},{row / 2}\n" for row in range(9)) + f"{label},36,18\n"
-    with pytest.raises(InputError, match=f"holds totals.*{sign}"):
-        read_text(tmp_path, text)
-    assert len(read_text(tmp_path, text, filters="shop == 's'").y) == 9
-
-
 def test_text_in_two_unicode_forms_is_one_level(tmp_path):
     data = read_text(tmp_path, "city,price\nMalm\u00f6,1\nMalmo\u0308,2\nLima,3\n", filters="city == 'Malmo\u0308'")
     assert data.X.city.tolist() == ["Malm\u00f6"] * 2
@@ -156,10 +146,14 @@ def test_other_variations_are_refused_with_the_option_that_reads_them(tmp_path, 
 @pytest.mark.parametrize(
     "values",
     [
-        ["$1.50", "$2.00"],
+        ["$1.50", "€2.00"],
         ["5%", "7%"],
-        ['"1,234.5"', "12.5"],
-        ["−3", "4"],
+        ['"1,234"', "12"],
+        ["981", "1.018"],
+        ['"1,5"', "2.25"],
+        ["(3)", "4"],
+        ["0381", "381"],
+        ["2024-01-31", "31/01/2024"],
         ["0", "1", "?"],
         ["2024-01-01", "unknown", "2024-01-03"],
         [f"{weight} kg" for weight in range(20)],
@@ -168,7 +162,7 @@ def test_other_variations_are_refused_with_the_option_that_reads_them(tmp_path, 
 )
 def test_numbers_and_dates_are_taken_for_text_only_on_request(tmp_path, values):
     text = "x,z,price\n" + "".join(f"{value},1,1\n" for value in values)
-    with pytest.raises(InputError, match=r"Column 'x' has .*--text 'x'"):
+    with pytest.raises(InputError, match=r"Column 'x' .*--text 'x'"):
         read_text(tmp_path, text)
     assert read_text(tmp_path, text, csv={"text": ["x"]}).X.x.tolist() == [each.strip('"') for each in values]
     assert list(read_text(tmp_path, text, drop="x").X) == ["z"]
@@ -230,7 +224,7 @@ def test_a_bad_file_or_option_is_refused(tmp_path, text, options, message):
 @pytest.fixture
 def small_pieces(monkeypatch):
     monkeypatch.setattr(delimited, "MAX_SENT_BYTES", 0)
-    monkeypatch.setattr(cells, "PIECE_BYTES", 900)
+    monkeypatch.setattr(pieces, "PIECE_BYTES", 900)
 
 
 @pytest.mark.usefixtures("small_pieces")
@@ -249,7 +243,7 @@ def test_files_that_are_read_in_pieces_by_workers_give_the_same_table(tmp_path):
     whole = opened(tmp_path, "price", **how)
     stored = open_source(tmp_path, "price", run=on_workers, **how)
     assert whole.in_memory
-    assert len(stored.reader.table.pieces(map)) > 5
+    assert len(stored.table.pieces()) > 5
     assert stored.fingerprint(on_workers) == whole.fingerprint()
     assert stored.notes == whole.notes
     pd.testing.assert_frame_equal(stored.read(5, 60).X, whole.read(5, 60).X)
@@ -262,14 +256,17 @@ def test_files_that_are_read_in_pieces_by_workers_give_the_same_table(tmp_path):
     [
         ([*range(400), "?"], r"also '\?' \(data row 401\)"),
         (["?"] * 600 + [*range(400)], r"also '\?'"),
-        ([*range(400), "Total"], "holds totals"),
+        ([*range(400), sum(range(400))], "data row 400 of t.csv holds totals"),
+        (["0381", *range(1000, 1400), "381"], "leading zeros"),
+        (["0.5"] * 300 + ['"0,5"'] * 300, "not all spelled"),
         (["01/01/2024"] * 200 + ["01/02/2024"], "the day or the month first"),
     ],
 )
 def test_a_fault_in_any_piece_is_refused(tmp_path, values, message):
     (tmp_path / "t.csv").write_text("x,price\n" + "".join(f"{value},1\n" for value in values))
-    with pytest.raises(InputError, match=message):
-        open_source(tmp_path / "t.csv", "price", run=on_workers)
+    for run in (map, on_workers):
+        with pytest.raises(InputError, match=message):
+            open_source(tmp_path / "t.csv", "price", run=run)
 
 
 @pytest.mark.usefixtures("small_pieces")

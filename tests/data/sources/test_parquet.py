@@ -190,19 +190,12 @@ def test_a_nested_column_is_named(tmp_path):
     assert read(tmp_path, "y", drop="place").X.to_dict("list") == {"x": [1], "x.a": [2]}
 
 
-@pytest.mark.parametrize("damage", [lambda raw: raw[:-20], lambda raw: b"", lambda raw: raw[:4] + bytes(60) + raw[64:]])
+@pytest.mark.parametrize("damage", [lambda raw: raw[:-20], lambda raw: raw[:4] + bytes(60) + raw[64:]])
 def test_a_damaged_file_is_named(tmp_path, damage):
     file = write_parts(tmp_path, sales(), sales()) / "part.1.parquet"
     file.write_bytes(damage(file.read_bytes()))
     with pytest.raises(InputError, match=r"Cannot read .*part\.1\.parquet"):
         read(tmp_path, "price")
-
-
-def test_a_file_that_changes_during_the_run_is_named(tmp_path):
-    source = opened(write_parts(tmp_path, sales(60)), "price")
-    write_parts(tmp_path, sales(61))
-    with pytest.raises(InputError, match=r"part\.0\.parquet changed"):
-        source.read()
 
 
 def spoil(file, column, group):
@@ -250,7 +243,7 @@ def test_the_client_reads_no_rows_itself_and_the_source_stays_small(tmp_path, mo
 def test_a_few_filtered_rows_are_read_without_the_rest_of_their_block(tmp_path, monkeypatch):
     frame = sales(5_000)
     source = opened(write_parts(tmp_path, frame), "price", filters="rooms > 1")
-    table, loaded = source.reader.table, []
+    table, loaded = source.table, []
     monkeypatch.setattr(table, "load", lambda *asked, load=table.load: loaded.append(asked) or load(*asked))
     assert_holds(source.read(100, 150), frame[frame.rooms > 1][100:150])
     assert all(columns == ["rooms"] or stop - start < 200 for columns, start, stop in loaded)
@@ -271,7 +264,7 @@ def test_an_array_beside_files_must_have_their_length(tmp_path):
 
 
 @pytest.mark.parametrize("filters", [None, "year != 2020 and year != 2021"])
-def test_workers_survey_profile_and_fingerprint_in_one_pass_over_the_used_columns(tmp_path, monkeypatch, filters):
+def test_workers_survey_and_profile_in_one_pass_over_the_used_columns(tmp_path, monkeypatch, filters):
     frame = sales(200).astype({"rooms": "Int64", "city": "category"}).assign(unused="x", sold=lambda f: f.rooms > 2)
     frame.loc[199, ["rooms", "sold"]] = None
     write_parts(tmp_path, frame[:90], frame[90:], row_group_size=30)
@@ -282,10 +275,10 @@ def test_workers_survey_profile_and_fingerprint_in_one_pass_over_the_used_column
     loads, load = [], ParquetTable.load
     monkeypatch.setattr(ParquetTable, "load", lambda table, *asked: loads.append(asked) or load(table, *asked))
     source.survey(True, on_workers)
-    assert source.fingerprint() == expected.fingerprint()
     assert source.profile() == expected.profile()
     assert len(source.blocks()) > 1
     assert sum(stop - start for columns, start, stop in loads if "size" in columns) == 200
+    assert source.fingerprint(on_workers) == expected.fingerprint()
     assert not any("unused" in columns for columns, _, _ in loads)
 
 
@@ -305,7 +298,7 @@ def test_lists_of_one_length_become_features(tmp_path, kind, in_files):
     assert list(X) == ["a", "vector_0", "vector_1", "vector_2", "z"]
     np.testing.assert_array_equal(X, [[1, 4, np.nan, 6, 2], [2, 7, 8, 9, 1], [3, np.nan, np.nan, np.nan, 0]])
     assert source.column("vector_2", 1, 2).tolist() == [9]
-    assert source.notes == ["vector: lists of 3 numbers, as vector_0 to vector_2"]
+    assert list(source.notes) == ["vector: lists of 3 numbers, as vector_0 to vector_2"]
 
 
 @pytest.mark.parametrize("lists", [[[1.0], [1.0, 2.0]], [[1.0], [1.0, 2.0, 3.0]]])
