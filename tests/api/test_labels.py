@@ -9,6 +9,7 @@ from sklearn.metrics import make_scorer
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
+from sklearn.tree import DecisionTreeRegressor
 
 from daskboot import FitError, bias_variance
 from tests.execution.helpers import in_blocks_of
@@ -46,6 +47,11 @@ def loop(model, X=X):
 def test_a_step_finds_a_feature_under_each_rows_label(engine):
     model = make_pipeline(FunctionTransformer(with_floor), Ridge())
     assert terms(bias_variance(model, X, y, resampling=RESAMPLES, engine=engine)) == loop(model)
+
+
+def test_an_engine_serves_a_model_behind_a_step_that_reads_labels():
+    model = make_pipeline(FunctionTransformer(with_floor), DecisionTreeRegressor(max_depth=2, random_state=0))
+    assert terms(bias_variance(model, X, y, resampling=RESAMPLES, engine="tree")) == loop(model)
 
 
 def test_labels_reach_a_step_inside_a_search_on_data_larger_than_memory(tmp_path):

@@ -13,7 +13,6 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.impute import MissingIndicator
 
-from daskboot.data.dataset import take
 from daskboot.data.types import Table
 from daskboot.engines.numerics.arrays import incomplete_columns
 from daskboot.engines.numerics.recoding import Matrix
@@ -22,6 +21,7 @@ from daskboot.engines.wrappers.recoders import Encode
 from daskboot.engines.wrappers.shared_table import SharedTable
 from daskboot.errors import Unsupported
 from daskboot.models.estimator import Estimator
+from daskboot.problem import take
 
 
 class _Feature(NamedTuple):

@@ -11,7 +11,6 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
-from daskboot.data.dataset import take
 from daskboot.data.types import Table
 from daskboot.engines.numerics.arrays import precision_of
 from daskboot.engines.numerics.recoding import dense_of
@@ -20,7 +19,7 @@ from daskboot.errors import FitError, Unsupported
 from daskboot.models.classes import library
 from daskboot.models.estimator import Estimator, Settings
 from daskboot.models.fitting import Recipe, blaming
-from daskboot.problem import Problem
+from daskboot.problem import Problem, take
 from daskboot.stats.batch import Batch
 
 _TRIAL_DRAWS = 2_000  # Fitting steps to this many rows costs little more than scikit-learn's fixed overhead.

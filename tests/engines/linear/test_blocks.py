@@ -12,12 +12,12 @@ from sklearn.linear_model import Lasso, LinearRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, OneHotEncoder, PolynomialFeatures, StandardScaler
 
-from daskboot.data.dataset import take
 from daskboot.engines.linear import blocks as linear_blocks
 from daskboot.engines.linear.blocks import LinearBlocks
 from daskboot.engines.refit import Refit
 from daskboot.errors import FitError, Unsupported
 from daskboot.preparation.transforms import as_numbers
+from daskboot.problem import take
 from daskboot.stats.batch import Batch
 from tests.engines.agreement import problem_of, resamples
 from tests.engines.linear.test_engine import MODELS, TABLES, assert_close, target_for
