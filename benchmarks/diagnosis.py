@@ -1,9 +1,10 @@
 """`diagnose` against the truth from fresh training sets, its projection on real tables, and its cost.
 
-`-k` picks scenarios by name, or one part: "simulated", "real", "birthwt" or "cost".
+`-k` picks scenarios by name, or one part: "simulated", "hard", "real", "birthwt" or "cost".
 """
 
 from collections import Counter
+from unittest.mock import patch
 
 import numpy as np
 from sklearn.base import clone
@@ -17,10 +18,11 @@ from sklearn.tree import DecisionTreeRegressor
 
 import daskboot
 from benchmarks.measure import best, table
-from benchmarks.scenarios import SCENARIOS, Truth
+from benchmarks.scenarios import FEW_ROWS, HEAVY_TAILS, OTHER_HARD, SCENARIOS, Truth
 from benchmarks.tables import friedman, real
 
 N_DATASETS = 30
+N_HARD_DATASETS = 200
 TERMS = ("error", "variance", "noise", "baseline_error")
 OPPOSITES = {
     "no_signal": {"bias", "little_to_gain"},
@@ -33,10 +35,12 @@ REAL += [("ISLR", "Wage", "logwage"), ("modeldata", "ames", "Sale_Price")]
 REAL_ROWS, REAL_REPEATS = 500, 3
 
 
-def diagnoses(scenario):
-    for seed in range(N_DATASETS):
+def diagnoses(scenario, n_datasets=N_DATASETS, **options_of_all):
+    for seed in range(n_datasets):
         X, y, options = scenario.draw(np.random.default_rng([1, seed]), scenario.n_rows)
-        yield daskboot.diagnose(scenario.model, X, y, loss=scenario.loss, random_state=seed, **options)
+        yield daskboot.diagnose(
+            scenario.model, X, y, loss=scenario.loss, random_state=seed, **options, **options_of_all
+        )
 
 
 def simulated(only, diagnoses_of=diagnoses, truth_of=Truth):
@@ -83,10 +87,29 @@ def _score(found, truth, name):
     else:
         remedies = [each.remedies.loc[name] for each in found]
         lines = [(each.gain, each.low, each.high, truth.gain(name, each.detail)) for each in remedies]
-    value, low, high, true = np.array(lines).T
+    value, low, high, true = np.reshape(lines, (-1, 4)).T
     covers = (true <= high) & ((low <= true) | (name == "noise"))
     spread = np.std(value) if name == "noise" else np.sqrt(np.mean((value - true) ** 2))
     return covers.mean(), np.mean(high - low) / (2 * 1.96 * spread or 1)
+
+
+@patch("daskboot.api.diagnosing._panel_texts", lambda loss: ["linear"])
+def hard(only=""):
+    """Heavy tails, and few rows for each feature. A gain that was not projected counts as neither hit nor miss.
+
+    The panel would take nine tenths of the time, and neither Error nor that gain depends on it. So it has one model.
+    """
+    figures = ("error", "variance", "rows_2x")
+    headings = ("scenario", "Error covers", "Variance covers", "2 × rows covers", "Variance / truth", "gain / truth")
+    row = table(f"Hard cases, {N_HARD_DATASETS} datasets each, in %", *headings, "not projected")
+    for scenario in (each for each in (*HEAVY_TAILS, *FEW_ROWS, *OTHER_HARD) if only in each.name):
+        truth = Truth(scenario, n_training_sets=N_HARD_DATASETS)
+        found = list(diagnoses(scenario, N_HARD_DATASETS, n_resamples=60))
+        projected = [each for each in found if np.isfinite(each.remedies.gain["rows_2x"])]
+        covers = [100 * _score(projected if name == "rows_2x" else found, truth, name)[0] for name in figures]
+        variance = np.median([each.variance for each in found]) / truth.variance
+        gain = np.median([each.remedies.gain["rows_2x"] for each in projected]) / truth.gain("rows_2x", "")
+        row(scenario.name, *covers, float(variance), float(gain), 100 * (1 - len(projected) / len(found)))
 
 
 def projections():
@@ -141,9 +164,9 @@ _VERBS = (daskboot.bias_variance, daskboot.diagnose)
 
 
 def main(only):
-    parts = {"simulated": lambda: simulated(""), "real": projections, "birthwt": birthwt, "cost": cost}
+    parts = {"simulated": lambda: simulated(""), "hard": hard, "real": projections, "birthwt": birthwt, "cost": cost}
     if only and only not in parts:
-        simulated(only)
+        (simulated if any(only in each.name for each in SCENARIOS) else hard)(only)
     for name, part in parts.items():
         if only in ("", name):
             part()

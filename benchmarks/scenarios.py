@@ -13,9 +13,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
+from benchmarks.designs import NOISES
 from daskboot.preparation.expression import parse_model
 
-N_FEATURES = 6
 GROUP_ROWS = 5
 TEST_ROWS = 10_000
 N_TRAINING_SETS = 40
@@ -47,10 +47,12 @@ class Scenario:
     loss: str = "squared_error"
     verdict: str | None = None  # where the truth leaves no doubt
     offset: float = 0.0  # of the log-odds or the log rate
-    extra: str = ""  # "groups", "weights" or "heavy tails"
+    extra: str = ""  # "groups" or "weights"
+    noise: str = "normal"
+    n_features: int = 6
 
     def features(self, rng, n_rows):
-        X = rng.normal(size=(n_rows, N_FEATURES))
+        X = rng.normal(size=(n_rows, self.n_features))
         if self.extra == "groups":  # A group's rows are alike, so that a model can learn the group.
             X = 0.3 * X + np.sqrt(0.91) * rng.normal(size=X.shape)[np.arange(n_rows) // GROUP_ROWS]
         return X
@@ -64,9 +66,7 @@ class Scenario:
             return rng.poisson(mean).astype(float)
         if self.loss != "squared_error":
             return (rng.random(len(mean)) < mean).astype(int)
-        noise = (
-            rng.standard_t(6, len(mean)) / np.sqrt(1.5) if self.extra == "heavy tails" else rng.normal(size=len(mean))
-        )
+        noise = NOISES[self.noise](rng.normal(size=len(mean)))
         if self.extra == "groups":
             noise = (noise + rng.normal(size=len(mean))[np.arange(len(mean)) // GROUP_ROWS]) / np.sqrt(2)
         return mean + self.spread * noise
@@ -84,7 +84,7 @@ class Scenario:
 RIDGE, LOGISTIC, TREE = linear_model.Ridge(), linear_model.LogisticRegression(), DecisionTreeRegressor()
 SCENARIOS = [
     Scenario("no signal, ridge", RIDGE, nothing, 400, verdict="no_signal"),
-    Scenario("no signal, tree", TREE, nothing, 600, verdict="no_signal", extra="heavy tails"),
+    Scenario("no signal, tree", TREE, nothing, 600, verdict="no_signal", noise="t, 6 degrees"),
     Scenario("correct line, heavy noise", RIDGE, line, 800, 2.2, verdict="little_to_gain"),
     Scenario("line through a curve", RIDGE, bend, 400, verdict="bias"),
     Scenario("unpruned tree", TREE, saddle, 500, verdict="variance"),
@@ -100,23 +100,53 @@ SCENARIOS = [
     Scenario("3,000 rows, shallow tree", DecisionTreeRegressor(max_depth=3), saddle, 3_000),
 ]
 
+HEAVY_TAILS = [
+    Scenario(f"{name}, {n_rows:,} rows, {noise}", model, line, n_rows, noise=noise)
+    for noise in ("t, 3 degrees", "lognormal")
+    for name, model, n_rows in (("ridge", RIDGE, 200), ("ridge", RIDGE, 2_000), ("tree", TREE, 400))
+]
+LEAST_SQUARES = linear_model.LinearRegression()
+FEW_ROWS = [
+    *(
+        Scenario(f"least squares, {p} features", LEAST_SQUARES, line, 200, n_features=p)
+        for p in (20, 60, 100, 120, 150, 300)
+    ),
+    Scenario("ridge, 100 features", RIDGE, line, 200, n_features=100),
+    Scenario("strong ridge, 150 features", linear_model.Ridge(50), line, 200, n_features=150),
+    Scenario("lasso, 150 features", linear_model.Lasso(0.05), line, 200, n_features=150),
+    Scenario("logistic, 40 features", LOGISTIC, line, 200, loss="brier", n_features=40),
+    Scenario("tree, 100 features", TREE, line, 200, n_features=100),
+]
+# No constant was set on these.
+OTHER_HARD = [
+    Scenario("9-NN, 500 rows, t, 3 degrees", KNeighborsRegressor(9), saddle, 500, noise="t, 3 degrees"),
+    Scenario("ridge, groups, lognormal", RIDGE, line, 500, extra="groups", noise="lognormal"),
+    Scenario("ridge, 100 rows, exponential", RIDGE, bend, 100, noise="exponential"),
+    Scenario("least squares, 80 rows, 30 features", LEAST_SQUARES, bend, 80, n_features=30),
+    Scenario("ridge, 400 rows, 280 features", RIDGE, line, 400, 2.0, n_features=280),
+    Scenario(
+        "Poisson, 30 features", linear_model.PoissonRegressor(alpha=0.001), line, 200, loss="poisson", n_features=30
+    ),
+]
+
 
 class Truth:
     """Each loss of a prediction is its divergence from the true mean, plus the noise."""
 
-    def __init__(self, scenario):
+    def __init__(self, scenario, n_training_sets=N_TRAINING_SETS):
         self.scenario = scenario
         rng = np.random.default_rng(0)
-        self.X = rng.normal(size=(TEST_ROWS, N_FEATURES))
+        self.X = rng.normal(size=(TEST_ROWS, scenario.n_features))
         self.mean = scenario.mean(self.X)
         many = np.tile(self.mean, 20)
-        self.noise = self.divergence(scenario.target(rng, many), many)
+        is_known = scenario.loss == "squared_error"  # and no sample of heavy tails would give it well
+        self.noise = scenario.spread**2 if is_known else self.divergence(scenario.target(rng, many), many)
         self.baseline_error = self.error_of(np.full(TEST_ROWS, self.mean.mean()))
-        self.predictions = self.fresh(scenario.model, scenario.n_rows, N_TRAINING_SETS)
+        self.predictions = self.fresh(scenario.model, scenario.n_rows, n_training_sets)
         self.error = self.error_of(self.predictions)
         link, inverse = _LINKS.get(scenario.loss, (np.asarray, np.asarray))
         centre = inverse(link(self.predictions).mean(axis=0))
-        self.variance = self.divergence(centre, self.predictions) * N_TRAINING_SETS / (N_TRAINING_SETS - 1)
+        self.variance = self.divergence(centre, self.predictions) * n_training_sets / (n_training_sets - 1)
         self._others = {}
 
     def divergence(self, truth, predicted):
@@ -145,6 +175,8 @@ class Truth:
                 other = self.fresh(_spelled_out(detail, self.scenario.loss), self.scenario.n_rows, 12)
                 self._others[detail] = self.error_of(self.predictions[:12]) - self.error_of(other.clip(*self.range))
             return self._others[detail]
+        if remedy.startswith("rows_"):
+            return self.gains_from_rows[remedy]
         return self.gains[remedy]
 
     @property
@@ -153,12 +185,15 @@ class Truth:
 
     @cached_property
     def gains(self):
-        model, n_rows = self.scenario.model, self.scenario.n_rows
         return {
             "bagging": np.mean([self.error_of(self.predictions[seed]) - self._bagged(seed) for seed in range(8)]),
             "recalibration": self.error - self._recalibrated(),
-            **{f"rows_{k}x": self.error - self.error_of(self.fresh(model, k * n_rows, 16)) for k in (2, 4)},
         }
+
+    @cached_property
+    def gains_from_rows(self):
+        model, n_rows, n_sets = self.scenario.model, self.scenario.n_rows, len(self.predictions)
+        return {f"rows_{k}x": self.error - self.error_of(self.fresh(model, k * n_rows, n_sets)) for k in (2, 4)}
 
     def _bagged(self, seed, n_bags=16):
         """The error of infinitely many bags, from that of a few."""

@@ -1,33 +1,77 @@
-"""How often a comparison calls the gap between two equally good models significant. It should be 5% at most."""
+"""How often a comparison tells equally good models apart, which should be 5% at most, and how often it finds a gap.
+
+Each model sees one of several features that are alike, so they are equal by symmetry. One more sees a weaker feature.
+The same command also measures 0.2.0, if that is the release installed.
+"""
 
 import numpy as np
 from sklearn.compose import make_column_transformer
-from sklearn.linear_model import Ridge
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.tree import DecisionTreeRegressor
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import daskboot
+from benchmarks.designs import DESIGNS, NOISES, OTHER_DESIGNS, with_fast_engines
 from benchmarks.measure import table
 
-ROWS = 300
-HALVES = {"left": [0, 1, 2], "right": [3, 4, 5]}  # Each tells as much of y, and each model sees one.
-MODELS = {"linear": Ridge(), "neighbors": KNeighborsRegressor(1), "tree": DecisionTreeRegressor()}
+N_DATASETS = 200
+N_EQUAL = 3
+WEAKER = 0.5  # the slope of the last model's feature. The others have 1.
+N_CANDIDATES = 10
+
+RIDGE, TREE = Ridge(), DecisionTreeRegressor()
+# Each has a model, its loss, and the target that follows from a signal and standard normal noise.
+OTHER_PROBLEMS = {
+    "ridge with a strong penalty": (Ridge(300), "auto", np.add),
+    "5 neighbours": (KNeighborsRegressor(), "auto", np.add),
+    "boosting": (HistGradientBoostingRegressor(max_iter=15, learning_rate=0.3), "auto", np.add),
+    "tree, lognormal noise": (TREE, "auto", lambda signal, noise: signal + 2 * NOISES["lognormal"](noise)),
+    "logistic, log loss": (LogisticRegression(), "log_loss", lambda signal, noise: signal + noise > 1),
+    "tree, zero-one": (DecisionTreeClassifier(), "zero_one", lambda signal, noise: signal + noise > 0),
+    "Poisson regression": (
+        PoissonRegressor(alpha=0),
+        "poisson",
+        lambda signal, noise: np.floor(np.exp(1 + (signal + noise) / 3)),
+    ),
+}
+COMMON = [design for design in DESIGNS if design.name in ("bootstrap", "30 uneven groups", "blocks of 50")]
 
 
-def main(only, datasets=200):
-    row = table("Significant gaps between equal models, in %", "engine", "significant", "if rows were independent")
-    for engine, model in MODELS.items():
-        if only in engine:
-            verdicts = [is_significant(model, engine, seed) for seed in range(datasets)]
-            row(engine, *100 * np.mean(verdicts, axis=0))
+@with_fast_engines
+def main(only):
+    for title, designs in (("Schemes", DESIGNS), ("Other schemes", OTHER_DESIGNS)):
+        row = table(f"{title}: equal models told apart / a better one found, in %", "scheme", "ridge", "tree")
+        for design in (each for each in designs if only in each.name):
+            row(design.name, *(verdicts(design, model) for model in (RIDGE, TREE)))
+    row = table("Other models and losses, likewise", "model", *(design.name for design in COMMON))
+    for name in (each for each in OTHER_PROBLEMS if only in each):
+        row(name, *(verdicts(design, *OTHER_PROBLEMS[name]) for design in COMMON))
+    if only in "candidates":
+        row = table(f"{N_CANDIDATES} equal candidates: any is dropped from tied, in %", "scheme", "ridge", "tree")
+        for design in COMMON:
+            row(design.name, *(any_dropped(design, model) for model in (RIDGE, TREE)))
 
 
-def is_significant(model, engine, seed):
-    """By daskboot's interval, and by the two standard errors alone."""
-    rng = np.random.default_rng(seed)
-    X = rng.normal(size=(ROWS, 6))
-    y = np.sin(2 * X[:, 0]) + X[:, 1] + np.sin(2 * X[:, 3]) + X[:, 4] + rng.normal(size=ROWS)
-    pair = {name: make_pipeline(make_column_transformer(("passthrough", half)), model) for name, half in HALVES.items()}
-    gap = daskboot.compare(pair, X, y, n_resamples=50, random_state=seed, engine=engine).differences.iloc[0]
-    return gap["significant"], abs(gap["error"]) > 1.96 * np.hypot(gap["rows_se"], gap["monte_carlo_se"])
+def verdicts(design, model, loss="auto", target=np.add):
+    found = comparisons(design, model, [1] * N_EQUAL + [WEAKER], loss, target)
+    gaps = [comparison.differences.reset_index() for comparison in found]
+    told_apart = np.mean([each[each["second"] < N_EQUAL]["significant"] for each in gaps])
+    better_found = np.mean([each[each["second"] == N_EQUAL]["high"] < 0 for each in gaps])
+    return f"{100 * told_apart:.1f} / {100 * better_found:.0f}"
+
+
+def any_dropped(design, model):
+    found = comparisons(design, model, [1] * N_CANDIDATES)
+    return 100 * float(np.mean([len(comparison.tied) < N_CANDIDATES - 1 for comparison in found]))
+
+
+def comparisons(design, model, slopes, loss="auto", target=np.add):
+    def to_problem(columns):
+        return columns[:, :-1], target(columns[:, :-1] @ slopes, columns[:, -1])
+
+    models = {at: make_pipeline(make_column_transformer(("passthrough", [at])), model) for at in range(len(slopes))}
+    for seed in range(N_DATASETS):
+        X, y, keywords = design.call(np.random.default_rng(seed), len(slopes) + 1, to_problem)
+        yield daskboot.compare(models, X, y, loss=loss, random_state=seed, **keywords)

@@ -24,11 +24,12 @@ from daskboot.report.sheet import (
 from daskboot.report.words import Figures
 
 _LINE_INCHES = 0.17  # Rows are laid out in lines of small text.
+_LONGEST_WHISKER = 3  # times the highest error. A longer one runs off the plot, so that the bars can still be read.
 
 
 def terms(sheet: Sheet, run: Figures) -> Axes:
     models = tables.in_order(run)
-    figures = [{**model, "margin": tables.error_margin(run, model)} for model in models]
+    figures = [_with_bounds(model, tables.error_margin(run, model)) for model in models]
     names = [words.label_of(run, model) for model in models]
     title = findings.conclusion(run)[0] if run["kind"] == "single" else words.subject(run)
     best = models.index(words.best_of(run)) if len(models) > 1 else None
@@ -42,7 +43,7 @@ def segments(sheet: Sheet, run: Figures, table: pd.DataFrame) -> Axes:
     """Ranges and numbers run along the x axis. Other segments get a row each."""
     shown, note = tables.worst_segments(table)
     names = tables.segment_names(shown)
-    figures = tables.segment_figures(shown)
+    figures = shown.to_dict("records")
     column = words.printable("segment" if table.index.name is None else table.index.name)
     title = [f"Error by {column}", words.mention(run, words.best_of(run)), *filter(None, [note])]
     if note or not tables.has_order(table.index) or max(map(len, names)) > words.LONGEST_TICK:
@@ -55,6 +56,11 @@ def segments(sheet: Sheet, run: Figures, table: pd.DataFrame) -> Axes:
     ax.set_xlabel(words.shortened(column, sheet.letters // 2), **VERBATIM)
     loss_axis(ax.yaxis, run)
     return ax
+
+
+def _with_bounds(model: Figures, margin: float | None) -> Figures:
+    margin = np.nan if margin is None else margin
+    return {**model, "low": model["error"] - margin, "high": model["error"] + margin}
 
 
 def _rows(
@@ -101,8 +107,8 @@ def _stack(
     ax: Axes, places: Sequence[float], figures: list[Figures], size: float, upright: bool, label: str
 ) -> np.ndarray:
     """Draw the bars and the error's interval, and give where each ends."""
-    error, bias, margin = (
-        np.array([each[key] for each in figures], float) for key in ("error", "bias_squared", "margin")
+    error, bias, low, high = (
+        np.array([each[key] for each in figures], float) for key in ("error", "bias_squared", "low", "high")
     )
     bar = ax.bar if upright else ax.barh
     colour = colours()
@@ -112,7 +118,10 @@ def _stack(
         bias = np.clip(bias, 0, error)  # A corrected Bias² can be negative, and the bar still ends at the error.
         bar(places, bias, size, color=colour["bias_squared"], label=LEGEND["bias_squared"])
         bar(places, error - bias, size, bias, color=colour["variance"], label=LEGEND["variance"])
-    where = {"x": places, "y": error, "yerr": margin} if upright else {"x": error, "y": places, "xerr": margin}
+    in_view = _LONGEST_WHISKER * (np.nanmax(error, initial=0) or np.inf)
+    ends = np.nan_to_num(np.fmax(error, np.minimum(high, in_view)), posinf=1)
+    reach = np.array([error - low, np.minimum(high, 2 * ends.max()) - error]).clip(min=0)
+    where = {"x": places, "y": error, "yerr": reach} if upright else {"x": error, "y": places, "xerr": reach}
     ax.errorbar(**where, fmt="none", color=colour["error"], linewidth=1.2, capsize=2.5, label=label)
-    (ax.set_ylim if upright else ax.set_xlim)(0, None if np.any(error > 0) else 1)
-    return np.nan_to_num(error) + np.nan_to_num(margin)
+    (ax.set_ylim if upright else ax.set_xlim)(0, 1.05 * ends.max() or 1)
+    return ends

@@ -100,6 +100,7 @@ def caveats(run: Figures) -> list[str]:
     """What a reader must know to take the figures rightly, the most pressing first."""
     notes = [
         clipping(run),
+        _on_distinct_rows(run),
         *_on_scores(run),
         _on_progress(run),
         *_on_resampling(run),
@@ -237,6 +238,31 @@ def _gain_from_rows(run: Figures) -> str:
     return (
         f"{step} changes by {change:+z.1%} ({change - margin:+z.1%} to {change + margin:+z.1%}): "
         "this cannot tell whether it is still falling."
+    )
+
+
+def _on_distinct_rows(run: Figures) -> str:
+    """The figures are those of the model that errs most, if several show the signs."""
+    broken = [model for model in models_of(run) if model["few_distinct_rows"]]
+    if not broken:
+        return ""
+    found = max(broken, key=itemgetter("error"))["few_distinct_rows"]
+    data = run["data"]
+    seen = f"A resample holds only about {found['n_distinct']:,} distinct rows of the {data['n_rows']:,}"
+    if found["is_near_features"]:
+        seen += f", for {data['n_features']:,} features"
+    steep = ""
+    if found["worst_and_best"]:
+        worst, best = found["worst_and_best"]
+        steep = (
+            f"Fits on about {worst['n_distinct']:,} typically erred {words.rough(worst['error'])}, "
+            f"and fits on {best['n_distinct']:,} only {words.rough(best['error'])}."
+        )
+    whose = "" if run["kind"] == "single" else f" for {listed([mention(run, model) for model in broken])}"
+    return _joined(
+        f"{seen}, and most of the error is Variance{whose}.",
+        steep,
+        "The error of a fit on all rows may be far from this one: daskboot diagnose measures it.",
     )
 
 

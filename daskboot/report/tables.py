@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from math import isfinite
 
 import pandas as pd
 
@@ -79,7 +80,7 @@ def segments(table: pd.DataFrame, noun: str = "segments") -> Listing:
     shown, note = worst_segments(table, noun)
     sizes = shown["n_rows"].tolist() if "n_rows" in shown else None
     *owner, heading = (printable("segment" if name is None else name) for name in table.index.names)
-    listing = _stacked(heading, segment_names(shown), segment_figures(shown), sizes)
+    listing = _stacked(heading, segment_names(shown), shown.to_dict("records"), sizes)
     if not owner:
         return replace(listing, note=note)
     sections = (f"{owner[0]}: {name}" for name in names_of(_level(shown, 0, None)))
@@ -107,12 +108,6 @@ def has_order(index: pd.Index) -> bool:
 
 def segment_names(table: pd.DataFrame) -> list[str]:
     return [shortened(name, words.LONGEST_NAME) for name in names_of(_level(table, -1, "(missing)"))]
-
-
-def segment_figures(table: pd.DataFrame) -> list[Figures]:
-    if "high" in table:
-        table = table.assign(margin=table["high"] - table["error"])
-    return table.to_dict("records")
 
 
 def rows(frame: pd.DataFrame, features: pd.DataFrame | None = None, note: str = "") -> Listing:
@@ -183,7 +178,12 @@ def _gap_to_best(model: Figures, scale: float) -> str:
     if model["is_best"]:
         return ""
     gap = model["gap_to_best"]
-    return "–" if gap["low"] is None else f"{number(gap['low'], scale)} to {number(gap['high'], scale)}"
+    return _interval(gap["low"], gap["high"], scale)
+
+
+def _interval(low: float | None, high: float | None, scale: float) -> str:
+    """A dash where there are too few resamples, or too few units, to bound a figure."""
+    return f"{number(low, scale)} to {number(high, scale)}" if high is not None and isfinite(high) else "–"
 
 
 def _standing(model: Figures) -> str:
@@ -202,9 +202,9 @@ def _stacked(heading: str, names: list[str], figures: list[Figures], sizes: list
     scale = column_scale(errors)
     longest = max((error for error in errors if error and error > 0), default=0)
     columns = {"rows": [f"{size:,}" for size in sizes]} if sizes else {}
-    for key, label in {**LABELS, "margin": "± 95%"}.items():
-        if key in figures[0]:
-            columns[label] = [number(each[key], scale) for each in figures]
+    columns |= {label: [number(each[term], scale) for each in figures] for term, label in LABELS.items()}
+    if "high" in figures[0]:
+        columns["95% interval"] = [_interval(each["low"], each["high"], scale) for each in figures]
     lines = [
         Line(name, cells, _bar(each, longest))
         for name, each, *cells in zip(names, figures, *columns.values(), strict=True)

@@ -15,6 +15,7 @@ from daskboot.results.docstrings import examples_begin_with
 from daskboot.results.gaps import ERROR, to_baseline
 from daskboot.results.names import json_ready
 from daskboot.results.segments import Segments
+from daskboot.results.units import Units
 from daskboot.stats.baseline import baseline_error
 from daskboot.stats.uncertainty import Estimate, estimates, within
 
@@ -303,10 +304,10 @@ class Result(ABC):
         """For each model, whether its error is lower by more than chance. None if that cannot be told."""
         outcome = self._outcome
         errors = self._answer.value[self._models, ERROR]
-        has_many_units = len(outcome.blocks) > 1 and not outcome.plan.data.grouped
+        has_many_units = len(outcome.blocks) > 1 and Units(outcome).are_rows
         if has_many_units and (errors < CLEARLY_BELOW * self.baseline_error).all():
             return [True] * len(errors)
-        gaps = to_baseline(outcome, self._answer, self._models, self.baseline_error)
+        gaps = to_baseline(outcome, self._answer, self._models)
         is_lower = gaps.value < 0
         is_open = is_lower & np.isnan(gaps.margin)
         beats = is_lower & gaps.significant

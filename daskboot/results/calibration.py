@@ -6,6 +6,7 @@ import pandas as pd
 from daskboot.errors import InputError
 from daskboot.outcome import Outcome
 from daskboot.results.segments import DECILES, require_bins
+from daskboot.results.units import Units
 from daskboot.stats.means import Mean, RunningMean
 from daskboot.stats.uncertainty import student
 
@@ -21,7 +22,9 @@ def calibration_table(outcome: Outcome, model: int, bins: int | None) -> pd.Data
     observed = [RunningMean() for _ in range(n_ranges)]
     n_rows = np.zeros(n_ranges, int)
     predicted = np.zeros(n_ranges)
+    units = Units(outcome)
     for block in outcome.blocks:
+        codes = units.of(block)
         scored = block.terms.n_oob[model] > 0
         weights = block.weights_of(scored)
         prediction = block.terms.prediction[model][:, -1]
@@ -30,7 +33,7 @@ def calibration_table(outcome: Outcome, model: int, bins: int | None) -> pd.Data
         predicted += np.bincount(ranges, weights * prediction, n_ranges)
         for at, mean in enumerate(observed):
             own = ranges == at
-            mean.add(block.y.ravel()[own], weights[own], None if block.groups is None else block.groups[own])
+            mean.add(block.y.ravel()[own], weights[own], None if codes is None else codes[own])
     means = Mean.of(np.array([mean.sums for mean in observed]).T)
     low, high = _bounds(means, is_share=outcome.classes is not None)
     with np.errstate(invalid="ignore"):

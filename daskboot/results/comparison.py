@@ -80,7 +80,10 @@ class Comparison(Result):
 
     @property
     def tied(self) -> list[Any]:
-        """The other names whose gap to the best is not significant. That is no evidence that they are as good.
+        """The other names that could be the best. That is no evidence that they are as good.
+
+        It allows for the number of names: if several are equally good, all of them are kept 19 times in 20. So a
+        name can be tied although its own gap in `differences` is significant.
 
         Examples
         --------
@@ -124,9 +127,8 @@ class Comparison(Result):
 
         - `bias_squared`, `variance`, `error`: the first one's terms minus the second's.
         - `monte_carlo_se`: the standard error of the gap in error, from the finite number of resamples.
-        - `rows_se`: the same from the choice of rows, or of groups.
-        - `low`, `high`: the 95% interval of that gap, by both. It is wider for unstable models, whose errors on
-          different rows go together.
+        - `rows_se`: the same from the choice of the scored rows, or of their groups or blocks.
+        - `low`, `high`: the 95% interval of that gap, by both, and by the luck of the training rows.
         - `significant`: whether the interval excludes zero. It is not adjusted for testing many pairs.
 
         Examples
@@ -139,8 +141,8 @@ class Comparison(Result):
         terms = self.table[list(TERMS)].to_numpy()
         gaps = self._gaps
         return pd.DataFrame(terms[first] - terms[second], index, list(TERMS)).assign(
-            monte_carlo_se=gaps.monte_carlo_se,
-            rows_se=gaps.rows_se,
+            monte_carlo_se=gaps.spreads.monte_carlo_se,
+            rows_se=gaps.spreads.rows_se,
             low=gaps.value - gaps.margin,
             high=gaps.value + gaps.margin,
             significant=gaps.significant,
@@ -232,20 +234,20 @@ class Comparison(Result):
 
     @cached_property
     def _gaps(self) -> Gaps:
-        return between_models(self._outcome, self._answer, *self._pairs)
+        return between_models(self._outcome, self._answer)
 
     @cached_property
     def _standings(self) -> list[dict[str, Any]]:
         """How each model stands to the best."""
         best = self._best_model
         standings: list[dict[str, Any]] = [{"is_best": True, "is_tied": False, "gap_to_best": None} for _ in self]
-        for pair in np.flatnonzero((self._pairs == best).any(axis=0)):
+        pairs = np.flatnonzero((self._pairs == best).any(axis=0))
+        for pair, margin in zip(pairs, self._gaps.margins_to_best(pairs), strict=True):
             other = self._pairs[:, pair].sum() - best
             gap = self._results[other].error - self._results[best].error
-            margin = self._gaps.margin[pair]
             standings[other] = {
                 "is_best": False,
-                "is_tied": not (self._gaps.significant[pair] or self._results[other].is_set_by_clipping),
+                "is_tied": not (gap > margin or self._results[other].is_set_by_clipping),
                 "gap_to_best": {"error": gap, "low": gap - margin, "high": gap + margin},
             }
         return standings

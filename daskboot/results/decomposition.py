@@ -14,6 +14,7 @@ from daskboot.report.findings import set_by_clipping
 from daskboot.results.base import EVEN_ODDS, EXAMPLE_RESULT, Result
 from daskboot.results.calibration import calibration_table
 from daskboot.results.choices import chosen_columns
+from daskboot.results.distinct_rows import signs_of_too_few
 from daskboot.results.docstrings import examples_begin_with
 from daskboot.results.names import TERMS, Domingos, Terms
 from daskboot.results.rows import highest, row_table
@@ -268,7 +269,8 @@ class Decomposition(Result):
         -------
         pandas.DataFrame
             For each segment `n_rows`, `bias_squared`, `variance` and `error`. `standard_error` is that of the error,
-            from the segment's choice of rows or groups, and `low` and `high` are its 95% interval.
+            on other data, and `low` and `high` are its 95% interval. That reaches further up than down, and has
+            no upper end for a segment within one group or block.
 
         Examples
         --------
@@ -372,6 +374,7 @@ class Decomposition(Result):
         """The figures that a comparison has for each of its models."""
         model = self._model
         planned = self._outcome.plan.models[model]
+        variance_share = self.corrected.variance / (self.corrected.error or 1)
         steps = [*self._answer.early[model], self._answer.value[model]]
         sizes = [*early_sizes(self.n_resamples), self.n_resamples]
         return {
@@ -383,6 +386,9 @@ class Decomposition(Result):
             "per_output": self._per_output,
             "clipped_share": self.clipped_share,
             "is_set_by_clipping": self.is_set_by_clipping,
+            "few_distinct_rows": signs_of_too_few(
+                self._outcome.plan.data, planned.resampling, self._records, variance_share
+            ),
             "settling": [{"n_resamples": b, **Terms(*step)} for b, step in zip(sizes, steps, strict=True)],
             "n_rows": self.n_rows,
             "n_rows_scored": self.n_rows_scored,

@@ -16,6 +16,7 @@ from daskboot.results.measurements import BASE, measurements
 from daskboot.results.names import json_ready
 from daskboot.results.segments import Segments
 from daskboot.stats.diagnosis.design import Role
+from daskboot.stats.diagnosis.few_rows import Rows
 from daskboot.stats.diagnosis.findings import findings
 from daskboot.stats.diagnosis.remedies import MORE_ROWS, REMEDIES
 
@@ -234,7 +235,7 @@ class Diagnosis:
 
     def _remedy(self, name: str) -> dict[str, Any]:
         if (remedy := self._findings.remedies.get(name)) is None:
-            why = "no other model could be fitted" if name == "other_model" else "the model fails on fewer rows"
+            why = "no other model could be fitted" if name == "other_model" else self._why_no_projection()
             return {**dict.fromkeys(("error", "gain", "low", "high"), np.nan), "detail": f"not measured: {why}"}
         details = {
             "bagging": f"the {self._bagging_mean()} of many fits on bootstrap resamples",
@@ -245,6 +246,11 @@ class Diagnosis:
         gain = remedy.gain
         figures = {"error": self.error - gain.value, "gain": gain.value, "low": gain.low, "high": gain.high}
         return figures | {"detail": details[name]}
+
+    def _why_no_projection(self) -> str:
+        return (
+            "the error rises with the rows" if self._findings.rows is Rows.TOO_FEW else "the model fails on fewer rows"
+        )
 
     def _bagging_mean(self) -> str:
         """The average that Bias² is measured from, which depends on the loss."""

@@ -1,79 +1,165 @@
 """Gaps between errors on the same rows: of two models, or of a model and the best constant.
 
-A gap is known better than either error, since a hard row is hard for both.
+A gap is known better than either error, since a hard row is hard for both. This reads from an outcome what the rule in
+stats/margins.py needs.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.spatial.distance import pdist
 
-from daskboot.outcome import Outcome
-from daskboot.stats.baseline import pooled_mean
-from daskboot.stats.means import N_SUMMANDS, Mean, RunningMean, widening
-from daskboot.stats.uncertainty import Estimate, jackknife_error, reach
+from daskboot.outcome import Outcome, RowBlock
+from daskboot.results.units import Units
+from daskboot.stats.baseline import baseline_error, pooled_mean
+from daskboot.stats.margins import Spreads, Uncertainty, Usage, margins_among, uncertainty
+from daskboot.stats.means import effective_number, standard_error
+from daskboot.stats.uncertainty import Estimate, estimates, jackknife_error
 
 # Their places on the last axis of an estimate.
 VARIANCE = 1
 ERROR = 2
 ROUNDING = 1e-9  # Equal models from different engines differ by this share of the error, and so does the margin.
+LEAST_LEFT_OUT = 0.1  # Fits that leave out less of the training rows hardly differ, and say nothing of other rows.
+
+# From a line of deviations for each model, the sum of squares for each figure.
+Squares = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
 class Gaps:
     value: np.ndarray
-    monte_carlo_se: np.ndarray  # from the finite number of resamples
-    rows_se: np.ndarray  # from the choice of rows, if they were independent
-    margin: np.ndarray  # of the 95% interval, by both, and widened since they are not
-    significant: np.ndarray
+    rounding: np.ndarray  # A gap below this is none.
+    spreads: Spreads
+    usage: Usage
+
+    @property
+    def luck(self) -> Uncertainty:
+        return uncertainty(self.usage, self.spreads)
+
+    @property
+    def margin(self) -> np.ndarray:
+        """That of each gap's own 95% interval."""
+        return np.maximum(self.luck.margin(), self.rounding)
+
+    @property
+    def significant(self) -> np.ndarray:
+        return np.abs(self.value) > self.margin
+
+    def margins_to_best(self, pairs: np.ndarray) -> np.ndarray:
+        """Those of the gaps between the best model and its rivals, which allow for the number of candidates."""
+        luck = self.luck
+        luck = replace(luck, of_units=luck.of_units[pairs], of_resamples=luck.of_resamples[pairs])
+        return np.maximum(margins_among(np.abs(self.value[pairs]), luck), self.rounding[pairs])
 
 
-def between_models(outcome: Outcome, answer: Estimate, first: np.ndarray, second: np.ndarray) -> Gaps:
-    """For each pair, the first one's error minus the second's."""
-    means = [RunningMean() for _ in first]
-    for block in outcome.blocks:
-        errors = block.terms.bias_squared + block.terms.variance
-        scored = block.terms.n_oob > 0
-        for mean, one, other in zip(means, first, second, strict=True):
-            mean.add(errors[one] - errors[other], block.weights_of(scored[one] & scored[other]), block.groups)
-    left_out = answer.left_out[first] - answer.left_out[second]
-    factors = _widenings(outcome, answer)
-    factor = np.maximum(factors[first], factors[second])
-    return _gaps(outcome, answer.value[first, ERROR], answer.value[second, ERROR], left_out, means, factor)
-
-
-def to_baseline(outcome: Outcome, answer: Estimate, models: list[int], baseline_error: float) -> Gaps:
-    """Each model's error minus that of the best constant."""
-    constant = pooled_mean(outcome.totals.targets)
-    means = [RunningMean() for _ in models]
-    for block in outcome.blocks:
-        of_constant = outcome.tally.loss.of_constant(block.y, constant)
-        for mean, model in zip(means, models, strict=True):
-            errors = block.terms.bias_squared[model] + block.terms.variance[model]
-            mean.add(errors - of_constant, block.weights_of(block.terms.n_oob[model] > 0), block.groups)
-    factor = _widenings(outcome, answer)[models]
-    return _gaps(outcome, answer.value[models, ERROR], baseline_error, answer.left_out[models], means, factor)
-
-
-def _widenings(outcome: Outcome, answer: Estimate) -> np.ndarray:
-    """For each model. Test rows train no fit, so they are independent."""
+def between_models(outcome: Outcome, answer: Estimate) -> Gaps:
+    """For each pair, in the order of `itertools.combinations`: the first one's error minus the second's."""
     errors = answer.value[:, ERROR]
-    if outcome.plan.data.n_test_rows:
-        return np.ones(len(errors))
-    shares = np.divide(answer.value[:, VARIANCE], errors, out=np.zeros(len(errors)), where=errors > 0)
-    return widening(shares.clip(0, 1))
+    first, second = np.triu_indices(len(errors), k=1)
+    run = _Run(outcome, range(len(errors)), lambda lines: pdist(lines, "sqeuclidean"))
+    rows_se, usage = run.over_units()
+    spreads = Spreads(
+        rows_se=rows_se,
+        monte_carlo_se=jackknife_error(answer.left_out[first] - answer.left_out[second])[:, ERROR],
+        between_resamples=run.between_resamples(),
+        scored_share=np.maximum(run.scored_shares[first], run.scored_shares[second]),
+        variance_share=np.maximum(run.variance_shares[first], run.variance_shares[second]),
+    )
+    return Gaps(errors[first] - errors[second], ROUNDING * errors[first], spreads, usage)
 
 
-def _gaps(
-    outcome: Outcome,
-    errors: np.ndarray,
-    others: np.ndarray | float,
-    left_out: np.ndarray,
-    means: list[RunningMean],
-    factor: np.ndarray,
-) -> Gaps:
-    of_rows = Mean.of(np.reshape([mean.sums for mean in means], (-1, N_SUMMANDS)).T)
-    monte_carlo_se = jackknife_error(left_out)[:, ERROR]
-    margin = np.hypot(reach(outcome.n_resamples) * monte_carlo_se, factor * of_rows.margin)
-    value = errors - others
-    significant = np.abs(value) > np.maximum(margin, ROUNDING * errors)
-    return Gaps(value, monte_carlo_se, of_rows.standard_error, margin, significant)
+def to_baseline(outcome: Outcome, answer: Estimate, models: Sequence[int]) -> Gaps:
+    """Each model's error minus that of the best constant, whose loss on each resample is not recorded."""
+    loss = outcome.tally.loss
+    constant = pooled_mean(outcome.totals.targets)
+    baseline = baseline_error(loss, outcome.totals.targets)
+    run = _Run(outcome, models, _own_squares)
+    rows_se, usage = run.over_units(lambda block: loss.of_constant(block.y, constant) - baseline)
+    unknown = np.full(len(models), np.nan)
+    monte_carlo_se = answer.standard_error[models, ERROR]
+    spreads = Spreads(rows_se, monte_carlo_se, unknown, run.scored_shares, run.variance_shares)
+    errors = answer.value[models, ERROR]
+    return Gaps(errors - baseline, ROUNDING * errors, spreads, usage)
+
+
+def widenings(outcome: Outcome, models: Sequence[int]) -> np.ndarray:
+    """For each model, the margin of its whole error over the margin that its scored units alone would give."""
+    run = _Run(outcome, models, _own_squares)
+    rows_se, usage = run.over_units()
+    monte_carlo_se = run.plain.standard_error[models, ERROR]
+    spreads = Spreads(rows_se, monte_carlo_se, run.between_resamples(), run.scored_shares, run.variance_shares)
+    luck = uncertainty(usage, spreads)
+    units_alone = Uncertainty(usage, rows_se, np.zeros(len(models)))
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return np.nan_to_num(luck.margin() / units_alone.margin(), nan=1, posinf=1)
+
+
+def _own_squares(lines: np.ndarray) -> np.ndarray:
+    return np.einsum("mu,mu->m", lines, lines)
+
+
+class _Run:
+    """Measures the scatter of some models' losses, over the units and over the resamples."""
+
+    def __init__(self, outcome: Outcome, models: Sequence[int], squares: Squares) -> None:
+        self._outcome = outcome
+        self._models = list(models)
+        self._squares = squares
+        records = np.sort(outcome.tally.records, order="replicate")
+        self._records = np.array([records[records["model"] == model] for model in models])
+        self.plain, corrected = estimates(outcome.totals, outcome.tally.loss, outcome.n_resamples)
+        self.scored_shares = self._records["n_oob"].mean(axis=1) / outcome.totals.n_scored[self._models]
+        _, variances, errors = corrected.value[self._models].T
+        self.variance_shares = variances / np.where(errors == 0, 1, errors)
+
+    def over_units(self, less: Callable[[RowBlock], np.ndarray | float] = lambda _: 0.0) -> tuple[np.ndarray, Usage]:
+        """Each figure's standard error. `less` gives deviations to take from those of every model's rows."""
+        models = self._models
+        errors = self.plain.value[models, ERROR, None]
+        total_weights = self._outcome.totals.terms[models, 0, :1]
+
+        def weights_and_deviations(block: RowBlock) -> np.ndarray:
+            weights = block.weights_of(block.terms.n_oob[models] > 0) / total_weights
+            losses = block.terms.bias_squared[models] + block.terms.variance[models]
+            return np.vstack([weights.mean(axis=0), weights * (losses - errors - less(block))])
+
+        squares: np.ndarray = np.zeros(1)
+        squared_weights = np.zeros(())
+        for lines in Units(self._outcome).sums(weights_and_deviations):
+            squared_weights += lines[0] @ lines[0]
+            squares = squares + self._squares(lines[1:])
+        n_units = effective_number(np.ones(()), squared_weights)
+        return standard_error(squares, n_units), self._usage(float(n_units))
+
+    def between_resamples(self) -> np.ndarray:
+        """Each figure's standard deviation. A resample counts by the weight of the rows that it scores."""
+        losses = self._records["loss"]
+        weights = self._records["weight"]
+        total_weights = weights.sum(axis=1, keepdims=True)
+        deviations = (losses - weights * losses.sum(axis=1, keepdims=True) / total_weights) / total_weights
+        n_resamples = np.array(self._outcome.n_resamples)
+        return standard_error(self._squares(deviations), n_resamples) * np.sqrt(n_resamples)
+
+    def _usage(self, n_units: float) -> Usage:
+        outcome = self._outcome
+        n_scored = int(outcome.totals.n_scored[self._models].max())
+        predicts_once = bool(outcome.plan.models[0].resampling.get("predicts_once"))
+        always_scores_all = not predicts_once and bool((self.scored_shares == 1).all())
+        return Usage(
+            n_resamples=outcome.n_resamples,
+            n_units=n_units,
+            rows_per_unit=max(n_scored / n_units, 1),
+            predicts_once=predicts_once,
+            training_scale=self._training_scale(n_scored) if always_scores_all else None,
+        )
+
+    def _training_scale(self, n_scored: int) -> float:
+        """Small resamples differ more than whole training sets would, and ones without replacement less."""
+        plan = self._outcome.plan
+        n_drawable = plan.data.n_rows + plan.data.n_test_rows - n_scored
+        drawn_share = float(self._records["n_drawn"].mean(axis=1).max() / n_drawable)
+        if plan.models[0].resampling.get("replace", True):
+            return drawn_share
+        return drawn_share / max(1 - drawn_share, LEAST_LEFT_OUT)

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from daskboot.outcome import Outcome, RowBlock
+from daskboot.results.units import Units
 from daskboot.stats.diagnosis.curve import Curve
 from daskboot.stats.diagnosis.design import CURVE_FOLDS, Role, panel_share
 from daskboot.stats.diagnosis.holdouts import Bags, UnitIndex, fold_of
 from daskboot.stats.diagnosis.measurements import Measurements, Member
 from daskboot.stats.diagnosis.sample import CROSS_FITS, Sample
+from daskboot.stats.means import Mean, RunningMean
 from daskboot.stats.resampling import Population
 from daskboot.stats.uncertainty import estimates
 
@@ -34,11 +36,13 @@ def measurements(outcome: Outcome, baseline_error: float) -> Measurements:
         if number in panel_bags
     ]
     panel += [rows.member(outcome.plan.models[at].name[2], at, at) for at in fits.of(Role.PANEL_WIDER).values()]
+    steps = list(fits.of(Role.CURVE).values())
     return Measurements(
         n_rows=outcome.plan.data.n_rows,
+        n_features=outcome.plan.data.n_features,
         sample=rows.sample,
         baseline_error=baseline_error,
-        folds_error=float(plain.value[folds, 2]),
+        folds=_mean_loss(outcome, folds),
         bootstrap_variance=variance,
         bagged_error=bagged_error,
         monte_carlo_error=(variance_spread, bagged_spread),
@@ -47,9 +51,21 @@ def measurements(outcome: Outcome, baseline_error: float) -> Measurements:
         apart=plain.value[[apart[each] for each in shuffles], 1],
         within=plain.value[[within[each] for each in shuffles], 1],
         curve=fits.curve(folds),
+        smaller_fits=rows.predictions[steps[-1]] if steps else None,
         model=rows.member("", folds, BASE),
         panel=panel,
     )
+
+
+def _mean_loss(outcome: Outcome, model: int) -> Mean:
+    """Over all rows: a sample would lack the worst of them."""
+    units = Units(outcome)
+    running = RunningMean()
+    for block in outcome.blocks:
+        terms = block.terms
+        weights = block.weights_of(terms.n_oob[model] > 0)
+        running.add(terms.bias_squared[model] + terms.variance[model], weights, units.of(block))
+    return Mean.of(running.sums)
 
 
 class _Fits:

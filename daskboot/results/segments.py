@@ -1,4 +1,4 @@
-"""The terms for each segment of the rows."""
+"""Cutting the rows into segments, for `by`."""
 
 from collections.abc import Callable, Hashable, Sequence
 from itertools import pairwise
@@ -10,7 +10,9 @@ from numpy.typing import ArrayLike
 
 from daskboot.errors import InputError
 from daskboot.outcome import Outcome, RowBlock
-from daskboot.stats.means import Mean, summands
+from daskboot.results.gaps import widenings
+from daskboot.results.segment_terms import block_sums, segment_table
+from daskboot.results.units import Units
 
 MOST_VALUES = 20  # of floats or times that are each a segment
 DECILES = 10
@@ -45,13 +47,17 @@ def by_segment(outcome: Outcome, models: Sequence[int], segments: Segments, bins
     values, name = _values(outcome, segments)
     edges = _edges(outcome, values, bins)
     parts: list[list[pd.DataFrame]] = [[] for _ in models]
+    units = Units(outcome)
     for block in outcome.blocks:
         keys = values(block).reset_index(drop=True)
         if edges is not None:
             keys = pd.cut(keys, edges, include_lowest=True, labels=_labels(edges))
         for model, part in zip(models, parts, strict=True):
-            part.append(_block_sums(block, model, keys))
-    return [_terms(pd.concat(part)).rename_axis(name) for part in parts]
+            part.append(block_sums(block, model, keys, units.of(block)))
+    return [
+        segment_table(outcome, pd.concat(part), widening).rename_axis(name)
+        for part, widening in zip(parts, widenings(outcome, models), strict=True)
+    ]
 
 
 def _values(outcome: Outcome, segments: Segments) -> tuple[Values, Hashable]:
@@ -124,39 +130,3 @@ def _labels(edges: pd.Index) -> list[str]:
             texts = short
             break
     return [f"{low} to {high}" for low, high in pairwise(texts)]
-
-
-def _block_sums(block: RowBlock, model: int, keys: pd.Series) -> pd.DataFrame:
-    """Sums for each segment. With groups they are for each group in it, since a group may go on in the next block."""
-    scored = block.terms.n_oob[model] > 0
-    weights = block.weights_of(scored)
-    rows = pd.DataFrame(
-        {
-            "n_rows": scored,
-            "weight": weights,
-            "bias_squared": weights * block.terms.bias_squared[model],
-            "variance": weights * block.terms.variance[model],
-        }
-    )
-    if block.groups is None:
-        return _with_summands(rows).groupby(keys, dropna=False, observed=True).sum()
-    return rows.groupby([keys, block.groups], dropna=False, observed=True).sum()
-
-
-def _with_summands(units: pd.DataFrame) -> pd.DataFrame:
-    columns = summands(units["weight"].to_numpy(), (units["bias_squared"] + units["variance"]).to_numpy())
-    return units.assign(**{f"summand {at}": column for at, column in enumerate(columns)})
-
-
-def _terms(parts: pd.DataFrame) -> pd.DataFrame:
-    if parts.index.nlevels > 1:
-        parts = _with_summands(parts.groupby(level=[0, 1], dropna=False, observed=True).sum())
-    sums = parts.groupby(level=0, dropna=False, observed=True).sum()
-    table = sums[["bias_squared", "variance"]].div(sums["weight"], axis=0)
-    table.insert(0, "n_rows", sums["n_rows"])
-    table["error"] = table["bias_squared"] + table["variance"]
-    mean = Mean.of(sums.filter(like="summand").to_numpy(float).T)
-    table["standard_error"] = mean.standard_error
-    table["low"] = table["error"] - mean.margin
-    table["high"] = table["error"] + mean.margin
-    return table

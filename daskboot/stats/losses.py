@@ -36,6 +36,11 @@ class Loss(ABC):
     @abstractmethod
     def width(self) -> int: ...
 
+    @property
+    def largest(self) -> float:
+        """The most that one prediction can lose."""
+        return np.inf
+
     @abstractmethod
     def add(self, sums: np.ndarray, y: np.ndarray, batch: Batch, predictions: np.ndarray) -> np.ndarray:
         """Add a batch's predictions to the sums, and give the loss of each."""
@@ -128,6 +133,10 @@ class Brier(SquaredError):
     def per_output(self) -> float:
         return 0.5 if self.size == 2 else 1.0
 
+    @property
+    def largest(self) -> float:
+        return 2 * self.per_output
+
     def targets(self, y: np.ndarray) -> np.ndarray:
         return y[:, None] == np.arange(self.size)
 
@@ -147,6 +156,7 @@ class ZeroOne(Loss):
     name = "zero_one"
     output = "label"
     dtype = np.int32
+    largest = 1.0
 
     @property
     def width(self) -> int:

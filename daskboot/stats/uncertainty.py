@@ -12,6 +12,7 @@ from daskboot.stats.decompose import EARLY, Totals
 from daskboot.stats.losses import Loss
 from daskboot.stats.tally import BRANCHES
 
+CHANCE = 0.05  # that an interval misses
 FIRST_ROUND = 40  # With fewer than 4 replicates in a branch, the standard errors are too rough to stop by.
 
 
@@ -47,9 +48,9 @@ def jackknife_error(left_out: np.ndarray) -> np.ndarray:
     return np.sqrt((left_out.shape[1] - 1) * left_out.var(axis=1))
 
 
-def student(degrees_of_freedom: Any) -> Any:
-    """How many standard errors a 95% interval reaches to each side."""
-    return stdtrit(degrees_of_freedom, 0.975)
+def student(degrees_of_freedom: Any, chance: float = CHANCE) -> Any:
+    """How many standard errors an interval reaches to each side, by default at 95%."""
+    return stdtrit(degrees_of_freedom, 1 - chance / 2)
 
 
 def reach(n_resamples: int) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
+from scipy import stats
 from sklearn.base import clone
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor, Ridge
@@ -95,6 +96,42 @@ def test_least_squares_has_the_variance_of_its_closed_form_and_gains_it_from_mor
     assert np.mean([each.variance for each in found]) == pytest.approx(variance, rel=0.2)
     gains = [each.remedies.gain["rows_4x"] for each in found]
     assert np.mean(gains) == pytest.approx(variance - variance_at_4x, rel=0.4)
+
+
+@pytest.mark.parametrize("n_features", [30, 50, 75])
+def test_least_squares_with_few_rows_for_each_feature_follows_its_closed_form(linear_panel, n_features):
+    """Half of the rows are more than the features, about as many, or fewer."""
+    datasets = np.random.default_rng(4).normal(size=(5, 100, n_features + 1))
+    found = [diagnose(LinearRegression(), each[:, 1:], each[:, :3].sum(axis=1), n_resamples=20) for each in datasets]
+    variance, variance_at_2x = ((n_features + 1) / (n_rows - n_features - 2) for n_rows in (100, 200))
+    assert np.median([each.variance for each in found]) == pytest.approx(variance, rel=0.3)
+    gains = pd.DataFrame([each.remedies.loc["rows_2x"] for each in found])
+    assert ((gains.low < variance - variance_at_2x) & (variance - variance_at_2x < gains.high)).sum() >= 4
+    assert (gains.low > 0).all()
+
+
+def test_with_more_features_than_rows_nothing_is_promised_from_more_rows(linear_panel):
+    columns = np.random.default_rng(5).normal(size=(100, 126))
+    found = diagnose(LinearRegression(), columns[:, 1:], columns[:, 0], n_resamples=20)
+    low, high = found.interval["variance"]
+    assert low < 100 / (125 - 100) < high
+    assert found.remedies.gain[["rows_2x", "rows_4x"]].isna().all()
+    assert "the error rises with the rows" in " ".join(str(found).split())
+    assert "Projected" not in found.plot("learning_curve").axes[0].get_legend_handles_labels()[1]
+
+
+def test_resamples_that_err_far_more_than_the_model_are_pointed_out(linear_panel):
+    columns = np.random.default_rng(6).normal(size=(100, 61))
+    broken, sound = (diagnose(LinearRegression(), columns[:, 1:p], columns[:, 0], n_resamples=20) for p in (61, 6))
+    assert "fewer distinct rows" in " ".join(str(broken).split())
+    assert "fewer distinct rows" not in " ".join(str(sound).split())
+
+
+def test_the_errors_interval_leaves_room_for_the_tail_that_a_sample_lacks(linear_panel):
+    """This is Student's t with 3 degrees, without the outer hundredth, like many a small sample."""
+    noise = np.random.default_rng(7).permutation(stats.t(3).ppf(np.linspace(0.005, 0.995, 200)))
+    found = diagnose(Ridge(), X[:200], LINE[:200] + noise, n_resamples=20)
+    assert found.error + 2 * stats.sem(noise**2) < stats.t(3).var() < found.interval["error"][1]
 
 
 def test_the_base_method_and_the_folds_are_those_of_plain_runs(linear_panel):

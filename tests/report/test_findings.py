@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.dummy import DummyClassifier, DummyRegressor
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import PolynomialFeatures
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from daskboot import Bootstrap, InputError, bias_variance, compare, learning_curve, load, sweep
@@ -59,8 +61,32 @@ def test_a_comparison_shows_its_paired_intervals_and_every_tie():
     text = said(result)
     assert set(result.tied) == set(models) - {"mean", result.best}
     assert all(name in findings.verdict(result.to_dict()) for name in result.tied)
-    gap = result.differences.loc[result.best, "mean"]
-    assert f"{-gap.high:.2f} to {-gap.low:.2f}" in text
+    gap = result.to_dict()["table"][-1]["gap_to_best"]
+    assert f"{gap['low']:.2f} to {gap['high']:.2f}" in text
+    assert 0 < gap["low"] < -result.differences.loc[result.best, "mean"].high  # It allows for the seven that are left.
+
+
+def test_a_model_that_breaks_on_a_resamples_distinct_rows_is_pointed_out_and_no_other():
+    wide = np.random.default_rng(2).normal(size=(100, 60))
+    both = compare({"line": LinearRegression(), "ridge": Ridge(100)}, wide, NOISE[:100], n_resamples=30)
+    n_distinct = round(100 - both["line"].per_resample["n_oob"].mean())
+    assert (
+        f"{n_distinct} distinct rows of the 100, for 60 features, and most of the error is Variance for line."
+        in said(both)
+    )
+    assert "distinct" in said(bias_variance(LinearRegression(), wide, NOISE[:100], test=(wide, NOISE[100:]), **QUICK))
+    assert "distinct" not in said(both["ridge"])
+    assert "distinct" not in said(bias_variance(DecisionTreeRegressor(), X, X[:, 0] + X[:, 1], n_resamples=30))
+
+
+def test_features_that_a_step_adds_show_in_how_the_error_follows_the_distinct_rows():
+    model = make_pipeline(PolynomialFeatures(), LinearRegression())
+    result = bias_variance(model, np.random.default_rng(3).normal(size=(100, 9)), NOISE[:100], n_resamples=100)
+    fewest, most = map(
+        int, re.search(r"Fits on about (\d+) typically erred \S+ and fits on (\d+)", said(result)).groups()
+    )
+    assert fewest < 63 < most
+    assert "for 9 features" not in said(result)
 
 
 def test_a_gap_that_is_not_significant_is_no_plateau():

@@ -3,14 +3,13 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
-from daskboot import Bootstrap, InputError, bias_variance, compare, learning_curve, sweep
+from daskboot import BlockBootstrap, Bootstrap, InputError, bias_variance, compare, learning_curve, sweep
 from tests.helpers import TERMS, Mean, draws, friedman, terms
 
 X, y = friedman(80)
@@ -47,29 +46,11 @@ def test_a_difference_has_a_paired_jackknife_and_a_paired_row_error():
     )
 
 
-def test_with_groups_the_row_error_is_that_of_the_group_means():
-    groups = np.arange(80) % 16
-    comparison = compare({"mean": Mean(), "ridge": Ridge()}, X, y, groups=groups, n_resamples=40)
-    gaps = (row_errors(comparison["mean"]) - row_errors(comparison["ridge"])).groupby(groups).mean()
+@pytest.mark.parametrize("options", [{"groups": np.arange(80) // 5}, {"resampling": BlockBootstrap(5)}])
+def test_with_groups_or_blocks_the_row_error_is_that_of_their_means(options):
+    comparison = compare({"mean": Mean(), "ridge": Ridge()}, X, y, n_resamples=40, **options)
+    gaps = (row_errors(comparison["mean"]) - row_errors(comparison["ridge"])).groupby(np.arange(80) // 5).mean()
     assert comparison.differences["rows_se"].item() == pytest.approx(gaps.std() / 4)
-
-
-def test_two_unstable_models_of_equal_error_are_seldom_told_apart():
-    """Each tree has its own half of the columns, and both halves tell as much of y."""
-    halves = {"left": [0, 1], "right": [2, 3]}
-    models = {
-        name: make_pipeline(make_column_transformer(("passthrough", columns)), DecisionTreeRegressor())
-        for name, columns in halves.items()
-    }
-    gaps = []
-    for seed in range(40):
-        rng = np.random.default_rng(seed)
-        features = rng.normal(size=(200, 4))
-        target = features[:, 0] + features[:, 2] + rng.normal(size=200)
-        gaps.append(compare(models, features, target, n_resamples=40, engine="tree").differences)
-    gaps = pd.concat(gaps)
-    assert gaps["significant"].sum() <= 4
-    assert (gaps["high"] - gaps["error"]).mean() == pytest.approx(1.96 * gaps["error"].std(), rel=0.25)
 
 
 def test_only_a_gap_beyond_its_uncertainty_is_significant():

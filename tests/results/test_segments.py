@@ -1,11 +1,12 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.tree import DecisionTreeRegressor
 
-from daskboot import InputError, bias_variance, compare
-from daskboot.report.tables import segment_figures
+from daskboot import BlockBootstrap, InputError, bias_variance, compare
+from daskboot.report import tables
+from tests.execution.helpers import in_blocks_of
 from tests.helpers import Mean, friedman
 
 X, y = friedman(100)
@@ -26,18 +27,71 @@ def test_segments_are_the_means_of_their_rows_and_missing_is_a_segment(result):
         found = result.by(segments)
         assert found["n_rows"].tolist() == [25] * 4
         assert found["variance"].tolist() == pytest.approx(expected["variance"].mean().tolist())
-        assert found["standard_error"].tolist() == pytest.approx(expected["error"].sem().tolist())
+        assert (found["standard_error"] / expected["error"].sem()).between(1, 1.6).all()
 
 
-@pytest.mark.parametrize("grouped", [False, True])
-def test_a_small_segments_interval_is_students_over_its_rows_or_groups(grouped):
-    units = np.arange(100) // (5 if grouped else 1)
-    result = bias_variance(Ridge(), X, y, groups=units if grouped else None, n_resamples=30)
-    errors = (result.per_row["bias_squared"] + result.per_row["variance"]).groupby(units).mean()[:3]
-    table = result.by(units < 3)
-    expected = stats.ttest_1samp(errors, 0).confidence_interval()
-    assert table.loc[True, ["low", "high"]].tolist() == pytest.approx(list(expected))
-    assert segment_figures(table)[1]["margin"] == pytest.approx(expected.high - errors.mean())
+def missed(datasets, model, **options):
+    """The share of intervals that miss their segment's mean error over all the (X, y, segments) datasets."""
+    options |= {"n_resamples": 30, "engine": "linear" if isinstance(model, Ridge) else "tree"}
+    found = pd.concat(bias_variance(model, X, y, **options).by(cut) for X, y, cut in datasets)
+    assert (found["low"] >= 0).all()
+    truth = found.groupby(level=0)["error"].transform("mean")
+    return 1 - truth.between(found["low"], found["high"]).mean()
+
+
+def test_small_segments_are_covered_under_skewed_noise():
+    draws = np.random.default_rng(0).normal(size=(30, 240, 2))
+    assert missed([(each[:, :1], np.exp(each[:, 1]), np.arange(240) % 8) for each in draws], Ridge()) < 0.1
+
+
+def test_segments_of_a_series_are_covered_under_blocks():
+    draws = np.random.default_rng(1).normal(size=(30, 20, 2)).repeat(15, axis=1)
+    datasets = [(each[:, :1], each.sum(axis=1), np.arange(300) % 2) for each in draws]
+    assert missed(datasets, DecisionTreeRegressor(), resampling=BlockBootstrap(30)) < 0.15
+
+
+def test_a_segment_that_every_fit_misses_alike_allows_for_the_luck_of_the_fit():
+    """The mean misses both levels by 1. Its own luck moves each level's error far more than the noise does."""
+    rng = np.random.default_rng(2)
+    levels = rng.choice([-1, 1], size=(20, 200))
+    datasets = [(np.zeros((200, 1)), each + rng.normal(0, 0.01, 200), each) for each in levels]
+    assert missed(datasets, Ridge()) < 0.15
+
+
+def test_a_segment_without_a_wrong_label_gets_the_exact_bound_for_no_events():
+    x = np.linspace(-1, 1, 120)
+    found = bias_variance(LogisticRegression(), x[:, None], x > 0, n_resamples=30).by(x > 0.8).loc[True]
+    assert (found["n_rows"], found["error"], found["low"]) == (12, 0, 0)
+    assert (1 - found["high"]) ** 12 == pytest.approx(0.025)
+
+
+def test_a_segment_of_numbers_without_a_miss_is_not_certain():
+    x = np.arange(100.0)
+    found = bias_variance(DecisionTreeRegressor(), x[:, None], x // 50, n_resamples=30).by(x < 10).loc[True]
+    assert found["error"] == found["low"] == 0 < found["high"] < 0.25
+
+
+def test_one_group_bounds_nothing_and_is_still_shown():
+    groups = np.arange(100) // 10
+    result = bias_variance(Ridge(), X, y, groups=groups, n_resamples=30)
+    found = result.by(groups == 0)
+    assert found.loc[True, ["low", "high"]].tolist() == [0, np.inf]
+    low, high = found.loc[False, ["low", "high"]]
+    assert [line.cells[-1] for line in tables.segments(found.sort_index().set_axis([0, 1])).lines][1] == "–"
+    assert 0 < low < high < np.inf
+    assert np.isfinite(result.plot(by=groups == 0).axes[0].get_xlim()).all()
+
+
+@pytest.mark.parametrize("options", [{}, {"resampling": BlockBootstrap(7)}, {"test": 0.5}])
+def test_intervals_do_not_depend_on_how_the_rows_are_stored(options):
+    def run():
+        both = compare({"weak": Ridge(30), "ridge": Ridge()}, X, y, n_resamples=20, **options)
+        return both.differences, both.by(np.arange(both["ridge"].n_rows) % 3)
+
+    with in_blocks_of(30):
+        in_blocks = run()
+    for found, expected in zip(in_blocks, run(), strict=True):
+        pd.testing.assert_frame_equal(found, expected)
 
 
 def test_a_continuous_column_is_cut_into_ranges_that_keep_every_row(result):
@@ -57,16 +111,6 @@ def test_a_comparison_has_segments_for_each_model(result):
 
 def test_the_highest_rows_keep_their_names(result):
     pd.testing.assert_frame_equal(result.highest("variance", 3), result.per_row.nlargest(3, "variance"))
-
-
-def test_with_groups_a_segments_error_varies_by_group():
-    groups = np.arange(100) // 5
-    result = bias_variance(Ridge(), X, y, groups=groups, n_resamples=30)
-    errors = result.per_row["bias_squared"] + result.per_row["variance"]
-    of_groups = errors.groupby(groups).mean()
-    assert result.by(groups < 10)["standard_error"].tolist() == pytest.approx(
-        [of_groups[10:].sem(), of_groups[:10].sem()]
-    )
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ def test_plain_rows_give_students_interval():
 
 def test_equal_groups_give_the_standard_error_of_their_means():
     expected = pd.Series(values).groupby(groups).mean().sem()
-    assert weighted_mean(values, groups=groups).standard_error == pytest.approx(expected)
+    assert weighted_mean(values, units=groups).standard_error == pytest.approx(expected)
 
 
 def test_with_weights_it_is_the_spread_of_the_weighted_mean_over_fresh_rows():
@@ -26,6 +26,16 @@ def test_with_weights_it_is_the_spread_of_the_weighted_mean_over_fresh_rows():
     assert np.mean([each.standard_error for each in means]) == pytest.approx(
         np.std([each.value for each in means]), rel=0.05
     )
+
+
+def test_uneven_groups_count_for_fewer():
+    assert weighted_mean(np.ones(12), units=np.repeat([0, 1, 2], [10, 1, 1])).n_units == pytest.approx(144 / 102)
+
+
+def test_the_tail_is_the_third_moment_over_the_second():
+    skewed = np.exp(values)
+    assert weighted_mean(skewed).tail == pytest.approx(stats.moment(skewed, 3) / skewed.var() / 60)
+    assert weighted_mean(-skewed).tail == 0
 
 
 def test_groups_may_span_blocks():

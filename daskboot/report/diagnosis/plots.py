@@ -65,12 +65,14 @@ def learning_curve(sheet: Sheet, diagnosis: Figures) -> Axes:
     ax.axhline(diagnosis["noise"], color=GREY, linewidth=1, linestyle=":", label="Noise (at most)")
     if (curve := diagnosis["learning_curve"]) is not None:
         ax.plot(curve["n_rows"], curve["error"], "o-", color=ink, markersize=4, label="Measured")
+    if diagnosis["remedies"]["rows_2x"]["gain"] is not None:
         sizes = n_rows * np.array([1, *MORE_ROWS.values()])
         ax.plot(sizes, _projected_errors(diagnosis, "gain"), "--", color=GREEN, label="Projected")
         lowest = _projected_errors(diagnosis, "high")
         highest = _projected_errors(diagnosis, "low")
         ax.fill_between(sizes, lowest, highest, color=GREEN, alpha=0.18, linewidth=0)
-        ticks = [curve["n_rows"][0], n_rows, sizes[-1]]
+    if curve is not None:
+        ticks = [curve["n_rows"][0], n_rows, n_rows * max(MORE_ROWS.values())]
         ax.set_xscale("log")
         ax.set_xticks(ticks, [tick_text(float(f"{tick:.3g}")) for tick in ticks])
         ax.xaxis.set_minor_locator(NullLocator())

@@ -14,6 +14,7 @@ REMEDY_LABELS = {
     "rows_4x": "4 × the rows",
 }
 WORTH_NAMING = 0.01  # the share of the error that a remedy must cut for a summary to advise it
+BROKEN_RESAMPLES = 2  # times the error: if fits on resamples err more, their terms describe another model
 DOMINANT_SHARE = 0.5  # of the error: if one row, group or block makes more, the reader must know
 
 _VERDICTS = {
@@ -105,6 +106,12 @@ def notes(diagnosis: Figures) -> list[str]:
         lines.append(
             f"{_dominance(diagnosis)}. Look for an extreme value in it: decomposition.highest('error'), or --highest 5."
         )
+    resampled_error = diagnosis["decomposition"]["error"]
+    if resampled_error > max(BROKEN_RESAMPLES * diagnosis["error"], diagnosis["interval"]["error"][1] or 0):
+        lines.append(
+            f"On resamples, which hold fewer distinct rows, the model errs {words.rough(resampled_error)}. Each row's "
+            "and segment's terms come from those fits, so they do not describe the model fitted on all rows."
+        )
     if _unit(diagnosis) == "block":
         lines.append("Those blocks lie between training rows. To judge a forecast, use compare with test=0.2.")
     if panel["models"]:
@@ -118,7 +125,7 @@ def notes(diagnosis: Figures) -> list[str]:
     if panel["n_rows"] < diagnosis["data"]["n_rows"]:
         lines.append(_rows_seen(diagnosis))
     if remedies["rows_2x"]["gain"] is None:
-        lines.append("The model fails on fewer rows, so there is no learning curve to project.")
+        lines.append(f"There is no learning curve to project: {remedies['rows_2x']['detail'].partition(': ')[2]}.")
     return lines
 
 

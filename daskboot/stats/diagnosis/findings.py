@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from daskboot.stats.diagnosis.combining import blend
+from daskboot.stats.diagnosis.few_rows import Rows
 from daskboot.stats.diagnosis.measurements import Measurements
 from daskboot.stats.diagnosis.reference import Interval, Reference
 from daskboot.stats.diagnosis.remedies import Remedy, on_these_rows, with_more_rows
@@ -17,6 +18,7 @@ class Findings:
     remedies: dict[str, Remedy]  # without those that could not be measured
     verdict: Verdict
     largest_share: float  # of the error, that one row, group or block makes
+    rows: Rows
 
 
 def findings(measured: Measurements) -> Findings:
@@ -33,4 +35,4 @@ def findings(measured: Measurements) -> Findings:
     terms = split_error(model, blend_losses, other_losses, best_gain)
     remedies |= with_more_rows(model, terms["variance"])
     signal = Signal.of(sample, learn_blend(sample.all_rows))
-    return Findings(terms.intervals, remedies, verdict(terms, signal), model.largest_share())
+    return Findings(terms.intervals, remedies, verdict(terms, signal), model.largest_share(), model.rows)

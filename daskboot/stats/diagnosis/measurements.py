@@ -6,6 +6,7 @@ import numpy as np
 
 from daskboot.stats.diagnosis.curve import Curve
 from daskboot.stats.diagnosis.sample import Sample
+from daskboot.stats.means import Mean
 
 
 @dataclass(frozen=True)
@@ -22,9 +23,10 @@ class Measurements:
     """The means are over all rows, and the arrays have the rows of the sample."""
 
     n_rows: int
+    n_features: int
     sample: Sample
     baseline_error: float
-    folds_error: float
+    folds: Mean  # of the losses in cross-validation
     bootstrap_variance: float  # the base method's corrected terms
     bagged_error: float
     monte_carlo_error: tuple[float, float]  # of those two
@@ -33,5 +35,10 @@ class Measurements:
     apart: np.ndarray  # for each shuffle: the variance between fits on disjoint halves,
     within: np.ndarray  # and between bootstraps of one half
     curve: Curve | None
+    smaller_fits: np.ndarray | None  # the predictions of the curve's last step before the folds
     model: Member
     panel: list[Member]
+
+    @property
+    def folds_error(self) -> float:
+        return float(self.folds.value)

@@ -8,14 +8,19 @@ from math import exp, hypot, log, sqrt
 
 import numpy as np
 
+from daskboot.stats.diagnosis.few_rows import FEW_ROWS_SHARE, Rows, error_factor, nested_share, rows_for_parameters
 from daskboot.stats.diagnosis.measurements import Measurements
-from daskboot.stats.means import widening
+from daskboot.stats.margins import sharing
+from daskboot.stats.means import Mean, bounds_of_loss
 
 FACTOR_SPREAD = 0.35  # of the logarithm of the bootstrap's calibration factor, over models: 1 to 1.7 is usual
 VARIANCE_SLACK = 0.08  # the relative error that is left because the factor is measured at half the size
 GAIN_SLACK = 0.5  # of Variance × its lumpiness: how far the luck of one training set moves a gap between two models
 PARAMETER_SLACK = 1.5  # of Error / units: the least such luck, from the few parameters that any fit has to learn
 LUMP_SLACK = 0.25  # of the lumpiness: the relative error of Variance from the luck of one training set
+SHARE_SLACK = 0.2  # the standard error of the log-odds of the share of Variance, where nested fits give it
+UNSEEN_UNITS = 12  # the bad ones to leave room for. That covers 95% under Student's t with 3 degrees of freedom.
+LARGEST_EXPONENT = 50  # Hardly more than one unit leaves any multiple possible, and a float must still hold it.
 
 ONE_SIDED = 1.645  # standard errors, for a bound that holds at 95%
 
@@ -36,25 +41,40 @@ class Reference:
         self.measured = measured
         self.sample = measured.sample
         self.losses = self.sample.losses(measured.model.folds)
-        self.error = measured.folds_error * _effect_of_last_rows(measured)
         factor, self._factor_error = _calibration(measured.apart, measured.within)
-        self.variance = min(max(measured.bootstrap_variance, 0) * factor, self.error)
+        share = nested_share(measured)
+        self.rows = rows_for_parameters(measured, share, factor)
+        self.error, self.variance = _on_all_rows(measured, self.rows, share, factor)
 
         # These two multiply a standard error over the sample's rows.
         self.to_all_rows = sqrt(len(self.losses) / measured.n_rows)
-        self.widening = float(widening(ratio(self.variance, self.error)))
+        # A row's single prediction shows half of the luck that the mean over a bootstrap's predictions hides.
+        self.widening = float(sharing(ratio(self.variance, self.error) / 2, len(self.losses) / self.sample.n_units))
+        if (
+            self.rows is not Rows.MANY
+        ):  # The parameters use up that share of the rows, and the others measure the error.
+            self.widening = max(self.widening, 1 / sqrt(1 - share))
         # The standard error of a gap to another model that comes from the training rows, which no row's loss shows.
         self._lumpiness = _lumpiness(measured.within)
         of_model = GAIN_SLACK * self._lumpiness * self.variance
         self.training_luck = max(of_model, PARAMETER_SLACK * self.error / self.sample.n_units)
 
-    def interval(self, mean_loss: float, relative_error: float) -> Interval:
-        """A mean of losses is skewed, so its interval is even about its logarithm."""
-        factor = exp(self.sample.reach * relative_error)
-        return Interval(mean_loss, mean_loss / factor, mean_loss * factor)
+    def interval(self, mean_loss: float, losses: Mean, widening: float = 1.0) -> Interval:
+        """That of a mean loss whose rows scatter as these `losses` do, in proportion."""
+        scale = widening * ratio(mean_loss, float(losses.value))
+        margin = scale * losses.margin
+        low, high = bounds_of_loss(self.sample.loss, np.array(mean_loss), margin, scale * losses.tail, UNSEEN_UNITS)
+        return Interval(mean_loss, float(low), float(high))
 
     def error_interval(self) -> Interval:
-        return self.interval(self.error, self.relative_error(self.losses) * self.widening)
+        return self.interval(self.error, self.measured.folds, self.widening)
+
+    def variance_interval(self, variance: float) -> Interval:
+        """Even about the logarithm, but as far up as the error's: Variance grows with the noise."""
+        factor = exp(min(self.sample.reach * self.relative_error_of_variance(), LARGEST_EXPONENT))
+        return Interval(
+            variance, variance / factor, variance * max(factor, ratio(self.error_interval().high, self.error))
+        )
 
     def relative_error(self, values: np.ndarray) -> float:
         """The standard error of a mean over all rows, as a share of it, from the values of the sample's rows."""
@@ -62,8 +82,10 @@ class Reference:
 
     def relative_error_of_variance(self) -> float:
         measured = self.measured
-        of_rows = self.relative_error(measured.row_variances) * self.widening
         of_noise = self.relative_error(self.losses)  # Variance grows with the noise that these rows happen to have.
+        if self.rows is not Rows.MANY:
+            return hypot(of_noise * self.widening, SHARE_SLACK)
+        of_rows = self.relative_error(measured.row_variances) * self.widening
         of_resamples = ratio(measured.monte_carlo_error[0], measured.bootstrap_variance)
         return hypot(self._factor_error, of_rows, of_noise, of_resamples, LUMP_SLACK * self._lumpiness, VARIANCE_SLACK)
 
@@ -80,11 +102,18 @@ def ratio(part: float, whole: float) -> float:
     return part / whole if whole > 0 else 0.0
 
 
-def _effect_of_last_rows(measured: Measurements) -> float:
-    """Cross-validation fits on 95% of the rows. This is the factor by which the last 5% change the error."""
-    if measured.curve is None:
-        return 1.0
-    return float(measured.curve.factors(np.array([measured.n_rows]))[0])
+def _on_all_rows(measured: Measurements, rows: Rows, share: float, factor: float) -> tuple[float, float]:
+    """Error and Variance. Cross-validation fits on 95% of the rows, and the last 5% change both."""
+    error = measured.folds_error
+    if (curve := measured.curve) is not None and rows is Rows.FEW:
+        times = measured.n_rows / curve.sizes[-1]
+        error *= error_factor(share, times)
+        return error, error * share / times
+    if curve is not None:
+        error *= float(curve.factors(np.array([measured.n_rows]))[0])
+    if rows is Rows.TOO_FEW:
+        return error, error * share
+    return error, min(max(measured.bootstrap_variance, 0) * factor, error * max(share, FEW_ROWS_SHARE))
 
 
 def _lumpiness(within: np.ndarray) -> float:

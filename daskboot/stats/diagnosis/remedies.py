@@ -5,10 +5,12 @@ from functools import partial
 from math import hypot
 
 import numpy as np
+from scipy.special import expit, logit
 
 from daskboot.stats.diagnosis.combining import recalibrated
 from daskboot.stats.diagnosis.curve import Curve
-from daskboot.stats.diagnosis.reference import Interval, Reference, ratio
+from daskboot.stats.diagnosis.few_rows import LARGEST_SHARE, Rows, error_factor
+from daskboot.stats.diagnosis.reference import SHARE_SLACK, Interval, Reference, ratio
 
 MORE_ROWS = {"rows_2x": 2, "rows_4x": 4}
 REMEDIES = ("bagging", "recalibration", "other_model", *MORE_ROWS)
@@ -33,9 +35,14 @@ def on_these_rows(model: Reference) -> dict[str, Remedy]:
 
 
 def with_more_rows(model: Reference, variance: float) -> dict[str, Remedy]:
-    if (curve := model.measured.curve) is None:
+    curve = model.measured.curve
+    if model.rows is Rows.FEW:
+        cuts = {name: _cut_of_least_squares(model, times) for name, times in MORE_ROWS.items()}
+    elif curve is None or model.rows is Rows.TOO_FEW:
         return {}
-    return {name: _projected(model, curve, times, variance) for name, times in MORE_ROWS.items()}
+    else:
+        cuts = {name: _projected_cut(model, curve, times, variance) for name, times in MORE_ROWS.items()}
+    return {name: Remedy(_gain_of(cut, model.error_interval()), cut) for name, cut in cuts.items()}
 
 
 def _bagging(model: Reference) -> Remedy:
@@ -109,7 +116,7 @@ def _fieller_bound(gain: float, margin_at_zero: float, margin_at_estimate: float
     return gain * spare / (spare + margin_at_estimate)
 
 
-def _projected(model: Reference, curve: Curve, times: int, variance: float) -> Remedy:
+def _projected_cut(model: Reference, curve: Curve, times: int, variance: float) -> Interval:
     sizes = model.measured.n_rows * np.array([1, times])
     now, then = curve.factors(sizes)
     cut = float(1 - then / now)
@@ -119,6 +126,23 @@ def _projected(model: Reference, curve: Curve, times: int, variance: float) -> R
     allowed = ratio(variance, model.error) * (1 - 1 / times)
     slack = model.sample.reach * CURVE_SLACK * max(cut, allowed)
     low = cut - hypot(max(cut - low, 0), slack)
-    high = min(cut + hypot(max(high - cut, 0), slack), 1.0)
-    gain = Interval(model.error * cut, model.error * low, model.error * high)
-    return Remedy(gain, Interval(cut, low, high))
+    # The Variance that bagging does not remove is like that of least squares, and may fall as fast.
+    bagging_gain = max(model.error - model.measured.bagged_error, 0)
+    as_least_squares = 1 - error_factor(min(ratio(max(variance - bagging_gain, 0), model.error), LARGEST_SHARE), times)
+    high = min(max(cut, as_least_squares) + hypot(max(high - cut, 0), slack), 1.0)
+    return Interval(cut, low, high)
+
+
+def _cut_of_least_squares(model: Reference, times: int) -> Interval:
+    reach = model.sample.reach * SHARE_SLACK
+    shares = expit(logit(ratio(model.variance, model.error)) + np.array([0, -reach, reach]))
+    return Interval(*(1 - error_factor(share, times) for share in shares.tolist()))
+
+
+def _gain_of(cut: Interval, error: Interval) -> Interval:
+    """A cut in the units of the loss. The size of the error is uncertain too."""
+    gain = cut.value * error.value
+    below = hypot((cut.value - cut.low) * error.value, cut.value * (error.value - error.low))
+    above = hypot((cut.high - cut.value) * error.value, cut.value * (error.high - error.value))
+    least = gain - below
+    return Interval(gain, max(least, cut.low * error.low) if cut.low > 0 else least, gain + above)

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from daskboot.stats.batch import Batch
 from daskboot.stats.losses import Loss
-from daskboot.stats.means import weighted_mean
+from daskboot.stats.means import Mean, weighted_mean
 from daskboot.stats.uncertainty import student
 
 CROSS_FITS = 5  # What is learnt on four fifths of the rows is judged on the last.
@@ -24,9 +25,10 @@ class Sample:
     units: np.ndarray  # codes from 0 up. Rows of one group or block are not independent.
     folds: np.ndarray  # each row's, of `CROSS_FITS`
 
-    @property
-    def n_units(self) -> int:
-        return int(self.units.max()) + 1
+    @cached_property
+    def n_units(self) -> float:
+        """Uneven groups and weights count for fewer."""
+        return float(self.scatter(self.weights).n_units)
 
     @property
     def targets(self) -> np.ndarray:
@@ -50,17 +52,24 @@ class Sample:
         return float(student(self.n_units - 1))
 
     def losses(self, predictions: np.ndarray) -> np.ndarray:
-        n_rows = len(self.y)
-        everything = Batch.of(np.zeros(1, int), np.zeros(1, int), np.zeros((1, n_rows), np.int32))
-        sums = np.zeros((self.loss.width, n_rows))
-        return self.loss.add(sums, self.y, everything, np.ascontiguousarray(predictions))
+        return self._tally(np.zeros((self.loss.width, len(self.y))), predictions)
+
+    def variances(self, *predictions: np.ndarray) -> np.ndarray:
+        """Each row's plain Variance among several predictions."""
+        sums = np.zeros((self.loss.width, len(self.y)))
+        for each in predictions:
+            self._tally(sums, each)
+        return self.loss.terms(sums, self.y)[1]
 
     def mean(self, values: np.ndarray) -> float:
         return float(np.average(values, weights=self.weights))
 
     def standard_error(self, values: np.ndarray) -> float:
         """That of the mean, from the choice of units."""
-        return float(weighted_mean(values, self.weights, self.units).standard_error)
+        return float(self.scatter(values).standard_error)
+
+    def scatter(self, values: np.ndarray) -> Mean:
+        return weighted_mean(values, self.weights, self.units)
 
     def cross_fitted(self, learn: Learner) -> np.ndarray:
         """Each row's prediction by what was learnt on the other folds."""
@@ -69,3 +78,8 @@ class Sample:
             held_out = self.folds == fold
             predictions[held_out] = learn(~held_out)[held_out]
         return predictions
+
+    def _tally(self, sums: np.ndarray, predictions: np.ndarray) -> np.ndarray:
+        """Add a prediction for each row to the sums, and give their losses."""
+        everything = Batch.of(np.zeros(1, int), np.zeros(1, int), np.zeros((1, len(self.y)), np.int32))
+        return self.loss.add(sums, self.y, everything, np.ascontiguousarray(predictions))

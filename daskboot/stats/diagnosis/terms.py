@@ -5,6 +5,7 @@ from math import hypot
 
 import numpy as np
 
+from daskboot.stats.diagnosis.few_rows import Rows
 from daskboot.stats.diagnosis.reference import ONE_SIDED, Interval, Reference, ratio
 
 
@@ -35,21 +36,23 @@ def split_error(model: Reference, blend_losses: np.ndarray, other_losses: list[n
 
     variance_error = model.relative_error_of_variance()
     blend_gap = model.error - to_all_rows * sample.mean(blend_losses)
-    variance = _reconciled(model.variance, variance_error, blend_gap)
+    variance = model.variance
+    if model.rows is Rows.MANY:  # With few rows, the blend has much Variance of its own.
+        variance = _reconciled(variance, variance_error, blend_gap)
     noise = min(ceiling, model.error - variance)
     bias = max(model.error - variance - noise, 0.0)
     bias_error = hypot(gap_error, variance * variance_error)
     bias_margin = sample.reach * bias_error
 
-    of_noise = ratio(sample.standard_error(best_losses), sample.mean(best_losses))
-    of_baseline = model.relative_error(sample.losses(sample.constant))
+    of_best = sample.scatter(best_losses)
+    of_constant = sample.scatter(sample.losses(sample.constant))
     intervals = {
         "error": model.error_interval(),
-        "variance": model.interval(variance, variance_error),
+        "variance": model.variance_interval(variance),
         "bias_squared": Interval(bias, max(bias - bias_margin, 0.0), bias + bias_margin),
         # Its upper end is the ceiling's, since Error − Variance can be lower by chance alone.
-        "noise": Interval(noise, model.interval(noise, of_noise).low, model.interval(ceiling, of_noise).high),
-        "baseline_error": model.interval(model.measured.baseline_error, of_baseline),
+        "noise": Interval(noise, model.interval(noise, of_best).low, model.interval(ceiling, of_best).high),
+        "baseline_error": model.interval(model.measured.baseline_error, of_constant, model.to_all_rows),
     }
     return Terms(intervals, gap, gap_error, bias_error)
 
