@@ -15,7 +15,7 @@ from daskboot.api.schemes import scheme_for
 from daskboot.api.study import Study
 from daskboot.api.suitability import choose_loss, classifies, require_unseen_rows
 from daskboot.data.dataset import Source
-from daskboot.data.open import with_test
+from daskboot.data.sources.joined import JoinedSource
 from daskboot.data.types import Map
 from daskboot.errors import InputError
 from daskboot.job import Job
@@ -44,7 +44,7 @@ def plan_job(study: Study, source: Source, test: Source | None, options: Options
     params, on_params = for_predictions(params, options.params or {}, study.models, test, run)
     table = source
     if test is not None:
-        source = with_test(source, test)
+        source = JoinedSource(source, test)
         survey = source.survey(labels=classification, run=run)
     needs_probabilities = study.kind == "diagnosis" and classification and options.loss == "auto"
     loss = choose_loss(study.models, "brier" if needs_probabilities else options.loss, survey, classification)

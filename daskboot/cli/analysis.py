@@ -20,7 +20,7 @@ from daskboot.cli.options import Given
 from daskboot.cli.output import deliver
 from daskboot.data.dataset import Source
 from daskboot.data.io.storage import redact
-from daskboot.data.open import with_test
+from daskboot.data.sources.joined import JoinedSource
 from daskboot.errors import InputError
 from daskboot.plan import Origin
 from daskboot.results import AnyResult, result_of
@@ -75,7 +75,7 @@ def _outputs_meet() -> bool:
 def _reopened(origin: Origin, fingerprint: str | None) -> Source:
     X, y, keywords = data_arguments(origin.opening)
     source, test = open_data(X, y, Options.of(keywords))
-    whole = source if test is None else with_test(source, test)
+    whole = source if test is None else JoinedSource(source, test)
     checksum = origin.opening.get("checksum")
     if (checksum and checksum != _checksum(origin.opening)) or whole.fingerprint() != fingerprint:
         raise InputError(f"--by needs the data as it was in the run, and {source.name} has changed since.")

@@ -31,6 +31,10 @@ class Dataset:
     weights: np.ndarray | None = None  # (n,) float64
     groups: np.ndarray | None = None  # (n,) of any type
 
+    def hash(self, first_row: int) -> int:
+        """These rows' share of their source's fingerprint."""
+        return hash_rows(self.X, [self.y, self.weights, self.groups], first_row)
+
 
 @dataclass(frozen=True)
 class Roles:
@@ -80,6 +84,7 @@ class Source(ABC):
     from_files: bool = False  # whether daskboot read the table, and not the user
     notes: Sequence[str] = ()  # how the files were read, where that is not plain; whole after the survey
     _profile: Profile | None = None
+    _hashes: Sequence[int] = ()  # of the blocks, if the survey took them
 
     @abstractmethod
     def survey(self, labels: bool, run: Map = map) -> Survey:
@@ -124,15 +129,14 @@ class Source(ABC):
         """A hash of the features, target, weights and groups, in order, however the rows are stored."""
         blocks = self.blocks(run)
         run = map if self.in_memory else run
-        return digest(self.read(0, 0).X, run(self._hash_block, blocks))
+        return digest(self.read(0, 0).X, self._hashes or run(self._hash_block, blocks))
 
     def _profile_block(self, block: Range) -> Profile:
         data = self.read(*block)
         return Profile.of(data.X, data.y)
 
     def _hash_block(self, block: Range) -> int:
-        data = self.read(*block)
-        return hash_rows(data.X, [data.y, data.weights, data.groups], first_row=block[0])
+        return self.read(*block).hash(first_row=block[0])
 
 
 def even_ranges(start: int, stop: int, count: int) -> list[Range]:

@@ -16,12 +16,12 @@ from daskboot.data.dataset import Source
 from daskboot.data.filters.conditions import Condition, from_tuples
 from daskboot.data.filters.text import parse_filter
 from daskboot.data.request import Request, column_names
-from daskboot.data.sources.joined import JoinedSource
 from daskboot.data.sources.memory import from_array, from_arrow_stream, from_frame
 from daskboot.data.types import Location, Map
 from daskboot.errors import InputError
 
 _PARQUET = (".parquet", ".parq", ".pq")
+_DELIMITED = re.compile(r"\.(csv|tsv|tab|txt)(\.(gz|bz2|zst|lz4))?$", re.IGNORECASE)
 _DATA_FILE = re.compile(r"\.(parquet|parq|pq|csv|tsv)(\?\S*)?$", re.IGNORECASE)
 
 
@@ -71,11 +71,6 @@ def open_source(
     return from_array(X, request)
 
 
-def with_test(source: Source, test: Source) -> Source:
-    """A source whose rows are those of `source`, followed by those of `test`."""
-    return JoinedSource(source, test)
-
-
 def _condition(filters: object) -> Condition | None:
     if filters is None or (isinstance(filters, list | tuple) and not filters):
         return None
@@ -94,12 +89,12 @@ def _is_location(X: object, y: object) -> bool:
 
 
 def _from_files(where: Location | Sequence[Location], request: Request, options: CsvOptions | None, run: Map) -> Source:
-    from daskboot.data.io.files import find_files, is_delimited
+    from daskboot.data.io.files import find_files
 
     files = find_files(where)
     if options and any(path.lower().endswith(_PARQUET) for path in files.paths):
         raise InputError(f"{files.name} is Parquet, so CSV options do not apply.")
-    if options or all(map(is_delimited, files.paths)):
+    if options or all(map(_DELIMITED.search, files.paths)):
         from daskboot.data.sources.delimited import from_delimited
 
         source = from_delimited(files, request, options or CsvOptions(), run)

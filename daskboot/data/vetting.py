@@ -1,6 +1,6 @@
 """Looking through targets, weights and groups for values that no fit can use."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -79,8 +79,7 @@ def examine(
     )
 
 
-def combine(findings: Iterable[Findings]) -> Findings:
-    parts = list(findings)
+def combine(parts: list[Findings]) -> Findings:
     faults: dict[Fault, tuple[int, str]] = {}
     for part in parts:
         for fault, (count, place) in part.faults.items():

@@ -14,14 +14,12 @@ from fnmatch import fnmatchcase
 import pyarrow as pa
 from pyarrow import fs
 
-from daskboot.data.dataset import even_ranges
 from daskboot.data.io.records import dead_files
 from daskboot.data.io.storage import absolute, children, listing, locate, public_name, redact
 from daskboot.data.types import Item, Location, Result
 from daskboot.errors import DaskbootError, InputError
 
 _THREADS = 16  # They wait for the disk or the network, so they may outnumber the cores.
-_DELIMITED = re.compile(r"\.(csv|tsv|tab|txt)(\.(gz|bz2|zst|lz4))?$", re.IGNORECASE)
 _CODECS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd", "lz4": "lz4"}
 _HOST = socket.gethostname()
 _WILDCARD = re.compile(r"[*?\[]")
@@ -83,10 +81,6 @@ def find_files(where: Location | Sequence[Location]) -> Files:
     return Files(name, absolute(locations[0]), root, paths, [entry.size for entry in live], notes)
 
 
-def is_delimited(path: str) -> bool:
-    return _DELIMITED.search(path) is not None
-
-
 def compression(path: str) -> str | None:
     return _CODECS.get(path.rpartition(".")[2].lower())
 
@@ -94,9 +88,8 @@ def compression(path: str) -> str | None:
 def in_threads(function: Callable[[Item], Result], items: Sequence[Item], n_threads: int = _THREADS) -> list[Result]:
     if len(items) <= 1:
         return list(map(function, items))
-    shares = [items[start:stop] for start, stop in even_ranges(0, len(items), n_threads)]
     with ThreadPoolExecutor(n_threads) as pool:
-        return [each for done in pool.map(lambda share: list(map(function, share)), shares) for each in done]
+        return list(pool.map(function, items))
 
 
 @contextmanager

@@ -60,7 +60,8 @@ class _Scan:
     stored: Range  # from its first row that passes the filter to its last
     findings: Findings
     empty: pd.DataFrame  # the dtypes of the columns that may differ between blocks
-    profile: Profile | None  # only if the features were read
+    profile: Profile | None = None  # only if the features were read
+    hash: int = 0
 
 
 class StoredSource(Source):
@@ -101,7 +102,7 @@ class StoredSource(Source):
         return light
 
     def _scan(self, run: Map) -> Survey:
-        """Workers take the profile in the same pass. This process takes it only if it is asked for."""
+        """Workers take the profile and the hashes in the same pass. This process takes them only when asked."""
         selection = self.selection
         pieces = self.table.pieces()
         require_length(selection.arrays, self.table.n_rows)
@@ -112,13 +113,17 @@ class StoredSource(Source):
         scans = [scan for scan in run(partial(self._scan_block, run is not map), blocks) if scan]
         require_matches(len(scans))
 
-        findings = combine(scan.findings for scan in scans)
+        findings = combine([scan.findings for scan in scans])
         survey = findings.survey(selection.outputs, len(selection.features), int(row_bytes * findings.n_rows))
         self.stored = [scan.stored for scan in scans]
         self.offsets = np.cumsum([0, *(scan.findings.n_rows for scan in scans)])
         self.dtypes |= {name: _common([scan.empty[name] for scan in scans]) for name in scans[0].empty}
         if profiles := [scan.profile for scan in scans if scan.profile]:
             self._profile = reduce(add, profiles)
+            # A row is hashed with its number among those that pass the filter, and in the common dtypes.
+            dtypes = (pair for scan in scans for pair in scan.empty.dtypes.items())
+            if not selection.condition and all(own.name == self.dtypes[name].name for name, own in dtypes):
+                self._hashes = [scan.hash for scan in scans]
         return survey
 
     def _scan_block(self, with_profile: bool, stored: Range) -> _Scan | None:
@@ -131,8 +136,11 @@ class StoredSource(Source):
         y, weights, groups = selection.values(frame, numbers)
         findings = examine(y, weights, groups, selection.roles, lambda row: self.table.place(numbers[row]), labels=True)
         empty = pd.DataFrame({name: _emptied(frame[name], name in unsettled) for name in varying})
-        profile = Profile.of(frame[selection.features], y) if with_profile and not findings.faults else None
-        return _Scan((int(numbers[0]), int(numbers[-1]) + 1), findings, empty, profile)
+        scan = _Scan((int(numbers[0]), int(numbers[-1]) + 1), findings, empty)
+        if not with_profile or findings.faults:
+            return scan
+        data = Dataset(frame[selection.features], y, frame.index, weights, groups)
+        return replace(scan, profile=Profile.of(data.X, y), hash=data.hash(first_row=stored[0]))
 
     def _passing(self, columns: list[ColumnName], stored: Range) -> tuple[pd.DataFrame, np.ndarray]:
         """The rows that pass the filter, and their numbers in the table."""

@@ -4,8 +4,9 @@ import pandas as pd
 import pytest
 
 from daskboot.data.csv import pieces
-from daskboot.data.open import open_source, with_test
+from daskboot.data.open import open_source
 from daskboot.data.sources import delimited
+from daskboot.data.sources.joined import JoinedSource
 from daskboot.errors import InputError
 from tests.data.helpers import assert_holds, on_workers, opened, read, sales
 
@@ -75,7 +76,7 @@ def test_every_name_is_matched_in_any_case_in_the_test_file_too(tmp_path):
     sales().rename(columns=str.upper).to_csv(tmp_path / "a.csv", index=False)
     sales().rename(columns=str.title).to_parquet(tmp_path / "b.parquet")
     how = {"features": ["size", "rooms"], "filters": "not year < 2020", "groups": "city"}
-    source = with_test(opened(tmp_path / "a.csv", "price", **how), opened(tmp_path / "b.parquet", "price", **how))
+    source = JoinedSource(opened(tmp_path / "a.csv", "price", **how), opened(tmp_path / "b.parquet", "price", **how))
     expected = sales().query("year >= 2020")
     assert source.read().X.ROOMS.tolist() == 2 * expected.rooms.tolist()
     assert source.column("city").tolist() == 2 * expected.city.tolist()

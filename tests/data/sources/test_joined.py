@@ -3,13 +3,14 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from daskboot.data.open import open_source, with_test
+from daskboot.data.open import open_source
+from daskboot.data.sources.joined import JoinedSource
 from daskboot.errors import InputError
 from tests.data.helpers import assert_holds, sales, write_parts
 
 
 def joined(train, test):
-    source = with_test(train, test)
+    source = JoinedSource(train, test)
     source.survey(labels=True)
     return source
 

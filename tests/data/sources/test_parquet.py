@@ -307,3 +307,13 @@ def test_lists_of_different_lengths_are_refused_unless_they_are_left_out(tmp_pat
     with pytest.raises(InputError, match="lists of different lengths"):
         read(tmp_path, "y")
     assert list(read(tmp_path, "y", drop="vector").X) == ["x"]
+
+
+def test_workers_hash_unfiltered_rows_as_they_survey_them(tmp_path, monkeypatch):
+    monkeypatch.setattr(stored, "BLOCK_BYTES", 1_000)
+    source = open_source(write_parts(tmp_path, sales()[:25], sales()[25:]), "price")
+    source.survey(True, on_workers)
+    expected = opened(sales(), "price").fingerprint()
+    for file in tmp_path.iterdir():
+        file.unlink()
+    assert source.fingerprint() == expected
