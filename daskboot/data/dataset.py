@@ -152,13 +152,6 @@ def shares(starts: np.ndarray, start: int, stop: int) -> list[tuple[int, int, in
     return [(part, int(edges[part] - starts[part]), int(edges[part + 1] - starts[part])) for part in parts]
 
 
-def take(X: Table, rows: np.ndarray) -> Table:
-    """A copy of some rows of the features, in the same kind of container."""
-    if isinstance(X, pd.DataFrame | pd.Series):
-        return X.take(rows).reset_index(drop=True)  # Repeated labels would break alignment inside a model.
-    return np.take(X, rows, axis=0) if isinstance(X, np.ndarray) else X[rows]
-
-
 def stack(parts: Sequence[Any]) -> Table:
     """The rows of all parts, in the kind of container that they share. Parts that are None give None."""
     if parts[0] is None:

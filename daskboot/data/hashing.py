@@ -6,6 +6,7 @@ So the order of the rows counts, and the way that they are split does not.
 
 import hashlib
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,11 +20,15 @@ _CELLS_AT_ONCE = 2**16  # so that the temporary arrays stay in cache
 
 def hash_rows(X: Table, beside: list[np.ndarray | None], first_row: int) -> int:
     """The summed hashes of consecutive rows, from their features and the arrays beside those."""
-    state = hash_array(np.arange(first_row, first_row + X.shape[0]))
-    for part in [X, *beside]:
+    return int(row_hashes([X, *beside], hash_array(np.arange(first_row, first_row + X.shape[0]))).sum())
+
+
+def row_hashes(parts: Iterable[Table | None], state: Any = 0) -> np.ndarray:
+    """A hash of each row of some tables that lie side by side. It starts from `state`: one number, or one a row."""
+    for part in parts:
         for hashes in _row_hashes(part):
             state = hash_array(state + hashes)
-    return int(state.sum())
+    return state
 
 
 def digest(X: Table, sums: Iterable[int]) -> str:

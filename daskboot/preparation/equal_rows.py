@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from math import sqrt
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +14,7 @@ from pandas.util import hash_array
 from scipy import sparse
 
 from daskboot.data.dataset import Source, even_ranges
-from daskboot.data.hashing import _row_hashes
+from daskboot.data.hashing import row_hashes
 from daskboot.data.profile import as_floats
 from daskboot.data.types import ColumnName, Map, Range, Table
 from daskboot.problem import take
@@ -144,13 +143,6 @@ class EqualRows:
         parts = np.split(positions, np.searchsorted(positions, [start for start, _ in self._blocks[1:]]))
         pieces = [(block, part - block[0]) for block, part in zip(self._blocks, parts, strict=True) if len(part)]
         return np.concatenate(list(self.run(read, pieces)))
-
-
-def row_hashes(parts: Sequence[Table | None], state: Any = 0) -> np.ndarray:
-    for part in parts:
-        for hashes in _row_hashes(part):
-            state = hash_array(state + hashes)
-    return state
 
 
 def _is_common(counts: np.ndarray) -> np.ndarray:
