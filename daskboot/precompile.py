@@ -44,6 +44,7 @@ PARTS: dict[str, Callable[[], list[Estimator]]] = {
         sklearn.linear_model.Lasso(),
         sklearn.linear_model.RidgeCV(),
         sklearn.tree.DecisionTreeClassifier(),
+        sklearn.ensemble.ExtraTreesRegressor(2),
         sklearn.ensemble.GradientBoostingRegressor(n_estimators=2),
         _behind_steps(sklearn.neighbors.KNeighborsRegressor()),
     ],

@@ -45,7 +45,7 @@ _EXACT_BOOSTERS = ("GradientBoostingRegressor", "GradientBoostingClassifier")
 _HISTOGRAM_BOOSTERS = ("HistGradientBoostingRegressor", "HistGradientBoostingClassifier")
 _SUMMED = ("LinearRegression", "Ridge", "Lasso", "ElasticNet")
 _GLMS = ("PoissonRegressor", "GammaRegressor", "TweedieRegressor")
-_SORTED = Footprint(shared=5, per_thread=2.5)  # each feature's order and ranks, and a thread's lists
+_SORTED = Footprint(shared=5, per_thread=3.5)  # each feature's order and ranks, and a thread's lists and nodes
 
 ENGINES = (
     Entry("tree", "tree.engine.Tree", ("DecisionTreeRegressor", "DecisionTreeClassifier"), footprint=_SORTED),

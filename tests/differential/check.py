@@ -83,14 +83,14 @@ def findings(case):
         if (way, size) not in done:
             try:
                 done[way, size] = ways[way](size)
-            except (daskboot.DaskbootError, ValueError) as error:
+            except (daskboot.DaskbootError, ValueError, TypeError) as error:
                 done[way, size] = error
         return done[way, size]
 
     pairs = {"auto": "refit", "loop": "refit", "split": "auto"}
     parts = [case.model, *case.model.get_params().values()]
-    if any(type(part).__name__.endswith("CV") for part in parts):
-        del pairs["loop"]  # Its inner folds keep copies together, which a literal loop does not.
+    if any(type(part).__name__.endswith("CV") or getattr(part, "early_stopping", None) is True for part in parts):
+        del pairs["loop"]  # Its inner splits keep copies together, which a literal loop does not.
     with warnings.catch_warnings(action="ignore"):
         return {way: _compare(way, reference, outcome) for way, reference in pairs.items()}
 

@@ -16,7 +16,7 @@ from daskboot.models.estimator import Settings
 
 _STEPS_PER_UNKNOWN = 1.5  # SciPy stops after 2, and its rounding may cost it a few more steps than ours
 _LOOSER = 3  # times `tol`, since rounding may also stop LSQR some steps sooner
-_NEAR = 1e-4  # of the squared distance between a resample's predictions and the mean ones
+_NEAR = 1e-4  # the squared gap between the two solutions' predictions, as a share of a resample's variance
 
 
 class SparseLeastSquares(LeastSquares):
@@ -37,7 +37,7 @@ class SparseLeastSquares(LeastSquares):
             )
         if len(ended := np.flatnonzero(settled)):
             exact, resolved = self.slopes(grams[ended], coding.of(ended))
-            # Both sides are sums over the rows. A resample's variance is about that of its noise, for each unknown.
+            # Summed over the rows, a resample's variance is about the variance of the noise, once for each feature.
             lengths = np.diagonal(equations.products[ended], axis1=1, axis2=2)[:, None]
             distances = (lengths * (exact - slopes[ended])[:, 0] ** 2).sum(axis=2)
             residuals = equations.target_squares[ended] - (exact[:, 0] * equations.sides[ended]).sum(axis=2)

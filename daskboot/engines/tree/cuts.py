@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from daskboot.engines.numerics.simd import never_inline
 from daskboot.engines.tree.draws import threshold_between
 from daskboot.engines.tree.state import (
     BINARY,
@@ -25,7 +26,7 @@ from daskboot.engines.tree.state import (
     TreeWorkspace,
 )
 from daskboot.engines.tree.table import SortedTable
-from daskboot.jit import inlined
+from daskboot.jit import inlined, inner, spliced
 
 _LOST_WEIGHT = 1e-15  # A side with less of the weight is lost in rounding.
 _ABOVE_ALL = float(np.finfo(np.float32).max)  # as a threshold: only missing values go right
@@ -76,7 +77,7 @@ def best_cut(
 def random_cut(
     feature: int, drawn: np.ndarray, node: NodeContents, table: SortedTable, settings: TreeSettings, work: TreeWorkspace
 ) -> Cut:
-    """The cut between a feature's extremes that a row of `work.random_cuts` stands for."""
+    """The cut between a feature's extremes that a row of `CutDraws` stands for."""
     members = node.members
     size = len(members)
     seen = work.gathered
@@ -125,7 +126,7 @@ def xlogx(x: float) -> float:
     return _WHOLE_XLOGX[whole] if whole == x or x <= 0 else x * np.log(x)
 
 
-@inlined
+@spliced
 def _extremes(values: np.ndarray) -> tuple[float, float]:
     """The least and the greatest value that is not missing."""
     low = high = values[0]
@@ -170,7 +171,7 @@ def _scan(
     return _scan_several(entries, low, high, node, settings.criterion, table.targets, work.on_right)
 
 
-@inlined
+@spliced
 def _allowed(entries: np.ndarray, node: NodeContents, min_leaf: int) -> tuple[int, int]:
     """Both sides are large enough if the right one starts above `low`, and no higher than `high`."""
     low = len(entries) - 1
@@ -225,12 +226,13 @@ def _scan_single(
 def _needed(score: float, node: NodeContents, criterion: int) -> float:
     """A little less than the sum of squares, for each unit of weight, that a cut with this score removes."""
     removed = score - node.uncut_score - node.margin
+    per_weight = 1 / node.weight
     if criterion == SINGLE:
-        return (removed - ROUNDING * abs(score)) / node.weight
-    return removed / (2 * node.weight) - ROUNDING  # Gini counts the squares of each of the two classes.
+        return (removed - ROUNDING * abs(score)) * per_weight
+    return removed * per_weight / 2 - ROUNDING  # Gini counts the squares of each of the two classes.
 
 
-@inlined
+@inner(forceinline=False)
 def _scan_several(
     entries: np.ndarray,
     low: int,
@@ -241,6 +243,7 @@ def _scan_several(
     on_right: np.ndarray,
 ) -> tuple[np.uint64, float]:
     """The same for several outputs or classes. A member changes the sums of its own class alone."""
+    never_inline()
     whole = node.sums
     at = ONE
     best = NO_SCORE

@@ -6,14 +6,14 @@ One xorshift generator serves a whole tree, so each node's draws depend on those
 import numpy as np
 
 from daskboot.engines.numerics import twister
-from daskboot.engines.tree.state import MAX_UNLISTED, MIN_GAP, TO_LARGER, TreeSettings, TreeWorkspace
+from daskboot.engines.tree.state import MAX_UNLISTED, MIN_GAP, TO_LARGER, CutDraws, TreeSettings, TreeWorkspace
 from daskboot.engines.tree.table import SortedTable
-from daskboot.jit import inlined
+from daskboot.jit import inlined, spliced
 
 _LARGEST_DRAW = 2**31 - 1
 
 
-@inlined
+@spliced
 def seed_splitter(work: TreeWorkspace) -> None:
     """Start a tree's generator from the tree's `RandomState`."""
     number = _LARGEST_DRAW
@@ -24,7 +24,12 @@ def seed_splitter(work: TreeWorkspace) -> None:
 
 @inlined
 def draw_features(
-    node: np.record, members: np.ndarray, table: SortedTable, settings: TreeSettings, work: TreeWorkspace
+    node: np.record,
+    members: np.ndarray,
+    cut_draws: CutDraws,
+    table: SortedTable,
+    settings: TreeSettings,
+    work: TreeWorkspace,
 ) -> int:
     """Put the features to try at the back of `work.features`, the first one last, and give the place where they start.
 
@@ -60,15 +65,15 @@ def draw_features(
         n_constant += not (varies | is_known)
         n_known_drawn += is_known
         n_drawn += 1
-        if settings.random_cuts and varies:
+        if cut_draws is not None and varies:
             has_missing = table.incomplete[feature] and _has_missing(table.values[feature], members)
-            state = _draw_cut(state, has_missing, work.random_cuts[place])
+            state = _draw_cut(state, has_missing, settings.side_first, cut_draws[place])
     node.n_constant = n_constant
     work.xorshift[0] = state
     return first_tried
 
 
-@inlined
+@spliced
 def threshold_between(low: float, high: float, draw: int) -> float:
     """That of a random cut, between a feature's extremes."""
     threshold = (np.float64(high) - low) * draw / _LARGEST_DRAW + low
@@ -76,18 +81,20 @@ def threshold_between(low: float, high: float, draw: int) -> float:
 
 
 @inlined
-def _draw_cut(state: np.uint32, has_missing: bool, out: np.ndarray) -> np.uint32:
+def _draw_cut(state: np.uint32, has_missing: bool, side_first: bool, out: np.ndarray) -> np.uint32:
     """Write the draw for a threshold, and the side for missing values. Gives the generator's next state."""
-    state = _advance(state)
-    out[0] = state & _LARGEST_DRAW
-    out[1] = TO_LARGER
-    if has_missing:
-        state = _advance(state)
-        out[1] = state & 1
-    return state
+    first = _advance(state)
+    if not has_missing:
+        out[0] = first & _LARGEST_DRAW
+        out[1] = TO_LARGER
+        return first
+    second = _advance(first)
+    out[0] = (second if side_first else first) & _LARGEST_DRAW
+    out[1] = (first if side_first else second) & 1
+    return second
 
 
-@inlined
+@spliced
 def _varies(values: np.ndarray, members: np.ndarray) -> bool:
     """A missing value differs from any other, and equals another missing one."""
     low = high = values[members[0].row]
@@ -100,7 +107,7 @@ def _varies(values: np.ndarray, members: np.ndarray) -> bool:
     return False
 
 
-@inlined
+@spliced
 def _has_missing(values: np.ndarray, members: np.ndarray) -> bool:
     for member in members:  # noqa: SIM110 (numba compiles no generator here)
         if values[member.row] == np.inf:
@@ -115,7 +122,7 @@ def _advance(state: np.uint32) -> np.uint32:
     return np.uint32(state ^ (state << 5))
 
 
-@inlined
+@spliced
 def _below(state: np.uint32, limit: int) -> int:
     """A whole number from 0 up to the limit."""
     return int(np.int64(np.uint32(state & _LARGEST_DRAW) % np.uint32(limit)))

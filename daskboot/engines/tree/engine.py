@@ -12,6 +12,7 @@ from sklearn.utils import get_tags
 
 from daskboot.engines.base import Engine, Predictions, Recoding, Rule, any_value, is_count, is_seed, require
 from daskboot.engines.numerics.arrays import row_weights
+from daskboot.engines.releases import release_of
 from daskboot.engines.tree import replicate
 from daskboot.engines.tree.replicate import TreeSample, Views
 from daskboot.engines.tree.state import BINARY, ENTROPY, GINI, OUTPUTS, SINGLE, UNLIMITED, TreeSettings, TreeWorkspace
@@ -34,15 +35,20 @@ GROWTH_RULES: dict[str, Rule] = {
 _MAX_OFFSET = 1e5  # in standard deviations: scikit-learn's sums of squares then keep only six digits of a variance
 _MAX_TARGET = 1e120  # The square of a sum of smaller targets stays finite.
 _SORTS_PER_LIST = 0.3  # A node that looks at a smaller share of the features sorts those, and keeps no lists.
-_LISTED_SHARE = 0.02  # So does a tree on a smaller share of the rows, since the root's lists take a pass over all.
+_LISTED_SHARE = 0.02  # A tree on a smaller share of the rows keeps none either: the root's take a pass over all rows.
 # On a table with fewer distinct rows, the same ties come up in every resample, and where sums are not exact,
 # scikit-learn's rounding favours one side of each. With 10 rows that moves the terms by up to 5%.
 _FEW_DISTINCT_ROWS = 30
+# With a set seed, the engine's side of each tie is also the same in every resample. The terms of a lone tree then move
+# by up to 4% with 30 rows, and by 1% with 60. Over several trees, each with a seed of its own, the effect averages out.
+_FEW_ROWS_WITH_SEED = 100
+_FEW_TREES = 10
 _SURE_COPIES = 5  # of a row: a tree's own bootstrap then leaves them all out once in 150 times
 _MAX_UNSEEN = 0.02  # the share of the rows to predict whose place ties may decide
 
 # Compilers for other processors fuse the products and sums in scikit-learn's Gini score, which changes its last digit.
 _ROUNDS_EACH_PRODUCT = platform.machine().lower() in ("x86_64", "amd64")
+_SIDE_FIRST = release_of("sklearn") >= (1, 10)
 _EXACT_BITS = 51  # of float64's 53: a resample's sum of squares may be four times the table's
 _TRIAL_LEAVES = 16  # of the least size, that a trial's rows must allow
 
@@ -72,8 +78,9 @@ class Tree(Engine):
         self.weights = row_weights(problem) * self._fixed_class_weights()
         self.criterion = self._criterion()
         self.is_exact = self._has_exact_sums()
-        self.groups = None if self.is_exact else self.table.few_groups(_FEW_DISTINCT_ROWS)
+        self.groups = None if self.is_exact else self.table.few_groups(_few_rows(model))
         rounds_alike = self.is_exact and (self.criterion == SINGLE or _ROUNDS_EACH_PRODUCT)
+        # Without a seed, a sweep's shallower trees and a bag's trees are grown as under another seed.
         self.random = model.random_state is None or not rounds_alike
         self.trial_rows = max(map(_rows_to_reach_limits, models))
         self.seed_of = own_seed(model)
@@ -101,9 +108,10 @@ class Tree(Engine):
         """(models, rows, width) values or probabilities for a batch of one replicate, or None to decline it."""
         sample = self._sample(one)
         sums = np.zeros((len(self.models), len(one.rows), table.n_classes or self.problem.width))
+        cut_draws = np.empty((len(table.kept), 2), np.int64) if self.random_cuts else None
         for views in self.growths:
             settings = self._settings(views, sample, len(table.kept))
-            replicate.predict(sample, views, one.rows, table, settings, self._workspace(table), sums)
+            replicate.predict(sample, views, one.rows, cut_draws, table, settings, self._workspace(table), sums)
         return sums / len(sample.seeds)
 
     def _hangs_on_ties(self, one: Batch) -> bool:
@@ -184,7 +192,7 @@ class Tree(Engine):
             min_decrease=float(self.model.min_impurity_decrease),
             max_features=self._max_features(n_features),
             is_exact=self.is_exact,
-            random_cuts=self.random_cuts,
+            side_first=_SIDE_FIRST,
             keeps_lists=self.keeps_lists and (sample.n_draws or n_drawn) >= _LISTED_SHARE * len(sample.counts),
         )
 
@@ -212,6 +220,11 @@ def _growths(models: Sequence[Any]) -> list[Views]:
         shares_depths = model.random_state is None and not best_first
         groups.setdefault((best_first, None if shares_depths else depths[at]), []).append(at)
     return [Views(np.array(group), depths[group], max_leaves[group], alphas[group]) for group in groups.values()]
+
+
+def _few_rows(model: Any) -> int:
+    is_one_seed = model.random_state is not None and getattr(model, "n_estimators", 1) < _FEW_TREES
+    return _FEW_ROWS_WITH_SEED if is_one_seed else _FEW_DISTINCT_ROWS
 
 
 def _most_leaves(model: Any) -> int:

@@ -79,7 +79,7 @@ class GradientBoosting(Tree):
         settings = self._settings(self.growths[0], sample, len(table.kept))
         pruning = Pruning(settings.max_depth, settings.max_leaves, float(self.model.ccp_alpha))
         scores = np.empty((len(self.models), len(one.rows), len(baseline)))
-        boost(sample, stages, pruning, table, settings, work, scores)
+        boost(sample, stages, pruning, None, table, settings, work, scores)
         return scores if self.problem.classes is None else probabilities_of(scores, classes, self.table.n_classes)
 
     def _sample(self, one: Batch) -> TreeSample:

@@ -16,6 +16,7 @@ from daskboot.engines.tree.state import (
     SINGLE,
     TO_LARGER,
     UNLIMITED,
+    CutDraws,
     TreeSettings,
     TreeWorkspace,
 )
@@ -26,7 +27,7 @@ _EPSILON = np.finfo(float).eps  # scikit-learn takes a smaller impurity for none
 
 
 @spliced
-def grow(table: SortedTable, settings: TreeSettings, work: TreeWorkspace) -> int:
+def grow(cut_draws: CutDraws, table: SortedTable, settings: TreeSettings, work: TreeWorkspace) -> int:
     """Leave a tree in `work.nodes` and `work.sums`, and count its nodes.
 
     Its rows are given by `work.weight` and `work.copies`, and its `RandomState` by `work.twister`.
@@ -43,7 +44,7 @@ def grow(table: SortedTable, settings: TreeSettings, work: TreeWorkspace) -> int
         if n_stacked:
             n_stacked -= 1
             at = work.stack[n_stacked]
-            _examine(at, n_nodes, total, table, settings, work)
+            _examine(at, n_nodes, total, cut_draws, table, settings, work)
             n_nodes += 2 * (nodes[at].left > 0)
             if best_first:
                 heap.push(work.queue, n_queued, at, nodes)
@@ -65,7 +66,7 @@ def grow(table: SortedTable, settings: TreeSettings, work: TreeWorkspace) -> int
     return int(n_nodes)
 
 
-@inlined
+@spliced
 def _open(at: int, table: SortedTable, settings: TreeSettings, work: TreeWorkspace) -> None:
     """Make a leaf of a node that has its members."""
     node = work.nodes[at]
@@ -87,7 +88,7 @@ def _may_split(node: np.record, total: float, settings: TreeSettings) -> bool:
     )
 
 
-@inlined
+@spliced
 def _needs_lists(node: np.record, total: float, settings: TreeSettings, work: TreeWorkspace) -> bool:
     """Whether one of the node's children will be searched, and is too large to be sorted on demand."""
     is_needed = False
@@ -97,7 +98,15 @@ def _needs_lists(node: np.record, total: float, settings: TreeSettings, work: Tr
 
 
 @spliced
-def _examine(at: int, free: int, total: float, table: SortedTable, settings: TreeSettings, work: TreeWorkspace) -> None:
+def _examine(
+    at: int,
+    free: int,
+    total: float,
+    cut_draws: CutDraws,
+    table: SortedTable,
+    settings: TreeSettings,
+    work: TreeWorkspace,
+) -> None:
     """Give a node with a good enough cut two children, from the place `free` on. `total` is the root's weight."""
     node = work.nodes[at]
     if not _may_split(node, total, settings):
@@ -114,7 +123,7 @@ def _examine(at: int, free: int, total: float, table: SortedTable, settings: Tre
     uncut_score = residual * residual / node.weight if is_squared else -impurity
     contents = NodeContents(members, sums, node.weight, residual, node.copies, min_leaf_weight, uncut_score, margin)
     perfect = uncut_score + impurity - rounding  # No cut scores more.
-    cut = _search(node, contents, perfect, table, settings, work)
+    cut = _search(node, contents, perfect, cut_draws, table, settings, work)
     if cut.score == NO_SCORE:
         return
     if settings.max_leaves < UNLIMITED:  # scikit-learn then finds each node's constant features anew.
@@ -134,20 +143,21 @@ def _search(
     node: np.record,
     contents: NodeContents,
     perfect: float,
+    cut_draws: CutDraws,
     table: SortedTable,
     settings: TreeSettings,
     work: TreeWorkspace,
 ) -> Cut:
     """The first of the best cuts among the features that the node draws. Notes its feature."""
     size = len(contents.members)
-    first_tried = draw_features(node, contents.members, table, settings, work)
+    first_tried = draw_features(node, contents.members, cut_draws, table, settings, work)
     best = Cut(NO_SCORE, 0.0, TO_LARGER)
     place = len(table.kept)
     while place > first_tried and best.score < perfect:
         place -= 1
         feature = work.features[place]
-        if settings.random_cuts:
-            cut = random_cut(feature, work.random_cuts[place], contents, table, settings, work)
+        if cut_draws is not None:
+            cut = random_cut(feature, cut_draws[place], contents, table, settings, work)
         else:
             if settings.keeps_lists and size > MAX_UNLISTED:
                 entries = work.lists[node.depth & 1, feature, node.start : node.stop]
@@ -162,7 +172,7 @@ def _search(
     return best
 
 
-@inlined
+@spliced
 def _gain(node: np.record, left: np.record, right: np.record, total: float, is_exact: bool) -> float:
     """Only rounding makes it negative, and only in exact sums is that rounding scikit-learn's own."""
     fall = node.impurity - right.weight / node.weight * right.impurity - left.weight / node.weight * left.impurity

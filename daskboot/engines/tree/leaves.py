@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from daskboot.engines.numerics.simd import never_inline
 from daskboot.engines.tree.cuts import goes_left
 from daskboot.engines.tree.state import ROUNDING, Pruning
-from daskboot.jit import inlined, inner
+from daskboot.jit import inner, spliced
 
 _FURTHER_DOWN = 2**32 - 1  # as the end of a node that stays split
 
@@ -15,6 +16,7 @@ def find_leaves(nodes: np.ndarray, values: np.ndarray, rows: np.ndarray, walking
 
     Many rows take a step each before any takes its next, so no step waits for the one before it, and none branches.
     """
+    never_inline()
     for first in range(0, len(rows), len(walking)):
         size = min(len(walking), len(rows) - first)
         for i in range(size):
@@ -36,6 +38,7 @@ def find_leaves(nodes: np.ndarray, values: np.ndarray, rows: np.ndarray, walking
 @inner
 def prune(nodes: np.ndarray, pruning: Pruning, costs: np.ndarray, ends: np.ndarray) -> None:
     """Write where each node's rows end in the subtree, within the limits, of least impurity and cost of leaves."""
+    never_inline()
     leaf_cost = pruning.alpha * nodes[0].weight
     for at in range(len(nodes) - 1, -1, -1):
         node = nodes[at]
@@ -52,7 +55,7 @@ def prune(nodes: np.ndarray, pruning: Pruning, costs: np.ndarray, ends: np.ndarr
             ends[nodes[at].left] = ends[nodes[at].left + 1] = ends[at]
 
 
-@inlined
+@spliced
 def add_means(nodes: np.ndarray, sums: np.ndarray, ends: np.ndarray, leaves: np.ndarray, out: np.ndarray) -> None:
     """Add to each row of `out` the means or class shares of the node that its leaf was pruned to."""
     for i in range(len(out)):

@@ -5,6 +5,7 @@ A node's members take a range of the workspace, which its children divide betwee
 
 import numpy as np
 
+from daskboot.engines.numerics.simd import never_inline
 from daskboot.engines.tree import lists
 from daskboot.engines.tree.cuts import Cut, gini, goes_left, xlogx
 from daskboot.engines.tree.state import (
@@ -20,12 +21,13 @@ from daskboot.engines.tree.state import (
     TreeWorkspace,
 )
 from daskboot.engines.tree.table import SortedTable
-from daskboot.jit import inlined, inner
+from daskboot.jit import inlined, inner, spliced
 
 
 @inner
 def make_root(table: SortedTable, settings: TreeSettings, work: TreeWorkspace) -> float:
     """Make the first node the root of the rows that have weight, and give that weight."""
+    never_inline()
     size = 0
     total = 0.0
     for row in range(len(work.weight)):
@@ -50,11 +52,12 @@ def make_root(table: SortedTable, settings: TreeSettings, work: TreeWorkspace) -
     return total
 
 
-@inner
+@inner(forceinline=False)
 def sum_up(
     node: np.record, members: np.ndarray, targets: np.ndarray, criterion: int, is_exact: bool, sums: np.ndarray
 ) -> None:
     """Note the node's totals and its members' residuals, and write its row of `TreeWorkspace.sums`."""
+    never_inline()
     weight = 0.0
     copies = 0
     for member in members:
@@ -97,7 +100,7 @@ def _sum_about(centre: float, members: np.ndarray) -> tuple[float, float]:
     return total, squares
 
 
-@inlined
+@spliced
 def _sum_up_classes(members: np.ndarray, weight: float, criterion: int, sums: np.ndarray) -> float:
     """Write each class's weight, and give the impurity."""
     for j in range(len(sums)):

@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from daskboot.engines.numerics import twister
+from daskboot.engines.numerics.simd import never_inline
 from daskboot.engines.tree.grow import grow
 from daskboot.engines.tree.leaves import add_means, find_leaves, prune
-from daskboot.engines.tree.state import Pruning, TreeSettings, TreeWorkspace
+from daskboot.engines.tree.state import CutDraws, Pruning, TreeSettings, TreeWorkspace
 from daskboot.engines.tree.table import SortedTable
-from daskboot.jit import inlined, lean
+from daskboot.jit import inner, lean, spliced
 
 
 class TreeSample(NamedTuple):
@@ -38,6 +39,7 @@ def predict(
     sample: TreeSample,
     views: Views,
     rows: np.ndarray,
+    cut_draws: CutDraws,
     table: SortedTable,
     settings: TreeSettings,
     work: TreeWorkspace,
@@ -52,16 +54,17 @@ def predict(
             twister.seed(work.twister, seed)
             _bootstrap(sample, work)
         twister.seed(work.twister, seed)
-        nodes = work.nodes[: grow(table, settings, work)]
+        nodes = work.nodes[: grow(cut_draws, table, settings, work)]
         find_leaves(nodes, table.values, rows, work.walking, work.reached)
         for at in range(len(views.models)):
             prune(nodes, Pruning(views.depths[at], views.max_leaves[at], views.alphas[at]), work.costs, work.ends)
             add_means(nodes, work.sums, work.ends, work.reached, out[views.models[at]])
 
 
-@inlined
+@inner
 def _bootstrap(sample: TreeSample, work: TreeWorkspace) -> None:
     """A forest draws from the copies. One that it draws several times weighs more, but is still one row."""
+    never_inline()
     hits = sample.hits
     for copy in range(len(hits)):
         hits[copy] = 0
@@ -79,7 +82,7 @@ def _bootstrap(sample: TreeSample, work: TreeWorkspace) -> None:
         work.copies[at] += hits[copy] > 0
 
 
-@inlined
+@spliced
 def _first_above(cumulative: np.ndarray, share: float) -> np.uint64:
     """As `np.searchsorted`, which takes much longer to compile."""
     low = 0

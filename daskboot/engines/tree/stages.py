@@ -9,7 +9,7 @@ from daskboot.engines.numerics import twister
 from daskboot.engines.tree.grow import grow
 from daskboot.engines.tree.leaves import find_leaves, prune
 from daskboot.engines.tree.replicate import TreeSample
-from daskboot.engines.tree.state import Pruning, TreeSettings, TreeWorkspace
+from daskboot.engines.tree.state import CutDraws, Pruning, TreeSettings, TreeWorkspace
 from daskboot.engines.tree.table import SortedTable
 from daskboot.jit import inner, lean
 
@@ -35,6 +35,7 @@ def boost(
     sample: TreeSample,
     stages: Stages,
     pruning: Pruning,
+    cut_draws: CutDraws,
     table: SortedTable,
     settings: TreeSettings,
     work: TreeWorkspace,
@@ -50,7 +51,7 @@ def boost(
         for k in range(n_scores):
             for i in range(n_drawn):
                 table.targets[stages.rows[i], 0] = stages.residuals[k, i]
-            nodes = work.nodes[: grow(table, settings, work)]
+            nodes = work.nodes[: grow(cut_draws, table, settings, work)]
             find_leaves(nodes, table.values, stages.rows, work.walking, work.reached)
             if pruning.alpha:
                 prune(nodes, pruning, work.costs, work.ends)

@@ -1,6 +1,6 @@
 """The records that the tree kernels read, and the memory that they work in."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -73,8 +73,13 @@ class TreeSettings(NamedTuple):
     # Whether the sums of weights and targets are the same in any order, as those of whole numbers are. Every score is
     # then scikit-learn's to the last digit. Otherwise its last digits depend on how its sorting has ordered the rows.
     is_exact: bool
-    random_cuts: bool  # as in extra trees
+    side_first: bool  # whether a random cut draws the side for missing values before its threshold
     keeps_lists: bool  # whether sorted lists are handed down the tree, or a node sorts what it looks at
+
+
+# For random cuts, as in extra trees: (p, 2) space for what is drawn for the feature at each place, a threshold and a
+# side for missing values. None for the best cuts, and numba then compiles no code for random ones.
+CutDraws: TypeAlias = np.ndarray | None
 
 
 class Pruning(NamedTuple):
@@ -97,7 +102,6 @@ class TreeWorkspace(NamedTuple):
     twister: np.ndarray  # the state of the model's `RandomState`
     xorshift: np.ndarray  # (1,) the state of the tree's own generator
     features: np.ndarray  # (p,) in the order that the draws so far have left them in
-    random_cuts: np.ndarray  # (p, 2) what was drawn for the feature at each place: a threshold, and a side
     members: np.ndarray  # (2, n + 1) MEMBER
     moved: np.ndarray  # (n,) each member's place in its child
     lists: np.ndarray  # (2, p, n + 1) ENTRY, by value
@@ -128,7 +132,6 @@ class TreeWorkspace(NamedTuple):
             twister=np.empty(WORDS + 1, np.uint32),
             xorshift=np.empty(1, np.uint32),
             features=np.empty(n_features, np.uint32),
-            random_cuts=np.empty((n_features, 2), np.int64),
             members=np.empty((2, n_rows + 1), MEMBER),
             moved=np.empty(n_rows, np.uint32),
             lists=lists,

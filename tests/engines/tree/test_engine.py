@@ -268,3 +268,10 @@ def test_with_any_seed_a_model_is_refitted_where_ties_place_one_of_a_few_groups(
     counts = np.ascontiguousarray(resamples(n_groups, 20).counts[:, groups])
     declined = build([model], problem).predict(Batch.of(np.arange(20), np.arange(20), counts)).declined
     assert declined.mean() > 0.6 if is_refitted else not declined.any()
+
+
+def test_a_lone_seeded_tree_is_refitted_on_few_rows_unless_its_sums_are_exact():
+    X, y = friedman(60)
+    for target, is_refitted in (y, True), (y.round(), False):
+        engine = build([DecisionTreeRegressor(random_state=0)], problem_of(X, target))
+        assert engine.predict(resamples(60, 1)).declined[0] == is_refitted
