@@ -13,6 +13,7 @@ from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeRegressor
+from threadpoolctl import threadpool_limits
 from xgboost import XGBRegressor
 
 from daskboot import FitError, bias_variance
@@ -20,13 +21,10 @@ from tests.engines.agreement import chosen, problem_of
 from tests.helpers import friedman
 
 PROBLEM = problem_of(*friedman(4_000))
-pytestmark = pytest.mark.usefixtures("one_thread")
 
 
-@pytest.fixture
+@pytest.fixture(autouse=True)
 def one_thread():
-    from threadpoolctl import threadpool_limits
-
     with threadpool_limits(1):
         yield
 
