@@ -7,9 +7,11 @@ import sys
 from pathlib import Path
 
 import click
+import psutil
 import pytest
 
 from daskboot.cli.main import main
+from tests.execution.test_faults import assert_gone
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -72,20 +74,24 @@ def test_the_notebook_runs_and_shows_tables_and_a_plot(tmp_path):
 
 
 @pytest.mark.system
-def test_a_slow_model_defined_in_a_notebook_moves_to_a_cluster_and_leaves_no_worker(tmp_path):
+def test_a_slow_model_defined_in_a_notebook_moves_to_workers_that_end_with_the_kernel(tmp_path):
     import nbclient
     import nbformat
 
     code = """
-import glob, multiprocessing, os, time, numpy as np, daskboot
+import glob, os, time, numpy as np, daskboot
+from daskboot.models.confine import has_company
 class Slow:
     def fit(self, X, y):
         open(f"fit-{os.getpid()}", "w").close()
         time.sleep(0.5 if len(glob.glob("fit-*")) < 2 else 0.001)  # slow until a worker has joined
-    def predict(self, X): return np.full(len(X), os.getpid())
-result = daskboot.bias_variance(Slow(), np.eye(30), np.arange(30.0))
-(result.variance > 0, multiprocessing.active_children())
+    def predict(self, X): return np.random.normal(size=len(X))
+first, second = (daskboot.bias_variance(Slow(), np.eye(30), np.arange(30.0)).error for _ in range(2))
+(round(first - second, 9) == 0, has_company())
 """
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code)])
     nbclient.execute(notebook, cwd=tmp_path)
-    assert notebook.cells[0].outputs[-1]["data"]["text/plain"] == "(True, [])"
+    assert notebook.cells[0].outputs[-1]["data"]["text/plain"] == "(True, False)"
+    fitters = [int(file.name.removeprefix("fit-")) for file in tmp_path.glob("fit-*")]
+    assert len(fitters) > 1
+    assert_gone([psutil.Process(pid) for pid in fitters if psutil.pid_exists(pid)])

@@ -5,11 +5,11 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
 from concurrent.futures import Future as LocalFuture
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from enum import IntEnum
 from itertools import count
-from queue import PriorityQueue
+from queue import Empty, PriorityQueue
 from typing import Any, NamedTuple
 
 from daskboot.errors import FitError
@@ -91,6 +91,9 @@ class Threads(Pool):
     def close(self) -> None:
         with self._process_wide:
             self._fail(CancelledError())
+            with suppress(Empty):
+                while self._ready.get_nowait():  # The calls that never ran would keep this pool and its rows alive.
+                    pass
             for _ in self._threads:
                 self._ready.put(_QueueItem(Priority.STOP, next(self._serials), None))
             deadline = time.monotonic() + CLOSING_SECONDS

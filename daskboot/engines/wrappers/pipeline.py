@@ -4,7 +4,6 @@ Where its steps amount to a recoding of one shared table, one engine serves all 
 gets a table of its own, and an engine is set up for that.
 """
 
-import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -23,6 +22,7 @@ from daskboot.engines.wrappers.shared_table import SharedTable
 from daskboot.engines.wrappers.steps import read, steps_of
 from daskboot.engines.wrappers.words import Words, counts_words
 from daskboot.errors import FitError, Unsupported
+from daskboot.models.confine import capture_warnings
 from daskboot.models.estimator import Estimator, Settings
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
@@ -38,7 +38,7 @@ class PipelineEngine(Engine):
         self.shared: SharedTable | None = None  # set once it has been held against the real steps
         self.words: Words | None = None
         self.inner: Engine | None = None  # the one engine for all replicates, if there is one
-        with warnings.catch_warnings(action="ignore"):
+        with capture_warnings():
             if counts_words(steps):
                 self.words = Words(steps, problem.X)
                 self._try_alone("follow from the counts, and each text is split into words once")

@@ -85,7 +85,8 @@ class Processes(Threads):
 
     def _wake(self, n_threads: int) -> None:
         """Have this process look for a piece, once any merges are done."""
-        super().map(self._fit_here, [()] * n_threads)
+        if not self._closed.done():
+            super().map(self._fit_here, [()] * n_threads)
 
     def _fit_here(self, context: WorkerContext) -> None:
         with self._deciding:
@@ -154,7 +155,7 @@ class Processes(Threads):
             except Exception:
                 break
             try:
-                if has_passed := self._passes_trial(kept, parcel):
+                if has_passed := self._passes_trial(number, kept, parcel):
                     self._serving.add(number)
                     self._serve(kept, parcel)
             finally:
@@ -162,17 +163,21 @@ class Processes(Threads):
             if self._closed.done() or (is_fresh and not has_passed):
                 break
             kept.kill()
-            self._serving.discard(number)
-            self._wake(self._n_threads)
-        self._serving.discard(number)
+            self._hand_back(number)
         self._hoped_for.discard(number)
+        self._hand_back(number)
+
+    def _hand_back(self, number: int) -> None:
+        """Give a worker's core back to this process."""
+        self._serving.discard(number)
         self._wake(self._n_threads)
 
-    def _passes_trial(self, kept: KeptWorker, parcel: Parcel) -> bool:
+    def _passes_trial(self, number: int, kept: KeptWorker, parcel: Parcel) -> bool:
         try:
             self._ask(kept, worker.load, parcel.for_worker())
             if kept.knows(parcel):
                 return True
+            self._hand_back(number)  # It may stand in for a known worker that has just ended.
             trial: Trial = self._await(self._trial)
             arguments = (parcel.name, trial.passes, trial.replicates, trial.states_before)
             tally, states = self._ask(kept, worker.try_out, *arguments)
