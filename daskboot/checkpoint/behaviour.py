@@ -128,10 +128,10 @@ def _refusal(checkpoint: Checkpoint, plan: Plan, model: int, stored: Outcome, re
         f"{now['replicate'][at]}, {plan.models[model].description} had a loss of {then['loss'][at] / weight:.7g}, "
         f"and now has {now['loss'][at] / weight:.7g}."
     )
-    if checkpoint.is_format_1:
+    if (release := stored.plan.versions.get("daskboot")) != plan.versions["daskboot"]:
         return CheckpointError(
-            f"{found} daskboot 0.1.0 made it. Either the model has changed, or its fit depends on something that "
-            "daskboot has changed since: rows now reach a model in random order, and ties are broken at random. "
+            f"{found} daskboot {release} made it. Either the model has changed, or its fit depends on something that "
+            "daskboot has changed since, such as the order of the rows or an engine's random draws. "
             "daskboot.load still opens it. To go on, use a new folder."
         )
     return CheckpointError(

@@ -155,7 +155,7 @@ def test_the_brier_score_is_halved_just_once_on_the_split_path(tmp_path):
 def test_format_1_is_refused_where_the_order_of_rows_or_the_model_changes_the_answer(case, model, data, tmp_path):
     folder = copied(case, tmp_path)
     before = contents(folder)
-    with pytest.raises(CheckpointError, match=r"0\.1\.0 made it.*random order"):
+    with pytest.raises(CheckpointError, match=r"0\.1\.0 made it.*order of the rows"):
         bias_variance(model, *data, checkpoint=folder)
     assert contents(folder) == before
 
