@@ -5,7 +5,6 @@ differently. The real fit also has the library vet the model's parameters. What 
 how much two resamples differ, since that is what a run measures.
 """
 
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -20,6 +19,7 @@ from daskboot.engines.refit import Refit
 from daskboot.engines.releases import is_untested
 from daskboot.errors import FitError, Unsupported
 from daskboot.models.classes import library
+from daskboot.models.confine import capture_warnings
 from daskboot.models.estimator import Estimator
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
@@ -63,7 +63,7 @@ def hold_trial(engine: Engine, build: Build) -> None:
     whole = _with_exact_sums(engine.problem) if engine.random else engine.problem
     untested = any(map(is_untested, {"sklearn", library(innermost(engine.models[0]))}))
     models = engine.models if untested else trial_models(engine.models)
-    with warnings.catch_warnings(action="ignore"):
+    with capture_warnings():
         if not untested and (sample := _sample(whole, engine.trial_rows)) is not None:
             with suppress(_Inconclusive):  # A sample can lack a class or a level that the model needs.
                 return _Trial(_built(build, models, sample), n_rows, untested).hold()

@@ -3,6 +3,9 @@ import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils.parallel import Parallel, delayed
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -39,6 +42,26 @@ def test_another_threads_filters_work_during_a_call_and_its_new_ones_last(one_co
         assert warnings.filters[0][1].pattern == "added meanwhile"
         assert (warnings.filters[1:], warnings.showwarning) == before
     assert [str(each.message) for each in said] == ["ours [3 times in 3 resamples]"]
+
+
+def test_another_threads_filters_work_while_an_engine_is_set_up_and_tried(one_core, monkeypatch):
+    def is_raised():
+        try:
+            warnings.warn("theirs", FutureWarning, stacklevel=1)
+        except FutureWarning:
+            return True
+        return False
+
+    def fit(self, *arguments, own_fit=StandardScaler.fit, **keywords):
+        seen.append(other.submit(is_raised).result())
+        return own_fit(self, *arguments, **keywords)
+
+    seen = []
+    monkeypatch.setattr(StandardScaler, "fit", fit)
+    with ThreadPoolExecutor(1) as other, warnings.catch_warnings():
+        warnings.filterwarnings("error", "theirs")
+        result = bias_variance(make_pipeline(StandardScaler(), Ridge()), *friedman(), n_resamples=2, engine="linear")
+    assert (result.engine, set(seen)) == ("linear", {True})
 
 
 def test_a_fit_that_an_interrupt_leaves_behind_holds_no_limit(one_core, monkeypatch):

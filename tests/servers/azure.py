@@ -3,13 +3,12 @@
 import base64
 import os
 import shutil
-import socket
 import uuid
 
 import pytest
 from pyarrow import fs
 
-from tests.servers.processes import free_ports, running, until
+from tests.servers.processes import free_ports, is_listening, running, until
 
 ACCOUNT = "tests"
 KEY = base64.b64encode(b"made up for the tests").decode()
@@ -25,7 +24,7 @@ def azure_server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("azure")
     environment = os.environ | {"AZURITE_ACCOUNTS": f"{ACCOUNT}:{KEY}"}
     with running(["azurite-blob", *options.split()], folder / "log", cwd=folder, env=environment):
-        until(lambda: _is_listening(port), "Azurite")
+        until(lambda: is_listening(port), "Azurite")
         where = {f"{service}_storage_authority": f"127.0.0.1:{port}" for service in ("blob", "dfs")}
         yield fs.AzureFileSystem(
             ACCOUNT, account_key=KEY, blob_storage_scheme="http", dfs_storage_scheme="http", **where
@@ -39,8 +38,3 @@ def azure(azure_server, monkeypatch):
     azure_server.create_dir(container)
     monkeypatch.setattr("daskboot.checkpoint.folder.locate", lambda url: (azure_server, url.removeprefix("abfs://")))
     return f"abfs://{container}/run"
-
-
-def _is_listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0

@@ -1,6 +1,5 @@
 """An emulator of Google Cloud Storage on loopback. A test module that wants it imports both `gcs` and `gcs_server`."""
 
-import socket
 import sys
 import uuid
 from dataclasses import dataclass
@@ -8,7 +7,7 @@ from dataclasses import dataclass
 import pytest
 from pyarrow import fs
 
-from tests.servers.processes import free_ports, running, until
+from tests.servers.processes import free_ports, is_listening, running, until
 
 BUCKET = "tests"
 
@@ -40,7 +39,7 @@ def gcs_server(tmp_path_factory):
     (port,) = free_ports(1)
     options = f"start --host 127.0.0.1 --port {port} --in-memory --default-bucket {BUCKET}"
     with running([sys.executable, "-m", "gcp_storage_emulator", *options.split()], folder / "log", cwd=folder):
-        until(lambda: _is_listening(port), "the GCS emulator")
+        until(lambda: is_listening(port), "the GCS emulator")
         yield port
 
 
@@ -48,8 +47,3 @@ def gcs_server(tmp_path_factory):
 def gcs(gcs_server):
     """An empty folder in the emulator."""
     return Folder(f"{BUCKET}/{uuid.uuid4().hex}", gcs_server)
-
-
-def _is_listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0

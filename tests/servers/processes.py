@@ -58,6 +58,11 @@ def output(*command, **how):
     return done.stdout
 
 
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 def free_ports(count):
     return [_reserved_port() for _ in range(count)]
 
