@@ -89,7 +89,7 @@ class Job:
     def footprints(self) -> set[Footprint]:
         """Those of the models that are fitted on all rows."""
         planned = zip(self.models, self.plan.models, strict=True)
-        return {footprint_of(model, self.engine) for model, plan in planned if not plan.in_panel}
+        return {footprint_of(model, self.engine) for model, plan in planned if not plan.role.is_panel}
 
     def models_of(self, served: Pass) -> list[Estimator]:
         return [self.models[at] for at in served.models]
@@ -219,8 +219,8 @@ def _blank_records(served: Pass, batch: Batch) -> np.ndarray:
 
 @contextmanager
 def forgiving(job: Job, served: Pass) -> Iterator[None]:
-    """Optional fits give no warnings, and their failure only ends the block."""
-    if not job.plan.models[served.models[0]].optional:
+    """Fits whose role may fail give no warnings, and their failure only ends the block."""
+    if not job.plan.role_of(served).may_fail:
         yield
         return
     with discarding_warnings(), suppress(FitError):
@@ -229,7 +229,7 @@ def forgiving(job: Job, served: Pass) -> Iterator[None]:
 
 @contextmanager
 def recording_failure(job: Job, served: Pass, batch: Batch, records: list[np.ndarray]) -> Iterator[None]:
-    """Where optional fits fail, they leave records with a loss of NaN."""
+    """Fits that may fail, and do, leave records with a loss of NaN."""
     with forgiving(job, served):
         yield
         return

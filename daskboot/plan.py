@@ -4,6 +4,7 @@
 """
 
 from dataclasses import asdict, dataclass, field, replace
+from enum import StrEnum
 from typing import Any, Self
 
 REFIT = "refit"  # the engine's name where the model's own `fit` is called on every resample
@@ -31,6 +32,29 @@ class DataPlan:
         return self.n_rows if self.n_test_rows else 0
 
 
+class Role(StrEnum):
+    """What an entry of the plan is for. Only a diagnosis has entries other than `BASE`."""
+
+    BASE = "base"  # the user's model on the call's own resampling
+    FOLDS = "folds"  # the user's model in cross-validation
+    CURVE = "curve"  # the same on part of the rows: an entry for each step of the learning curve
+    APART = "apart"  # the user's model on two disjoint halves: an entry for each shuffle
+    WITHIN = "within"  # the same on two bootstraps of one half
+    PANEL_FOLDS = "panel folds"  # one of daskboot's own models, the panel, in cross-validation
+    PANEL_BAGS = "panel bags"  # the same on bootstraps
+    PANEL_WIDER = "panel wider"  # a member of the panel that trains on more rows than the others
+
+    @property
+    def is_panel(self) -> bool:
+        """Whether the model is daskboot's own, so that the call's `engine` and `params` do not apply."""
+        return self in (Role.PANEL_FOLDS, Role.PANEL_BAGS, Role.PANEL_WIDER)
+
+    @property
+    def may_fail(self) -> bool:
+        """Whether the run goes on, without a word, if the entry's fits warn or fail."""
+        return self not in (Role.BASE, Role.FOLDS)
+
+
 @dataclass(frozen=True)
 class ModelPlan:
     name: Any  # a value that JSON can hold: its key in a comparison
@@ -40,8 +64,7 @@ class ModelPlan:
     estimator_class: str = ""  # and without parameters
     code: str | None = None  # Python for what the user gave, if that is short and plain
     name_is_value: bool = False  # whether the name is itself what the user gave, and no text that stands for it
-    optional: bool = False  # whether the run goes on, without a word, if its fits warn or fail
-    in_panel: bool = False  # whether it is one of diagnose's own, to which `engine` and `params` do not apply
+    role: Role = Role.BASE
 
 
 @dataclass(frozen=True)
@@ -87,6 +110,14 @@ class Plan:
     def names(self) -> list[Any]:
         return [model.name for model in self.models]
 
+    def entries(self, role: Role) -> list[int]:
+        """The positions of the models that have a role."""
+        return [at for at, model in enumerate(self.models) if model.role is role]
+
+    def role_of(self, served: Pass) -> Role:
+        """The models of a pass share their resampling, and so their role."""
+        return self.models[served.models[0]].role
+
     def pass_of(self, model: int) -> Pass:
         return next(each for each in self.passes if model in each.models)
 
@@ -102,7 +133,9 @@ class Plan:
     def from_json(cls, stored: dict[str, Any]) -> Self:
         parts: dict[str, Any] = {
             "data": DataPlan(**_with_tuples(stored["data"])),
-            "models": tuple(ModelPlan(**_with_tuples(model)) for model in stored["models"]),
+            "models": tuple(
+                ModelPlan(**_with_tuples(each) | {"role": Role(each["role"])}) for each in stored["models"]
+            ),
             "origin": stored["origin"] and Origin(**stored["origin"]),
             "passes": tuple(Pass(**_with_tuples(each)) for each in stored["passes"]),
         }

@@ -16,7 +16,7 @@ from daskboot.models.estimator import Estimator
 from daskboot.models.inspection import variant
 from daskboot.plan import ModelPlan
 from daskboot.preparation.written import written_model
-from daskboot.stats.diagnosis.design import N_FOLDS, WIDER_BELOW, Role, extra_fits, panel_share
+from daskboot.stats.diagnosis.design import N_FOLDS, WIDER_BELOW, extra_fits, panel_share
 from daskboot.stats.losses import Loss
 from daskboot.stats.resampling import BlockBootstrap, Bootstrap, Resampling
 
@@ -71,22 +71,22 @@ def as_diagnosis(job: Job, run: Map) -> Job:
     (base,) = job.plan.models
     models = [job.models[0]]
     resamplings: list[Resampling] = [job.resamplings[0]]
-    plans = [replace(base, name=(Role.BASE.value, 0))]
+    plans = [base]
     block_length = job.resamplings[0].length if isinstance(job.resamplings[0], BlockBootstrap) else 1
     for fits in extra_fits(
         data.n_rows, data.n_features, job.plan.cap, block_length, len(panel.members), wider=bool(panel.wider)
     ):
         fits.resampling.check(data.n_rows, grouped=False, tested=False)
-        name = (fits.role.value, fits.number)
         scheme = fits.resampling.describe()
         resamplings.append(fits.resampling)
-        if fits.role in (Role.PANEL_FOLDS, Role.PANEL_BAGS, Role.PANEL_WIDER):
-            member = members[fits.number]
-            models.append(member.model)
-            plans.append(ModelPlan((*name, member.text), describe(member.model), scheme, optional=True, in_panel=True))
-        else:
+        if fits.member is None:
             models.append(job.models[0])
-            plans.append(replace(base, name=name, resampling=scheme, optional=fits.role != Role.FOLDS))
+            plans.append(replace(base, resampling=scheme, role=fits.role))
+        else:
+            member = members[fits.member]
+            models.append(member.model)
+            name = (fits.role.value, fits.member, member.text)
+            plans.append(ModelPlan(name, describe(member.model), scheme, role=fits.role))
     plan = replace(job.plan, models=tuple(plans), notes=(*job.plan.notes, *panel.notes))
     return replace(job, plan=plan, models=models, resamplings=resamplings)
 

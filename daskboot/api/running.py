@@ -131,7 +131,7 @@ def _run(job: Job, options: Options, backend: Backend) -> Outcome:
 
 def _warnings_about(outcome: Outcome, result: AnyResult) -> list[Warning]:
     plan = outcome.plan
-    of_users_models = [each for each in plan.passes if not plan.models[each.models[0]].optional]
+    of_users_models = [each for each in plan.passes if not plan.role_of(each).may_fail]
     surprises = dict.fromkeys(each.reason for each in of_users_models if each.unexpected)
     texts = [f"{reason} The model was refitted, which gives the same answer more slowly." for reason in surprises]
     if not isinstance(result, Diagnosis) and result.converged is False:

@@ -9,6 +9,7 @@ from sklearn.metrics import get_scorer_names
 
 from daskboot.models.secrets import hide
 from daskboot.outcome import ChangedBlocks, Outcome
+from daskboot.plan import Role
 from daskboot.stats.decompose import RowTerms, scored_targets
 
 # Of the sums in `Totals.terms`, all but the two weights are losses.
@@ -36,7 +37,7 @@ def from_format_1(old: dict[str, Any]) -> dict[str, Any]:
 
 
 def from_format_2(old: dict[str, Any]) -> dict[str, Any]:
-    """Format 2 had no `keywords`. These are the ones that its plan shows to have been given."""
+    """Format 2 had no roles, and no `keywords`. The keywords are those that its plan shows to have been given."""
     if not old["n_resamples"]:
         return old
     plan = old["plan"]
@@ -48,7 +49,18 @@ def from_format_2(old: dict[str, Any]) -> dict[str, Any]:
         "params": data.get("params") and "params",
         "scoring": scoring and (repr(scoring) if set(scoring) <= set(get_scorer_names()) else "scoring"),
     }
-    return old | {"plan": {"keywords": {name: code for name, code in keywords.items() if code}} | plan}
+    given = {name: code for name, code in keywords.items() if code}
+    models = [_with_role(model, plan["kind"]) for model in plan["models"]]
+    return old | {"plan": plan | {"keywords": given, "models": models}}
+
+
+def _with_role(model: dict[str, Any], kind: str) -> dict[str, Any]:
+    """In format 2 the name of a diagnosis's entry was its role, a number, and in the panel the model's text."""
+    kept = {key: value for key, value in model.items() if key not in ("optional", "in_panel")}
+    if kind != "diagnosis":
+        return kept | {"role": Role.BASE}
+    role, _, *text = model["name"]
+    return kept | {"role": role, "name": model["name"] if text else model["estimator_class"]}
 
 
 def _texts(description: str) -> dict[str, str]:

@@ -67,7 +67,7 @@ def _for_each_resampling(job: Job, choose_for: Callable[[list[int]], list[Choice
 
 
 def _wanted(job: Job, model: int) -> str:
-    return ANY_FAST if job.plan.models[model].in_panel else job.engine
+    return ANY_FAST if job.plan.models[model].role.is_panel else job.engine
 
 
 def _explained(choice: Choice, reason: str) -> Choice:
@@ -77,7 +77,7 @@ def _explained(choice: Choice, reason: str) -> Choice:
 def _rows_for(job: Job, rows: Rows, model: int) -> tuple[Problem, np.ndarray | None]:
     """The rows that a model's resampling uses, and their positions unless they are all."""
     problem = rows.problem.giving(engines_output(job.loss.output, job.scorers))
-    if job.plan.models[model].in_panel:
+    if job.plan.models[model].role.is_panel:
         problem = replace(problem, params=FitParams())
     used = job.resamplings[model].rows_used(rows.population, job.plan.random_state)
     return (problem, None) if used is None else (problem.take(used), used)

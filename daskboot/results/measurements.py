@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from daskboot.outcome import Outcome, RowBlock
+from daskboot.plan import Role
 from daskboot.results.units import Units
 from daskboot.stats.diagnosis.curve import Curve
-from daskboot.stats.diagnosis.design import CURVE_FOLDS, Role, panel_share
+from daskboot.stats.diagnosis.design import CURVE_FOLDS, panel_share
 from daskboot.stats.diagnosis.holdouts import Bags, UnitIndex, fold_of
 from daskboot.stats.diagnosis.measurements import Measurements, Member
 from daskboot.stats.diagnosis.sample import CROSS_FITS, Sample
@@ -20,23 +21,14 @@ BASE = 0  # the position in the plan of the base method's run
 
 def measurements(outcome: Outcome, baseline_error: float) -> Measurements:
     fits = _Fits(outcome)
-    rows = _SampledRows.of(outcome, fits)
+    rows = _SampledRows.of(outcome)
     plain, corrected = estimates(outcome.totals, outcome.tally.loss, outcome.n_resamples)
     bagged_error, variance, _ = corrected.value[BASE].tolist()
     bagged_spread, variance_spread, _ = corrected.standard_error[BASE].tolist()
-    (folds,) = fits.of(Role.FOLDS).values()
-    apart = fits.of(Role.APART)
-    within = fits.of(Role.WITHIN)
-    shuffles = [each for each in apart if each in within]
-    panel_folds = fits.of(Role.PANEL_FOLDS)
-    panel_bags = fits.of(Role.PANEL_BAGS)
-    panel = [
-        rows.member(outcome.plan.models[at].name[2], at, panel_bags[number])
-        for number, at in panel_folds.items()
-        if number in panel_bags
-    ]
-    panel += [rows.member(outcome.plan.models[at].name[2], at, at) for at in fits.of(Role.PANEL_WIDER).values()]
-    steps = list(fits.of(Role.CURVE).values())
+    (folds,) = fits.of(Role.FOLDS)
+    shuffles = fits.pairs(Role.APART, Role.WITHIN)
+    members = [*fits.pairs(Role.PANEL_FOLDS, Role.PANEL_BAGS), *fits.pairs(Role.PANEL_WIDER, Role.PANEL_WIDER)]
+    steps = fits.of(Role.CURVE)
     return Measurements(
         n_rows=outcome.plan.data.n_rows,
         n_features=outcome.plan.data.n_features,
@@ -48,12 +40,12 @@ def measurements(outcome: Outcome, baseline_error: float) -> Measurements:
         monte_carlo_error=(variance_spread, bagged_spread),
         row_variances=rows.variances,
         row_bagged_errors=rows.bagged_errors,
-        apart=plain.value[[apart[each] for each in shuffles], 1],
-        within=plain.value[[within[each] for each in shuffles], 1],
+        apart=plain.value[[apart for apart, _ in shuffles], 1],
+        within=plain.value[[within for _, within in shuffles], 1],
         curve=fits.curve(folds),
         smaller_fits=rows.predictions[steps[-1]] if steps else None,
         model=rows.member("", folds, BASE),
-        panel=panel,
+        panel=[rows.member(outcome.plan.models[at].name[2], at, bags) for at, bags in members],
     )
 
 
@@ -72,18 +64,22 @@ class _Fits:
     """Finds the fits of each role in the plan."""
 
     def __init__(self, outcome: Outcome) -> None:
-        self.models = outcome.plan.models
+        self.plan = outcome.plan
         self.records = np.sort(outcome.tally.records, order="replicate")
         self.failed = set(self.records["model"][np.isnan(self.records["loss"])].tolist())
 
-    def of(self, role: Role) -> dict[int, int]:
-        """The position in the plan for each number. Fits of which any has failed are left out."""
-        found = {model.name[1]: at for at, model in enumerate(self.models) if model.name[0] == role}
-        return {number: at for number, at in found.items() if at not in self.failed}
+    def of(self, role: Role) -> list[int]:
+        """Their positions in the plan. An entry of which any fit has failed is left out."""
+        return [at for at in self.plan.entries(role) if at not in self.failed]
+
+    def pairs(self, first: Role, second: Role) -> list[tuple[int, int]]:
+        """The same for two roles that have an entry for each shuffle, or for each member of the panel."""
+        pairs = zip(self.plan.entries(first), self.plan.entries(second), strict=True)
+        return [pair for pair in pairs if self.failed.isdisjoint(pair)]
 
     def curve(self, folds: int) -> Curve | None:
         """None if the model could be fitted at fewer than three sizes, which leaves the curve's shape open."""
-        steps = [self.records[self.records["model"] == at] for at in (*self.of(Role.CURVE).values(), folds)]
+        steps = [self.records[self.records["model"] == at] for at in (*self.of(Role.CURVE), folds)]
         if len(steps) < 3:
             return None
         sizes = np.array([step["n_drawn"][step["n_oob"] > 0].mean() for step in steps])
@@ -102,7 +98,7 @@ class _SampledRows:
     bagged_errors: np.ndarray
 
     @classmethod
-    def of(cls, outcome: Outcome, fits: _Fits) -> "_SampledRows":
+    def of(cls, outcome: Outcome) -> "_SampledRows":
         plan = outcome.plan
         n_groups = _count_groups(outcome)
         scheme = Bags(

@@ -34,7 +34,7 @@ def choose_fitter(job: Job, partition: Partition, budget: MemoryBudget, candidat
         return FitterChoice(served, Summed(summing), summing.summary_bytes)
     n_drawn = _most_drawn(job, partition, served)
     if n_drawn > budget.resample_rows(job):
-        if job.plan.models[served.models[0]].in_panel:
+        if job.plan.role_of(served).is_panel:
             return FitterChoice(replace(served, reason="Its rows do not fit in memory."), LeftOut(), part_bytes=0)
         raise budget.refusal(
             f"It cannot be summed block by block. {served.reason} A resample has {n_drawn:,} rows, "

@@ -1,11 +1,11 @@
 """Which fits a diagnosis takes, beside those of the base method, and under which replicates' numbers they run."""
 
 from dataclasses import dataclass, replace
-from enum import StrEnum
 from itertools import count
 
 import numpy as np
 
+from daskboot.plan import Role
 from daskboot.stats.diagnosis.holdouts import Bags, BootstrapsOfHalf, Folds, FoldsOfSample, Halves, HoldOut
 from daskboot.stats.tally import BRANCHES
 
@@ -31,24 +31,11 @@ WIDER_FOLDS = 2
 WIDER_BELOW = 0.5  # the panel's share of the rows. Above it, half of them held out would leave few more to train on.
 
 
-class Role(StrEnum):
-    """What some fits are for. It is the first part of their name in the plan."""
-
-    BASE = "base"
-    FOLDS = "folds"
-    CURVE = "curve"
-    APART = "apart"
-    WITHIN = "within"
-    PANEL_FOLDS = "panel folds"
-    PANEL_BAGS = "panel bags"
-    PANEL_WIDER = "panel wider"
-
-
 @dataclass(frozen=True)
 class Fits:
     role: Role
-    number: int  # the step of the curve, the shuffle, or the member of the panel
     resampling: HoldOut
+    member: int | None = None  # of the panel. None stands for the user's model.
 
 
 def extra_fits(
@@ -56,25 +43,25 @@ def extra_fits(
 ) -> list[Fits]:
     """With `wider`, one more member follows the `n_panel`, and is trained on more rows than they are."""
     slots = _Slots()
-    fits = [Fits(Role.FOLDS, 0, Folds(replicates=slots.take(N_FOLDS), block_length=block_length))]
-    for step, share in enumerate(_curve_shares(n_rows)):
+    fits = [Fits(Role.FOLDS, Folds(replicates=slots.take(N_FOLDS), block_length=block_length))]
+    for share in _curve_shares(n_rows):
         training = share / (1 - 1 / CURVE_FOLDS)
         folds = Folds(replicates=slots.take(CURVE_FOLDS), block_length=block_length, training=training)
-        fits.append(Fits(Role.CURVE, step, folds))
+        fits.append(Fits(Role.CURVE, folds))
     for shuffle in range(N_SHUFFLES if n_rows < LARGE_ROWS else LARGE_SHUFFLES):
         for role, kind in ((Role.APART, Halves), (Role.WITHIN, BootstrapsOfHalf)):
             pair = kind(replicates=slots.take(2), block_length=block_length, shuffle=shuffle)
-            fits.append(Fits(role, shuffle, pair))
+            fits.append(Fits(role, pair))
     sample = panel_share(n_rows, n_features)
     for member in range(n_panel):
         folds = Folds(replicates=slots.take(N_FOLDS), block_length=block_length, sample=sample)
         bags = Bags(replicates=slots.take(N_BAGS), block_length=block_length, sample=sample)
-        fits += [Fits(Role.PANEL_FOLDS, member, folds), Fits(Role.PANEL_BAGS, member, bags)]
+        fits += [Fits(Role.PANEL_FOLDS, folds, member), Fits(Role.PANEL_BAGS, bags, member)]
     if wider:
         replicates = slots.take(WIDER_FOLDS)
         seen = min(1.0, WIDER_TIMES * sample)
         scheme = FoldsOfSample(replicates=replicates, block_length=block_length, sample=seen, scored=sample)
-        fits.append(Fits(Role.PANEL_WIDER, n_panel, scheme))
+        fits.append(Fits(Role.PANEL_WIDER, scheme, n_panel))
     return [replace(each, resampling=each.resampling.within(n_resamples)) for each in fits]
 
 
