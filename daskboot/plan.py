@@ -131,11 +131,10 @@ class Plan:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
+        models = stored["models"]
         parts: dict[str, Any] = {
             "data": DataPlan(**_with_tuples(stored["data"])),
-            "models": tuple(
-                ModelPlan(**_with_tuples(each) | {"role": Role(each["role"])}) for each in stored["models"]
-            ),
+            "models": tuple(ModelPlan(**_with_tuples(each | {"role": Role(each["role"])})) for each in models),
             "origin": stored["origin"] and Origin(**stored["origin"]),
             "passes": tuple(Pass(**_with_tuples(each)) for each in stored["passes"]),
         }
