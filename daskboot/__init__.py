@@ -19,8 +19,8 @@ from typing import TYPE_CHECKING, Any
 from daskboot.errors import CheckpointError, ClusterError, DaskbootError, FitError, InputError
 
 if TYPE_CHECKING:
-    from daskboot.api import bias_variance, compare, diagnose, learning_curve, load, prepare, sweep
-    from daskboot.api.beside import Column
+    from daskboot.api.fit_params import Column
+    from daskboot.api.verbs import bias_variance, compare, diagnose, learning_curve, load, prepare, sweep
     from daskboot.results import Comparison, Decomposition, Diagnosis
     from daskboot.stats.resampling import BlockBootstrap, Bootstrap
 
@@ -48,8 +48,8 @@ __all__ = [
 
 # Imported on first use, so that `daskboot --help` does not wait for NumPy and scikit-learn.
 _HOMES = {
-    "api.beside": ("Column",),
-    "api": ("bias_variance", "compare", "diagnose", "learning_curve", "load", "prepare", "sweep"),
+    "api.fit_params": ("Column",),
+    "api.verbs": ("bias_variance", "compare", "diagnose", "learning_curve", "load", "prepare", "sweep"),
     "results": ("Comparison", "Decomposition", "Diagnosis"),
     "stats.resampling": ("BlockBootstrap", "Bootstrap"),
 }

@@ -1,6 +1,6 @@
 """The first run of an engine waits for the compiler. Spare cores meanwhile compile what the run will need next.
 
-numba compiles one function at a time, so they are processes of their own, and hand over through its cache on disk.
+numba compiles one function at a time, so the helpers are processes, and hand over through numba's cache on disk.
 """
 
 import os
@@ -43,7 +43,7 @@ def compiling_ahead(job: Job) -> Iterator[None]:
 
 
 def _parts_to_come(job: Job) -> list[str]:
-    """From the last that the run needs to the second, since this process begins with the first."""
+    """What the helpers compile, the last needed first. This process compiles the first engine itself."""
     engines = []
     for model in job.models:
         with suppress(Unsupported):

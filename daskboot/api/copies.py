@@ -13,8 +13,8 @@ from daskboot.preparation.equal_rows import EqualRows
 from daskboot.preparation.identifiers import identifiers, text_identifiers
 from daskboot.stats.resampling import Bootstrap, Resampling
 
-# Every task draws for all groups, which slows a large job. Few copies are not worth that: they move the error by
-# less than their share.
+# Every task draws for all groups, which slows a large job. A few copies are not worth the time: they move the
+# error by less than their share.
 _LARGE_ROWS = 1_000_000
 _SLIGHT_SHARE = 0.01
 _MOST_ROWS = 10_000_000  # as many groups as a run on data larger than memory can have

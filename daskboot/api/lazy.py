@@ -80,7 +80,7 @@ def _computed_frames(frames: dict[str, Any], are_shuffled: bool) -> dict[str, An
 
 
 def _require_one_order(values: dict[str, Any], histories: dict[str, object]) -> None:
-    """All with a value for each row must have had the same shuffles, or show by their index that they agree."""
+    """Arguments with a value for each row must have had the same shuffles, or show by their index that they agree."""
     (table, rows), *others = values.items()
     for name, value in others:
         if _length(value) == _length(rows) and histories.get(name) != histories.get(table):

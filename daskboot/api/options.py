@@ -1,17 +1,19 @@
-"""The keywords that all verbs take."""
+"""The keywords that all verbs take: their checks, and their place in each verb's signature and help."""
 
+import inspect
+import re
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, fields
 from math import ceil
 from numbers import Integral, Real
 from os import PathLike
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from daskboot.api.beside import Column
+from daskboot.api.fit_params import Column
 from daskboot.data.limits import MAX_RESAMPLES, at_most
 from daskboot.data.types import ColumnName, Location
 from daskboot.engines.choice import CHOICES
@@ -21,14 +23,30 @@ from daskboot.stats.losses import loss_named
 from daskboot.stats.resampling import Listed, Resampling
 
 Columns = str | Sequence[ColumnName]
+Verb = TypeVar("Verb", bound=Callable[..., object])
 
 DEFAULT_RESAMPLES = 200
 DEFAULT_CAP = 10_000  # of the resamples, when `tol` decides
 
+_MODEL = """\
+model : estimator, function or str
+    Anything with scikit-learn's `fit` and `predict`. It is copied, never changed. A function that builds such a
+    model is called for each fit. A text is a short name ("tree", "forest", "boosting", "linear", "ridge",
+    "logistic", "knn", "mlp") or an expression such as "Ridge(alpha=3)". A short name, and a bare estimator of
+    scikit-learn, XGBoost or LightGBM, gets the steps that text, dates and missing values need. The result lists them.\
+"""
+
+_DATA = """\
+X : array, sparse matrix, table, path or URL
+    The features, or a table that also holds the target. A path, glob or URL names Parquet or CSV files.
+y : array, column name, or list of column names
+    The target. A regressor can have several.\
+"""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """The keywords of one call, checked. `docstrings.py` copies the paragraphs below into each verb's help.
+    """The keywords of one call, checked. `takes_options` copies the paragraphs below into each verb's help.
 
     Attributes
     ----------
@@ -179,6 +197,28 @@ class Options:
         if not (_whole(state) and 0 <= state < 2**64):
             raise InputError(f"random_state must be a whole number from 0 up, or None, not {state!r}.")
         return int(state)
+
+
+def takes_options(without: Collection[str] = ()) -> Callable[[Verb], Verb]:
+    """Put the fields of `Options` in place of a verb's `**options`, except the keywords that the verb refuses.
+
+    The verb's docstring says where the shared paragraphs go, with {model}, {data} and {options}.
+    """
+    keywords = [each for each in inspect.signature(Options).parameters.values() if each.name not in without]
+    _, _, attributes = (inspect.getdoc(Options) or "").partition("----------\n")
+    paragraphs = [each for each in re.split(r"\n(?=\w)", attributes) if each.partition(" : ")[0] not in without]
+    shared = {"{model}": _MODEL, "{data}": _DATA, "{options}": "\n".join(paragraphs)}
+
+    def spell_out(verb: Verb) -> Verb:
+        signature = inspect.signature(verb)
+        *own, _ = signature.parameters.values()
+        verb.__signature__ = signature.replace(parameters=[*own, *keywords])  # type: ignore[attr-defined]
+        verb.__doc__ = inspect.getdoc(verb) or ""
+        for placeholder, text in shared.items():
+            verb.__doc__ = verb.__doc__.replace(placeholder, text)
+        return verb
+
+    return spell_out
 
 
 def _is_test(test: object) -> bool:

@@ -1,29 +1,37 @@
 """From checked arguments to a job and its plan. Bad input ends here, before any fit."""
 
+import os
 import platform
 from dataclasses import replace
+from math import exp
 
 import sklearn
 
 from daskboot import __version__
-from daskboot.api.beside import fit_params, for_predictions
 from daskboot.api.copies import with_copies_together
 from daskboot.api.diagnosing import as_diagnosis, require_diagnosable
-from daskboot.api.extras import with_extras
+from daskboot.api.fit_params import fit_params, for_predictions
+from daskboot.api.metrics import choose_loss, classifies, with_scorers
 from daskboot.api.options import Options
 from daskboot.api.schemes import scheme_for
 from daskboot.api.study import Study
-from daskboot.api.suitability import choose_loss, classifies, require_unseen_rows
+from daskboot.api.validation import require_unseen_rows
 from daskboot.data.dataset import Source
+from daskboot.data.io.storage import absolute
 from daskboot.data.sources.joined import JoinedSource
 from daskboot.data.types import Map
 from daskboot.errors import InputError
+from daskboot.execution import memory
 from daskboot.job import Job
 from daskboot.models.analysis import Analysis, analyse
 from daskboot.models.description import as_code, class_names, describe, is_literal
 from daskboot.plan import DataPlan, ModelPlan, Plan
 from daskboot.results.names import plain_name
 from daskboot.stats.resampling import NO_CLASSES, Bootstrap, Listed, Resampling
+
+PREDICTION_COPIES = 4  # as they are merged, sent, and made into a table with their resamples and rows
+POSITION_BYTES = 4
+VALUE_BYTES = 8
 
 
 def plan_job(study: Study, source: Source, test: Source | None, options: Options, run: Map) -> Job:
@@ -82,7 +90,11 @@ def plan_job(study: Study, source: Source, test: Source | None, options: Options
     )
     job = Job(plan, source, survey, study.models, schemes, loss, options.engine, params, study.target_form)
     job = with_copies_together(job, table, run)
-    return as_diagnosis(job, run) if study.kind == "diagnosis" else with_extras(job, options)
+    if options.scoring is not None:
+        job = with_scorers(job, options.scoring)
+    if options.return_predictions:
+        job = _keeping_predictions(job, options)
+    return as_diagnosis(job, run) if study.kind == "diagnosis" else job
 
 
 def _model_plan(study: Study, at: int, scheme: Resampling) -> ModelPlan:
@@ -112,3 +124,33 @@ def _schemes(study: Study, scheme: Resampling) -> list[Resampling]:
             "A learning curve sets the size of each resample, so it needs a Bootstrap without max_samples."
         )
     return [replace(scheme, max_samples=size) for size in study.names]
+
+
+def _keeping_predictions(job: Job, options: Options) -> Job:
+    """In a folder, or else in memory if there is room."""
+    if isinstance(options.return_predictions, str | os.PathLike):
+        folder = absolute(options.return_predictions)
+        if options.checkpoint is not None and f"{folder}/".startswith(f"{absolute(options.checkpoint).rstrip('/')}/"):
+            raise InputError("The predictions need a folder of their own, outside the checkpoint.")
+        return replace(job, plan=replace(job.plan, keeps_predictions=True, predictions_folder=folder))
+    data = job.plan.data
+    n_each = sum(data.n_test_rows or data.n_rows * _share_left_out(each, data.n_rows) for each in job.resamplings)
+    n_predictions = round(job.plan.cap * n_each)
+    width = 1 if job.loss.output == "label" else job.loss.size
+    n_bytes = PREDICTION_COPIES * n_predictions * (POSITION_BYTES + VALUE_BYTES * width)
+    if n_bytes > (free := memory.free(n_bytes)):
+        from dask.utils import format_bytes  # Dask is slow to import, and a small job does without it.
+
+        raise InputError(
+            f"Up to {n_predictions:,} predictions would take {format_bytes(n_bytes)} of memory, and "
+            f"{format_bytes(int(free))} is free. Give a folder to write them to as Parquet, "
+            "return_predictions='predictions/', or ask for fewer resamples."
+        )
+    return replace(job, prediction_bytes=n_bytes, plan=replace(job.plan, keeps_predictions=True))
+
+
+def _share_left_out(resampling: Resampling, n_rows: int) -> float:
+    if not isinstance(resampling, Bootstrap):
+        return exp(-1)
+    drawn = resampling.size(n_rows) / n_rows
+    return exp(-drawn) if resampling.replace else 1 - drawn

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from daskboot.api.options import Options
 from daskboot.api.study import Study
-from daskboot.api.suitability import require_model
+from daskboot.api.validation import require_model
 from daskboot.data.dataset import Source
 from daskboot.data.sources.joined import survey_test_set
 from daskboot.data.types import Map

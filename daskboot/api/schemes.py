@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from daskboot.api.beside import read_column, require_aligned
+from daskboot.api.fit_params import read_column, require_aligned
 from daskboot.data.dataset import Source, stack
 from daskboot.data.limits import MAX_CLASSES, MAX_RESAMPLES, at_most
 from daskboot.data.types import Map, Range, Table
@@ -53,7 +53,7 @@ def _listed(resamples: Iterable[Any], n_rows: int) -> Listed:
     trains = []
     tests = []
     n_listed = 0
-    for resample in resamples:  # They may never end.
+    for resample in resamples:  # A generator may never end.
         if _is_pair(resample):
             trains.append(_positions(resample[0], n_rows))
             tests.append(_positions(resample[1], n_rows))

@@ -4,9 +4,8 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import partial
 from typing import Any, cast
 
-from daskboot.api.docstrings import takes_options
 from daskboot.api.lazy import computed_together
-from daskboot.api.options import Options
+from daskboot.api.options import Options, takes_options
 from daskboot.api.preparing import StudyOf, prepared_study
 from daskboot.api.running import open_data, run_study
 from daskboot.api.study import Study

@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPRegressor
 from sklearn.tree import DecisionTreeRegressor
 
-from daskboot.api import bias_variance, compare, diagnose
+from daskboot.api.verbs import bias_variance, compare, diagnose
 from daskboot.cli.output import console
 from daskboot.report import text
 from daskboot.report.diagnosis import text as diagnosis_text

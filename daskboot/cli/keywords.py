@@ -4,7 +4,7 @@ import csv
 from collections.abc import Sequence
 from typing import Any
 
-from daskboot.api.beside import Column
+from daskboot.api.fit_params import Column
 from daskboot.cli.options import Given
 from daskboot.data.io.storage import absolute
 from daskboot.errors import InputError

@@ -28,7 +28,7 @@ def encoding_steps(
     from sklearn.compose import ColumnTransformer  # slow to import, and often not needed
 
     levels = _with_action(treatments, "levels")
-    by_name = all(isinstance(name, str) for name in treatments)  # It takes a number for a position.
+    by_name = all(isinstance(name, str) for name in treatments)  # To ColumnTransformer a number is a position.
     keys = {name: name if by_name else position for position, name in enumerate(treatments)}
     branches = []
     if numbers:

@@ -26,9 +26,8 @@ _LARGEST_SAMPLE = 1_000_000
 _MOST_PARTS = 16  # Neighbouring columns are joined into so many, which bounds the cuts and the sample's memory.
 _SCREENED_IN_MEMORY = 40  # columns. Even of two values each, so many tell the rows of a sample apart.
 _SCREENED_IN_FILES = 3  # Each takes a pass over the files.
-_SHORTEST_TEXT = (
-    20  # characters, or numbers in a vector. A shorter text may be a level or a stock phrase, and shows no copying.
-)
+# In characters, or numbers of a vector. A shorter text may be a level or a stock phrase, and shows no copying.
+_SHORTEST_TEXT = 20
 # Rows that are equal this many times as often as copies usually are, and make this share of the table, are a common
 # case and no copies: the customers who bought nothing, say.
 _COMMON_TIMES = 10
@@ -52,7 +51,7 @@ class EqualRows:
 
     @cached_property
     def positions(self) -> np.ndarray:
-        """Those of the sample. Each row is in it with the same chance."""
+        """The rows of the sample. Each row is chosen with the same chance."""
         size = min(_SAMPLE_FACTOR * sqrt(self.n_rows), _LARGEST_SAMPLE)
         if size >= self.n_rows:
             return np.arange(self.n_rows)
@@ -73,7 +72,7 @@ class EqualRows:
         return True
 
     def share_repeated(self) -> float:
-        """About how many rows have one copy, as a share of all. The sample must hold both for it to show."""
+        """About how many rows have one copy, as a share of all. A pair shows only if the sample holds both."""
         counts = np.bincount(pd.factorize(self._sample[:, 1:].sum(axis=1))[0])
         return np.count_nonzero(counts > 1) * self.n_rows / len(self.positions) ** 2
 
@@ -111,7 +110,7 @@ class EqualRows:
         return pd.Index(hashes).duplicated().mean() > len(hashes) / self.n_rows / 4
 
     def _screened(self) -> list[ColumnName | None]:
-        """None stands for the target."""
+        """The columns that `may_repeat` looks at. None stands for the target."""
         X = self.source.read(0, 0).X
         dtypes = {}
         if isinstance(X, pd.DataFrame):

@@ -7,7 +7,7 @@ from sklearn.pipeline import Pipeline
 
 from daskboot.data.types import Table
 
-# Those of scikit-learn, XGBoost and LightGBM. A booster to go on from finds its columns by their places too.
+# In scikit-learn, XGBoost and LightGBM. A booster to go on from finds its columns by their places too.
 _NAMING_COLUMNS = ("categorical_feature", "feature_name", "feature_weights", "init_model", "xgb_model")
 _PAIRS = "eval_set"  # one (X, y), or a list of them
 _TABLES = ("X_val", "eval_X")  # one table, or a tuple of them

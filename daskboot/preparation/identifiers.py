@@ -10,18 +10,18 @@ from daskboot.data.types import ColumnName, Map
 from daskboot.preparation.treatments import is_identifier, is_text_identifier
 
 _COUNTS = (["0", "1", "2", "3"], ["1", "2", "3", "4"])  # how a counter begins
-_SUSPECTS: WeakKeyDictionary[Source, list[ColumnName]] = WeakKeyDictionary()  # so that files are opened for them once
+_SUSPECTS: WeakKeyDictionary[Source, list[ColumnName]] = WeakKeyDictionary()  # so that a file is read once
 
 
 def numeric_identifiers(columns: dict[ColumnName, ColumnProfile], source: Source) -> list[ColumnName]:
-    """There are none if the user chose the features by name."""
+    """A column that the user has named among the features is never taken for an identifier."""
     if source.roles.features is not None:
         return []
     return [name for name, column in columns.items() if is_identifier(name, column)]
 
 
 def identifiers(source: Source, run: Map) -> list[ColumnName]:
-    """Those that a model could take for numbers. A plain table is spared the profile: it has no suspect column."""
+    """The identifiers that a model could take for numbers. A table with no suspect column is spared the profile."""
     if source.roles.features is not None:
         return []
     if source not in _SUSPECTS:
@@ -31,7 +31,7 @@ def identifiers(source: Source, run: Map) -> list[ColumnName]:
 
 
 def text_identifiers(source: Source, run: Map) -> list[ColumnName]:
-    """Whatever they are called."""
+    """The columns of text that only name the rows, whatever the columns are called."""
     X = source.read(0, 0).X
     if not isinstance(X, pd.DataFrame) or all(dtype.kind != "O" for dtype in X.dtypes):
         return []

@@ -1,4 +1,4 @@
-"""What a bare estimator can take of a table, and what it must have done for it."""
+"""What a bare estimator can take of a table, and what the added steps must do for it."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import get_tags
 
-from daskboot.data.types import ColumnName, Dtype
+from daskboot.data.dataset import Source
+from daskboot.data.profile import ColumnProfile, is_dense_table
+from daskboot.data.types import ColumnName, Dtype, Map, Table
 from daskboot.models.classes import descends_from, library
 from daskboot.models.estimator import Estimator
 from daskboot.models.inspection import estimators_in, is_estimator, is_frozen, parts
@@ -16,7 +18,7 @@ _LIBRARIES = ("sklearn", "xgboost", "lightgbm")
 _STEPS = ("Pipeline", "ColumnTransformer", "FeatureUnion")
 _HISTOGRAMS = ("HistGradientBoosting", "LGBM")  # They bin in float64, and take infinity.
 _TREES = ("DecisionTree", "ExtraTree", "RandomForest", "GradientBoosting", "XGB", *_HISTOGRAMS)
-# These hand the table on to the estimators inside them as it is.
+# The wrappers that hand the table on, unchanged, to the estimators inside.
 _PASSING_ON = (
     *("BaseSearchCV", "TransformedTargetRegressor", "_BaseVoting", "_BaseStacking", "CalibratedClassifierCV"),
     *("BaseThresholdClassifier", "_MultiOutputEstimator", "OneVsRestClassifier"),
@@ -26,6 +28,8 @@ _FORBIDDEN_IN_NAMES = {"lightgbm": ',:"[]{}', "xgboost": "[]<"}
 
 @dataclass(frozen=True)
 class Needs:
+    """Traits of one estimator."""
+
     is_trees: bool  # whether it is made of trees, which want neither scaling nor a column for each level
     single_precision: bool
     takes_missing: bool
@@ -43,7 +47,7 @@ class Needs:
 
     @classmethod
     def of(cls, model: Estimator, dtypes: dict[ColumnName, Dtype], followed: bool = False) -> Self:
-        """With `followed`, arguments of its `fit` speak of the columns."""
+        """With `followed`, arguments of the model's `fit` speak of the columns."""
         readers = _readers(model)
         cores = [part for part in parts(model) if len(parts(part)) == 1 and not _is_constant(part)]
         is_trees = all(_is_one_of(core, _TREES) for core in cores)
@@ -61,7 +65,7 @@ class Needs:
 
 
 def is_bare(model: Estimator) -> bool:
-    """Whether it is a known library's estimator that wants a table of numbers, with no steps of the user's."""
+    """Whether the model is a known library's estimator that wants a table of numbers, with no steps of the user's."""
     if library(model) not in _LIBRARIES:
         return False
     for part in parts(model):
@@ -76,13 +80,70 @@ def is_bare(model: Estimator) -> bool:
     return bool(readers) and all(tags.two_d_array and not tags.pairwise for tags in inputs)
 
 
+def accepts(model: Estimator, source: Source, run: Map) -> bool:
+    """Whether a bare estimator can be fitted on the table as it is."""
+    source.survey(labels=False, run=run)
+    X = source.read(0, None if source.in_memory else 0).X
+    if not is_dense_table(X) or _plainly_accepts(model, X, source.in_memory):
+        return True
+    needs = Needs.of(model, dtypes_of(X))
+    # In a file, digits that are text were stored or declared as text. In memory, NumPy's conversion decides.
+    converts = (needs.converts_objects or isinstance(X, np.ndarray)) and not source.from_files
+    profiles = source.profile(run).columns
+    for name, values in pd.DataFrame(X, copy=False).items():
+        column = profiles[name]
+        if column.n_missing and not needs.takes_missing:
+            return False
+        if column.n_infinite and not needs.takes_infinity:
+            return False
+        is_readable = is_number(values.dtype) or name in needs.own_categories
+        has_refused_levels = needs.splits_categories and isinstance(values.dtype, pd.CategoricalDtype)
+        if not is_readable and (has_refused_levels or not (converts and _become_floats(values, column))):
+            return False
+    return True
+
+
+def is_number(dtype: Dtype) -> bool:
+    return dtype.kind in "biuf"
+
+
+def dtypes_of(X: Table) -> dict[ColumnName, Dtype]:
+    return pd.DataFrame(X[:0]).dtypes.to_dict()
+
+
 def takes_missing(model: Estimator) -> bool:
     return all(get_tags(reader).input_tags.allow_nan for reader in _readers(model))
 
 
 def forbidden_in_names(model: Estimator) -> str:
-    """The characters that it refuses in the name of a column."""
+    """The characters that the model refuses in the name of a column."""
     return "".join(_FORBIDDEN_IN_NAMES.get(library(reader), "") for reader in _readers(model))
+
+
+def _plainly_accepts(model: Estimator, X: Table, has_rows: bool) -> bool:
+    """The quick answer for a table of numbers, which takes no profile."""
+    dtypes = set(X.dtypes) if isinstance(X, pd.DataFrame) else {X.dtype}
+    if not all(map(is_number, dtypes)):
+        return False
+    if all(isinstance(dtype, np.dtype) and dtype.kind != "f" for dtype in dtypes):  # They can hold no NaN.
+        return True
+    if not has_rows:
+        return takes_missing(model)
+    values = X.to_numpy(np.float64, na_value=np.nan) if isinstance(X, pd.DataFrame) else X
+    return bool(np.isfinite(values.min()) and np.isfinite(values.max()))
+
+
+def _become_floats(values: pd.Series, column: ColumnProfile) -> bool:
+    """Whether NumPy converts a column. Of a column that is not in memory, only the levels are at hand."""
+    if column.kind not in ("numbers", "text", "nothing"):
+        return False
+    if values.empty and column.levels is None:
+        return column.kind == "numbers"
+    try:
+        np.asarray(list(column.levels or ()) if values.empty else values, np.float64)
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
 def _readers(model: Estimator) -> list[Estimator]:

@@ -14,18 +14,18 @@ from daskboot.stats.losses import Loss, Tweedie
 
 Task = Literal["regression", "classification"]
 
-MAX_NUMBERED_CLASSES = 10  # More distinct whole numbers than this are taken for a quantity.
-_ROWS_PER_CLASS = 5  # With fewer on average, so are these.
+MAX_NUMBERED_CLASSES = 10  # A target with more distinct whole numbers is taken for a quantity.
+_ROWS_PER_CLASS = 5  # So is a target with fewer rows for each value, on average.
 _MOST_DOUBTFUL_VALUES = 100  # With more, nobody would mean classes, and no note is made.
 _LEAF_FOR_PROBABILITIES = 20  # rows. A leaf of one row is certain of its class.
 _GLM_PENALTY = 0.001  # on the mean deviance: what Ridge's default comes to on 1,000 rows
-# The models that give the share of a class, or the mean, among some votes, and the parameter that counts those.
+# The models that give the share of a class, or the mean, among some votes, and the parameter that counts the votes.
 _VOTES = {"tree": "min_samples_leaf", "forest": "n_estimators", "knn": "n_neighbors"}
 
 
 @dataclass(frozen=True)
 class Constructor:
-    """The making of a scikit-learn estimator, whose module is imported only then."""
+    """A scikit-learn estimator by name. Its module is imported only when it is built."""
 
     module: str
     name: str
@@ -109,7 +109,7 @@ def _regressor(name: str, power: float) -> Constructor:
         return usual
     if name in ("tree", "forest"):
         return usual.given(criterion="poisson")
-    if name in ("boosting", "mlp"):  # Poisson is the nearest to the others that they offer, with the same log link.
+    if name in ("boosting", "mlp"):  # Of their losses Poisson is the nearest to Tweedie's, with the same log link.
         return usual.given(loss="gamma" if (name, power) == ("boosting", 2) else "poisson")
     glm = Constructor("linear_model", "TweedieRegressor", {"power": power})
     if power in (1, 2):

@@ -15,11 +15,10 @@ from daskboot.errors import InputError
 from daskboot.models.classes import descends_from, library
 from daskboot.models.estimator import Estimator
 from daskboot.models.inspection import parts
-from daskboot.preparation.acceptance import accepts, dtypes_of, is_number
 from daskboot.preparation.encoding import Treatments, encoding_steps, renaming_step
 from daskboot.preparation.following import FollowedPipeline
 from daskboot.preparation.identifiers import identifiers, numeric_identifiers
-from daskboot.preparation.needs import Needs, forbidden_in_names, is_bare
+from daskboot.preparation.needs import Needs, accepts, dtypes_of, forbidden_in_names, is_bare, is_number
 from daskboot.preparation.transforms import holds_any
 from daskboot.preparation.treatments import Treatment, treat
 
@@ -45,8 +44,8 @@ def with_steps(
 ) -> Prepared:
     """A bare estimator behind all the steps that suit it to a source's features.
 
-    With `scaled`, numbers are standardized unless it is made of trees, and so is a network's target.
-    With `followed`, arguments of its `fit` speak of the columns.
+    With `scaled`, numbers are standardized unless the estimator is made of trees, and so is a network's target.
+    With `followed`, arguments of the estimator's `fit` speak of the columns.
     """
     source.survey(labels=False, run=run)
     X = source.read(0, 0).X
@@ -167,7 +166,7 @@ def _renaming_note(names: list[ColumnName]) -> str:
 
 
 def _misses_target(estimator: Estimator, source: Source, run: Map) -> bool:
-    """Whether it is a network that would not reach the target. Under a log link it reaches any."""
+    """Whether the estimator is a network that would not reach the target. Under a log link it reaches any size."""
     if not descends_from(estimator, "sklearn", "MLPRegressor") or estimator.get_params()["loss"] != "squared_error":
         return False
     return not _NETWORK_RANGE[0] <= source.profile(run).largest_target <= _NETWORK_RANGE[1]

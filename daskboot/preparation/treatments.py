@@ -26,7 +26,7 @@ _MOST_TWINS_SHOWN = 3
 _FEWEST_IDENTIFIERS = 11  # Fewer values may all differ by chance.
 _SHARE_OF_SINGLES = 0.9  # of the rows, whose value occurs nowhere else in an identifier
 WORDS_OF_FREE_TEXT = 4  # on average. Names and addresses have fewer.
-_FLOAT32_WHOLE = 2**24  # Beyond it float32, in which trees work, cannot tell whole numbers apart.
+_FLOAT32_WHOLE = 2**24  # Trees work in float32, which cannot tell larger whole numbers apart.
 # A column of this name that counts the rows is a time or a coordinate, and may be what the target depends on.
 _AXIS_NAME = re.compile(
     r"[tx]\d*|.*(time|trend|step|period|second|minute|hour|day|week|month|quarter|year|age).*", re.I
@@ -140,7 +140,7 @@ def _as_levels(dtype: Dtype, column: ColumnProfile, counts: Counter[Hashable], n
     by_frequency = sorted(merged, key=lambda level: (-merged[level], str(level)))
     kept = by_frequency[: MAX_CODES if needs.is_trees else MAX_DUMMIES]
     if are_numbers:
-        kept = pd.Index(kept).sort_values().tolist()  # The encoders insist on it.
+        kept = pd.Index(kept).sort_values().tolist()  # The encoders insist on sorted numbers.
     elif isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:
         rank = {level_name(level): position for position, level in enumerate(dtype.categories)}
         kept.sort(key=lambda level: rank[level_name(level)])

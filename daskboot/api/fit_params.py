@@ -1,4 +1,4 @@
-"""Values with one entry for each row that are neither features nor target: strata, and arguments for `fit`."""
+"""Further arguments for the model's `fit`. One with a value for each row is drawn with the rows."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -47,7 +47,7 @@ class Column:
 
 def read_column(source: Source, name: str, run: Map) -> pd.Series:
     """A whole column, read where the rows are."""
-    source.column(name, 0, 0)  # This checks the name, and has the column sent along to any workers.
+    source.column(name, 0, 0)  # The empty read checks the name, and has the column sent to any workers.
     return pd.concat(run(partial(_column_in_block, source, name), source.blocks(run)))
 
 
@@ -84,7 +84,7 @@ def fit_params(params: Mapping[str, Any], source: Source, n_rows: int, filtered:
 def for_predictions(
     params: FitParams, given: Mapping[str, Any], models: Sequence[Estimator], test: Source | None, run: Map
 ) -> tuple[FitParams, list[str]]:
-    """The arguments with the test table's values of those that reach predictions, and notes on any that do not."""
+    """Append the test table's values to each argument that `predict` takes. Note each offset that it does not take."""
     per_row = dict(params.per_row)
     reaching = set()
     notes = []
@@ -108,7 +108,7 @@ def _is_offset(name: str) -> bool:
 
 
 def _on_lost_offset(model: Estimator, name: str) -> str:
-    """To a class of the user's, the name may mean something else. To an estimator that predicts with it, it cannot."""
+    """A note, since a user's class may mean something else by the name. A library's known offset is refused."""
     outer, own_name = receiver(model, name)
     if any(adapter_for(part).predicts_with(part, own_name.rpartition("__")[2]) for part in parts(outer)):
         raise InputError(

@@ -1,12 +1,11 @@
-"""Whether models, rows, target and loss suit each other."""
+"""Refusing a model that cannot be fitted afresh on each resample, or that would see the rows which it predicts."""
 
 from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 
-from daskboot.data.dataset import Source, Survey, even_ranges, stack
-from daskboot.data.limits import MAX_CLASSES
+from daskboot.data.dataset import Source, even_ranges, stack
 from daskboot.data.types import Map
 from daskboot.errors import InputError
 from daskboot.models.adapters import adapter_for
@@ -19,13 +18,11 @@ from daskboot.models.inspection import copy_with, has_method, is_estimator, kind
 from daskboot.models.secrets import hide, secrets_in
 from daskboot.models.training import already_predicts, keepers
 from daskboot.models.weights import takes_weights
-from daskboot.stats.losses import LOSSES, Loss, Tweedie, loss_named
 
-MAX_FRACTIONAL_CLASSES = 20  # Half-star ratings are classes; prices are not.
 PROBE_STRETCHES = 5  # A table may be sorted, so a model is tried on rows from several places in it.
-PROBE_ROWS = 200  # in each of them
+PROBE_ROWS = 200  # in each stretch
 
-# The parameters in which scikit-learn's wrappers hold an estimator, and those in which they list some under names.
+# The parameters of scikit-learn's wrappers that hold one estimator, and the parameters that list several by name.
 _WRAPPED = ("estimator", "regressor", "final_estimator")
 _NAMED_MEMBERS = ("steps", "estimators", "transformers", "transformer_list")
 
@@ -107,55 +104,3 @@ def _predicts_its_rows(source: Source, n_train: int, classification: bool, model
     rows = [source.read(start, min(stop, start + PROBE_ROWS)) for start, stop in stretches]
     X = stack([each.X for each in rows])
     return already_predicts(model, X, np.concatenate([each.y for each in rows]), classification)
-
-
-def classifies(models: Sequence[Estimator], loss: str) -> bool | None:
-    """Whether this is classification, or None if only the target can tell."""
-    kinds = {kind(model) for model in models} - {None}
-    if len(kinds) > 1:
-        raise InputError("Some of the models are classifiers and some regressors, so no loss suits them all.")
-    if loss == "auto":
-        return "classifier" in kinds if kinds else None
-    needed = "regressor" if loss_named(loss).output == "value" else "classifier"
-    if kinds - {needed}:
-        fitting = [name for name in LOSSES if (loss_named(name).output == "value") != (needed == "regressor")]
-        raise InputError(f"The {loss} loss needs a {needed}. For a {kinds.pop()}, use {' or '.join(fitting)}.")
-    return needed == "classifier"
-
-
-def choose_loss(models: Sequence[Estimator], name: str, survey: Survey, classification: bool) -> Loss:
-    target = ", ".join(map(repr, survey.targets))
-    if not classification:
-        if not survey.numeric:
-            raise InputError(f"The target {target} is not numbers, so it needs a classifier, not a regressor.")
-        loss = loss_named("squared_error" if name == "auto" else name, len(survey.targets))
-        if isinstance(loss, Tweedie):
-            _require_domain(loss, target, survey.minimum)
-        return loss
-    labels = survey.labels
-    if len(survey.targets) > 1:
-        raise InputError(f"Classification takes one target at a time, and {len(survey.targets)} were given.")
-    if labels is None:
-        raise InputError(f"The target {target} has more than {MAX_CLASSES:,} classes. For a quantity, use a regressor.")
-    if labels.dtype.kind == "f" and len(labels) > MAX_FRACTIONAL_CLASSES and (labels % 1).any():
-        raise InputError(f"The target {target} is continuous, so it needs a regressor, not a classifier.")
-    if len(labels) < 2:
-        raise InputError(f"The target {target} has the one class {labels.tolist()[0]!r}, so there is nothing to learn.")
-    loss = loss_named("zero_one" if name == "auto" else name, len(labels))
-    for model in models:
-        if loss.output == "probability" and not has_method(model, "predict_proba"):
-            raise InputError(
-                f"The {name} loss needs probabilities, and {name_of(model)} gives none. Wrap it in "
-                "CalibratedClassifierCV, or split its zero_one loss with bias_variance (daskboot run)."
-            )
-    return loss
-
-
-def _require_domain(loss: Tweedie, target: str, minimum: float) -> None:
-    if loss.size > 1:
-        raise InputError(f"The {loss.name} loss takes one target at a time.")
-    if minimum < 0:
-        needs = "counts" if loss.power == 1 else "amounts that are not negative"
-        raise InputError(f"The {loss.name} loss needs {needs}, but the target {target} goes down to {minimum:g}.")
-    if minimum == 0 and loss.power == 2:
-        raise InputError(f"The gamma loss needs positive amounts, but the target {target} has zeros. Use tweedie.")
