@@ -23,14 +23,15 @@ from daskboot.models.estimator import Estimator
 from daskboot.models.inspection import n_dummies
 from daskboot.models.scorers import Scorer
 from daskboot.outcome import Outcome, RowBlock
-from daskboot.plan import Pass, Plan
+from daskboot.plan import Pass, Plan, Role
 from daskboot.problem import FitParams, TargetForm
 from daskboot.rows import Layout, Rows, Units
 from daskboot.stats.batch import Batch
 from daskboot.stats.decompose import RowTerms, Totals, decompose
 from daskboot.stats.losses import Loss
 from daskboot.stats.resampling import Resampling
-from daskboot.stats.tally import BRANCHES, RECORD, Choices, Scores, Sums, Tally
+from daskboot.stats.sums import BRANCHED_ROWS, RowSums, Sums, thinned
+from daskboot.stats.tally import BRANCHES, RECORD, Choices, Scores, Tally
 
 T = TypeVar("T")
 
@@ -70,10 +71,16 @@ class Job:
             self.copies,
         )
 
+    @cached_property
+    def branched_shares(self) -> list[float]:
+        """For each model, the share of the rows that keep branches. A diagnosis's further fits need none."""
+        share = min(1.0, BRANCHED_ROWS / self.plan.data.n_rows_to_score)
+        return [share if model.role is Role.BASE else 0.0 for model in self.plan.models]
+
     @property
     def tally_bytes(self) -> int:
-        n_sums = sum(resampling.n_branches for resampling in self.resamplings)
-        return n_sums * self.loss.width * self.survey.n_rows * np.dtype(self.loss.dtype).itemsize
+        n_sets = sum(BRANCHES * share + (share < 1) for share in self.branched_shares)
+        return int(n_sets * self.loss.width * self.survey.n_rows * np.dtype(self.loss.dtype).itemsize)
 
     @property
     def model_names(self) -> str:
@@ -134,6 +141,7 @@ def run_replicates(
                     scores |= by_plan_position(served, predictions.scores)
                     if keep is not None:
                         _keep_predictions(keep, rows, served, batch, predictions)
+    sums = thinned(job.loss, sums, job.branched_shares)
     return Tally(job.loss, sums, np.concatenate(records, dtype=RECORD), choices=choices, scores=scores)
 
 
@@ -153,9 +161,9 @@ def tally(job: Job, rows: Rows, served: Pass, batch: Batch, predictions: Predict
     branch = int(batch.replicates[0]) % BRANCHES
     for model, values, record in zip(served.models, predictions.values, records, strict=True):
         if (branch, model) not in sums:
-            sums[branch, model] = np.zeros((job.loss.width, len(rows.y)), job.loss.dtype)
+            sums[branch, model] = RowSums(rows.window, np.zeros((job.loss.width, len(rows.y)), job.loss.dtype))
         with np.errstate(all="ignore"):
-            losses = job.loss.add(sums[branch, model], rows.y, batch, values)
+            losses = job.loss.add(sums[branch, model].values, rows.y, batch, values)
             record["loss"] = batch.sum_each(losses if weights is None else losses * weights)
         failed = batch.replicates[~np.isfinite(record["loss"])]
         if len(failed):
@@ -172,26 +180,27 @@ def by_plan_position(served: Pass, found: dict[tuple[int, int], T]) -> dict[tupl
 def summarise(job: Job, rows: Rows, sums: Sums, n_resamples: int, threads: int = 1) -> tuple[Totals, RowBlock]:
     """Decompose the sums into the terms of the rows that were up for prediction, and add those up."""
     first = rows.first_scored
-    weights = rows.problem.weights
-    terms = RowTerms.blank(job.loss, len(job.models), len(rows.y))
-    n_parts = min(threads, 1 + len(rows.y) // ROWS_PER_THREAD)
-    cuts = np.linspace(first, len(rows.y), 1 + n_parts, dtype=int)
+    window = rows.window[first:]
+    y = rows.y[first:].copy()  # It may be the caller's own array, which can change later.
+    weights = None if rows.problem.weights is None else rows.problem.weights[first:].copy()
+    terms = RowTerms.blank(job.loss, len(job.models), len(window))
+    sums = thinned(job.loss, sums, job.branched_shares)
+    n_branches = min(n_resamples, BRANCHES)
 
     def decompose_part(start: int, stop: int) -> Totals:
-        return decompose(job.loss, sums, min(n_resamples, BRANCHES), rows.y, weights, range(start, stop), terms)
+        own = slice(start, stop)
+        own_weights = np.ones(stop - start) if weights is None else weights[own]
+        return decompose(
+            job.loss, sums, job.branched_shares, n_branches, y[own], own_weights, window[own], terms[:, own]
+        )
 
+    n_parts = min(threads, 1 + len(window) // ROWS_PER_THREAD)
+    cuts = np.linspace(0, len(window), 1 + n_parts, dtype=int)
     with ThreadPoolExecutor(n_parts) as pool:
         mapper = pool.map if n_parts > 1 else map
         totals = reduce(add, mapper(decompose_part, cuts, cuts[1:]))
-    block = RowBlock(
-        start=rows.window.start + first,
-        index=rows.index[first:],
-        y=rows.y[first:].copy(),  # It may be the caller's own array, which can change later.
-        weights=None if weights is None else weights[first:].copy(),
-        groups=None if rows.population.tested else rows.problem.groups,
-        terms=RowTerms(*(values[:, first:] for values in vars(terms).values())),
-    )
-    return totals, block
+    groups = None if rows.population.tested else rows.problem.groups
+    return totals, RowBlock(window.start, rows.index[first:], y, weights, groups, terms)
 
 
 def _by_resampling(job: Job, passes: Iterable[Pass]) -> list[tuple[Resampling, list[Pass]]]:

@@ -75,7 +75,7 @@ class Outcome:
         )
         details = {name: sums[own] for name, sums in self.totals.details.items()}
         totals = replace(self.totals, terms=self.totals.terms[own], details=details, n_scored=self.totals.n_scored[own])
-        blocks = ChangedBlocks(self.blocks, lambda terms: RowTerms(*(values[own] for values in vars(terms).values())))
+        blocks = ChangedBlocks(self.blocks, lambda terms: terms[own])
         return replace(self, plan=self.plan.only(model), tally=tally, totals=totals, blocks=blocks)
 
     @property

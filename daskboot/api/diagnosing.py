@@ -73,9 +73,7 @@ def as_diagnosis(job: Job, run: Map) -> Job:
     resamplings: list[Resampling] = [job.resamplings[0]]
     plans = [base]
     block_length = job.resamplings[0].length if isinstance(job.resamplings[0], BlockBootstrap) else 1
-    for fits in extra_fits(
-        data.n_rows, data.n_features, job.plan.cap, block_length, len(panel.members), wider=bool(panel.wider)
-    ):
+    for fits in extra_fits(data.n_rows, data.n_features, block_length, len(panel.members), wider=bool(panel.wider)):
         fits.resampling.check(data.n_rows, grouped=False, tested=False)
         scheme = fits.resampling.describe()
         resamplings.append(fits.resampling)

@@ -96,23 +96,13 @@ def _with_stored_seed(options: Options) -> Options:
     return replace(options, random_state=stored_identity(options.checkpoint).get("random_state"))
 
 
-def _continuing(job: Job, stored: Sequence[dict[str, Any]]) -> Job:
-    """A diagnosis lays its further fits out by its number of resamples. An extended one keeps its first layout."""
-    if job.plan.kind != "diagnosis" or len(stored) != len(job.resamplings):
-        return job
-    schemes = [each.continuing(then, job.plan.cap) for each, then in zip(job.resamplings, stored, strict=True)]
-    models = tuple(replace(each, resampling=own.describe()) for each, own in zip(job.plan.models, schemes, strict=True))
-    return replace(job, plan=replace(job.plan, models=models), resamplings=schemes)
-
-
 def _run(job: Job, options: Options, backend: Backend) -> Outcome:
     """Run a job while holding its checkpoint and its folder of predictions. Storage is slow to import."""
     with ExitStack() as stack:
         checkpoint = None
         if options.checkpoint is not None:
-            from daskboot.checkpoint import identity, open_checkpoint, stored_identity
+            from daskboot.checkpoint import identity, open_checkpoint
 
-            job = _continuing(job, stored_identity(options.checkpoint).get("resampling", []))
             checkpoint = stack.enter_context(open_checkpoint(options.checkpoint, identity(job), job.plan.cap))
         predictions = None
         if job.plan.predictions_folder is not None:

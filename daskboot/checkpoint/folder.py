@@ -129,7 +129,8 @@ class Folder:
     def write_table(self, stem: str, table: pa.Table) -> File:
         """The name gets a random part, so that a task which runs twice cannot disturb its own first file."""
         sink = pa.BufferOutputStream()
-        pq.write_table(table, sink, compression="none", use_dictionary=False, write_statistics=False)
+        differences = {field.name: "DELTA_BINARY_PACKED" for field in table.schema if pa.types.is_integer(field.type)}
+        pq.write_table(table, sink, use_dictionary=False, column_encoding=differences, write_statistics=False)
         content = sink.getvalue()
         path = f"{stem}-{uuid.uuid4().hex[:8]}.parquet"
         self.write(path, content)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from sklearn.metrics import get_scorer_names
 
 from daskboot.models.secrets import hide
@@ -61,6 +62,19 @@ def _with_role(model: dict[str, Any], kind: str) -> dict[str, Any]:
         return kept | {"role": Role.BASE}
     role, _, *text = model["name"]
     return kept | {"role": role, "name": model["name"] if text else model["estimator_class"]}
+
+
+def with_a_line_for_each_row(sums: pa.Table, start: int) -> pa.Table:
+    """Formats 1 and 2 had a column "g.m.j" for line j of model m's sums in branch g, over all rows from `start` on."""
+    if "row" in sums.column_names:
+        return sums
+    tables: dict[tuple[str, str], dict[str, Any]] = {}
+    for name in sums.column_names:
+        branch, model, line = name.split(".")
+        keys = {"branch": np.full(len(sums), int(branch)), "model": np.full(len(sums), int(model))}
+        columns = tables.setdefault((branch, model), keys | {"row": start + np.arange(len(sums))})
+        columns[f"sum:{line}"] = sums[name]
+    return pa.concat_tables(map(pa.table, tables.values()))
 
 
 def _texts(description: str) -> dict[str, str]:

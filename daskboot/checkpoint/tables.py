@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, NotRequired, TypedDict
 
 import numpy as np
@@ -10,11 +11,13 @@ import pyarrow as pa
 
 from daskboot.checkpoint.folder import File, Folder
 from daskboot.checkpoint.manifest import read_manifest
+from daskboot.checkpoint.migrations import with_a_line_for_each_row
 from daskboot.errors import CheckpointError
 from daskboot.outcome import RowBlock
 from daskboot.stats.decompose import RowTerms
 from daskboot.stats.losses import Loss
-from daskboot.stats.tally import RECORD, UNRECORDED, Choices, KeptPredictions, Scores, Sums
+from daskboot.stats.sums import RowSums, Sums, merged
+from daskboot.stats.tally import RECORD, UNRECORDED, Choices, KeptPredictions, Scores
 
 
 class Part(TypedDict):
@@ -35,25 +38,39 @@ def write_part(folder: Folder, save: str, window: range, block: RowBlock, sums: 
     rows = folder.write_table(f"{save}/rows-{window.start}", table_of(frame, "index"))
     part = Part(start=window.start, stop=window.stop, first=block.start, rows=rows)
     if sums:
-        lines = {f"{g}.{m}.{j}": line for g, m in sorted(sums) for j, line in enumerate(sums[g, m])}
-        part["sums"] = folder.write_table(f"{save}/sums-{window.start}", pa.table(lines))
+        part["sums"] = folder.write_table(f"{save}/sums-{window.start}", _sums_table(sums))
     return part
 
 
 def read_sums(folder: Folder, parts: Sequence[Part], loss: Loss, window: range) -> Sums:
     """Each branch's sums for some rows, however the rows were cut when they were saved."""
-    sums: Sums = {}
-    for part in parts:
-        start = max(part["start"], window.start)
-        stop = min(part["stop"], window.stop)
-        if start >= stop or "sums" not in part:
-            continue
-        table = folder.read_table(part["sums"]).slice(start - part["start"], stop - start)
-        for name, column in zip(table.column_names, table.columns, strict=True):
-            g, model, line = map(int, name.split("."))
-            if (g, model) not in sums:
-                sums[g, model] = np.zeros((loss.width, len(window)), loss.dtype)
-            sums[g, model][line, start - window.start : stop - window.start] = column.to_numpy()
+    overlapping = [part for part in parts if part["start"] < window.stop and part["stop"] > window.start]
+    tables = (
+        with_a_line_for_each_row(folder.read_table(part["sums"]), part["start"])
+        for part in overlapping
+        if "sums" in part
+    )
+    return merged(loss, (_sums_from(table, window) for table in tables))
+
+
+def _sums_table(sums: Sums) -> pa.Table:
+    """A line for each branch, model and row that has a prediction."""
+    tables = []
+    for (branch, model), every in sums.items():
+        own = every.where(every.values[0] > 0)
+        keys = {"branch": np.full(len(own.rows), branch, np.int8), "model": np.full(len(own.rows), model, np.int32)}
+        tables.append(pa.table(keys | {"row": own.rows} | _flat({"sum": own.values.T})))
+    return pa.concat_tables(tables)
+
+
+def _sums_from(table: pa.Table, window: range) -> Sums:
+    branches, models, rows, *lines = (column.to_numpy() for column in table.columns)
+    starts = np.flatnonzero(np.diff(branches, prepend=-2) | np.diff(models, prepend=-1)).tolist()
+    sums = {}
+    for start, stop in pairwise([*starts, len(rows)]):
+        own = RowSums(rows[start:stop], np.array([line[start:stop] for line in lines]))
+        if len((own := own.within(window.start, window.stop)).rows):
+            sums[int(branches[start]), int(models[start])] = own
     return sums
 
 

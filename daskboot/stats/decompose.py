@@ -1,6 +1,6 @@
 """From a tally to the terms of each row, and to their sums over the rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from daskboot.jit import dual, each, total
 from daskboot.stats.baseline import Targets
 from daskboot.stats.losses import Loss
-from daskboot.stats.tally import Sums
+from daskboot.stats.sums import UNBRANCHED, Positions, RowSums, Sums, located, union
 
 EARLY = (1, 2, 4, 7)  # The estimate is also taken from this many branches, to show it settling.
 N_SUMS = 6  # see _sum_rows
@@ -21,7 +21,8 @@ class Totals:
     """Weighted sums over rows, so those of two blocks of rows add up.
 
     `terms` has the axes (model, view, sum). The views are: all branches, all but each one, and the `EARLY`
-    ones. The sums are those of `_sum_rows`.
+    ones. The sums are those of `_sum_rows`. Where only a sample of the rows keeps branches, the first view is still
+    exact, and the sample tells how far the others lie from it.
     """
 
     terms: np.ndarray
@@ -53,33 +54,40 @@ class RowTerms:
         prediction = np.empty(shape, np.int32) if loss.output == "label" else np.empty((*shape, loss.size))
         return cls(np.empty(shape, np.int64), prediction, np.empty(shape), np.empty(shape))
 
+    def __getitem__(self, at: slice | tuple[slice, slice]) -> "RowTerms":
+        """A view of some models, or of some models and rows."""
+        return RowTerms(*(values[at] for values in vars(self).values()))
+
 
 def decompose(
-    loss: Loss, tallied: Sums, n_branches: int, y: np.ndarray, weights: np.ndarray | None, rows: range, out: RowTerms
+    loss: Loss,
+    tallied: Sums,
+    branched_shares: Sequence[float],
+    n_branches: int,
+    y: np.ndarray,
+    weights: np.ndarray,
+    window: range,
+    out: RowTerms,
 ) -> Totals:
-    """Write the terms of some rows to `out`, and give their sums."""
+    """Write the terms of a window's rows to `out`, and give their sums. `y`, `weights` and `out` are of that window."""
     n_models = len(out.n_oob)
-    step = max(_FEWEST_CHUNK_ROWS, _CHUNK_CELLS // loss.width)
     sums = np.zeros((n_models, n_views(n_branches), N_SUMS))
     details: dict[str, np.ndarray] = {}
-    for start in range(rows.start, rows.stop, step):
-        chunk = slice(start, min(start + step, rows.stop))
-        row_weights = np.ones(chunk.stop - start) if weights is None else weights[chunk].copy()
-        for model in range(n_models):
-            views = _views(loss, _branches(loss, tallied, model, n_branches, chunk))
-            bias, variance = loss.terms(views, y[chunk])
-            _sum_rows(views, np.ascontiguousarray(bias), np.ascontiguousarray(variance), row_weights, sums[model])
+    for model, share in enumerate(branched_shares):
+        for rows, views in _chunks(loss, tallied, model, n_branches, window):
+            at = located(rows, window)
+            bias, variance = map(np.ascontiguousarray, loss.terms(views, y[at]))
+            own = np.zeros((len(views), N_SUMS))
+            _sum_rows(views, bias, variance, weights[at].copy(), own)
+            sums[model] += own[0] + (own - own[0]) / (share or 1)
             whole = views[0]
-            n_oob = whole[0]
-            for name, values in loss.details(whole, y[chunk]).items():
-                details.setdefault(name, np.zeros(n_models))[model] += values @ (row_weights * (n_oob > 0))
-            out.n_oob[model, chunk] = n_oob
-            out.prediction[model, chunk] = loss.prediction(whole, y[chunk])
-            out.bias_squared[model, chunk] = bias[0]
-            out.variance[model, chunk] = variance[0]
-    own = slice(rows.start, rows.stop)
-    targets = scored_targets(loss, y[own], None if weights is None else weights[own], out.n_oob[:, own])
-    return Totals(sums, details, np.count_nonzero(out.n_oob[:, own], axis=1), targets)
+            for name, values in loss.details(whole, y[at]).items():
+                details.setdefault(name, np.zeros(n_models))[model] += values @ (weights[at] * (whole[0] > 0))
+            out.n_oob[model, at] = whole[0]
+            out.prediction[model, at] = loss.prediction(whole, y[at])
+            out.bias_squared[model, at] = bias[0]
+            out.variance[model, at] = variance[0]
+    return Totals(sums, details, np.count_nonzero(out.n_oob, axis=1), scored_targets(loss, y, weights, out.n_oob))
 
 
 def scored_targets(loss: Loss, y: np.ndarray, weights: np.ndarray | None, n_oob: np.ndarray) -> tuple[Targets, ...]:
@@ -90,13 +98,21 @@ def n_views(n_branches: int) -> int:
     return 1 + n_branches + sum(g < n_branches for g in EARLY)
 
 
-def _branches(loss: Loss, tallied: Sums, model: int, n_branches: int, rows: slice) -> list[np.ndarray]:
-    """Each branch's sums for some rows. One that has predicted nothing has zeros."""
-    shape = (loss.width, rows.stop - rows.start)
-    return [
-        np.ascontiguousarray(tallied[g, model][:, rows]) if (g, model) in tallied else np.zeros(shape, loss.dtype)
-        for g in range(n_branches)
-    ]
+def _chunks(
+    loss: Loss, tallied: Sums, model: int, n_branches: int, window: range
+) -> Iterator[tuple[Positions, np.ndarray]]:
+    """A model's rows with their views, a few at a time: all rows without branches, and then the sample with them."""
+    step = max(_FEWEST_CHUNK_ROWS, _CHUNK_CELLS // loss.width)
+    nothing = RowSums(range(0), np.zeros((loss.width, 0), loss.dtype))
+    branches = [tallied.get((g, model), nothing).within(window.start, window.stop) for g in range(n_branches)]
+    sample = union([each.rows for each in branches if len(each.rows)] or [range(0)])
+    if len(sample) < len(window):
+        for at in range(0, len(window), step):
+            rows: Positions = window[at : at + step]
+            yield rows, tallied.get((UNBRANCHED, model), nothing).over(rows)[None]
+    for at in range(0, len(sample), step):
+        rows = sample[at : at + step]
+        yield rows, _views(loss, [each.over(rows) for each in branches])
 
 
 def _views(loss: Loss, branches: Sequence[np.ndarray]) -> np.ndarray:

@@ -1,12 +1,13 @@
 """The tally: all that is kept of some replicates. It is a task's result, and the source of every figure."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from daskboot.stats.losses import Loss
+from daskboot.stats.sums import Sums, merged
 
 BRANCHES = 10  # Replicate b is in branch b mod 10. Standard errors come from leaving each branch out.
 
@@ -24,9 +25,6 @@ RECORD = np.dtype(
     ]
 )
 UNRECORDED = -1
-
-# For each (branch, model) that has predicted anything: the loss's sums, of shape (loss.width, rows).
-Sums = dict[tuple[int, int], np.ndarray]
 
 # For each (model, replicate) that searched inside: the values that it chose, under their parameters' names.
 Choices = dict[tuple[int, int], dict[str, object]]
@@ -67,19 +65,15 @@ class Tally:
     def __sizeof__(self) -> int:
         """Dask places and spills results by their size."""
         kept = [array for pair in self.predictions.values() for array in pair]
-        return sum(array.nbytes for array in (self.records, *self.sums.values(), *kept))
+        return sum(array.nbytes for array in (self.records, *(each.values for each in self.sums.values()), *kept))
 
 
 def merge(*tallies: Tally) -> Tally:
     """The tally of all their replicates. The given ones stay as they are, since Dask may need them again."""
     loss = tallies[0].loss
-    parts: dict[tuple[int, int], list[np.ndarray]] = {}
-    for tally in tallies:
-        for key, sums in tally.sums.items():
-            parts.setdefault(key, []).append(sums)
     return Tally(
         loss,
-        {key: _pooled(loss, same) for key, same in parts.items()},
+        merged(loss, (tally.sums for tally in tallies)),
         np.concatenate([tally.records for tally in tallies], dtype=RECORD),
         counted(captured for tally in tallies for captured in tally.warnings),
         {key: chosen for tally in tallies for key, chosen in tally.choices.items()},
@@ -95,13 +89,3 @@ def counted(warnings: Iterable[CapturedWarning]) -> tuple[CapturedWarning, ...]:
         key = re.sub(r"[-+]?\d[\d.e+-]*", "", captured.text)
         total[key] = replace(captured, count=captured.count + total[key].count) if key in total else captured
     return tuple(total.values())
-
-
-def _pooled(loss: Loss, parts: Sequence[np.ndarray]) -> np.ndarray:
-    if len(parts) == 1:
-        return parts[0]
-    pooled = np.empty_like(parts[0])
-    loss.merge(parts[0], parts[1], pooled)
-    for part in parts[2:]:
-        loss.merge(pooled, part, pooled)
-    return pooled

@@ -42,7 +42,8 @@ class Trial:
 
     def is_matched_by(self, tally: Tally) -> bool:
         ours = self.answer.result()
-        return bool(ours.sums) and _agree(ours.sums, tally.sums) and _agree(ours.scores, tally.scores)
+        our_sums, their_sums = ({key: sums.values for key, sums in each.sums.items()} for each in (ours, tally))
+        return bool(our_sums) and _agree(our_sums, their_sums) and _agree(ours.scores, tally.scores)
 
     def is_repeatable(self, context: WorkerContext) -> bool:
         """Whether the caller itself gives the same predictions again."""

@@ -26,7 +26,8 @@ from daskboot.problem import Problem
 from daskboot.rows import Rows, Units
 from daskboot.stats.batch import Batch
 from daskboot.stats.decompose import Totals
-from daskboot.stats.tally import RECORD, CapturedWarning, Choices, Sums, counted
+from daskboot.stats.sums import Sums, merged, thinned
+from daskboot.stats.tally import RECORD, CapturedWarning, Choices, counted
 
 # Engines are chosen on this many runs of this many rows, from all over the data: a column may start late.
 SAMPLE_RUNS = 5
@@ -138,10 +139,10 @@ def merge_parts(context: WorkerContext, *blocks: ShareStates) -> ShareStates:
 
 
 def fit(context: WorkerContext, gathered: ShareStates, at: int) -> ShareStates:
-    share, merged = gathered.items[at]
+    share, parts = gathered.items[at]
     fits = None
     with context.fitting() as warnings, forgiving(context.job, share.served):
-        fits = share.fitter.fit(merged)
+        fits = share.fitter.fit(parts)
     return ShareStates([(share, fits)], counted(warnings))
 
 
@@ -164,8 +165,10 @@ def score(
             f"{destination.folder.name}. Give a checkpoint on a shared filesystem or an object store."
         )
     with _working_on(context, block, groups) as (rows, warnings):
-        sums = read_sums(destination.folder, destination.earlier, job.loss, window)
+        sums: Sums = {}
         records, choices = _predict_and_tally(context, rows, fits, sums)
+        earlier = read_sums(destination.folder, destination.earlier, job.loss, window)
+        sums = merged(job.loss, [earlier, thinned(job.loss, sums, job.branched_shares)])
         n_resamples = 1 + max(share.replicates[-1] for share, _ in fits.items)
         totals, terms = summarise(job, rows, sums, n_resamples)
         part = write_part(destination.folder, destination.save, window, terms, sums if destination.keep_sums else None)

@@ -1,7 +1,8 @@
 """Which fits a diagnosis takes, beside those of the base method, and under which replicates' numbers they run."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import count
+from typing import Any
 
 import numpy as np
 
@@ -38,31 +39,28 @@ class Fits:
     member: int | None = None  # of the panel. None stands for the user's model.
 
 
-def extra_fits(
-    n_rows: int, n_features: int, n_resamples: int, block_length: int, n_panel: int, wider: bool
-) -> list[Fits]:
+def extra_fits(n_rows: int, n_features: int, block_length: int, n_panel: int, wider: bool) -> list[Fits]:
     """With `wider`, one more member follows the `n_panel`, and is trained on more rows than they are."""
     slots = _Slots()
-    fits = [Fits(Role.FOLDS, Folds(replicates=slots.take(N_FOLDS), block_length=block_length))]
+    fits = [Fits(Role.FOLDS, Folds(**slots.take(N_FOLDS), block_length=block_length))]
     for share in _curve_shares(n_rows):
         training = share / (1 - 1 / CURVE_FOLDS)
-        folds = Folds(replicates=slots.take(CURVE_FOLDS), block_length=block_length, training=training)
+        folds = Folds(**slots.take(CURVE_FOLDS), block_length=block_length, training=training)
         fits.append(Fits(Role.CURVE, folds))
     for shuffle in range(N_SHUFFLES if n_rows < LARGE_ROWS else LARGE_SHUFFLES):
         for role, kind in ((Role.APART, Halves), (Role.WITHIN, BootstrapsOfHalf)):
-            pair = kind(replicates=slots.take(2), block_length=block_length, shuffle=shuffle)
+            pair = kind(**slots.take(2), block_length=block_length, shuffle=shuffle)
             fits.append(Fits(role, pair))
     sample = panel_share(n_rows, n_features)
     for member in range(n_panel):
-        folds = Folds(replicates=slots.take(N_FOLDS), block_length=block_length, sample=sample)
-        bags = Bags(replicates=slots.take(N_BAGS), block_length=block_length, sample=sample)
+        folds = Folds(**slots.take(N_FOLDS), block_length=block_length, sample=sample)
+        bags = Bags(**slots.take(N_BAGS), block_length=block_length, sample=sample)
         fits += [Fits(Role.PANEL_FOLDS, folds, member), Fits(Role.PANEL_BAGS, bags, member)]
     if wider:
-        replicates = slots.take(WIDER_FOLDS)
         seen = min(1.0, WIDER_TIMES * sample)
-        scheme = FoldsOfSample(replicates=replicates, block_length=block_length, sample=seen, scored=sample)
+        scheme = FoldsOfSample(**slots.take(WIDER_FOLDS), block_length=block_length, sample=seen, scored=sample)
         fits.append(Fits(Role.PANEL_WIDER, scheme, n_panel))
-    return [replace(each, resampling=each.resampling.within(n_resamples)) for each in fits]
+    return fits
 
 
 def panel_share(n_rows: int, n_features: int) -> float:
@@ -77,11 +75,14 @@ def _curve_shares(n_rows: int) -> list[float]:
 
 
 class _Slots:
-    """Hands out replicates' numbers. Fits that stay in one branch need only one array of sums."""
+    """Spreads the entries' fits evenly over the first `N_FOLDS` replicates, which every diagnosis runs."""
 
     def __init__(self) -> None:
         self._turns = count()
+        self._next = 0
 
-    def take(self, n_fits: int) -> range:
-        branch = next(self._turns) % BRANCHES
-        return range(branch, n_fits * BRANCHES, BRANCHES)
+    def take(self, n_fits: int) -> dict[str, Any]:
+        first = self._next if self._next + n_fits <= N_FOLDS else 0
+        self._next = first + n_fits
+        seeded_as = range(next(self._turns) % BRANCHES, n_fits * BRANCHES, BRANCHES)
+        return {"replicates": range(first, first + n_fits), "seeded_as": seeded_as}

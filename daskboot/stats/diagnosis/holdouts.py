@@ -5,8 +5,8 @@ each unit a place between 0 and 1, and a fold or a half is a range of places.
 """
 
 from abc import abstractmethod
-from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from daskboot.errors import InputError
 from daskboot.stats.batch import Batch
 from daskboot.stats.resampling import Population, Resampling
 from daskboot.stats.streams import BLOCK, draw, keys_of, model_seeds, substream
-from daskboot.stats.tally import BRANCHES
 
 LEAST_UNITS = 10  # so that two halves leave one over
 HALF = 0.45  # of the units. Two such halves leave a tenth that neither has seen.
@@ -61,7 +60,7 @@ class UnitIndex:
 @dataclass(frozen=True, kw_only=True)
 class HoldOut(Resampling):
     replicates: range  # the numbers under which its fits run
-    seeded_as: range | None = None  # the numbers that seed the fits, if those are others
+    seeded_as: range = range(0)  # the numbers that seed the fits, if those are others
     block_length: int = 1
     sample: float = 1.0  # the share of the units that it uses at all
 
@@ -69,28 +68,10 @@ class HoldOut(Resampling):
     def divide(self, units: UnitIndex, seed: int, number: int) -> tuple[np.ndarray, np.ndarray]:
         """For its fit of this number: how often each unit is drawn, and which are predicted."""
 
-    @property
-    def n_branches(self) -> int:
-        return len({replicate % BRANCHES for replicate in self.replicates})
-
     def check(self, n: int, grouped: bool, tested: bool) -> None:
         if (n_units := -(-n // self.block_length)) < LEAST_UNITS:
             what = "groups" if grouped else "blocks"
             raise InputError(f"diagnose needs at least {LEAST_UNITS} {what} to hold some out, and there are {n_units}.")
-
-    def within(self, n_resamples: int) -> Self:
-        """For a run that may be too short to keep the fits in one branch. Their answers stay the same."""
-        if len(self.replicates) * BRANCHES <= n_resamples:
-            return self
-        return replace(self, replicates=range(len(self.replicates)), seeded_as=self.replicates)
-
-    def continuing(self, stored: dict[str, Any], n_resamples: int) -> Self:
-        replicates = range(*stored.get("replicates", [0]))
-        if len(replicates) != len(self.replicates) or replicates[-1] >= n_resamples:
-            return self
-        return replace(
-            self, replicates=replicates, seeded_as=range(*stored["seeded_as"]) if "seeded_as" in stored else None
-        )
 
     def runs(self, replicates: range) -> list[int]:
         return [b for b in replicates if b in self.replicates]
@@ -122,8 +103,7 @@ class HoldOut(Resampling):
         ranges = {
             name: [each.start, each.stop, each.step] for name, each in settings.items() if isinstance(each, range)
         }
-        given = {name: value for name, value in settings.items() if value is not None}
-        return {"scheme": type(self).__name__.lower(), **given, **ranges}
+        return {"scheme": type(self).__name__.lower(), **settings, **ranges}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,14 +5,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from daskboot.errors import InputError
 from daskboot.stats.batch import Batch
 from daskboot.stats.streams import keys_of, model_seeds
-from daskboot.stats.tally import BRANCHES
 
 NO_CLASSES = "Stratified draws need classes. With a regressor, give `stratify` a column, or leave it out."
 
@@ -83,19 +82,10 @@ class Resampling(ABC):
     def describe(self) -> dict[str, Any]:
         """JSON-ready settings that tell this scheme from any other."""
 
-    def continuing(self, stored: dict[str, Any], n_resamples: int) -> Self:
-        """For a run that goes on from a checkpoint. `stored` describes the scheme that stood in this one's place."""
-        return self
-
     @property
     def own_strata(self) -> Strata | None:
         """The user's strata, if the draws keep the shares of those and not of the classes."""
         return None
-
-    @property
-    def n_branches(self) -> int:
-        """How many of the tally's branches its replicates fall in."""
-        return BRANCHES
 
     def runs(self, replicates: range) -> Sequence[int]:
         """Those of a run's replicates in which it has a fit."""
