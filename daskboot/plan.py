@@ -104,6 +104,7 @@ class Plan:
     predictions_folder: str | None = None  # where they are written, unless they are held in memory
     grid: tuple[str, ...] = ()  # the parameters of a sweep over a grid, whose names are tuples of their values
     keywords: dict[str, str] = field(default_factory=dict)  # Python for the arguments that no other field holds
+    tol_is_default: bool = False  # whether the call gave neither `tol` nor `n_resamples`
     member: int | None = None  # for a model that was taken out of a comparison: its position there
 
     @property

@@ -27,6 +27,8 @@ Verb = TypeVar("Verb", bound=Callable[..., object])
 
 DEFAULT_RESAMPLES = 200
 DEFAULT_CAP = 10_000  # of the resamples, when `tol` decides
+DEFAULT_TOL = 0.01
+SMALL_ROWS = 5_000  # Up to so many, the terms seldom come within `DEFAULT_TOL` early, and resamples cost little.
 
 _MODEL = """\
 model : estimator, function or str
@@ -51,7 +53,8 @@ class Options:
     Attributes
     ----------
     n_resamples : int, optional
-        The number of resamples, B: 200 by default. With `tol` it is the most to run, 10,000 by default.
+        The number of resamples, B. By default 200, but above 5,000 rows the run stops from 20 on, as under
+        ``tol=0.01``. With `tol` it is the most to run, 10,000 by default.
     tol : float, optional
         Stop once more resamples would move no term by more than this share of the error, at 95%. Try 0.01.
     loss : str, default "auto"
@@ -187,6 +190,11 @@ class Options:
         if listed < (self.n_resamples or 1):
             raise InputError(f"resampling lists {listed} resamples, fewer than the {self.n_resamples or 1} needed.")
         return int(self.n_resamples or listed)
+
+    def default_tol(self, scheme: Resampling, n_rows: int) -> float | None:
+        """The accuracy at which a run stops although none was asked for."""
+        is_set = self.n_resamples or self.tol or self.return_predictions or isinstance(scheme, Listed)
+        return None if is_set or n_rows <= SMALL_ROWS else DEFAULT_TOL
 
     def seed(self) -> int:
         state = self.random_state

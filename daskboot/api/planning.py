@@ -75,13 +75,15 @@ def plan_job(study: Study, source: Source, test: Source | None, options: Options
         tests_last_rows=tested and test is None,
         params=tuple(options.params or ()),
     )
+    default_tol = options.default_tol(scheme, n_train)
     plan = Plan(
         kind=study.kind,
         parameter=study.parameter,
         data=data,
         models=tuple(_model_plan(study, at, each) for at, each in enumerate(schemes)),
         random_state=seed,
-        tol=options.tol and float(options.tol),
+        tol=float(options.tol) if options.tol else default_tol,
+        tol_is_default=default_tol is not None,
         cap=options.cap(scheme),
         versions={"daskboot": __version__, "scikit-learn": sklearn.__version__, "python": platform.python_version()},
         notes=(*study.notes, *_notes_on(analyses), *on_params),

@@ -18,7 +18,7 @@ from daskboot.execution.backend import Backend, open_backend
 from daskboot.execution.goal import Goal
 from daskboot.job import Job
 from daskboot.outcome import Outcome
-from daskboot.plan import Origin
+from daskboot.plan import Origin, Plan
 from daskboot.preparation.short_names import Task
 from daskboot.problem import TargetForm
 from daskboot.report.call import keywords_as_code
@@ -45,7 +45,10 @@ def run_study(
     models: Mapping[Hashable, object], study_of: StudyOf, X: object, y: object, keywords: dict[str, Any]
 ) -> AnyResult:
     command_line: CommandLine = keywords.pop("_command_line", CommandLine())
-    options = _with_stored_seed(Options.of(keywords))
+    options = Options.of(keywords)
+    begun = _plan_in_checkpoint(options)
+    if begun and options.random_state is None:  # A run that leaves its seed to chance keeps the one that it picked.
+        options = replace(options, random_state=begun.random_state)
     X, y, options = computed_together(X, y, options)
     with open_backend(options.client) as backend:
         on_workers = backend.mapper(in_memory=False)
@@ -56,6 +59,8 @@ def run_study(
         study = replace(study, origin=command_line.origin, target_form=_form_of(y, source))
         job = plan_job(study, source, test, options, backend.mapper(source.in_memory))
         job = replace(job, plan=replace(job.plan, keywords=keywords_as_code(keywords)))
+        if job.plan.tol_is_default and begun and (begun.tol, begun.cap) == (None, job.plan.cap):
+            job = replace(job, plan=replace(job.plan, tol=None, tol_is_default=False))  # It goes on as it began.
         command_line.show_notes(study.notes)
         if options.checkpoint is not None or command_line.is_stored:
             fingerprint = job.source.fingerprint(backend.mapper(job.source.in_memory))
@@ -87,13 +92,12 @@ def _form_of(y: object, source: Source) -> TargetForm:
     return TargetForm(is_column=tuple(getattr(y, "shape", ()))[1:] == (1,), names=names)
 
 
-def _with_stored_seed(options: Options) -> Options:
-    """A run that leaves its seed to chance goes on with the one that it first picked."""
-    if options.checkpoint is None or options.random_state is not None:
-        return options
-    from daskboot.checkpoint import stored_identity
+def _plan_in_checkpoint(options: Options) -> Plan | None:
+    if options.checkpoint is None:
+        return None
+    from daskboot.checkpoint import stored_plan
 
-    return replace(options, random_state=stored_identity(options.checkpoint).get("random_state"))
+    return stored_plan(options.checkpoint)
 
 
 def _run(job: Job, options: Options, backend: Backend) -> Outcome:
@@ -112,7 +116,7 @@ def _run(job: Job, options: Options, backend: Backend) -> Outcome:
             predictions.require_own(is_resumed=bool(checkpoint and checkpoint.n_done))
         on_progress = stack.enter_context(progress_bar(options.progress))
         stack.enter_context(compiling_ahead(job))
-        goal = Goal(job.plan.cap, options.tol, options.resamples_per_task, on_progress)
+        goal = Goal(job.plan, options.resamples_per_task, on_progress)
         outcome = backend.run(job, goal, checkpoint)
     if predictions is not None:
         predictions.cut_back(outcome.n_resamples)
@@ -124,7 +128,7 @@ def _warnings_about(outcome: Outcome, result: AnyResult) -> list[Warning]:
     of_users_models = [each for each in plan.passes if not plan.role_of(each).may_fail]
     surprises = dict.fromkeys(each.reason for each in of_users_models if each.unexpected)
     texts = [f"{reason} The model was refitted, which gives the same answer more slowly." for reason in surprises]
-    if not isinstance(result, Diagnosis) and result.converged is False:
+    if plan.tol and not (plan.tol_is_default or isinstance(result, Diagnosis) or result.converged):
         texts.append(not_converged(plan.tol, plan.cap))
     if isinstance(result, Comparison) and result.clipped:
         texts.append(set_by_clipping(list(map(repr, result.clipped))))

@@ -11,11 +11,12 @@ from daskboot.checkpoint.contents import read_outcome, write_outcome
 from daskboot.checkpoint.folder import PARTIAL, Folder
 from daskboot.checkpoint.identity import Identity, differences
 from daskboot.checkpoint.lease import LOCK, Lease
-from daskboot.checkpoint.manifest import MANIFEST, Manifest, read_manifest, write_manifest
+from daskboot.checkpoint.manifest import MANIFEST, Manifest, read_manifest, well_formed, write_manifest
 from daskboot.checkpoint.tables import Part, read_sums, write_part
 from daskboot.data.types import Location
 from daskboot.errors import CheckpointError
 from daskboot.outcome import Outcome
+from daskboot.plan import Plan
 from daskboot.stats.losses import Loss
 from daskboot.stats.tally import Tally
 
@@ -115,9 +116,12 @@ def open_checkpoint(location: Location, identity: Identity, n_resamples: int) ->
         yield Checkpoint(folder, lease, identity, manifest)
 
 
-def stored_identity(location: Location) -> Identity:
-    """That of the run in a folder. It is empty if there is none."""
-    return (read_manifest(Folder(location)) or {}).get("identity", {})
+def stored_plan(location: Location) -> Plan | None:
+    """That of the run in a folder, if it has saved anything."""
+    folder = Folder(location)
+    manifest = read_manifest(folder) or {}
+    with well_formed(folder):
+        return Plan.from_json(manifest["plan"]) if "plan" in manifest else None
 
 
 def require_empty(location: Location) -> None:

@@ -95,7 +95,7 @@ csv = topic(
 
 method = topic(
     "Method",
-    ("--n-resamples -n", "How many resamples: 200 by default.", value("B", type=int)),
+    ("--n-resamples -n", "How many resamples: 200, or fewer where enough, by default.", value("B", type=int)),
     (
         "--tol",
         "Stop once more resamples would move no term by this share of the error, such as 0.01. "

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from daskboot.plan import Plan, Role
 from daskboot.stats.decompose import Totals
 from daskboot.stats.losses import Loss
 from daskboot.stats.uncertainty import estimates, rounds, within
@@ -13,20 +14,25 @@ OnProgress = Callable[[float, int, str | None], None]
 
 @dataclass(frozen=True)
 class Goal:
-    n_resamples: int  # with `tol`, the cap
-    tol: float | None
+    plan: Plan
     per_task: int | None
     on_progress: OnProgress
 
+    @property
+    def n_resamples(self) -> int:
+        """With `tol`, the cap."""
+        return self.plan.cap
+
     def stops(self, done: int) -> list[int]:
-        """The B at which the run may end, from where it stands. They depend on nothing but the cap."""
-        stops = [self.n_resamples] if self.tol is None else rounds(self.n_resamples)
+        """The B at which the run may end, from where it stands. They depend on nothing but the plan."""
+        plan = self.plan
+        stops = [plan.cap] if plan.tol is None else rounds(plan.cap, looks_early=plan.tol_is_default)
         return [stop for stop in stops if stop >= done]
 
     def reached(self, totals: Totals, loss: Loss, done: int) -> bool:
-        if self.tol is None or done == self.n_resamples:
+        if self.plan.tol is None or done == self.n_resamples:
             return done == self.n_resamples
         if done not in self.stops(done):
             return False
         _, corrected = estimates(totals, loss, done)
-        return bool(within(self.tol, corrected, done).all())
+        return bool(within(self.plan.tol, corrected, done)[self.plan.entries(Role.BASE)].all())

@@ -31,9 +31,10 @@ def keywords_as_code(given: Mapping[str, object]) -> dict[str, str]:
 
 
 def python_call(plan: Plan, loss: str) -> str:
-    keywords = _of_verb(plan) | {"loss": repr(loss), "n_resamples": str(plan.cap)}
-    if plan.tol:
-        keywords["tol"] = repr(plan.tol)
+    keywords = _of_verb(plan) | {"loss": repr(loss)}
+    if not plan.tol_is_default:
+        keywords["n_resamples"] = str(plan.cap)
+        keywords |= {"tol": repr(plan.tol)} if plan.tol else {}
     if plan.keeps_predictions:
         keywords["return_predictions"] = "folder" if plan.predictions_folder else "True"
     if resampling := _resampling(plan):

@@ -281,6 +281,13 @@ def _on_progress(run: Figures) -> str:
         return f"The run is not finished: these are its first {run['n_resamples']:,} resamples."
     if run["converged"] is None:
         return ""
+    if run["tol_is_default"] and run["n_resamples"] < run["n_resamples_asked"]:
+        return (
+            f"{run['n_resamples']} resamples brought each term, corrected for finite B, within {100 * run['tol']:g}% "
+            f"of the error from its limit. For steadier figures for each row, give n_resamples=200 (-n 200)."
+        )
+    if run["tol_is_default"]:
+        return "Each term is corrected for finite B. For steadier figures, give a larger n_resamples (-n)."
     if not run["converged"]:
         return not_converged(run["tol"], run["n_resamples"])
     return (

@@ -67,7 +67,7 @@ class Result(ABC):
 
     @property
     def tol(self) -> float | None:
-        """The accuracy that was asked for, as a share of the error. None if B was fixed.
+        """The accuracy at which the run was to stop, as a share of the error. None if B was fixed.
 
         Examples
         --------
@@ -78,7 +78,7 @@ class Result(ABC):
 
     @property
     def converged(self) -> bool | None:
-        """Whether every term came within `tol` before the cap on resamples. None if no `tol` was given.
+        """Whether every term came within `tol` before the cap on resamples. None if B was fixed.
 
         Examples
         --------
@@ -334,6 +334,7 @@ class Result(ABC):
             "n_resamples": self.n_resamples,
             "n_resamples_asked": plan.cap,
             "tol": self.tol,
+            "tol_is_default": plan.tol_is_default,
             "converged": self.converged,
             "estimate": "corrected" if self.tol else "plain",
             "note": NOISE,

@@ -14,6 +14,7 @@ from daskboot.stats.tally import BRANCHES
 
 CHANCE = 0.05  # that an interval misses
 FIRST_ROUND = 40  # With fewer than 4 replicates in a branch, the standard errors are too rough to stop by.
+EARLY_ROUND = 20  # On thousands of rows, 2 in a branch suffice for an accuracy of 1%.
 
 
 @dataclass(frozen=True)
@@ -63,8 +64,10 @@ def within(tol: float, corrected: Estimate, n_resamples: int) -> np.ndarray:
     return (reach(n_resamples) * corrected.standard_error <= tol * corrected.value[:, 2:]).all(axis=1)
 
 
-def rounds(cap: int) -> Iterator[int]:
+def rounds(cap: int, looks_early: bool) -> Iterator[int]:
     """The B at which accuracy is judged: 40, then half as many again in whole tens, and at last the cap."""
+    if looks_early and cap > EARLY_ROUND:
+        yield EARLY_ROUND
     size = FIRST_ROUND
     while size < cap:
         yield size
