@@ -18,7 +18,7 @@ from daskboot.data.profile import Profile
 from daskboot.data.types import ColumnName, Map, Range, Table
 from daskboot.errors import InputError
 
-BLOCK_BYTES = 64 * 2**20  # worth a task's cost, and small enough for each thread to hold a few
+BLOCK_BYTES = 16 * 2**20  # worth a task's cost, and small enough for each thread to hold a few
 
 
 @dataclass(frozen=True)
@@ -104,6 +104,10 @@ class Source(ABC):
     @abstractmethod
     def for_workers(self) -> "Source":
         """The source as it is to travel: it carries no values of the columns that have no role."""
+
+    def without_features(self) -> "Source":
+        """The source for a reader that does not look at X, which may then lack its columns."""
+        return self
 
     def _column_named(self, name: ColumnName, known: Sequence[ColumnName]) -> ColumnName:
         """The name as the table spells it. In a file, letter case does not matter."""

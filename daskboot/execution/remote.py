@@ -2,7 +2,7 @@
 
 import uuid
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -13,6 +13,7 @@ import cloudpickle
 from distributed import Future as DaskFuture
 
 from daskboot.cluster.monitor import ClusterMonitor, explained
+from daskboot.data.dataset import even_ranges
 from daskboot.errors import InputError
 from daskboot.execution.pool import Future, Pool, Task, Tick, idle
 from daskboot.execution.worker import JobPlugin, JobRemover, in_context
@@ -20,6 +21,7 @@ from daskboot.job import Job
 
 MAX_SENT_BYTES = 2**31 - 2**20  # Dask's messages hold no longer byte string.
 URGENT = 1  # Dask runs higher priorities first. All other tasks get 0 or less, in the order of their start.
+SURVEY_TASKS_PER_THREAD = 4  # so that workers which join late, or are quicker, take their part
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -119,20 +121,23 @@ def pack(job: Job) -> bytes:
         raise InputError(f"The model or the data cannot be sent to workers: {error}") from error
 
 
-def map_on(monitor: ClusterMonitor, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """Like `map`, on the workers."""
+def map_on(monitor: ClusterMonitor, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Like `map`, on the workers. A task takes consecutive items, since neighbouring blocks are read most quickly."""
     monitor.await_workers(idle)
-    calls = [_Opaque(partial(function, item)) for item in items]
+    runs = even_ranges(0, len(items), SURVEY_TASKS_PER_THREAD * monitor.threads)
+    calls = [_Opaque(function, items[start:stop]) for start, stop in runs]
     futures = monitor.client.map(_survey, calls, pure=False)
-    return monitor.wait_for(partial(monitor.client.gather, futures), idle, "the survey of the data")
+    results = monitor.wait_for(partial(monitor.client.gather, futures), idle, "the survey of the data")
+    return [result for run in results for result in run]
 
 
 class _Opaque:
     """Hides a call from Dask, which would otherwise search its arguments for keys and tasks."""
 
-    def __init__(self, call: Callable[[], object]) -> None:
-        self.call = call
+    def __init__(self, function: Callable[[Any], object], items: Sequence[object]) -> None:
+        self.function = function
+        self.items = items
 
 
-def _survey(hidden: _Opaque) -> object:
-    return hidden.call()
+def _survey(hidden: _Opaque) -> list[object]:
+    return list(map(hidden.function, hidden.items))

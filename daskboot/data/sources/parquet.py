@@ -1,9 +1,11 @@
 """Parquet files as one table."""
 
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import NamedTuple
+from itertools import groupby
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,7 +23,7 @@ from daskboot.data.request import Request
 from daskboot.data.sources.stored import StoredSource, StoredTable
 from daskboot.data.types import ColumnName, Map, Range
 
-_BATCH_ROWS = 65_536  # decoded at a time, where only some rows of a file are wanted
+_BATCH_CELLS = 2**18  # decoded at a time, where only some rows of a row group are wanted
 _FEW_ROWS = 64  # decoded at a time, in the search for a column's first list
 _BUFFER_BYTES = 2**20  # Without a buffer, Arrow reads each column of a row group whole.
 _REMEDY = (
@@ -49,6 +51,8 @@ class _Footer(NamedTuple):
 
 
 class ParquetTable(StoredTable):
+    most_blocks_in_one = 1
+
     def __init__(self, files: Files, footers: list[_Footer], condition: Condition | None) -> None:
         self.name = files.name
         self.files = files
@@ -68,6 +72,10 @@ class ParquetTable(StoredTable):
         }
         self.elements: dict[ColumnName, list[str]] = {}  # of the lists that are offered as a column for each
         self.list_of: dict[ColumnName, ColumnName] = {}  # for each element
+        self._readers: dict[tuple[Any, ...], _GroupReader] = {}  # for each thread and set of columns
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_readers": {}}
 
     def require(self, names: Sequence[ColumnName]) -> None:
         """Refuse columns that are nested, or on which the files disagree."""
@@ -158,13 +166,31 @@ class ParquetTable(StoredTable):
         if not wanted:
             return []
         filesystem = self.files.filesystem()
+        key = (threading.get_ident(), *columns)
+        earlier = self._readers.pop(key, None)
+
+        def read_in_group(file: int, group: int, start: int, stop: int) -> pa.Table:
+            goes_on = earlier and (earlier.file, earlier.group) == (file, group) and earlier.row <= start
+            reader = earlier if earlier and goes_on else _GroupReader(self.files, file, group, columns)
+            table = reader.read(start, stop)
+            if reader.is_worth_keeping:
+                self._readers[key] = reader
+            return table
 
         def read(share: tuple[int, int, int]) -> pa.Table:
             file, start, stop = share
-            with _opened(self.files, filesystem, file) as parquet:
+            with _opened(self.files, filesystem, file, ahead=filesystem.type_name != "local") as parquet:
                 if stop - start == parquet.metadata.num_rows:
                     return parquet.read(columns, use_threads=False)
-                return _read_rows(parquet, columns, start, stop)
+                sizes = [parquet.metadata.row_group(group).num_rows for group in range(parquet.num_row_groups)]
+                in_groups = shares(np.cumsum([0, *sizes]), start, stop)
+                parts = []
+                for are_whole, run in groupby(in_groups, lambda own: own[2] - own[1] == sizes[own[0]]):
+                    if are_whole:
+                        parts.append(parquet.read_row_groups([own[0] for own in run], columns, use_threads=False))
+                    else:
+                        parts += [read_in_group(file, *own) for own in run]
+                return pa.concat_tables(parts)
 
         tables = list(map(read, wanted)) if filesystem.type_name == "local" else in_threads(read, wanted)
         are_alike = all(table.schema.equals(tables[0].schema) for table in tables)
@@ -172,11 +198,12 @@ class ParquetTable(StoredTable):
 
 
 @contextmanager
-def _opened(files: Files, filesystem: fs.FileSystem, file: int) -> Iterator[pq.ParquetFile]:
+def _opened(files: Files, filesystem: fs.FileSystem, file: int, ahead: bool = False) -> Iterator[pq.ParquetFile]:
+    """With `ahead`, the wanted columns of a row group are fetched whole, which saves an object store's round trips."""
     with files.opened(file, _REMEDY, filesystem) as stream:
         yield pq.ParquetFile(
             stream,
-            pre_buffer=filesystem.type_name != "local",
+            pre_buffer=ahead,
             buffer_size=_BUFFER_BYTES,
             coerce_int96_timestamp_unit="us",  # In nanoseconds, Spark's year 9999 would wrap round.
             page_checksum_verification=True,
@@ -204,20 +231,36 @@ def _distinct(schemas: dict[str, pa.Schema]) -> dict[str, pa.Schema]:
     return found
 
 
-def _read_rows(parquet: pq.ParquetFile, columns: list[ColumnName], start: int, stop: int) -> pa.Table:
-    """Some of a file's rows. They are streamed, since one row group may be larger than memory."""
-    metadata = parquet.metadata
-    edges = np.cumsum([0, *(metadata.row_group(group).num_rows for group in range(metadata.num_row_groups))])
-    groups = np.flatnonzero(np.diff(np.clip(edges, start, stop))).tolist()
-    row = int(edges[groups[0]])
-    batches = []
-    for batch in parquet.iter_batches(min(_BATCH_ROWS, stop - row), groups, columns, use_threads=False):
-        if row + len(batch) > start:
-            batches.append(batch[max(start - row, 0) : stop - row])
-        row += len(batch)
-        if row >= stop:
-            break
-    return pa.Table.from_batches(batches)
+class _GroupReader:
+    """Reads a row group in batches, since one may be larger than memory.
+
+    A row group can be decoded only from its start, so the reader is kept for the rows that follow.
+    """
+
+    def __init__(self, files: Files, file: int, group: int, columns: list[ColumnName]) -> None:
+        self.file = file
+        self.group = group
+        self.row = 0  # where the current batch starts
+        self.is_worth_keeping = False
+        self._batches = _batches(files, file, group, columns)
+        self._batch = next(self._batches)
+
+    def read(self, start: int, stop: int) -> pa.Table:
+        taken = [self._batch[max(start - self.row, 0) : stop - self.row]]
+        while self.row + len(self._batch) <= stop:
+            if (batch := next(self._batches, None)) is None:
+                self.is_worth_keeping = False
+                break
+            self.row += len(self._batch)
+            self._batch = batch
+            self.is_worth_keeping = True
+            taken = [*(each for each in taken if len(each)), batch[max(start - self.row, 0) : stop - self.row]]
+        return pa.Table.from_batches(taken)
+
+
+def _batches(files: Files, file: int, group: int, columns: list[ColumnName]) -> Iterator[pa.RecordBatch]:
+    with _opened(files, files.filesystem(), file) as parquet:
+        yield from parquet.iter_batches(_BATCH_CELLS // len(columns) + 1, [group], columns, use_threads=False)
 
 
 def _joined(tables: list[pa.Table], name: ColumnName, kind: pa.DataType) -> pa.ChunkedArray:

@@ -32,6 +32,7 @@ class StoredTable(ABC):
     columns: list[ColumnName]  # without those of the index
     index: dict[str, ColumnName | None]  # the columns that hold an index, each with the name of its level
     unsettled: set[ColumnName]  # the columns whose dtype depends on the rows that are loaded
+    most_blocks_in_one = 8  # Each share of a piece costs as much as all of it, so only a far larger piece is split.
 
     @abstractmethod
     def load(self, columns: list[ColumnName], start: int, stop: int) -> pd.DataFrame:
@@ -101,6 +102,11 @@ class StoredSource(Source):
         light._profile = None
         return light
 
+    def without_features(self) -> Source:
+        bare = copy(self)
+        bare.selection = replace(self.selection, features=[])
+        return bare
+
     def _scan(self, run: Map) -> Survey:
         """Workers take the profile and the hashes in the same pass. This process takes them only when asked."""
         selection = self.selection
@@ -109,7 +115,7 @@ class StoredSource(Source):
         at_most(sum(stop - start for start, stop in pieces), MAX_ROWS, "rows")
         require_matches(len(pieces))
         row_bytes = self._row_bytes(pieces, run)
-        blocks = _blocks(pieces, max(1, int(BLOCK_BYTES / row_bytes)))
+        blocks = _blocks(pieces, max(1, int(BLOCK_BYTES / row_bytes)), self.table.most_blocks_in_one)
         scans = [scan for scan in run(partial(self._scan_block, run is not map), blocks) if scan]
         require_matches(len(scans))
 
@@ -200,14 +206,14 @@ def _row_bytes(table: StoredTable, columns: list[ColumnName], piece: Range) -> f
     return n_bytes(table.load(columns, start, stop)) / (stop - start)
 
 
-def _blocks(pieces: list[Range], size: int) -> list[Range]:
-    """Join small neighbours. Split only huge pieces, since each share must decode those before it."""
+def _blocks(pieces: list[Range], size: int, most_in_one: int) -> list[Range]:
+    """Join small neighbours, and split large pieces."""
     blocks: list[Range] = []
     for start, stop in pieces:
         if blocks and blocks[-1][1] == start and stop - blocks[-1][0] <= size:
             blocks[-1] = (blocks[-1][0], stop)
         else:
-            blocks += even_ranges(start, stop, (stop - start) // (2 * size) + 1)
+            blocks += even_ranges(start, stop, (stop - start) // (most_in_one * size) + 1)
     return blocks
 
 

@@ -317,3 +317,27 @@ def test_workers_hash_unfiltered_rows_as_they_survey_them(tmp_path, monkeypatch)
     for file in tmp_path.iterdir():
         file.unlink()
     assert source.fingerprint() == expected
+
+
+@pytest.mark.parametrize("filters", [None, "rooms > 1"])
+def test_a_large_row_group_is_decoded_once_in_small_batches(tmp_path, monkeypatch, filters):
+    monkeypatch.setattr(stored, "BLOCK_BYTES", 20_000)
+    monkeypatch.setattr("daskboot.data.sources.parquet._BATCH_CELLS", 300)
+    frame = sales(6_000)
+    source = opened(write_parts(tmp_path, frame, row_group_size=4_000), "price", filters=filters)
+    decoded = []
+
+    def counting(self, *arguments, method=pq.ParquetFile.iter_batches, **options):
+        for batch in method(self, *arguments, **options):
+            decoded.append(len(batch))
+            yield batch
+
+    monkeypatch.setattr(pq.ParquetFile, "iter_batches", counting)
+    frame = frame.query(filters) if filters else frame
+    assert len(source.blocks()) > 10
+    for start, stop in source.blocks():
+        assert_holds(source.read(start, stop), frame[start:stop])
+    assert (sum(decoded), max(decoded) <= 300) == (6_000, True)
+    for start, stop in np.sort(np.random.default_rng(0).integers(0, len(frame), (20, 2))).tolist():
+        assert_holds(source.read(start, stop), frame[start:stop])
+    assert np.array_equal(pickle.loads(pickle.dumps(source)).without_features().read(5, 900).y, frame.price[5:900])
