@@ -18,7 +18,7 @@ CLOSING_SECONDS = 5
 _NOISY_LOGGERS = ("distributed", "tornado.application", "bokeh")
 
 _silence_lock = threading.Lock()
-_silence = ExitStack()  # It lasts while any thread wants it.
+_silence = ExitStack()  # The silence lasts while any thread wants it.
 _n_silencing = 0
 
 
@@ -31,7 +31,7 @@ class Cluster(Protocol):
 
 
 def in_dask_task() -> bool:
-    if "distributed" not in sys.modules:  # Importing it takes a while.
+    if "distributed" not in sys.modules:  # Importing distributed takes a while.
         return False
     from distributed import get_worker
 
@@ -60,7 +60,7 @@ def current_client() -> "Client | None":
 
 @contextmanager
 def connected(where: "Client | Cluster | str") -> Iterator["Client"]:
-    """A client for a client, a cluster or an address. One that is made here is closed here."""
+    """A client for a client, a cluster or an address. A client that is made here is closed here."""
     from distributed import Client, worker_client
 
     if not isinstance(where, Client | Cluster | str):
@@ -72,7 +72,7 @@ def connected(where: "Client | Cluster | str") -> Iterator["Client"]:
         )
     with ExitStack() as stack:
         if in_dask_task():
-            stack.enter_context(worker_client())  # It gives up this task's thread, so that ours can have it.
+            stack.enter_context(worker_client())  # The calling task gives up its thread to the run's tasks.
         if not isinstance(where, Client):
             where = _connect(where)
             stack.callback(disconnect, where)
@@ -108,7 +108,9 @@ def _connect(where: Cluster | str) -> "Client":
     from distributed.versions import VersionMismatchWarning
 
     try:
-        with warnings.catch_warnings(action="ignore", category=VersionMismatchWarning):  # Some get an error later.
+        with warnings.catch_warnings(
+            action="ignore", category=VersionMismatchWarning
+        ):  # `versions.py` refuses what matters.
             return Client(where, set_as_default=False, timeout=timeout("connect"))
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         raise ClusterError(f"Cannot connect to the scheduler at {where}: {error.__cause__ or error}") from error

@@ -12,7 +12,7 @@ from tornado.web import Application, RequestHandler
 class PrivateDashboard(SchedulerPlugin):
     """Only a browser that has followed `link` is shown anything."""
 
-    port: int  # the scheduler's, once that has started
+    port: int  # of the scheduler's web server, once it has started
 
     def __init__(self) -> None:
         self._token = secrets.token_urlsafe()
@@ -25,12 +25,12 @@ class PrivateDashboard(SchedulerPlugin):
         self.port = server.port
 
     def link(self, port: int) -> str:
-        """`port` is the scheduler's own, or one that is forwarded to it."""
+        """`port` is the scheduler's own, or a local port that is forwarded to it."""
         return f"http://127.0.0.1:{port}/{self._token}"
 
 
 def close_web_pages(worker: Worker) -> None:
-    """A worker serves some even with no dashboard, and has no option against that."""
+    """A worker serves web pages even with no dashboard, and has no option to turn them off."""
     worker.http_server.stop()
 
 

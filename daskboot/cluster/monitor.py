@@ -1,4 +1,4 @@
-"""Keeping an eye on a cluster, so that nothing waits for one that is gone, empty or out of memory."""
+"""Keeping an eye on a cluster, so that nothing waits for a cluster that is gone, empty or out of memory."""
 
 import threading
 import time
@@ -108,7 +108,7 @@ class ClusterMonitor:
             return outcome.result()
 
     def _describe(self, n_workers: int) -> dict[str, Any]:
-        """The cluster's totals, and the details of so many workers. `scheduler_info` would take no timeout."""
+        """The cluster's totals, and the details of `n_workers`. `scheduler_info` would take no timeout."""
         client = self.client
         try:
             return client.sync(client.scheduler.identity, n_workers=n_workers, callback_timeout=self._worker_timeout)
@@ -125,7 +125,7 @@ class ClusterMonitor:
 
 
 def _are_stalled(workers: dict[str, Any]) -> bool:
-    """Whether all are paused, with no running task whose end could free their memory."""
+    """Whether all workers are paused, with no running task whose end could free their memory."""
     if {worker["status"] for worker in workers.values()} != {"paused"}:
         return False
     return not any(worker["metrics"]["task_counts"].get("executing") for worker in workers.values())

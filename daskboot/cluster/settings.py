@@ -1,4 +1,4 @@
-"""daskboot's own settings in Dask's configuration, and those that it gives the clusters that it starts.
+"""daskboot's own settings in Dask's configuration, and Dask's settings for the clusters that daskboot starts.
 
 Dask is imported only on demand, since a call with no cluster should not wait for it.
 """
@@ -54,7 +54,7 @@ def tuning() -> Settings:
 
 
 def tls_settings(certificate: str, key: str) -> Settings:
-    """With these, a Dask process talks only to those that have the same key. Both are given as PEM text."""
+    """Settings under which a Dask process talks only to peers with the same key. The arguments are PEM text."""
     settings: Settings = {"distributed.comm.require-encryption": True, "distributed.comm.tls.ca-file": certificate}
     for role in ("scheduler", "worker", "client"):
         settings[f"distributed.comm.tls.{role}.cert"] = certificate

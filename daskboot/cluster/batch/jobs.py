@@ -34,7 +34,7 @@ class WorkerTracker(SchedulerPlugin):
         self._worker_at: dict[str, str] = {}  # by the address of a process
 
     def present(self) -> set[str]:
-        return set(self._worker_at.copy().values())  # The scheduler's thread changes it.
+        return set(self._worker_at.copy().values())  # The scheduler's thread changes the dict.
 
     def add_worker(self, scheduler: Scheduler, worker: str) -> None:
         name = str(scheduler.workers[worker].name).partition("-")[0]
@@ -52,7 +52,7 @@ class Submission:
 
 
 class Jobs:
-    """Holds the number of jobs: one that leaves the queue, for whatever reason, is replaced."""
+    """Keeps up the number of jobs: a job that leaves the queue, for whatever reason, is replaced."""
 
     def __init__(
         self, request: JobRequest, scheduler: str, folder: Path, tracker: WorkerTracker, tell: Callable[[str], None]

@@ -85,7 +85,7 @@ class JobRequest:
         tls = ["--tls-ca-file", certificate, "--tls-cert", certificate, "--tls-key", str(keys / KEY_FILE)]
         arguments = [*tls, "--no-dashboard", "--dashboard-address", "127.0.0.1:0", *self._lifetime()]
         particular = {"queue": self.queue, "walltime": self._walltime(), system.account_keyword: self.account}
-        if self.system == "sge":  # dask-jobqueue asks it for no memory, and it counts a request once for each slot.
+        if self.system == "sge":  # dask-jobqueue requests no memory, and SGE counts a request once for each slot.
             per_slot = ceil(self.size.memory / self._slots / MIB)
             particular["resource_spec"] = self.setting("resource-spec") or f"mem_free={per_slot}M"
         return system.script(
@@ -123,7 +123,7 @@ class JobRequest:
     def _lifetime(self) -> list[str]:
         """Have processes retire ahead of the walltime, and not all at once, so that they hand on tallies.
 
-        Were they killed, Dask would blame their tasks, and give up on one that had met several such deaths.
+        If processes were killed, Dask would blame their tasks, and give up on a task that had met several deaths.
         """
         if self.seconds is None:
             return []

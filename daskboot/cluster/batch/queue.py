@@ -13,7 +13,7 @@ from daskboot.cluster.batch.jobscript import JobRequest
 from daskboot.cluster.batch.systems import SYSTEMS, JobScript
 from daskboot.errors import ClusterError
 
-COMMAND_SECONDS = 300  # A busy controller may take a minute to answer. One that takes this long is stuck.
+COMMAND_SECONDS = 300  # A busy controller may take a minute to answer. After five it is stuck.
 
 
 @dataclass(frozen=True)
@@ -23,9 +23,9 @@ class JobId:
 
 
 class BatchQueue:
-    """A run's jobs in the queue. None of them outlives this process, however that ends.
+    """A run's jobs in the queue. No job outlives this process, however the process ends.
 
-    For that, a shell of its own waits on a pipe from here, with the commands that cancel the jobs as its exit
+    A separate shell waits on a pipe from here, with the commands that cancel the jobs as its exit
     trap. `close` shuts the pipe, and so does this process's death.
     """
 
@@ -66,7 +66,7 @@ class BatchQueue:
         return found
 
     def cancel_if_broken(self, job: JobId, line: str) -> str | None:
-        """Why it could not start. Grid Engine keeps such a job in the queue for ever, in the state Eqw."""
+        """Why a job could not start. Grid Engine keeps a broken job in the queue for ever, in the state Eqw."""
         if self._request.system != "sge" or "Eqw" not in line.split():
             return None
         details = self._call(["qstat", "-j", job.number])
@@ -120,7 +120,7 @@ class BatchQueue:
             by_name = self._cancel_by_name(cluster)
             lines.append(f"{{ {by_name} || {{ sleep 1; {by_name}; }}; }} && status=0")  # The controller may be busy.
             if numbers := sorted(job.number for job in self._jobs if job.cluster == cluster):
-                # A site's wrapper or filter may have renamed them.
+                # A site's wrapper or filter may have renamed the jobs.
                 by_number = [*shlex.split(self._system.script.cancel_command), *_on(cluster), *numbers]
                 lines.append(f"{shlex.join(by_number)} && status=0")
         lines.append("exit $status")

@@ -21,8 +21,8 @@ _BARE_NUMBER = r"^\s*(?P<number>\d+)(;(?P<cluster>[\w.-]+))?\s*$"
 
 @dataclass(frozen=True)
 class BatchSystem:
-    script: type[JobScript]  # It also knows the commands that submit a job and cancel one by number.
-    account_keyword: str  # that of `script`
+    script: type[JobScript]  # also has the commands that submit a job and cancel one by number
+    account_keyword: str  # under which `script` takes the account
     receipts: tuple[str, ...]  # patterns for the line that gives a new job's number, the surest first
     list_command: str  # lists a {user}'s jobs, each on a line that starts with its number
     cancel_by_name: str  # a line of shell that cancels all of a {user}'s jobs that have a {name}

@@ -33,7 +33,7 @@ def kubernetes_cluster(options: PodOptions, tell: Callable[[str], None]) -> Iter
         dashboard = PrivateDashboard()
         with explained():
             require_same_on_cluster(client)
-            client.register_plugin(dashboard)  # before anyone here can reach it
+            client.register_plugin(dashboard)  # before anyone here can reach the dashboard
         link = dashboard.link(stack.enter_context(forwarded(job.namespace, scheduler, DASHBOARD_PORT)))
         polled_at = 0.0
         starting = True
@@ -51,7 +51,7 @@ def kubernetes_cluster(options: PodOptions, tell: Callable[[str], None]) -> Iter
 
 
 def _ready_scheduler(status: Status) -> str | None:
-    """The name of its Pod."""
+    """The name of the scheduler's Pod, once it is ready."""
     if ending := status.ending():
         raise ClusterError(f"The cluster's runner Pod ended before the run began. {ending.log_tail}")
     ready = status.ready(SCHEDULER)

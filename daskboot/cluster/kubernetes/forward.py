@@ -1,6 +1,6 @@
 """A port on loopback that leads to a Pod's, through the API server and with its authentication.
 
-kr8s has such a forward, but it answers an expired token by trying the same one again, for ever and without a pause.
+kr8s's own forward answers an expired token by trying the same token again, for ever and without a pause.
 """
 
 import asyncio
@@ -15,13 +15,13 @@ from httpx_ws import AsyncWebSocketSession, HTTPXWSException
 
 PAUSES = (0.0, 0.1, 1.0, 3.0)  # before each attempt to connect. The second is quick, for a token that has expired.
 CHUNK_BYTES = 2**20
-DATA_CHANNEL = b"\x00"  # Each message starts with its channel. The other one reports errors.
+DATA_CHANNEL = b"\x00"  # Each message starts with its channel. Channel 1 reports errors.
 _BROKEN = (HTTPXWSException, httpx.HTTPError, kr8s.ServerError, kr8s.APITimeoutError, OSError, ValueError)
 
 
 @contextmanager
 def forwarded(namespace: str, pod: str, port: int) -> Iterator[int]:
-    """The port on this machine. All of its users can connect, so what listens in the Pod must check who has."""
+    """The port on this machine. Any local user can connect, so the server in the Pod must check who has."""
     with (
         start_blocking_portal() as portal,
         portal.wrap_async_context_manager(_PortForward(namespace, pod, port).listening()) as local_port,
@@ -42,7 +42,7 @@ class _PortForward:
             yield server.sockets[0].getsockname()[1]
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with closing(writer), suppress(asyncio.CancelledError):  # That is how the forward's end arrives.
+        with closing(writer), suppress(asyncio.CancelledError):  # The forward ends by cancelling its tasks.
             for pause in PAUSES:
                 await asyncio.sleep(pause)
                 connected = False
@@ -58,7 +58,7 @@ class _PortForward:
 
 
 async def _sign_in() -> kr8s.asyncio.Api:
-    """With the credentials as they are now. To renew those of a shared Api would close all of its connections."""
+    """With the credentials as they are now. To renew a shared Api's credentials would close its connections."""
     return await kr8s.asyncio.Api(bypass_factory=True)
 
 

@@ -20,7 +20,7 @@ from daskboot.errors import ClusterError
 POLL_SECONDS = 2.0
 ANSWER_SECONDS = 30  # for one request to the API server
 OUTAGE_SECONDS = 120  # An API server that restarts is back by then.
-# `object_from_spec` knows the kind for as long as its class lives.
+# `object_from_spec` knows a kind only for as long as its class lives.
 DaskJob = new_class("DaskJob", "kubernetes.dask.org/v1")
 
 Result = TypeVar("Result")
@@ -68,7 +68,7 @@ class DeployedJob:
             undo.pop_all()
 
     def poll(self) -> Status:
-        """The state of the Pods, which is told if it has changed. Raises if they will never run."""
+        """The state of the Pods. The user is told of any change. Raises if the Pods will never run."""
         with _explained(f"look at {self.name}"):
             status = Status(self._listed(Pod), self._listed(Deployment))
             if status.of(RUNNER):
@@ -83,7 +83,7 @@ class DeployedJob:
         return status
 
     def follow(self, until: Callable[[Status], Result | None]) -> Result:
-        """The first result that `until` has."""
+        """Poll until `until` gives a result."""
         answered_at = time.monotonic()
         while True:
             try:
@@ -133,7 +133,7 @@ def _owned_by(owner: APIObject | Pod) -> Manifest:
 
 
 def _delete(thing: APIObject) -> None:
-    """A failure to do so must not hide the run's result, or its own error."""
+    """A failure to delete must not hide the run's result, or its own error."""
     try:
         with _explained(f"delete the {thing.kind} {thing.name}"), suppress(kr8s.NotFoundError):
             thing.delete()

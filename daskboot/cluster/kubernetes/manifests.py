@@ -23,11 +23,11 @@ Manifest = dict[str, Any]
 
 PORT = 8786
 DASHBOARD_PORT = 8787
-# The operator puts both on each Pod.
+# The operator puts both labels on each Pod.
 CLUSTER_LABEL = "dask.org/cluster-name"
 ROLE_LABEL = "dask.org/component"
 DEFAULT_SECRET = "daskboot-credentials"
-SCHEDULER_OPTION = "--scheduler=$(DASK_SCHEDULER_ADDRESS)"  # The operator sets it, if we do not.
+SCHEDULER_OPTION = "--scheduler=$(DASK_SCHEDULER_ADDRESS)"  # The operator sets the variable, unless we do.
 USER = 10001  # as in deploy/Dockerfile
 MODEL_FOLDER = "/models"
 MIN_CONTROL_BYTES = GIB  # for the scheduler and the runner, which otherwise get as much as a worker's process
@@ -77,8 +77,8 @@ class PodOptions:
         return f"{self.name}-dask-tls"
 
     def reachable(self, location: str) -> str:
-        """The location as Pods are to name it, if they can get there."""
-        place = absolute(location)  # It refuses credentials in a URL, so none gets into a manifest.
+        """The location as Pods are to name it, if Pods can reach it."""
+        place = absolute(location)  # `absolute` refuses credentials in a URL, so none gets into a manifest.
         mounts = [mount["mountPath"] for mount in _setting("container", {}).get("volumeMounts", [])]
         path = PurePosixPath(place.removeprefix("file://"))
         is_local = "://" not in place or place.startswith("file://")
@@ -172,7 +172,7 @@ def _runner(options: PodOptions, command: Sequence[str], has_files: bool) -> Man
 
 
 def _pod(options: PodOptions, container: Manifest, settings: Settings) -> Manifest:
-    """What all three share: the restricted Pod Security level, and no access to Kubernetes itself."""
+    """What scheduler, workers and runner share: the restricted Pod Security level, and no access to Kubernetes itself."""
     variables = {"HOME": "/tmp", **as_variables(settings)}  # Caches go under HOME.
     shared = {
         "image": options.image,
@@ -203,7 +203,7 @@ def _pod(options: PodOptions, container: Manifest, settings: Settings) -> Manife
 
 
 def _tls_additions(options: PodOptions) -> Manifest:
-    """To a container: the key, and an address in place of the operator's, which is never that of TLS."""
+    """What TLS adds to a container: the key, and a tls:// address in place of the operator's tcp:// one."""
     address = {"name": "DASK_SCHEDULER_ADDRESS", "value": f"tls://{options.name}-scheduler:{PORT}"}
     return {"env": [address], "envFrom": [{"secretRef": {"name": options.tls_secret}}]}
 

@@ -1,4 +1,4 @@
-"""What the status of a run's Pods says. A DaskCluster's own says Running while none of them is."""
+"""What the status of a run's Pods says. A DaskCluster's own status says Running while no Pod runs."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -41,7 +41,7 @@ class Status:
         return [pod for pod in self.of(role) if _condition(pod, "Ready", "True")]
 
     def ending(self) -> Ending | None:
-        """That of the runner, once it has ended."""
+        """How the runner ended, if it has."""
         for pod in self.of(RUNNER):
             status = pod["status"]
             container = _container(pod).get("state", {}).get("terminated", {})

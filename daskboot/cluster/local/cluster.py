@@ -1,7 +1,8 @@
 """A Dask cluster on this machine, which admits only the process that started it.
 
 Dask's own LocalCluster would run the user's script again in each worker, hold the scheduler in this process, where
-a fit can starve it, and change this process's environment and logging. So these are plain subprocesses.
+a fit can starve it, and change this process's environment and logging. So the scheduler and the workers
+are plain subprocesses.
 """
 
 import json
@@ -46,7 +47,7 @@ class PrivateCluster:
         self._workers = [self._spawn_worker(name) for name in range(n_workers)]
 
     def await_scheduler(self) -> dict[str, str]:
-        """Its address, key and link."""
+        """The scheduler's address, key and link."""
         assert self._scheduler.stdout
         with self._scheduler.stdout as pipe:
             self._credentials = pipe.readline()
@@ -87,13 +88,13 @@ class PrivateCluster:
             stdout=stdout,
             text=True,
             env=os.environ | WORKER_VARIABLES | {"PYTHONPATH": path},
-            # Out of reach of Ctrl-C: the caller alone handles that, and can still save what the workers hold.
+            # Out of reach of Ctrl-C: the caller alone handles the signal, and can still save what the workers hold.
             start_new_session=True,
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
 
     def _send_credentials(self, worker: "subprocess.Popen[str]") -> None:
-        with suppress(OSError):  # It has ended already.
+        with suppress(OSError):  # The worker has ended already.
             print(self._credentials, end="", file=worker.stdin, flush=True)
 
 

@@ -28,7 +28,7 @@ def main() -> None:
     import dask
 
     dask.config.set(tuning() | _SLOW_MONITORING | options["settings"] | {"temporary-directory": options["folder"]})
-    import distributed  # noqa: F401  It reads some settings, and sets up its logging, as it is imported.
+    import distributed  # noqa: F401  The import reads some settings, and sets up logging.
 
     for name in ("distributed", "tornado", "bokeh"):
         logging.getLogger(name).setLevel(logging.CRITICAL + 1)  # The caller reports what matters.
@@ -40,7 +40,7 @@ def main() -> None:
 
 
 def _follow_parent(folder: str) -> SimpleQueue[str]:
-    """The lines that the parent sends. Its pipe is taken off standard input, where a model might read from it."""
+    """The lines that the parent sends. The pipe is taken off standard input, which a model might read."""
     lines: SimpleQueue[str] = SimpleQueue()
     pipe = os.fdopen(os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -48,7 +48,7 @@ def _follow_parent(folder: str) -> SimpleQueue[str]:
     def follow() -> None:
         for line in pipe:
             lines.put(line)
-        shutil.rmtree(folder, ignore_errors=True)  # The parent was killed before it could.
+        shutil.rmtree(folder, ignore_errors=True)  # The parent was killed before it could tidy up.
         os._exit(0)
 
     threading.Thread(target=follow, daemon=True).start()
