@@ -108,9 +108,7 @@ def _connect(where: Cluster | str) -> "Client":
     from distributed.versions import VersionMismatchWarning
 
     try:
-        with warnings.catch_warnings(
-            action="ignore", category=VersionMismatchWarning
-        ):  # `versions.py` refuses what matters.
+        with warnings.catch_warnings(action="ignore", category=VersionMismatchWarning):  # See versions.py.
             return Client(where, set_as_default=False, timeout=timeout("connect"))
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         raise ClusterError(f"Cannot connect to the scheduler at {where}: {error.__cause__ or error}") from error

@@ -172,7 +172,7 @@ def _runner(options: PodOptions, command: Sequence[str], has_files: bool) -> Man
 
 
 def _pod(options: PodOptions, container: Manifest, settings: Settings) -> Manifest:
-    """What scheduler, workers and runner share: the restricted Pod Security level, and no access to Kubernetes itself."""
+    """What every Pod has: the restricted Pod Security level, and no access to Kubernetes itself."""
     variables = {"HOME": "/tmp", **as_variables(settings)}  # Caches go under HOME.
     shared = {
         "image": options.image,
