@@ -82,7 +82,7 @@ class Outcome:
     def predicts_one_number(self) -> bool:
         """Whether a prediction is that of one target, or the probability of the second of two classes."""
         loss = self.tally.loss
-        if loss.output == "probability":  # A result that 0.1.0 stored has only the labels.
+        if loss.output == "probability":  # A stored result may have only the labels.
             return loss.size == 2 and self.blocks[0].terms.prediction.ndim == 3
         return loss.output == "value" and loss.size == 1
 

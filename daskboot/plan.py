@@ -3,10 +3,11 @@
 `api/planning.py` makes it from the arguments, and `engines/choice.py` adds the passes once it has seen the rows.
 """
 
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import Any, Self
+from typing import Any, Literal, Self
 
+Kind = Literal["single", "compare", "sweep", "learning_curve", "diagnosis"]  # one for each verb
 REFIT = "refit"  # the engine's name where the model's own `fit` is called on every resample
 
 
@@ -87,7 +88,7 @@ class Origin:
 
 @dataclass(frozen=True)
 class Plan:
-    kind: str  # the verb: "single", "compare", "sweep", "learning_curve" or "diagnosis"
+    kind: Kind
     parameter: str  # what the models' names are values of
     data: DataPlan
     models: tuple[ModelPlan, ...]
@@ -123,25 +124,6 @@ class Plan:
         return next(each for each in self.passes if model in each.models)
 
     def only(self, model: int) -> Self:
-        """The plan of one model's part in the run. That of a diagnosis is the base method's."""
+        """The plan of one model's part in the run. A diagnosis leaves the base method's plan."""
         alone = replace(self, models=(self.models[model],), passes=(replace(self.pass_of(model), models=(0,)),))
         return replace(alone, kind="single") if self.kind == "diagnosis" else replace(alone, member=model)
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
-
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> Self:
-        models = stored["models"]
-        parts: dict[str, Any] = {
-            "data": DataPlan(**_with_tuples(stored["data"])),
-            "models": tuple(ModelPlan(**_with_tuples(each | {"role": Role(each["role"])})) for each in models),
-            "origin": stored["origin"] and Origin(**stored["origin"]),
-            "passes": tuple(Pass(**_with_tuples(each)) for each in stored["passes"]),
-        }
-        return cls(**(_with_tuples(stored) | parts))
-
-
-def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
-    """JSON has only lists."""
-    return {name: tuple(value) if isinstance(value, list) else value for name, value in fields.items()}

@@ -15,7 +15,7 @@ from daskboot.models.description import describe
 from daskboot.models.estimator import Estimator
 from daskboot.models.inspection import variant
 from daskboot.plan import ModelPlan
-from daskboot.preparation.written import written_model
+from daskboot.preparation.expression import written_model
 from daskboot.stats.diagnosis.design import N_FOLDS, WIDER_BELOW, extra_fits, panel_share
 from daskboot.stats.losses import Loss
 from daskboot.stats.resampling import BlockBootstrap, Bootstrap, Resampling
@@ -25,20 +25,14 @@ WIDER_MODEL = "boosting"  # Of the usual models it gains most from many rows, an
 
 
 @dataclass(frozen=True)
-class _Member:
-    text: str  # as `--model` takes it
-    model: Estimator
-
-
-@dataclass(frozen=True)
 class _Panel:
-    members: Sequence[_Member] = ()
+    members: dict[str, Estimator]  # each under its text, as `--model` takes it
     notes: Sequence[str] = ()
-    wider: _Member | None = None  # trained on more rows than the members, if the table is large
+    has_wider: bool = False  # whether the last member is trained on more rows than the others
 
 
 def require_diagnosable(options: Options) -> None:
-    """Refuse the keywords of the other verbs that have no meaning here."""
+    """Refuse the keywords of the other verbs that have no meaning for a diagnosis."""
     if options.tol is not None:
         raise InputError("diagnose takes no `tol`: its intervals come from the rows, more than from the resamples.")
     if options.test is not None:
@@ -67,13 +61,13 @@ def as_diagnosis(job: Job, run: Map) -> Job:
     if data.n_rows < LEAST_ROWS:
         raise InputError(f"diagnose needs at least {LEAST_ROWS} rows, and there are {data.n_rows}.")
     panel = _panel(job, run)
-    members = [*panel.members, panel.wider] if panel.wider else panel.members
+    texts = list(panel.members)
     (base,) = job.plan.models
     models = [job.models[0]]
     resamplings: list[Resampling] = [job.resamplings[0]]
     plans = [base]
     block_length = job.resamplings[0].length if isinstance(job.resamplings[0], BlockBootstrap) else 1
-    for fits in extra_fits(data.n_rows, data.n_features, block_length, len(panel.members), wider=bool(panel.wider)):
+    for fits in extra_fits(data.n_rows, data.n_features, block_length, len(texts) - panel.has_wider, panel.has_wider):
         fits.resampling.check(data.n_rows, grouped=False, tested=False)
         scheme = fits.resampling.describe()
         resamplings.append(fits.resampling)
@@ -81,10 +75,10 @@ def as_diagnosis(job: Job, run: Map) -> Job:
             models.append(job.models[0])
             plans.append(replace(base, resampling=scheme, role=fits.role))
         else:
-            member = members[fits.member]
-            models.append(member.model)
-            name = (fits.role.value, fits.member, member.text)
-            plans.append(ModelPlan(name, describe(member.model), scheme, role=fits.role))
+            text = texts[fits.member]
+            models.append(panel.members[text])
+            name = (fits.role.value, fits.member, text)
+            plans.append(ModelPlan(name, describe(models[-1]), scheme, role=fits.role))
     plan = replace(job.plan, models=tuple(plans), notes=(*job.plan.notes, *panel.notes))
     return replace(job, plan=plan, models=models, resamplings=resamplings)
 
@@ -92,28 +86,27 @@ def as_diagnosis(job: Job, run: Map) -> Job:
 def _panel(job: Job, run: Map) -> _Panel:
     """The other models. Between them they suit lines, curves, steps and interactions."""
     if sparse.issparse(job.source.read(0, 0).X):
-        return _Panel([_Member(text, written_model(text)) for text in _sparse_panel_texts(job.loss)])
+        return _Panel({text: written_model(text) for text in _sparse_panel_texts(job.loss)})
     try:
         prepared = {text: own_model(text, job.source, job.loss, run) for text in _panel_texts(job.loss)}
     except InputError:  # No column can serve as it is.
         return _behind_own_steps(job)
-    members = [_Member(text, each.model) for text, each in prepared.items()]
+    members = {text: each.model for text, each in prepared.items()}
     unread = list(dict.fromkeys(each.unread for each in prepared.values() if each.unread))
     if unread and (_has_steps(job.models[0]) or job.source.read(0, 0).X.ndim == 1):
         return _behind_own_steps(job)
     if panel_share(job.plan.data.n_rows, job.plan.data.n_features) > WIDER_BELOW:
         return _Panel(members, unread)
-    return _Panel(members, unread, _Member(WIDER_MODEL, own_model(WIDER_MODEL, job.source, job.loss, run).model))
+    members[WIDER_MODEL] = own_model(WIDER_MODEL, job.source, job.loss, run).model
+    return _Panel(members, unread, has_wider=True)
 
 
 def _behind_own_steps(job: Job) -> _Panel:
     """For features such as free text. If the model has no steps that read them, there is no panel."""
     if not _has_steps(model := job.models[0]):
-        return _Panel()
+        return _Panel({})
     last_name, _ = model.steps[-1]
-    members = [
-        _Member(text, variant(model, {last_name: written_model(text)})) for text in _sparse_panel_texts(job.loss)
-    ]
+    members = {text: variant(model, {last_name: written_model(text)}) for text in _sparse_panel_texts(job.loss)}
     return _Panel(members, ["the other models stand behind this model's own steps, which alone can read the features"])
 
 
@@ -138,6 +131,6 @@ def _panel_texts(loss: Loss) -> list[str]:
     if loss.quadratic:
         trees = "ExtraTreesRegressor(n_estimators=10, min_samples_leaf=3)"
         return ["ridge", trees, "HistGradientBoostingRegressor(max_leaf_nodes=8)", "mlp"]
-    # These must never predict a rate of zero.
+    # Models for a deviance must never predict a rate of zero.
     trees = "ExtraTreesRegressor(n_estimators=10, min_samples_leaf=5, criterion='poisson')"
     return ["linear", trees, "HistGradientBoostingRegressor(max_leaf_nodes=8, loss='poisson')"]

@@ -14,7 +14,7 @@ from daskboot.api.fit_params import fit_params, for_predictions
 from daskboot.api.metrics import choose_loss, classifies, with_scorers
 from daskboot.api.options import Options
 from daskboot.api.schemes import scheme_for
-from daskboot.api.study import Study
+from daskboot.api.study import Entry, Study
 from daskboot.api.validation import require_unseen_rows
 from daskboot.data.dataset import Source
 from daskboot.data.io.storage import absolute
@@ -23,9 +23,10 @@ from daskboot.data.types import Map
 from daskboot.errors import InputError
 from daskboot.execution import memory
 from daskboot.job import Job
-from daskboot.models.analysis import Analysis, analyse
+from daskboot.models.analysis import analyse
 from daskboot.models.description import as_code, class_names, describe, is_literal
 from daskboot.plan import DataPlan, ModelPlan, Plan
+from daskboot.problem import TargetForm
 from daskboot.results.names import plain_name
 from daskboot.stats.resampling import NO_CLASSES, Bootstrap, Listed, Resampling
 
@@ -34,7 +35,7 @@ POSITION_BYTES = 4
 VALUE_BYTES = 8
 
 
-def plan_job(study: Study, source: Source, test: Source | None, options: Options, run: Map) -> Job:
+def plan_job(study: Study, source: Source, test: Source | None, form: TargetForm, options: Options, run: Map) -> Job:
     """`run` goes through the source's blocks, on the workers if there are any."""
     if study.kind == "diagnosis":
         require_diagnosable(options)
@@ -80,17 +81,16 @@ def plan_job(study: Study, source: Source, test: Source | None, options: Options
         kind=study.kind,
         parameter=study.parameter,
         data=data,
-        models=tuple(_model_plan(study, at, each) for at, each in enumerate(schemes)),
+        models=tuple(map(_model_plan, study.entries, schemes)),
         random_state=seed,
         tol=float(options.tol) if options.tol else default_tol,
         tol_is_default=default_tol is not None,
         cap=options.cap(scheme),
         versions={"daskboot": __version__, "scikit-learn": sklearn.__version__, "python": platform.python_version()},
-        notes=(*study.notes, *_notes_on(analyses), *on_params),
-        origin=study.origin,
+        notes=(*study.notes, *dict.fromkeys(note for each in analyses for note in each.notes), *on_params),
         grid=study.grid,
     )
-    job = Job(plan, source, survey, study.models, schemes, loss, options.engine, params, study.target_form)
+    job = Job(plan, source, survey, study.models, schemes, loss, options.engine, params, form)
     job = with_copies_together(job, table, run)
     if options.scoring is not None:
         job = with_scorers(job, options.scoring)
@@ -99,23 +99,17 @@ def plan_job(study: Study, source: Source, test: Source | None, options: Options
     return as_diagnosis(job, run) if study.kind == "diagnosis" else job
 
 
-def _model_plan(study: Study, at: int, scheme: Resampling) -> ModelPlan:
-    model = study.models[at]
-    bare = study.bare[at]
-    description = describe(model)
+def _model_plan(entry: Entry, scheme: Resampling) -> ModelPlan:
+    description = describe(entry.model)
     return ModelPlan(
-        name=plain_name(study.names[at]),
+        name=plain_name(entry.name),
         description=description,
         resampling=scheme.describe(),
-        estimator=description if bare is model else describe(bare),
-        estimator_class=class_names(bare),
-        code=as_code(study.short_names[at] or bare),
-        name_is_value=is_literal(study.names[at]),
+        estimator=description if entry.bare is entry.model else describe(entry.bare),
+        estimator_class=class_names(entry.bare),
+        code=as_code(entry.short_name or entry.bare),
+        name_is_value=is_literal(entry.name),
     )
-
-
-def _notes_on(analyses: list[Analysis]) -> list[str]:
-    return list(dict.fromkeys(note for analysis in analyses for note in analysis.notes))
 
 
 def _schemes(study: Study, scheme: Resampling) -> list[Resampling]:
@@ -125,7 +119,7 @@ def _schemes(study: Study, scheme: Resampling) -> list[Resampling]:
         raise InputError(
             "A learning curve sets the size of each resample, so it needs a Bootstrap without max_samples."
         )
-    return [replace(scheme, max_samples=size) for size in study.names]
+    return [replace(scheme, max_samples=entry.name) for entry in study.entries]
 
 
 def _keeping_predictions(job: Job, options: Options) -> Job:

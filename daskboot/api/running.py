@@ -1,7 +1,7 @@
 """The steps of every verb: open the data, prepare the models, plan the job, run it, and wrap its outcome."""
 
 import warnings
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,13 +10,15 @@ from daskboot.api.compiling import compiling_ahead
 from daskboot.api.lazy import computed_together
 from daskboot.api.options import Options
 from daskboot.api.planning import plan_job
-from daskboot.api.preparing import StudyOf, prepared_study
+from daskboot.api.preparing import prepared_study
+from daskboot.api.study import Study
 from daskboot.data.dataset import Source
 from daskboot.data.open import open_source
 from daskboot.data.types import Map
 from daskboot.execution.backend import Backend, open_backend
 from daskboot.execution.goal import Goal
 from daskboot.job import Job
+from daskboot.models.secrets import hide_known
 from daskboot.outcome import Outcome
 from daskboot.plan import Origin, Plan
 from daskboot.preparation.short_names import Task
@@ -41,9 +43,7 @@ class CommandLine:
     is_stored: bool = False  # whether a report may reopen the data, and so must know if it has changed
 
 
-def run_study(
-    models: Mapping[Hashable, object], study_of: StudyOf, X: object, y: object, keywords: dict[str, Any]
-) -> AnyResult:
+def run_study(study: Study, X: object, y: object, keywords: dict[str, Any]) -> AnyResult:
     command_line: CommandLine = keywords.pop("_command_line", CommandLine())
     options = Options.of(keywords)
     begun = _plan_in_checkpoint(options)
@@ -55,10 +55,12 @@ def run_study(
         source, test = open_data(X, y, options, on_workers)
         for column in command_line.by:
             (test or source).column(column, 0, 0)
-        study = prepared_study(models, study_of, source, test, options, on_workers, command_line.task)
-        study = replace(study, origin=command_line.origin, target_form=_form_of(y, source))
-        job = plan_job(study, source, test, options, backend.mapper(source.in_memory))
-        job = replace(job, plan=replace(job.plan, keywords=keywords_as_code(keywords)))
+        study = prepared_study(study, source, test, options, on_workers, command_line.task)
+        job = plan_job(study, source, test, _form_of(y, source), options, backend.mapper(source.in_memory))
+        origin = command_line.origin
+        if origin is not None:
+            origin = replace(origin, command=hide_known(origin.command, study.secrets))
+        job = replace(job, plan=replace(job.plan, origin=origin, keywords=keywords_as_code(keywords)))
         if job.plan.tol_is_default and begun and (begun.tol, begun.cap) == (None, job.plan.cap):
             job = replace(job, plan=replace(job.plan, tol=None, tol_is_default=False))  # It goes on as it began.
         command_line.show_notes(study.notes)
@@ -79,7 +81,7 @@ def open_data(X: object, y: object, options: Options, run: Map = map) -> tuple[S
     source = open_source(X, y, filters=options.filters, groups=options.groups, sample_weight=weights, **of_both)
     if options.test_data is None:
         return source, None
-    # Test rows are never drawn, so they need no groups. A weight column is theirs too, if they are a table.
+    # Test rows are never drawn, so they need no groups. A table of test rows has the weight column too.
     X_test, y_test = options.test_data
     has_weight_column = isinstance(weights, str) and isinstance(y_test, str)
     return source, open_source(X_test, y_test, sample_weight=weights if has_weight_column else None, **of_both)
@@ -138,6 +140,6 @@ def _warnings_about(outcome: Outcome, result: AnyResult) -> list[Warning]:
 
 def _with_count(captured: CapturedWarning, n_resamples: int) -> Warning:
     text = f"{captured.text} [{captured.count:,} times in {n_resamples:,} resamples]"
-    with suppress(TypeError):  # A category may want more than a message.
+    with suppress(TypeError):  # A category's constructor may want more than a message.
         return captured.category(text.removeprefix(f"{captured.category.__name__}: "))
     return UserWarning(text)

@@ -4,117 +4,90 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice, product
 from math import prod
-from typing import Any, Self
-
-from sklearn.pipeline import Pipeline
+from typing import Any
 
 from daskboot.data.limits import MAX_MODELS, at_most
-from daskboot.errors import InputError, suggest
-from daskboot.models.built import as_estimator, name_of, specimen
+from daskboot.errors import InputError
 from daskboot.models.description import shown
 from daskboot.models.estimator import Estimator
-from daskboot.models.inspection import parameter_names, variant
 from daskboot.models.secrets import hide, hide_known, secrets_in
-from daskboot.plan import Origin
-from daskboot.problem import TargetForm
+from daskboot.plan import Kind
 from daskboot.results.names import plain_name
 
 
 @dataclass(frozen=True)
+class Entry:
+    """One model. A verb gives the first three fields, and `preparing.py` completes them."""
+
+    name: Any
+    model: Any  # as the user gave it, and once it is prepared, all that is fitted
+    settings: Mapping[str, object] = field(default_factory=dict)  # the parameters that a sweep changes
+    bare: Any = None  # the estimator with those parameters, before steps were added to it
+    short_name: str | None = None  # if the model was given as one
+
+
+@dataclass(frozen=True)
 class Study:
-    kind: str
-    parameter: str  # what the names are values of
-    names: Sequence[Any]
-    models: Sequence[Estimator]
-    notes: tuple[str, ...] = ()  # for the plan
-    origin: Origin | None = None
+    kind: Kind
+    entries: Sequence[Entry]
+    parameter: str = "model"  # what the names are values of
     grid: tuple[str, ...] = ()  # the parameters of a sweep over a grid
-    bare: Sequence[Estimator] = ()  # each model before steps were added to it
-    short_names: Sequence[str | None] = ()  # for each model that was given as one
-    target_form: TargetForm = field(default_factory=TargetForm)
+    notes: tuple[str, ...] = ()  # on how the data was read, and what was added to the models
 
     def __post_init__(self) -> None:
-        at_most(len(self.names), MAX_MODELS, "models")
-        if not self.names:
+        at_most(len(self.entries), MAX_MODELS, "models")
+        if not self.entries:
             raise InputError(f"There is nothing to compare: give at least one {self.parameter}.")
-        object.__setattr__(self, "models", [as_estimator(model) for model in self.models])
-        self._hide_secrets()
-        texts = [repr(plain_name(name)) for name in self.names]
-        if twice := [text for text in texts if texts.count(text) > 1]:
-            raise InputError(f"The {self.parameter} {twice[0]} is given twice.")
 
-    def _hide_secrets(self) -> None:
-        """A sweep's names are values of a parameter. Other names, and the recorded command, can spell some out."""
-        secrets = secrets_in(self.models)
-        public = _public_value if self.kind == "sweep" else _public_name
-        object.__setattr__(self, "names", [public(name, number, secrets) for number, name in enumerate(self.names, 1)])
-        if self.origin is not None:
-            command = hide_known(self.origin.command, secrets)
-            object.__setattr__(self, "origin", replace(self.origin, command=command))
+    @property
+    def models(self) -> list[Estimator]:
+        return [entry.model for entry in self.entries]
 
-    @classmethod
-    def single(cls, model: Any) -> Self:
-        model = as_estimator(model)
-        return cls("single", "model", [name_of(model)], [model])
+    @property
+    def secrets(self) -> set[str]:
+        return secrets_in([entry.bare for entry in self.entries])
 
-    @classmethod
-    def diagnosis(cls, model: Any) -> Self:
-        return replace(cls.single(model), kind="diagnosis")
 
-    @classmethod
-    def compare(cls, models: Mapping[Any, Any]) -> Self:
-        return cls("compare", "model", list(models), list(models.values()))
+def of_sweep(model: object, parameter: str, values: Iterable[object]) -> Study:
+    entries = [Entry(value, model, {parameter: value}) for value in _listed(values, "param_range")]
+    return Study("sweep", entries, parameter)
 
-    @classmethod
-    def sweep(cls, model: Any, parameter: str, values: Iterable[Any]) -> Self:
-        model = as_estimator(model)
-        values = _listed(values, "param_range")
-        full_name = _full_name(model, parameter)
-        return cls("sweep", parameter, values, [variant(model, {full_name: value}) for value in values])
 
-    @classmethod
-    def over_grid(cls, model: Any, grid: Mapping[str, Iterable[Any]]) -> Self:
-        if not isinstance(grid, Mapping) or not grid:
-            raise InputError("param_grid must be one dict, with a list of values for each parameter.")
-        model = as_estimator(model)
-        full_names = [_full_name(model, parameter) for parameter in grid]
-        if len(set(full_names)) < len(full_names):
-            raise InputError("param_grid names one parameter twice.")
-        axes = [_listed(values, f"param_grid[{parameter!r}]") for parameter, values in grid.items()]
-        at_most(prod(map(len, axes)), MAX_MODELS, "models", "Give the grid fewer values.")
-        points = list(product(*axes))
-        models = [variant(model, dict(zip(full_names, point, strict=True))) for point in points]
-        return cls("sweep", f"({', '.join(grid)})", points, models, grid=tuple(grid))
+def of_grid(model: object, grid: Mapping[str, Iterable[object]]) -> Study:
+    if not isinstance(grid, Mapping) or not grid:
+        raise InputError("param_grid must be one dict, with a list of values for each parameter.")
+    axes = [_listed(values, f"param_grid[{parameter!r}]") for parameter, values in grid.items()]
+    at_most(prod(map(len, axes)), MAX_MODELS, "models", "Give the grid fewer values.")
+    entries = [Entry(point, model, dict(zip(grid, point, strict=True))) for point in product(*axes)]
+    return Study("sweep", entries, f"({', '.join(map(str, grid))})", tuple(grid))
 
-    @classmethod
-    def learning_curve(cls, model: Any, sizes: Iterable[float]) -> Self:
-        sizes = _listed(sizes, "train_sizes")
-        return cls("learning_curve", "train_size", sizes, [as_estimator(model)] * len(sizes))
+
+def of_sizes(model: object, sizes: Iterable[float]) -> Study:
+    return Study("learning_curve", [Entry(size, model) for size in _listed(sizes, "train_sizes")], "train_size")
+
+
+def with_public_names(study: Study) -> Study:
+    """A sweep's names are values of a parameter, which may be a key. Other names can spell out a model's key."""
+    secrets = study.secrets
+    public = _public_value if study.kind == "sweep" else _public_name
+    entries = [replace(each, name=public(each.name, number, secrets)) for number, each in enumerate(study.entries, 1)]
+    texts = [repr(plain_name(entry.name)) for entry in entries]
+    if twice := [text for text in texts if texts.count(text) > 1]:
+        raise InputError(f"The {study.parameter} {twice[0]} is given twice.")
+    return replace(study, entries=entries)
 
 
 def _listed(values: Any, keyword: str) -> list[Any]:
     if isinstance(values, str) or not isinstance(values, Iterable):
         raise InputError(f"{keyword} must be a list of values, not {values!r}.")
-    listed = list(islice(values, MAX_MODELS + 1))  # It may never end.
+    listed = list(islice(values, MAX_MODELS + 1))  # A generator may never end.
     if len(listed) > MAX_MODELS:
         raise InputError(f"{keyword} has more values than the limit of {MAX_MODELS} models.")
     return listed
 
 
-def _full_name(model: Estimator, parameter: str) -> str:
-    """The name for `set_params`. In a Pipeline, a bare name means that parameter of the last step."""
-    known = parameter_names(model)
-    example = specimen(model)
-    last = f"{example.steps[-1][0]}__" if isinstance(example, Pipeline) else ""
-    for name in (parameter, f"{last}{parameter}"):
-        if name in known:
-            return name
-    hint = suggest(parameter, [name.removeprefix(last) for name in known])
-    raise InputError(f"{name_of(model)} has no parameter {parameter!r}. {hint}")
-
-
 def _public_name(name: Any, number: int, secrets: set[str]) -> Any:
-    """The name itself, unless it holds a secret of the models. A text without that is numbered to stay distinct."""
+    """The name itself, unless it holds a secret of the models. What is left is numbered to stay distinct."""
     text = str(plain_name(name))
     return name if hide_known(text, secrets) == text else f"{hide_known(text, secrets)} #{number}"
 

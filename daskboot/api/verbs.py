@@ -1,14 +1,13 @@
 """The functions that users call."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
-from functools import partial
+from collections.abc import Iterable, Mapping
 from typing import Any, cast
 
 from daskboot.api.lazy import computed_together
 from daskboot.api.options import Options, takes_options
-from daskboot.api.preparing import StudyOf, prepared_study
+from daskboot.api.preparing import prepared_study
 from daskboot.api.running import open_data, run_study
-from daskboot.api.study import Study
+from daskboot.api.study import Entry, Study, of_grid, of_sizes, of_sweep
 from daskboot.data.types import Location
 from daskboot.errors import InputError
 from daskboot.models.estimator import Estimator
@@ -50,7 +49,7 @@ def bias_variance(model: object, X: object, y: object, **options: Any) -> Decomp
     >>> result.bias_squared > 10 * result.variance
     True
     """
-    return cast(Decomposition, run_study({"model": model}, _of_one(Study.single), X, y, options))
+    return cast(Decomposition, run_study(Study("single", [Entry("model", model)]), X, y, options))
 
 
 @takes_options(without=("tol", "test", "scoring", "return_predictions"))
@@ -89,7 +88,7 @@ def diagnose(model: object, X: object, y: object, **options: Any) -> Diagnosis:
     >>> daskboot.diagnose("tree", *load_diabetes(return_X_y=True)).verdict
     'variance'
     """
-    return cast(Diagnosis, run_study({"model": model}, _of_one(Study.diagnosis), X, y, options))
+    return cast(Diagnosis, run_study(Study("diagnosis", [Entry("model", model)]), X, y, options))
 
 
 @takes_options()
@@ -123,7 +122,8 @@ def compare(models: Mapping[Any, object], X: object, y: object, **options: Any) 
     """
     if not isinstance(models, Mapping):
         raise InputError("Give the models as a dict with a name for each: {'tree': tree, 'ridge': ridge}.")
-    return cast(Comparison, run_study(models, Study.compare, X, y, options))
+    entries = [Entry(name, model) for name, model in models.items()]
+    return cast(Comparison, run_study(Study("compare", entries), X, y, options))
 
 
 @takes_options()
@@ -171,12 +171,12 @@ def sweep(
     [(2, 1), (2, 20), (10, 1), (10, 20)]
     """
     if param_grid is not None and param_name is None and param_range is None:
-        study_of = partial(Study.over_grid, grid=param_grid)
+        study = of_grid(model, param_grid)
     elif param_grid is None and param_name is not None and param_range is not None:
-        study_of = partial(Study.sweep, parameter=param_name, values=param_range)
+        study = of_sweep(model, param_name, param_range)
     else:
         raise InputError("Give either param_name and param_range, or param_grid.")
-    return cast(Comparison, run_study({"model": model}, _of_one(study_of), X, y, options))
+    return cast(Comparison, run_study(study, X, y, options))
 
 
 @takes_options()
@@ -215,8 +215,7 @@ def learning_curve(
     >>> curve[1.0].variance < curve[50].variance
     True
     """
-    study_of = partial(Study.learning_curve, sizes=train_sizes)
-    return cast(Comparison, run_study({"model": model}, _of_one(study_of), X, y, options))
+    return cast(Comparison, run_study(of_sizes(model, train_sizes), X, y, options))
 
 
 def prepare(model: object, X: object, y: object, *, loss: str = "auto") -> Estimator:
@@ -247,8 +246,7 @@ def prepare(model: object, X: object, y: object, *, loss: str = "auto") -> Estim
     """
     X, y, options = computed_together(X, y, Options(loss=loss))
     source, _ = open_data(X, y, options)
-    (prepared,) = prepared_study({"model": model}, _of_one(Study.single), source, None, options, map).models
-    return prepared
+    return prepared_study(Study("single", [Entry("model", model)]), source, None, options, map).models[0]
 
 
 def load(path: Location) -> AnyResult:
@@ -281,12 +279,3 @@ def load(path: Location) -> AnyResult:
     from daskboot import checkpoint
 
     return result_of(checkpoint.load(path))
-
-
-def _of_one(study_of: Callable[[object], Study]) -> StudyOf:
-    """For a verb that takes one model, which it has named "model"."""
-
-    def study_of_models(models: dict[Hashable, object]) -> Study:
-        return study_of(models["model"])
-
-    return study_of_models

@@ -1,4 +1,4 @@
-"""Whether the models still behave as those that made a checkpoint did.
+"""Whether the models still behave as they did when a checkpoint was made.
 
 Parameters cannot tell: a helper function, a global or a file that a model reads may have changed. So a few finished
 replicates are done again, and their losses are held against the stored ones.
@@ -15,10 +15,10 @@ from daskboot.errors import CheckpointError
 from daskboot.outcome import Outcome
 from daskboot.plan import REFIT, Pass, Plan
 from daskboot.stats.baseline import baseline_error
-from daskboot.stats.tally import Tally
+from daskboot.stats.tally import UNRECORDED, Tally
 
 # Replicates to redo for each model. A sum of real losses moves with any prediction, but two counts of errors can be
-# equal by chance, and format 1 kept no parameters that can be compared.
+# equal by chance, and a checkpoint that lacks the models' parameters has no other check.
 FEW = 2
 SEVERAL = 6
 ROUNDING = 1e-6  # of the loss: another processor, or another cut into blocks, sums in another order
@@ -31,7 +31,7 @@ class Redo:
     replicate: int
 
 
-# Runs them on the workers, and gives their records and scores.
+# Runs the replicates on the workers, and gives their records and scores.
 Redoer = Callable[[Sequence[Redo]], Tally]
 
 
@@ -42,12 +42,12 @@ def confirm_behaviour(checkpoint: Checkpoint, plan: Plan, redo: Redoer) -> None:
     stored = checkpoint.outcome()
     if not stored.totals.targets:  # Nothing has been predicted yet.
         return
-    size = SEVERAL if checkpoint.is_format_1 or stored.tally.loss.output == "label" else FEW
-    redone = redo(_chosen(stored, plan.passes, size, checkpoint.is_format_1))
+    size = FEW if checkpoint.knows_models and stored.tally.loss.output != "label" else SEVERAL
+    redone = redo(_chosen(stored, plan.passes, size))
     doubted = [each for each in plan.passes if any(_changes(stored, model, redone).any() for model in each.models)]
     if not doubted:
         return
-    chosen = _chosen(stored, doubted, SEVERAL, checkpoint.is_format_1)
+    chosen = _chosen(stored, doubted, SEVERAL)
     first_try = redo(chosen)
     second_try = redo(chosen)
     unrepeatable = []
@@ -70,20 +70,22 @@ def confirm_behaviour(checkpoint: Checkpoint, plan: Plan, redo: Redoer) -> None:
         )
 
 
-def _chosen(stored: Outcome, passes: Sequence[Pass], size: int, as_today: bool) -> list[Redo]:
+def _chosen(stored: Outcome, passes: Sequence[Pass], size: int) -> list[Redo]:
     """For each pass, the last replicates in which its models predicted anything."""
     redos = []
     for served in passes:
         records = _of_model(stored.tally.records, served.models[0])
         for record in records[records["weight"] > 0][-size:]:
-            engine = served.engine if as_today else _engine_then(stored.plan, served, record)
+            engine = _engine_then(stored.plan, served, record)
             redos.append(Redo(replace(served, engine=engine), int(record["replicate"])))
     return redos
 
 
 def _engine_then(stored: Plan, served: Pass, record: np.void) -> str:
     """With more or less memory, a model may be refitted in place of an engine that breaks its ties otherwise."""
-    if record["refitted"] == 1:
+    if record["refitted"] == UNRECORDED:
+        return served.engine
+    if record["refitted"]:
         return REFIT
     return stored.pass_of(served.models[0]).engine if served.engine == REFIT else served.engine
 

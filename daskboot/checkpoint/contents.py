@@ -1,25 +1,15 @@
 """An outcome as the entries of a manifest with their files, and back."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 
 import numpy as np
 import pandas as pd
 
+from daskboot.checkpoint import tables
 from daskboot.checkpoint.folder import Folder
-from daskboot.checkpoint.manifest import Manifest, well_formed
-from daskboot.checkpoint.migrations import outcome_from_format_1
-from daskboot.checkpoint.tables import (
-    Part,
-    StoredBlocks,
-    choices_from,
-    predictions_from,
-    predictions_table,
-    records_from,
-    records_table,
-    scores_from,
-    scores_table,
-    table_of,
-)
+from daskboot.checkpoint.manifest import Manifest, typed, well_formed
+from daskboot.checkpoint.migrations import migrated_outcome
 from daskboot.outcome import Outcome
 from daskboot.plan import Plan
 from daskboot.stats.baseline import Targets
@@ -27,24 +17,22 @@ from daskboot.stats.decompose import N_SUMS, Totals, n_views
 from daskboot.stats.losses import loss_named
 from daskboot.stats.tally import BRANCHES, CapturedWarning, Tally
 
-_KINDS = ("single", "compare", "sweep", "learning_curve", "diagnosis")
 
-
-def write_outcome(folder: Folder, save: str, outcome: Outcome, parts: Sequence[Part]) -> Manifest:
+def write_outcome(folder: Folder, save: str, outcome: Outcome, parts: Sequence[tables.Part]) -> Manifest:
     """Write what is not in the blocks' `parts`, and give the entries that describe it all."""
     tally = outcome.tally
     totals = outcome.totals
-    files = {"resamples": folder.write_table(f"{save}/resamples", records_table(tally.records, tally.choices))}
+    files = {"resamples": folder.write_table(f"{save}/resamples", tables.records_table(tally.records, tally.choices))}
     if outcome.classes is not None:
-        classes = table_of(pd.DataFrame({"label": outcome.classes}), "class labels")
+        classes = tables.table_of(pd.DataFrame({"label": outcome.classes}), "class labels")
         files["classes"] = folder.write_table(f"{save}/classes", classes)
     if tally.scores:
-        files["scores"] = folder.write_table(f"{save}/scores", scores_table(tally.scores))
+        files["scores"] = folder.write_table(f"{save}/scores", tables.scores_table(tally.scores))
     if tally.predictions:
-        files["predictions"] = folder.write_table(f"{save}/predictions", predictions_table(tally.predictions))
+        files["predictions"] = folder.write_table(f"{save}/predictions", tables.predictions_table(tally.predictions))
     return {
         "n_resamples": outcome.n_resamples,
-        "plan": outcome.plan.to_json(),
+        "plan": asdict(outcome.plan),
         "loss": [tally.loss.name, tally.loss.size],
         "warnings": {captured.text: captured.count for captured in tally.warnings},
         "totals": {
@@ -62,14 +50,13 @@ def write_outcome(folder: Folder, save: str, outcome: Outcome, parts: Sequence[P
 def read_outcome(folder: Folder, manifest: Manifest) -> Outcome:
     """The rows of a single block are read at once, before a running job can replace them."""
     with well_formed(folder):
-        plan = Plan.from_json(manifest["plan"])
+        plan = typed(Plan, manifest["plan"])
         files = manifest["files"]
         classes = folder.read_table(files["classes"]).to_pandas()["label"].to_numpy() if "classes" in files else None
-        stored = StoredBlocks(folder, manifest["parts"], len(plan.models))
+        stored = tables.StoredBlocks(folder, manifest["parts"], len(plan.models))
         blocks = stored if len(stored) > 1 else [stored[0]]
         outcome = Outcome(plan, classes, _tally(folder, manifest), _totals(manifest["totals"]), blocks)
-        if manifest.get("format") == 1:
-            outcome = outcome_from_format_1(outcome)
+        outcome = migrated_outcome(outcome, manifest)
         if not _is_consistent(outcome, manifest["n_resamples"]):
             raise ValueError("its figures disagree")
         return outcome
@@ -81,24 +68,20 @@ def _tally(folder: Folder, manifest: Manifest) -> Tally:
     resamples = folder.read_table(files["resamples"])
     return Tally(
         loss_named(name, int(size)),
-        records=records_from(resamples),
-        choices=choices_from(resamples),
-        scores=scores_from(folder.read_table(files["scores"])) if "scores" in files else {},
-        predictions=predictions_from(folder.read_table(files["predictions"])) if "predictions" in files else {},
+        records=tables.records_from(resamples),
+        choices=tables.choices_from(resamples),
+        scores=tables.scores_from(folder.read_table(files["scores"])) if "scores" in files else {},
+        predictions=tables.predictions_from(folder.read_table(files["predictions"])) if "predictions" in files else {},
         warnings=tuple(CapturedWarning(text, int(count)) for text, count in manifest["warnings"].items()),
     )
 
 
 def _totals(stored: Manifest) -> Totals:
-    targets = [
-        Targets(float(each["weight"]), [float(mean) for mean in each["mean"]], float(each["scatter"]))
-        for each in stored["targets"]
-    ]
     return Totals(
         terms=np.array(stored["terms"], float),
         details={key: np.array(values, float) for key, values in stored["details"].items()},
         n_scored=np.array(stored["n_scored"], int),
-        targets=tuple(targets),
+        targets=typed(tuple[Targets, ...], stored["targets"]),
     )
 
 
@@ -108,12 +91,9 @@ def _is_consistent(outcome: Outcome, n_resamples: int) -> bool:
 
 def _is_sound_plan(plan: Plan) -> bool:
     served = sorted(model for each in plan.passes for model in each.models)
+    has_schemes = all(isinstance(model.resampling["scheme"], str) for model in plan.models)
     return (
-        served == list(range(len(plan.models)))
-        and plan.kind in _KINDS
-        and all(isinstance(texts, tuple) for texts in (plan.notes, plan.grid, plan.scoring))
-        and all(isinstance(code, str) for code in plan.keywords.values())
-        and (not plan.tol or 0 < plan.tol < 1)
+        served == list(range(len(plan.models))) and has_schemes and bool(plan.data.targets) and 0 <= (plan.tol or 0) < 1
     )
 
 
@@ -135,7 +115,7 @@ def _fits_totals(outcome: Outcome, n_resamples: int) -> bool:
     n_models = len(outcome.plan.models)
     return (
         totals.terms.shape == (n_models, n_views(min(BRANCHES, n_resamples)), N_SUMS)
-        and all(len(values) == n_models for values in (totals.n_scored, *totals.details.values()))
+        and all(values.shape == (n_models,) for values in (totals.n_scored, *totals.details.values()))
         and all(len(each.mean) == outcome.tally.loss.size and each.weight > 0 for each in totals.targets)
         and all(np.isfinite([each.weight, each.scatter, *each.mean]).all() for each in totals.targets)
         and bool(totals.targets) == bool(totals.terms[:, 0, 0].any())

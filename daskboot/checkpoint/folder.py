@@ -21,7 +21,7 @@ PARTIAL = ".partial"
 LOCKED_SECONDS = 3.0  # A reader holds a file for milliseconds, and a virus scanner for a little longer.
 RETRY_SECONDS = 0.02
 SETTLING_SECONDS = 2.0  # for an object store to finish replacing a small file
-READ_ATTEMPTS = 3  # A request that meets such a replacement may fail outright.
+READ_ATTEMPTS = 3  # A request for a file that is being replaced may fail outright.
 
 Result = TypeVar("Result")
 
@@ -32,7 +32,7 @@ class File(TypedDict):
 
 
 class Folder:
-    """It pickles as its location alone, so each process uses its own credentials."""
+    """A folder pickles as its location alone, so each process uses its own credentials."""
 
     def __init__(self, location: Location) -> None:
         self.location = absolute(require_location(location, "A checkpoint or saved result"))
@@ -99,7 +99,7 @@ class Folder:
             stream.write(content)
 
     def replace(self, path: str, content: bytes | pa.Buffer) -> None:
-        """Put new content in a file's place. Whenever this is interrupted, the file is the old one or the new one."""
+        """Put new content in a file's place. After any interruption, the file is the old one or the new one."""
         filesystem, root = self._place
         partial = f"{path}.{uuid.uuid4().hex[:8]}{PARTIAL}"
         try:
@@ -115,7 +115,7 @@ class Folder:
             self.remove(partial)
 
     def remove_partial_files(self) -> None:
-        """Those that a killed process left."""
+        """A killed process may have left some."""
         for name in self.names():
             if name.endswith(PARTIAL):
                 self.remove(name)

@@ -1,4 +1,4 @@
-"""What must be the same for a run to continue another. `behaviour.py` checks what this cannot."""
+"""What must be the same for a run to continue another. `behaviour.py` checks what parameters cannot show."""
 
 import hashlib
 import json
@@ -13,7 +13,7 @@ Identity = dict[str, Any]  # as JSON holds it
 
 
 def identity(job: Job) -> Identity:
-    """Of a job whose plan has the data's fingerprint. B and `tol` are free, so that a run can be extended."""
+    """The job's plan must have the data's fingerprint. B and `tol` are free, so that a run can be extended."""
     extras = {
         "scoring": [[scorer.name, _digest(scorer.call)] for scorer in job.scorers],
         "return_predictions": job.plan.predictions_folder or job.plan.keeps_predictions,
@@ -33,9 +33,9 @@ def identity(job: Job) -> Identity:
 
 
 def differences(stored: Identity, wanted: Identity) -> list[str]:
-    """The keys in which they differ. Format 1 says nothing of the models that can be compared."""
-    comparable = [key for key in wanted | stored if key != "models" or key in stored]
-    return [key for key in comparable if stored.get(key) != wanted.get(key)]
+    """The keys in which the two differ. A stored value of None is not known, and agrees with anything."""
+    known = [key for key in wanted | stored if stored.get(key, "") is not None]
+    return [key for key in known if stored.get(key) != wanted.get(key)]
 
 
 def _digest(model: object) -> str:

@@ -4,48 +4,19 @@ import json
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from dataclasses import is_dataclass
+from enum import Enum
+from types import UnionType
+from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from daskboot.checkpoint.folder import Folder
-from daskboot.checkpoint.migrations import from_format_1, from_format_2
+from daskboot.checkpoint.migrations import migrated_manifest
 from daskboot.errors import CheckpointError
 
 FORMAT_VERSION = 3
 MANIFEST = "daskboot.json"
 
 Manifest = dict[str, Any]
-
-# A dict stands for those keys, a list for any number of its one item, and a tuple for any of its types.
-_FILE = {"path": str, "crc32": int}
-_DATA = {
-    "name": str,
-    "n_rows": int,
-    "n_test_rows": int,
-    "n_features": int,
-    "targets": [str],
-    "grouped": bool,
-    "weighted": bool,
-}
-_PLAN = {
-    "kind": str,
-    "parameter": str,
-    "models": [
-        {"name": object, "description": str, "estimator": str, "estimator_class": str, "resampling": {"scheme": str}}
-    ],
-    "passes": [{"models": [int], "engine": str, "reason": str}],
-    "data": _DATA,
-    "tol": (float, type(None)),
-    "cap": int,
-}
-_SAVED = {
-    "identity": dict,
-    "plan": _PLAN,
-    "loss": list,
-    "warnings": dict,
-    "totals": {"terms": [[[float]]], "details": dict, "n_scored": [int]},
-    "files": {"resamples": _FILE},
-    "parts": [{"start": int, "stop": int, "first": int, "rows": _FILE}],
-}
 
 
 def read_manifest(folder: Folder) -> Manifest | None:
@@ -57,11 +28,9 @@ def read_manifest(folder: Folder) -> Manifest | None:
         manifest = stored["run"]
         if stored["crc32"] != checksum(manifest):
             raise folder.damaged(f"{MANIFEST} is not as it was written")
-        if stored["format_version"] == 1:
-            manifest = from_format_1(manifest)
-        if stored["format_version"] <= 2:
-            manifest = from_format_2(manifest)
-        _require(manifest, {"n_resamples": int} | (_SAVED if manifest["n_resamples"] else {}), "run")
+        manifest = migrated_manifest(manifest, stored["format_version"])
+        if typed(int, manifest["n_resamples"]):
+            typed(dict[str, Any], manifest["identity"])
         return manifest
 
 
@@ -85,13 +54,23 @@ def well_formed(folder: Folder) -> Iterator[None]:
         raise folder.damaged(f"{MANIFEST} cannot be understood ({type(error).__name__}: {error})") from error
 
 
-def _require(value: Any, shape: Any, name: str) -> None:
-    kind = type(shape) if isinstance(shape, dict | list) else shape
-    if not isinstance(value, kind) or (kind is list and not value):
-        raise ValueError(f"{name} is {value!r:.40}")
-    if isinstance(shape, dict):
-        for key, inner in shape.items():
-            _require(value[key], inner, key)
-    elif isinstance(shape, list):
-        for item in value:
-            _require(item, shape[0], name)
+def typed(kind: Any, stored: Any) -> Any:
+    """A value from JSON as the type that an annotation gives. A value of another shape raises for `well_formed`."""
+    origin = get_origin(kind) or kind
+    inner = get_args(kind)
+    if kind is Any:
+        return tuple(stored) if isinstance(stored, list) else stored  # JSON has only lists.
+    if origin is UnionType:  # some type, or None
+        return None if stored is None else typed(inner[0], stored)
+    if is_dataclass(kind):
+        fields = get_type_hints(kind)
+        return origin(**{name: typed(fields[name], value) for name, value in stored.items()})
+    if origin in (list, tuple) and isinstance(stored, list | tuple):
+        return origin(typed(inner[0], item) for item in stored)
+    if origin is dict:
+        return {key: value if inner[1] is Any else typed(inner[1], value) for key, value in stored.items()}
+    if origin is Literal and stored in inner:
+        return stored
+    if isinstance(kind, type) and (issubclass(kind, Enum) or isinstance(stored, kind)):
+        return kind(stored)
+    raise ValueError(f"{stored!r:.40} is no {origin.__name__}")

@@ -1,4 +1,4 @@
-"""Reading what earlier releases stored as if today's had."""
+"""Reading what earlier releases stored as if today's had stored it. No other module knows an old format."""
 
 import re
 from dataclasses import replace
@@ -12,15 +12,27 @@ from daskboot.models.secrets import hide
 from daskboot.outcome import ChangedBlocks, Outcome
 from daskboot.plan import Role
 from daskboot.stats.decompose import RowTerms, scored_targets
+from daskboot.stats.tally import UNRECORDED
 
 # Of the sums in `Totals.terms`, all but the two weights are losses.
 _HALF_THE_LOSSES = np.array([1, 0.5, 0.5, 1, 0.5, 0.5])
 
 
-def from_format_1(old: dict[str, Any]) -> dict[str, Any]:
+def migrated_manifest(manifest: dict[str, Any], version: int) -> dict[str, Any]:
+    if not manifest["n_resamples"]:
+        return manifest
+    if version == 1:
+        manifest = _from_format_1(manifest)
+    return _from_format_2(manifest) if version <= 2 else manifest
+
+
+def migrated_outcome(outcome: Outcome, manifest: dict[str, Any]) -> Outcome:
+    """`outcome` has been read from the files of a migrated manifest."""
+    return _outcome_from_format_1(outcome) if manifest.get("format") == 1 else outcome
+
+
+def _from_format_1(old: dict[str, Any]) -> dict[str, Any]:
     """Format 1 had `about` and `engines` in place of the plan."""
-    if not old["n_resamples"]:
-        return old
     about = old["about"]
     models = zip(about["names"], about["models"], about["resamplings"], strict=True)
     origin = {"command": hide(about["command"]), "opening": about["opening"]} if "command" in about else None
@@ -33,14 +45,12 @@ def from_format_1(old: dict[str, Any]) -> dict[str, Any]:
         "passes": [{"models": [at], "engine": name, "reason": why} for at, (name, why) in enumerate(old["engines"])],
     }
     kept = {key: value for key, value in old.items() if key not in ("about", "engines")}
-    identity = {key: value for key, value in old["identity"].items() if key != "models"}  # hashes of their code
+    identity = old["identity"] and old["identity"] | {"models": None}  # It had hashes of the models' code.
     return kept | {"plan": plan, "identity": identity, "totals": old["totals"] | {"targets": []}, "format": 1}
 
 
-def from_format_2(old: dict[str, Any]) -> dict[str, Any]:
+def _from_format_2(old: dict[str, Any]) -> dict[str, Any]:
     """Format 2 had no roles, and no `keywords`. The keywords are those that its plan shows to have been given."""
-    if not old["n_resamples"]:
-        return old
     plan = old["plan"]
     data = plan["data"]
     scoring = plan.get("scoring")
@@ -88,14 +98,15 @@ def _texts(description: str) -> dict[str, str]:
     return {"description": description, "estimator": estimator, "estimator_class": classes}
 
 
-def outcome_from_format_1(old: Outcome) -> Outcome:
-    """Format 1 had nothing for the baseline, and twice today's Brier score for two classes."""
+def _outcome_from_format_1(old: Outcome) -> Outcome:
+    """Format 1 had no baseline and no count of refits, and twice today's Brier score for two classes."""
     loss = old.tally.loss
     summaries = (scored_targets(loss, block.y, block.weights, block.terms.n_oob) for block in old.blocks)
     totals = replace(old.totals, targets=sum(summaries, ()))
-    if (loss.name, loss.size) != ("brier", 2):
-        return replace(old, totals=totals)
     records = old.tally.records.copy()
+    records["refitted"] = UNRECORDED
+    if (loss.name, loss.size) != ("brier", 2):
+        return replace(old, tally=replace(old.tally, records=records), totals=totals)
     records["loss"] /= 2
     return replace(
         old,

@@ -67,7 +67,7 @@ class PredictionFolder:
         return pq.read_table(pa.BufferReader(content)).to_pandas()
 
     def require_own(self, is_resumed: bool) -> None:
-        """Only a run that goes on from a checkpoint may find files here, and only such as it writes."""
+        """Only a run that goes on from a checkpoint may find files here, and only files of predictions."""
         names = [name for name in self._folder.names() if not name.endswith(PARTIAL)]
         if names and not (is_resumed and all(map(_FILE.fullmatch, names))):
             raise InputError(f"{self._folder.name} is not empty. Write the predictions to a new folder.")

@@ -11,7 +11,7 @@ from daskboot.checkpoint.contents import read_outcome, write_outcome
 from daskboot.checkpoint.folder import PARTIAL, Folder
 from daskboot.checkpoint.identity import Identity, differences
 from daskboot.checkpoint.lease import LOCK, Lease
-from daskboot.checkpoint.manifest import MANIFEST, Manifest, read_manifest, well_formed, write_manifest
+from daskboot.checkpoint.manifest import MANIFEST, Manifest, read_manifest, typed, well_formed, write_manifest
 from daskboot.checkpoint.tables import Part, read_sums, write_part
 from daskboot.data.types import Location
 from daskboot.errors import CheckpointError
@@ -21,7 +21,7 @@ from daskboot.stats.losses import Loss
 from daskboot.stats.tally import Tally
 
 SAVE_SECONDS = 2.0  # the least time between saves
-SAVE_SHARE = 0.03  # the most of a run's time that they take
+SAVE_SHARE = 0.03  # the most of a run's time that saves take
 _SAVE = re.compile(r"save-[0-9a-f]{12}")
 
 
@@ -40,8 +40,9 @@ class Checkpoint:
         return self._manifest["n_resamples"]
 
     @property
-    def is_format_1(self) -> bool:
-        return self._manifest.get("format") == 1
+    def knows_models(self) -> bool:
+        """Whether the stored identity has the models' parameters."""
+        return self._manifest["identity"].get("models") is not None
 
     @property
     def parts(self) -> list[Part]:
@@ -59,7 +60,7 @@ class Checkpoint:
 
     @contextmanager
     def timed(self) -> Iterator[None]:
-        """Put the next save off by so much that the time spent in here is a small share of the run's."""
+        """Time a save, and put the next one off so far that saving takes a small share of the run's time."""
         began = time.monotonic()
         yield
         ended = time.monotonic()
@@ -117,11 +118,11 @@ def open_checkpoint(location: Location, identity: Identity, n_resamples: int) ->
 
 
 def stored_plan(location: Location) -> Plan | None:
-    """That of the run in a folder, if it has saved anything."""
+    """The plan of the run in a folder, if the run has saved anything."""
     folder = Folder(location)
     manifest = read_manifest(folder) or {}
     with well_formed(folder):
-        return Plan.from_json(manifest["plan"]) if "plan" in manifest else None
+        return typed(Plan, manifest["plan"]) if "plan" in manifest else None
 
 
 def require_empty(location: Location) -> None:

@@ -17,15 +17,15 @@ from daskboot.outcome import RowBlock
 from daskboot.stats.decompose import RowTerms
 from daskboot.stats.losses import Loss
 from daskboot.stats.sums import RowSums, Sums, merged
-from daskboot.stats.tally import RECORD, UNRECORDED, Choices, KeptPredictions, Scores
+from daskboot.stats.tally import RECORD, Choices, KeptPredictions, Scores
 
 
 class Part(TypedDict):
     """The files of one block of rows."""
 
-    start: int  # Its sums cover the rows from start to stop,
+    start: int  # The sums cover the rows from `start` to `stop`,
     stop: int
-    first: int  # and its terms those from this one on.
+    first: int  # and the terms cover the rows from `first` on.
     rows: File
     sums: NotRequired[File]
 
@@ -119,7 +119,6 @@ def choices_from(table: pa.Table) -> Choices:
 
 def records_from(table: pa.Table) -> np.ndarray:
     records = np.zeros(len(table), RECORD)
-    records["refitted"] = UNRECORDED
     for name in set(table.column_names) - {"chosen"}:
         records[name] = table[name].to_numpy()
     return records

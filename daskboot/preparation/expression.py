@@ -11,9 +11,13 @@ from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 
+from sklearn.base import is_classifier, is_regressor
 from sklearn.utils import all_estimators
 
 from daskboot.errors import InputError, suggest
+from daskboot.models.estimator import Estimator
+from daskboot.preparation.short_names import SHORT_NAMES, Task
+from daskboot.preparation.user_file import MODEL_FILE, load_model
 
 MAX_LENGTH = 10_000
 _QUOTED = 80  # characters of the user's text in a message
@@ -28,6 +32,22 @@ _BUILDERS = {
 }
 _PACKAGES = ("sklearn", "xgboost", "xgb", "lightgbm", "lgb")  # may stand before a name
 _CONSTANTS = {"none": None, "true": True, "false": False, "inf": math.inf, "nan": math.nan}
+
+
+def written_model(text: str, task: Task | None = None) -> Estimator:
+    """The model of an expression, or of file.py:name."""
+    file = MODEL_FILE.fullmatch(text)
+    model = load_model(file[1], file[2] or "model") if file else parse_model(text)
+    try:
+        usable = hasattr(model, "fit") and hasattr(model, "predict")
+    except (IndexError, TypeError, ValueError, KeyError):  # a Pipeline whose steps are no list of pairs
+        usable = False
+    if not usable:
+        raise InputError(f"{text[:80]} is no model: it must end in a regressor or a classifier.")
+    is_other = is_classifier if task == "regression" else is_regressor
+    if task and hasattr(model, "__sklearn_tags__") and is_other(model):
+        raise InputError(f"{text[:80]} is not a model for {task}. Choose another, or leave the task out.")
+    return model  # type: ignore[return-value]
 
 
 def parse_model(text: str) -> object:
@@ -55,8 +75,8 @@ def parse_values(text: str) -> list[object]:
     return values[0] if has_own_brackets else values
 
 
-def find_estimator(name: str, also: tuple[str, ...] = ()) -> Callable[..., object]:
-    """The estimator class, splitter or builder of that name. `also` are other names to suggest."""
+def _find_estimator(name: str) -> Callable[..., object]:
+    """The estimator class, splitter or builder of that name."""
     if name.endswith(("KFold", "Split")) or name.startswith("Leave"):  # scikit-learn's splitters
         from sklearn import model_selection
 
@@ -71,7 +91,7 @@ def find_estimator(name: str, also: tuple[str, ...] = ()) -> Callable[..., objec
         return _estimators()[name]
     raise InputError(
         f"{name[:_QUOTED]!r} is no estimator of scikit-learn, XGBoost or LightGBM. "
-        f"{suggest(name[:_QUOTED], [*also, *_estimators(), *_BOOSTERS, *_BUILDERS])} "
+        f"{suggest(name[:_QUOTED], [*SHORT_NAMES, *_estimators(), *_BOOSTERS, *_BUILDERS])} "
         "For an object of your own, give file.py:name."
     )
 
@@ -126,7 +146,7 @@ class _ExpressionReader:
 
     def call(self, node: ast.Call) -> object:
         name = self.name(node.func)
-        make = find_estimator(name)
+        make = _find_estimator(name)
         arguments = [self.value(argument) for argument in node.args]
         keywords = {keyword.arg: self.value(keyword.value) for keyword in node.keywords if keyword.arg}
         if len(keywords) < len(node.keywords):

@@ -40,7 +40,7 @@ class Totals:
 class RowTerms:
     """Each array has the axes (model, row). A prediction has a third for the outputs, or the classes' probabilities.
 
-    A result that 0.1.0 stored has a label where the probabilities would be.
+    A stored result may have a label where the probabilities would be.
     """
 
     n_oob: np.ndarray

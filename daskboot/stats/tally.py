@@ -12,7 +12,7 @@ from daskboot.stats.sums import Sums, merged
 BRANCHES = 10  # Replicate b is in branch b mod 10. Standard errors come from leaving each branch out.
 
 # A line for each replicate and model. `loss` and `weight` are summed over the rows that it predicted.
-# `refitted` is 1 if the model's own `fit` gave the predictions, 0 if an engine did, and UNRECORDED in format 1.
+# `refitted` is 1 if the model's own `fit` gave the predictions, 0 if an engine did, and UNRECORDED if nobody counted.
 RECORD = np.dtype(
     [
         ("replicate", "i8"),

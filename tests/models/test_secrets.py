@@ -3,7 +3,7 @@
 import json
 import traceback
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import pandas as pd
@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 from daskboot import FitError, bias_variance, compare, sweep
-from daskboot.api.study import Study
+from daskboot.api.running import CommandLine
 from daskboot.models.description import describe
 from daskboot.models.identity import plain_parameters
 from daskboot.plan import Origin
@@ -102,12 +102,16 @@ def test_the_users_own_names_are_never_taken_for_secrets():
     assert result.names == names
     assert "basic salaries" in str(result.to_dict()["added"])
     command = "daskboot run t.csv --target 'basic salaries' --filter key=a1234"
-    assert replace(Study.single(Mean()), origin=Origin(command, {})).origin.command == command
+    recorded = bias_variance(Mean(), X, y, n_resamples=2, _command_line=CommandLine(Origin(command, {})))
+    assert recorded.to_dict()["command"] == command
 
 
 def test_a_name_that_spells_out_a_models_secret_loses_it():
     text = f"Hosted(api_key={KEY!r})"  # So the command line names its models.
-    assert Study.compare({text: Hosted(KEY), "mean": Mean()}).names == ["Hosted(api_key='***') #1", "mean"]
+    assert compare({text: Hosted(KEY), "mean": Mean()}, X, y, n_resamples=2).names == [
+        "Hosted(api_key='***') #1",
+        "mean",
+    ]
 
 
 def test_a_swept_secret_and_a_warning_with_it_stay_out_of_all_that_is_written(tmp_path):
@@ -127,5 +131,6 @@ def test_an_error_and_its_causes_lose_the_secret(model):
 
 
 def test_the_recorded_command_loses_the_secret():
-    study = replace(Study.single(Hosted(KEY)), origin=Origin(f"daskboot sweep --values {KEY}", {}))
-    assert study.origin.command == "daskboot sweep --values ***"
+    command_line = CommandLine(Origin(f"daskboot sweep --values {KEY}", {}))
+    recorded = bias_variance(Hosted(KEY), X, y, n_resamples=2, _command_line=command_line)
+    assert recorded.to_dict()["command"] == "daskboot sweep --values ***"
