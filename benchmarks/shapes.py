@@ -153,14 +153,14 @@ def cost(model, problem, engine):
     began = time.process_time()
     (choice,) = choose([model], problem, engine)
     choosing = time.process_time() - began
-    size = min(choice.driver.min_batch, RESAMPLES // 2)
+    size = min(choice.driver.engine.min_batch, RESAMPLES // 2)
     times = []
     while len(times) < 2 or (size * len(times) < RESAMPLES and sum(times) < TIMED_SECONDS):
         began = time.process_time()
-        declined = choice.driver.predict(resamples(len(problem.y), size, len(times))).declined
+        refitted = choice.driver.fit_predict(resamples(len(problem.y), size, len(times))).refitted
         times.append(time.process_time() - began)
     first, *later = times  # The first batch may prepare what all share.
-    name = "refit" if declined.all() else choice.decision.engine
+    name = "refit" if refitted.all() else choice.decision.engine
     return name, choosing, first + np.mean(later) * (RESAMPLES / size - 1)
 
 
@@ -168,7 +168,7 @@ def measure(name, engine):
     """Also the MB by which the process grew. A first call on a small table has loaded the compiled code."""
     model, (n_rows, n_features, width, kind) = CASES[name]
     small = max(400, 2 * getattr(model, "n_neighbors", 0)), min(n_features, 12), min(width, 3), kind
-    choose([model], problem_for(model, *small), engine)[0].driver.predict(resamples(small[0], 1))
+    choose([model], problem_for(model, *small), engine)[0].driver.fit_predict(resamples(small[0], 1))
     problem = problem_for(model, n_rows, n_features, width, kind)
     before = psutil.Process().memory_info().rss
     figures = cost(model, problem, engine)

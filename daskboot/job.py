@@ -135,7 +135,7 @@ def run_replicates(
             batch = draw(job, rows, resampling, own)
             for served in passes:
                 with recording_failure(job, served, batch, records):
-                    predictions = drivers[served].predict(batch)  # fit and predict
+                    predictions = drivers[served].fit_predict(batch)
                     records.append(tally(job, rows, served, batch, predictions, sums))
                     choices |= by_plan_position(served, predictions.choices)
                     scores |= by_plan_position(served, predictions.scores)
@@ -156,7 +156,7 @@ def tally(job: Job, rows: Rows, served: Pass, batch: Batch, predictions: Predict
     if not len(batch.rows):
         return records.ravel()
     records["n_oob"] = batch.n_scored
-    records["refitted"] = predictions.declined & (batch.n_scored > 0)
+    records["refitted"] = predictions.refitted
     records["weight"] = batch.n_scored if weights is None else batch.sum_each(weights)
     branch = int(batch.replicates[0]) % BRANCHES
     for model, values, record in zip(served.models, predictions.values, records, strict=True):

@@ -71,6 +71,7 @@ class Problem:
     target_form: TargetForm = field(default_factory=TargetForm)
     index: pd.Index | None = None  # the rows' labels, if the target has them
     groups_are_copies: bool = False  # whether each group is one row that the table holds several times
+    numbers: np.ndarray | None = None  # (n,) the rows' positions in all of the data, if they were gathered from it
 
     @property
     def width(self) -> int:
@@ -112,7 +113,7 @@ class Problem:
         return replace(first, params=FitParams.stacked([part.params for part in parts]), index=index, **columns)
 
     def _per_row(self) -> dict[str, Any]:
-        fields = {"X": self.X, "y": self.y, "weights": self.weights, "groups": self.groups}
+        fields = {"X": self.X, "y": self.y, "weights": self.weights, "groups": self.groups, "numbers": self.numbers}
         return {name: values for name, values in fields.items() if values is not None}
 
     @cached_property

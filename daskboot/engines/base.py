@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from daskboot.engines.numerics.recoding import Recoding
 from daskboot.errors import Unsupported
 from daskboot.models.description import shown
 from daskboot.models.estimator import Estimator
+from daskboot.models.fitting import Fitted
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
 from daskboot.stats.tally import Choices, Scores
@@ -19,30 +20,99 @@ from daskboot.stats.tally import Choices, Scores
 
 @dataclass(frozen=True)
 class Predictions:
-    """What an engine makes of a batch. A label is given as its position in `problem.classes`."""
+    """What the fits of a batch predict. A label is given as its position in `problem.classes`."""
 
     values: np.ndarray  # (models, batch.rows, width) C-ordered float64; undefined for a declined replicate
     declined: np.ndarray  # (replicates,) bool: those that only the model's own `fit` can answer
+    refitted: np.ndarray  # (replicates,) bool: those that the model's own `fit` has answered
     choices: Choices = field(default_factory=dict)  # under the positions in `values` and the replicates' numbers
     scores: Scores = field(default_factory=dict)  # likewise; they are no engine's concern
 
     @classmethod
-    def joined(cls, parts: Sequence["Predictions"]) -> "Predictions":
-        """Those of consecutive batches, as one."""
-        values = np.concatenate([part.values for part in parts], axis=1)
-        choices = {key: chosen for part in parts for key, chosen in part.choices.items()}
-        return cls(values, np.concatenate([part.declined for part in parts]), choices)
+    def of(cls, values: np.ndarray, declined: np.ndarray, choices: Choices | None = None) -> Self:
+        """The predictions of a fast engine."""
+        return cls(values, declined, np.zeros_like(declined), choices or {})
 
-    def note_choice(self, model: int, replicate: int, chosen: Mapping[str, object]) -> None:
-        if chosen:
-            self.choices.setdefault((model, int(replicate)), {}).update(chosen)
+    @classmethod
+    def declining(cls, n_models: int, rows: Problem, batch: Batch) -> Self:
+        return cls.of(np.empty((n_models, len(batch.rows), rows.width)), np.ones(len(batch), bool))
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """The predictions of consecutive batches, as one."""
+        if len(parts) == 1:
+            return parts[0]
+        return cls(
+            values=np.concatenate([part.values for part in parts], axis=1),
+            declined=np.concatenate([part.declined for part in parts]),
+            refitted=np.concatenate([part.refitted for part in parts]),
+            choices={key: chosen for part in parts for key, chosen in part.choices.items()},
+        )
+
+
+class Fits(ABC):
+    """The fitted models of a batch of replicates. They are small, can be pickled, and hold no link to their engine."""
+
+    declined: np.ndarray  # (replicates,) bool
+
+    @abstractmethod
+    def predict(self, rows: Problem, batch: Batch) -> Predictions:
+        """Predict any rows. `batch` has the same replicates, and says which of the rows each one predicts.
+
+        Raises `Unsupported` for rows that the model cannot take.
+        """
+
+    def real(self, model: int, r: int) -> Fitted | None:
+        """A fitted copy of the user's own model, if the r-th replicate has one."""
+        return None
+
+
+class Fit(ABC):
+    """The fitted models of one replicate. A sweep's shorter or shallower models are views of its largest."""
+
+    fitted: Sequence[Fitted] = ()  # copies of the user's own models, if the fit consists of those
+    is_refit: bool = False  # whether no engine had a part in it
+
+    @abstractmethod
+    def predict(self, rows: Problem, at: np.ndarray) -> np.ndarray:
+        """(models, len(at), rows.width) predictions of the rows at some positions."""
+
+    def decision_function(self, rows: Problem, at: np.ndarray) -> np.ndarray:
+        """(models, len(at), scores) what a classifier's method of this name gives."""
+        raise Unsupported("The fast engine has no decision function.")
+
+
+class SeparateFits(Fits):
+    """Replicates that were fitted one by one. A declined replicate has None."""
+
+    def __init__(self, n_models: int, each: Sequence[Fit | None]) -> None:
+        self.n_models = n_models
+        self.each = each
+        self.declined = np.array([fit is None for fit in each])
+
+    def predict(self, rows: Problem, batch: Batch) -> Predictions:
+        values = np.empty((self.n_models, len(batch.rows), rows.width))
+        predictions = Predictions.of(values, self.declined & (batch.n_scored > 0))
+        for r in np.flatnonzero(batch.n_scored).tolist():
+            if (fit := self.each[r]) is None:
+                continue
+            values[:, batch.span(r)] = fit.predict(rows, batch.rows[batch.span(r)])
+            predictions.refitted[r] = fit.is_refit
+            for model, fitted in enumerate(fit.fitted):
+                if chosen := fitted.chosen:
+                    predictions.choices[model, int(batch.replicates[r])] = chosen
+        return predictions
+
+    def real(self, model: int, r: int) -> Fitted | None:
+        fit = self.each[r]
+        return fit.fitted[model] if fit is not None and fit.fitted else None
 
 
 class Engine(ABC):
-    """A fast way to get replicates' predictions: counts go in, and predictions come out.
+    """A way to fit replicates: counts go in, and fitted models come out.
 
-    The constructor prepares what all replicates share, or raises `Unsupported`. `predict` is then called
-    from several threads at once, and a replicate's predictions must not depend on its batch. An engine never
+    The constructor prepares what all replicates share, or raises `Unsupported`. The methods are then called
+    from several threads at once, and a replicate's predictions must not depend on its batch. A fast engine never
     falls back on the model: it declines the replicate, and the `Driver` refits it.
 
     With `recoded`, a pipeline's steps fill, scale and drop columns anew for each replicate. NaN in
@@ -84,9 +154,13 @@ class Engine(ABC):
     def prepare_for(self, samples: Recoding) -> None:  # noqa: B027
         """Hear what recodings to expect: first the whole table's, then those of some resamples."""
 
-    @abstractmethod
-    def predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
-        """Each model's predictions for `batch.rows`."""
+    def fit(self, batch: Batch) -> Fits:
+        """An engine that gains only on its own rows, such as by lists of their neighbours, declines every replicate."""
+        return SeparateFits(len(self.models), [None] * len(batch))
+
+    def fit_predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
+        """Fit, and predict the engine's own `batch.rows`. An engine may have a shortcut for that."""
+        return self.fit(batch).predict(self.problem, batch)
 
     def inherit_from(self, inner: "Engine", remark: str) -> None:
         """For a wrapper: take on the traits of the engine beneath it, and add a remark to its reason."""
@@ -100,41 +174,59 @@ class Engine(ABC):
         self.min_batch = inner.min_batch
 
     def blank(self, batch: Batch) -> Predictions:
-        """Room for the result of `predict`, with no replicate declined."""
+        """Room for the result of `fit_predict`, with no replicate declined."""
         values = np.empty((len(self.models), len(batch.rows), self.problem.width))
-        return Predictions(values, np.zeros(len(batch), bool))
+        return Predictions.of(values, np.zeros(len(batch), bool))
 
     def declining(self, batch: Batch) -> Predictions:
-        """The answer that declines every replicate."""
-        return Predictions(self.blank(batch).values, np.ones(len(batch), bool))
+        return Predictions.declining(len(self.models), self.problem, batch)
 
 
-class BlockEngine(Engine):
-    """An engine whose fit needs only sums over the rows, so that no process has to hold them all.
-
-    Its `problem` is a sample of the rows, which may set how sums are kept but never the answer.
-    """
-
-    summary_bytes: int  # of one replicate
+class OneByOne(Engine):
+    """An engine that gains nothing from fitting several replicates together."""
 
     @abstractmethod
-    def summarise(self, block: Problem, batch: Batch) -> Any:
-        """All that the replicates need to know of one block of rows."""
+    def fit_one(self, one: Batch) -> Fit | None:
+        """The fit of a batch of one replicate, or None to decline it."""
+
+    def fit(self, batch: Batch) -> SeparateFits:
+        return SeparateFits(len(self.models), [self.fit_one(one) for one in batch.singly()])
+
+    def fit_predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
+        """Each fit is dropped before the next is made."""
+        parts = []
+        for r, one in enumerate(batch.singly()):
+            own_recoding = recoding and recoding.only(r)
+            fit, rows = self.fit_to_predict(one, own_recoding) if len(one.rows) else (None, self.problem)
+            parts.append(SeparateFits(len(self.models), [fit]).predict(rows, one))
+        return Predictions.joined(parts)
+
+    def fit_to_predict(self, one: Batch, recoding: Recoding | None) -> tuple[Fit | None, Problem]:
+        """A fit that has to predict only once, and the engine's rows as that fit takes them."""
+        return self.fit_one(one), self.problem
+
+
+class BlockEngine(ABC):
+    """A way to fit replicates on rows that no process holds at once. It is pickled, and goes to every block."""
+
+    min_batch: int = 1  # replicates that share one pass over a block
 
     @abstractmethod
-    def merge(self, *summaries: Any) -> Any: ...
+    def gather(self, block: Problem, start: int, batch: Batch) -> Any:
+        """All that the replicates need of one block, whose position in the data is `start`."""
 
     @abstractmethod
-    def solve(self, summary: Any) -> Any:
-        """The fitted models, from the summary of all blocks."""
+    def merge(self, *parts: Any) -> Any:
+        """What was gathered from several blocks, given in their order."""
 
     @abstractmethod
-    def predict_block(self, fits: Any, block: Problem, batch: Batch) -> np.ndarray:
-        """The `values` of `Predictions`, for one block."""
+    def solve(self, merged: Any) -> Fits:
+        """The fitted models, from what all blocks gave. None is declined."""
 
-    def predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
-        fits = self.solve(self.summarise(self.problem, batch))
-        return Predictions(self.predict_block(fits, self.problem, batch), np.zeros(len(batch), bool))
+
+def seed_of(model: Estimator, one: Batch) -> int:
+    """The `random_state` with which the model itself would be fitted."""
+    return int(one.seeds[0] if model.random_state is None else model.random_state)
 
 
 Rule = Collection[Any] | Callable[[Any], bool]  # for one parameter: its allowed values, or a test of them

@@ -9,6 +9,7 @@ import pandas as pd
 from daskboot.engines.assembly import build, innermost, sharing_passes, wrapped
 from daskboot.engines.base import Engine, Unexpected
 from daskboot.engines.driver import Driver
+from daskboot.engines.refit import Refit
 from daskboot.engines.registry import ENGINES, Entry, Footprint, entry_for
 from daskboot.engines.trial import hold_trial
 from daskboot.errors import InputError, Unsupported
@@ -39,21 +40,19 @@ def choose(models: Sequence[Estimator], problem: Problem, wanted: str = "auto", 
     choices = []
     for positions in _sharing(models, problem, wanted):
         choice = _choice(models, positions, problem, wanted, split)
-        if choice.driver.engine is None and len(positions) > 1:  # One odd value must not slow the others down.
+        if choice.decision.engine == REFIT and len(positions) > 1:  # One odd value must not slow the others down.
             choices += [_choice(models, [at], problem, wanted, split) for at in positions]
         else:
             choices.append(choice)
     return choices
 
 
-def driver_for(decision: Pass, models: Sequence[Estimator], problem: Problem) -> Driver:
-    """Carry out a decision that was made in another process, or on other rows of the same data."""
-    if decision.engine == REFIT:
-        return _refitting(models, problem)
-    try:
-        return Driver(models, problem, build(models, problem))
-    except Exception:  # It costs speed alone, and the result counts what was refitted.
-        return _refitting(models, problem)
+def driver_for(decision: Pass, models: Sequence[Estimator], problem: Problem, split: bool = False) -> Driver:
+    """Carry out a decision that was made elsewhere. With `split`, the fits are to predict other rows than these."""
+    if decision.engine != REFIT:
+        with suppress(Exception):  # It costs speed alone, and the result counts what was refitted.
+            return Driver(build(models, problem))
+    return Driver(Refit(models, problem)) if split else _refitting(models, problem)
 
 
 def footprint_of(model: Estimator, wanted: str) -> Footprint:
@@ -88,16 +87,18 @@ def _choice(every: Sequence[Estimator], positions: list[int], problem: Problem, 
         if split:
             try:
                 engine = _tried(entry.block_engine(), models, problem)
-                return Choice(Pass(tuple(positions), entry.name, engine.reason), Driver(models, problem, engine))
+                return Choice(Pass(tuple(positions), entry.name, engine.reason), Driver(engine))
             except Unsupported as refusal:
                 why_not_summed = f" {refusal}"
+            if wanted != entry.name and not (entry.engine().fast_alone and wrapped(models[0]) is None):
+                raise Unsupported(why_not_summed.strip())
         engine = _tried(build, models, problem)
     except Unsupported as refusal:
         if wanted not in ("auto", ANY_FAST, REFIT):
             raise InputError(f"The {wanted} engine cannot run this. {refusal} Use engine='auto'.") from None
         decision = Pass(tuple(positions), REFIT, str(refusal), isinstance(refusal, Unexpected))
         return Choice(decision, _refitting(models, problem))
-    return Choice(Pass(tuple(positions), entry.name, engine.reason + why_not_summed), Driver(models, problem, engine))
+    return Choice(Pass(tuple(positions), entry.name, engine.reason + why_not_summed), Driver(engine))
 
 
 def _entry(model: Estimator, problem: Problem, wanted: str) -> Entry:
@@ -140,7 +141,7 @@ def _refitting(models: Sequence[Estimator], problem: Problem) -> Driver:
     if _is_tiny(problem) and isinstance(X, pd.DataFrame) and all(map(_ignores_names, models)):
         plain_numbers = set(map(str, X.dtypes)) <= {"float64", "int64"}
         problem = replace(problem, X=problem.matrix) if plain_numbers else problem
-    return Driver(models, problem, None)
+    return Driver(Refit(models, problem))
 
 
 def _ignores_names(model: Estimator) -> bool:

@@ -1,57 +1,63 @@
 """Running an engine, and refitting whatever it declines or fails on. No engine does that for itself."""
 
 import warnings
-from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 
-from daskboot.engines.base import Engine, Predictions
+from daskboot.engines.base import Engine, Fits, Predictions
 from daskboot.engines.refit import Refit
-from daskboot.models.estimator import Estimator
-from daskboot.problem import Problem
+from daskboot.errors import Unsupported
 from daskboot.stats.batch import Batch
 
 
 class Driver:
-    """Predicts for the models of one pass. With no engine, it refits every replicate."""
+    """Fits the models of one pass, and declines nothing. An engine's failure costs speed, never the run."""
 
-    def __init__(self, models: Sequence[Estimator], problem: Problem, engine: Engine | None) -> None:
-        self.models = models
-        self.problem = problem
+    def __init__(self, engine: Engine) -> None:
         self.engine = engine
-        self.light = engine is not None and engine.light
-        self.min_batch = 1 if engine is None else engine.min_batch
-
-    @property
-    def releases_gil(self) -> bool:
-        if self.engine is None:
-            return all(recipe.analysis.releases_gil for recipe in self._refit.recipes)
-        return self.engine.releases_gil
-
-    def predict(self, batch: Batch) -> Predictions:
-        """The predictions of all replicates. Those marked as declined were refitted."""
-        if self.engine is None:
-            return self._refit.answer(batch)
-        predictions = _guarded(self.engine, batch)
-        for r in np.flatnonzero(predictions.declined).tolist():
-            refitted = self._refit.answer(batch.only(r))
-            predictions.values[:, batch.span(r)] = refitted.values
-            predictions.choices.update(refitted.choices)
-        return predictions
 
     @cached_property
-    def _refit(self) -> Refit:
-        return Refit(self.models, self.problem)
+    def refit(self) -> Refit:
+        engine = self.engine
+        return engine if type(engine) is Refit else Refit(engine.models, engine.problem)
+
+    def fit(self, batch: Batch) -> Fits:
+        """If the engine declines any replicate of the batch, all are refitted."""
+        if type(self.engine) is not Refit:
+            try:
+                fits = self.engine.fit(batch)
+                if not fits.declined.any():
+                    return fits
+            except Exception as error:
+                _warn_of(error)
+        return self.refit.fit(batch)
+
+    def fit_predict(self, batch: Batch) -> Predictions:
+        if type(self.engine) is Refit:
+            return self.engine.fit_predict(batch)
+        predictions = self._guarded(batch)
+        for r in np.flatnonzero(predictions.declined).tolist():
+            real = self.refit.fit_predict(batch.only(r))
+            predictions.values[:, batch.span(r)] = real.values
+            predictions.refitted[r] = real.refitted[0]
+            predictions.choices.update(real.choices)
+        predictions.declined[:] = False
+        return predictions
+
+    def _guarded(self, batch: Batch) -> Predictions:
+        """Only the replicates that the engine fails on are declined."""
+        try:
+            return self.engine.fit_predict(batch)
+        except Exception as error:
+            if len(batch) == 1:
+                _warn_of(error)
+                return self.engine.declining(batch)
+        return Predictions.joined([self._guarded(one) for one in batch.singly()])
 
 
-def _guarded(engine: Engine, batch: Batch) -> Predictions:
-    """An engine's failure costs speed, never the run. Only the replicate that it fails on is declined."""
-    try:
-        return engine.predict(batch)
-    except Exception as error:
+def _warn_of(error: Exception) -> None:
+    """`Unsupported` is no failure: the model itself will say what is wrong with the rows, if anything is."""
+    if not isinstance(error, Unsupported):
         failure = f"{type(error).__name__}: {error}"
-    if len(batch) > 1:
-        return Predictions.joined([_guarded(engine, batch.only(r)) for r in range(len(batch))])
-    warnings.warn(f"A fast engine failed, so the model itself was fitted. {failure}", stacklevel=1)
-    return engine.declining(batch)
+        warnings.warn(f"A fast engine failed, so the model itself was fitted. {failure}", stacklevel=1)

@@ -1,12 +1,13 @@
 """GaussianNB, whose fit is the mean and the variance of each feature in each class."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import reduce
 from operator import add
 
 import numpy as np
 
-from daskboot.engines.base import Engine, Predictions, Rule, anything, require
+from daskboot.engines.base import Engine, Fits, Predictions, Rule, anything, require
 from daskboot.engines.numerics.arrays import features, lanes_for
 from daskboot.engines.numerics.elementary import exp
 from daskboot.engines.numerics.recoding import Recoding
@@ -19,6 +20,25 @@ from daskboot.stats.batch import Batch
 
 _RULES: dict[str, Rule] = {"priors": (None,), "var_smoothing": anything}
 _MOST_MEANS = 2**15  # classes × features: a batch of replicates holds about ten numbers for each
+
+
+@dataclass
+class Gaussians(Fits):
+    fill: np.ndarray  # (R, p) for missing values; NaN where the model takes none
+    means: np.ndarray  # (R, classes, p)
+    precisions: np.ndarray  # (R, classes, p) one over twice the variances
+    intercepts: np.ndarray  # (R, classes)
+    declined: np.ndarray
+
+    def predict(self, rows: Problem, batch: Batch) -> Predictions:
+        X = rows.finite_matrix if np.isnan(self.fill).all() else rows.matrix
+        values = np.empty((1, len(batch.rows), rows.width))
+        scratch = np.empty(X.shape[1]), np.empty(self.means.shape[1])
+        for r in np.flatnonzero(~self.declined).tolist():
+            span = batch.span(r)
+            fit = self.fill[r], self.means[r], self.precisions[r], self.intercepts[r]
+            _classify(X, batch.rows[span], *fit, *scratch, values[0, span])
+        return Predictions.of(values, self.declined.copy())
 
 
 class NaiveBayes(Engine):
@@ -39,7 +59,10 @@ class NaiveBayes(Engine):
         self.columns = [Columns(self.X[rows]) for rows in self.members]
         self.min_batch = lanes_for(len(problem.y))
 
-    def predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
+    def fit_predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
+        return self.fit(batch, recoding).predict(self.problem, batch)
+
+    def fit(self, batch: Batch, recoding: Recoding | None = None) -> Fits:
         recoding = recoding or Recoding.identity(len(batch), self.X.shape[1])
         by_class = [
             columns.moments(batch.counts.take(rows, axis=1)).filled(recoding.fill)
@@ -56,15 +79,7 @@ class NaiveBayes(Engine):
         with np.errstate(divide="ignore", invalid="ignore"):
             precisions = np.where(kept, 0.5 / variances, 0)
             intercepts = np.log(sizes.max(axis=2)) - 0.5 * np.where(kept, np.log(variances), 0).sum(axis=2)
-        predictions = self.blank(batch)
-        predictions.declined[:] = ~np.isfinite(precisions).all(axis=(1, 2))
-        point = np.empty(self.X.shape[1])
-        scores = np.empty(len(self.members))
-        for r in np.flatnonzero(~predictions.declined).tolist():
-            rows = batch.rows[batch.span(r)]
-            out = predictions.values[0, batch.span(r)]
-            _classify(self.X, rows, recoding.fill[r], means[r], precisions[r], intercepts[r], point, scores, out)
-        return predictions
+        return Gaussians(recoding.fill, means, precisions, intercepts, ~np.isfinite(precisions.sum(axis=(1, 2))))
 
 
 @lean(fastmath=FUSED)

@@ -1,36 +1,44 @@
 """The reference for every engine: call the model's own `fit` on each resample."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from daskboot.engines.base import Predictions
+from daskboot.engines.base import Fit, OneByOne
 from daskboot.models.estimator import Estimator
 from daskboot.models.fitting import Fitted, Recipe, blaming
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
 
 
-class Refit:
+@dataclass
+class RealFit(Fit):
+    models: Sequence[Estimator]  # as they were given, for the message of an error
+    replicate: int
+    fitted: Sequence[Fitted]
+    is_refit: bool = True
+
+    def predict(self, rows: Problem, at: np.ndarray) -> np.ndarray:
+        values = np.empty((len(self.models), len(at), rows.width))
+        for model, fitted, out in zip(self.models, self.fitted, values, strict=True):
+            with blaming(model, self.replicate):
+                out[:] = fitted.predict(rows, at)
+        return values
+
+
+class Refit(OneByOne):
+    reason = "The model's own fit is called on each resample."
+
     def __init__(self, models: Sequence[Estimator], problem: Problem) -> None:
+        super().__init__(models, problem)
         self.recipes = [Recipe(model) for model in models]
-        self.problem = problem
+        self.releases_gil = all(recipe.analysis.releases_gil for recipe in self.recipes)
 
-    def predict(self, batch: Batch) -> np.ndarray:
-        """The `values` of an engine's `Predictions`."""
-        return self.answer(batch).values
-
-    def answer(self, batch: Batch, on_fit: Callable[[int, int, Fitted], None] | None = None) -> Predictions:
-        """`on_fit` is shown each fit, with its positions among the models and in the batch."""
-        values = np.empty((len(self.recipes), len(batch.rows), self.problem.width))
-        predictions = Predictions(values, declined=np.ones(len(batch), bool))
-        for r in np.flatnonzero(batch.n_scored).tolist():
-            span = batch.span(r)
-            for at, recipe in enumerate(self.recipes):
-                with blaming(recipe.model, batch.replicates[r]):
-                    fitted = recipe.fit(self.problem, recipe.arrange(batch).drawn(r), int(batch.seeds[r]))
-                    values[at, span] = fitted.predict(self.problem, batch.rows[span])
-                    predictions.note_choice(at, batch.replicates[r], fitted.chosen)
-                    if on_fit is not None:
-                        on_fit(at, r, fitted)
-        return predictions
+    def fit_one(self, one: Batch) -> Fit | None:
+        replicate = int(one.replicates[0])
+        fitted = []
+        for recipe in self.recipes:
+            with blaming(recipe.model, replicate):
+                fitted.append(recipe.fit(self.problem, recipe.arrange(one).drawn(0), int(one.seeds[0])))
+        return RealFit(self.models, replicate, fitted)

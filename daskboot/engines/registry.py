@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any
 
-from daskboot.engines.base import BlockEngine, Engine
+from daskboot.engines.base import Engine
 from daskboot.errors import Unsupported
 from daskboot.models.classes import library
 from daskboot.models.estimator import Estimator
@@ -33,7 +33,7 @@ class Entry:
     def engine(self) -> type[Engine]:
         return imported(self.location)
 
-    def block_engine(self) -> type[BlockEngine]:
+    def block_engine(self) -> type[Engine]:
         if self.over_blocks is None:
             raise Unsupported(f"The fit of the {self.name} engine does not follow from sums.")
         return imported(self.over_blocks)

@@ -10,6 +10,7 @@ import numpy as np
 
 from daskboot.engines.base import Predictions
 from daskboot.engines.driver import Driver
+from daskboot.engines.refit import Refit
 from daskboot.models.fitting import Fitted, blaming
 from daskboot.models.inspection import has_method
 from daskboot.models.scorers import Scorer
@@ -42,19 +43,21 @@ class ScoringDriver(Driver):
     """Scores a driver's predictions, and hands them on in the form that the loss takes."""
 
     def __init__(self, driver: Driver, problem: Problem, scorers: Sequence[Scorer], n_train: int) -> None:
-        super().__init__(driver.models, problem, driver.engine)
+        super().__init__(driver.engine)
+        self.problem = problem
+        self.refit = Refit(driver.engine.models, problem)  # Scorers get the features just as they were given.
         self._driver = driver
         self._scorers = scorers
         self._n_train = n_train
 
-    def predict(self, batch: Batch) -> Predictions:
-        predictions = self._by_refitting(batch) if self.engine is None else self._by_engine(batch)
+    def fit_predict(self, batch: Batch) -> Predictions:
+        predictions = self._by_refitting(batch) if isinstance(self.engine, Refit) else self._by_engine(batch)
         if batch.replicates[0] == 0:  # So it is done once in a run, and saved with the rest.
             predictions.scores.update(self._of_all_rows(int(batch.seeds[0])))
         return predictions
 
     def _by_engine(self, batch: Batch) -> Predictions:
-        predictions = self._driver.predict(batch)
+        predictions = self._driver.fit_predict(batch)
         for r in np.flatnonzero(batch.n_scored).tolist():
             rows = batch.rows[batch.span(r)]
             values = predictions.values[:, batch.span(r)]
@@ -72,18 +75,26 @@ class ScoringDriver(Driver):
         def score(at: int, r: int, fitted: Fitted) -> None:
             if fitted.model is None and any(scorer.reads == "model" for scorer in self._scorers):
                 with suppress(Exception):  # The resample has one class, which most models refuse.
-                    recipe = self._refit.recipes[at]
+                    recipe = self.refit.recipes[at]
                     fitted = recipe.fit(self.problem, batch.drawn(r), int(batch.seeds[r]), even_one_class=True)
             answers = _Answers.of(fitted, self.problem, batch.rows[batch.span(r)])
             scores[at, int(batch.replicates[r])] = self._scores(answers)
 
-        return replace(self._refit.answer(batch, score), scores=scores)
+        parts = []
+        for r, one in enumerate(batch.singly()):
+            fits = self.refit.fit(one)
+            parts.append(fits.predict(self.problem, one))
+            for at, model in enumerate(self.engine.models):
+                if len(one.rows) and (fitted := fits.real(at, 0)) is not None:
+                    with blaming(model, one.replicates[0]):
+                        score(at, r, fitted)
+        return replace(Predictions.joined(parts), scores=scores)
 
     def _of_all_rows(self, seed: int) -> Scores:
         """The apparent scores, and those with no information. Unlike a replicate's, they may not fail."""
         rows = np.arange(self._n_train)
         scores: Scores = {}
-        for at, recipe in enumerate(self._refit.recipes):
+        for at, recipe in enumerate(self.refit.recipes):
             with blaming(recipe.model, None):
                 answers = _Answers.of(recipe.fit(self.problem, rows, seed), self.problem, rows)
                 scores[at, APPARENT] = np.array([answers.score(scorer) for scorer in self._scorers])
@@ -99,7 +110,7 @@ class ScoringDriver(Driver):
 
     def _converted(self, values: np.ndarray, output: str) -> np.ndarray:
         """An engine's values in another form."""
-        if output == "label" and self._driver.problem.output == "probability":
+        if output == "label" and self.engine.problem.output == "probability":
             return values.argmax(axis=-1, keepdims=True).astype(float)
         return values
 
@@ -114,7 +125,7 @@ class ScoringDriver(Driver):
     @cached_property
     def _ranks_by_decision(self) -> bool:
         ranks = any(scorer.reads == "ranking" for scorer in self._scorers)
-        return ranks and any(has_method(model, "decision_function") for model in self.models)
+        return ranks and any(has_method(model, "decision_function") for model in self.engine.models)
 
 
 @dataclass(frozen=True)

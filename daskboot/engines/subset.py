@@ -13,10 +13,10 @@ class SubsetDriver(Driver):
     """Takes batches over all rows to a driver that was prepared on the only rows which they draw or predict."""
 
     def __init__(self, driver: Driver, rows: np.ndarray) -> None:
-        super().__init__(driver.models, driver.problem, driver.engine)
+        super().__init__(driver.engine)
         self.rows = rows
 
-    def predict(self, batch: Batch) -> Predictions:
+    def fit_predict(self, batch: Batch) -> Predictions:
         counts = np.ascontiguousarray(batch.counts[:, self.rows])
         predicted = np.searchsorted(self.rows, batch.rows).astype(np.uint32)
-        return super().predict(replace(batch, counts=counts, rows=predicted))
+        return super().fit_predict(replace(batch, counts=counts, rows=predicted))

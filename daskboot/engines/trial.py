@@ -118,14 +118,14 @@ class _Trial:
 
     def _compare(self, batch: Batch) -> None:
         # The real fit goes first, so that no kernel runs with parameters that the library rejects.
-        real = {0: self.refit.predict(batch.only(0))}
+        real = {0: self.refit.fit_predict(batch.only(0)).values}
         answers = dict(islice(self._answers(batch), 2))
         if not answers or (len(answers) == 1 and self.share < 1):
             raise _Inconclusive("The fast engine declines the resamples of this table.")
         spread = _gaps(answers[min(answers)], answers[max(answers)], self.problem).mean(axis=1)
         for r, ours in answers.items():
             one = batch.only(r)
-            if self._allows(one, ours, real[r] if r in real else self.refit.predict(one), spread):
+            if self._allows(one, ours, real[r] if r in real else self.refit.fit_predict(one).values, spread):
                 return
             if not self.engine.meets_ties:
                 break
@@ -134,7 +134,7 @@ class _Trial:
     def _answers(self, batch: Batch) -> Iterator[tuple[int, np.ndarray]]:
         """The resamples that the engine does not decline, each with its predictions."""
         for r in range(len(batch)):
-            predictions = self.engine.predict(batch.only(r))
+            predictions = self.engine.fit_predict(batch.only(r))
             if not predictions.declined[0]:
                 yield r, predictions.values
 
@@ -157,7 +157,7 @@ class _Trial:
         models = [unseeded(model) for model in self.engine.models]
         if self.untested and not _are_same(models, self.engine.models):
             return False  # Margins as wide as another seed would hide a change in how the library draws.
-        reseeded = Refit(models, self.problem).predict(replace(one, seeds=one.seeds + N_RESAMPLES))
+        reseeded = Refit(models, self.problem).fit_predict(replace(one, seeds=one.seeds + N_RESAMPLES)).values
         chance = _gaps(real, reseeded, self.problem)
         if _within_chance(gaps, chance, spread):
             return True

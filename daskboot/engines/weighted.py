@@ -1,7 +1,8 @@
 """Models whose loss is a sum over rows: a row drawn k times is one row of weight k, and 37% of the rows go."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -9,11 +10,11 @@ import numpy as np
 from scipy import sparse
 from sklearn import config_context
 
-from daskboot.engines.base import Engine, Predictions, Rule, any_value, anything, require
+from daskboot.engines.base import Fit, OneByOne, Rule, any_value, anything, require
 from daskboot.engines.numerics.arrays import precision_of, row_weights
 from daskboot.engines.numerics.recoding import Recoding
 from daskboot.models.estimator import Estimator
-from daskboot.models.fitting import Fitted, Recipe, blaming
+from daskboot.models.fitting import Fitted, Recipe
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
 
@@ -46,7 +47,23 @@ RULES: dict[str, dict[str, Rule]] = {
 _LONG_FIT = 1_000  # rows from which libsvm, which lets go of the GIL, takes most of a replicate's time
 
 
-class Weighted(Engine):
+@dataclass(frozen=True)
+class WeightedFit(Fit):
+    """The model itself, fitted on a plain matrix of the distinct rows."""
+
+    model: Fitted
+
+    def predict(self, rows: Problem, at: np.ndarray) -> np.ndarray:
+        with _unchecked(rows):
+            return self.model.predict(_plain(rows), at)[None]
+
+    def decision_function(self, rows: Problem, at: np.ndarray) -> np.ndarray:
+        if self.model.model is None:
+            return super().decision_function(rows, at)
+        return self.model.model.decision_function(_plain(rows).X[at]).reshape(1, len(at), -1)
+
+
+class Weighted(OneByOne):
     reason = "For this model a row drawn k times equals one row of weight k, so each fit takes only distinct rows."
     takes_recodings = True
     takes_axes = True
@@ -59,26 +76,25 @@ class Weighted(Engine):
         self.recipe = Recipe(model)
         self.weights = row_weights(problem)
         self.releases_gil = RULES[type(model).__name__] is _SVM and len(problem.y) >= _LONG_FIT
-        self.precision = precision_of(problem.X)  # A solver stops sooner in single precision.
-        self.plain = problem
-        if not problem.is_sparse:
-            matrix = problem.matrix if recoded else problem.finite_matrix.astype(self.precision, copy=False)
-            self.plain = replace(problem, X=matrix)
+        if not recoded:
+            _plain(problem)
 
-    def predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
-        predictions = self.blank(batch)
-        for r in np.flatnonzero(batch.n_scored).tolist():
-            problem = self.plain
-            if recoding is not None:
-                problem = replace(problem, X=recoding.apply(problem.X, r).astype(self.precision, copy=False))
-            # The trial fit has vetted the parameters, and the constructor a dense table's values.
-            with (
-                blaming(self.recipe.model, batch.replicates[r]),
-                config_context(skip_parameter_validation=True, assume_finite=not problem.is_sparse),
-            ):
-                fitted = self._fit(problem, batch.counts[r], int(batch.seeds[r]))
-                predictions.values[0, batch.span(r)] = fitted.predict(problem, batch.rows[batch.span(r)])
-        return predictions
+    def fit_one(self, one: Batch) -> Fit | None:
+        return self.fit_on(self.problem, one)
+
+    def fit_to_predict(self, one: Batch, recoding: Recoding | None) -> tuple[Fit | None, Problem]:
+        rows = self.problem
+        if recoding is not None and not rows.is_sparse:
+            rows = replace(rows, X=recoding.apply(rows.matrix, 0).astype(precision_of(rows.X), copy=False))
+        return self.fit_on(rows, one), rows
+
+    def fit_on(self, rows: Problem, one: Batch) -> Fit | None:
+        """`rows` are the engine's, perhaps with other features."""
+        try:
+            with _unchecked(rows):
+                return WeightedFit(self._fit(_plain(rows), one.counts[0], int(one.seeds[0])))
+        except ValueError:  # The model has its own words for it.
+            return None
 
     def _fit(self, problem: Problem, counts: np.ndarray, seed: int) -> Fitted:
         """What a model works out from its rows regardless of their weights is worked out here instead."""
@@ -108,6 +124,20 @@ class Weighted(Engine):
             distinct = np.flatnonzero(counts)
             return _scaled_gamma(X[distinct], counts[distinct])
         return 1 / X.shape[1] if setting == "auto" else float(setting)
+
+
+def _plain(rows: Problem) -> Problem:
+    """With a checked array in place of a frame. It keeps its precision, as a solver stops sooner in float32."""
+    if rows.is_sparse:
+        return rows
+    if _plain not in rows.derived:
+        rows.derived[_plain] = replace(rows, X=rows.finite_matrix.astype(precision_of(rows.X), copy=False))
+    return rows.derived[_plain]
+
+
+def _unchecked(rows: Problem) -> AbstractContextManager[None]:
+    """A real fit has vetted the parameters, and `_plain` the values of a dense table."""
+    return config_context(skip_parameter_validation=True, assume_finite=not rows.is_sparse)
 
 
 def _scaled_gamma(X: Any, counts: np.ndarray) -> float:

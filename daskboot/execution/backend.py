@@ -14,6 +14,7 @@ from joblib import cpu_count
 
 from daskboot.cluster.connection import Cluster, connected, current_client, in_dask_task
 from daskboot.data.types import Map
+from daskboot.engines.refit import Refit
 from daskboot.execution import memory, tasks
 from daskboot.execution.context import WorkerContext
 from daskboot.execution.goal import Goal
@@ -150,13 +151,14 @@ def _on_this_machine(job: Job, goal: Goal) -> Capacity:
         return Capacity(Threads(context, cores), free, cores)
     # Not on this thread: Ctrl-C would be lost if it came while the compiler calls back into Python.
     with closing(Threads(context, 1)) as deciding:
-        drivers = context.drivers(deciding.fetch(deciding.submit(tasks.decide), idle)).values()
-    if all(driver.light for driver in drivers) and job.survey.n_bytes * goal.n_resamples < BRIEF_BYTES:
+        drivers = context.drivers(deciding.fetch(deciding.submit(tasks.decide), idle))
+    engines = [driver.engine for driver in drivers.values()]
+    if all(engine.light for engine in engines) and job.survey.n_bytes * goal.n_resamples < BRIEF_BYTES:
         return Capacity(Threads(context, 1), free, 1)
     threads = 1
-    if all(driver.releases_gil for driver in drivers):
+    if all(engine.releases_gil for engine in engines):
         threads = max(n for n in range(1, cores + 1) if memory.needed(job, n) <= free)
-    compiled = all(driver.engine is not None and driver.releases_gil for driver in drivers)
+    compiled = all(engine.releases_gil and not isinstance(engine, Refit) for engine in engines)
     n_workers = min(cores, int((free - least) // (memory.PROCESS_BYTES + least)))
     width = min(cores, n_workers + 1)  # This process fits too, unless there is a worker for every core.
     if compiled or width == 1 or n_workers < threads or _in_pool_of_processes():

@@ -65,7 +65,7 @@ class WorkerContext:
     def tally(self, passes: Sequence[Pass], replicates: range) -> Tally:
         with self.fitting():  # The warnings of an engine's preparation are not those of any replicate.
             drivers = self.drivers(passes)
-        batches = self._batches(replicates, least=max(driver.min_batch for driver in drivers.values()))
+        batches = self._batches(replicates, least=max(driver.engine.min_batch for driver in drivers.values()))
         kept: KeptPredictions = {}
         with self.fitting() as warnings:
             tally = run_replicates(self.job, self.rows, drivers, batches, self._keeper(kept))

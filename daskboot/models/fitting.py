@@ -118,11 +118,10 @@ class Recipe:
         problem: Problem,
         drawn: np.ndarray,
         seed: int,
-        numbers: np.ndarray | None = None,
         settings: Settings | None = None,
         even_one_class: bool = False,
     ) -> Fitted:
-        """Fit on the rows `drawn`. If the problem is a part of the data, `numbers` has its rows' positions in all."""
+        """Fit on the rows `drawn`."""
         y = problem.y[drawn]
         present = labels = None
         if problem.classes is not None:
@@ -137,7 +136,7 @@ class Recipe:
 
         def fit_afresh(relabel: Relabel) -> Estimator:
             model = self._fresh(seed, settings or {})
-            self._fit(model, problem, drawn, y.copy(), seed, numbers, relabel)
+            self._fit(model, problem, drawn, y.copy(), seed, relabel)
             return model
 
         def fit_seeded(relabel: Relabel) -> Estimator:
@@ -183,14 +182,7 @@ class Recipe:
             return None
 
     def _fit(
-        self,
-        model: Estimator,
-        problem: Problem,
-        drawn: np.ndarray,
-        y: np.ndarray,
-        seed: int,
-        numbers: np.ndarray | None,
-        relabel: Relabel,
+        self, model: Estimator, problem: Problem, drawn: np.ndarray, y: np.ndarray, seed: int, relabel: Relabel
     ) -> None:
         X = relabel(take(problem.X, drawn))
         target = relabel(problem.as_given(y, drawn)) if self.analysis.foreign else y  # Known classes want no labels.
@@ -203,7 +195,7 @@ class Recipe:
             arguments[route_weights(model)] = problem.weights[drawn]
         origins = Origins(X, y, drawn, problem.groups, problem.groups_are_copies) if self.analysis.splits else None
         if origins is not None:
-            keep_copies_together(model, origins, seed, numbers)
+            keep_copies_together(model, origins, seed, problem.numbers)
         lock = (
             nullcontext() if self.analysis.thread_safe else _NOT_THREAD_SAFE.setdefault(os.getpid(), threading.Lock())
         )

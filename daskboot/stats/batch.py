@@ -1,6 +1,6 @@
 """A few replicates that are worked on together."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -89,6 +89,9 @@ class Batch:
         rows = np.concatenate(predicted).astype(np.uint32)
         replicates = np.full(len(training), self.replicates[r])
         return Batch(replicates, seeds.astype(np.int64), counts, rows, bounds, training, ordered=True)
+
+    def singly(self) -> Iterator["Batch"]:
+        return map(self.only, range(len(self)))
 
     def only(self, r: int) -> "Batch":
         """The r-th replicate as a batch of its own."""

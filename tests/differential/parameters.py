@@ -69,13 +69,13 @@ def difference(model, settings):
     model, batch = clone(model).set_params(**settings), resamples(N_ROWS, 1)
     with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
         (choice,) = choose([model], problem, ANY_FAST)
-        if choice.driver.engine is None:
+        if choice.decision.engine == "refit":
             return None
         try:
-            expected = Refit([model], problem).predict(batch)
+            expected = Refit([model], problem).fit_predict(batch).values
         except FitError as error:
-            predictions = choice.driver.engine.predict(batch)
+            predictions = choice.driver.engine.fit_predict(batch)
             return None if predictions.declined.all() else f"The engine answers where the model fails: {error}"
-        found = choice.driver.predict(batch).values
+        found = choice.driver.fit_predict(batch).values
     gap = np.abs(found - expected).mean()
     return None if gap <= ALLOWED_GAP * expected.std() + 1e-6 else f"The predictions differ by {gap:.3g}."

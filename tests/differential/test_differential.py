@@ -2,6 +2,8 @@ import pytest
 from sklearn.linear_model import Ridge
 
 from daskboot import Bootstrap
+from daskboot.engines.driver import Driver
+from daskboot.engines.refit import Refit
 from tests.differential.check import Case, findings, random_case
 from tests.differential.parameters import MODELS, difference, variants
 from tests.helpers import friedman
@@ -23,14 +25,12 @@ def test_an_odd_value_of_any_parameter_gives_what_refitting_gives(model):
 
 @pytest.mark.parametrize(("factor", "verdict"), [(1, "same"), (1.001, "within chance"), (1.1, "DIFFERENT")])
 def test_the_verdict_follows_how_far_an_engine_is_off(monkeypatch, factor, verdict):
-    from daskboot.engines.driver import Driver
-
-    def off(self, batch, predict=Driver.predict):
+    def off(self, batch, predict=Driver.fit_predict):
         predictions = predict(self, batch)
-        predictions.values[:] *= 1 if self.engine is None else factor
+        predictions.values[:] *= 1 if type(self.engine) is Refit else factor
         return predictions
 
-    monkeypatch.setattr(Driver, "predict", off)
+    monkeypatch.setattr(Driver, "fit_predict", off)
     options = {"random_state": 0, "loss": "squared_error", "resampling": Bootstrap()}
     case = Case("", Ridge(), *friedman(400), options)
     assert findings(case)["auto"].verdict == verdict

@@ -29,10 +29,10 @@ class Chosen:
         self.reason = choice.decision.reason
         self.driver = choice.driver
         self.engine = choice.driver.engine
-        self.models = choice.driver.models
+        self.models = choice.driver.engine.models
 
     def predict(self, batch):
-        return self.driver.predict(batch).values
+        return self.driver.fit_predict(batch).values
 
 
 def chosen(models, problem, wanted="auto"):
@@ -42,4 +42,4 @@ def chosen(models, problem, wanted="auto"):
 
 def both(name, models, problem, batch):
     """The predictions of the named engine, which must take the models in one pass, and those of `refit`."""
-    return chosen(models, problem, name).predict(batch), Refit(models, problem).predict(batch)
+    return chosen(models, problem, name).predict(batch), Refit(models, problem).fit_predict(batch).values

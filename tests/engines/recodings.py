@@ -36,7 +36,7 @@ def standardising(X, batch, n_scaled):
 
 def refit_recoded(models, problem, batch, recoding):
     each = [
-        Refit(models, replace(problem, X=recoding.apply(problem.X, r))).predict(batch.only(r))
+        Refit(models, replace(problem, X=recoding.apply(problem.X, r))).fit_predict(batch.only(r)).values
         for r in range(len(batch))
     ]
     return np.concatenate(each, axis=1)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import Ridge, RidgeCV
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.neural_network import MLPRegressor
 from sklearn.tree import DecisionTreeRegressor
@@ -13,6 +13,8 @@ from daskboot.engines.linear.engine import Linear
 from tests.engines.agreement import chosen, problem_of
 from tests.execution.helpers import in_blocks_of
 from tests.helpers import friedman, terms
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 X, y = friedman(400)
 MODELS = {
@@ -72,21 +74,21 @@ def test_an_engine_that_cannot_be_set_up_costs_only_speed(monkeypatch):
 
 
 def test_the_replicates_on_which_an_engine_fails_are_refitted_and_counted(monkeypatch):
-    expected, predict = run(), Linear.predict
+    expected, predict = run(), Linear.fit_predict
 
     def failing(self, batch, recoding=None):
         if {7, 13} & set(batch.replicates.tolist()):
             raise IndexError("a fault")
         return predict(self, batch, recoding)
 
-    monkeypatch.setattr(Linear, "predict", failing)
+    monkeypatch.setattr(Linear, "fit_predict", failing)
     with pytest.warns(UserWarning, match="fast engine failed"):
         found = run()
     assert (found.engine, found.n_refitted, expected.n_refitted) == ("linear", 2, 0)
     assert terms(found) == pytest.approx(terms(expected))
 
 
-@pytest.mark.parametrize("engine", ["tree", "forest", "boosting", "neighbors"])
+@pytest.mark.parametrize("engine", ["tree", "forest", "boosting", "mlp"])
 def test_data_larger_than_memory_keeps_the_engine_and_its_figures(engine):
     whole = run(MODELS[engine], resampling=Bootstrap(0.4))
     with in_blocks_of(150):
@@ -95,9 +97,10 @@ def test_data_larger_than_memory_keeps_the_engine_and_its_figures(engine):
     assert terms(split) == pytest.approx(terms(whole))
 
 
-def test_with_very_many_blocks_a_model_is_fitted_once_unless_its_engine_is_named():
-    with in_blocks_of(30):
-        free, named = (bias_variance(MODELS["tree"], X, y, n_resamples=2, engine=each) for each in ("auto", "tree"))
-        assert (free.engine, named.engine) == ("refit", "tree")
+def test_on_data_larger_than_memory_an_engine_that_only_shares_work_is_left_out_unless_it_is_named():
+    with in_blocks_of(150):
+        free, named = (bias_variance(RidgeCV(), X, y, n_resamples=2, engine=engine) for engine in ("auto", "linear"))
+        assert (free.engine, named.engine, named.n_refitted) == ("refit", "linear", 0)
+        assert terms(named) == pytest.approx(terms(free))
         with pytest.raises(InputError, match="belongs to the tree engine"):
             run(MODELS["tree"], engine="linear")

@@ -16,11 +16,11 @@ def test_predictions_are_those_of_refitting_even_where_a_class_is_not_drawn(load
     counts = resamples(len(y), 3).counts
     counts[1, y == 0] = 0
     problem, batch = problem_of(X + 1e4, y, output), Batch.of(np.arange(3), np.arange(3), counts)
-    ours = NaiveBayes([GaussianNB()], problem).predict(batch)
+    ours = NaiveBayes([GaussianNB()], problem).fit_predict(batch)
     assert not ours.declined.any()
-    np.testing.assert_allclose(ours.values, Refit([GaussianNB()], problem).predict(batch), atol=1e-6)
+    np.testing.assert_allclose(ours.values, Refit([GaussianNB()], problem).fit_predict(batch).values, atol=1e-6)
 
 
 def test_a_resample_with_no_variance_is_left_to_the_model():
     engine = NaiveBayes([GaussianNB()], problem_of(np.ones((20, 2)), np.arange(20) % 2, "label"))
-    assert engine.predict(resamples(20)).declined.all()
+    assert engine.fit_predict(resamples(20)).declined.all()

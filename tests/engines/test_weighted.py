@@ -14,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, SVR, NuSVR
 
+from daskboot.engines.driver import Driver
 from daskboot.engines.registry import ENGINES
 from daskboot.engines.weighted import RULES, Weighted
 from daskboot.errors import FitError, Unsupported
@@ -99,13 +100,13 @@ def test_support_vector_machines_may_share_threads():
     engine, batch = Weighted([SVC()], problem_for(SVC(), n_rows=1000)), resamples(1000, 6)
     assert engine.releases_gil
     with ThreadPoolExecutor(3) as pool:
-        alone = list(pool.map(engine.predict, map(batch.only, range(6))))
-    np.testing.assert_array_equal(np.hstack([each.values for each in alone]), engine.predict(batch).values)
+        alone = list(pool.map(engine.fit_predict, map(batch.only, range(6))))
+    np.testing.assert_array_equal(np.hstack([each.values for each in alone]), engine.fit_predict(batch).values)
 
 
 def test_a_failing_fit_names_its_replicate():
     with pytest.raises(FitError, match="PoissonRegressor failed on replicate 0"):
-        Weighted([PoissonRegressor()], problem_of(np.eye(9), -np.ones(9))).predict(resamples(9))
+        Driver(Weighted([PoissonRegressor()], problem_of(np.eye(9), -np.ones(9)))).fit_predict(resamples(9))
 
 
 @pytest.mark.parametrize(

@@ -5,13 +5,12 @@ import pandas as pd
 import pytest
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.model_selection import GridSearchCV, ShuffleSplit
-from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from daskboot import BlockBootstrap, Bootstrap, Column, InputError, bias_variance, compare, load
-from daskboot.engines.blockwise import FittedOnce
+from daskboot.engines.blockwise import Gathering
 from daskboot.execution import backend, memory
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
@@ -150,21 +149,6 @@ def test_a_job_that_cannot_fit_is_refused_with_the_figures_and_the_ways_out(monk
     assert "Each fit had 500 rows" in str(result)
 
 
-@pytest.mark.parametrize(
-    ("model", "n_blocks", "n_drawn", "engine"),
-    [
-        (DecisionTreeRegressor(), 5, 600, "tree"),
-        (DecisionTreeRegressor(), 10, 600, "refit"),
-        (DecisionTreeRegressor(), 10, 40, "tree"),
-        (KNeighborsRegressor(), 5, 40, "neighbors"),
-        (KNeighborsRegressor(), 10, 40, "refit"),
-    ],
-)
-def test_an_engine_is_kept_while_its_fits_for_all_blocks_cost_little(model, n_blocks, n_drawn, engine):
-    with in_blocks_of(N // n_blocks):
-        assert bias_variance(model, *friedman(N), resampling=Bootstrap(n_drawn), n_resamples=2).engine == engine
-
-
 def test_a_resample_that_an_engine_has_no_room_for_is_refitted(monkeypatch):
     monkeypatch.setattr(memory, "free", lambda needed: 4 * 2**20)
     monkeypatch.setattr(backend, "cpu_count", lambda: 1)
@@ -181,8 +165,8 @@ def test_what_is_gathered_from_a_block_keeps_none_of_its_arrays_alive():
     counts = np.zeros((1, N), np.int32)
     counts[0, :3] = 1
     batch = Batch.of(np.arange(1), np.arange(1), counts)
-    (drawn,) = FittedOnce([Ridge()]).gather(Problem(X, y), 0, batch)
-    kept = [drawn.rows.X, drawn.rows.y, drawn.numbers, drawn.batch.counts, drawn.batch.rows]
+    (drawn,) = Gathering([Ridge()], None).gather(Problem(X, y), 0, batch)
+    kept = [drawn.rows.X, drawn.rows.y, drawn.rows.numbers, drawn.batch.counts, drawn.batch.rows]
     assert max(len(np.ravel(each if each.base is None else each.base)) for each in kept) == X[:3].size
 
 

@@ -25,15 +25,19 @@ class Levels:
 
     @classmethod
     def of(cls, matrix: np.ndarray, categorical: np.ndarray) -> Self:
-        """The matrix has no infinite values."""
+        """The matrix has no infinite values. A categorical feature has every code up to its last as a value."""
         values = []
         ranks = np.empty(matrix.shape[::-1], np.uint32)
         for feature, column in enumerate(matrix.T):
-            sortable = np.fmin(np.append(column, np.nan), np.inf)  # With any NaN, NumPy sorts several times slower.
-            distinct, places = np.unique(sortable, return_inverse=True)
+            if categorical[feature]:
+                distinct = np.arange(np.fmax.reduce(column, initial=0) + 2)
+                ranks[feature] = np.nan_to_num(column, nan=distinct[-1])
+            else:
+                sortable = np.fmin(np.append(column, np.nan), np.inf)  # With any NaN, NumPy sorts several times slower.
+                distinct, places = np.unique(sortable, return_inverse=True)
+                ranks[feature] = places[:-1]
             distinct[-1] = np.nan
             values.append(distinct)
-            ranks[feature] = places[:-1]
         return cls(values, ranks, categorical)
 
     def tally(self, feature: int, mass: np.ndarray) -> np.ndarray:
@@ -49,13 +53,27 @@ class Binning(NamedTuple):
     bin_of: np.ndarray  # uint16, for each of its values; `size + 1` for one that is beyond the last bin
     size: int  # the number of bins, that of missing values aside
     omitted: int = NO_BIN  # LightGBM sums no rows into this bin, and takes it to hold what the others leave over
+    thresholds: np.ndarray | None = None  # between the bins of a numeric feature
+    unseen: int = MISSING  # the bin of a category whose code is beyond those of the table
 
     @classmethod
     def at(cls, values: np.ndarray, thresholds: np.ndarray) -> Self:
         """A bin up to and including each threshold, and one above them."""
         bin_of = np.empty(len(values), np.uint16)
         _assign(values, thresholds, bin_of)
-        return cls(bin_of, len(thresholds) + 1)
+        return cls(bin_of, len(thresholds) + 1, thresholds=thresholds.copy())
+
+    def for_new_rows(self) -> Self:
+        """Without what grows with the table."""
+        return self if self.thresholds is None else self._replace(bin_of=self.bin_of[-1:].copy())
+
+    def write(self, values: np.ndarray, out: np.ndarray) -> None:
+        """Write the bins of any values."""
+        if self.thresholds is not None:
+            _search(values, self.thresholds, self.bin_of[-1], out)
+        else:
+            bins = np.array([*self.bin_of[:-1], self.unseen, self.bin_of[-1]])
+            out[: len(values)] = bins[np.nan_to_num(values.clip(max=len(bins) - 2), nan=-1).astype(np.intp)]
 
 
 class Bins(NamedTuple):
@@ -82,7 +100,7 @@ class Bins(NamedTuple):
         order = np.argsort(-sizes, kind="stable")
         block_sizes = sizes[order[::LANES]] + 1
         starts = np.cumsum([0, *block_sizes, 0]) * LANES
-        by_feature = np.zeros((len(sizes), ceil(len(rows) / WORD) * WORD), np.uint16)
+        by_feature = blank_bins(len(sizes), len(rows))
         by_pair = np.zeros((ceil(len(sizes) / PAIR), n_training, PAIR), np.uint16)
         omitted = np.full(len(block_sizes) * LANES, NO_BIN)
         for slot, feature in enumerate(order.tolist()):
@@ -110,6 +128,10 @@ class Bins(NamedTuple):
         )
 
 
+def blank_bins(n_features: int, n_rows: int) -> np.ndarray:
+    return np.zeros((n_features, ceil(n_rows / WORD) * WORD), np.uint16)
+
+
 @lean
 def _add_up(ranks: np.ndarray, mass: np.ndarray, tally: np.ndarray) -> None:
     for row in range(len(ranks)):
@@ -124,6 +146,21 @@ def _assign(values: np.ndarray, thresholds: np.ndarray, bin_of: np.ndarray) -> N
             below += 1
         bin_of[level] = below + 1
     bin_of[-1] = MISSING
+
+
+@lean
+def _search(values: np.ndarray, thresholds: np.ndarray, missing: int, out: np.ndarray) -> None:
+    """A binary search in which all values take a step before any takes its next, so that none waits or branches."""
+    for at in range(len(values)):
+        out[at] = 0
+    n_left = len(thresholds) + 1  # bins that a value may still be in, from `out` on
+    while n_left > 1:
+        half = n_left // 2
+        for at in range(len(values)):
+            out[at] += half * (thresholds[np.uintp(out[at] + half - 1)] < values[at])
+        n_left -= half
+    for at in range(len(values)):
+        out[at] = missing if np.isnan(values[at]) else out[at] + 1
 
 
 @lean

@@ -6,28 +6,29 @@ before the first tree.
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-import pandas as pd
 
-from daskboot.engines.base import Engine, Predictions, Recoding, Rule, require
-from daskboot.engines.boosting.bins import MAX_BINS, Binning, Bins, Levels
+from daskboot.engines.base import Fit, OneByOne, Rule, require, seed_of
+from daskboot.engines.boosting.bins import Binning, Bins, Levels
+from daskboot.engines.boosting.fit import BoostedFit, Features
 from daskboot.engines.boosting.rounds import boost
 from daskboot.engines.boosting.state import (
     BINARY,
     MAX_LEAVES,
     MULTICLASS,
     NARROW_CELL,
-    POISSON,
     SQUARED,
+    XGBOOST,
     BoostingSample,
     BoostingSettings,
     BoostingWorkspace,
+    Trees,
 )
 from daskboot.engines.boosting.subsampling import Subsampling
-from daskboot.engines.numerics.scores import drawn_classes, probabilities_of
+from daskboot.engines.numerics.scores import drawn_classes
 from daskboot.errors import Unsupported
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
@@ -65,12 +66,13 @@ class Setup:
     cell: np.dtype = NARROW_CELL
 
 
-class Boosting(Engine):
+class Boosting(OneByOne):
     reason = "Each feature is sorted once, and each resample is binned from its counts and boosted in compiled code."
     fast_alone = True
     meets_ties = True
     rules: ClassVar[Mapping[str, Rule]]
     settings: BoostingSettings
+    features: Features
     levels: Levels
     regression_loss = SQUARED
 
@@ -97,16 +99,27 @@ class Boosting(Engine):
     def set_up(self, resample: Resample) -> Setup | None:
         """None if only the real model can tell."""
 
-    def predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
-        predictions = self.blank(batch)
-        for r in np.flatnonzero(batch.n_scored).tolist():
-            resample = self._resample(batch.only(r))
-            setup = None if resample is None else self.set_up(resample)
-            if resample is None or setup is None:
-                predictions.declined[r] = True
-            else:
-                predictions.values[:, batch.span(r)] = self._read(self._scores(resample, setup), resample)
-        return predictions
+    def fit_one(self, one: Batch) -> Fit | None:
+        if (resample := self._resample(one)) is None or (setup := self.set_up(resample)) is None:
+            return None
+        sample = setup.sample
+        settings = self.settings
+        bins = Bins.of(self.levels, setup.binnings, sample.rows, len(sample.copies))
+        work = BoostingWorkspace.of(bins, sample, len(setup.baseline), settings.max_leaves, setup.cell)
+        scores = np.repeat(setup.baseline.astype(np.float64)[:, None], len(sample.rows) + 1, axis=1)
+        trees = Trees.with_room(self.n_trees(resample), settings.max_leaves, bins)
+        losses = np.empty(self.lengths.max())
+        boost(resample.loss, sample, bins, setup.subsampling, settings, work, scores, losses, trees)
+        return BoostedFit(
+            features=self.features,
+            binnings=[binning.for_new_rows() for binning in setup.binnings],
+            trees=trees,
+            baseline=setup.baseline,
+            lengths=self.lengths,
+            sums_in_float32=settings.library == XGBOOST,
+            loss=resample.loss,
+            classes=resample.classes,
+        )
 
     def n_trees(self, resample: Resample) -> int:
         """In the longest model."""
@@ -122,32 +135,13 @@ class Boosting(Engine):
         problem = self.problem
         if problem.weights is not None and not one.counts[0] @ problem.weights > 0:
             return None
-        seed = int(one.seeds[0] if self.model.random_state is None else self.model.random_state)
+        seed = seed_of(self.model, one)
         if problem.classes is None:
             return Resample(one, problem.y.astype(np.float64), np.arange(0), self.regression_loss, seed)
         classes, targets = drawn_classes(problem, one.counts[0])
         if len(classes) == 1:
             return None
         return Resample(one, targets, classes, BINARY if len(classes) == 2 else MULTICLASS, seed)
-
-    def _scores(self, resample: Resample, setup: Setup) -> np.ndarray:
-        """(models, queries, scores). A shorter model is a stage of the longest."""
-        sample = setup.sample
-        n_scores = len(setup.baseline)
-        bins = Bins.of(self.levels, setup.binnings, sample.rows, len(sample.copies))
-        work = BoostingWorkspace.of(bins, sample, n_scores, self.settings.max_leaves, setup.cell)
-        scores = np.repeat(setup.baseline.astype(np.float64)[:, None], len(sample.rows) + 1, axis=1)
-        losses = np.empty(self.lengths.max())
-        stages = np.empty((len(self.models), len(resample.batch.rows), n_scores))
-        boost(resample.loss, sample, bins, setup.subsampling, self.settings, work, scores, self.lengths, losses, stages)
-        return stages
-
-    def _read(self, scores: np.ndarray, resample: Resample) -> np.ndarray:
-        """The values, labels or probabilities that scores stand for."""
-        if self.problem.classes is None:
-            return np.exp(scores) if resample.loss == POISSON else scores
-        probabilities = probabilities_of(scores, resample.classes, len(self.problem.classes))
-        return probabilities.argmax(axis=2, keepdims=True) if self.problem.output == "label" else probabilities
 
 
 def tree_size(max_leaves: int | None, max_depth: int | None) -> tuple[int, int]:
@@ -159,37 +153,3 @@ def tree_size(max_leaves: int | None, max_depth: int | None) -> tuple[int, int]:
     if leaves > MAX_LEAVES:
         raise Unsupported(f"The boosting engine grows at most {MAX_LEAVES} leaves on a tree.")
     return int(leaves), int(depth)
-
-
-def category_columns(problem: Problem) -> np.ndarray:
-    """(p,) which features have pandas' category type."""
-    if not isinstance(problem.X, pd.DataFrame):
-        return np.zeros(problem.n_features, bool)
-    return np.array([isinstance(dtype, pd.CategoricalDtype) for dtype in problem.X.dtypes])
-
-
-def with_codes(problem: Problem, codes: Mapping[int, np.ndarray]) -> np.ndarray:
-    """The features as a matrix, with codes in place of the columns at some positions. A negative code is missing."""
-    if not codes:
-        return problem.matrix
-    frame = pd.DataFrame(problem.X).copy(deep=False)
-    for position, column in codes.items():
-        if column.max() >= MAX_BINS:
-            raise Unsupported(f"A feature has over {MAX_BINS} categories.")
-        frame.isetitem(position, np.where(column < 0, np.nan, column))
-    return replace(problem, X=frame).matrix
-
-
-def category_codes(problem: Problem) -> dict[int, np.ndarray]:
-    """pandas' own codes for each column of categories, by its position."""
-    positions = np.flatnonzero(category_columns(problem)).tolist()
-    return {position: problem.X.iloc[:, position].cat.codes.to_numpy() for position in positions}
-
-
-def as_float32(values: np.ndarray) -> np.ndarray:
-    """The values as float64, but rounded to float32."""
-    with np.errstate(over="ignore"):
-        rounded = values.astype(np.float32)
-    if np.isinf(rounded).any():
-        raise Unsupported("The table has infinite values, or some too large for float32.")
-    return rounded.astype(np.float64)

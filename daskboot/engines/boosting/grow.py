@@ -6,8 +6,8 @@ from daskboot.engines.boosting.bins import Bins
 from daskboot.engines.boosting.categories import part_categories
 from daskboot.engines.boosting.gains import may_split, own_worth, padded_hessian, value_of
 from daskboot.engines.boosting.histograms import make_histograms
-from daskboot.engines.boosting.membership import count_copies, list_rows, move_rows, start_in_root
-from daskboot.engines.boosting.state import LIGHTGBM, NO_FEATURE, XGBOOST, BoostingSettings, BoostingWorkspace
+from daskboot.engines.boosting.membership import count_copies, list_rows, move_rows, note_move, start_in_root
+from daskboot.engines.boosting.state import LIGHTGBM, NO_FEATURE, XGBOOST, BoostingSettings, BoostingWorkspace, Trees
 from daskboot.engines.boosting.thresholds import is_scanned, scan
 from daskboot.engines.numerics import heap
 from daskboot.engines.numerics.simd import LANES
@@ -19,7 +19,7 @@ _NEARLY_IN_FLOAT32 = 1 - 1e-6
 
 
 @spliced
-def grow(bins: Bins, settings: BoostingSettings, work: BoostingWorkspace) -> int:
+def grow(tree: int, bins: Bins, settings: BoostingSettings, work: BoostingWorkspace, trees: Trees) -> int:
     """Fit a tree to `work.terms`, and count its leaves. Their values are in `work.leaves`, the rows' in `leaf_of`."""
     leaves = work.leaves
     n_waiting = old = int(np.int64(0))  # A plain 0 would have numba compile the callees for it too.
@@ -35,7 +35,8 @@ def grow(bins: Bins, settings: BoostingSettings, work: BoostingWorkspace) -> int
             parent = leaves[old]
             parent_count = parent.count
             new_is_left = 2 * parent.left_count < parent.count
-            move_rows(old, new, new_is_left, bins, work)
+            note_move(tree, old, new, new_is_left, work, trees)
+            move_rows(trees, tree, new, bins.by_feature, work.leaf_of, work.members)
             children = (new, old) if new_is_left else (old, new)
             _divide(parent, leaves[children[0]], leaves[children[1]], settings)
             if new + 1 == settings.max_leaves or leaves[old].depth == settings.max_depth:

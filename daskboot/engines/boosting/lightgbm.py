@@ -12,16 +12,8 @@ from lightgbm import LGBMModel
 from daskboot.engines.base import Rule, any_value, is_count, is_seed
 from daskboot.engines.boosting import lightgbm_bins
 from daskboot.engines.boosting.bins import MAX_BINS, Binning, Levels
-from daskboot.engines.boosting.engine import (
-    Boosting,
-    Resample,
-    Setup,
-    as_float32,
-    category_codes,
-    category_columns,
-    tree_size,
-    with_codes,
-)
+from daskboot.engines.boosting.engine import Boosting, Resample, Setup, tree_size
+from daskboot.engines.boosting.fit import Features, as_float32, category_columns, pandas_categories
 from daskboot.engines.boosting.state import BINARY, LIGHTGBM, MULTICLASS, SQUARED, BoostingSample, BoostingSettings
 from daskboot.engines.boosting.subsampling import (
     LIGHTGBM_ROWS_PER_STREAM,
@@ -113,7 +105,8 @@ class LightGBM(Boosting):
             padding=_EPSILON,
             estimates_counts=not hessian_is_count,
         )
-        self.levels = _levels(problem)
+        self.features = Features(pandas_categories(problem), in_float32=not _is_double(problem.X))
+        self.levels = self.features.levels(problem, _unordered_categories(problem))
         if _is_mostly_dummies(self.levels):
             raise Unsupported("LightGBM bundles so many mostly zero features, which makes its own fit the quicker.")
 
@@ -129,7 +122,7 @@ class LightGBM(Boosting):
         if resample.loss == BINARY:  # These weigh on the gradients, but not on the baseline.
             weights = weights * self._label_weights(resample)[targets.clip(min=0).astype(np.intp)]
         return Setup(
-            sample=BoostingSample.of(resample.copies, targets, weights, resample.batch.rows),
+            sample=BoostingSample.of(resample.copies, targets, weights),
             binnings=binnings,
             baseline=baseline,
             subsampling=self._subsampling(resample, useful, row_seed, feature_seed),
@@ -175,7 +168,7 @@ class LightGBM(Boosting):
         for feature, values in enumerate(self.levels.values):
             tally = self.levels.tally(feature, sampled)
             if categorical := self.levels.categorical[feature]:
-                binning = lightgbm_bins.category_binning(values, tally, *limits)
+                binning = lightgbm_bins.category_binning(tally, *limits)
             else:
                 binning = lightgbm_bins.numeric_binning(values, tally, *limits)
             sizes = np.bincount(binning.bin_of, tally, binning.size + 1)
@@ -213,21 +206,19 @@ def _is_mostly_dummies(levels: Levels) -> bool:
     return n_dummies > max(_FEW_DUMMIES, _MOST_DUMMIES * len(levels.ranks))
 
 
-def _levels(problem: Problem) -> Levels:
-    """LightGBM takes ordered categories for numbers, and keeps double precision only if some column needs it."""
-    codes = category_codes(problem)
-    matrix = with_codes(problem, codes)
-    if np.isinf(matrix).any():
-        raise Unsupported("The features have infinite values.")
+def _unordered_categories(problem: Problem) -> np.ndarray:
+    """LightGBM takes ordered categories for numbers."""
     categorical = category_columns(problem)
-    if isinstance(problem.X, pd.DataFrame):
-        dtypes = list(problem.X.dtypes)
-        categorical &= [not getattr(dtype, "ordered", False) for dtype in dtypes]
-        kinds = [codes[at].dtype if at in codes else dtype.type for at, dtype in enumerate(dtypes)]
-        is_double = np.result_type(np.float32, *kinds) == np.float64
-    else:
-        is_double = problem.X.dtype == np.float64
-    return Levels.of(matrix if is_double else as_float32(matrix), categorical)
+    if categorical.any():
+        categorical &= [not getattr(dtype, "ordered", False) for dtype in problem.X.dtypes]
+    return categorical
+
+
+def _is_double(X: Any) -> bool:
+    """LightGBM keeps double precision only if some column needs it. The codes of categories never do."""
+    if not isinstance(X, pd.DataFrame):
+        return X.dtype == np.float64
+    return np.result_type(np.float32, *(dtype.type for dtype in X.dtypes if dtype.kind in "biuf")) == np.float64
 
 
 def _baseline(resample: Resample, targets: np.ndarray, mass: np.ndarray) -> np.ndarray:

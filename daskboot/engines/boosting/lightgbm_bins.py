@@ -25,7 +25,7 @@ def numeric_binning(values: np.ndarray, tally: np.ndarray, max_bins: int, min_ro
     return _omitting(binning, tally, bin_of_zero)
 
 
-def category_binning(codes: np.ndarray, tally: np.ndarray, max_bins: int, min_rows: int) -> Binning:
+def category_binning(tally: np.ndarray, max_bins: int, min_rows: int) -> Binning:
     """The commonest categories get a bin each, in that order. The others count as missing."""
     order = np.argsort(-tally[:-1], kind="stable")
     sizes = tally[order]
@@ -37,7 +37,7 @@ def category_binning(codes: np.ndarray, tally: np.ndarray, max_bins: int, min_ro
     size = np.count_nonzero(is_wanted & is_common)
     bin_of = np.full(len(tally), MISSING, np.uint16)
     bin_of[order[:size]] = places[:size] + 1
-    return _omitting(Binning(bin_of, int(size)), tally, bin_of[0] if codes[0] == 0 else MISSING)
+    return _omitting(Binning(bin_of, int(size)), tally, bin_of[0])
 
 
 def can_split(sizes: np.ndarray, categorical: bool, min_rows: int) -> bool:

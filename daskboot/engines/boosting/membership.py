@@ -1,14 +1,12 @@
 """Which rows are in which leaf.
 
 Rows are never moved. Each has a byte that names its leaf, and a split rewrites these bytes in one vectorised
-pass, which also takes the rows to predict down the tree. The smaller child becomes a new leaf, and the larger keeps
-its parent's name.
+pass. The smaller child becomes a new leaf, and the larger keeps its parent's name. To predict is to repeat the passes.
 """
 
 import numpy as np
 
-from daskboot.engines.boosting.bins import Bins
-from daskboot.engines.boosting.state import BoostingWorkspace
+from daskboot.engines.boosting.state import BoostingWorkspace, Trees
 from daskboot.engines.numerics.simd import WORD, bits, matches, replace_bytes
 from daskboot.jit import inner, spliced
 
@@ -34,25 +32,35 @@ def count_copies(rows: np.ndarray, copies: np.ndarray) -> float:
 
 
 @spliced
-def move_rows(old: int, new: int, new_is_left: bool, bins: Bins, work: BoostingWorkspace) -> None:
-    """Give the new name to the rows on one side of the old leaf's split."""
+def note_move(tree: int, old: int, new: int, new_is_left: bool, work: BoostingWorkspace, trees: Trees) -> None:
+    """Note that the rows on one side of the old leaf's split get the new name."""
     split = work.leaves[old]
-    column = bins.by_feature[split.feature]
-    if bins.categorical[split.feature]:
-        left_bins = work.left_bins[old]
-        for row in work.members[: list_rows(work.leaf_of, len(column), old, work.members)]:
-            work.leaf_of[row] = old + (new - old) * (left_bins[column[row]] == new_is_left)
-    else:
-        lowest_left = 1 - split.missing_left
-        first = lowest_left if new_is_left else split.bin + 1
-        last = split.bin if new_is_left else lowest_left - 1  # The range wraps around to the bin of missing values.
-        _rename(work.leaf_of, old, new, column, first, last)
+    move = trees.moves[tree, new]
+    move.old = old
+    move.feature = split.feature
+    lowest_left = 1 - split.missing_left
+    move.first = lowest_left if new_is_left else split.bin + 1
+    move.last = split.bin if new_is_left else lowest_left - 1  # The range wraps around to the bin of missing values.
+    if trees.categorical[split.feature]:
+        for at in range(trees.moved_bins.shape[2]):
+            trees.moved_bins[tree, new, at] = work.left_bins[old, at] == new_is_left
 
 
 @inner
-def _rename(leaf_of: np.ndarray, old: int, new: int, column: np.ndarray, first: int, last: int) -> None:
-    for start in range(0, len(column), WORD):
-        replace_bytes(leaf_of, start, old, new, column, first, last)
+def move_rows(trees: Trees, tree: int, new: int, bins: np.ndarray, leaf_of: np.ndarray, scratch: np.ndarray) -> None:
+    """Make a tree's split that gave it the new leaf. `bins` are the rows', by feature."""
+    move = trees.moves[tree, new]
+    old = np.int64(move.old)
+    column = bins[move.feature]
+    if trees.categorical[move.feature]:
+        is_moved = trees.moved_bins[tree, new]
+        for row in scratch[: list_rows(leaf_of, len(column), old, scratch)]:
+            leaf_of[row] = old + (new - old) * is_moved[column[row]]
+    else:
+        first = move.first
+        last = move.last
+        for start in range(0, len(column), WORD):
+            replace_bytes(leaf_of, start, old, new, column, first, last)
 
 
 @inner

@@ -1,11 +1,12 @@
-"""The rounds of boosting: gradients, a tree for each score, and the rule for stopping early."""
+"""The rounds of boosting: gradients, a tree for each score, the rule for stopping early, and predicting."""
 
 import numpy as np
 
 from daskboot.engines.boosting.bins import Bins
 from daskboot.engines.boosting.grow import grow
+from daskboot.engines.boosting.membership import move_rows, start_in_root
 from daskboot.engines.boosting.objectives import find_derivatives, mean_loss
-from daskboot.engines.boosting.state import XGBOOST, BoostingSample, BoostingSettings, BoostingWorkspace
+from daskboot.engines.boosting.state import XGBOOST, BoostingSample, BoostingSettings, BoostingWorkspace, Trees
 from daskboot.engines.boosting.subsampling import Subsampling, draw_copies
 from daskboot.jit import inlined, inner, lean
 
@@ -19,20 +20,15 @@ def boost(
     settings: BoostingSettings,
     work: BoostingWorkspace,
     scores: np.ndarray,
-    lengths: np.ndarray,
     losses: np.ndarray,
-    stages: np.ndarray,
+    trees: Trees,
 ) -> None:
-    """Write to `stages`, of shape (models, queries, scores), the last rows' scores after each model's rounds.
-
-    `scores` starts as the baseline, with a spare column. `losses` has a place for each round of the longest model.
-    """
+    """Fill in the trees. `scores` starts as the baseline, with a spare column. `losses` has a place for each round."""
     n_with_splits = 0  # LightGBM counts no round in which nothing was split.
     for done in range(len(losses)):
         if len(sample.validation):
             losses[done] = mean_loss(loss, sample, scores)
             if _has_stalled(losses, done, settings):
-                _keep_stages(done + 1, len(losses), lengths, scores, stages)
                 return
         find_derivatives(settings, loss, sample, scores, work.derivatives)
         has_split = False
@@ -44,11 +40,31 @@ def boost(
             _set_terms(work.derivatives[k], work.copies, work.terms)
             for feature in range(len(bins.slots)):
                 work.eligible[0, feature] = subsampling.features[tree % len(subsampling.features), feature]
-            n_leaves = grow(bins, settings, work)
-            _take_steps(work.leaves[:n_leaves], work.leaf_of, settings, work.steps, scores[k, :-1])
+            n_leaves = trees.n_leaves[tree] = grow(tree, bins, settings, work, trees)
+            for name in range(n_leaves):
+                trees.steps[tree, name] = work.leaves[name].value * settings.learning_rate
+            _take_steps(trees.steps[tree], work.leaf_of, settings.library == XGBOOST, scores[k, :-1])
             has_split |= n_leaves > 1
         n_with_splits += has_split
-        _keep_stages(done + 1, done + 1, lengths, scores, stages)
+
+
+@lean
+def add_rounds(
+    trees: Trees,
+    rounds: tuple[int, int],
+    bins: np.ndarray,
+    in_float32: bool,
+    leaf_of: np.ndarray,
+    scratch: np.ndarray,
+    scores: np.ndarray,
+) -> None:
+    """Add a range of rounds to the (scores, rows) of any rows, whose `bins` are by feature."""
+    for tree in range(rounds[0] * len(scores), rounds[1] * len(scores)):
+        if trees.n_leaves[tree]:
+            start_in_root(leaf_of, scratch[:0])
+            for new in range(1, trees.n_leaves[tree]):
+                move_rows(trees, tree, new, bins, leaf_of, scratch)
+            _take_steps(trees.steps[tree], leaf_of, in_float32, scores[tree % len(scores)])
 
 
 @inlined
@@ -70,26 +86,10 @@ def _set_terms(derivatives: np.ndarray, copies: np.ndarray, terms: np.ndarray) -
 
 
 @inner
-def _take_steps(
-    leaves: np.ndarray, leaf_of: np.ndarray, settings: BoostingSettings, steps: np.ndarray, scores: np.ndarray
-) -> None:
-    for name in range(len(leaves)):
-        steps[name] = leaves[name].value * settings.learning_rate
-    if settings.library == XGBOOST:
+def _take_steps(steps: np.ndarray, leaf_of: np.ndarray, in_float32: bool, scores: np.ndarray) -> None:
+    if in_float32:
         for row in range(len(scores)):
             scores[row] = np.float32(scores[row]) + np.float32(steps[leaf_of[row]])
     else:
         for row in range(len(scores)):
             scores[row] += steps[leaf_of[row]]
-
-
-@inner
-def _keep_stages(shortest: int, longest: int, lengths: np.ndarray, scores: np.ndarray, stages: np.ndarray) -> None:
-    """Copy out the queries' scores, for the models whose number of rounds is in a range."""
-    n_queries = stages.shape[1]
-    first = scores.shape[1] - 1 - n_queries
-    for model in range(len(lengths)):
-        if shortest <= lengths[model] <= longest:
-            for query in range(n_queries):
-                for k in range(len(scores)):
-                    stages[model, query, k] = scores[k, first + query]

@@ -10,8 +10,9 @@ from sklearn.model_selection import train_test_split
 from sklearn.utils import compute_sample_weight
 
 from daskboot.engines.base import Rule, any_value, is_count, is_seed
-from daskboot.engines.boosting.bins import MISSING, Binning, Levels
-from daskboot.engines.boosting.engine import Boosting, Resample, Setup, category_columns, tree_size, with_codes
+from daskboot.engines.boosting.bins import MISSING, Binning
+from daskboot.engines.boosting.engine import Boosting, Resample, Setup, tree_size
+from daskboot.engines.boosting.fit import Features, category_columns
 from daskboot.engines.boosting.state import (
     NARROW_CELL,
     POISSON,
@@ -70,11 +71,10 @@ class HistGradientBoosting(Boosting):
             tol=float(model.tol),
         )
         categorical = _categorical(model.categorical_features, problem)
-        matrix = with_codes(problem, {at: _sorted_codes(problem, at) for at in np.flatnonzero(categorical).tolist()})
-        if (np.abs(matrix) >= _LARGEST_THRESHOLD).any():
-            raise Unsupported("The features have infinite or huge values.")
+        categories = {at: _sorted_categories(problem, at) for at in np.flatnonzero(categorical).tolist()}
         order = np.argsort(~categorical, kind="stable")  # The model moves categories to the front, where they win ties.
-        self.levels = Levels.of(matrix[:, order], categorical[order])
+        self.features = Features(categories, order=order if categories else slice(None))
+        self.levels = self.features.levels(problem, categorical, _LARGEST_THRESHOLD)
         self.quantiles = np.linspace(0, 100, model.max_bins + 1)[1:-1] / 100
 
     def set_up(self, resample: Resample) -> Setup | None:
@@ -91,7 +91,7 @@ class HistGradientBoosting(Boosting):
         copies = np.bincount(roles.training, minlength=n_rows)
         validation_mass = np.bincount(roles.validation, roles.weights_of(roles.validation), n_rows)
         return Setup(
-            sample=BoostingSample.of(copies, resample.targets, roles.weights, resample.batch.rows, validation_mass),
+            sample=BoostingSample.of(copies, resample.targets, roles.weights, validation_mass),
             binnings=binnings,
             baseline=_baseline(resample, roles),
             subsampling=Subsampling(self.every_feature()),
@@ -193,15 +193,14 @@ def _categorical(wanted: Any, problem: Problem) -> np.ndarray:
     return np.isin(known, chosen) if len(chosen) else np.zeros(problem.n_features, bool)
 
 
-def _sorted_codes(problem: Problem, position: int) -> np.ndarray:
-    """A column's categories, numbered in the order of their values."""
+def _sorted_categories(problem: Problem, position: int) -> pd.Index:
     if problem.is_sparse:
         raise Unsupported("The features are sparse.")
     column = np.asarray(pd.DataFrame(problem.X).iloc[:, position])
-    codes, _ = pd.factorize(column, sort=True)
+    codes, categories = pd.factorize(column, sort=True)
     if not all(isinstance(value, float) for value in column[codes < 0].tolist()):
         raise Unsupported("A categorical feature marks missing values otherwise than by NaN.")
-    return codes
+    return pd.Index(categories)
 
 
 @lean

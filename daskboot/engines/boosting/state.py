@@ -41,6 +41,8 @@ LEAF = np.dtype(
     ],
     align=True,
 )
+# A split, as it moves rows from an old leaf to a new one: those whose bin is in a range, which may wrap around.
+MOVE = np.dtype([("feature", "u4"), ("first", "u2"), ("last", "u2"), ("old", "u1")], align=True)
 
 
 class BoostingSettings(NamedTuple):
@@ -64,7 +66,7 @@ class BoostingSettings(NamedTuple):
 
 
 class BoostingSample(NamedTuple):
-    """One replicate's distinct rows: first those that it trains on, then those that only pass through its trees."""
+    """One replicate's distinct rows: first those that it trains on, then those that only tell when to stop."""
 
     rows: np.ndarray
     targets: np.ndarray  # (rows,) float64
@@ -79,13 +81,12 @@ class BoostingSample(NamedTuple):
         copies: np.ndarray,
         targets: np.ndarray,
         weights: np.ndarray | None,
-        queries: np.ndarray,
         validation_mass: np.ndarray | None = None,
     ) -> Self:
-        """From values for each row of the table. `queries` go last. `validation_mass` weighs the validation loss."""
+        """From values for each row of the table. `validation_mass` weighs the validation loss."""
         validation_mass = np.zeros(len(copies)) if validation_mass is None else validation_mass
         training = np.flatnonzero(copies)
-        rows = np.concatenate([training, np.flatnonzero((validation_mass > 0) & (copies == 0)), queries])
+        rows = np.concatenate([training, np.flatnonzero((validation_mass > 0) & (copies == 0))])
         validation = np.flatnonzero(validation_mass[rows] > 0)
         return cls(
             rows=rows,
@@ -95,6 +96,23 @@ class BoostingSample(NamedTuple):
             validation=validation,
             validation_shares=validation_mass[rows[validation]] / validation_mass.sum(),
         )
+
+
+class Trees(NamedTuple):
+    """Boosted trees, a tree for each round and score. A tree's k-th split made its k-th leaf."""
+
+    n_leaves: np.ndarray  # (trees,) zero for those after an early stop
+    moves: np.ndarray  # (trees, max_leaves) MOVE
+    moved_bins: np.ndarray  # (trees, max_leaves, bins) in place of a range, for a split on categories
+    steps: np.ndarray  # (trees, max_leaves) what each leaf adds to a score
+    categorical: np.ndarray  # (p,)
+
+    @classmethod
+    def with_room(cls, n_trees: int, max_leaves: int, bins: Bins) -> Self:
+        shape = (n_trees, max_leaves)
+        n_bins = bins.sizes[bins.categorical].max(initial=-2) + 2  # with those for missing and unseen categories
+        moved_bins = np.zeros((*shape, n_bins), bool)
+        return cls(np.zeros(n_trees, np.int64), np.zeros(shape, MOVE), moved_bins, np.zeros(shape), bins.categorical)
 
 
 class BoostingWorkspace(NamedTuple):
@@ -114,7 +132,6 @@ class BoostingWorkspace(NamedTuple):
     best_worths: np.ndarray  # (2, 2, slots) of each feature's splits, by sibling leaf and side for missing values
     ranking: np.ndarray  # (2, bins) a feature's categories, as listed and as sorted
     keys: np.ndarray  # (bins,) what they are sorted by
-    steps: np.ndarray  # (max_leaves,) what each leaf adds to a score
 
     @classmethod
     def of(cls, bins: Bins, sample: BoostingSample, n_scores: int, max_leaves: int, cell: np.dtype) -> Self:
@@ -139,7 +156,6 @@ class BoostingWorkspace(NamedTuple):
             best_worths=np.zeros((2, 2, len(bins.omitted))),
             ranking=np.empty((2, n_bins), np.int64),
             keys=np.empty(n_bins),
-            steps=np.empty(max_leaves),
         )
 
 

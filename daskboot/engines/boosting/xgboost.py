@@ -10,17 +10,9 @@ import numpy as np
 from xgboost import QuantileDMatrix
 
 from daskboot.engines.base import Rule, any_value, is_count, is_seed
-from daskboot.engines.boosting.bins import MAX_BINS, MISSING, Binning, Levels
-from daskboot.engines.boosting.engine import (
-    Boosting,
-    Resample,
-    Setup,
-    as_float32,
-    category_codes,
-    category_columns,
-    tree_size,
-    with_codes,
-)
+from daskboot.engines.boosting.bins import MAX_BINS, MISSING, Binning
+from daskboot.engines.boosting.engine import Boosting, Resample, Setup, tree_size
+from daskboot.engines.boosting.fit import Features, as_float32, category_columns, pandas_categories
 from daskboot.engines.boosting.state import BINARY, MULTICLASS, SQUARED, XGBOOST, BoostingSample, BoostingSettings
 from daskboot.engines.boosting.subsampling import Subsampling, shuffle_as_xgboost
 from daskboot.engines.boosting.xgboost_release import RELEASE
@@ -93,8 +85,8 @@ class XGBoost(Boosting):
         total_weight = len(problem.y) if self.weights is None else self.weights.sum()
         if np.abs(problem.y).max() * total_weight > _LARGEST_SUM:
             raise Unsupported("The target is so large that XGBoost's gains may overflow.")
-        matrix = as_float32(with_codes(problem, category_codes(problem) if model.enable_categorical else {}))
-        self.levels = Levels.of(matrix, category_columns(problem))
+        self.features = Features(pandas_categories(problem) if model.enable_categorical else {}, in_float32=True)
+        self.levels = self.features.levels(problem, category_columns(problem))
         self.max_bin = _given(model, "max_bin")
         n_values = np.array([len(values) - 1 for values in self.levels.values])
         self.sketched = np.flatnonzero((n_values > self.max_bin) & ~self.levels.categorical)
@@ -114,7 +106,7 @@ class XGBoost(Boosting):
         if resample.loss == BINARY:
             weights = as_float32(weights * np.where(targets == 1, positive_weight, 1))
         return Setup(
-            sample=BoostingSample.of(resample.copies, targets, weights, resample.batch.rows),
+            sample=BoostingSample.of(resample.copies, targets, weights),
             binnings=self._binnings(resample),
             baseline=self._baseline(resample, targets, weights),
             subsampling=self._subsampling(resample),
@@ -154,13 +146,13 @@ class XGBoost(Boosting):
             if self.levels.categorical[feature]:  # It has a bin for each code, up to the last that is drawn.
                 size = int(values[:-1][self.levels.tally(feature, copies)[:-1] > 0].max(initial=0)) + 1
                 bin_of = np.append(values[:-1].clip(max=size) + 1, MISSING).astype(np.uint16)
-                binnings.append(Binning(bin_of, size))
+                binnings.append(Binning(bin_of, size, unseen=size + 1))
                 continue
             if (ends := sketches.get(feature)) is None:
                 held = values[:-1][self.levels.tally(feature, mass)[:-1] > 0]
                 ends = _bin_ends(np.append(held[1:], held[-1:]))
             thresholds = np.nextafter(ends.astype(np.float64), -np.inf)  # A bin does not include its end.
-            binnings.append(Binning(Binning.at(values, thresholds).bin_of, len(ends)))
+            binnings.append(Binning.at(values, thresholds)._replace(size=len(ends)))
         return binnings
 
     def _own_sketch(self, drawn: np.ndarray) -> list[np.ndarray]:

@@ -4,15 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 
-from daskboot.engines.base import BlockEngine
-from daskboot.engines.linear.by_columns import predict
+from daskboot.engines.base import BlockEngine, Engine, Fits, Predictions
 from daskboot.engines.linear.engine import solver_for
 from daskboot.engines.linear.gram import design_for_grams, grams
 from daskboot.engines.linear.solver import Solver
 from daskboot.engines.numerics.arrays import features, row_weights, targets_of
+from daskboot.engines.numerics.basis import Basis
 from daskboot.engines.numerics.design import Design
 from daskboot.engines.numerics.recoding import Matrix, dense_of
 from daskboot.engines.wrappers.shared_table import SharedTable
@@ -47,46 +48,28 @@ class Slab:
     shared: SharedTable  # without its table
 
 
-class LinearBlocks(BlockEngine):
-    reason = "The data is larger than memory, so each block's sums of products are added up and solved."
-    sweeps = ("alpha",)
-    min_batch = 16  # replicates that share one pass over a block
+class Encoder:
+    """Cuts any block into slabs, all in one basis."""
 
-    def __init__(self, models: Sequence[Estimator], problem: Problem, recoded: bool = False) -> None:
-        super().__init__(models, problem, recoded)
-        finals = [served_step(model) for model in models]
-        if hasattr(finals[0], "regressor") or hasattr(finals[0], "estimator"):
-            raise Unsupported(f"The fit of {type(finals[0]).__name__} does not follow from sums.")
-        self.steps = steps_of(models[0], problem)
-        self.shared, X = self._read(problem)
-        self.is_sparse = not isinstance(X, np.ndarray)
-        incomplete = np.array(sorted(self.shared.filled), int)
-        self.solver: Solver = solver_for(finals, self.is_sparse)(finals, X, targets_of(problem), incomplete)
-        self.centre = np.where(np.isnan(_first_values(X)), np.nan, self.solver.basis.centre)
-        n_moments = 4 * sum(stop - start for start, stop, _ in self.shared.recoders)
-        self.summary_bytes = 8 * (self.solver.basis.size**2 + n_moments)
+    def __init__(self, steps: Sequence[Estimator], model: Estimator, basis: Basis, sample: Matrix) -> None:
+        self.steps = steps
+        self.model = model
+        self.basis = basis
+        self.is_sparse = not isinstance(sample, np.ndarray)
+        self.centre = np.where(np.isnan(_first_values(sample)), np.nan, basis.centre)
+        self.name = uuid4()  # under which a block keeps its slabs, for all copies of this encoder
 
-    def summarise(self, block: Problem, batch: Batch) -> Summary:
-        def of_slab(slab: Slab) -> Summary:
-            counts = np.ascontiguousarray(batch.counts[:, slab.rows])
-            sums = grams(slab.design, counts, weights[slab.rows])
-            return Summary(batch.replicates, slab.centre, sums, slab.shared.observe(counts))
+    def slabs(self, block: Problem, batch: Batch) -> list[Slab]:
+        if self.name not in block.derived:
+            step = max(1, SLAB_CELLS // self.basis.size)
+            with blaming(self.model, batch.replicates[0]):
+                slabs = [self._slab(block, slice(at, at + step)) for at in range(0, len(block.y), step)]
+            block.derived[self.name] = slabs
+        return block.derived[self.name]
 
-        weights = row_weights(block)
-        return reduce(self._add, map(of_slab, self._slabs(block, batch)))
-
-    def merge(self, *summaries: Summary) -> Summary:
-        return reduce(self._add, summaries)
-
-    def _add(self, one: Summary, other: Summary) -> Summary:
-        centre = np.where(np.isnan(one.centre), other.centre, one.centre)
-        move = self._move(other.centre, centre)
-        sums = one.grams + (other.grams if move is None else move.T @ other.grams @ move)
-        return Summary(one.replicates, centre, sums, [a + b for a, b in zip(one.observed, other.observed, strict=True)])
-
-    def _move(self, centre: np.ndarray, to: np.ndarray) -> np.ndarray | None:
+    def move(self, centre: np.ndarray, to: np.ndarray) -> np.ndarray | None:
         """The matrix that takes rows from one centre to another. They differ only in features that have markers."""
-        basis = self.solver.basis
+        basis = self.basis
         steps = np.nan_to_num(centre - to)[basis.incomplete]
         if not steps.any():
             return None
@@ -95,15 +78,84 @@ class LinearBlocks(BlockEngine):
         move[np.arange(basis.size)[basis.markers], 1 + basis.incomplete] = -steps
         return move
 
-    def solve(self, summary: Summary) -> tuple[np.ndarray, np.ndarray]:
-        """(R, models, outputs, columns) coefficients and their centre, for `predict_block`."""
-        self._insist(summary.replicates, summary.grams[:, 0, 0] > 0, "every drawn row has weight zero")
-        recoding, irregular = self.shared.recoding_from(summary.observed, len(summary.grams))
-        self._insist(summary.replicates, ~irregular, "a feature has no value in the drawn rows")
-        basis = replace(self.solver.basis, centre=np.nan_to_num(summary.centre))
-        coefficients, settled = self.solver.solve(summary.grams, basis.coding(recoding, len(summary.grams)))
-        self._insist(summary.replicates, settled, "collinear features differ too much in scale; add a StandardScaler")
-        return coefficients, summary.centre
+    def _slab(self, block: Problem, rows: slice) -> Slab:
+        part = block.take(np.arange(*rows.indices(len(block.y))))
+        shared, X = _read(self.steps, part)
+        X = X if self.is_sparse else dense_of(X)
+        centre = self.centre
+        if np.isnan(centre).any():  # Sums about a far-off centre would lose a feature that the sample lacks.
+            centre = np.where(np.isnan(centre), _first_values(X), centre)
+        basis = replace(self.basis, centre=np.nan_to_num(centre))
+        return Slab(rows, centre, design_for_grams(basis, X, targets_of(part)), shared)
+
+
+class SummedFits(Fits):
+    def __init__(self, encoder: Encoder, coefficients: np.ndarray, centre: np.ndarray) -> None:
+        self.encoder = encoder
+        self.coefficients = coefficients  # (R, models, outputs, inputs)
+        self.centre = centre
+        self.declined = np.zeros(len(coefficients), bool)
+
+    def predict(self, rows: Problem, batch: Batch) -> Predictions:
+        inputs = slice(self.encoder.basis.inputs)
+        values = np.empty((self.coefficients.shape[1], len(batch.rows), rows.width))
+        for slab in self.encoder.slabs(rows, batch):
+            at, own = _within(batch, slab.rows)
+            move = self.encoder.move(slab.centre, self.centre)
+            moved = self.coefficients if move is None else self.coefficients @ move[inputs, inputs].T
+            values[:, at] = slab.design.predict(moved, own)
+        return Predictions.of(values, self.declined.copy())
+
+
+class LinearBlocks(Engine, BlockEngine):
+    """Its `problem` is a sample of the rows, which may set how sums are kept but never the answer."""
+
+    reason = "The data is larger than memory, so each block's sums of products are added up and solved."
+    min_batch = 16
+
+    def __init__(self, models: Sequence[Estimator], problem: Problem) -> None:
+        super().__init__(models, problem)
+        finals = [served_step(model) for model in models]
+        if hasattr(finals[0], "regressor") or hasattr(finals[0], "estimator"):
+            raise Unsupported(f"The fit of {type(finals[0]).__name__} does not follow from sums.")
+        steps = steps_of(models[0], problem)
+        self.shared, X = _read(steps, problem)
+        incomplete = np.array(sorted(self.shared.filled), int)
+        solver = solver_for(finals, is_sparse=not isinstance(X, np.ndarray))
+        self.solver: Solver = solver(finals, X, targets_of(problem), incomplete)
+        self.encoder = Encoder(steps, finals[0], self.solver.basis, X)
+        n_moments = 4 * sum(stop - start for start, stop, _ in self.shared.recoders)
+        self.summary_bytes = 8 * (self.solver.basis.size**2 + n_moments)  # of one replicate
+
+    def fit(self, batch: Batch) -> Fits:
+        return self.solve(self.gather(self.problem, 0, batch))
+
+    def gather(self, block: Problem, start: int, batch: Batch) -> Summary:
+        def of_slab(slab: Slab) -> Summary:
+            counts = np.ascontiguousarray(batch.counts[:, slab.rows])
+            sums = grams(slab.design, counts, weights[slab.rows])
+            return Summary(batch.replicates, slab.centre, sums, slab.shared.observe(counts))
+
+        weights = row_weights(block)
+        return reduce(self._add, map(of_slab, self.encoder.slabs(block, batch)))
+
+    def merge(self, *parts: Summary) -> Summary:
+        return reduce(self._add, parts)
+
+    def _add(self, one: Summary, other: Summary) -> Summary:
+        centre = np.where(np.isnan(one.centre), other.centre, one.centre)
+        move = self.encoder.move(other.centre, centre)
+        sums = one.grams + (other.grams if move is None else move.T @ other.grams @ move)
+        return Summary(one.replicates, centre, sums, [a + b for a, b in zip(one.observed, other.observed, strict=True)])
+
+    def solve(self, merged: Summary) -> Fits:
+        self._insist(merged.replicates, merged.grams[:, 0, 0] > 0, "every drawn row has weight zero")
+        recoding, irregular = self.shared.recoding_from(merged.observed, len(merged.grams))
+        self._insist(merged.replicates, ~irregular, "a feature has no value in the drawn rows")
+        basis = replace(self.solver.basis, centre=np.nan_to_num(merged.centre))
+        coefficients, settled = self.solver.solve(merged.grams, basis.coding(recoding, len(merged.grams)))
+        self._insist(merged.replicates, settled, "collinear features differ too much in scale; add a StandardScaler")
+        return SummedFits(self.encoder, coefficients, merged.centre)
 
     def _insist(self, replicates: np.ndarray, sound: np.ndarray, problem: str) -> None:
         """No process holds the rows on which the model itself could be asked."""
@@ -111,40 +163,13 @@ class LinearBlocks(BlockEngine):
             with blaming(self.solver.model, replicate):
                 raise ValueError(problem)
 
-    def predict_block(self, fits: tuple[np.ndarray, np.ndarray], block: Problem, batch: Batch) -> np.ndarray:
-        coefficients, centre = fits
-        inputs = slice(self.solver.basis.inputs)
-        predictions = np.empty((coefficients.shape[1], len(batch.rows), block.width))
-        for slab in self._slabs(block, batch):
-            at, own = _within(batch, slab.rows)
-            move = self._move(slab.centre, centre)
-            moved = coefficients if move is None else coefficients @ move[inputs, inputs].T
-            predictions[:, at] = predict(slab.design, moved, own)
-        return predictions
 
-    def _slabs(self, block: Problem, batch: Batch) -> list[Slab]:
-        if self not in block.derived:
-            step = max(1, SLAB_CELLS // self.solver.basis.size)
-            with blaming(self.solver.model, batch.replicates[0]):
-                block.derived[self] = [self._slab(block, slice(at, at + step)) for at in range(0, len(block.y), step)]
-        return block.derived[self]
-
-    def _slab(self, block: Problem, rows: slice) -> Slab:
-        part = block.take(np.arange(*rows.indices(len(block.y))))
-        shared, X = self._read(part)
-        X = X if self.is_sparse else dense_of(X)
-        centre = self.centre
-        if np.isnan(centre).any():  # Sums about a far-off centre would lose a feature that the sample lacks.
-            centre = np.where(np.isnan(centre), _first_values(X), centre)
-        basis = replace(self.solver.basis, centre=np.nan_to_num(centre))
-        return Slab(rows, centre, design_for_grams(basis, X, targets_of(part)), shared)
-
-    def _read(self, rows: Problem) -> tuple[SharedTable, Matrix]:
-        shared = read(self.steps, SharedTable(rows.X, partial=True))
-        X, incomplete = features(replace(rows, X=shared.matrix()), recoded=True)
-        if set(incomplete) - shared.filled:
-            raise Unsupported("The features have missing values that no imputer fills.")
-        return replace(shared, table=X[:0].copy()), X
+def _read(steps: Sequence[Estimator], rows: Problem) -> tuple[SharedTable, Matrix]:
+    shared = read(steps, SharedTable(rows.X, partial=True))
+    X, incomplete = features(replace(rows, X=shared.matrix()), recoded=True)
+    if set(incomplete) - shared.filled:
+        raise Unsupported("The features have missing values that no imputer fills.")
+    return replace(shared, table=X[:0].copy()), X
 
 
 def _first_values(X: Matrix) -> np.ndarray:

@@ -1,18 +1,38 @@
 """The usual form of a linear fit: one equation for each feature, from each replicate's Gram matrix."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from daskboot.engines.base import Predictions
+from daskboot.engines.base import Fits, Predictions
 from daskboot.engines.linear.conjugate import Conjugate
 from daskboot.engines.linear.gram import design_for_grams, grams
 from daskboot.engines.linear.least_squares import LeastSquares
 from daskboot.engines.linear.solver import Solver
+from daskboot.engines.numerics.arrays import features
+from daskboot.engines.numerics.basis import Basis
 from daskboot.engines.numerics.design import Design
 from daskboot.engines.numerics.recoding import Matrix, Recoding
+from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
 from daskboot.stats.tally import Choices
 
 _GRAM_CELLS = 2**19  # of the Gram matrices held at a time
+
+
+@dataclass
+class Coefficients(Fits):
+    basis: Basis
+    values: np.ndarray  # (R, models, outputs, inputs)
+    declined: np.ndarray
+    choices: Choices
+
+    def predict(self, rows: Problem, batch: Batch) -> Predictions:
+        X, _ = features(rows)
+        return self.predict_from(design_for_grams(self.basis, X, np.zeros((X.shape[0], rows.width))), batch)
+
+    def predict_from(self, design: Design, batch: Batch) -> Predictions:
+        return Predictions.of(design.predict(self.values, batch), self.declined.copy(), dict(self.choices))
 
 
 class ByColumns:
@@ -34,7 +54,10 @@ class ByColumns:
             self.solver.check(self.X, whole, whole_coding)
             self.shortcut = Conjugate.where_faster(self.solver, self.design, self.weights, whole[0], whole_coding)
 
-    def predict(self, batch: Batch, recoding: Recoding | None) -> Predictions:
+    def fit_predict(self, batch: Batch, recoding: Recoding | None) -> Predictions:
+        return self.fit(batch, recoding).predict_from(self.design, batch)
+
+    def fit(self, batch: Batch, recoding: Recoding | None = None) -> Coefficients:
         coding = self.solver.basis.coding(recoding, len(batch))
         coefficients = np.zeros((len(batch), *self.shape))
         settled = np.zeros(len(batch), bool)
@@ -55,12 +78,4 @@ class ByColumns:
                 fits, chosen = self.solver.fit(sums, coding.of(some), self.design, counts, self.weights)
                 coefficients[some], settled[some] = fits
                 choices |= {(0, int(b)): values for b, values in zip(batch.replicates[some], chosen, strict=False)}
-        return Predictions(predict(self.design, coefficients, batch), ~settled, choices)
-
-
-def predict(design: Design, coefficients: np.ndarray, batch: Batch) -> np.ndarray:
-    """(models, rows, outputs) predictions of `batch.rows`, from (R, models, outputs, inputs) coefficients."""
-    _, n_models, n_outputs, _ = coefficients.shape
-    out = np.empty((n_models, len(batch.rows), n_outputs))
-    design.predict(design.lanes(coefficients), batch.rows, batch.bounds[:-1], batch.bounds[1:], out)
-    return out
+        return Coefficients(self.solver.basis, coefficients, ~settled, choices)

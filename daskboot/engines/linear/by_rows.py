@@ -1,63 +1,77 @@
 """Least squares with more features than rows: one equation for each distinct drawn row."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from daskboot.engines.base import Predictions
+from daskboot.engines.base import Fit, OneByOne
 from daskboot.engines.linear import cholesky
 from daskboot.engines.linear.least_squares import cutoff_of
-from daskboot.engines.linear.solver import Fits
+from daskboot.engines.linear.solver import Solutions
+from daskboot.engines.numerics.arrays import row_weights, targets_of
 from daskboot.engines.numerics.basis import medians
 from daskboot.engines.numerics.recoding import Recoding
 from daskboot.errors import Unsupported
 from daskboot.models.estimator import Estimator
+from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
 
 _CENTRING_ROWS = 15  # Any centre gives the same fit, and one near the rows keeps the digits.
 
 
-class ByRows:
-    """Unless the replicates recode the features, the products of all pairs of rows are formed only once."""
+@dataclass(frozen=True)
+class Slopes(Fit):
+    slopes: np.ndarray  # (models, outputs, p)
+    intercepts: np.ndarray  # (models, outputs, 1)
+    centre: np.ndarray | float = 0.0
 
-    def __init__(self, models: Sequence[Estimator], X: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> None:
+    def predict(self, rows: Problem, at: np.ndarray) -> np.ndarray:
+        return (self.slopes @ (rows.finite_matrix[at] - self.centre).T + self.intercepts).mT
+
+
+class ByRows(OneByOne):
+    """A fit is a multiplier for each drawn row. Its slopes are the sum of the rows, times those."""
+
+    def __init__(self, models: Sequence[Estimator], problem: Problem) -> None:
+        super().__init__(models, problem)
         self.alphas = np.array([getattr(model, "alpha", 0) for model in models], float)
         self.intercept = bool(models[0].fit_intercept)
-        self.cutoff = cutoff_of(models[0], X.shape)
-        self.X = X
-        self.targets = targets
-        self.weights = weights
+        self.cutoff = cutoff_of(models[0], problem.X.shape)
+        self.targets = targets_of(problem)
+        self.weights = row_weights(problem)
 
     def prepare_for(self, samples: Recoding | None) -> None:
-        if samples is None:
-            centred = self._centred(self.X)
-            self.products = centred @ centred.T
-            if self._fit(self.products, self.targets, self.weights) is None:
-                raise Unsupported("The table is so wide and so nearly collinear that each fit takes a full SVD.")
+        if samples is None and self._fit(self._products.X, self.targets, self.weights) is None:
+            raise Unsupported("The table is so wide and so nearly collinear that each fit takes a full SVD.")
 
-    def predict(self, batch: Batch, recoding: Recoding | None) -> Predictions:
-        values = np.empty((len(self.alphas), len(batch.rows), self.targets.shape[1]))
-        declined = np.ones(len(batch), bool)
-        for r, mass in enumerate(batch.counts * self.weights):
-            drawn = np.flatnonzero(mass)
-            rows = batch.rows[batch.span(r)]
-            if recoding is None:
-                columns = self.products[drawn]
-                among = columns.take(drawn, axis=1)
-                across = columns.take(rows, axis=1)
-            else:
-                X = self._centred(recoding.apply(self.X, r))
-                train = X[drawn]
-                among = train @ train.T
-                across = train @ X[rows].T
-            if len(drawn) and (fit := self._fit(among, self.targets[drawn], mass[drawn])):
-                multipliers, intercepts = fit
-                values[:, batch.span(r)] = (multipliers @ across + intercepts).mT
-                declined[r] = False
-        return Predictions(values, declined)
+    def fit_one(self, one: Batch) -> Fit | None:
+        X = self.problem.matrix
+        fit, _ = self.fit_to_predict(one, None)
+        return fit and Slopes(fit.slopes @ (X - self._centre(X)), fit.intercepts, self._centre(X))
 
-    def _centred(self, X: np.ndarray) -> np.ndarray:
-        return X - medians(X[:_CENTRING_ROWS]) if self.intercept else X
+    def fit_to_predict(self, one: Batch, recoding: Recoding | None) -> tuple[Slopes | None, Problem]:
+        """With the products of all pairs of rows as the features, the multipliers are the slopes."""
+        rows = self._products if recoding is None else self._paired(recoding.apply(self.problem.matrix, 0))
+        mass = one.counts[0] * self.weights
+        drawn = np.flatnonzero(mass)
+        if not (len(drawn) and (fit := self._fit(rows.X[np.ix_(drawn, drawn)], self.targets[drawn], mass[drawn]))):
+            return None, rows
+        multipliers = np.zeros((len(self.alphas), self.problem.width, len(mass)))
+        multipliers[..., drawn], intercepts = fit
+        return Slopes(multipliers, intercepts), rows
+
+    @cached_property
+    def _products(self) -> Problem:
+        return self._paired(self.problem.matrix)
+
+    def _paired(self, X: np.ndarray) -> Problem:
+        centred = X - self._centre(X)
+        return replace(self.problem, X=centred @ centred.T)
+
+    def _centre(self, X: np.ndarray) -> np.ndarray:
+        return medians(X[:_CENTRING_ROWS]) * self.intercept
 
     def _fit(self, products: np.ndarray, targets: np.ndarray, mass: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
         """(models, outputs, rows) multipliers of the products with these rows, and the intercepts."""
@@ -71,7 +85,7 @@ class ByRows:
         matrix *= root[:, None]
         sizes = mass * (products.diagonal() + share @ means)
         sides = np.array([(targets - level).T * root] * len(self.alphas), order="C")
-        fits = Fits(sides[None], np.ones(1, bool))
+        fits = Solutions(sides[None], np.ones(1, bool))
         cholesky.solve_each(matrix[None], sizes[None], self.alphas, self.cutoff, fits)
         if not fits.settled[0]:
             return None

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from daskboot.engines.linear.solver import Fits
+from daskboot.engines.linear.solver import Solutions
 from daskboot.engines.numerics.products import add_to, dot, rescale
 from daskboot.jit import SUMS, inner, lean
 
@@ -12,7 +12,7 @@ _SWAMPED = 1e-11  # a penalty that leaves less than this share is being lost in 
 _CANCELLING = 1e6  # the squared size of the terms in a dependence, relative to their sum, that is too large
 
 
-def solve_each(matrices: np.ndarray, sizes: np.ndarray, alphas: np.ndarray, cutoff: float, fits: Fits) -> None:
+def solve_each(matrices: np.ndarray, sizes: np.ndarray, alphas: np.ndarray, cutoff: float, fits: Solutions) -> None:
     """Replace each right side b in `fits` by the shortest x that best solves (matrix + alpha I) x = b.
 
     Rounding in a matrix is judged against its `sizes`: its diagonal before centring. A replicate is left unsettled
@@ -35,7 +35,7 @@ def _solve_penalised(
     sizes: np.ndarray,
     alpha: float,
     model: int,
-    fits: Fits,
+    fits: Solutions,
     factor: np.ndarray,
     pivots: np.ndarray,
 ) -> None:
@@ -53,7 +53,7 @@ def _solve_unpenalised(
     sizes: np.ndarray,
     cutoff: float,
     model: int,
-    fits: Fits,
+    fits: Solutions,
     factor: np.ndarray,
     pivots: np.ndarray,
     spare: np.ndarray,

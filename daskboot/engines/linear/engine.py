@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from daskboot.engines.base import Engine, Predictions, Rule, any_value, require
+from daskboot.engines.base import Engine, Fits, Predictions, Rule, any_value, require
 from daskboot.engines.linear.by_columns import ByColumns
 from daskboot.engines.linear.by_rows import ByRows
 from daskboot.engines.linear.iterative import ElasticNet, SparseRidge
@@ -130,7 +130,7 @@ class Linear(Engine):
         self.trial_rows = _TRIAL_ROWS_PER_FEATURE * n_features
         self.form: ByColumns | ByRows
         if solver is LeastSquares and n_features > n_rows:
-            self.form = ByRows(models, X, targets, weights)
+            self.form = ByRows(models, problem)
         else:
             _require_quick_grams(solver, X, targets.shape[1], len(incomplete))
             self.form = ByColumns(solver(models, X, targets, incomplete), len(models), X, targets, weights)
@@ -140,5 +140,8 @@ class Linear(Engine):
     def prepare_for(self, samples: Recoding) -> None:
         self.form.prepare_for(samples)
 
-    def predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
-        return self.form.predict(batch, recoding)
+    def fit(self, batch: Batch) -> Fits:
+        return self.form.fit(batch)
+
+    def fit_predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
+        return self.form.fit_predict(batch, recoding)

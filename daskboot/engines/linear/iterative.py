@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from daskboot.engines.linear.solver import Equations, Fits, Solver, equations_of
+from daskboot.engines.linear.solver import Equations, Solutions, Solver, equations_of
 from daskboot.engines.numerics.basis import Coding
 from daskboot.engines.numerics.design import Design
 from daskboot.engines.numerics.products import add_to, dot, rescale
@@ -18,7 +18,7 @@ _STEPS_PER_UNKNOWN = 10  # SciPy's limit on conjugate gradients, where `max_iter
 class SparseRidge(Solver):
     """Ridge on sparse features: conjugate gradients from zero, until the residual has shrunk to `tol`."""
 
-    def slopes(self, grams: np.ndarray, coding: Coding) -> Fits:
+    def slopes(self, grams: np.ndarray, coding: Coding) -> Solutions:
         equations = equations_of(grams, self.basis, coding, self.intercept)
         fits = self.blank(equations)
         scratch = np.empty((3, equations.sides.shape[-1]))
@@ -30,10 +30,10 @@ class SparseRidge(Solver):
 
     def fit(
         self, grams: np.ndarray, coding: Coding, design: Design, counts: np.ndarray, weights: np.ndarray
-    ) -> tuple[Fits, list[Settings]]:
+    ) -> tuple[Solutions, list[Settings]]:
         """With fewer rows than features, Ridge descends on other equations."""
         coefficients, settled = self.solve(grams, coding)
-        return Fits(coefficients, settled & (counts.sum(axis=1) >= coding.kept.sum(axis=1))), []
+        return Solutions(coefficients, settled & (counts.sum(axis=1) >= coding.kept.sum(axis=1))), []
 
 
 @lean
@@ -77,7 +77,7 @@ def descend(
 class ElasticNet(Solver):
     """Lasso and ElasticNet: cyclic coordinate descent from zero, until the duality gap is within `tol`."""
 
-    def slopes(self, grams: np.ndarray, coding: Coding) -> Fits:
+    def slopes(self, grams: np.ndarray, coding: Coding) -> Solutions:
         equations = equations_of(grams, self.basis, coding, self.intercept)
         fits = self.blank(equations)
         model = self.model

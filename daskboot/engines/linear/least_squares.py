@@ -7,7 +7,7 @@ import numpy as np
 
 from daskboot.engines.linear import cholesky
 from daskboot.engines.linear.gram import SPARSE
-from daskboot.engines.linear.solver import Fits, Solver, equations_of
+from daskboot.engines.linear.solver import Solutions, Solver, equations_of
 from daskboot.engines.numerics.basis import Coding, medians, spaced
 from daskboot.engines.numerics.recoding import Matrix, dense_of
 from daskboot.errors import Unsupported
@@ -69,13 +69,13 @@ class LeastSquares(Solver):
                     "a scaler in front would prevent that."
                 )
 
-    def slopes(self, grams: np.ndarray, coding: Coding) -> Fits:
+    def slopes(self, grams: np.ndarray, coding: Coding) -> Solutions:
         slopes, settled = self._by_cholesky(grams, coding)
         if len(hard := np.flatnonzero(~settled)):
             slopes[hard], settled[hard] = self._by_svd(grams[hard], coding.of(hard))
-        return Fits(slopes, settled)
+        return Solutions(slopes, settled)
 
-    def _by_cholesky(self, grams: np.ndarray, coding: Coding) -> Fits:
+    def _by_cholesky(self, grams: np.ndarray, coding: Coding) -> Solutions:
         equations = equations_of(grams, self.basis, coding, self.intercept)
         fits = self.blank(equations)
         if self.basis.mixing is None:
@@ -84,7 +84,7 @@ class LeastSquares(Solver):
             fits.settled[:] = False
         return fits
 
-    def _by_svd(self, grams: np.ndarray, coding: Coding) -> Fits:
+    def _by_svd(self, grams: np.ndarray, coding: Coding) -> Solutions:
         """From a few rows that have this Gram matrix, without squaring the condition number."""
         rows, targets = _equivalent_rows(grams, self.basis.inputs)
         X = self.basis.recoded(rows, coding, self.intercept)
@@ -100,7 +100,7 @@ class LeastSquares(Solver):
         for alpha in self.alphas:
             gain = singular / np.where((singular > floor) | (alpha > 0), singular**2 + alpha, np.inf)
             slopes.append((parts * gain[:, None]) @ right)
-        return Fits(np.stack(slopes, axis=1), self._resolves(X, noise if self.alphas.min() else floor))
+        return Solutions(np.stack(slopes, axis=1), self._resolves(X, noise if self.alphas.min() else floor))
 
     def _resolves(self, X: np.ndarray, floor: np.ndarray) -> np.ndarray:
         """An SVD loses columns that are tiny beside the others. LinearRegression's does too, but Ridge keeps them."""

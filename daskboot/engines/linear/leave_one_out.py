@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from daskboot.engines.linear.solver import Fits, Solver, equations_of
+from daskboot.engines.linear.solver import Solutions, Solver, equations_of
 from daskboot.engines.numerics.basis import Coding
 from daskboot.engines.numerics.design import TILE, Design, score
 from daskboot.engines.numerics.products import PLAIN, multiply
@@ -28,21 +28,21 @@ class LeaveOneOut(Solver):
         super().__init__(models, X, targets, incomplete)
         self.alphas = np.array(self.model.alphas, float, ndmin=1)
 
-    def slopes(self, grams: np.ndarray, coding: Coding) -> Fits:
+    def slopes(self, grams: np.ndarray, coding: Coding) -> Solutions:
         return self._decomposed(grams, coding)[0]
 
-    def _decomposed(self, grams: np.ndarray, coding: Coding) -> tuple[Fits, np.ndarray, np.ndarray]:
+    def _decomposed(self, grams: np.ndarray, coding: Coding) -> tuple[Solutions, np.ndarray, np.ndarray]:
         """The candidates' slopes, the (R, p, p) principal axes, and (R, alphas, p) 1 / (eigenvalue + alpha)."""
         equations = equations_of(grams, self.basis, coding, self.intercept)
         values, vectors = np.linalg.eigh(equations.products)
         inverses = 1 / (values[:, None] + self.alphas[:, None])
         slopes = ((equations.sides @ vectors)[:, None] * inverses[:, :, None]) @ vectors.mT[:, None]
         resolved = values[:, 0] + self.alphas.min() > _RESOLVED * values[:, -1]
-        return Fits(slopes, resolved), vectors.mT, inverses
+        return Solutions(slopes, resolved), vectors.mT, inverses
 
     def fit(
         self, grams: np.ndarray, coding: Coding, design: Design, counts: np.ndarray, weights: np.ndarray
-    ) -> tuple[Fits, list[Settings]]:
+    ) -> tuple[Solutions, list[Settings]]:
         """The best candidate of each replicate."""
         (slopes, settled), axes, inverses = self._decomposed(grams, coding)
         candidates = self.on_basis(slopes, grams, coding)
@@ -65,7 +65,7 @@ class LeaveOneOut(Solver):
         # With hardly more distinct rows than unknowns, leverages are all but one, and rounding picks the winner.
         spare_rows = np.count_nonzero(counts, axis=1) > n_inputs
         chosen = [{"alpha": one_value(alphas)} for alphas in self.alphas[winners]]
-        return Fits(best, settled & spare_rows & np.isfinite(errors).all(axis=(1, 2))), chosen
+        return Solutions(best, settled & spare_rows & np.isfinite(errors).all(axis=(1, 2))), chosen
 
 
 @lean(fastmath=SUMS)

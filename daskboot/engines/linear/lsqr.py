@@ -7,7 +7,7 @@ import numpy as np
 
 from daskboot.engines.linear.iterative import descend
 from daskboot.engines.linear.least_squares import LeastSquares
-from daskboot.engines.linear.solver import Fits, equations_of
+from daskboot.engines.linear.solver import Solutions, equations_of
 from daskboot.engines.numerics.basis import Coding
 from daskboot.engines.numerics.design import Design
 from daskboot.engines.numerics.products import dot
@@ -24,7 +24,7 @@ class SparseLeastSquares(LeastSquares):
 
     def fit(
         self, grams: np.ndarray, coding: Coding, design: Design, counts: np.ndarray, weights: np.ndarray
-    ) -> tuple[Fits, list[Settings]]:
+    ) -> tuple[Solutions, list[Settings]]:
         equations = equations_of(grams, self.basis, coding, self.intercept)
         slopes, settled = self.blank(equations)
         n_features = coding.kept.sum(axis=1)
@@ -44,7 +44,7 @@ class SparseLeastSquares(LeastSquares):
             variances = residuals * (n_features / counts.sum(axis=1))[ended, None]
             slopes[ended] = exact
             settled[ended] = resolved & (distances <= _NEAR * variances).all(axis=1)
-        return Fits(self.on_basis(slopes, grams, coding), settled), []
+        return Solutions(self.on_basis(slopes, grams, coding), settled), []
 
 
 @lean

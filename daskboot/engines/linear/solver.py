@@ -23,7 +23,7 @@ class Equations(NamedTuple):
     totals: np.ndarray  # (R,) of count × weight
 
 
-class Fits(NamedTuple):
+class Solutions(NamedTuple):
     coefficients: np.ndarray  # (R, models, outputs, columns)
     settled: np.ndarray  # (R,) False where only the model itself can answer
 
@@ -41,19 +41,19 @@ class Solver(ABC):
         self.basis = Basis(medians(X), incomplete, medians(targets) * self.intercept)
 
     @abstractmethod
-    def slopes(self, grams: np.ndarray, coding: Coding) -> Fits:
+    def slopes(self, grams: np.ndarray, coding: Coding) -> Solutions:
         """The coefficients of the features, as each replicate's model sees them."""
 
     def fit(
         self, grams: np.ndarray, coding: Coding, design: Design, counts: np.ndarray, weights: np.ndarray
-    ) -> tuple[Fits, list[Settings]]:
+    ) -> tuple[Solutions, list[Settings]]:
         """`solve`, for a solver that may look at the rows again. Also gives any values that each replicate chose."""
         return self.solve(grams, coding), []
 
-    def solve(self, grams: np.ndarray, coding: Coding) -> Fits:
+    def solve(self, grams: np.ndarray, coding: Coding) -> Solutions:
         """The coefficients of the basis's input columns."""
         slopes, settled = self.slopes(grams, coding)
-        return Fits(self.on_basis(slopes, grams, coding), settled)
+        return Solutions(self.on_basis(slopes, grams, coding), settled)
 
     def on_basis(self, slopes: np.ndarray, grams: np.ndarray, coding: Coding) -> np.ndarray:
         """(R, models, outputs, p) slopes as coefficients on the basis, with the intercepts that go with them."""
@@ -72,10 +72,10 @@ class Solver(ABC):
             coefficients[..., 0] -= (coefficients * means).sum(axis=-1)
         return coefficients
 
-    def blank(self, equations: Equations) -> Fits:
+    def blank(self, equations: Equations) -> Solutions:
         """Each model's copy of the right sides, to be solved in place."""
         sides = np.repeat(equations.sides[:, None], len(self.alphas), axis=1)
-        return Fits(sides, np.ones(len(sides), bool))
+        return Solutions(sides, np.ones(len(sides), bool))
 
 
 def equations_of(grams: np.ndarray, basis: Basis, coding: Coding, intercept: bool) -> Equations:

@@ -6,20 +6,21 @@ of the spread between resamples, even on scaled columns.
 
 import warnings
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from math import ceil
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, softmax
 from sklearn.exceptions import ConvergenceWarning
 
-from daskboot.engines.base import Engine, Predictions, Rule, any_value, require
+from daskboot.engines.base import Engine, Fits, Predictions, Rule, any_value, require
 from daskboot.engines.logistic.fit import Objectives, Rows, Workspace, class_sums, descend
 from daskboot.engines.logistic.lbfgs import EXHAUSTED, FAILED, Descents
 from daskboot.engines.numerics.arrays import features, lanes_for, precision_of, row_weights
 from daskboot.engines.numerics.basis import Basis, Coding, medians, spaced
 from daskboot.engines.numerics.design import GROUP, Design
-from daskboot.engines.numerics.recoding import Recoding
+from daskboot.engines.numerics.recoding import Matrix, Recoding
 from daskboot.errors import Unsupported
 from daskboot.models.estimator import Estimator
 from daskboot.problem import Problem
@@ -53,6 +54,27 @@ _SUSPECT_PILOTS = 8
 _LOST_DIGITS = 1e-3  # the condition number times the rounding, from which no number of pilots would tell
 
 
+@dataclass
+class Weights(Fits):
+    basis: Basis
+    coefficients: np.ndarray  # (models, R, classes - 1, inputs): the scores of the classes but the first
+    floors: np.ndarray  # (R,) the score of the first class
+    status: np.ndarray  # (models, R) in which each descent ended
+
+    def __post_init__(self) -> None:
+        self.declined = (self.status == FAILED).any(axis=0)
+
+    def predict(self, rows: Problem, batch: Batch) -> Predictions:
+        return self.predict_from(_design(self.basis, features(rows)[0]), rows.width, batch)
+
+    def predict_from(self, design: Design, width: int, batch: Batch) -> Predictions:
+        values = np.empty((len(self.coefficients), len(batch.rows), width))
+        first = self.floors.repeat(batch.n_scored)
+        for coefficients, out in zip(self.coefficients, values, strict=True):
+            _write_answers(first, design.predict(coefficients[:, :, None], batch)[..., 0], out)
+        return Predictions.of(values, self.declined.copy())
+
+
 class Logistic(Engine):
     reason = "The resamples take the solver's own steps side by side, and share each pass over the rows."
     takes_recodings = True
@@ -72,8 +94,7 @@ class Logistic(Engine):
         self.fitted = [1] if len(self.classes) == 2 else [*range(1, len(self.classes)), 0]  # classes with weights
         self.basis = Basis(medians(X), incomplete, np.empty(0))
         n_rows = len(problem.y)
-        design = Design.of(self.basis, X, np.empty((n_rows, 0)), _SPARSE_GIVEN if problem.is_sparse else _SPARSE)
-        self.rows = Rows(design, np.array(problem.y, np.int32), row_weights(problem), incomplete)
+        self.rows = Rows(_design(self.basis, X), np.array(problem.y, np.int32), row_weights(problem), incomplete)
         self.min_batch = 2 * lanes_for(n_rows * len(self.classes))  # Many passes make sharing worth more.
         if not recoded:
             self.prepare_for(None)
@@ -112,9 +133,9 @@ class Logistic(Engine):
         batch = Batch(places, places, np.array(2 * counts, np.int32), np.tile(rows, len(places)), bounds)
         coding = whole_coding.of(np.zeros_like(places))
         coding.scale[n_resamples:] *= 1 + rounding * rng.normal(size=coding.scale[n_resamples:].shape)
-        probabilities = np.zeros((len(batch.rows), len(self.classes)))
-        for model in self.models:
-            status = self._fit(model, batch, coding, probabilities)
+        weights = self._fit(batch.counts, coding)
+        answers = weights.predict_from(self.rows.design, len(self.classes), batch).values
+        for probabilities, status in zip(answers, weights.status, strict=True):
             first, again = probabilities.reshape(2, n_resamples, -1)
             ended = (status != FAILED).reshape(2, -1).all(axis=0)
             drift = np.linalg.norm(again - first, axis=1).max(where=ended, initial=0)
@@ -122,33 +143,30 @@ class Logistic(Engine):
                 return True
         return False
 
-    def predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
-        predictions = self.blank(batch)
-        coding = self.basis.coding(recoding, len(batch))
-        for model, out in zip(self.models, predictions.values, strict=True):
-            status = self._fit(model, batch, coding, out)
-            predictions.declined[status == FAILED] = True
-            for _ in range((status == EXHAUSTED).sum()):
-                message = f"lbfgs had not converged when it reached max_iter={model.max_iter}."
-                warnings.warn(message, ConvergenceWarning, stacklevel=1)
-        return predictions
+    def fit_predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
+        return self.fit(batch, recoding).predict_from(self.rows.design, self.problem.width, batch)
 
-    def _fit(self, model: Estimator, batch: Batch, coding: Coding, out: np.ndarray) -> np.ndarray:
-        """Write one model's predictions, and give the status in which each replicate's descent ended."""
-        status = np.full(len(batch), FAILED)
-        objectives = self._objectives(model, batch.counts, coding)
-        scores = np.zeros((len(self.classes), len(batch.rows), 1))
-        scores[0, :, 0] = objectives.floors[:, 0].repeat(batch.n_scored)
-        size = len(self.fitted) * (1 + objectives.seen.shape[1])
-        for some, rows, counts in self._groups(batch.counts, size):
-            own = objectives.of(some)
-            descents = Descents.of(len(some), size, model.tol, model.max_iter)
-            work = Workspace.of(rows, own)
-            descend(rows, counts, own, descents, work)
-            self.rows.design.predict(work.lanes, batch.rows, batch.bounds[some], batch.bounds[some + 1], scores[1:])
-            status[some] = descents.status
-        _write_answers(scores[..., 0], out)
-        return status
+    def fit(self, batch: Batch, recoding: Recoding | None = None) -> Weights:
+        weights = self._fit(batch.counts, self.basis.coding(recoding, len(batch)))
+        for _ in range((weights.status == EXHAUSTED).sum()):
+            message = f"lbfgs had not converged when it reached max_iter={self.models[0].max_iter}."
+            warnings.warn(message, ConvergenceWarning, stacklevel=1)
+        return weights
+
+    def _fit(self, counts: np.ndarray, coding: Coding) -> Weights:
+        status = np.full((len(self.models), len(counts)), FAILED)
+        coefficients = np.zeros((*status.shape, len(self.classes) - 1, self.basis.inputs))
+        for at, model in enumerate(self.models):
+            objectives = self._objectives(model, counts, coding)
+            size = len(self.fitted) * (1 + objectives.seen.shape[1])
+            for some, rows, own_counts in self._groups(counts, size):
+                own = objectives.of(some)
+                descents = Descents.of(len(some), size, model.tol, model.max_iter)
+                work = Workspace.of(rows, own)
+                descend(rows, own_counts, own, descents, work)
+                coefficients[at, some] = work.lanes[:, rows.design.order].reshape(len(some), work.width, -1)
+                status[at, some] = descents.status
+        return Weights(self.basis, coefficients, objectives.floors[:, 0], status)
 
     def _groups(self, counts: np.ndarray, size: int) -> Iterator[tuple[np.ndarray, Rows, np.ndarray]]:
         """Replicates to fit together, their rows and their counts of those. Each has `size` weights.
@@ -188,19 +206,21 @@ class Logistic(Engine):
         return Objectives(class_weights, totals, free, floors, seen, coding, intercept, _inverse_penalty(model))
 
 
+def _design(basis: Basis, X: Matrix) -> Design:
+    return Design.of(basis, X, np.empty((X.shape[0], 0)), _SPARSE if isinstance(X, np.ndarray) else _SPARSE_GIVEN)
+
+
 @np.errstate(all="ignore")  # A failed descent leaves any scores at all.
-def _write_answers(scores: np.ndarray, out: np.ndarray) -> None:
-    """From (classes, rows) scores, which are used up: the probabilities, or in a single column the labels."""
-    is_binary = len(scores) == 2
-    if out.shape[1] == 1:
-        out[:, 0] = scores[1] > scores[0] if is_binary else scores.argmax(axis=0)
-    elif is_binary:  # As scikit-learn has it: the first probability is zero once the second has rounded to one.
-        expit(scores[1] - scores[0], out=out[:, 1])
+def _write_answers(first: np.ndarray, others: np.ndarray, out: np.ndarray) -> None:
+    """From the scores of the first class and of the others: the probabilities, or in a single column the labels."""
+    if len(others) > 1:
+        scores = np.vstack([first, others])
+        out[:] = scores.argmax(axis=0)[:, None] if out.shape[1] == 1 else softmax(scores, axis=0).T
+    elif out.shape[1] == 1:
+        out[:, 0] = others[0] > first
+    else:  # As scikit-learn has it: the first probability is zero once the second has rounded to one.
+        expit(others[0] - first, out=out[:, 1])
         np.subtract(1, out[:, 1], out=out[:, 0])
-    else:
-        scores -= scores.max(axis=0)
-        odds = np.exp(scores, out=scores)
-        np.divide(odds, odds.sum(axis=0), out=out.T)
 
 
 def _inverse_penalty(model: Estimator) -> float:

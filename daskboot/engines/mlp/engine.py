@@ -2,17 +2,19 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import train_test_split
 
-from daskboot.engines.base import Engine, Predictions, Rule, any_value, is_seed, require
+from daskboot.engines.base import Fit, OneByOne, Rule, any_value, is_seed, require
 from daskboot.engines.mlp import network
 from daskboot.engines.mlp.network import Examples, Network, Schedule, Validation
 from daskboot.engines.numerics.arrays import row_weights, targets_of
 from daskboot.engines.numerics.recoding import Recoding
+from daskboot.engines.numerics.scores import answers_from_probabilities
 from daskboot.engines.numerics.simd import aligned_zeros
 from daskboot.engines.numerics.twister import state_of
 from daskboot.errors import Unsupported
@@ -36,7 +38,21 @@ AUTO_BATCH = 200  # what scikit-learn takes for batch_size="auto"
 MAX_WEIGHTS = 100_000  # beyond which the time is all in products that BLAS does as well
 
 
-class MLP(Engine):
+@dataclass(frozen=True)
+class NetworkFit(Fit):
+    net: Network  # without its space for a minibatch
+    classes: np.ndarray  # the positions of those that were drawn; empty for regression
+
+    def predict(self, rows: Problem, at: np.ndarray) -> np.ndarray:
+        net = _with_room(self.net, AUTO_BATCH)
+        answers = np.empty((1, len(at), net.tops[-1] - net.tops[-2] - 1))
+        network.answer(net, rows.finite_matrix, at.astype(np.uint32, copy=False), answers[0])
+        if len(self.classes) == 2:
+            answers = np.concatenate([1 - answers, answers], axis=2)
+        return answers_from_probabilities(answers, self.classes, rows) if len(self.classes) else answers
+
+
+class MLP(OneByOne):
     reason = "The whole of training is one compiled loop, with scikit-learn's own random draws."
     takes_recodings = True
     takes_axes = True
@@ -53,35 +69,29 @@ class MLP(Engine):
             raise Unsupported(f"A network of over {MAX_WEIGHTS:,} weights gains nothing from being compiled.")
         self.weights = row_weights(problem)
 
-    def predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
-        predictions = self.blank(batch)
-        for r in np.flatnonzero(batch.n_scored).tolist():
-            X = self.matrix if recoding is None else recoding.apply(self.matrix, r)
-            try:
-                predictions.values[0, batch.span(r)] = self._predict_one(X, batch.only(r))
-            except ValueError:  # The model has its own answer to a single class, or its own words.
-                predictions.declined[r] = True
-        return predictions
+    def fit_to_predict(self, one: Batch, recoding: Recoding | None) -> tuple[Fit | None, Problem]:
+        if recoding is None:
+            return self.fit_one(one), self.problem
+        rows = replace(self.problem, X=recoding.apply(self.matrix, 0))
+        return MLP(self.models, rows).fit_one(one), rows
 
-    def _predict_one(self, X: np.ndarray, one: Batch) -> np.ndarray:
+    def fit_one(self, one: Batch) -> Fit | None:
         y = self.problem.y
         drawn = one.drawn(0)
-        seed = int(one.seeds[0])
-        if self.problem.classes is None:
+        classes = np.arange(0) if self.problem.classes is None else np.unique(y[drawn])
+        if len(classes) == 1:
+            return None
+        if len(classes):
+            targets = (y[:, None] == (classes[1:] if len(classes) == 2 else classes)).astype(float)
+            output = network.LOGISTIC if len(classes) == 2 else network.SOFTMAX
+        else:
             targets = np.array(targets_of(self.problem), order="C")
-            return _answers(self._fit(X, targets, network.IDENTITY, drawn, seed), X, one.rows)
-        present = np.unique(y[drawn])
-        if len(present) == 1:
-            raise ValueError("There is a single class.")
-        is_binary = len(present) == 2
-        targets = (y[:, None] == (present[1:] if is_binary else present)).astype(float)
-        output = network.LOGISTIC if is_binary else network.SOFTMAX
-        answers = _answers(self._fit(X, targets, output, drawn, seed), X, one.rows)
-        if is_binary:
-            answers = np.hstack([1 - answers, answers])
-        if self.problem.output == "label":
-            return present[answers.argmax(axis=1), None]
-        return answers @ np.eye(self.problem.width)[present]
+            output = network.IDENTITY
+        try:
+            net = self._fit(self.matrix, targets, output, drawn, int(one.seeds[0]))
+        except ValueError:  # The model has its own words for it.
+            return None
+        return NetworkFit(_with_room(net, 0), classes)
 
     def _fit(self, X: np.ndarray, targets: np.ndarray, output: int, drawn: np.ndarray, seed: int) -> Network:
         model = self.model
@@ -126,12 +136,6 @@ class MLP(Engine):
         return rows, held_out, spreads
 
 
-def _answers(net: Network, X: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    out = np.empty((len(rows), net.tops[-1] - net.tops[-2] - 1))
-    network.answer(net, X, rows, out)
-    return out
-
-
 def _initial(generator: np.random.RandomState, inputs: int, outputs: int, activation: str) -> np.ndarray:
     """Glorot's uniform weights, a row for each output. The intercepts are drawn last, and come last."""
     bound = np.sqrt((2 if activation == "logistic" else 6) / (inputs + outputs))
@@ -147,12 +151,15 @@ def _schedule(model: Estimator, n_rows: int) -> Schedule:
 
 def _network(model: Estimator, output: int, weights: list[np.ndarray], batch_size: int) -> Network:
     tops = np.cumsum([0, *(matrix.shape[1] for matrix in weights), len(weights[-1]) + 1])
-    units = aligned_zeros(tops[-1], batch_size)
-    errors = aligned_zeros(tops[-1], batch_size)
-    units[tops[1:] - 1] = 1
     starts = np.cumsum([0, *(matrix.size for matrix in weights)])
     penalties = [np.tile([float(model.alpha)] * (matrix.shape[1] - 1) + [0], len(matrix)) for matrix in weights]
     flat = np.concatenate([matrix.ravel() for matrix in weights])
-    hidden = ACTIVATIONS[model.activation]
-    by_row = aligned_zeros(2, batch_size)
-    return Network(hidden, output, tops, starts, flat, np.concatenate(penalties), units, errors, by_row)
+    net = Network(ACTIVATIONS[model.activation], output, tops, starts, flat, np.concatenate(penalties))
+    return _with_room(net, batch_size)
+
+
+def _with_room(net: Network, batch_size: int) -> Network:
+    """With fresh space for a minibatch."""
+    units = aligned_zeros(net.tops[-1], batch_size)
+    units[net.tops[1:] - 1] = 1
+    return net._replace(units=units, errors=aligned_zeros(len(units), batch_size), by_row=aligned_zeros(2, batch_size))

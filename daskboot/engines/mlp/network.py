@@ -24,9 +24,9 @@ class Network(NamedTuple):
     starts: np.ndarray  # (layers,) where the weights that leave each layer start
     weights: np.ndarray  # a (units of the next layer, units + 1) matrix for each layer but the last, end to end
     penalties: np.ndarray  # alpha for each weight, and zero for an intercept
-    units: np.ndarray
-    errors: np.ndarray  # the derivative of the loss by each unit's input
-    by_row: np.ndarray  # (2, minibatch) scratch for the softmax
+    units: np.ndarray = np.empty((0, 0))
+    errors: np.ndarray = np.empty((0, 0))  # the derivative of the loss by each unit's input
+    by_row: np.ndarray = np.empty((0, 0))  # (2, minibatch) scratch for the softmax
 
 
 class Examples(NamedTuple):

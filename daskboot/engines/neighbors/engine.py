@@ -144,7 +144,7 @@ class Neighbors(Engine):
         errors = ((search.out[:, places] - truth[rows]) ** 2).sum(axis=(1, 2))
         return (search.out - theirs)[:, places], errors
 
-    def predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
+    def fit_predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
         if batch.ordered and self.random and not self._follows_order:
             return self.declining(batch)
         predictions = self.blank(batch)

@@ -13,7 +13,7 @@ _HUGE = 1e100  # Sums of squares of anything smaller stay finite.
 _COUNT_CELLS = 2**25  # 128 MB of counts
 
 
-def features(problem: Problem, recoded: bool) -> tuple[Matrix, np.ndarray]:
+def features(problem: Problem, recoded: bool = False) -> tuple[Matrix, np.ndarray]:
     """The matrix, dense or sparse, and which of its columns have missing values for a recoding to fill."""
     X: Matrix
     if problem.is_sparse:

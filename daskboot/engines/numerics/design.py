@@ -15,6 +15,7 @@ from daskboot.engines.numerics.products import PLAIN, correlate, multiply
 from daskboot.engines.numerics.recoding import Matrix
 from daskboot.engines.numerics.simd import aligned_zeros
 from daskboot.jit import FUSED, inner, lean
+from daskboot.stats.batch import Batch
 
 TILE = 400  # rows that stay in the cache while the replicates take turns on them: a whole number of strips
 GROUP = 4  # replicates that take a tile together, since the products work on four lanes at a time
@@ -71,15 +72,13 @@ class Design(NamedTuple):
         lanes[:, self.order[:n_given]] = coefficients.reshape(-1, n_given)
         return lanes
 
-    def predict(
-        self, lanes: np.ndarray, rows: np.ndarray, starts: np.ndarray, ends: np.ndarray, out: np.ndarray
-    ) -> None:
-        """Write to (models, rows, outputs) each replicate's products with its own span of the rows.
-
-        A replicate has a lane for each model and output.
-        """
-        n_models, _, n_outputs = out.shape
-        _predict(self, lanes, rows, starts.copy(), ends, aligned_zeros(GROUP * n_models * n_outputs, TILE), out)
+    def predict(self, coefficients: np.ndarray, batch: Batch) -> np.ndarray:
+        """(models, rows, outputs) products with `batch.rows`, of (R, models, outputs, inputs) coefficients."""
+        _, n_models, n_outputs, _ = coefficients.shape
+        out = np.empty((n_models, len(batch.rows), n_outputs))
+        scores = aligned_zeros(GROUP * n_models * n_outputs, TILE)
+        _predict(self, self.lanes(coefficients), batch.rows, batch.bounds[:-1].copy(), batch.bounds[1:], scores, out)
+        return out
 
 
 def _blank(n_rows: int, n_columns: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""A boosted classifier's scores: one for two classes, and otherwise one for each class that its resample holds."""
+"""From a classifier's scores to its answers. It has one score for two classes, or else one for each drawn class."""
 
 import numpy as np
 from scipy.special import expit, logit, softmax
@@ -23,11 +23,18 @@ def prior_scores(targets: np.ndarray, weights: np.ndarray | None, n_classes: int
     return np.log(shares / np.exp(np.log(shares).mean()))
 
 
-def probabilities_of(scores: np.ndarray, classes: np.ndarray, n_classes: int) -> np.ndarray:
-    """From scores of shape (models, rows, scores). A class that is not among those drawn gets none."""
-    probabilities = np.zeros((*scores.shape[:2], n_classes))
+def answers_from_scores(scores: np.ndarray, classes: np.ndarray, rows: Problem) -> np.ndarray:
+    """What `rows.output` asks for, from scores of shape (models, rows, scores). `classes` are those drawn."""
     if len(classes) == 2:
-        probabilities[..., classes] = np.concatenate([1 - expit(scores), expit(scores)], axis=2)
-    else:
-        probabilities[..., classes] = softmax(scores, axis=2)
-    return probabilities
+        second = expit(scores)
+        return answers_from_probabilities(np.concatenate([1 - second, second], axis=2), classes, rows)
+    return answers_from_probabilities(softmax(scores, axis=2), classes, rows)
+
+
+def answers_from_probabilities(probabilities: np.ndarray, classes: np.ndarray, rows: Problem) -> np.ndarray:
+    """The same from the probabilities of the drawn classes. Any other class gets none."""
+    if rows.output == "label":
+        return classes[probabilities.argmax(axis=2, keepdims=True)]
+    of_all = np.zeros((*probabilities.shape[:2], rows.width))
+    of_all[..., classes] = probabilities
+    return of_all

@@ -2,13 +2,13 @@
 
 import threading
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import combinations
 from math import comb
 
 import numpy as np
 
-from daskboot.engines.base import Predictions
-from daskboot.engines.numerics.recoding import Recoding
+from daskboot.engines.base import Fit
 from daskboot.engines.numerics.simd import aligned_zeros
 from daskboot.engines.svm import smo
 from daskboot.engines.weighted import Weighted
@@ -21,6 +21,36 @@ _STEPS_PER_ROW = 200  # A problem that takes more is better off with libsvm, whi
 _ROWS_PER_CLASS = 50  # With fewer, to set up the machine for a pair of classes takes longer than libsvm's fit.
 _FEWEST_SLOTS = 3
 _NUMBERS_PER_MB = 2**17
+
+
+@dataclass(frozen=True)
+class MachinesFit(Fit):
+    """A machine for each pair of the classes that were drawn."""
+
+    classes: np.ndarray
+    support: np.ndarray  # (vectors, p)
+    coefficients: np.ndarray  # (vectors, machines)
+    intercepts: np.ndarray  # (machines,)
+    gamma: float
+
+    def predict(self, rows: Problem, at: np.ndarray) -> np.ndarray:
+        pairs = _pairs(len(self.classes))
+        winners = np.where(self._margins(rows, at) > 0, pairs[:, :1], pairs[:, 1:])
+        votes = [(winners == place).sum(axis=0) for place in range(len(self.classes))]
+        return self.classes[np.argmax(votes, axis=0)][None, :, None]
+
+    def decision_function(self, rows: Problem, at: np.ndarray) -> np.ndarray:
+        if len(self.classes) > 2:
+            return super().decision_function(rows, at)
+        return -self._margins(rows, at)[..., None]
+
+    def _margins(self, rows: Problem, at: np.ndarray) -> np.ndarray:
+        """(machines, rows), in favour of the first class of each pair."""
+        points = _as_columns(rows.finite_matrix[at])
+        margins = np.repeat(self.intercepts[:, None], points.shape[1], axis=1)
+        scratch = np.empty(points.shape[1])
+        smo.add_decisions(_as_columns(self.support), self.coefficients, points, self.gamma, scratch, margins)
+        return margins[:, : len(at)]
 
 
 class SupportVectors(Weighted):
@@ -38,21 +68,10 @@ class SupportVectors(Weighted):
         self.classes = [] if problem.classes is None else problem.classes.tolist()
         self.caches = threading.local()
 
-    def predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
-        if not self.compiled:
-            return super().predict(batch, recoding)
-        predictions = self.blank(batch)
-        for r in np.flatnonzero(batch.n_scored).tolist():
-            X = self.problem.matrix if recoding is None else recoding.apply(self.problem.matrix, r)
-            labels = self._labels(X, batch.counts[r], batch.rows[batch.span(r)])
-            if labels is None:
-                predictions.declined[r] = True
-            else:
-                predictions.values[0, batch.span(r), 0] = labels
-        return predictions
+    def fit_on(self, rows: Problem, one: Batch) -> Fit | None:
+        return self._machines(rows.finite_matrix, one.counts[0]) if self.compiled else super().fit_on(rows, one)
 
-    def _labels(self, X: np.ndarray, counts: np.ndarray, rows: np.ndarray) -> np.ndarray | None:
-        """A machine for each pair of classes casts a vote. None where the model itself must answer."""
+    def _machines(self, X: np.ndarray, counts: np.ndarray) -> Fit | None:
         y = self.problem.y
         present = np.flatnonzero(np.bincount(y, counts))
         costs = self.model.C * self.masses(counts)
@@ -64,23 +83,18 @@ class SupportVectors(Weighted):
         if len(present) < 2 or not all(map(len, members)):
             return None
         gamma = self.gamma(X, counts)
-        pairs = np.array(list(combinations(range(len(present)), 2)))
+        pairs = _pairs(len(present))
         coefficients = np.zeros((len(y), len(pairs)))
-        points = _as_columns(X[rows])
-        decisions = np.empty((len(pairs), points.shape[1]))
+        intercepts = np.empty(len(pairs))
         for machine, (first, second) in enumerate(pairs):
             both = np.concatenate([members[first], members[second]])
             dual = self._dual(X[both], gamma, np.where(y[both] == present[first], costs[both], -costs[both]))
             if not smo.solve(dual, float(self.model.tol), _STEPS_PER_ROW * len(both)):
                 return None
             coefficients[both, machine] = dual.coefficients
-            decisions[machine] = _intercept(dual.state)
+            intercepts[machine] = _intercept(dual.state)
         support = np.flatnonzero(coefficients.any(axis=1))
-        scratch = np.empty(points.shape[1])
-        smo.add_decisions(_as_columns(X[support]), coefficients[support], points, gamma, scratch, decisions)
-        winners = np.where(decisions[:, : len(rows)] > 0, pairs[:, :1], pairs[:, 1:])
-        votes = [(winners == place).sum(axis=0) for place in range(len(present))]
-        return present[np.argmax(votes, axis=0)]
+        return MachinesFit(present, X[support], coefficients[support], intercepts, gamma)
 
     def _dual(self, X: np.ndarray, gamma: float, limits: np.ndarray) -> smo.Dual:
         points = _as_columns(X)
@@ -103,6 +117,10 @@ def _has_few_classes(problem: Problem, cache_size: float) -> bool:
     n_rows = len(problem.y)
     n_classes = int(problem.y.max()) + 1
     return n_rows >= _ROWS_PER_CLASS * n_classes and comb(n_classes, 2) * n_rows <= cache_size * _NUMBERS_PER_MB
+
+
+def _pairs(n_classes: int) -> np.ndarray:
+    return np.array(list(combinations(range(n_classes), 2)))
 
 
 def _as_columns(X: np.ndarray) -> np.ndarray:

@@ -2,7 +2,8 @@
 
 import platform
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from math import ceil, frexp, log2, sqrt
 from numbers import Integral
 from typing import Any, ClassVar
@@ -10,15 +11,14 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils import get_tags
 
-from daskboot.engines.base import Engine, Predictions, Recoding, Rule, any_value, is_count, is_seed, require
+from daskboot.engines.base import Fit, OneByOne, Recoding, Rule, any_value, is_count, is_seed, require, seed_of
 from daskboot.engines.numerics.arrays import row_weights
 from daskboot.engines.releases import release_of
-from daskboot.engines.tree import replicate
-from daskboot.engines.tree.replicate import TreeSample, Views
+from daskboot.engines.tree.grove import Grove, Views
+from daskboot.engines.tree.replicate import TreeSample, grow_trees
 from daskboot.engines.tree.state import BINARY, ENTROPY, GINI, OUTPUTS, SINGLE, UNLIMITED, TreeSettings, TreeWorkspace
-from daskboot.engines.tree.table import SortedTable
+from daskboot.engines.tree.table import Columns, SortedTable
 from daskboot.errors import Unsupported
-from daskboot.models.fitting import own_seed
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
 
@@ -51,9 +51,30 @@ _ROUNDS_EACH_PRODUCT = platform.machine().lower() in ("x86_64", "amd64")
 _SIDE_FIRST = release_of("sklearn") >= (1, 10)
 _EXACT_BITS = 51  # of float64's 53: a resample's sum of squares may be four times the table's
 _TRIAL_LEAVES = 16  # of the least size, that a trial's rows must allow
+_GROVE_NODES = 2**16  # for which there is room at a time
 
 
-class Tree(Engine):
+@dataclass(frozen=True)
+class TreesFit(Fit):
+    """A tree, or the mean of many."""
+
+    groves: Iterable[tuple[Views, Grove]]
+    n_trees: int  # in each model
+    shape: tuple[int, int]  # the number of models, and that of outputs or classes
+    allows_missing: bool
+
+    def predict(self, rows: Problem, at: np.ndarray) -> np.ndarray:
+        columns = Columns.of(rows, self.allows_missing).values
+        means = np.zeros((self.shape[0], len(at), self.shape[1]))
+        for views, grove in self.groves:
+            sums = means[views.models]
+            grove.add_to(sums, np.arange(len(grove.starts) - 1), columns, at)
+            means[views.models] = sums
+        means /= self.n_trees
+        return means.argmax(axis=2, keepdims=True) if rows.output == "label" else means
+
+
+class Tree(OneByOne):
     reason = "Each feature is sorted once for all resamples, and counts stand in for repeated rows."
     sweeps: ClassVar[tuple[str, ...]] = ("max_depth", "max_leaf_nodes", "ccp_alpha")
     takes_recodings = True
@@ -74,7 +95,9 @@ class Tree(Engine):
         self.keeps_lists = not self.random_cuts and self._max_features(n_features) >= _SORTS_PER_LIST * n_features
         self.columns = np.ascontiguousarray(problem.matrix.T) if recoded else None
         self.table = SortedTable.of(problem, recoded, sort=not self.random_cuts)
-        self._check_table(recoded)
+        self.allows_missing = get_tags(model).input_tags.allow_nan
+        Columns.of(problem, self.allows_missing or recoded)
+        self._check_targets()
         self.weights = row_weights(problem) * self._fixed_class_weights()
         self.criterion = self._criterion()
         self.is_exact = self._has_exact_sums()
@@ -83,47 +106,55 @@ class Tree(Engine):
         # Without a seed, a sweep's shallower trees and a bag's trees are grown as under another seed.
         self.random = model.random_state is None or not rounds_alike
         self.trial_rows = max(map(_rows_to_reach_limits, models))
-        self.seed_of = own_seed(model)
         self.growths = _growths(models)
         self.workspaces = threading.local()
 
-    def predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
-        predictions = self.blank(batch)
-        table = self.table
-        for r in np.flatnonzero(batch.n_scored).tolist():
-            if recoding is not None and self.columns is not None:
-                table = self.table.recoded(self.columns, recoding, r)
-            has_weight = self.problem.weights is None or batch.counts[r] @ self.weights > 0
-            one = batch.only(r)
-            means = self._means(one, table) if has_weight and not self._hangs_on_ties(one) else None
-            if means is None:
-                predictions.declined[r] = True
-            elif self.problem.output == "label":
-                predictions.values[:, batch.span(r), 0] = means.argmax(axis=2)
-            else:
-                predictions.values[:, batch.span(r)] = means
-        return predictions
+    def fit_one(self, one: Batch) -> Fit | None:
+        fit = self._grow(one, self.table) if self._follows(one) else None
+        if isinstance(fit, TreesFit):
+            return replace(fit, groves=[(views, grove.trimmed()) for views, grove in fit.groves])
+        return fit
 
-    def _means(self, one: Batch, table: SortedTable) -> np.ndarray | None:
-        """(models, rows, width) values or probabilities for a batch of one replicate, or None to decline it."""
+    def fit_to_predict(self, one: Batch, recoding: Recoding | None) -> tuple[Fit | None, Problem]:
+        """The trees are grown while the fit predicts, so that a forest is never held whole."""
+        table, rows = self.table, self.problem
+        if recoding is not None and self.columns is not None:
+            table, rows = table.recoded(rows, self.columns, recoding)
+        return self._grow(one, table) if self._follows(one) else None, rows
+
+    def _grow(self, one: Batch, table: SortedTable) -> Fit | None:
         sample = self._sample(one)
-        sums = np.zeros((len(self.models), len(one.rows), table.n_classes or self.problem.width))
+        shape = len(self.models), table.n_classes or table.targets.shape[1]
+        return TreesFit(self._groves(sample, table), len(sample.seeds), shape, self.allows_missing)
+
+    def _groves(self, sample: TreeSample, table: SortedTable) -> Iterator[tuple[Views, Grove]]:
+        work = self._workspace(table)
         cut_draws = np.empty((len(table.kept), 2), np.int64) if self.random_cuts else None
+        together = max(1, _GROVE_NODES // work.sums.size)
         for views in self.growths:
             settings = self._settings(views, sample, len(table.kept))
-            replicate.predict(sample, views, one.rows, cut_draws, table, settings, self._workspace(table), sums)
-        return sums / len(sample.seeds)
+            for first in range(0, len(sample.seeds), together):
+                some = sample._replace(seeds=sample.seeds[first : first + together])
+                grove = Grove.with_room(len(some.seeds), views, work)
+                grow_trees(some, views, cut_draws, table, settings, work, grove)
+                yield views, grove
 
-    def _hangs_on_ties(self, one: Batch) -> bool:
-        """Whether the table has few distinct rows of features, and many rows to predict are not among those drawn."""
-        if self.groups is None:
+    def _follows(self, one: Batch) -> bool:
+        """Whether the resample has any weight, and its predictions do not hang on ties.
+
+        They do on a table of few distinct rows of features, if many of the rows to come are not among those drawn.
+        """
+        counts = one.counts[0]
+        if self.problem.weights is not None and not counts @ self.weights > 0:
             return False
-        copies = np.bincount(self.groups, one.counts[0])
-        return np.mean(copies[self.groups[one.rows]] < _SURE_COPIES) > _MAX_UNSEEN
+        if self.groups is None:
+            return True
+        copies_of_undrawn = np.bincount(self.groups, counts)[self.groups[counts == 0]]
+        return len(copies_of_undrawn) > 0 and np.mean(copies_of_undrawn < _SURE_COPIES) <= _MAX_UNSEEN
 
     def _sample(self, one: Batch) -> TreeSample:
         counts = one.counts[0]
-        seeds = np.array([self.seed_of(int(one.seeds[0]))], np.int64)
+        seeds = np.array([seed_of(self.model, one)], np.int64)
         if getattr(self.model, "class_weight", None) != "balanced":
             return TreeSample(counts, self.weights, seeds)
         sizes = np.bincount(self.problem.y, counts, self.table.n_classes)
@@ -135,9 +166,7 @@ class Tree(Engine):
             self.workspaces.own = TreeWorkspace.of(table, self.keeps_lists, max(map(_most_leaves, self.models)))
         return self.workspaces.own
 
-    def _check_table(self, recoded: bool) -> None:
-        if self.table.incomplete.any() and not recoded and not get_tags(self.model).input_tags.allow_nan:
-            raise Unsupported("The features have missing values.")
+    def _check_targets(self) -> None:
         targets = self.table.targets
         if np.abs(targets).max() > _MAX_TARGET:
             raise Unsupported("The target is too large to square.")

@@ -1,18 +1,20 @@
 """scikit-learn's exact gradient boosting, on the tree engine."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
 
-from daskboot.engines.base import Rule, any_value, is_count
-from daskboot.engines.numerics.scores import drawn_classes, prior_scores, probabilities_of
+from daskboot.engines.base import Fit, Rule, any_value, is_count
+from daskboot.engines.numerics.scores import answers_from_scores, drawn_classes, prior_scores
 from daskboot.engines.tree.engine import GROWTH_RULES, Tree
+from daskboot.engines.tree.grove import Grove, Views
 from daskboot.engines.tree.replicate import TreeSample
 from daskboot.engines.tree.stages import Stages, boost
-from daskboot.engines.tree.state import Pruning
-from daskboot.engines.tree.table import SortedTable
+from daskboot.engines.tree.state import WALKED_TOGETHER
+from daskboot.engines.tree.table import Columns, SortedTable
 from daskboot.errors import Unsupported
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
@@ -20,6 +22,33 @@ from daskboot.stats.batch import Batch
 
 def _is_share(value: object) -> bool:
     return isinstance(value, Real) and 0 < float(value) <= 1
+
+
+@dataclass(frozen=True)
+class StagesFit(Fit):
+    grove: Grove  # a tree for each stage and score
+    baseline: np.ndarray  # the first value of each score
+    lengths: np.ndarray  # each model's number of stages
+    classes: np.ndarray  # the positions of those that were drawn; empty for regression
+    allows_missing: bool
+
+    def predict(self, rows: Problem, at: np.ndarray) -> np.ndarray:
+        scores = self.decision_function(rows, at)
+        return answers_from_scores(scores, self.classes, rows) if len(self.classes) else scores
+
+    def decision_function(self, rows: Problem, at: np.ndarray) -> np.ndarray:
+        columns = Columns.of(rows, self.allows_missing).values
+        n_scores = len(self.baseline)
+        scores = np.empty((len(self.lengths), len(at), n_scores))
+        for k, first_value in enumerate(self.baseline):
+            sums = np.full((1, len(at), 1), first_value)
+            n_done = 0
+            for model in self.lengths.argsort():
+                stages = np.arange(n_done, self.lengths[model])
+                self.grove.add_to(sums, stages * n_scores + k, columns, at)
+                scores[model, :, k] = sums[0, :, 0]
+                n_done = self.lengths[model]
+        return scores
 
 
 class GradientBoosting(Tree):
@@ -48,11 +77,12 @@ class GradientBoosting(Tree):
     def n_rounds(cls, model: Any) -> int:
         return model.n_estimators
 
-    def _means(self, one: Batch, table: SortedTable) -> np.ndarray | None:
+    def _grow(self, one: Batch, table: SortedTable) -> Fit | None:
         counts = one.counts[0]
         drawn = np.flatnonzero(counts)
         mass = counts[drawn] * self.weights[drawn]
         if self.problem.classes is None:
+            classes = np.arange(0)
             targets = self.table.targets[drawn, 0]
             baseline = np.average(targets, weights=mass, keepdims=True)
         else:
@@ -61,26 +91,25 @@ class GradientBoosting(Tree):
             if len(classes) == 1 or not np.bincount(targets.astype(np.intp), mass).all():
                 return None
             baseline = prior_scores(targets, mass, len(classes))
-        rows = np.concatenate([drawn, one.rows]).astype(np.uint32)
         table = table._replace(targets=np.zeros((len(counts), 1)), n_classes=0)
         work = self._workspace(table)
         stages = Stages(
             learning_rate=float(self.model.learning_rate),
-            lengths=self.lengths,
             n_stages=int(self.lengths.max()),
-            is_classifier=self.problem.classes is not None,
-            rows=rows,
+            is_classifier=len(classes) > 0,
+            rows=drawn.astype(np.uint32),
             targets=targets,
-            scores=np.repeat(baseline[:, None], len(rows), axis=1),
+            scores=np.repeat(baseline[:, None], len(drawn), axis=1),
             residuals=np.empty((len(baseline), len(drawn))),
+            leaves=np.empty(len(drawn), np.uint32),
             curvatures=np.empty(len(work.nodes)),
+            walking=np.empty(WALKED_TOGETHER, np.uint32),
         )
         sample = self._sample(one)
-        settings = self._settings(self.growths[0], sample, len(table.kept))
-        pruning = Pruning(settings.max_depth, settings.max_leaves, float(self.model.ccp_alpha))
-        scores = np.empty((len(self.models), len(one.rows), len(baseline)))
-        boost(sample, stages, pruning, None, table, settings, work, scores)
-        return scores if self.problem.classes is None else probabilities_of(scores, classes, self.table.n_classes)
+        view = Views(*(limits[:1] for limits in self.growths[0]))  # All models prune alike.
+        grove = Grove.with_room(stages.n_stages * len(baseline), view, work)
+        boost(sample, stages, view, None, table, self._settings(view, sample, len(table.kept)), work, grove)
+        return StagesFit(grove.trimmed(), baseline, self.lengths, classes, self.allows_missing)
 
     def _sample(self, one: Batch) -> TreeSample:
         sample = super()._sample(one)

@@ -1,4 +1,4 @@
-"""A replicate's predictions, from one tree or from the mean of many."""
+"""Growing a replicate's trees: a lone one, or those of a forest, each on its own bootstrap."""
 
 from typing import NamedTuple
 
@@ -6,9 +6,9 @@ import numpy as np
 
 from daskboot.engines.numerics import twister
 from daskboot.engines.numerics.simd import never_inline
+from daskboot.engines.tree.grove import Grove, Views, keep_tree
 from daskboot.engines.tree.grow import grow
-from daskboot.engines.tree.leaves import add_means, find_leaves, prune
-from daskboot.engines.tree.state import CutDraws, Pruning, TreeSettings, TreeWorkspace
+from daskboot.engines.tree.state import CutDraws, TreeSettings, TreeWorkspace
 from daskboot.engines.tree.table import SortedTable
 from daskboot.jit import inner, lean, spliced
 
@@ -25,40 +25,27 @@ class TreeSample(NamedTuple):
     hits: np.ndarray = np.empty(0, np.int32)  # space for a count for each copy, and one more
 
 
-class Views(NamedTuple):
-    """The models that are parts of the same grown trees."""
-
-    models: np.ndarray  # their positions in the pass
-    depths: np.ndarray
-    max_leaves: np.ndarray
-    alphas: np.ndarray
-
-
 @lean
-def predict(
+def grow_trees(
     sample: TreeSample,
     views: Views,
-    rows: np.ndarray,
     cut_draws: CutDraws,
     table: SortedTable,
     settings: TreeSettings,
     work: TreeWorkspace,
-    out: np.ndarray,
+    grove: Grove,
 ) -> None:
-    """Add to `out`, of shape (models, rows, width), the sum of the trees' predictions for `rows`."""
+    """Fill the grove with a tree for each of the sample's seeds."""
     for row in range(len(sample.counts)):
         work.weight[row] = sample.counts[row] * sample.weights[row]
         work.copies[row] = sample.counts[row]
-    for seed in sample.seeds:
+    for tree in range(len(sample.seeds)):
+        seed = sample.seeds[tree]
         if sample.n_draws:
             twister.seed(work.twister, seed)
             _bootstrap(sample, work)
         twister.seed(work.twister, seed)
-        nodes = work.nodes[: grow(cut_draws, table, settings, work)]
-        find_leaves(nodes, table.values, rows, work.walking, work.reached)
-        for at in range(len(views.models)):
-            prune(nodes, Pruning(views.depths[at], views.max_leaves[at], views.alphas[at]), work.costs, work.ends)
-            add_means(nodes, work.sums, work.ends, work.reached, out[views.models[at]])
+        keep_tree(tree, grow(cut_draws, table, settings, work), views, work, grove)
 
 
 @inner

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from daskboot.engines.numerics import twister
+from daskboot.engines.tree.grove import Grove, Views, find_leaves, keep_tree
 from daskboot.engines.tree.grow import grow
-from daskboot.engines.tree.leaves import find_leaves, prune
 from daskboot.engines.tree.replicate import TreeSample
-from daskboot.engines.tree.state import CutDraws, Pruning, TreeSettings, TreeWorkspace
+from daskboot.engines.tree.state import CutDraws, TreeSettings, TreeWorkspace
 from daskboot.engines.tree.table import SortedTable
 from daskboot.jit import inner, lean
 
@@ -17,58 +17,50 @@ _MIN_CURVATURE = 1e-150  # scikit-learn takes no step in a leaf whose mean curva
 
 
 class Stages(NamedTuple):
-    """What one replicate's boosting works on. Its rows are first those that are drawn, then the queries."""
+    """What one replicate's boosting works on."""
 
     learning_rate: float
-    lengths: np.ndarray  # each model's number of stages
-    n_stages: int  # of the longest
+    n_stages: int
     is_classifier: bool
-    rows: np.ndarray  # uint32
-    targets: np.ndarray  # (drawn rows,) a class is its place among those drawn
+    rows: np.ndarray  # uint32: those that are drawn
+    targets: np.ndarray  # (rows,) a class is its place among those drawn
     scores: np.ndarray  # (scores, rows), from the baseline on
-    residuals: np.ndarray  # (scores, drawn rows)
+    residuals: np.ndarray  # (scores, rows)
+    leaves: np.ndarray  # (rows,) in the last tree
     curvatures: np.ndarray  # (nodes,) the weighted sum of the loss's, in each leaf of the last tree
+    walking: np.ndarray  # scratch for `find_leaves`
 
 
 @lean
 def boost(
     sample: TreeSample,
     stages: Stages,
-    pruning: Pruning,
+    view: Views,
     cut_draws: CutDraws,
     table: SortedTable,
     settings: TreeSettings,
     work: TreeWorkspace,
-    out: np.ndarray,
+    grove: Grove,
 ) -> None:
-    """Write to `out`, of shape (models, queries, scores), the scores after each model's stages."""
-    n_scores, n_drawn = stages.residuals.shape
+    """Fill the grove with a tree for each stage and score. A leaf's value is what it adds to the score."""
+    n_scores, n_rows = stages.residuals.shape
     twister.seed(work.twister, sample.seeds[0])
     for stage in range(stages.n_stages):
         if sample.n_draws or not stage:
             _subsample(sample, work.twister, work.copies, work.weight)
         _find_residuals(stages)
         for k in range(n_scores):
-            for i in range(n_drawn):
+            for i in range(n_rows):
                 table.targets[stages.rows[i], 0] = stages.residuals[k, i]
-            nodes = work.nodes[: grow(cut_draws, table, settings, work)]
-            find_leaves(nodes, table.values, stages.rows, work.walking, work.reached)
-            if pruning.alpha:
-                prune(nodes, pruning, work.costs, work.ends)
-                for i in range(len(stages.rows)):
-                    work.reached[i] = work.ends[work.reached[i]]
-            _take_steps(stages, k, nodes, work.sums, work.reached, work.weight)
-        for model in range(len(out)):
-            if stages.lengths[model] == stage + 1:
-                _copy_scores(stages.scores, n_drawn, out[model])
-
-
-@inner
-def _copy_scores(scores: np.ndarray, first: int, out: np.ndarray) -> None:
-    """Those of the rows from `first` on."""
-    for query in range(len(out)):
-        for k in range(len(scores)):
-            out[query, k] = scores[k, first + query]
+            tree = stage * n_scores + k
+            n_nodes = grow(cut_draws, table, settings, work)
+            keep_tree(tree, n_nodes, view, work, grove)
+            start = grove.starts[tree]
+            find_leaves(grove.nodes[start:], table.values, stages.rows, stages.walking, stages.leaves)
+            ends = grove.ends[0, start:]
+            for i in range(n_rows):
+                stages.leaves[i] = ends[stages.leaves[i]]
+            _take_steps(stages, k, work.nodes[:n_nodes], work.sums, work.weight, grove.values[start:])
 
 
 @inner
@@ -111,20 +103,21 @@ def _find_residuals(stages: Stages) -> None:
 
 @inner
 def _take_steps(
-    stages: Stages, k: int, nodes: np.ndarray, sums: np.ndarray, leaves: np.ndarray, weight: np.ndarray
+    stages: Stages, k: int, nodes: np.ndarray, sums: np.ndarray, weight: np.ndarray, steps: np.ndarray
 ) -> None:
-    """Add to the k-th score of each row one Newton step for its leaf. That uses up the tree's `sums`."""
-    n_scores, n_drawn = stages.residuals.shape
+    """Write one Newton step for each leaf, and add it to the k-th score of the leaf's rows."""
+    n_scores, n_rows = stages.residuals.shape
     curvatures = stages.curvatures
+    leaves = stages.leaves
     for at in range(len(nodes)):
         curvatures[at] = 0.0 if stages.is_classifier else nodes[at].weight
     if stages.is_classifier:
-        for i in range(n_drawn):
+        for i in range(n_rows):
             miss = abs(stages.residuals[k, i])
             curvatures[leaves[i]] += weight[stages.rows[i]] * miss * (1 - miss)
     rate = stages.learning_rate * ((n_scores - 1) / n_scores if n_scores > 1 else 1.0)
     for at in range(len(nodes)):
         is_curved = curvatures[at] >= _MIN_CURVATURE * nodes[at].weight
-        sums[at, 0] = rate * sums[at, 0] / curvatures[at] if is_curved else 0.0
-    for i in range(len(stages.rows)):
-        stages.scores[k, i] += sums[leaves[i], 0]
+        steps[at, 0] = rate * sums[at, 0] / curvatures[at] if is_curved else 0.0
+    for i in range(n_rows):
+        stages.scores[k, i] += steps[leaves[i], 0]

@@ -13,7 +13,7 @@ RIGHT = np.uint32(2**RIGHT_BIT)  # added to a member's new place if that is in t
 RADIX_BITS = 11  # sorted in one pass; the buckets then fit in the first-level cache
 MIN_GAP = np.float32(1e-7)  # scikit-learn cuts only between values that are further apart
 MAX_UNLISTED = 2  # Nodes with no more rows sort them on demand, which spares their parents handing lists down.
-_WALKED_TOGETHER = 1024  # rows to predict: their features then stay in the cache on the way down a tree
+WALKED_TOGETHER = 1024  # rows to predict: their features then stay in the cache on the way down a tree
 UNLIMITED = 2**31 - 1  # as a tree's depth, or its number of leaves
 
 # The criteria: squared error for one output or for several, Gini for two classes or for more, and entropy.
@@ -82,14 +82,6 @@ class TreeSettings(NamedTuple):
 CutDraws: TypeAlias = np.ndarray | None
 
 
-class Pruning(NamedTuple):
-    """The part of a grown tree that one model keeps."""
-
-    max_depth: int
-    max_leaves: int
-    alpha: float  # what a leaf costs
-
-
 class TreeWorkspace(NamedTuple):
     """One thread's scratch space. Of an array with two halves, a node uses one and its children the other."""
 
@@ -114,9 +106,6 @@ class TreeWorkspace(NamedTuple):
     stack: np.ndarray  # the nodes that are yet to be examined
     queue: np.ndarray  # the examined leaves, if the best goes first
     costs: np.ndarray  # (nodes,) of each branch, once it is pruned
-    ends: np.ndarray  # (nodes,) the leaf of the pruned tree that each node is, or lies beneath
-    reached: np.ndarray  # (n,) the node that each row to predict has come to
-    walking: np.ndarray  # the positions in `reached` that may not be at a leaf yet
 
     @classmethod
     def of(cls, table: SortedTable, keeps_lists: bool, max_leaves: int) -> Self:
@@ -144,7 +133,4 @@ class TreeWorkspace(NamedTuple):
             stack=np.empty(n_nodes, np.int64),
             queue=np.empty(n_nodes, np.int64),
             costs=np.empty(n_nodes),
-            ends=np.empty(n_nodes, np.uint32),
-            reached=np.empty(n_rows, np.uint32),
-            walking=np.empty(_WALKED_TOGETHER, np.uint32),
         )

@@ -15,8 +15,30 @@ _GOLDEN_RATIO = (1 + 5**0.5) / 2
 _HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)  # odd, with well mixed bits
 
 
-class SortedTable(NamedTuple):
+class Columns(NamedTuple):
+    """The features as a tree compares them."""
+
     values: np.ndarray  # (p, n) float32; a missing value is infinity
+    incomplete: np.ndarray  # (p,) whether a feature has missing values
+
+    @classmethod
+    def of(cls, rows: Problem, allows_missing: bool = True) -> "Columns":
+        if cls not in rows.derived:
+            with np.errstate(over="ignore"):
+                values = rows.matrix.T.astype(np.float32, order="C")
+            if np.isinf(values).any():
+                raise Unsupported("The features have infinite values, or some too large for float32.")
+            missing = np.isnan(values)
+            values[missing] = np.inf
+            values += 0  # Minus zero becomes zero: equal values must have equal bits.
+            rows.derived[cls] = cls(values, np.asarray(missing.any(axis=1)))
+        if not allows_missing and rows.derived[cls].incomplete.any():
+            raise Unsupported("The features have missing values.")
+        return rows.derived[cls]
+
+
+class SortedTable(NamedTuple):
+    values: np.ndarray  # as in `Columns`
     order: np.ndarray  # (p, n) uint32: rows by value, missing ones last
     ranks: np.ndarray  # (p, n) uint32: each row's place among the distinct values
     targets: np.ndarray  # (n, outputs) float64: numbers, or class codes
@@ -30,13 +52,7 @@ class SortedTable(NamedTuple):
         """Recoding keeps the order of the exact values but not their ties, so with `recoded` those are sorted."""
         X = problem.matrix
         n_rows, n_features = X.shape
-        with np.errstate(over="ignore"):
-            values = X.T.astype(np.float32, order="C")
-        if np.isinf(values).any():
-            raise Unsupported("The features have infinite values, or some too large for float32.")
-        missing = np.isnan(values)
-        values[missing] = np.inf
-        values += 0  # Minus zero becomes zero: equal values must have equal bits.
+        values, incomplete = Columns.of(problem)
         order = np.empty((n_features, n_rows if sort else 0), np.uint32)
         ranks = np.empty_like(order)
         if sort:
@@ -50,7 +66,7 @@ class SortedTable(NamedTuple):
             ranks=ranks,
             targets=np.array(problem.y, float, order="C").reshape(n_rows, -1),
             n_classes=0 if problem.classes is None else len(problem.classes),
-            incomplete=np.asarray(missing.any(axis=1)),
+            incomplete=incomplete,
             filled=recoded,
             kept=np.arange(n_features, dtype=np.uint32),
         )
@@ -68,12 +84,13 @@ class SortedTable(NamedTuple):
             return None
         return np.unique(_hashes(self.values), return_inverse=True)[1]
 
-    def recoded(self, columns: np.ndarray, recoding: Recoding, r: int) -> Self:
-        """The table as the model of the r-th replicate sees it. `columns` has the exact values, (p, n)."""
+    def recoded(self, problem: Problem, exact: np.ndarray, recoding: Recoding) -> tuple[Self, Problem]:
+        """The table and the rows as the model of one replicate sees them. `exact` has the float64 values, (p, n)."""
         values = np.empty_like(self.values)
-        own = recoding.of(slice(r, r + 1))
-        replace(own, fill=np.nan_to_num(own.fill, nan=np.inf)).write(columns.T, 0, values.T)
-        return self._replace(values=values, kept=np.flatnonzero(recoding.kept[r]).astype(np.uint32))
+        replace(recoding, fill=np.nan_to_num(recoding.fill, nan=np.inf)).write(exact.T, 0, values.T)
+        rows = replace(problem)
+        rows.derived[Columns] = Columns(values, self.incomplete & np.isnan(recoding.fill[0]))
+        return self._replace(values=values, kept=np.flatnonzero(recoding.kept[0]).astype(np.uint32)), rows
 
 
 def _hashes(values: np.ndarray) -> np.ndarray:

@@ -69,7 +69,7 @@ class BaggingEngine(Engine):
     def prepare_for(self, samples: Recoding) -> None:
         self.inner.prepare_for(samples)
 
-    def predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
+    def fit_predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
         predictions = self.blank(batch)
         for r in np.flatnonzero(batch.n_scored).tolist():
             mean = self._mean_of_bags(batch, r, recoding)
@@ -92,7 +92,7 @@ class BaggingEngine(Engine):
             some = seeds[start : start + BAGS_TOGETHER]
             bags = [self._bag(drawn, random, seed) for seed in some]
             together = batch.inner_fits(r, bags, [predicted] * len(bags), some)
-            answers = self.inner.predict(together, recoding and recoding.of(np.full(len(bags), r)))
+            answers = self.inner.fit_predict(together, recoding and recoding.of(np.full(len(bags), r)))
             if answers.declined.any():
                 return None
             total += answers.values.reshape(len(total), len(bags), *total.shape[1:]).sum(axis=1)

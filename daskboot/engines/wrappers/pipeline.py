@@ -85,21 +85,21 @@ class PipelineEngine(Engine):
         self.light = False
         self.min_batch = 1
 
-    def predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
+    def fit_predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
         batch = self.real_steps.recipe.arrange(batch)
         if self.shared is None or self.inner is None:
             return Predictions.joined([self._predict_alone(batch.only(r)) for r in range(len(batch))])
         if self.shared.is_fixed:
-            return self.inner.predict(batch)
+            return self.inner.fit_predict(batch)
         recoding, irregular = self.shared.recoding(batch.counts)
         if not irregular.any():
-            return self.inner.predict(batch, recoding)
+            return self.inner.fit_predict(batch, recoding)
         parts = []
         for r in range(len(batch)):
             if irregular[r]:
                 parts.append(self._predict_alone(batch.only(r)))
             else:
-                parts.append(self.inner.predict(batch.only(r), recoding.only(r)))
+                parts.append(self.inner.fit_predict(batch.only(r), recoding.only(r)))
         return Predictions.joined(parts)
 
     def _predict_alone(self, one: Batch) -> Predictions:
@@ -109,15 +109,16 @@ class PipelineEngine(Engine):
                 problem, own, chosen = self._own_problem(one)
                 predictions = self._by_own_engine(problem, own)
                 for model in range(len(self.finals)):
-                    predictions.note_choice(model, one.replicates[0], chosen)
+                    if chosen:
+                        predictions.choices.setdefault((model, int(one.replicates[0])), {}).update(chosen)
                 return predictions
         return self.declining(one)
 
     def _by_own_engine(self, problem: Problem, one: Batch) -> Predictions:
         if self.inner_class.fast_alone:
-            return build(self.finals, problem).predict(one)
+            return build(self.finals, problem).fit_predict(one)
         # Such an engine tries a table with fits of its own, unless it is recoded. That has been done.
-        return build(self.finals, problem, recoded=True).predict(one, Recoding.identity(1, problem.n_features))
+        return build(self.finals, problem, recoded=True).fit_predict(one, Recoding.identity(1, problem.n_features))
 
     def _own_problem(self, one: Batch) -> tuple[Problem, Batch, Settings]:
         """One replicate's rows as its model sees them, and what any searches among the steps chose."""

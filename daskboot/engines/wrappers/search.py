@@ -82,7 +82,7 @@ class SearchEngine(Engine):
         self.samples = samples
         _prepare(self.passes, samples)
 
-    def predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
+    def fit_predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
         batch = batch.in_order() if self.needs_order else batch
         parts = [self._predict_one(batch.only(r), recoding and recoding.only(r)) for r in range(len(batch))]
         return Predictions.joined(parts)
@@ -97,11 +97,11 @@ class SearchEngine(Engine):
             return self.declining(one)
         best = int(scores.argmax())
         winning = next(each for each in passes if best in each.candidates)
-        answers = winning.answering.predict(one, recoding)
+        answers = winning.answering.fit_predict(one, recoding)
         at = winning.candidates.index(best)
-        predictions = Predictions(answers.values[at : at + 1], answers.declined)
+        predictions = Predictions.of(answers.values[at : at + 1], answers.declined)
         inner_choice = answers.choices.get((at, int(one.replicates[0])), {})
-        predictions.note_choice(0, one.replicates[0], plain_choice(settings[best]) | inner_choice)
+        predictions.choices[0, int(one.replicates[0])] = plain_choice(settings[best]) | inner_choice
         return predictions
 
     def _mean_scores(self, one: Batch, recoding: Recoding | None, passes: list[_Pass], n_candidates: int) -> np.ndarray:
@@ -116,7 +116,7 @@ class SearchEngine(Engine):
         seeds = np.repeat(one.seeds, len(splits))
         folds = one.inner_fits(0, [drawn[train] for train, _ in splits], [rows for rows, _ in tests], seeds)
         for each in passes:
-            answers = each.scoring.predict(folds, recoding and recoding.of(np.zeros(len(folds), int)))
+            answers = each.scoring.fit_predict(folds, recoding and recoding.of(np.zeros(len(folds), int)))
             if answers.declined.any():
                 return scores
             for candidate, values in zip(each.candidates, answers.values, strict=True):

@@ -44,10 +44,10 @@ class TargetEngine(Engine):
         self.samples = samples
         self.inner.prepare_for(samples)
 
-    def predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
+    def fit_predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
         if self.model.transformer is not None:
             return Predictions.joined([self._predict_one(batch, r, recoding) for r in range(len(batch))])
-        predictions = self.inner.predict(batch, recoding)
+        predictions = self.inner.fit_predict(batch, recoding)
         if self.model.inverse_func is not None:
             with np.errstate(all="ignore"):  # A declined replicate's values are anything at all.
                 self.model.inverse_func(predictions.values, out=predictions.values)
@@ -61,7 +61,7 @@ class TargetEngine(Engine):
         engine = build(self.regressors, replace(self.problem, y=targets), self.recoded)
         if self.samples is not None:
             engine.prepare_for(self.samples)
-        predictions = engine.predict(one, recoding and recoding.only(r))
+        predictions = engine.fit_predict(one, recoding and recoding.only(r))
         if len(one.rows) and not predictions.declined[0]:
             for values in predictions.values:
                 values[:] = transformer.inverse_transform(values)

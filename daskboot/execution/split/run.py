@@ -12,14 +12,14 @@ import numpy as np
 
 from daskboot.checkpoint import Checkpoint, open_checkpoint
 from daskboot.checkpoint.behaviour import Redo, confirm_behaviour
-from daskboot.engines.blockwise import FittedOnce, LeftOut, Summed
+from daskboot.engines.blockwise import Gathering
 from daskboot.errors import InputError
 from daskboot.execution.goal import Goal
 from daskboot.execution.pool import Future, Pool, Task, idle, tree
 from daskboot.execution.split import tasks
 from daskboot.execution.split.blocks import partition
 from daskboot.execution.split.budget import MemoryBudget
-from daskboot.execution.split.fitters import choose_fitter, gathering_fitter
+from daskboot.execution.split.fitters import choose_fitter
 from daskboot.execution.split.tasks import Destination, Scored, Share
 from daskboot.job import Job
 from daskboot.outcome import Outcome
@@ -125,20 +125,21 @@ class SplitRun:
         shares = []
         for served, fitter in self._fitters.items():
             own = self.job.resampling_of(served).runs(stretch)
-            for first in range(0, len(own), fitter.together):
-                shares.append(Share(served, fitter, own[first : first + fitter.together]))
+            together = 1 if fitter is None else fitter.min_batch
+            for first in range(0, len(own), together):
+                shares.append(Share(served, fitter, own[first : first + together]))
         return shares
 
     def _share_to_redo(self, redo: Redo) -> Share:
         fitter = self._fitters[self.job.plan.pass_of(redo.served.models[0])]
-        if not isinstance(fitter, Summed | LeftOut):  # These are exact, and a whole resample may not fit.
-            fitter = gathering_fitter(self.job, redo.served, together=1)
+        if isinstance(fitter, Gathering):  # Sums are exact, and a whole resample may not fit.
+            fitter = Gathering(self.job.models_of(redo.served), redo.served)
         return Share(redo.served, fitter, range(redo.replicate, redo.replicate + 1), is_new=False)
 
     def _stretch_size(self, resumable: bool) -> int:
         """As many replicates as memory holds parts and models for, since each stretch reads the data twice."""
         limits = [MAX_STRETCH, self._budget.stretch_replicates(self._part_bytes + (self._model_bytes or 0))]
-        keeps_models = any(isinstance(fitter, FittedOnce) for fitter in self._fitters.values())
+        keeps_models = any(isinstance(fitter, Gathering) for fitter in self._fitters.values())
         if keeps_models and self._model_bytes is None:
             limits.append(self._pool.width)
         if resumable:  # No more should be at stake than saving makes necessary.

@@ -15,8 +15,7 @@ import pyarrow as pa
 from daskboot.checkpoint.folder import Folder
 from daskboot.checkpoint.manifest import MANIFEST
 from daskboot.checkpoint.tables import Part, read_sums, write_part
-from daskboot.engines.base import BlockEngine, Predictions
-from daskboot.engines.blockwise import Fitter
+from daskboot.engines.base import BlockEngine, Fits, Predictions
 from daskboot.errors import InputError, Unsupported
 from daskboot.execution.context import WorkerContext
 from daskboot.execution.drivers import choose_on_sample
@@ -40,8 +39,7 @@ class Candidate:
     """A pass as it was chosen on a sample, before its cost over all blocks is weighed."""
 
     served: Pass
-    summing: BlockEngine | None  # its engine, if that sums over blocks
-    light: bool  # as in `Engine`
+    summing: Any  # its engine, if that sums over blocks
 
 
 @dataclass(frozen=True)
@@ -49,7 +47,7 @@ class Share:
     """Some replicates of one pass."""
 
     served: Pass
-    fitter: Fitter
+    fitter: BlockEngine | None
     replicates: Sequence[int]
     is_new: bool = True  # Otherwise they are redone as a check, which is no progress.
 
@@ -107,7 +105,7 @@ def decide(context: WorkerContext) -> list[Candidate]:
     for choice in choices:
         engine = choice.driver.engine
         summing = engine if isinstance(engine, BlockEngine) else None
-        candidates.append(Candidate(choice.decision, summing, choice.driver.light))
+        candidates.append(Candidate(choice.decision, summing))
     return candidates
 
 
@@ -125,7 +123,7 @@ def gather(context: WorkerContext, block: Block, groups: pd.Index | None, shares
         items = []
         for share in shares:
             batch = _draw(context, rows, share)
-            items.append((share, share.fitter.gather(rows.problem, block.window.start, batch)))
+            items.append((share, share.fitter and share.fitter.gather(rows.problem, block.window.start, batch)))
             context.advance(_progress(context, block.window, share))
     return ShareStates(items, counted(warnings))
 
@@ -134,7 +132,7 @@ def merge_parts(context: WorkerContext, *blocks: ShareStates) -> ShareStates:
     items = []
     for at, (share, _) in enumerate(blocks[0].items):
         parts = [block.items[at][1] for block in blocks]
-        items.append((share, share.fitter.merge(parts)))
+        items.append((share, share.fitter and share.fitter.merge(*parts)))
     return ShareStates(items, _merged_warnings(blocks))
 
 
@@ -142,7 +140,7 @@ def fit(context: WorkerContext, gathered: ShareStates, at: int) -> ShareStates:
     share, parts = gathered.items[at]
     fits = None
     with context.fitting() as warnings, forgiving(context.job, share.served):
-        fits = share.fitter.fit(parts)
+        fits = share.fitter and share.fitter.solve(parts)
     return ShareStates([(share, fits)], counted(warnings))
 
 
@@ -207,7 +205,7 @@ def _predict_and_tally(context: WorkerContext, rows: Rows, fits: ShareStates, su
         predictions = _predict(context.job, rows, share, fitted, batch)
         choices |= by_plan_position(share.served, predictions.choices)
         for r in range(len(batch)):  # Consecutive replicates are of different branches.
-            own = Predictions(predictions.values[:, batch.span(r)], predictions.declined[r : r + 1])
+            own = replace(predictions, values=predictions.values[:, batch.span(r)], refitted=predictions.refitted[[r]])
             one = batch.only(r)
             with recording_failure(context.job, share.served, one, records):
                 records.append(tally(context.job, rows, share.served, one, own, sums))
@@ -215,13 +213,13 @@ def _predict_and_tally(context: WorkerContext, rows: Rows, fits: ShareStates, su
     return np.concatenate(records, dtype=RECORD), choices
 
 
-def _predict(job: Job, rows: Rows, share: Share, fitted: object, batch: Batch) -> Predictions:
+def _predict(job: Job, rows: Rows, share: Share, fitted: Fits | None, batch: Batch) -> Predictions:
     """Optional fits that have failed, or fail now, predict NaN."""
     if fitted is not None:
         with forgiving(job, share.served):
-            return share.fitter.predict(fitted, rows.problem, rows.window.start, batch)
+            return fitted.predict(rows.problem, batch)
     values = np.full((len(share.served.models), len(batch.rows), rows.problem.width), np.nan)
-    return Predictions(values, np.zeros(len(batch), bool))
+    return Predictions.of(values, np.zeros(len(batch), bool))
 
 
 def _draw(context: WorkerContext, rows: Rows, share: Share) -> Batch:

@@ -33,9 +33,9 @@ def problem_for(n_classes, make=table, n_rows=700):
 def assert_agrees(models, problem, batch=None):
     """To the precision of float32, with no replicate declined."""
     batch = batch or resamples(len(problem.y), 1)
-    predictions = chosen(models, problem, "boosting").driver.predict(batch)
-    expected = Refit(models, problem).predict(batch)
-    assert not predictions.declined.any()
+    predictions = chosen(models, problem, "boosting").driver.fit_predict(batch)
+    expected = Refit(models, problem).fit_predict(batch).values
+    assert not predictions.refitted.any()
     np.testing.assert_allclose(predictions.values, expected, atol=1e-6 * np.abs(expected).max(), rtol=0)
 
 
@@ -168,7 +168,7 @@ def test_a_resample_is_declined_where_lightgbm_may_bundle_features_that_clash(n_
     rows = np.arange(12_000)
     X = np.column_stack([rows < 5000 + n_clashes, (rows >= 5000) & (rows < 9000)]).astype(float)
     batch = Batch.of(np.arange(1), np.arange(1), (rows % 50 != 49)[None].astype(np.int32))
-    assert build([model_of("lightgbm")], problem_of(X, X @ [1, 2])).predict(batch).declined[0] == declined
+    assert build([model_of("lightgbm")], problem_of(X, X @ [1, 2])).fit_predict(batch).declined[0] == declined
 
 
 @pytest.mark.parametrize(

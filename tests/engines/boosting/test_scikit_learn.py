@@ -34,7 +34,7 @@ def batch_of(counts):
 
 
 def declines(models, problem):
-    return build(models, problem).predict(resamples(len(problem.y), 1)).declined.all()
+    return build(models, problem).fit_predict(resamples(len(problem.y), 1)).declined.all()
 
 
 def assert_agrees(models, problem, batch=None):

@@ -35,16 +35,16 @@ def in_blocks(models, problem, batch):
     blocks = [
         (rows_of(problem, at), Batch.of(batch.replicates, batch.seeds, batch.counts[:, at].copy())) for at in parts
     ]
-    summaries = [linear.summarise(*block) for block in blocks]
+    summaries = [linear.gather(block, 0, own) for block, own in blocks]
     assert summaries[0].grams.nbytes <= len(batch) * linear.summary_bytes
     fits = linear.solve(linear.merge(linear.merge(*summaries[:3]), summaries[3]))
-    found = [(linear.predict_block(fits, block, own), own) for block, own in blocks]
+    found = [(fits.predict(block, own).values, own) for block, own in blocks]
     return np.concatenate([each[:, own.span(r)] for r in range(len(batch)) for each, own in found], axis=1).copy()
 
 
 def assert_refits(models, problem, tolerance=1e-9):
     batch = resamples(len(problem.y))
-    assert_close(in_blocks(models, problem, batch), Refit(models, problem).predict(batch), tolerance)
+    assert_close(in_blocks(models, problem, batch), Refit(models, problem).fit_predict(batch).values, tolerance)
 
 
 @pytest.mark.parametrize("table", [name for name in TABLES if "rows" not in name and "square" not in name])
@@ -90,9 +90,9 @@ def test_the_dummies_of_a_whole_block_are_never_held_at_once():
     block = problem_of(rng.integers(200, size=(50_000, 1)), rng.random(50_000))
     model = make_pipeline(OneHotEncoder(categories=[np.arange(200)], sparse_output=False), Ridge())
     linear, batch = LinearBlocks([model], rows_of(block, np.arange(2_000))), resamples(50_000, 1)
-    linear.summarise(replace(block), batch)
+    linear.gather(replace(block), 0, batch)
     tracemalloc.start()
-    linear.summarise(block, batch)
+    linear.gather(block, 0, batch)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 8 * 50_000 * 200 / 4

@@ -78,8 +78,8 @@ def test_large_offsets_cost_no_accuracy(model, shape):
     rng = np.random.default_rng(0)
     X, y = rng.integers(-99, 99, shape) / 8, rng.integers(-99, 99, shape[0]) / 8
     batch = resamples(len(X))
-    got = Linear([model], problem_of(X + 2.0**40, y + 2.0**24)).predict(batch).values
-    assert_close(got - 2.0**24, Refit([model], problem_of(X, y)).predict(batch))
+    got = Linear([model], problem_of(X + 2.0**40, y + 2.0**24)).fit_predict(batch).values
+    assert_close(got - 2.0**24, Refit([model], problem_of(X, y)).fit_predict(batch).values)
 
 
 @pytest.mark.parametrize("table", ["plain", "rare levels", "powers", "more columns than rows"])
@@ -95,8 +95,8 @@ def test_a_replicate_does_not_depend_on_its_batch(table):
     rng = np.random.default_rng(2)
     X = TABLES[table](rng)
     engine, batch = Linear([LinearRegression()], problem_of(X, target_for(rng, X))), resamples(len(X), 9)
-    alone = np.concatenate([engine.predict(batch.only(r)).values for r in range(9)], axis=1)
-    assert_close(engine.predict(batch).values, alone, 1e-13)
+    alone = np.concatenate([engine.fit_predict(batch.only(r)).values for r in range(9)], axis=1)
+    assert_close(engine.fit_predict(batch).values, alone, 1e-13)
 
 
 @pytest.mark.parametrize("model", MODELS, ids=str)
@@ -108,7 +108,7 @@ def test_each_replicate_may_fill_scale_and_drop_columns_its_own_way(model, n_row
     problem, batch = problem_of(X, target_for(rng, X)), resamples(n_rows)
     recoding = standardising(X, batch, 5)
     recoding.kept[1, 3] = False
-    got = Linear([model], problem, recoded=True).predict(batch, recoding).values
+    got = Linear([model], problem, recoded=True).fit_predict(batch, recoding).values
     assert_close(got, refit_recoded([model], problem, batch, recoding))
 
 
@@ -131,9 +131,9 @@ def test_any_table_of_numbers_will_do(convert):
 def assert_answers(models, problem, tolerance=1e-8):
     """The engine itself, with no replicate declined, agrees with refitting."""
     batch = resamples(len(problem.y), 3)
-    ours = Linear(models, problem).predict(batch)
+    ours = Linear(models, problem).fit_predict(batch)
     assert not ours.declined.any()
-    assert_close(ours.values, Refit(models, problem).predict(batch), tolerance)
+    assert_close(ours.values, Refit(models, problem).fit_predict(batch).values, tolerance)
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -192,7 +192,7 @@ def test_a_ridge_that_its_own_rounding_decides_is_refused():
 
 def test_dependent_stamps_that_would_drown_the_other_columns_are_declined():
     X, y = dated(np.random.default_rng(0), 9)
-    assert Linear([Ridge()], problem_of(X[:, [2, 3, 3]], y)).predict(resamples(500)).declined.all()
+    assert Linear([Ridge()], problem_of(X[:, [2, 3, 3]], y)).fit_predict(resamples(500)).declined.all()
 
 
 def tall_and_wide(rng, outputs=(), weights=None):
@@ -212,9 +212,9 @@ def test_conjugate_gradients_reach_the_fit_whatever_the_batch(alphas, outputs):
     problem, batch = tall_and_wide(rng, outputs, rng.uniform(0.8, 1.2, 3000)), resamples(3000, 3)
     engine = Linear([Ridge(alpha) for alpha in alphas], problem)
     assert all(settled_by_descent(engine, batch))
-    assert_close(engine.predict(batch).values, Refit(engine.models, problem).predict(batch), 3e-9)
-    alone = np.concatenate([engine.predict(batch.only(r)).values for r in range(3)], axis=1)
-    assert_close(engine.predict(batch).values, alone, 1e-13)
+    assert_close(engine.fit_predict(batch).values, Refit(engine.models, problem).fit_predict(batch).values, 3e-9)
+    alone = np.concatenate([engine.fit_predict(batch.only(r)).values for r in range(3)], axis=1)
+    assert_close(engine.fit_predict(batch).values, alone, 1e-13)
 
 
 def test_resamples_unlike_the_whole_table_get_their_own_gram_matrix():
@@ -222,7 +222,7 @@ def test_resamples_unlike_the_whole_table_get_their_own_gram_matrix():
     counts[1, :600] = counts[2, 300:] = 0
     engine, batch = Linear([Ridge(0.1)], problem), Batch.of(np.arange(4), np.arange(4), counts)
     assert settled_by_descent(engine, batch) == [True, False, False, True]
-    assert_close(engine.predict(batch).values, Refit(engine.models, problem).predict(batch))
+    assert_close(engine.fit_predict(batch).values, Refit(engine.models, problem).fit_predict(batch).values)
 
 
 @pytest.mark.parametrize("model", [LinearRegression(), Ridge(1e-7)], ids=str)
@@ -237,7 +237,7 @@ def test_conjugate_gradients_follow_each_resample_s_scaler(constant):
     models = [make_pipeline(StandardScaler(), Ridge(200))]
     piped = chosen(models, problem, "linear")
     assert piped.engine.inner.form.shortcut is not None
-    assert_close(piped.predict(batch), Refit(models, problem).predict(batch))
+    assert_close(piped.predict(batch), Refit(models, problem).fit_predict(batch).values)
 
 
 @pytest.mark.parametrize("seed", range(15))
@@ -257,7 +257,7 @@ def test_a_resample_without_weight_fails_as_the_model_does():
     problem = problem_of(rng.normal(size=(20, 2)), rng.normal(size=20), weights=1.0 * (np.arange(20) > 9))
     batch = Batch.of(np.array([8]), np.array([0]), (np.arange(20) < 5).astype(np.int32)[None])
     with pytest.raises(FitError, match="replicate 8"):
-        Driver([Ridge()], problem, Linear([Ridge()], problem)).predict(batch)
+        Driver(Linear([Ridge()], problem)).fit_predict(batch)
 
 
 @pytest.mark.parametrize(
@@ -279,9 +279,9 @@ def test_sparse_least_squares_is_answered_where_lsqr_ends_at_the_solution():
     X = sparse.csr_array(np.hstack([dummies(rng, 900, 12), rng.normal(size=(900, 2))]))
     y = X @ rng.normal(size=(X.shape[1], 2)) + rng.normal(size=(900, 2))
     problem, batch = problem_of(X, y, weights=rng.random(900)), resamples(900)
-    found = Linear([LinearRegression()], problem).predict(batch)
+    found = Linear([LinearRegression()], problem).fit_predict(batch)
     assert not found.declined.any()
-    np.testing.assert_allclose(found.values, Refit([LinearRegression()], problem).predict(batch), atol=1e-3)
+    np.testing.assert_allclose(found.values, Refit([LinearRegression()], problem).fit_predict(batch).values, atol=1e-3)
 
 
 @pytest.mark.parametrize(("n_rows", "scale", "tol"), [(200, 1, 1e-6), (2_000, 1e6, 1e-6), (2_000, 1, 0.1)])
@@ -292,8 +292,8 @@ def test_sparse_least_squares_is_declined_where_lsqr_stops_short(n_rows, scale, 
     y = X.sum(axis=1) + rng.normal(size=n_rows)
     X[:, 0] *= scale
     model, batch = LinearRegression(tol=tol), resamples(n_rows, 6)
-    found = Linear([model], problem_of(sparse.csr_array(X), y)).predict(batch)
-    expected = Refit([model], problem_of(sparse.csr_array(X), y)).predict(batch)
+    found = Linear([model], problem_of(sparse.csr_array(X), y)).fit_predict(batch)
+    expected = Refit([model], problem_of(sparse.csr_array(X), y)).fit_predict(batch).values
     answered = ~found.declined.repeat(batch.n_scored)
     assert found.declined.any()
     np.testing.assert_allclose(found.values[:, answered], expected[:, answered], atol=0.01)

@@ -75,7 +75,7 @@ def test_real_tables_stop_where_the_solver_does_and_not_at_the_optimum(load):
     X, y = load(return_X_y=True)
     problem, batch = problem_of(scale(X), y, "probability"), resamples(len(y), 2)
     ours, real = both("logistic", [LogisticRegression()], problem, batch)
-    optimum = Refit([LogisticRegression(tol=1e-9, max_iter=1000)], problem).predict(batch)
+    optimum = Refit([LogisticRegression(tol=1e-9, max_iter=1000)], problem).fit_predict(batch).values
     assert np.abs(ours - real).max() < 1e-8 < 1e-3 < np.abs(ours - optimum).max()
 
 
@@ -130,8 +130,8 @@ def test_a_replicate_is_the_same_to_the_last_bit_in_any_batch(n_classes):
     X[:, 0] *= X[:, 0] > 2
     counts = np.random.default_rng(0).poisson(np.linspace(0.05, 2, 11)[:, None], (11, 850))
     engine, batch = Logistic([LogisticRegression()], problem_of(X, y, "probability")), batch_of(counts)
-    alone = np.concatenate([engine.predict(batch.only(r)).values for r in range(len(batch))], axis=1)
-    np.testing.assert_array_equal(engine.predict(batch).values, alone)
+    alone = np.concatenate([engine.fit_predict(batch.only(r)).values for r in range(len(batch))], axis=1)
+    np.testing.assert_array_equal(engine.fit_predict(batch).values, alone)
 
 
 def test_few_draws_many_draws_and_a_test_set_agree_with_refit():
@@ -170,9 +170,9 @@ def test_scaling_imputing_and_encoding_follow_each_resample(n_classes, intercept
 def test_running_out_of_iterations_gives_the_same_model_and_a_warning(max_iter):
     models, problem = [LogisticRegression(max_iter=max_iter)], problem_of(*table(n_classes=3), "probability")
     with pytest.warns(ConvergenceWarning):
-        ours = Logistic(models, problem).predict(resamples(300)).values
+        ours = Logistic(models, problem).fit_predict(resamples(300)).values
     with warnings.catch_warnings(action="ignore"):
-        np.testing.assert_allclose(ours, Refit(models, problem).predict(resamples(300)), atol=1e-10)
+        np.testing.assert_allclose(ours, Refit(models, problem).fit_predict(resamples(300)).values, atol=1e-10)
 
 
 @pytest.mark.parametrize("steps", [(), (SimpleImputer(),)])
@@ -204,13 +204,13 @@ def test_a_resample_on_which_the_model_fails_fails_here_too():
     problem, batch = problem_of(X, y, "label"), batch_of([y > 0])
     models = [LogisticRegression(class_weight={0: 2, 1: 1})]
     with pytest.raises(FitError, match="class_weight"):
-        Driver(models, problem, Logistic(models, problem)).predict(batch)
+        Driver(Logistic(models, problem)).fit_predict(batch)
 
 
 def test_a_resample_with_no_weight_is_left_to_the_model():
     X, y = table(n_classes=3)
     engine = Logistic([LogisticRegression()], problem_of(X, y, "label", weights=(y == 0) * 1.0))
-    assert engine.predict(batch_of([y > 0])).declined.all()
+    assert engine.fit_predict(batch_of([y > 0])).declined.all()
 
 
 @pytest.mark.parametrize("loss", ["zero_one", "brier", "log_loss"])

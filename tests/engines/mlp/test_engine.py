@@ -24,8 +24,8 @@ def table(rng, n_rows=150, width=4):
 
 
 def agree(model, problem, batch):
-    ours = MLP([model], problem).predict(batch).values
-    np.testing.assert_allclose(ours, Refit([model], problem).predict(batch), rtol=1e-7, atol=1e-7)
+    ours = MLP([model], problem).fit_predict(batch).values
+    np.testing.assert_allclose(ours, Refit([model], problem).fit_predict(batch).values, rtol=1e-7, atol=1e-7)
 
 
 @pytest.mark.parametrize("seed", range(36))
@@ -74,7 +74,7 @@ def test_a_resample_may_lack_classes(output):
     counts = np.array([labels != 1, labels % 2 == 1, labels == 2], np.int32) * 2
     model, problem = MLPClassifier((5,), max_iter=9), problem_of(X, labels, output)
     agree(model, problem, Batch.of(np.arange(2), np.arange(2), counts[:2]))
-    assert MLP([model], problem).predict(Batch.of(np.arange(1), np.arange(1), counts[2:])).declined.all()
+    assert MLP([model], problem).fit_predict(Batch.of(np.arange(1), np.arange(1), counts[2:])).declined.all()
 
 
 def test_a_users_own_order_of_rows_is_followed():
@@ -90,7 +90,7 @@ def test_it_warns_of_no_convergence_when_refit_does(tol, expected):
     problem = problem_of(*table(np.random.default_rng(0)))
     for engine in (MLP, Refit):
         with warnings.catch_warnings(record=True, action="always") as caught:
-            engine([model], problem).predict(resamples(150, 2))
+            engine([model], problem).fit_predict(resamples(150, 2))
         assert [warning.category for warning in caught] == [ConvergenceWarning] * expected
 
 
@@ -99,7 +99,7 @@ def test_divergence_fails_in_the_models_own_words():
     X, y = table(np.random.default_rng(0))
     models, problem = [MLPRegressor(max_iter=3)], problem_of(X * 1e200, y)
     with pytest.raises(FitError, match="non-finite"):
-        Driver(models, problem, MLP(models, problem)).predict(resamples(150, 1))
+        Driver(MLP(models, problem)).fit_predict(resamples(150, 1))
 
 
 @pytest.mark.parametrize("settings", [{"solver": "lbfgs"}, {"loss": "poisson"}, {"hidden_layer_sizes": (600, 600)}])

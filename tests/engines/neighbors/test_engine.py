@@ -71,13 +71,13 @@ def test_a_drawn_twin_takes_all_the_weight():
     X, y = table(np.random.default_rng(0), 200, 3)
     X[100:] = X[:100]
     batch = batch_of([np.arange(200) < 100])
-    predictions = Neighbors([KNeighborsRegressor(weights="distance")], problem_of(X, y)).predict(batch).values
+    predictions = Neighbors([KNeighborsRegressor(weights="distance")], problem_of(X, y)).fit_predict(batch).values
     np.testing.assert_array_equal(predictions.ravel(), y[:100])
 
 
 def test_too_few_drawn_rows_are_left_to_the_model():
     engine = Neighbors([KNeighborsRegressor()], problem_of(*table(np.random.default_rng(0), 50, 2)))
-    assert engine.predict(batch_of([np.arange(50) < 4])).declined.all()
+    assert engine.fit_predict(batch_of([np.arange(50) < 4])).declined.all()
 
 
 @pytest.mark.parametrize("seed", range(18))
@@ -102,7 +102,7 @@ def test_in_a_given_order_the_earlier_of_equally_distant_rows_are_taken(listed):
     order = rng.permutation(300)[:200] if listed else np.sort(rng.integers(300, size=300))
     batch = replace(batch_of([np.bincount(order, minlength=300)]), orders=[order] if listed else None, ordered=True)
     expected = [y[order[((X[order] - X[i]) ** 2).sum(axis=1).argsort(kind="stable")[:5]]].mean() for i in batch.rows]
-    ours = Neighbors([KNeighborsRegressor(algorithm="brute")], problem_of(X, y)).predict(batch)
+    ours = Neighbors([KNeighborsRegressor(algorithm="brute")], problem_of(X, y)).fit_predict(batch)
     assert not ours.declined.any()
     np.testing.assert_allclose(ours.values.ravel(), expected, atol=1e-12)
 
@@ -111,7 +111,7 @@ def test_tied_copies_are_taken_at_random_without_replacement():
     """Two of the copies 0, 0, 0, 1 and 10: the ten pairs are equally likely."""
     problem = problem_of(np.array([[0], [0], [2], [1]]), [0, 1, 10, 0])
     engine = Neighbors([KNeighborsRegressor(2, algorithm="brute")], problem)
-    means, times = np.unique(engine.predict(batch_of([[3, 1, 1, 0]] * 3000)).values, return_counts=True)
+    means, times = np.unique(engine.fit_predict(batch_of([[3, 1, 1, 0]] * 3000)).values, return_counts=True)
     assert means.tolist() == [0, 0.5, 5, 5.5]
     np.testing.assert_allclose(times / 3000, [0.3, 0.3, 0.3, 0.1], atol=0.025)
 

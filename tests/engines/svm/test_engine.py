@@ -22,12 +22,12 @@ def test_labels_are_those_of_libsvm(seed):
         tol=1e-6,
     )
     problem, batch = problem_of(X, y, "label", rng.uniform(0.5, 2, len(X))), resamples(len(X), 3, seed)
-    ours = SupportVectors([model], problem).predict(batch)
+    ours = SupportVectors([model], problem).fit_predict(batch)
     assert not ours.declined.any()
-    np.testing.assert_array_equal(ours.values, Refit([model], problem).predict(batch))
+    np.testing.assert_array_equal(ours.values, Refit([model], problem).fit_predict(batch).values)
 
 
 def test_a_single_class_is_left_to_the_model():
     y = np.arange(200) % 2
     batch = Batch.of(np.arange(1), np.arange(1), y[None].astype(np.int32))
-    assert SupportVectors([SVC()], problem_of(np.eye(200, 3), y, "label")).predict(batch).declined.all()
+    assert SupportVectors([SVC()], problem_of(np.eye(200, 3), y, "label")).fit_predict(batch).declined.all()

@@ -39,9 +39,9 @@ def some_limits(rng):
 
 
 def assert_equal_to_refit(models, problem, batch):
-    predictions = build(models, problem).predict(batch)
+    predictions = build(models, problem).fit_predict(batch)
     assert not predictions.declined.any()
-    np.testing.assert_allclose(predictions.values, Refit(models, problem).predict(batch), atol=1e-9)
+    np.testing.assert_allclose(predictions.values, Refit(models, problem).fit_predict(batch).values, atol=1e-9)
 
 
 @pytest.mark.parametrize("outputs", [1, 3])
@@ -103,9 +103,9 @@ def test_filled_scaled_and_dropped_columns_give_the_trees_of_the_recoded_table(m
     batch = resamples(300, 3)
     recoding = standardising(X, batch, 3)
     model = DecisionTreeRegressor(max_features=max_features)
-    found = tree.Tree([model], problem, recoded=True).predict(batch, recoding).values
+    found = tree.Tree([model], problem, recoded=True).fit_predict(batch, recoding).values
     for r in range(3):
-        expected = Refit([model], problem_of(recoding.apply(X, r), problem.y)).predict(batch.only(r))
+        expected = Refit([model], problem_of(recoding.apply(X, r), problem.y)).fit_predict(batch.only(r)).values
         np.testing.assert_allclose(found[:, batch.span(r)], expected)
 
 
@@ -171,8 +171,8 @@ def test_where_rounding_decides_the_predictions_have_scikit_learns_distribution(
     problem = problem_of(X, np.digitize(y, [9, 16]), "probability") if is_classifier(model) else problem_of(X, y)
     one, size = resamples(len(y), 1), 150
     batch = type(one).of(np.arange(size), np.arange(size), one.counts.repeat(size, axis=0))
-    ours = build([model], problem).predict(batch).values.reshape(size, -1)
-    theirs = Refit([model], problem).predict(batch).reshape(size, -1)
+    ours = build([model], problem).fit_predict(batch).values.reshape(size, -1)
+    theirs = Refit([model], problem).fit_predict(batch).values.reshape(size, -1)
     noise = (ours.var(axis=0) + theirs.var(axis=0)).mean() / size
     assert np.mean((ours.mean(axis=0) - theirs.mean(axis=0)) ** 2) < 2.2 * noise
     assert ours.var(axis=0).mean() == pytest.approx(theirs.var(axis=0).mean(), rel=0.1)
@@ -215,7 +215,7 @@ def test_a_set_seed_is_kept_and_an_unset_one_follows_the_replicate():
     batch = type(one).of(np.arange(2), np.arange(2), one.counts.repeat(2, axis=0))
     for seed, alike in {7: True, None: False}.items():
         first, second = (
-            tree.Tree([DecisionTreeRegressor(random_state=seed)], problem).predict(batch).values.reshape(2, -1)
+            tree.Tree([DecisionTreeRegressor(random_state=seed)], problem).fit_predict(batch).values.reshape(2, -1)
         )
         assert (first == second).all() == alike
 
@@ -254,7 +254,7 @@ def test_stamps_odd_scales_heavy_ties_and_a_sorted_target_give_scikit_learns_tre
     X, model = X.astype(dtype), DecisionTreeRegressor(min_samples_leaf=5)
     problem, batch = problem_of(X, signal * min(scale, 1)), resamples(400, 1)
     found = chosen([model], problem, "tree").predict(batch) / min(scale, 1)
-    expected = Refit([model], problem).predict(batch) / min(scale, 1)
+    expected = Refit([model], problem).fit_predict(batch).values / min(scale, 1)
     assert np.isclose(found, expected, atol=1e-6).mean() > 0.95
 
 
@@ -266,7 +266,7 @@ def test_with_any_seed_a_model_is_refitted_where_ties_place_one_of_a_few_groups(
     groups = np.arange(1000) % n_groups
     problem = problem_of(rng.normal(size=(n_groups, 5))[groups], rng.normal(size=n_groups)[groups])
     counts = np.ascontiguousarray(resamples(n_groups, 20).counts[:, groups])
-    declined = build([model], problem).predict(Batch.of(np.arange(20), np.arange(20), counts)).declined
+    declined = build([model], problem).fit_predict(Batch.of(np.arange(20), np.arange(20), counts)).declined
     assert declined.mean() > 0.6 if is_refitted else not declined.any()
 
 
@@ -274,4 +274,4 @@ def test_a_lone_seeded_tree_is_refitted_on_few_rows_unless_its_sums_are_exact():
     X, y = friedman(60)
     for target, is_refitted in (y, True), (y.round(), False):
         engine = build([DecisionTreeRegressor(random_state=0)], problem_of(X, target))
-        assert engine.predict(resamples(60, 1)).declined[0] == is_refitted
+        assert engine.fit_predict(resamples(60, 1)).declined[0] == is_refitted

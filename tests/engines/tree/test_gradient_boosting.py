@@ -20,9 +20,11 @@ def case(n_classes, output="probability", **settings):
 
 
 def assert_agrees(models, problem, batch):
-    predictions = chosen(models, problem, "boosting").driver.predict(batch)
-    assert not predictions.declined.any()
-    np.testing.assert_allclose(predictions.values, Refit(models, problem).predict(batch), rtol=1e-12, atol=1e-9)
+    predictions = chosen(models, problem, "boosting").driver.fit_predict(batch)
+    assert not predictions.refitted.any()
+    np.testing.assert_allclose(
+        predictions.values, Refit(models, problem).fit_predict(batch).values, rtol=1e-12, atol=1e-9
+    )
 
 
 @pytest.mark.parametrize("n_classes", [0, 2, 3])

@@ -57,7 +57,7 @@ def agreeing(models, problem, batch=None, atol=1e-7):
     """The engine that is chosen, which must predict as `refit` does."""
     batch = batch or resamples(N_ROWS, 3)
     engine = chosen(models, problem)
-    np.testing.assert_allclose(engine.predict(batch), Refit(models, problem).predict(batch), atol=atol)
+    np.testing.assert_allclose(engine.predict(batch), Refit(models, problem).fit_predict(batch).values, atol=atol)
     return engine
 
 
