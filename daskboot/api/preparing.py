@@ -1,4 +1,4 @@
-"""From the models as a caller gives them to those that are fitted. Python and the command line both come here."""
+"""From the models as a caller gives them to the models that are fitted. Python and the command line both come here."""
 
 from collections.abc import Mapping
 from dataclasses import replace

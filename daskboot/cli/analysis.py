@@ -14,7 +14,7 @@ from daskboot.api.options import Options
 from daskboot.api.running import CommandLine, open_data
 from daskboot.cli.clusters import client_of
 from daskboot.cli.destinations import check_destinations, require_apart
-from daskboot.cli.frame import tell
+from daskboot.cli.errors import tell
 from daskboot.cli.keywords import data_arguments, method_keywords, opening_of
 from daskboot.cli.options import Given
 from daskboot.cli.output import deliver

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from daskboot.cli.crashes import supervise
-from daskboot.cli.frame import tell
+from daskboot.cli.errors import tell
 from daskboot.cli.options import topic, value
 from daskboot.errors import InputError
 

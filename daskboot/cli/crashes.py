@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from math import inf
 from typing import NoReturn
 
-from daskboot.cli.frame import FAILED, tell
+from daskboot.cli.errors import FAILED, tell
 from daskboot.errors import crash_report
 
 ECHO_SECONDS = 0.5  # A terminal sends Ctrl-C to both processes, so the fork gets it twice within this time.

@@ -44,7 +44,7 @@ def require_apart(given: Given, data: Iterable[object]) -> None:
 
 def _matches(path: Path, place: Path) -> bool:
     """`place` may be a glob."""
-    if "**" in place.parts:  # Unlike those of `Path.match`, the stars of `fnmatch` cross folders.
+    if "**" in place.parts:  # The stars of `fnmatch` cross folders, which `Path.match` does not do.
         return fnmatch(path.as_posix(), place.as_posix().replace("**/", "*"))
     return path == place or path.match(str(place))
 

@@ -8,8 +8,8 @@ import click
 
 import daskboot
 from daskboot.cli import clusters, options
-from daskboot.cli.frame import Commands, debug_option
-from daskboot.cli.options import Given, hiding, topic, value
+from daskboot.cli.errors import Commands
+from daskboot.cli.options import Given, debug_option, hiding, topic, value
 from daskboot.cli.submit import submitting
 from daskboot.errors import InputError
 

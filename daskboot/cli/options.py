@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from itertools import groupby
 from typing import Any
 
 import click
@@ -16,6 +17,27 @@ class Option(click.Option):
     def __init__(self, *args: Any, topic: str, **settings: Any) -> None:
         super().__init__(*args, **settings)
         self.topic = topic
+
+
+class Command(click.Command):
+    """A command that takes `--debug`, and whose help lists its options by topic."""
+
+    def __init__(self, *args: Any, **settings: Any) -> None:
+        super().__init__(*args, **settings)
+        self.params.append(debug_option())
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        options = [each for each in self.get_params(ctx) if isinstance(each, click.Option)]
+        for heading, members in groupby(options, lambda option: getattr(option, "topic", "Other")):
+            with formatter.section(heading):
+                formatter.write_dl([record for each in members if (record := each.get_help_record(ctx))])
+
+
+def debug_option() -> click.Option:
+    def note(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
+        ctx.meta["debug"] = wanted or ctx.meta.get("debug")
+
+    return click.Option(["--debug"], is_flag=True, expose_value=False, callback=note, help="Show tracebacks.")
 
 
 def topic(heading: str, *options: tuple[str, str, dict[str, Any]]) -> Decorator:

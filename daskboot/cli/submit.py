@@ -11,8 +11,8 @@ import click
 from click.core import ParameterSource
 
 from daskboot.cli.clusters import PODS, SIZE, chosen, require_extra
-from daskboot.cli.frame import BAD_INPUT, Command, tell
-from daskboot.cli.options import FLAG, topic, value
+from daskboot.cli.errors import BAD_INPUT, tell
+from daskboot.cli.options import FLAG, Command, topic, value
 from daskboot.errors import ClusterError, InputError
 from daskboot.preparation.user_file import MODEL_FILE
 

@@ -103,7 +103,7 @@ def _power(loss: Loss | None) -> float:
 
 
 def _regressor(name: str, power: float) -> Constructor:
-    """`power` is that of a Tweedie deviance: 0 for squared error, 1 for Poisson and 2 for gamma."""
+    """`power` is the Tweedie deviance's: 0 for squared error, 1 for Poisson and 2 for gamma."""
     usual = _REGRESSORS[name]
     if power == 0 or name == "knn":
         return usual

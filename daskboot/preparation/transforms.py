@@ -18,7 +18,7 @@ def as_numbers(
     origins: Mapping[int, float] | None = None,
     widths: Mapping[int, int] | None = None,
 ) -> np.ndarray:
-    """Floats, with NaN for missing values. The settings go by position; `widths` are those of vectors."""
+    """Floats, with NaN for missing values. The settings go by position; `widths` has the length of each vector."""
     widths = widths or {}
     blocks = [
         _matrix(column, widths[at]) if at in widths else _numbers(column, at, kinds or {}, origins or {})

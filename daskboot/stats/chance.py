@@ -17,7 +17,7 @@ FEWEST_DISTINCT = 20  # A table with fewer kinds of row is a table of counts.
 _ALLOWANCE = 3  # times the expected number of repeated rows, since no count of near misses suits a table exactly
 _OFTEN = 4  # A row that occurs so often is judged by itself,
 _OFTEN_ALLOWANCE = 5  # with a wider allowance, as what is expected of one row is less sure.
-_OFTEN_SHARE = 0.75  # of such rows must be unexplained, as some are by luck
+_OFTEN_SHARE = 0.75  # of the rows that occur so often must be unexplained, as some are by luck
 # Where few rows are alike, columns seem to follow from the others by luck. Without them, about so many copies are
 # expected that the whole table gives no reason for.
 _LUCKY_COPIES = 12
@@ -55,7 +55,7 @@ def _expected_copies(
     """For each way to count near misses, how many copies of each distinct row it expects."""
     features = columns.sum(axis=0)
     yield _if_independent(features, target, counts, both=counts)
-    # The target may follow from the features, so those are also looked at without it.
+    # The target may follow from the features, so the features are also looked at alone.
     same_target = 1.0 if is_label else _chance_of_same_target(features, target, counts)
     for copies in _by_features(columns, counts):
         yield same_target * copies
@@ -91,7 +91,7 @@ def _sharing(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
 
 
 def _without_derived(columns: np.ndarray) -> np.ndarray:
-    """Without those that follow from the others, such as a product: with it, no two rows differ in one column alone."""
+    """Drop each column that follows from the others, as a product does: no two rows could differ in it alone."""
     whole = columns.sum(axis=0)
     n_kinds = len(pd.unique(whole))
     kept = np.ones(len(columns), bool)

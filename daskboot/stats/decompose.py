@@ -18,7 +18,7 @@ _FEWEST_CHUNK_ROWS = 64  # With very many classes, smaller chunks would spend th
 
 @dataclass(frozen=True)
 class Totals:
-    """Weighted sums over rows, so those of two blocks of rows add up.
+    """Weighted sums over rows, so the totals of two blocks of rows add up.
 
     `terms` has the axes (model, view, sum). The views are: all branches, all but each one, and the `EARLY`
     ones. The sums are those of `_sum_rows`. Where only a sample of the rows keeps branches, the first view is still

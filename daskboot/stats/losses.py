@@ -18,7 +18,7 @@ from daskboot.jit import dual, each
 from daskboot.stats.batch import Batch
 
 Output = Literal["value", "label", "probability"]
-Terms = tuple[np.ndarray, np.ndarray]
+Pair = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Loss(ABC):
         """Add a batch's predictions to the sums, and give the loss of each."""
 
     @abstractmethod
-    def terms(self, sums: np.ndarray, y: np.ndarray) -> Terms:
+    def terms(self, sums: np.ndarray, y: np.ndarray) -> Pair:
         """Each row's bias and variance."""
 
     @abstractmethod
@@ -96,7 +96,7 @@ class SquaredError(Loss):
     def merge(self, one: np.ndarray, other: np.ndarray, out: np.ndarray, sign: int = 1) -> None:
         _merge_moments(one, other, out, float(sign))
 
-    def terms(self, sums: np.ndarray, y: np.ndarray) -> Terms:
+    def terms(self, sums: np.ndarray, y: np.ndarray) -> Pair:
         bias, variance = self._terms_per_output(sums)
         if self.size == 1:
             return bias[..., 0, :], variance[..., 0, :]
@@ -114,7 +114,7 @@ class SquaredError(Loss):
         named = zip(("bias_squared", "variance"), self._terms_per_output(sums), strict=True)
         return {f"{term}.{j}": values[j] for term, values in named for j in range(self.size)}
 
-    def _terms_per_output(self, sums: np.ndarray) -> Terms:
+    def _terms_per_output(self, sums: np.ndarray) -> Pair:
         means = sums[..., 1 : 1 + self.size, :]
         squares = sums[..., 1 + self.size :, :]
         return means * means, squares / _count(sums)[..., None, :]
@@ -167,7 +167,7 @@ class ZeroOne(Loss):
         _add_votes(sums, y, batch.rows, batch.bounds, predictions[:, 0].astype(np.uint32), losses)
         return losses
 
-    def terms(self, sums: np.ndarray, y: np.ndarray) -> Terms:
+    def terms(self, sums: np.ndarray, y: np.ndarray) -> Pair:
         votes = sums[..., 1:, :]
         k = sums[..., 0, :].astype(float)
         agreement = np.einsum("...cn,...cn->...n", votes, votes, dtype=float)  # pairs of votes for the same class
@@ -215,7 +215,7 @@ class LogLoss(Loss):
         _add_sums(sums, batch.rows, batch.bounds, np.column_stack([clipped, logs]))
         return losses
 
-    def terms(self, sums: np.ndarray, y: np.ndarray) -> Terms:
+    def terms(self, sums: np.ndarray, y: np.ndarray) -> Pair:
         scored = sums[..., 0, :] > 0
         logs = sums[..., 2:, :] / _count(sums)[..., None, :]
         log_total = np.minimum(np.log(np.exp(logs).sum(axis=-2)), 0)
@@ -262,7 +262,7 @@ class Tweedie(Loss):
         _add_sums(sums, batch.rows, batch.bounds, np.column_stack([upper, lower]))
         return self._deviance(y[batch.rows, 0], upper, lower)
 
-    def terms(self, sums: np.ndarray, y: np.ndarray) -> Terms:
+    def terms(self, sums: np.ndarray, y: np.ndarray) -> Pair:
         scored = sums[..., 0, :] > 0
         upper, lower = self._powers(self._centre(sums))
         spread = sums[..., 1, :] / _count(sums) - upper
@@ -282,7 +282,7 @@ class Tweedie(Loss):
             return np.exp(lower)
         return np.where(sums[..., 0, :] > 0, exponent * lower, 1) ** (1 / exponent)
 
-    def _powers(self, means: np.ndarray) -> Terms:
+    def _powers(self, means: np.ndarray) -> Pair:
         return _scaled_power(means, 2 - self.power), _scaled_power(means, 1 - self.power)
 
     def _deviance(self, y: np.ndarray, upper: np.ndarray, lower: np.ndarray) -> np.ndarray:

@@ -107,8 +107,8 @@ SCORES = {
     "roc_auc": Score("probability", _roc_auc, two_classes=True),
 }
 
-# These take the second of two classes for the positive one, where scikit-learn looks for the label 1. And they are NaN
-# where it makes up a number.
+# Unlike scikit-learn's, the scores below take the second of two classes for the positive one, not the label 1. And they
+# are NaN where scikit-learn makes up a number.
 SCORES_OF_SECOND_CLASS = {
     "average_precision": Score("probability", _average_precision, two_classes=True),
     "neg_brier_score": Score("probability", _neg_brier_score, two_classes=True),

@@ -28,14 +28,14 @@ def model_seeds(keys: np.ndarray) -> np.ndarray:
 
 
 def substream(keys: np.ndarray, number: int) -> np.ndarray:
-    """Keys that are independent of these, and of those for any other number."""
+    """New keys, independent of `keys` and of the keys for any other number."""
     derived = np.empty_like(keys)
     _derive(keys, np.uint64((int(number) + 1) * int(_STEP) % 2**64), derived)
     return derived
 
 
 def draw(keys: np.ndarray, n: int, m: int, replace: bool, start: int, out: np.ndarray) -> None:
-    """Draw m of n units for each key, and count the draws of those from `start` on into `out`, which is zeros."""
+    """Draw m of n units for each key, and count the draws of the units from `start` on into `out`, which is zeros."""
     totals = _block_totals(keys, n, m, replace)
     stop = start + out.shape[1]
     within = _with_replacement if replace else _without_replacement

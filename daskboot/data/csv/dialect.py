@@ -20,7 +20,7 @@ _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 _HEAD_LINES = 100  # in which the header is looked for
 _REQUEST_BYTES = 2**16  # asked of a remote store at a time
 
-Rows = dict[range, list[str]]  # the cells of each row, under the numbers of the lines that it covers
+CellsByLines = dict[range, list[str]]  # the cells of each row, under the numbers of the lines that it covers
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ def opened_text(files: Files, file: int, encoding: str) -> Iterator[pa.NativeFil
             ) from error
 
 
-def _rows(lines: list[str], sep: str, n_skipped: int) -> Rows:
+def _rows(lines: list[str], sep: str, n_skipped: int) -> CellsByLines:
     """Those that hold anything."""
     reader = csv.reader(lines, delimiter=sep, skipinitialspace=sep != " ")
     rows = {}
@@ -95,7 +95,7 @@ def _rows(lines: list[str], sep: str, n_skipped: int) -> Rows:
     return {covered: cells for covered, cells in rows.items() if any(cells)}
 
 
-def _without_title(rows: Rows, wanted: set[str]) -> Rows:
+def _without_title(rows: CellsByLines, wanted: set[str]) -> CellsByLines:
     """From the first row that names most of the columns, and among them the target if any such row does."""
     cells = list(rows.values())
     n_filled = [len(row) - row.count("") for row in cells]
@@ -106,7 +106,7 @@ def _without_title(rows: Rows, wanted: set[str]) -> Rows:
     return dict(islice(rows.items(), header, None))
 
 
-def _plausibility(rows: Rows, wanted: set[str]) -> tuple[bool, float, int, int]:
+def _plausibility(rows: CellsByLines, wanted: set[str]) -> tuple[bool, float, int, int]:
     """Best is a header that has the target, with rows as wide below it, high in the file, and wide."""
     header_lines, header = next(iter(rows.items()))
     as_wide = sum(len(cells) == len(header) for cells in rows.values()) / len(rows)

@@ -1,7 +1,7 @@
 """What can be made of held-out predictions: a blend of several, and one recalibrated.
 
 No weight or slope is ever negative. A held-out prediction leans away from its own row's target, since that row
-was missing from its fit, and a negative one would turn that into a gain which no new row would see.
+was missing from its fit, and a negative weight would turn the lean into a gain which no new row would see.
 """
 
 from collections.abc import Sequence
@@ -11,8 +11,8 @@ from scipy.special import softmax
 
 from daskboot.stats.diagnosis.sample import Sample
 
-LEAST_PROBABILITY = 1e-3  # A tree's 0 and 1 need a finite logarithm, and say no more than this does.
-RIDGE = 1e-9  # on the blend's weights, relative to the predictions' spread: it settles those that are equal
+LEAST_PROBABILITY = 1e-3  # A tree's 0 and 1 need a finite logarithm, and say no more than 1 in 1,000 does.
+RIDGE = 1e-9  # on the blend's weights, relative to the predictions' spread: it shares out between equal models
 
 
 def blend(sample: Sample, candidates: Sequence[np.ndarray], learn_from: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 EXPONENTS = np.linspace(0.2, 1.5, 27)  # c: from a nearest neighbour in many dimensions to faster than least squares
-BREAKDOWN = 2.5  # times the next error: a first point so high is of fits that broke down, and lies on no such curve
+BREAKDOWN = 2.5  # times the next error: a first point so high is of fits that broke down, and lies on no power law
 N_REDRAWS = 200  # of the folds, for the uncertainty of a projection
 
 
@@ -23,12 +23,12 @@ class Curve:
 
     @property
     def _sound(self) -> slice:
-        """The steps to fit. It takes three."""
+        """The steps to fit the curve to, which are at least three."""
         broke_down = len(self.sizes) > 3 and self.errors[0] > BREAKDOWN * self.errors[1]
         return slice(int(broke_down), None)
 
     def factors(self, sizes: np.ndarray) -> np.ndarray:
-        """The error at these sizes, as a multiple of that at the largest one measured."""
+        """The error at each of `sizes`, as a multiple of the error at the largest size measured."""
         return _factors(self.sizes[self._sound], self.errors[None, self._sound], sizes)[0]
 
     def redrawn_factors(self, sizes: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from daskboot.stats.diagnosis.holdouts import Bags, BootstrapsOfHalf, Folds, Fol
 from daskboot.stats.tally import BRANCHES
 
 N_FOLDS = 20  # so that each fit has 95% of the rows
-CURVE_FOLDS = 10  # Each is two of those, which halves the number of fits.
+CURVE_FOLDS = 10  # Each joins two of the `N_FOLDS`, which halves the number of fits.
 CURVE_SHARES = (1 / 8, 1 / 4, 1 / 2)  # of the rows
 LEAST_CURVE_ROWS = 30  # Many models cannot be fitted on fewer, so the curve of a small table starts later.
 LATEST_CURVE_START = 0.4
@@ -27,7 +27,7 @@ PANEL_CELLS = 1_000_000  # which lowers that for a wide table,
 LEAST_PANEL_ROWS = 3_000  # but not below where the ceiling comes within a tenth of the noise
 
 # A large table can show patterns that its sample hides. So one more model gets many more rows, in very few fits.
-WIDER_TIMES = 25  # the panel's rows: two such fits cost about as much as another member's forty
+WIDER_TIMES = 25  # the panel's rows: two fits on so many cost about as much as another member's forty
 WIDER_FOLDS = 2
 WIDER_BELOW = 0.5  # the panel's share of the rows. Above it, half of them held out would leave few more to train on.
 

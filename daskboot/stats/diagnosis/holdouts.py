@@ -1,4 +1,4 @@
-"""Resamplings that hold out rows of their own choosing: folds, disjoint halves, and bootstraps of those.
+"""Resamplings that hold out rows of their own choosing: folds, disjoint halves, and bootstraps of a half.
 
 They deal in units, which are rows, groups or blocks of consecutive rows, and never cut one. A shuffle gives
 each unit a place between 0 and 1, and a fold or a half is a range of places.
@@ -16,7 +16,7 @@ from daskboot.stats.resampling import Population, Resampling
 from daskboot.stats.streams import BLOCK, draw, keys_of, model_seeds, substream
 
 LEAST_UNITS = 10  # so that two halves leave one over
-HALF = 0.45  # of the units. Two such halves leave a tenth that neither has seen.
+HALF = 0.45  # of the units. Two halves leave a tenth that neither has seen.
 
 # The streams of a seed's shuffles. They are far from the small numbers that the bootstrap's own draws use.
 _FOLDS, _SAMPLE, _TRAINING, _COPIES, _HALVES = range(2**40, 2**40 + 5)
@@ -60,13 +60,13 @@ class UnitIndex:
 @dataclass(frozen=True, kw_only=True)
 class HoldOut(Resampling):
     replicates: range  # the numbers under which its fits run
-    seeded_as: range = range(0)  # the numbers that seed the fits, if those are others
+    seeded_as: range = range(0)  # the numbers that seed the fits, if they differ from `replicates`
     block_length: int = 1
     sample: float = 1.0  # the share of the units that it uses at all
 
     @abstractmethod
     def divide(self, units: UnitIndex, seed: int, number: int) -> tuple[np.ndarray, np.ndarray]:
-        """For its fit of this number: how often each unit is drawn, and which are predicted."""
+        """For one of the scheme's fits: how often each unit is drawn, and which are predicted."""
 
     def check(self, n: int, grouped: bool, tested: bool) -> None:
         if (n_units := -(-n // self.block_length)) < LEAST_UNITS:
@@ -108,7 +108,7 @@ class HoldOut(Resampling):
 
 @dataclass(frozen=True, kw_only=True)
 class Folds(HoldOut):
-    """Cross-validation, with a fold for each replicate. Twice as many folds cut each of these in two."""
+    """Cross-validation, with a fold for each replicate. Twice as many folds cut each fold in two."""
 
     training: float = 1.0  # the share of the other folds to train on
 
@@ -145,7 +145,7 @@ class Halves(HoldOut):
 
 @dataclass(frozen=True, kw_only=True)
 class BootstrapsOfHalf(HoldOut):
-    """Fits on bootstraps of the first of those halves, which predict the units outside it."""
+    """Fits on bootstraps of the first of the `Halves`, which predict the units outside that half."""
 
     shuffle: int
 

@@ -1,4 +1,4 @@
-"""What the fits of a diagnosis measured. Every finding is worked out from these."""
+"""What the fits of a diagnosis measured. Its terms, remedies and verdict follow from nothing else."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,7 @@ class Member:
 
     name: str
     folds: np.ndarray  # from cross-validation
-    bagged: np.ndarray  # the mean of those out of bag
+    bagged: np.ndarray  # the mean of the out-of-bag predictions
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Measurements:
     folds: Mean  # of the losses in cross-validation
     bootstrap_variance: float  # the base method's corrected terms
     bagged_error: float
-    monte_carlo_error: tuple[float, float]  # of those two
+    monte_carlo_error: tuple[float, float]  # of the variance, and of the bagged error
     row_variances: np.ndarray
     row_bagged_errors: np.ndarray
     apart: np.ndarray  # for each shuffle: the variance between fits on disjoint halves,

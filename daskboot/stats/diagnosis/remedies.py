@@ -74,7 +74,7 @@ def _other_model(model: Reference) -> Remedy:
 
 
 def _error_on_all_rows(model: Reference, losses: np.ndarray) -> float:
-    """These losses too come from fits on 95% of the rows, which are taken to gain as much from the rest."""
+    """A remedy too was fitted on 95% of the rows, and is taken to gain as much from the rest as the model does."""
     return model.error * ratio(model.sample.mean(losses), model.sample.mean(model.losses))
 
 
@@ -126,7 +126,7 @@ def _projected_cut(model: Reference, curve: Curve, times: int, variance: float) 
     allowed = ratio(variance, model.error) * (1 - 1 / times)
     slack = model.sample.reach * CURVE_SLACK * max(cut, allowed)
     low = cut - hypot(max(cut - low, 0), slack)
-    # The Variance that bagging does not remove is like that of least squares, and may fall as fast.
+    # The Variance that bagging does not remove may fall as fast as the Variance of least squares.
     bagging_gain = max(model.error - model.measured.bagged_error, 0)
     as_least_squares = 1 - error_factor(min(ratio(max(variance - bagging_gain, 0), model.error), LARGEST_SHARE), times)
     high = min(max(cut, as_least_squares) + hypot(max(high - cut, 0), slack), 1.0)

@@ -1,4 +1,4 @@
-"""The rows on which a diagnosis compares held-out predictions: all of them, or those that the panel saw."""
+"""The rows on which a diagnosis compares held-out predictions: all rows, or as many as the panel saw."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -65,7 +65,7 @@ class Sample:
         return float(np.average(values, weights=self.weights))
 
     def standard_error(self, values: np.ndarray) -> float:
-        """That of the mean, from the choice of units."""
+        """The standard error of the mean, from the choice of units."""
         return float(self.scatter(values).standard_error)
 
     def scatter(self, values: np.ndarray) -> Mean:

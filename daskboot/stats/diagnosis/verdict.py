@@ -15,7 +15,7 @@ Verdict = Literal["no_signal", "little_to_gain", "bias", "variance", "unclear"]
 LITTLE_ERROR = 0.05  # What is left to gain is little under this share of the error,
 LITTLE_SIGNAL = 0.1  # if it is also under this share of all that there is to learn.
 NO_SIGNAL = 0.05  # the share of the baseline's error that the features must be shown not to explain
-NEGLIGIBLE_SIGNAL = 0.002  # Below this, a signal is none even if very many rows make it significant.
+NEGLIGIBLE_SIGNAL = 0.002  # A weaker signal is none, even if very many rows make it significant.
 SIGNIFICANT_SIGNAL = 10.0  # of rows × R², which a blend of models reaches on pure noise in about 1 table of 20
 
 

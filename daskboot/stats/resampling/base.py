@@ -54,8 +54,8 @@ class Population:
 
 class Stratum(NamedTuple):
     size: int  # how many rows or groups it has
-    start: int  # how many of those precede the window
-    members: np.ndarray  # those in the window
+    start: int  # how many of its rows precede the window
+    members: np.ndarray  # its rows or groups in the window
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,15 +84,15 @@ class Resampling(ABC):
 
     @property
     def own_strata(self) -> Strata | None:
-        """The user's strata, if the draws keep the shares of those and not of the classes."""
+        """The user's strata, if they take the classes' place in the draws."""
         return None
 
     def runs(self, replicates: range) -> Sequence[int]:
-        """Those of a run's replicates in which it has a fit."""
+        """The replicates in which the scheme has a fit."""
         return replicates
 
     def rows_used(self, population: Population, seed: int) -> np.ndarray | None:
-        """The only rows that it ever draws or predicts, unless those are all."""
+        """The only rows that the scheme ever draws or predicts. None stands for all rows."""
         return None
 
 

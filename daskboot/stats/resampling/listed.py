@@ -69,6 +69,6 @@ def _has_repeats(rows: np.ndarray) -> bool:
 
 
 def _within(rows: np.ndarray, start: int, length: int) -> np.ndarray:
-    """Those of the rows that lie in a window, as positions in it."""
+    """The rows that lie in a window, as positions in the window."""
     rows = rows.astype(np.intp, copy=False) - start
     return rows[(rows >= 0) & (rows < length)]

@@ -1,13 +1,13 @@
-"""What all commands share: help by topic, one-line errors and exit statuses."""
+"""Errors and warnings as one line each, and the exit statuses."""
 
 import gc
 import sys
 import warnings
-from itertools import groupby
 from typing import Any
 
 import click
 
+from daskboot.cli.options import Command
 from daskboot.errors import DaskbootError, InputError
 
 # Exit statuses. The last is the shell's for Ctrl-C.
@@ -16,19 +16,9 @@ BAD_INPUT = 2
 INTERRUPTED = 130
 
 
-class Command(click.Command):
-    def __init__(self, *args: Any, **settings: Any) -> None:
-        super().__init__(*args, **settings)
-        self.params.append(debug_option())
-
-    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        options = [each for each in self.get_params(ctx) if isinstance(each, click.Option)]
-        for heading, members in groupby(options, lambda option: getattr(option, "topic", "Other")):
-            with formatter.section(heading):
-                formatter.write_dl([record for each in members if (record := each.get_help_record(ctx))])
-
-
 class Commands(click.Group):
+    """The group of all commands. It reports whatever they raise."""
+
     command_class = Command
 
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -54,13 +44,6 @@ class Commands(click.Group):
             known = isinstance(error, DaskbootError)
             tell("Error", error if known else f"{type(error).__name__}: {error} (--debug shows the traceback)")
             sys.exit(BAD_INPUT if isinstance(error, InputError) else FAILED)
-
-
-def debug_option() -> click.Option:
-    def note(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
-        ctx.meta["debug"] = wanted or ctx.meta.get("debug")
-
-    return click.Option(["--debug"], is_flag=True, expose_value=False, callback=note, help="Show tracebacks.")
 
 
 def tell(label: str, message: object) -> None:
