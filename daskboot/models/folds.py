@@ -14,7 +14,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from daskboot.data.types import Table
 from daskboot.errors import Unsupported
 from daskboot.models.adapters import adapter_for
-from daskboot.models.adapters.base import Folds
+from daskboot.models.adapters.base import InnerFolds
 from daskboot.models.classes import descends_from, library
 from daskboot.models.estimator import Estimator
 from daskboot.models.origins import Origins
@@ -44,7 +44,7 @@ def splits_of(model: Estimator, drawn: np.ndarray, problem: Problem, seed: int) 
 class WholeFolds:
     """A splitter that applies the user's splitter to the distinct rows or groups, and then adds the copies."""
 
-    folds: Folds
+    folds: InnerFolds
     origins: Origins
     seed: int
     numbers: np.ndarray | None

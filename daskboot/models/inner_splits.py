@@ -16,7 +16,7 @@ from sklearn.utils import check_array, compute_class_weight
 
 from daskboot.data.types import Table
 from daskboot.models.adapters import adapter_for
-from daskboot.models.adapters.base import Folds
+from daskboot.models.adapters.base import InnerFolds
 from daskboot.models.classes import descends_from, library, rebound, replaced, subclass, uses_name
 from daskboot.models.estimator import Estimator
 from daskboot.models.folds import WholeFolds, rows_of
@@ -150,7 +150,7 @@ def _sampling_by_whole_folds(sampler: Any, origins: Origins, seed: int) -> type:
     """imbalanced-learn's sampler takes a number of folds, and makes the splitter itself."""
 
     def whole_folds(n_splits: int, shuffle: bool, random_state: object) -> WholeFolds:
-        folds = Folds(n_splits, stratified=True, shuffle=shuffle, random_state=random_state)
+        folds = InnerFolds(n_splits, stratified=True, shuffle=shuffle, random_state=random_state)
         return WholeFolds(folds, origins, seed, None, nested=False)
 
     return subclass(sampler, _fit_resample=rebound(sampler._fit_resample, StratifiedKFold=whole_folds))

@@ -16,7 +16,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from daskboot import Bootstrap, bias_variance
 from daskboot.models.adapters import adapter_for
-from daskboot.models.adapters.base import Folds
+from daskboot.models.adapters.base import InnerFolds
 from daskboot.models.fitting import Recipe
 from daskboot.models.inner_splits import keep_copies_together
 from daskboot.models.origins import Origins
@@ -118,7 +118,7 @@ def test_a_target_encoder_without_its_deprecated_parameters_shuffles():
     encoder = TargetEncoder()
     vars(encoder).pop("shuffle", None)
     vars(encoder).pop("random_state", None)
-    assert adapter_for(encoder).folds(encoder) == Folds(5, stratified=True, shuffle=True)
+    assert adapter_for(encoder).folds(encoder) == InnerFolds(5, stratified=True, shuffle=True)
 
 
 def test_below_bagging_equal_rows_stay_together():

@@ -15,7 +15,7 @@ from scipy.special import expit, softmax
 from sklearn.exceptions import ConvergenceWarning
 
 from daskboot.engines.base import Engine, Fits, Predictions, Rule, any_value, require
-from daskboot.engines.logistic.fit import Objectives, Rows, Workspace, class_sums, descend
+from daskboot.engines.logistic.fit import Objectives, TrainingSet, Workspace, class_sums, descend
 from daskboot.engines.logistic.lbfgs import EXHAUSTED, FAILED, Descents
 from daskboot.engines.numerics.arrays import features, lanes_for, precision_of, row_weights
 from daskboot.engines.numerics.basis import Basis, Coding, medians, spaced
@@ -94,7 +94,7 @@ class Logistic(Engine):
         self.fitted = [1] if len(self.classes) == 2 else [*range(1, len(self.classes)), 0]  # classes with weights
         self.basis = Basis(medians(X), incomplete, np.empty(0))
         n_rows = len(problem.y)
-        self.rows = Rows(_design(self.basis, X), np.array(problem.y, np.int32), row_weights(problem), incomplete)
+        self.rows = TrainingSet(_design(self.basis, X), np.array(problem.y, np.int32), row_weights(problem), incomplete)
         self.min_batch = 2 * lanes_for(n_rows * len(self.classes))  # Many passes make sharing worth more.
         if not recoded:
             self.prepare_for(None)
@@ -168,7 +168,7 @@ class Logistic(Engine):
                 status[at, some] = descents.status
         return Weights(self.basis, coefficients, objectives.floors[:, 0], status)
 
-    def _groups(self, counts: np.ndarray, size: int) -> Iterator[tuple[np.ndarray, Rows, np.ndarray]]:
+    def _groups(self, counts: np.ndarray, size: int) -> Iterator[tuple[np.ndarray, TrainingSet, np.ndarray]]:
         """Replicates to fit together, their rows and their counts of those. Each has `size` weights.
 
         One with few rows, many classes or mostly listed columns does better alone, on a copy of the rows that it drew.

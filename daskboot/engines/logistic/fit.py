@@ -20,14 +20,14 @@ from daskboot.engines.numerics.simd import aligned_zeros
 from daskboot.jit import SUMS, inner, lean, spliced
 
 
-class Rows(NamedTuple):
+class TrainingSet(NamedTuple):
     design: Design
     labels: np.ndarray  # (n,) int32
     weights: np.ndarray  # (n,)
     incomplete: np.ndarray  # the features that have a marker
 
-    def only(self, some: np.ndarray) -> "Rows":
-        return Rows(self.design.only(some), self.labels[some], self.weights[some], self.incomplete)
+    def only(self, some: np.ndarray) -> "TrainingSet":
+        return TrainingSet(self.design.only(some), self.labels[some], self.weights[some], self.incomplete)
 
 
 class Objectives(NamedTuple):
@@ -61,7 +61,7 @@ class Workspace(NamedTuple):
     gradient: np.ndarray  # (weights,)
 
     @classmethod
-    def of(cls, rows: Rows, objectives: Objectives) -> Self:
+    def of(cls, rows: TrainingSet, objectives: Objectives) -> Self:
         n_replicates, n_fitted = objectives.free.shape
         width = objectives.floors.shape[1] - 1
         n_columns = len(rows.design.order)
@@ -79,7 +79,7 @@ class Workspace(NamedTuple):
 
 
 @lean
-def descend(rows: Rows, counts: np.ndarray, objectives: Objectives, descents: Descents, work: Workspace) -> None:
+def descend(rows: TrainingSet, counts: np.ndarray, objectives: Objectives, descents: Descents, work: Workspace) -> None:
     """Run every descent to its end, and leave the solutions in `work.lanes`."""
     active = work.active
     gradient = work.gradient
@@ -102,7 +102,7 @@ def descend(rows: Rows, counts: np.ndarray, objectives: Objectives, descents: De
 
 
 @inner
-def _spread(rows: Rows, objectives: Objectives, r: int, weights: np.ndarray, work: Workspace, slot: int) -> None:
+def _spread(rows: TrainingSet, objectives: Objectives, r: int, weights: np.ndarray, work: Workspace, slot: int) -> None:
     """Set the lanes of a slot to the r-th replicate's weights, and clear its sums."""
     coding = objectives.coding
     n_features = coding.scale.shape[1]
@@ -128,7 +128,7 @@ def _spread(rows: Rows, objectives: Objectives, r: int, weights: np.ndarray, wor
 
 
 @inner
-def _fold(rows: Rows, objectives: Objectives, r: int, work: Workspace, slot: int, gradient: np.ndarray) -> None:
+def _fold(rows: TrainingSet, objectives: Objectives, r: int, work: Workspace, slot: int, gradient: np.ndarray) -> None:
     """The transpose of `_spread`: from a slot's sums to the derivatives by the r-th replicate's weights."""
     coding = objectives.coding
     n_features = coding.scale.shape[1]
@@ -170,7 +170,7 @@ def _penalise(objectives: Objectives, r: int, weights: np.ndarray, loss: float, 
 
 
 @spliced
-def _add_up(rows: Rows, counts: np.ndarray, objectives: Objectives, active: np.ndarray, work: Workspace) -> None:
+def _add_up(rows: TrainingSet, counts: np.ndarray, objectives: Objectives, active: np.ndarray, work: Workspace) -> None:
     """The pass over the rows: each active replicate's summed loss, and its derivatives by the lanes."""
     width = work.width
     scores = work.scores
@@ -206,7 +206,7 @@ def _weighed(weights: np.ndarray, class_weights: np.ndarray, labels: np.ndarray,
 
 
 @lean(fastmath=SUMS)
-def class_sums(rows: Rows, counts: np.ndarray, drawn: np.ndarray, masses: np.ndarray) -> None:
+def class_sums(rows: TrainingSet, counts: np.ndarray, drawn: np.ndarray, masses: np.ndarray) -> None:
     """Write each replicate's (R, classes) draws of each class, and their weight."""
     labels = rows.labels
     weights = rows.weights

@@ -8,7 +8,7 @@ from numpy.polynomial import Chebyshev, Polynomial
 
 from daskboot.jit import FUSED, inlined
 
-Terms = tuple[tuple[float, float], ...]  # a polynomial's (odd, even) coefficients, from the highest power down
+Coefficients = tuple[tuple[float, float], ...]  # a polynomial's (odd, even) coefficients, from the highest power down
 
 EXP_LIMIT = 600.0  # `exp` holds up to this, and is zero below its negative, where underflow would slow later sums
 _LOG_2 = math.log(2)
@@ -17,7 +17,7 @@ _EXPONENT_BIAS = 1023  # of a float64
 _FRACTION_BITS = 52
 
 
-def _terms(function: Callable[[np.ndarray], np.ndarray], degree: int, reach: float) -> Terms:
+def _terms(function: Callable[[np.ndarray], np.ndarray], degree: int, reach: float) -> Coefficients:
     """A polynomial of odd degree that is close to a function from -reach to reach."""
     terms = Chebyshev.interpolate(function, degree, [-reach, reach]).convert(kind=Polynomial).coef[::-1].tolist()
     return tuple(zip(terms[::2], terms[1::2], strict=True))
@@ -52,7 +52,7 @@ def log(x: float) -> float:
 
 
 @inlined(fastmath=FUSED)
-def _polynomial(terms: Terms, x: float) -> float:
+def _polynomial(terms: Coefficients, x: float) -> float:
     """Horner's rule on the odd and the even terms apart, so that the two chains overlap."""
     odd, even = terms[0]
     for next_odd, next_even in terms[1:]:

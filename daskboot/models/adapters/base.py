@@ -20,7 +20,7 @@ Methods = dict[str, Callable[..., Any]]  # under their names
 
 
 @dataclass(frozen=True)
-class Folds:
+class InnerFolds:
     """How an estimator cross-validates."""
 
     cv: Any  # as `check_cv` takes it: None, a number of folds, a splitter, or (train, test) pairs
@@ -66,7 +66,7 @@ class Adapter:
         unset = self.parameters(part).get("random_state", 0) is None
         return "random_state" if unset and hasattr(part, "set_params") else None
 
-    def folds(self, part: Estimator) -> Folds | None:
+    def folds(self, part: Estimator) -> InnerFolds | None:
         """How it cross-validates, if it is known to and its `cv` takes any splitter."""
         return None
 

@@ -9,7 +9,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from daskboot.data.types import Table
-from daskboot.models.adapters.base import Adapter, Folds
+from daskboot.models.adapters.base import Adapter, InnerFolds
 from daskboot.models.classes import descends_from, library, once_for_each_class, subclass
 from daskboot.models.estimator import Estimator, Settings
 
@@ -76,7 +76,7 @@ class ScikitLearn(Adapter):
         elif library(part) == "sklearn" and type(part).__name__ in _SEEDLESS_SVMS:
             part.__class__ = _with_own_seed(part.__class__)
 
-    def folds(self, part: Estimator) -> Folds | None:
+    def folds(self, part: Estimator) -> InnerFolds | None:
         cv = getattr(part, "cv", None)
         if isinstance(cv, str):  # "prefit"
             return None
@@ -85,10 +85,10 @@ class ScikitLearn(Adapter):
         if _is(part, "TunedThresholdClassifierCV") and isinstance(cv, Real) and 0 < float(cv) < 1:
             from sklearn.model_selection import StratifiedShuffleSplit
 
-            return Folds(StratifiedShuffleSplit(1, test_size=cv, random_state=part.random_state))
+            return InnerFolds(StratifiedShuffleSplit(1, test_size=cv, random_state=part.random_state))
         if _is(part, *_SELECTORS) or (_is(part, *_CHAINS) and cv is not None):
-            return Folds(cv, classifies(part.estimator))
-        return Folds(cv, classifies(part)) if _is(part, *_CROSS_VALIDATING) else None
+            return InnerFolds(cv, classifies(part.estimator))
+        return InnerFolds(cv, classifies(part)) if _is(part, *_CROSS_VALIDATING) else None
 
     def chosen(self, fitted: Estimator) -> Settings:
         if _is(fitted, "BaseSearchCV"):
@@ -136,10 +136,10 @@ def _calibrates_in_libsvm(part: Estimator) -> bool:
     return _is(part, "SVC", "NuSVC") and getattr(part, "probability", False) is True
 
 
-def _target_encoder_folds(encoder: Estimator) -> Folds:
+def _target_encoder_folds(encoder: Estimator) -> InnerFolds:
     """`shuffle` and `random_state` are deprecated, and gone from scikit-learn 1.11. Without them it shuffles."""
     seed = getattr(encoder, "random_state", None)
-    return Folds(
+    return InnerFolds(
         encoder.cv,
         stratified=encoder.target_type != "continuous",
         shuffle=bool(getattr(encoder, "shuffle", True)),
