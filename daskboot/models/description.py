@@ -15,7 +15,7 @@ from daskboot.models.built import name_of
 from daskboot.models.classes import library
 from daskboot.models.estimator import Estimator, Settings
 from daskboot.models.identity import is_known
-from daskboot.models.inspection import is_frozen
+from daskboot.models.inspection import estimators_in, is_frozen
 from daskboot.models.secrets import HIDDEN, hide, is_secret, secrets_in
 
 MAX_VALUE_LENGTH = 60
@@ -28,6 +28,8 @@ def describe(model: Estimator) -> str:
     """The class, and the parameters that differ from their defaults."""
     if isinstance(model, Pipeline):
         return _chain(model, describe)
+    if _is_union(model):
+        return class_names(model)
     if not hasattr(model, "get_params"):
         return name_of(model)
     changed = [f"{name}={shown(value, name)}" for name, value in _changed(model).items()]
@@ -35,7 +37,20 @@ def describe(model: Estimator) -> str:
 
 
 def class_names(model: Estimator) -> str:
+    if _is_union(model):
+        return _members(adapter_for(model).contents(model)) or name_of(model)
     return _chain(model, class_names) if isinstance(model, Pipeline) else name_of(model)
+
+
+def _is_union(model: Estimator) -> bool:
+    """Whether the model only puts transformers side by side. Their names then say more than its own."""
+    return library(model) == "sklearn" and name_of(model) in ("ColumnTransformer", "FeatureUnion")
+
+
+def _members(value: object) -> str:
+    """The classes of the estimators in a value, each once. Empty if there are none."""
+    names = dict.fromkeys(map(class_names, estimators_in(value)))
+    return f"[{', '.join(names)}]" if names else ""
 
 
 def _chain(pipeline: Pipeline, text_of: Callable[[Estimator], str]) -> str:
@@ -97,6 +112,8 @@ def shown(value: object, name: str = "") -> str:
     if hasattr(value, "get_params") and not isinstance(value, type):
         return describe(value)  # type: ignore[arg-type]
     text = hide(_text(value), secrets_in(value))
+    if isinstance(value, list) and (len(text) > MAX_VALUE_LENGTH or "..." in text) and _members(value):
+        return _members(value)  # the models of a vote or a stack
     return text if len(text) <= MAX_VALUE_LENGTH else "..."
 
 

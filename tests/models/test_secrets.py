@@ -106,6 +106,7 @@ def test_the_users_own_names_are_never_taken_for_secrets():
     assert recorded.to_dict()["command"] == command
 
 
+@pytest.mark.filterwarnings("ignore:.*expires soon")
 def test_a_name_that_spells_out_a_models_secret_loses_it():
     text = f"Hosted(api_key={KEY!r})"  # So the command line names its models.
     assert compare({text: Hosted(KEY), "mean": Mean()}, X, y, n_resamples=2).names == [
@@ -130,6 +131,7 @@ def test_an_error_and_its_causes_lose_the_secret(model):
     assert KEY not in "".join(traceback.format_exception(caught.value))
 
 
+@pytest.mark.filterwarnings("ignore:.*expires soon")
 def test_the_recorded_command_loses_the_secret():
     command_line = CommandLine(Origin(f"daskboot sweep --values {KEY}", {}))
     recorded = bias_variance(Hosted(KEY), X, y, n_resamples=2, _command_line=command_line)
