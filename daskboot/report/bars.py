@@ -24,7 +24,7 @@ from daskboot.report.sheet import (
 from daskboot.report.words import Figures
 
 _LINE_INCHES = 0.17  # Rows are laid out in lines of small text.
-_LONGEST_WHISKER = 3  # times the highest error. A longer one runs off the plot, so that the bars can still be read.
+_LONGEST_WHISKER = 2  # times the highest error. A longer one runs off the plot, so that the bars can still be read.
 
 
 def terms(sheet: Sheet, run: Figures) -> Axes:

@@ -34,7 +34,7 @@ from daskboot.report.words import (
 )
 
 GREY = "#808080"  # which shows on light and on dark
-LEGEND = LABELS | {"error": "Error ± 95%"}
+LEGEND = LABELS | {"error": "Error, 95% interval"}
 PAIRED = "± 95% of gap to best"
 BASELINE: dict[str, Any] = {"color": GREY, "linestyle": "--", "linewidth": 1.2, "label": "Baseline", "zorder": 2}
 GRID: dict[str, Any] = {"color": GREY, "alpha": 0.2, "linewidth": 0.8}

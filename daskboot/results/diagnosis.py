@@ -249,7 +249,9 @@ class Diagnosis:
 
     def _why_no_projection(self) -> str:
         return (
-            "the error rises with the rows" if self._findings.rows is Rows.TOO_FEW else "the model fails on fewer rows"
+            "the error does not fall with the rows"
+            if self._findings.rows is Rows.TOO_FEW
+            else "the model fails on fewer rows"
         )
 
     def _bagging_mean(self) -> str:

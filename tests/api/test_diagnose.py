@@ -116,7 +116,7 @@ def test_with_more_features_than_rows_nothing_is_promised_from_more_rows(linear_
     low, high = found.interval["variance"]
     assert low < 100 / (125 - 100) < high
     assert found.remedies.gain[["rows_2x", "rows_4x"]].isna().all()
-    assert "the error rises with the rows" in " ".join(str(found).split())
+    assert "the error does not fall with the rows" in " ".join(str(found).split())
     assert "Projected" not in found.plot("learning_curve").axes[0].get_legend_handles_labels()[1]
 
 

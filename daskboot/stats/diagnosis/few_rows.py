@@ -15,6 +15,7 @@ from daskboot.stats.diagnosis.sample import Sample
 LARGEST_SHARE = 0.98  # At 1 the error is infinite, and no figure would follow.
 FEW_ROWS_SHARE = 0.1  # Under this share of Variance there are over ten rows a parameter, and bootstraps serve.
 RISE = 1.1  # times the error of a smaller fit: the largest fits are then on no falling curve
+FALL = 0.9  # With more features than rows, the curve is trusted only if their error is below this.
 INTERPOLATING_FACTOR = 2.0  # of the bootstrap's calibration: least squares beyond the pole has 3, a neighbour 1.7
 
 
@@ -30,7 +31,8 @@ def rows_for_parameters(measured: Measurements, share: float, factor: float) -> 
     """`share` is that of `nested_share`, and `factor` the true Variance over the bootstrap's, on half of the rows."""
     if (curve := measured.curve) is None or share < FEW_ROWS_SHARE:
         return Rows.MANY
-    if factor > INTERPOLATING_FACTOR and curve.errors[-1] > RISE * curve.errors.min():
+    limit = FALL if measured.n_features >= curve.sizes[-1] else RISE
+    if factor > INTERPOLATING_FACTOR and curve.errors[-1] > limit * curve.errors[:-1].min():
         # The errors look the same just before the pole and just after it. The number of features tells the side.
         return Rows.FEW if curve.sizes[-2] < measured.n_features < curve.sizes[-1] else Rows.TOO_FEW
     # Near the pole, bootstraps vary more than fits on fresh rows can.

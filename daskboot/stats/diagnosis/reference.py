@@ -15,6 +15,7 @@ from daskboot.stats.means import Mean, bounds_of_loss
 
 FACTOR_SPREAD = 0.35  # of the logarithm of the bootstrap's calibration factor, over models: 1 to 1.7 is usual
 VARIANCE_SLACK = 0.08  # the relative error that is left because the factor is measured at half the size
+WIDE_SLACK = 0.2  # the same with under ten rows a feature, where half the size is another kind of problem
 GAIN_SLACK = 0.5  # of Variance × its lumpiness: how far the luck of one training set moves a gap between two models
 PARAMETER_SLACK = 1.5  # of Error / units: the least such luck, from the few parameters that any fit has to learn
 LUMP_SLACK = 0.25  # of the lumpiness: the relative error of Variance from the luck of one training set
@@ -45,6 +46,8 @@ class Reference:
         share = nested_share(measured)
         self.rows = rows_for_parameters(measured, share, factor)
         self.error, self.variance = _on_all_rows(measured, self.rows, share, factor)
+        # Where the nested share has lowered Variance, the truth may lie anywhere between the two estimates.
+        self._doubt = log(max(ratio(measured.bootstrap_variance * factor, self.variance), 1)) / 2
 
         # These two multiply a standard error over the sample's rows.
         self.to_all_rows = sqrt(len(self.losses) / measured.n_rows)
@@ -87,7 +90,9 @@ class Reference:
             return hypot(of_noise * self.widening, SHARE_SLACK)
         of_rows = self.relative_error(measured.row_variances) * self.widening
         of_resamples = ratio(measured.monte_carlo_error[0], measured.bootstrap_variance)
-        return hypot(self._factor_error, of_rows, of_noise, of_resamples, LUMP_SLACK * self._lumpiness, VARIANCE_SLACK)
+        slack = WIDE_SLACK if measured.n_features > FEW_ROWS_SHARE * measured.n_rows else VARIANCE_SLACK
+        of_factor = hypot(self._factor_error, self._doubt)
+        return hypot(of_factor, of_rows, of_noise, of_resamples, LUMP_SLACK * self._lumpiness, slack)
 
     def largest_share(self) -> float:
         """The share of the error that the worst row, group or block of the sample makes."""
