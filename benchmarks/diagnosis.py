@@ -81,13 +81,16 @@ def _miss(found, truth, term, less=None):
 
 
 def _score(found, truth, name):
-    """The share of intervals that cover, and their mean width over that of one which would just cover 95%."""
+    """The share of intervals that cover, and their mean width over that of one which would just cover 95%.
+
+    A gain that was not projected counts as neither hit nor miss.
+    """
     if name in TERMS:
         lines = [(getattr(each, name), *each.interval[name], getattr(truth, name)) for each in found]
     else:
         remedies = [each.remedies.loc[name] for each in found]
         lines = [(each.gain, each.low, each.high, truth.gain(name, each.detail)) for each in remedies]
-    value, low, high, true = np.reshape(lines, (-1, 4)).T
+    value, low, high, true = np.reshape([line for line in lines if np.isfinite(line[0])], (-1, 4)).T
     covers = (true <= high) & ((low <= true) | (name == "noise"))
     spread = np.std(value) if name == "noise" else np.sqrt(np.mean((value - true) ** 2))
     return covers.mean(), np.mean(high - low) / (2 * 1.96 * spread or 1)
@@ -95,7 +98,7 @@ def _score(found, truth, name):
 
 @patch("daskboot.api.diagnosing._panel_texts", lambda loss: ["linear"])
 def hard(only=""):
-    """Heavy tails, and few rows for each feature. A gain that was not projected counts as neither hit nor miss.
+    """Heavy tails, and few rows for each feature.
 
     The panel would take nine tenths of the time, and neither Error nor that gain depends on it. So it has one model.
     """
@@ -106,7 +109,7 @@ def hard(only=""):
         truth = Truth(scenario, n_training_sets=N_HARD_DATASETS)
         found = list(diagnoses(scenario, N_HARD_DATASETS, n_resamples=60))
         projected = [each for each in found if np.isfinite(each.remedies.gain["rows_2x"])]
-        covers = [100 * _score(projected if name == "rows_2x" else found, truth, name)[0] for name in figures]
+        covers = [100 * _score(found, truth, name)[0] for name in figures]
         variance = np.median([each.variance for each in found]) / truth.variance
         gain = np.median([each.remedies.gain["rows_2x"] for each in projected]) / truth.gain("rows_2x", "")
         row(scenario.name, *covers, float(variance), float(gain), 100 * (1 - len(projected) / len(found)))

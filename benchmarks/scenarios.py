@@ -116,6 +116,9 @@ FEW_ROWS = [
     Scenario("lasso, 150 features", linear_model.Lasso(0.05), line, 200, n_features=150),
     Scenario("logistic, 40 features", LOGISTIC, line, 200, loss="brier", n_features=40),
     Scenario("tree, 100 features", TREE, line, 200, n_features=100),
+    Scenario(
+        "Poisson, 30 features", linear_model.PoissonRegressor(alpha=0.001), line, 200, loss="poisson", n_features=30
+    ),
 ]
 # No constant was set on these.
 OTHER_HARD = [
@@ -124,9 +127,6 @@ OTHER_HARD = [
     Scenario("ridge, 100 rows, exponential", RIDGE, bend, 100, noise="exponential"),
     Scenario("least squares, 80 rows, 30 features", LEAST_SQUARES, bend, 80, n_features=30),
     Scenario("ridge, 400 rows, 280 features", RIDGE, line, 400, 2.0, n_features=280),
-    Scenario(
-        "Poisson, 30 features", linear_model.PoissonRegressor(alpha=0.001), line, 200, loss="poisson", n_features=30
-    ),
 ]
 
 

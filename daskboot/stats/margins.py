@@ -71,7 +71,7 @@ def uncertainty(usage: Usage, spreads: Spreads) -> Uncertainty:
     if usage.predicts_once:  # The folds differ by the luck of their rows, and by more if neighbouring rows are alike.
         beyond_rows = np.sqrt(np.maximum(monte_carlo_se**2 - rows_se**2, 0))
         return Uncertainty(usage, rows_se * sharing(NEIGHBOUR_SHARE, usage.rows_per_unit), FOLDS_SHARING * beyond_rows)
-    factor = sharing(_as_under_bootstrap(spreads), usage.rows_per_unit) + _cancelled(spreads)
+    factor = sharing(_as_under_bootstrap(spreads), usage.rows_per_unit) + _cancelled(spreads, usage.n_resamples)
     return Uncertainty(usage, rows_se * np.minimum(factor, MOST_SHARING), monte_carlo_se)
 
 
@@ -106,14 +106,17 @@ def _as_under_bootstrap(spreads: Spreads) -> np.ndarray:
     return np.nan_to_num(share, nan=NEIGHBOUR_SHARE)
 
 
-def _cancelled(spreads: Spreads) -> np.ndarray:
+def _cancelled(spreads: Spreads, n_resamples: int) -> np.ndarray:
     """What to add to the factor for a stable model that its rows still pull, such as one with a strong penalty.
 
     A unit that helps the model when scored also helps it when trained on. On other data the two add up. In a resample
     a unit does only one of the two, so they cancel, and the resamples differ less than their scored units alone would.
     """
     share = spreads.scored_share
+    # The fits' own variance hides some of the shortfall. It is measured roughly, so only a bounded part is taken out.
+    between_fits = np.minimum(n_resamples * spreads.monte_carlo_se**2, spreads.rows_se**2) / 2
+    observed = np.sqrt(np.maximum(spreads.between_resamples**2 - between_fits, 0))
     with np.errstate(invalid="ignore", divide="ignore"):
         by_units_alone = spreads.rows_se * np.sqrt((1 - share) / share)
-        shortfall = np.fmax(1 - spreads.between_resamples / by_units_alone, 0)
+        shortfall = np.fmax(1 - observed / by_units_alone, 0)
     return CANCELLING_SLOPE * shortfall

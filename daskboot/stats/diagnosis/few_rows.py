@@ -16,7 +16,7 @@ LARGEST_SHARE = 0.98  # At 1 the error is infinite, and no figure would follow.
 FEW_ROWS_SHARE = 0.1  # Under this share of Variance there are over ten rows a parameter, and bootstraps serve.
 RISE = 1.1  # times the error of a smaller fit: the largest fits are then on no falling curve
 FALL = 0.9  # With more features than rows, the curve is trusted only if their error is below this.
-INTERPOLATING_FACTOR = 2.0  # of the bootstrap's calibration: least squares beyond the pole has 3, a neighbour 1.7
+INTERPOLATING_FACTOR = 2.3  # of the bootstrap's calibration: least squares beyond the pole has 3, a neighbour 1.7
 
 
 class Rows(Enum):

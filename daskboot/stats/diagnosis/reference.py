@@ -19,7 +19,7 @@ WIDE_SLACK = 0.2  # the same with under ten rows a feature, where half the size 
 GAIN_SLACK = 0.5  # of Variance × its lumpiness: how far the luck of one training set moves a gap between two models
 PARAMETER_SLACK = 1.5  # of Error / units: the least such luck, from the few parameters that any fit has to learn
 LUMP_SLACK = 0.25  # of the lumpiness: the relative error of Variance from the luck of one training set
-SHARE_SLACK = 0.2  # the standard error of the log-odds of the share of Variance, where nested fits give it
+SHARE_SLACK = 0.25  # the standard error of the log-odds of the share of Variance, where nested fits give it
 UNSEEN_UNITS = 12  # the bad ones to leave room for. That covers 95% under Student's t with 3 degrees of freedom.
 LARGEST_EXPONENT = 50  # Hardly more than one unit leaves any multiple possible, and a float must still hold it.
 
