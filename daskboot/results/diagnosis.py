@@ -16,7 +16,7 @@ from daskboot.results.measurements import BASE, measurements
 from daskboot.results.names import json_ready
 from daskboot.results.segments import Segments
 from daskboot.stats.diagnosis.design import Role
-from daskboot.stats.diagnosis.few_rows import Rows
+from daskboot.stats.diagnosis.few_rows import RowSupply
 from daskboot.stats.diagnosis.findings import findings
 from daskboot.stats.diagnosis.remedies import MORE_ROWS, REMEDIES
 
@@ -250,7 +250,7 @@ class Diagnosis:
     def _why_no_projection(self) -> str:
         return (
             "the error does not fall with the rows"
-            if self._findings.rows is Rows.TOO_FEW
+            if self._findings.rows is RowSupply.TOO_FEW
             else "the model fails on fewer rows"
         )
 

@@ -19,7 +19,7 @@ FALL = 0.9  # With more features than rows, the curve is trusted only if their e
 INTERPOLATING_FACTOR = 2.3  # of the bootstrap's calibration: least squares beyond the pole has 3, a neighbour 1.7
 
 
-class Rows(Enum):
+class RowSupply(Enum):
     """How the rows compare with the model's parameters."""
 
     MANY = auto()
@@ -27,17 +27,17 @@ class Rows(Enum):
     TOO_FEW = auto()  # The model passes through every row, and more rows would first bring it nearer to the pole.
 
 
-def rows_for_parameters(measured: Measurements, share: float, factor: float) -> Rows:
+def rows_for_parameters(measured: Measurements, share: float, factor: float) -> RowSupply:
     """`share` is that of `nested_share`, and `factor` the true Variance over the bootstrap's, on half of the rows."""
     if (curve := measured.curve) is None or share < FEW_ROWS_SHARE:
-        return Rows.MANY
+        return RowSupply.MANY
     limit = FALL if measured.n_features >= curve.sizes[-1] else RISE
     if factor > INTERPOLATING_FACTOR and curve.errors[-1] > limit * curve.errors[:-1].min():
         # The errors look the same just before the pole and just after it. The number of features tells the side.
-        return Rows.FEW if curve.sizes[-2] < measured.n_features < curve.sizes[-1] else Rows.TOO_FEW
+        return RowSupply.FEW if curve.sizes[-2] < measured.n_features < curve.sizes[-1] else RowSupply.TOO_FEW
     # Near the pole, bootstraps vary more than fits on fresh rows can.
     is_inflated = measured.bootstrap_variance > min(factor, 1) * share * measured.folds_error
-    return Rows.FEW if is_inflated else Rows.MANY
+    return RowSupply.FEW if is_inflated else RowSupply.MANY
 
 
 def nested_share(measured: Measurements) -> float:

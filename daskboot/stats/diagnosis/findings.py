@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from daskboot.stats.diagnosis.combining import blend
-from daskboot.stats.diagnosis.few_rows import Rows
+from daskboot.stats.diagnosis.few_rows import RowSupply
 from daskboot.stats.diagnosis.measurements import Measurements
 from daskboot.stats.diagnosis.reference import Interval, Reference
 from daskboot.stats.diagnosis.remedies import Remedy, on_these_rows, with_more_rows
@@ -13,15 +13,15 @@ from daskboot.stats.diagnosis.verdict import Signal, Verdict, verdict
 
 
 @dataclass(frozen=True)
-class Findings:
+class DiagnosisFindings:
     terms: dict[str, Interval]  # error, variance, bias_squared, noise and baseline_error
     remedies: dict[str, Remedy]  # without those that could not be measured
     verdict: Verdict
     largest_share: float  # of the error, that one row, group or block makes
-    rows: Rows
+    rows: RowSupply
 
 
-def findings(measured: Measurements) -> Findings:
+def findings(measured: Measurements) -> DiagnosisFindings:
     sample = measured.sample
     model = Reference(measured)
     members = (measured.model, *measured.panel)
@@ -35,4 +35,4 @@ def findings(measured: Measurements) -> Findings:
     terms = split_error(model, blend_losses, other_losses, best_gain)
     remedies |= with_more_rows(model, terms["variance"])
     signal = Signal.of(sample, learn_blend(sample.all_rows))
-    return Findings(terms.intervals, remedies, verdict(terms, signal), model.largest_share(), model.rows)
+    return DiagnosisFindings(terms.intervals, remedies, verdict(terms, signal), model.largest_share(), model.rows)

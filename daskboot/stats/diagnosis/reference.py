@@ -8,7 +8,7 @@ from math import exp, hypot, log, sqrt
 
 import numpy as np
 
-from daskboot.stats.diagnosis.few_rows import FEW_ROWS_SHARE, Rows, error_factor, nested_share, rows_for_parameters
+from daskboot.stats.diagnosis.few_rows import FEW_ROWS_SHARE, RowSupply, error_factor, nested_share, rows_for_parameters
 from daskboot.stats.diagnosis.measurements import Measurements
 from daskboot.stats.margins import sharing
 from daskboot.stats.means import Mean, bounds_of_loss
@@ -54,7 +54,7 @@ class Reference:
         # A row's single prediction shows half of the luck that the mean over a bootstrap's predictions hides.
         self.widening = float(sharing(ratio(self.variance, self.error) / 2, len(self.losses) / self.sample.n_units))
         if (
-            self.rows is not Rows.MANY
+            self.rows is not RowSupply.MANY
         ):  # The parameters use up that share of the rows, and the others measure the error.
             self.widening = max(self.widening, 1 / sqrt(1 - share))
         # The standard error of a gap to another model that comes from the training rows, which no row's loss shows.
@@ -86,7 +86,7 @@ class Reference:
     def relative_error_of_variance(self) -> float:
         measured = self.measured
         of_noise = self.relative_error(self.losses)  # Variance grows with the noise that these rows happen to have.
-        if self.rows is not Rows.MANY:
+        if self.rows is not RowSupply.MANY:
             return hypot(of_noise * self.widening, SHARE_SLACK)
         of_rows = self.relative_error(measured.row_variances) * self.widening
         of_resamples = ratio(measured.monte_carlo_error[0], measured.bootstrap_variance)
@@ -107,16 +107,16 @@ def ratio(part: float, whole: float) -> float:
     return part / whole if whole > 0 else 0.0
 
 
-def _on_all_rows(measured: Measurements, rows: Rows, share: float, factor: float) -> tuple[float, float]:
+def _on_all_rows(measured: Measurements, rows: RowSupply, share: float, factor: float) -> tuple[float, float]:
     """Error and Variance. Cross-validation fits on 95% of the rows, and the last 5% change both."""
     error = measured.folds_error
-    if (curve := measured.curve) is not None and rows is Rows.FEW:
+    if (curve := measured.curve) is not None and rows is RowSupply.FEW:
         times = measured.n_rows / curve.sizes[-1]
         error *= error_factor(share, times)
         return error, error * share / times
     if curve is not None:
         error *= float(curve.factors(np.array([measured.n_rows]))[0])
-    if rows is Rows.TOO_FEW:
+    if rows is RowSupply.TOO_FEW:
         return error, error * share
     return error, min(max(measured.bootstrap_variance, 0) * factor, error * max(share, FEW_ROWS_SHARE))
 

@@ -9,7 +9,7 @@ from scipy.special import expit, logit
 
 from daskboot.stats.diagnosis.combining import recalibrated
 from daskboot.stats.diagnosis.curve import Curve
-from daskboot.stats.diagnosis.few_rows import LARGEST_SHARE, Rows, error_factor
+from daskboot.stats.diagnosis.few_rows import LARGEST_SHARE, RowSupply, error_factor
 from daskboot.stats.diagnosis.reference import SHARE_SLACK, Interval, Reference, ratio
 
 MORE_ROWS = {"rows_2x": 2, "rows_4x": 4}
@@ -36,9 +36,9 @@ def on_these_rows(model: Reference) -> dict[str, Remedy]:
 
 def with_more_rows(model: Reference, variance: float) -> dict[str, Remedy]:
     curve = model.measured.curve
-    if model.rows is Rows.FEW:
+    if model.rows is RowSupply.FEW:
         cuts = {name: _cut_of_least_squares(model, times) for name, times in MORE_ROWS.items()}
-    elif curve is None or model.rows is Rows.TOO_FEW:
+    elif curve is None or model.rows is RowSupply.TOO_FEW:
         return {}
     else:
         cuts = {name: _projected_cut(model, curve, times, variance) for name, times in MORE_ROWS.items()}

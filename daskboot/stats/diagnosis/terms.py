@@ -5,12 +5,12 @@ from math import hypot
 
 import numpy as np
 
-from daskboot.stats.diagnosis.few_rows import Rows
+from daskboot.stats.diagnosis.few_rows import RowSupply
 from daskboot.stats.diagnosis.reference import ONE_SIDED, Interval, Reference, ratio
 
 
 @dataclass(frozen=True)
-class Terms:
+class DiagnosisTerms:
     intervals: dict[str, Interval]  # of error, variance, bias_squared, noise and baseline_error
     gap: float  # how far the best predictions are below the model's error. It is negative if they are above.
     gap_error: float  # the standard errors of that,
@@ -20,7 +20,9 @@ class Terms:
         return self.intervals[term].value
 
 
-def split_error(model: Reference, blend_losses: np.ndarray, other_losses: list[np.ndarray], best_gain: float) -> Terms:
+def split_error(
+    model: Reference, blend_losses: np.ndarray, other_losses: list[np.ndarray], best_gain: float
+) -> DiagnosisTerms:
     """The noise is at most the error of the blend, of the constant, of each other model, and of the best remedy.
 
     The blend is nearly always the best of them, but one wild prediction of one model can ruin it.
@@ -37,7 +39,7 @@ def split_error(model: Reference, blend_losses: np.ndarray, other_losses: list[n
     variance_error = model.relative_error_of_variance()
     blend_gap = model.error - to_all_rows * sample.mean(blend_losses)
     variance = model.variance
-    if model.rows is Rows.MANY:  # With few rows, the blend has much Variance of its own.
+    if model.rows is RowSupply.MANY:  # With few rows, the blend has much Variance of its own.
         variance = _reconciled(variance, variance_error, blend_gap)
     noise = min(ceiling, model.error - variance)
     bias = max(model.error - variance - noise, 0.0)
@@ -54,7 +56,7 @@ def split_error(model: Reference, blend_losses: np.ndarray, other_losses: list[n
         "noise": Interval(noise, model.interval(noise, of_best).low, model.interval(ceiling, of_best).high),
         "baseline_error": model.interval(model.measured.baseline_error, of_constant, model.to_all_rows),
     }
-    return Terms(intervals, gap, gap_error, bias_error)
+    return DiagnosisTerms(intervals, gap, gap_error, bias_error)
 
 
 def _reconciled(variance: float, relative_error: float, gap: float) -> float:

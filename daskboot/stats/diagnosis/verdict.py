@@ -8,7 +8,7 @@ import numpy as np
 
 from daskboot.stats.diagnosis.reference import ONE_SIDED
 from daskboot.stats.diagnosis.sample import Sample
-from daskboot.stats.diagnosis.terms import Terms
+from daskboot.stats.diagnosis.terms import DiagnosisTerms
 
 Verdict = Literal["no_signal", "little_to_gain", "bias", "variance", "unclear"]
 
@@ -44,7 +44,7 @@ class Signal:
         )
 
 
-def verdict(terms: Terms, signal: Signal) -> Verdict:
+def verdict(terms: DiagnosisTerms, signal: Signal) -> Verdict:
     if signal.at_most < (NEGLIGIBLE_SIGNAL if signal.significant else NO_SIGNAL):
         return "no_signal"
     if not signal.significant:
@@ -62,7 +62,7 @@ def verdict(terms: Terms, signal: Signal) -> Verdict:
     return "unclear"
 
 
-def _is_little_to_gain(terms: Terms) -> bool:
+def _is_little_to_gain(terms: DiagnosisTerms) -> bool:
     gain = terms["error"] - terms["noise"]
     gain_at_most = max(terms["variance"], terms.gap + ONE_SIDED * terms.gap_error)
     to_learn = terms["baseline_error"] - terms["noise"]
