@@ -12,7 +12,7 @@ from rich.console import Console, RenderableType
 
 from daskboot.cli.options import Given
 from daskboot.report import text
-from daskboot.report.diagnosis import text as diagnosis_text
+from daskboot.report.diagnosis.text import summary_of
 from daskboot.report.words import Figures, best_of, mention
 from daskboot.results import AnyResult, Comparison, Decomposition, Diagnosis
 from daskboot.results.hardest import hardest_rows
@@ -48,7 +48,7 @@ def _stand_ins(error: UnicodeError) -> tuple[str, int]:
 
 
 def _print(result: AnyResult, given: Given) -> None:
-    run = result.to_dict(**_threshold(given))
+    run = result.to_dict(threshold=given["threshold"])
     with_rows = _with_rows(result)
     segments = {column: bins_if_numeric(partial(with_rows.by, column), given["bins"]) for column in given["by"]}
     if given["as_json"]:
@@ -56,12 +56,11 @@ def _print(result: AnyResult, given: Given) -> None:
             run["segments"] = {column: _records(table) for column, table in segments.items()}
         print(json.dumps(run, indent=2))
         return
-    summary = diagnosis_text.summary if isinstance(result, Diagnosis) else text.summary
     tables = [text.segments(table) for table in segments.values()]
     if given["highest"] or segments:
         tables += _hardest_rows(with_rows, run, given["highest"] or LISTED_WITH_SEGMENTS)
     terminal = console()
-    terminal.print(summary(run, given["verbose"]))
+    terminal.print(summary_of(run, given["verbose"]))
     for table in tables:
         terminal.print()
         terminal.print(table)
@@ -81,16 +80,13 @@ def _write(result: AnyResult, given: Given) -> None:
     if given["save"]:
         result.save(given["save"])
     if given["per_row"]:
-        _with_rows(result).write_per_row(given["per_row"])
+        result.write_per_row(given["per_row"])
     if given["plot"]:
         result.plot().savefig(Path(given["plot"]).expanduser(), dpi=PLOT_DPI)
     if given["html"]:
-        result.write_html(given["html"], by=given["by"], bins=given["bins"], title=given["title"], **_threshold(given))
-
-
-def _threshold(given: Given) -> dict[str, float]:
-    """The keyword, if the option was given. It is refused where no predictions are kept, as in a diagnosis."""
-    return {} if given["threshold"] is None else {"threshold": given["threshold"]}
+        result.write_html(
+            given["html"], by=given["by"], bins=given["bins"], title=given["title"], threshold=given["threshold"]
+        )
 
 
 def _with_rows(result: AnyResult) -> Decomposition | Comparison:

@@ -7,6 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from daskboot.report import findings, tables, words
+from daskboot.report.diagnosis import words as diagnosis_words
 from daskboot.report.words import Figures
 
 
@@ -15,6 +16,8 @@ def render(template: str, run: Figures, **parts: Any) -> str:
 
 
 def notebook_table(run: Figures) -> str:
+    if run["kind"] == "diagnosis":
+        return render("diagnosis_notebook.html", run, say=diagnosis_words)
     return render("notebook.html", run)
 
 

@@ -1,4 +1,4 @@
-"""What both kinds of result can do."""
+"""What every result can do."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -37,7 +37,7 @@ EXAMPLE_RESULT = f"""{EXAMPLE_DATA}
 
 @examples_begin_with(EXAMPLE_RESULT)
 class Result(ABC):
-    """The part that a `Decomposition` and a `Comparison` have in common."""
+    """A view of an `Outcome`: the part that a `Decomposition`, a `Comparison` and a `Diagnosis` have in common."""
 
     def __init__(self, outcome: Outcome, models: Sequence[int]) -> None:
         self._outcome = outcome
@@ -120,8 +120,9 @@ class Result(ABC):
         True
         """
         from daskboot.report import text
+        from daskboot.report.diagnosis.text import summary_of
 
-        return text.as_text(text.summary(self.to_dict(), verbose))
+        return text.as_text(summary_of(self.to_dict(), verbose))
 
     def to_dict(self, *, threshold: float | None = None) -> dict[str, Any]:
         """Give the figures and what was run, as `--json` prints them.
@@ -136,14 +137,16 @@ class Result(ABC):
         -------
         dict
             Plain values that `json.dumps` takes, with None for a figure that cannot be had. A comparison has each
-            model's figures in the list "table".
+            model's figures in the list "table". A diagnosis has its attributes and `remedies`, and also "cuts" (each
+            gain as a share of the error), "learning_curve", "panel" (the other models), and "largest_share" (of the
+            error, that one row, group or block makes).
 
         Examples
         --------
         >>> result.to_dict()["variance"] == result.variance
         True
         """
-        return json_ready(self._own_figures() | self._what_was_run() | {"flips": self._flips(threshold)})
+        return json_ready(self._figures(threshold))
 
     def save(self, path: Location) -> None:
         """Store the result, for `daskboot.load` and `daskboot report`.
@@ -172,7 +175,8 @@ class Result(ABC):
         Parameters
         ----------
         path : path or URL
-            The file. In a comparison the models follow each other, with their names in the column `model`.
+            The file. In a comparison the models follow each other, with their names in the column `model`. A
+            diagnosis writes the rows of its `decomposition`.
 
         Examples
         --------
@@ -293,15 +297,15 @@ class Result(ABC):
     @property
     @abstractmethod
     def _best_model(self) -> int:
-        """The one whose rows are shown."""
+        """The position in the plan of the model whose rows are shown."""
 
     @abstractmethod
-    def _own_figures(self) -> dict[str, Any]:
-        """The part of `to_dict` that differs between the kinds of result."""
+    def _figures(self, threshold: float | None) -> dict[str, Any]:
+        """The content of `to_dict`, which may still hold arrays and NaN."""
 
     @cached_property
     def _beat_baseline(self) -> list[bool | None]:
-        """For each model, whether its error is lower by more than chance. None if that cannot be told."""
+        """For each model, whether its error is lower by more than chance. None if the resamples cannot tell."""
         outcome = self._outcome
         errors = self._answer.value[self._models, ERROR]
         has_many_units = len(outcome.blocks) > 1 and Units(outcome).are_rows
@@ -314,7 +318,7 @@ class Result(ABC):
         return [None if undecided else bool(won) for undecided, won in zip(is_open, beats, strict=True)]
 
     def _flips(self, threshold: float | None) -> dict[str, float] | None:
-        """With no threshold, those at even odds where probabilities were kept."""
+        """With no threshold, the flips at even odds if probabilities were kept."""
         outcome = self._outcome
         has_odds = outcome.plan.keeps_predictions and outcome.classes is not None and outcome.predicts_one_number
         if threshold is None and not has_odds:
@@ -323,7 +327,7 @@ class Result(ABC):
 
         return flips(outcome, self._best_model, EVEN_ODDS if threshold is None else threshold)
 
-    def _what_was_run(self) -> dict[str, Any]:
+    def _what_was_run(self, threshold: float | None) -> dict[str, Any]:
         """What all of a run's models have in common."""
         outcome = self._outcome
         plan = outcome.plan
@@ -344,4 +348,5 @@ class Result(ABC):
             **({"command": plan.origin.command} if plan.origin else {}),
             "added": plan.notes,
             "warnings": {captured.text: captured.count for captured in outcome.tally.warnings},
+            "flips": self._flips(threshold),
         }

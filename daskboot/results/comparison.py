@@ -202,7 +202,7 @@ class Comparison(Result):
         """
         return self._stacked(by_segment(self._outcome, self._models, segments, bins))
 
-    def _own_figures(self) -> dict[str, Any]:
+    def _figures(self, threshold: float | None) -> dict[str, Any]:
         plan = self._outcome.plan
         models = zip(self.names, self._results, self._standings, self._beat_baseline, strict=True)
         pairs = zip(combinations(self.names, 2), self.differences.to_dict("records"), strict=True)
@@ -216,6 +216,7 @@ class Comparison(Result):
                 for name, result, standing, beats in models
             ],
             "differences": [{"first": first, "second": second, **figures} for (first, second), figures in pairs],
+            **self._what_was_run(threshold),
         }
 
     def _stacked(self, tables: list[pd.DataFrame]) -> pd.DataFrame:

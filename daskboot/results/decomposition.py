@@ -347,8 +347,9 @@ class Decomposition(Result):
 
         return flips(self._outcome, self._model, threshold)["share"]
 
-    def _own_figures(self) -> dict[str, Any]:
-        return self._of_model() | {"beats_baseline": self.beats_baseline, "kind": "single"}
+    def _figures(self, threshold: float | None) -> dict[str, Any]:
+        own = self._of_model() | {"beats_baseline": self.beats_baseline, "kind": "single"}
+        return own | self._what_was_run(threshold)
 
     @property
     def _best_model(self) -> int:

@@ -6,15 +6,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from daskboot.data.types import Location
 from daskboot.errors import InputError, suggest
 from daskboot.outcome import Outcome
-from daskboot.results.base import EXAMPLE_DATA
+from daskboot.results.base import EXAMPLE_DATA, Result
 from daskboot.results.decomposition import Decomposition
 from daskboot.results.docstrings import examples_begin_with
 from daskboot.results.measurements import BASE, measurements
-from daskboot.results.names import json_ready
-from daskboot.results.segments import Segments
 from daskboot.stats.diagnosis.design import Role
 from daskboot.stats.diagnosis.few_rows import RowSupply
 from daskboot.stats.diagnosis.findings import findings
@@ -30,7 +27,7 @@ _EXAMPLE = f"""{EXAMPLE_DATA}
 
 
 @examples_begin_with(_EXAMPLE)
-class Diagnosis:
+class Diagnosis(Result):
     """The error of a model fitted on all rows, as noise + Bias² + Variance, and what would lower it.
 
     It comes from `diagnose`. Print it for a summary.
@@ -42,12 +39,8 @@ class Diagnosis:
     noise, bias_squared, variance : float
         None is negative, and they add up to `error`. `noise` is what no model tried could remove, so the true
         noise is at most that, and Bias² is at least `bias_squared`.
-    baseline_error : float
-        The error of the best constant.
     interval : dict
-        For each of those five, the 95% interval. It includes the choice of rows.
-    loss : str
-        The name of the loss in which they are measured.
+        For each of those four and `baseline_error`, the 95% interval. It includes the choice of rows.
     verdict : {"no_signal", "little_to_gain", "bias", "variance", "unclear"}
         Whether there is anything to gain, and if so which term is the larger. "unclear" means that the rows cannot
         tell, not that there is nothing to gain.
@@ -63,17 +56,15 @@ class Diagnosis:
     """
 
     def __init__(self, outcome: Outcome) -> None:
-        self._outcome = outcome
+        super().__init__(outcome, [BASE])
         self.decomposition = Decomposition(outcome, BASE)
-        self._measured = measurements(outcome, self.decomposition.baseline_error)
+        self._measured = measurements(outcome, self.baseline_error)
         self._findings = findings(self._measured)
         terms = self._findings.terms
-        self.loss = self.decomposition.loss
         self.error = terms["error"].value
         self.noise = terms["noise"].value
         self.bias_squared = terms["bias_squared"].value
         self.variance = terms["variance"].value
-        self.baseline_error = terms["baseline_error"].value
         self.interval = {name: (figure.low, figure.high) for name, figure in terms.items()}
         self.verdict = self._findings.verdict
 
@@ -95,82 +86,7 @@ class Diagnosis:
         lines = {name: self._remedy(name) for name in REMEDIES}
         return pd.DataFrame.from_dict(lines, orient="index").rename_axis("remedy")
 
-    def summary(self, verbose: bool = False) -> str:
-        """Give the text that `print` shows.
-
-        Parameters
-        ----------
-        verbose : bool, default False
-            Whether to add why the engine was chosen.
-
-        Returns
-        -------
-        str
-            The verdict, the terms, the remedies and any caveats. A program should read `to_dict` instead.
-
-        Examples
-        --------
-        >>> "What would help" in diagnosis.summary()
-        True
-        """
-        from daskboot.report.diagnosis.text import summary
-        from daskboot.report.text import as_text
-
-        return as_text(summary(self.to_dict(), verbose))
-
-    def to_dict(self) -> dict[str, Any]:
-        """Give the figures and what was run, as `--json` prints them.
-
-        Returns
-        -------
-        dict
-            The attributes and `remedies`, and also "cuts" (each gain as a share of the error), "learning_curve",
-            "panel" (the other models), and "largest_share" (of the error, that one row, group or block makes).
-
-        Examples
-        --------
-        >>> diagnosis.to_dict()["cuts"]["bagging"]["low"] > 0.25
-        True
-        """
-        base = self.decomposition.to_dict()
-        figures = {
-            "kind": "diagnosis",
-            "verdict": self.verdict,
-            **{name: figure.value for name, figure in self._findings.terms.items()},
-            "interval": self.interval,
-            "remedies": {name: self._remedy(name) for name in REMEDIES},
-            "cuts": {name: vars(remedy.cut) for name, remedy in self._findings.remedies.items()},
-            "largest_share": self._findings.largest_share,
-            "learning_curve": self._curve(),
-            "panel": {
-                "models": [member.name for member in self._measured.panel],
-                "failed": self._failed_panel(),
-                "n_rows": len(self._measured.sample.y),
-                "wider": self._wider_member(),
-            },
-        }
-        shared = {key: base[key] for key in ("loss", "model", "data", "random_state", "added")}
-        return json_ready(figures) | shared | {"decomposition": base}
-
-    def save(self, path: Location) -> None:
-        """Store the diagnosis, for `daskboot.load` and `daskboot report`.
-
-        Parameters
-        ----------
-        path : path or URL
-            A new or empty folder.
-
-        Examples
-        --------
-        >>> diagnosis.save("tree-diagnosis")
-        >>> daskboot.load("tree-diagnosis").verdict
-        'variance'
-        """
-        from daskboot.checkpoint import save
-
-        save(self._outcome, path)
-
-    def plot(self, kind: str | None = None, *, ax: "Axes | None" = None) -> "Figure":
+    def plot(self, kind: str | None = None, *, ax: "Axes | None" = None) -> "Figure":  # type: ignore[override]
         """Draw the terms, the remedies or the learning curve.
 
         Parameters
@@ -197,41 +113,35 @@ class Diagnosis:
             raise InputError(f"There is no kind of plot {kind!r}. {suggest(kind, PLOTS)}")
         return PLOTS[kind or "terms"](Sheet(ax), self.to_dict()).figure.figure
 
-    def write_html(
-        self, path: Location, *, by: Segments | list[Segments] = (), bins: int | None = None, title: str | None = None
-    ) -> None:
-        """Write one self-contained page: the diagnosis, and then the rows and segments of `decomposition`.
+    @property
+    def _alone(self) -> Outcome:
+        """The further fits are part of the diagnosis."""
+        return self._outcome
 
-        The page shows the index, target and features of the hardest rows, so it is as private as the data.
+    @property
+    def _best_model(self) -> int:
+        return BASE
 
-        Parameters
-        ----------
-        path : path
-            The file to write.
-        by : column name, array, or list of those, optional
-            Segments to show beside those of the target.
-        bins : int, optional
-            How many ranges to cut the numbers and times in `by` into.
-        title : str, optional
-            A heading for the page.
-
-        Examples
-        --------
-        >>> diagnosis.write_html("diagnosis.html", by="sex")
-        """
-        from daskboot.results.page import write_page
-
-        run = self.decomposition.to_dict() | {"diagnosis": self.to_dict()}
-        write_page(self._outcome, BASE, run, path, by, bins, title)
-
-    def _repr_html_(self) -> str:
-        from daskboot.report.diagnosis import words
-        from daskboot.report.markup import render
-
-        return render("diagnosis_notebook.html", self.to_dict(), say=words)
-
-    def __repr__(self) -> str:
-        return self.summary()
+    def _figures(self, threshold: float | None) -> dict[str, Any]:
+        resampled = self.decomposition.to_dict(threshold=threshold)
+        return {
+            "kind": "diagnosis",
+            "verdict": self.verdict,
+            **{name: figure.value for name, figure in self._findings.terms.items()},
+            "interval": self.interval,
+            "remedies": {name: self._remedy(name) for name in REMEDIES},
+            "cuts": {name: vars(remedy.cut) for name, remedy in self._findings.remedies.items()},
+            "largest_share": self._findings.largest_share,
+            "learning_curve": self._curve(),
+            "panel": {
+                "models": [member.name for member in self._measured.panel],
+                "failed": self._failed_panel(),
+                "n_rows": len(self._measured.sample.y),
+                "wider": self._wider_member(),
+            },
+            **{key: resampled[key] for key in ("loss", "model", "data", "random_state", "added")},
+            "decomposition": resampled,
+        }
 
     def _remedy(self, name: str) -> dict[str, Any]:
         if (remedy := self._findings.remedies.get(name)) is None:

@@ -33,6 +33,8 @@ def write_page(
     destination = Path(require_location(path, "write_html")).expanduser()
     if not (title is None or isinstance(title, str)):
         raise InputError(f"title must be a text, not {type(title).__name__}.")
+    if run["kind"] == "diagnosis":
+        run = run["decomposition"] | {"diagnosis": run}
     plots = Plots(outcome, model, run)
     hardest = hardest_rows(outcome, model, HARDEST_ROWS, with_features=True)
     html = page(

@@ -2,10 +2,14 @@
 
 from rich.console import Group, RenderableType
 
-from daskboot.report import findings
+from daskboot.report import findings, text
 from daskboot.report.diagnosis import words
 from daskboot.report.text import Paragraph, Table
 from daskboot.report.words import Figures
+
+
+def summary_of(run: Figures, verbose: bool) -> RenderableType:
+    return summary(run, verbose) if run["kind"] == "diagnosis" else text.summary(run, verbose)
 
 
 def summary(diagnosis: Figures, verbose: bool = False) -> RenderableType:
