@@ -1,10 +1,8 @@
 """Recognising the classes of libraries that need not be installed, and deriving from them."""
 
-import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
-from types import FunctionType
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -35,24 +33,9 @@ def once_for_each_class(derive: Callable[[Any], type]) -> Callable[[Any], Any]:
     return cached
 
 
-def uses_name(cls: type, method: str, name: str) -> bool:
-    """Whether the class has this method, and its code refers to the name."""
-    code = getattr(inspect.unwrap(getattr(cls, method, cls)), "__code__", None)
-    return code is not None and name in code.co_names
-
-
-def rebound(method: Callable[..., Any], **names: object) -> Callable[..., Any]:
-    """A copy of a method, without its decorators, in which some global names mean something else.
-
-    Unlike a patch of its module, this changes nothing for other models and threads.
-    """
-    plain = inspect.unwrap(method)
-    return FunctionType(plain.__code__, plain.__globals__ | names, None, plain.__defaults__, plain.__closure__)
-
-
 @contextmanager
 def replaced(instance: object, **attributes: object) -> Iterator[None]:
-    """Give an object other parameters or methods for a while."""
+    """Give an object other parameters or methods inside a `with` block."""
     own = vars(instance)
     before = {name: own[name] for name in attributes if name in own}
     own.update(attributes)

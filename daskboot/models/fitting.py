@@ -25,12 +25,12 @@ from daskboot.models.confine import editing_warnings
 from daskboot.models.estimator import Estimator, Settings
 from daskboot.models.generators import GeneratorUse, with_global_seed
 from daskboot.models.inner_splits import keep_copies_together
-from daskboot.models.inspection import copy_with, is_frozen, parts
+from daskboot.models.inspection import adapted_class, copy_with, is_frozen, parts, with_subclasses
 from daskboot.models.labels import Relabel, fit_despite_repeated_labels
 from daskboot.models.offsets import reaching_predictions, with_arguments
 from daskboot.models.origins import Origins
 from daskboot.models.secrets import hide, secrets_in
-from daskboot.models.weights import route_weights, routed
+from daskboot.models.weights import passing_weights_on, routed
 from daskboot.problem import Problem, take
 from daskboot.stats.batch import Batch
 
@@ -136,8 +136,7 @@ class Recipe:
 
         def fit_afresh(relabel: Relabel) -> Estimator:
             model = self._fresh(seed, settings or {})
-            self._fit(model, problem, drawn, y.copy(), seed, relabel)
-            return model
+            return self._fit(model, problem, drawn, y.copy(), seed, relabel)
 
         def fit_seeded(relabel: Relabel) -> Estimator:
             return _seeded(partial(fit_afresh, relabel), seed, self._generator_use)
@@ -183,7 +182,7 @@ class Recipe:
 
     def _fit(
         self, model: Estimator, problem: Problem, drawn: np.ndarray, y: np.ndarray, seed: int, relabel: Relabel
-    ) -> None:
+    ) -> Estimator:
         X = relabel(take(problem.X, drawn))
         target = relabel(problem.as_given(y, drawn)) if self.analysis.foreign else y  # Known classes want no labels.
         given = {}
@@ -192,10 +191,11 @@ class Recipe:
             given = constant | {name: relabel(take(values, drawn)) for name, values in problem.params.per_row.items()}
         arguments = {routed(model, name): value for name, value in given.items()}
         if problem.weights is not None:
-            arguments[route_weights(model)] = problem.weights[drawn]
+            model = passing_weights_on(model)
+            arguments[routed(model, "sample_weight")] = problem.weights[drawn]
         origins = Origins(X, y, drawn, problem.groups, problem.groups_are_copies) if self.analysis.splits else None
         if origins is not None:
-            keep_copies_together(model, origins, seed, problem.numbers)
+            model = keep_copies_together(model, origins, seed, problem.numbers)
         lock = (
             nullcontext() if self.analysis.thread_safe else _NOT_THREAD_SAFE.setdefault(os.getpid(), threading.Lock())
         )
@@ -205,6 +205,7 @@ class Recipe:
         self._vetted = self._generator_use is None and origins is None  # A search may try other values next time.
         if origins is not None:
             origins.forget()
+        return model
 
 
 def own_seed(model: Estimator) -> Callable[[int], int]:
@@ -255,7 +256,7 @@ def _own_parts(model: Estimator) -> list[Estimator]:
 def _prepared(model: Estimator) -> Estimator:
     for part in _own_parts(model):
         adapter_for(part).prepare(part)
-    return model
+    return with_subclasses(model, adapted_class)
 
 
 def _unseeded(model: Estimator) -> list[tuple[Estimator, str]]:

@@ -12,15 +12,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_array, compute_class_weight
 
 from daskboot.data.types import Table
 from daskboot.models.adapters import adapter_for
 from daskboot.models.adapters.base import InnerFolds
-from daskboot.models.classes import descends_from, library, rebound, replaced, subclass, uses_name
+from daskboot.models.classes import descends_from, library, replaced, subclass
 from daskboot.models.estimator import Estimator
 from daskboot.models.folds import WholeFolds, rows_of
-from daskboot.models.inspection import grids, is_frozen, parts
+from daskboot.models.inspection import grids, is_frozen, parts, with_subclasses
 from daskboot.models.origins import Origins
 from daskboot.models.stopping import (
     stopping_boosting,
@@ -41,32 +42,39 @@ class InnerSplit:
     classes: tuple[str, ...]  # or ancestors of them
     switch: str | None  # the parameter that turns the split on, unless it is always made
     without_leak: Callable[[type, Origins, int], type]  # the subclass, for one resample and its seed
-    has_hooks: Callable[[type], bool] = lambda cls: True  # whether the private names that it replaces are still there
+    hook: str = "fit"  # the method that the subclass needs its base to have
 
 
-def keep_copies_together(model: Estimator, origins: Origins, seed: int, numbers: np.ndarray | None) -> None:
-    """Change the splits of a private, unfitted copy of a model, at any depth, for a fit on one resample.
+def keep_copies_together(model: Estimator, origins: Origins, seed: int, numbers: np.ndarray | None) -> Estimator:
+    """The model to fit on one resample, with its splits changed at any depth. `model` is a private, unfitted copy.
 
     If the rows of `origins` are positions in only a part of the data, `numbers` gives their positions in the whole.
     """
     live = [part for part in parts(model) if not is_frozen(part)]
     searched = {name.rpartition("__")[2] for part in live for grid in grids(part) for name in grid}
+    may_leave_one_out = origins.groups is None or origins.groups_are_copies
 
     def splits(part: Estimator) -> bool:
         return bool(adapter_for(part).folds(part) or inner_split_of(part, searched))
 
+    def subclass_for(part: Estimator) -> type | None:
+        if _leaves_one_out(part):
+            return _leaving_copies_out(type(part), origins)
+        inner_split = inner_split_of(part, searched)
+        if inner_split and is_within_reach(part, inner_split):
+            return inner_split.without_leak(type(part), origins, seed)
+        return None
+
     for part in live:
-        if _leaves_one_out(part) and (origins.groups is None or origins.groups_are_copies):
-            part.__class__ = _leaving_copies_out(part.__class__, origins)
-        elif folds := adapter_for(part).folds(part):
+        folds = adapter_for(part).folds(part)
+        if folds and not (may_leave_one_out and _leaves_one_out(part)):
             nested = any(map(splits, parts(part)[1:]))
             part.set_params(cv=WholeFolds(folds, origins, seed, numbers, nested))
-        elif (inner_split := inner_split_of(part, searched)) and is_within_reach(part, inner_split):
-            part.__class__ = inner_split.without_leak(part.__class__, origins, seed)
+    return with_subclasses(model, subclass_for)
 
 
 def inner_split_of(part: Estimator, searched: Collection[str] = ()) -> InnerSplit | None:
-    """The split that it makes as it is set, or may make once a search has set the `searched` parameters."""
+    """The split that a part makes as it is set, or may make once a search has set the `searched` parameters."""
     ancestors = {cls.__name__ for cls in type(part).__mro__}
     for inner_split in _INNER_SPLITS:
         if not ancestors.isdisjoint(inner_split.classes) and descends_from(
@@ -82,7 +90,7 @@ def is_within_reach(part: Estimator, inner_split: InnerSplit) -> bool:
     """A user's own subclass is left alone, as its `fit` may take other arguments."""
     packages = (cls.__module__.partition(".")[0] for cls in type(part).__mro__)
     given = next(package for package in packages if package != "daskboot")  # An adapter may have derived from it.
-    return given == inner_split.package and inner_split.has_hooks(type(part))
+    return given == inner_split.package and hasattr(part, inner_split.hook)
 
 
 def _leaves_one_out(part: Estimator) -> bool:
@@ -147,42 +155,50 @@ def _encoding_each_row_once(encoder: Any, origins: Origins, seed: int) -> type:
 
 
 def _sampling_by_whole_folds(sampler: Any, origins: Origins, seed: int) -> type:
-    """imbalanced-learn's sampler takes a number of folds, and makes the splitter itself."""
+    """imbalanced-learn's sampler takes no splitter. So a second sampler is given the out-of-fold probabilities."""
+    from sklearn.ensemble import RandomForestClassifier
+    from sklearn.model_selection import cross_val_predict
 
-    def whole_folds(n_splits: int, shuffle: bool, random_state: object) -> WholeFolds:
-        folds = InnerFolds(n_splits, stratified=True, shuffle=shuffle, random_state=random_state)
-        return WholeFolds(folds, origins, seed, None, nested=False)
+    def fit_resample(self: Any, X: Table, y: Any) -> Any:
+        units = origins.units(X, origins.find(y))
+        if len(np.unique(units)) == len(units):
+            return sampler.fit_resample(self, X, y)
+        self.fit(X, y)
+        judge = RandomForestClassifier(random_state=self.random_state) if self.estimator is None else self.estimator
+        folds = InnerFolds(self.cv, stratified=True, shuffle=True, random_state=self.random_state)
+        splitter = WholeFolds(folds, origins, seed, None, nested=False)
+        probabilities = cross_val_predict(judge, X, y, cv=splitter, method="predict_proba")
+        chooser = sampler(estimator=_Echo(), sampling_strategy=self.sampling_strategy, cv=self.cv, random_state=0)
+        chooser.fit_resample(probabilities, np.ravel(y))
+        self.sample_indices_ = chooser.sample_indices_
+        return rows_of(X, self.sample_indices_), rows_of(y, self.sample_indices_)
 
-    return subclass(sampler, _fit_resample=rebound(sampler._fit_resample, StratifiedKFold=whole_folds))
+    return subclass(sampler, fit_resample=fit_resample)
+
+
+class _Echo(ClassifierMixin, BaseEstimator):
+    """A classifier whose features are its probabilities, however the rows are split."""
+
+    def fit(self, X: np.ndarray, y: np.ndarray) -> "_Echo":
+        self.classes_ = np.unique(y)
+        return self
+
+    def predict_proba(self, X: np.ndarray) -> np.ndarray:
+        return X
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        return self.classes_[X.argmax(axis=1)]
 
 
 _INNER_SPLITS = (
     InnerSplit("sklearn", ("BaseHistGradientBoosting",), "early_stopping", stopping_histograms),
+    InnerSplit("sklearn", ("BaseGradientBoosting",), "n_iter_no_change", stopping_boosting),
     InnerSplit(
-        "sklearn",
-        ("BaseGradientBoosting",),
-        "n_iter_no_change",
-        stopping_boosting,
-        lambda cls: uses_name(cls, "fit", "train_test_split"),
+        "sklearn", ("BaseMultilayerPerceptron",), "early_stopping", stopping_network, "_update_no_improvement_count"
     ),
-    InnerSplit(
-        "sklearn",
-        ("BaseMultilayerPerceptron",),
-        "early_stopping",
-        stopping_network,
-        lambda cls: uses_name(cls, "_fit_stochastic", "train_test_split"),
-    ),
-    InnerSplit(
-        "sklearn", ("BaseSGD",), "early_stopping", stopping_sgd, lambda cls: hasattr(cls, "_make_validation_split")
-    ),
+    InnerSplit("sklearn", ("BaseSGD",), "early_stopping", stopping_sgd, "_make_validation_split"),
     InnerSplit("catboost", ("CatBoost",), "eval_fraction", stopping_catboost),
     InnerSplit("sklearn", ("SVC", "NuSVC"), "probability", _calibrating_svm),
     InnerSplit("category_encoders", ("LeaveOneOutEncoder", "CatBoostEncoder"), None, _encoding_each_row_once),
-    InnerSplit(
-        "imblearn",
-        ("InstanceHardnessThreshold",),
-        None,
-        _sampling_by_whole_folds,
-        lambda cls: uses_name(cls, "_fit_resample", "StratifiedKFold"),
-    ),
+    InnerSplit("imblearn", ("InstanceHardnessThreshold",), None, _sampling_by_whole_folds),
 )

@@ -1,7 +1,9 @@
 """Looking into a user's model, and copying it."""
 
-from collections.abc import Iterator, Mapping
-from copy import copy, deepcopy
+import operator
+from collections.abc import Callable, Iterator, Mapping
+from copy import copy
+from typing import Any
 
 from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
@@ -33,8 +35,11 @@ def is_estimator(value: object) -> bool:
 
 def is_frozen(part: Estimator) -> bool:
     """Whether its clone is the part itself, as with `FrozenEstimator`. Such a part is never changed."""
-    cloning = getattr(type(part), "__sklearn_clone__", None)
-    return cloning not in (None, BaseEstimator.__sklearn_clone__) and part.__sklearn_clone__() is part
+    return _clones_itself(part) and part.__sklearn_clone__() is part
+
+
+def _clones_itself(part: Estimator) -> bool:
+    return getattr(type(part), "__sklearn_clone__", None) not in (None, BaseEstimator.__sklearn_clone__)
 
 
 def leaves(value: object) -> Iterator[object]:
@@ -106,16 +111,52 @@ def copy_with(model: Estimator, settings: Settings) -> Estimator:
     """An unfitted copy that shares nothing with the model but its frozen parts, with some parameters changed."""
     try:
         unfitted = clone(model, safe=False)
-    except RuntimeError:
-        unfitted = clone(_with_clonable_parts(model), safe=False)
+    except RuntimeError:  # `clone` refuses some of CatBoost's models, but takes the adapter's subclass.
+        unfitted = clone(with_subclasses(model, adapted_class), safe=False)
     if settings:
         unfitted.set_params(**settings)
     return unfitted
 
 
-def _with_clonable_parts(model: Estimator) -> Estimator:
-    stand_ins = {id(part): part if is_frozen(part) else adapter_for(part).clonable(part) for part in parts(model)}
-    return deepcopy(model, {key: part for key, part in stand_ins.items() if part is not None})
+def adapted_class(part: Estimator) -> type | None:
+    return adapter_for(part).adapted_class(part)
+
+
+def with_subclasses(value: Any, subclass_for: Callable[[Estimator], type | None]) -> Any:
+    """A model in which some parts, at any depth, are built anew from subclasses. The given model is not changed.
+
+    As in `clone`, the estimators around a new part are built anew too. All other parts are shared with the model.
+    """
+    if type(value) in (list, tuple):
+        return type(value)(with_subclasses(item, subclass_for) for item in value)
+    if type(value) is dict:
+        return {key: with_subclasses(item, subclass_for) for key, item in value.items()}
+    if not is_estimator(value) or is_frozen(value):
+        return value
+    changed = {}
+    for name, old in adapter_for(value).parameters(value).items():
+        new = with_subclasses(old, subclass_for)
+        if not all(map(operator.is_, leaves(new), leaves(old))):
+            changed[name] = new
+    if subclass := subclass_for(value):
+        return _rebuilt(value, subclass, changed)
+    if not changed:
+        return value
+    if _clones_itself(value):  # Its constructor need not take its parameters.
+        return clone(value).set_params(**changed)
+    return _rebuilt(value, type(value), changed)
+
+
+def _rebuilt(part: Estimator, cls: type, changed: Settings) -> Estimator:
+    """The new part keeps what the old part was given after its construction, as by `set_output` or a fit."""
+    adapter = adapter_for(part)
+    new = adapter.construct(cls, adapter.parameters(part) | changed)
+    for name, old in vars(part).items():
+        constructed = vars(new).get(name)
+        may_lead_to_new_parts = callable(constructed) or estimators_in(constructed)
+        if not may_lead_to_new_parts:
+            vars(new)[name] = old
+    return new
 
 
 def variant(model: Estimator, settings: Settings) -> Estimator:

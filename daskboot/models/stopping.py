@@ -4,7 +4,6 @@ Judged on copies of its own training rows, a model goes on for too long. Histogr
 on a large table, and its variance can then double.
 """
 
-from functools import partial
 from math import ceil
 from numbers import Integral
 from typing import Any
@@ -13,10 +12,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import is_classifier
-from sklearn.utils import compute_sample_weight
+from sklearn.utils import check_array, compute_sample_weight
 
 from daskboot.data.types import Table
-from daskboot.models.classes import descends_from, rebound, replaced, subclass
+from daskboot.models.boosting_monitor import Side, stopping_monitor
+from daskboot.models.classes import descends_from, replaced, subclass
 from daskboot.models.estimator import Estimator, Settings
 from daskboot.models.origins import Origins
 from daskboot.problem import take
@@ -26,7 +26,7 @@ _FEWEST_ASIDE = 2  # rows: a network refuses to validate on fewer
 
 
 def stops_early(model: Estimator, n_rows: int) -> bool:
-    if descends_from(model, "catboost", "CatBoost"):  # With `has_time` it holds out the last rows, as is meant.
+    if descends_from(model, "catboost", "CatBoost"):  # With `has_time` CatBoost holds out the last rows.
         return bool(_validation_size(model)) and not model.get_params().get("has_time")
     if not hasattr(model, "early_stopping"):  # GradientBoosting
         return model.n_iter_no_change is not None
@@ -84,7 +84,7 @@ def stopping_histograms(booster: Any, origins: Origins, seed: int) -> type:
         aside = None if validation else _rows_aside(self, X, y, origins, seed)
         if aside is None:
             return booster.fit(self, X, y, sample_weight, **validation)
-        # The booster would decide these two from the training part alone.
+        # The booster would decide both settings from the training part alone.
         settings: Settings = {"early_stopping": True}
         if getattr(self, "class_weight", None) is not None:
             by_class = compute_sample_weight(self.class_weight, np.unique(y, return_inverse=True)[1])
@@ -101,34 +101,55 @@ def stopping_histograms(booster: Any, origins: Origins, seed: int) -> type:
 
 
 def stopping_boosting(booster: Any, origins: Origins, seed: int) -> type:
-    """GradientBoosting calls `train_test_split` in its `fit`."""
+    """GradientBoosting takes no validation rows, but asks a `monitor` after each stage whether to stop."""
 
-    def fit(self: Any, X: Table, y: Any, sample_weight: Any = None, **params: Any) -> Any:
+    def fit(self: Any, X: Table, y: Any, sample_weight: Any = None, monitor: Any = None) -> Any:
         aside = _rows_aside(self, X, y, origins, seed)
         if aside is None:
-            return booster.fit(self, X, y, sample_weight, **params)
-        self._validate_params()  # as the decorator does that `rebound` leaves off
-        return rebound(booster.fit, train_test_split=partial(_split, aside))(self, X, y, sample_weight, **params)
+            return booster.fit(self, X, y, sample_weight, monitor)
+        weights = np.ones(len(aside)) if sample_weight is None else np.asarray(sample_weight)
+        sides = _split(aside, X, np.ravel(y), weights)
+        training, validation = Side(*sides[0::2]), Side(*sides[1::2])
+        stopping = stopping_monitor(self, training, validation, monitor)
+        with replaced(self, n_iter_no_change=None):
+            return booster.fit(
+                self, training.X, training.y, None if sample_weight is None else training.weights, stopping
+            )
 
     return subclass(booster, fit=fit)
 
 
 def stopping_network(network: Any, origins: Origins, seed: int) -> type:
-    """An MLP calls `train_test_split` as its epochs begin."""
+    """An MLP takes no validation rows, but has a private method that judges each epoch.
+
+    A loop over `partial_fit` would be public, but could not lower an adaptive learning rate as `fit` does.
+    """
 
     def fit(self: Any, X: Table, y: Any, sample_weight: Any = None) -> Any:
-        aside = _rows_aside(self, X, y, origins, seed)
+        aside = None if self.solver == "lbfgs" else _rows_aside(self, X, y, origins, seed)
         if aside is None:
             return network.fit(self, X, y, sample_weight)
-        epochs = rebound(network._fit_stochastic, train_test_split=partial(_split, aside))
-        with replaced(self, _fit_stochastic=partial(epochs, self)):
-            return network.fit(self, X, y, sample_weight)
+        X, X_val, y, y_val = _split(aside, X, np.asarray(y))
+        X_val = check_array(X_val, accept_sparse="csr", dtype=(np.float64, np.float32))
+        weights, weights_val = (None, None) if sample_weight is None else _split(aside, np.asarray(sample_weight))
+
+        def judge_epoch(*_: object) -> None:
+            if self.n_iter_ == 1:
+                self.validation_scores_ = []
+                self.best_validation_score_ = -np.inf
+            network._update_no_improvement_count(self, True, X_val, y_val, weights_val)
+
+        with replaced(self, early_stopping=False, _update_no_improvement_count=judge_epoch):
+            network.fit(self, X, y, weights)
+        self.coefs_ = self._best_coefs
+        self.intercepts_ = self._best_intercepts
+        return self
 
     return subclass(network, fit=fit)
 
 
 def stopping_sgd(sgd: Any, origins: Origins, seed: int) -> type:
-    """SGD and its kin ask a method of theirs for a mask of the validation rows."""
+    """SGD and its kin take no validation rows, but ask a private method for a mask of those rows."""
 
     def fit(self: Any, X: Table, y: Any, sample_weight: Any = None, **params: Any) -> Any:
         aside = _rows_aside(self, X, y, origins, seed)
@@ -169,7 +190,7 @@ def _rows_aside(model: Estimator, X: Table, y: Any, origins: Origins, seed: int)
     return set_aside(model, rows, origins.groups, y, seed)
 
 
-def _split(aside: np.ndarray, *arrays: Table, **_: object) -> list[Any]:
+def _split(aside: np.ndarray, *arrays: Table) -> list[Any]:
     """As `train_test_split`: the training part and the validation part of each array."""
     sides = (np.flatnonzero(~aside), np.flatnonzero(aside))
     indexable = [sparse.csr_array(array) if sparse.issparse(array) else array for array in arrays]

@@ -8,7 +8,7 @@ from sklearn.pipeline import Pipeline
 
 from daskboot.models.classes import descends_from, once_for_each_class, subclass
 from daskboot.models.estimator import Estimator
-from daskboot.models.inspection import last_step, parts
+from daskboot.models.inspection import last_step, with_subclasses
 
 
 def takes_weights(model: Estimator) -> bool:
@@ -18,14 +18,16 @@ def takes_weights(model: Estimator) -> bool:
     return any(each.name == "sample_weight" or each.kind is each.VAR_KEYWORD for each in arguments)
 
 
-def route_weights(model: Estimator) -> str:
-    """Let weights through the pipelines inside a private copy of a model. Gives the keyword for its `fit`."""
-    if get_config()["enable_metadata_routing"]:  # Then the user has said where they go.
-        return "sample_weight"
-    for part in parts(model)[1:]:
-        if isinstance(part, Pipeline) and takes_weights(part):
-            part.__class__ = _passing_weights_on(part.__class__)
-    return routed(model, "sample_weight")
+def passing_weights_on(model: Estimator) -> Estimator:
+    """The model, with pipelines inside that let weights through."""
+    if get_config()["enable_metadata_routing"]:  # The user has said where the weights go.
+        return model
+
+    def subclass_for(part: Estimator) -> type | None:
+        is_inner_pipeline = part is not model and isinstance(part, Pipeline)
+        return _taking_weights(type(part)) if is_inner_pipeline and takes_weights(part) else None
+
+    return with_subclasses(model, subclass_for)
 
 
 def routed(model: Estimator, name: str) -> str:
@@ -41,7 +43,7 @@ def routed(model: Estimator, name: str) -> str:
 
 
 @once_for_each_class
-def _passing_weights_on(pipeline: Any) -> type:
+def _taking_weights(pipeline: Any) -> type:
     """Wrappers such as bagging and voting know only `sample_weight`, which a Pipeline refuses."""
 
     def fit(self: Any, X: Any, y: Any = None, sample_weight: Any = None, **params: Any) -> Any:

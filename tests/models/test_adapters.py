@@ -7,11 +7,12 @@ from importlib.metadata import version
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import BaseEstimator
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import HistGradientBoostingClassifier, VotingRegressor
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LogisticRegression, MultiTaskLasso, Ridge, SGDRegressor
+from sklearn.linear_model import LogisticRegression, MultiTaskLasso, Ridge, RidgeCV, SGDRegressor
 from sklearn.model_selection import GridSearchCV, KFold, TunedThresholdClassifierCV
 from sklearn.multioutput import MultiOutputRegressor, RegressorChain
 from sklearn.neighbors import KNeighborsRegressor, KNeighborsTransformer
@@ -71,6 +72,35 @@ def test_the_parameters_of_an_unknown_class_are_left_alone():
 
     assert ours(Scaled()) == loop(Scaled())
     assert analyse(Scaled(KFold())).notes[0].startswith("Scaled holds rows out by a split of its own")
+
+
+def test_a_part_that_gets_a_subclass_is_reached_through_what_a_constructor_made_of_it():
+    class Scaling(BaseEstimator):
+        def __init__(self, model):
+            self.model = model
+            self.steps = make_pipeline(StandardScaler(), model)
+            self.shift = 0
+
+        def fit(self, X, y):
+            self.steps.fit(X, y)
+            return self
+
+        def predict(self, X):
+            return self.steps.predict(X) + self.shift
+
+    def build():
+        model = Scaling(RidgeCV([0.1, 3, 30]))
+        model.shift = 2
+        return model
+
+    shifted = TransformedTargetRegressor(
+        make_pipeline(StandardScaler(), RidgeCV([0.1, 3, 30])),
+        func=np.asarray,
+        inverse_func=lambda y: y + 2,
+        check_inverse=False,
+    )
+    assert ours(build) == pytest.approx(ours(shifted))
+    assert ours(build) != loop(build())
 
 
 def test_a_frozen_part_is_left_as_it_was_and_noted():

@@ -7,6 +7,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LinearRegression, RidgeCV
+from sklearn.model_selection import StratifiedKFold
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC, NuSVC
@@ -68,8 +69,26 @@ def test_the_hardness_of_a_row_is_judged_without_its_copies():
     assert Watchful.leaks == [False] * 5
 
 
+@pytest.mark.usefixtures("imbalanced_learn")
+def test_the_sampler_keeps_the_rows_that_are_easiest_out_of_fold():
+    from imblearn.under_sampling import InstanceHardnessThreshold
+
+    y = (X[DRAWN, 0] + NOISE[DRAWN] > 1).astype(int)
+    frame = pd.DataFrame(X[DRAWN], index=DRAWN)
+    sampler = InstanceHardnessThreshold(estimator=GaussianNB(), random_state=3)
+    kept, kept_y = keep_copies_together(sampler, Origins(frame, y, DRAWN, None), 0, None).fit_resample(frame, y)
+
+    ease = np.zeros(N)
+    distinct = pd.Series(y, DRAWN)[~frame.index.duplicated()]
+    for _, test in StratifiedKFold(shuffle=True, random_state=3).split(distinct, distinct):
+        held = np.isin(DRAWN, distinct.index[test])
+        ease[held] = GaussianNB().fit(frame[~held], y[~held]).predict_proba(frame[held])[:, 0]
+    easiest = (y == 0) & (ease >= np.quantile(ease[y == 0], 1 - y.sum() / (y == 0).sum()))
+    assert kept.index.tolist() == [*DRAWN[easiest], *DRAWN[y == 1]]
+    assert kept_y.tolist() == [0] * easiest.sum() + [1] * y.sum()
+
+
 def test_rows_of_unknown_origin_are_copies_only_if_their_targets_are_equal_too():
     levels = (X[:, :1] > 0).astype(float)
-    model = RidgeCV([1e-9])
-    keep_copies_together(model, Origins(X, X[:, 1], np.arange(N), None), 0, None)
+    model = keep_copies_together(RidgeCV([1e-9]), Origins(X, X[:, 1], np.arange(N), None), 0, None)
     assert model.fit(levels, NOISE).coef_ == pytest.approx(LinearRegression().fit(levels, NOISE).coef_)

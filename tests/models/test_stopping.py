@@ -154,6 +154,45 @@ def test_the_groups_that_are_set_aside_teach_the_model_nothing(model):
     assert not set(groups[used]) & set(groups[aside])
 
 
+LOSSES = ["squared_error", "absolute_error", "huber", "quantile"]
+PATIENT = {"n_iter_no_change": 3, "tol": 2e-3, "random_state": 0, "validation_fraction": 0.3}
+BOOSTED = {"learning_rate": 0.2, "max_depth": 2, **PATIENT}
+TRAINED = {"early_stopping": True, "hidden_layer_sizes": (4,), "learning_rate_init": 0.05, **PATIENT}
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(
+    ("model", "n_classes"),
+    [
+        *[(GradientBoostingRegressor(loss=loss, alpha=0.7, **BOOSTED), 0) for loss in LOSSES],
+        (GradientBoostingRegressor(loss="huber", init="zero", subsample=0.7, **BOOSTED), 0),
+        (GradientBoostingClassifier(**BOOSTED), 2),
+        (GradientBoostingClassifier(loss="exponential", **BOOSTED), 2),
+        (GradientBoostingClassifier(**BOOSTED), 3),
+        (MLPRegressor(solver="sgd", learning_rate="adaptive", **TRAINED), 0),
+        (MLPClassifier(**TRAINED), 3),
+    ],
+)
+def test_a_model_stops_where_the_library_does_when_given_the_same_split(model, n_classes, weighted, monkeypatch):
+    X, y = noise(200)
+    y = y / 2 + X[:, 0]
+    y = np.digitize(y, [0.4, -0.4][: n_classes - 1]) * 5 if n_classes else y
+    weights = np.exp(X[:, 1]) if weighted else None
+    drawn = resamples(200, 1).drawn(0)
+    frame = pd.DataFrame(X, columns=list("abcde"))
+    ours = fitted(model, problem_of(frame, y, "label" if n_classes else "value", weights))
+
+    aside = set_aside(model, drawn, None, y[drawn], 0)
+
+    def split(*arrays, **_):
+        return [array[side] for array in arrays for side in (~aside, aside)]
+
+    monkeypatch.setattr(f"{type(model).__module__}.train_test_split", split)
+    theirs = clone(model).fit(frame.iloc[drawn], y[drawn], weights[drawn] if weighted else None)
+    assert n_rounds(ours) == n_rounds(theirs) < 100
+    np.testing.assert_allclose(ours.predict(frame), theirs.predict(frame))
+
+
 def test_early_stopping_that_a_search_turns_on_is_reached():
     search = GridSearchCV(SGDRegressor(**STEPS), {"early_stopping": [True]}, cv=2)
     assert fitted(search, problem_of(*one_hot_noise())).best_estimator_.n_iter_ < 25

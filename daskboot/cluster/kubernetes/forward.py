@@ -6,6 +6,7 @@ kr8s's own forward answers an expired token by trying the same token again, for 
 import asyncio
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, closing, contextmanager, suppress
+from uuid import uuid4
 
 import httpx
 import kr8s
@@ -58,8 +59,11 @@ class _PortForward:
 
 
 async def _sign_in() -> kr8s.asyncio.Api:
-    """With the credentials as they are now. To renew a shared Api's credentials would close its connections."""
-    return await kr8s.asyncio.Api(bypass_factory=True)
+    """A new Api, with the credentials as they are now. To renew an Api's credentials would close its connections.
+
+    kr8s keeps one Api for each set of arguments. The default namespace can be any, as each request names its own.
+    """
+    return await kr8s.asyncio.api(namespace=uuid4().hex)
 
 
 async def _relay(socket: AsyncWebSocketSession, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

@@ -52,8 +52,11 @@ class Adapter:
         """The values among which the estimators inside it are found."""
         return list(self.parameters(part).values())
 
-    def clonable(self, part: Estimator) -> Estimator | None:
-        """An unfitted stand-in, if `sklearn.clone` cannot copy the part itself."""
+    def construct(self, cls: type, parameters: Settings) -> Estimator:
+        return cls(**parameters)
+
+    def adapted_class(self, part: Estimator) -> type | None:
+        """The subclass to fit in place of the part's class, for a quirk that no parameter can mend."""
         return None
 
     def prepare(self, part: Estimator) -> None:

@@ -20,12 +20,14 @@ class CatBoost(Adapter):
     def unlisted_parameters(self, part: Estimator) -> list[str]:
         return list(inspect.signature(type(part)).parameters)
 
-    def clonable(self, part: Estimator) -> Estimator:
-        return _unfitted(part)
+    def construct(self, cls: type, parameters: Settings) -> Estimator:
+        return cls().set_params(**parameters)  # The class `CatBoost` takes a dict, and its subclasses keywords.
+
+    def adapted_class(self, part: Estimator) -> type | None:
+        return None if hasattr(part, "__sklearn_clone__") else _well_behaved(type(part))
 
     def prepare(self, part: Estimator) -> None:
         given = self.parameters(part).keys()
-        part.__class__ = _well_behaved(part.__class__)
         part.set_params(thread_count=1)
         if not _LOG & given:
             part.set_params(logging_level="Silent")
@@ -63,15 +65,12 @@ class CatBoost(Adapter):
         return {name: partial(call, name) for name in PREDICTING if hasattr(fitted, name)}
 
 
-def _unfitted(model: Any) -> Any:
-    return _well_behaved(model.__class__)().set_params(**model.get_params())
-
-
 @once_for_each_class
 def _well_behaved(booster: Any) -> Any:
-    """A class that can be cloned, and that predicts on one thread: that is an argument, not a parameter."""
-    if hasattr(booster, "__sklearn_clone__"):
-        return booster
+    """A class that can be cloned, and that predicts on one thread. Only an argument of `predict` sets its threads."""
+
+    def unfitted(self: Any) -> Any:
+        return type(self)().set_params(**self.get_params())
 
     def on_one_thread(method: Any) -> Any:
         def call(self: Any, X: Table, *args: Any, **kwargs: Any) -> Any:
@@ -82,4 +81,4 @@ def _well_behaved(booster: Any) -> Any:
 
     names = [name for name in ("predict", "predict_proba") if hasattr(booster, name)]
     methods = {name: on_one_thread(getattr(booster, name)) for name in names}
-    return subclass(booster, __sklearn_clone__=_unfitted, **methods)
+    return subclass(booster, __sklearn_clone__=unfitted, **methods)

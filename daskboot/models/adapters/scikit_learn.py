@@ -73,8 +73,10 @@ class ScikitLearn(Adapter):
             from sklearn.linear_model import RidgeCV
 
             part.set_params(final_estimator=RidgeCV())  # Its default, spelt out since it has folds of its own.
-        elif library(part) == "sklearn" and type(part).__name__ in _SEEDLESS_SVMS:
-            part.__class__ = _with_own_seed(part.__class__)
+
+    def adapted_class(self, part: Estimator) -> type | None:
+        is_seedless = library(part) == "sklearn" and type(part).__name__ in _SEEDLESS_SVMS
+        return _with_own_seed(type(part)) if is_seedless else None
 
     def folds(self, part: Estimator) -> InnerFolds | None:
         cv = getattr(part, "cv", None)
@@ -149,7 +151,7 @@ def _target_encoder_folds(encoder: Estimator) -> InnerFolds:
 
 @once_for_each_class
 def _with_own_seed(svm: Any) -> type:
-    """These have no use for a seed, yet each fit takes one from NumPy's global generator."""
+    """These machines have no use for a seed, yet each fit takes one from NumPy's global generator."""
 
     def fit(self: Any, X: Table, y: Any = None, sample_weight: Any = None) -> Any:
         self.random_state = 0

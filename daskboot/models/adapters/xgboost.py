@@ -32,8 +32,9 @@ class XGBoost(Adapter):
 
     def prepare(self, part: Estimator) -> None:
         part.set_params(**{name: 1 for name in ("n_jobs", "nthread") if name in self.parameters(part)})
-        if descends_from(part, "xgboost", "XGBClassifier"):
-            part.__class__ = _numbering_classes(part.__class__)
+
+    def adapted_class(self, part: Estimator) -> type | None:
+        return _numbering_classes(type(part)) if descends_from(part, "xgboost", "XGBClassifier") else None
 
     def unset_seed(self, part: Estimator) -> str | None:
         return None if "seed" in self.parameters(part) else super().unset_seed(part)
