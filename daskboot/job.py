@@ -1,42 +1,60 @@
-"""The method, as one task does it: draw, fit, predict, tally. And at the end, decompose."""
+"""The method, as one task does it: draw, fit, predict, tally.
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+The rows come in blocks. Data that fits in memory is one block, on which an engine has been prepared. From several
+blocks an engine first gathers what its fits need.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property, reduce
-from operator import add
-from typing import Any, TypeVar
+from functools import cached_property, partial, reduce
+from itertools import groupby
+from typing import Any, Protocol
 
 import numpy as np
 from sklearn import get_config
 
 from daskboot.data.dataset import Source, Survey
-from daskboot.engines.base import Predictions
-from daskboot.engines.choice import footprint_of
+from daskboot.engines.base import BlockEngine, Fits, Predictions
 from daskboot.engines.driver import Driver
-from daskboot.engines.registry import Footprint
-from daskboot.errors import FitError
+from daskboot.engines.refit import Refit
+from daskboot.engines.scoring import engines_output
+from daskboot.errors import FitError, InputError, Unsupported
 from daskboot.models.built import name_of
 from daskboot.models.confine import discarding_warnings
 from daskboot.models.estimator import Estimator
 from daskboot.models.inspection import n_dummies
 from daskboot.models.scorers import Scorer
-from daskboot.outcome import Outcome, RowBlock
 from daskboot.plan import Pass, Plan, Role
-from daskboot.problem import FitParams, TargetForm
-from daskboot.rows import Layout, Rows, Units
+from daskboot.problem import FitParams, Problem, TargetForm
+from daskboot.rows import Block, Layout, Rows
 from daskboot.stats.batch import Batch
-from daskboot.stats.decompose import RowTerms, Totals, decompose
 from daskboot.stats.losses import Loss
-from daskboot.stats.resampling import Resampling
-from daskboot.stats.sums import BRANCHED_ROWS, RowSums, Sums, thinned
-from daskboot.stats.tally import BRANCHES, RECORD, Choices, Scores, Tally
-
-T = TypeVar("T")
+from daskboot.stats.resampling import AllRows, Resampling
+from daskboot.stats.tally import APPARENT
 
 DUMMY_BYTES = 8  # a float
-ROWS_PER_THREAD = 20_000  # Fewer are decomposed before a thread would have started.
+
+
+@dataclass(frozen=True)
+class Split:
+    """How a job runs on data that no process can hold."""
+
+    blocks: Sequence[Block]
+    folder: str  # where each block's sums and terms are stored
+    memory: float  # the bytes that a process has for the job
+    threads: int  # that share them
+    block_bytes: float  # that a thread takes for the block that it is working on
+
+    @property
+    def for_fits(self) -> float:
+        """The most that one replicate can have."""
+        return self.memory - self.block_bytes
+
+    @property
+    def for_each_thread(self) -> float:
+        """What a thread has for its fits while all threads work."""
+        return self.memory / self.threads - self.block_bytes
 
 
 @dataclass(frozen=True)
@@ -55,7 +73,12 @@ class Job:
     copies: np.ndarray | None = None  # a code for each drawable row, if copies of a row are drawn as one group
     scorers: Sequence[Scorer] = ()
     prediction_bytes: int = 0  # to hold every prediction, if that was asked for
+    split: Split | None = None
     sklearn_config: dict[str, Any] = field(default_factory=get_config)
+
+    @property
+    def blocks(self) -> Sequence[Block]:
+        return self.split.blocks if self.split else [Block(range(self.survey.n_rows))]
 
     @property
     def layout(self) -> Layout:
@@ -74,29 +97,18 @@ class Job:
     @cached_property
     def branched_shares(self) -> list[float]:
         """For each model, the share of the rows that keep branches. A diagnosis's further fits need none."""
-        share = min(1.0, BRANCHED_ROWS / self.plan.data.n_rows_to_score)
+        share = min(1.0, self.plan.branched_rows / self.plan.data.n_rows_to_score)
         return [share if model.role is Role.BASE else 0.0 for model in self.plan.models]
-
-    @property
-    def tally_bytes(self) -> int:
-        n_sets = sum(BRANCHES * share + (share < 1) for share in self.branched_shares)
-        return int(n_sets * self.loss.width * self.survey.n_rows * np.dtype(self.loss.dtype).itemsize)
-
-    @property
-    def model_names(self) -> str:
-        """For an error that any of the models may have caused."""
-        return " or ".join(dict.fromkeys(name_of(model) for model in self.models))
 
     @cached_property
     def row_bytes(self) -> float:
         """The size of a row, with the dummies that a model is set to make of it."""
         return self.survey.n_bytes / self.survey.n_rows + DUMMY_BYTES * max(map(n_dummies, self.models))
 
-    @cached_property
-    def footprints(self) -> set[Footprint]:
-        """Those of the models that are fitted on all rows."""
-        planned = zip(self.models, self.plan.models, strict=True)
-        return {footprint_of(model, self.engine) for model, plan in planned if not plan.role.is_panel}
+    @property
+    def model_names(self) -> str:
+        """For an error that any of the models may have caused."""
+        return " or ".join(dict.fromkeys(name_of(model) for model in self.models))
 
     def models_of(self, served: Pass) -> list[Estimator]:
         return [self.models[at] for at in served.models]
@@ -104,144 +116,130 @@ class Job:
     def resampling_of(self, served: Pass) -> Resampling:
         return self.resamplings[served.models[0]]
 
-    def read(self, window: range, units: Units | None = None) -> Rows:
-        return Rows.of(self.source.read(window.start, window.stop), window, self.layout, units)
-
-    def decided(self, passes: Sequence[Pass]) -> "Job":
-        """The job with its plan complete."""
-        return replace(self, plan=replace(self.plan, passes=tuple(passes)))
-
-    def outcome(self, tally: Tally, totals: Totals, blocks: Sequence[RowBlock]) -> Outcome:
-        return Outcome(self.plan, self.layout.classes, tally, totals, blocks, self.source)
+    def problem_for(self, model: int, rows: Problem) -> Problem:
+        """The rows as a model's engine takes them. It must predict what the loss and the scorers both need."""
+        problem = rows.giving(engines_output(self.loss.output, self.scorers))
+        is_own_model = self.plan.models[model].role.is_panel
+        return replace(problem, params=FitParams()) if is_own_model and problem.params else problem
 
 
-# Takes a model's position, a replicate's number, its rows' positions among those up for prediction, and their values.
-Keep = Callable[[int, int, np.ndarray, np.ndarray], None]
+@dataclass(frozen=True)
+class Bundle:
+    """Replicates of one pass that are fitted together."""
+
+    served: Pass
+    replicates: tuple[int, ...]
 
 
-def run_replicates(
-    job: Job, rows: Rows, drivers: dict[Pass, Driver], batches: Iterable[range], keep: Keep | None = None
-) -> Tally:
-    """Draw, fit, predict and tally some replicates of one branch."""
-    sums: Sums = {}
-    records: list[np.ndarray] = []
-    choices: Choices = {}
-    scores: Scores = {}
-    for replicates in batches:
-        for resampling, passes in _by_resampling(job, drivers):
-            own = resampling.runs(replicates)
-            if not own:
-                continue
-            batch = draw(job, rows, resampling, own)
-            for served in passes:
-                with recording_failure(job, served, batch, records):
-                    predictions = drivers[served].fit_predict(batch)
-                    records.append(tally(job, rows, served, batch, predictions, sums))
-                    choices |= by_plan_position(served, predictions.choices)
-                    scores |= by_plan_position(served, predictions.scores)
-                    if keep is not None:
-                        _keep_predictions(keep, rows, served, batch, predictions)
-    sums = thinned(job.loss, sums, job.branched_shares)
-    return Tally(job.loss, sums, np.concatenate(records, dtype=RECORD), choices=choices, scores=scores)
+@dataclass(frozen=True)
+class Predicted:
+    """What a bundle's fits say of one block."""
+
+    bundle: Bundle
+    rows: Rows
+    batch: Batch
+    problem: Problem  # the rows as they were predicted
+    predictions: Predictions
+    fits: Fits | None  # unless each was dropped as soon as it had predicted
 
 
-def draw(job: Job, rows: Rows, resampling: Resampling, replicates: Sequence[int]) -> Batch:
-    return resampling.batch(rows.population, job.plan.random_state, np.array(replicates))
+class Step(Protocol):
+    """Something that is done with the predictions. `execution/steps.py` has the tally, the scores and keeping them."""
+
+    def add(self, predicted: Predicted) -> None: ...
+
+    def finish(self, bundle: Bundle, has_failed: bool) -> None:
+        """The bundle has predicted all blocks."""
 
 
-def tally(job: Job, rows: Rows, served: Pass, batch: Batch, predictions: Predictions, sums: Sums) -> np.ndarray:
-    """Add the predictions of replicates of one branch to the rows' sums. Give a record for each model and replicate."""
-    weights = None if rows.problem.weights is None else rows.problem.weights[batch.rows]
-    records = _blank_records(served, batch)
-    if not len(batch.rows):
-        return records.ravel()
-    records["n_oob"] = batch.n_scored
-    records["refitted"] = predictions.refitted
-    records["weight"] = batch.n_scored if weights is None else batch.sum_each(weights)
-    branch = int(batch.replicates[0]) % BRANCHES
-    for model, values, record in zip(served.models, predictions.values, records, strict=True):
-        if (branch, model) not in sums:
-            sums[branch, model] = RowSums(rows.window, np.zeros((job.loss.width, len(rows.y)), job.loss.dtype))
-        with np.errstate(all="ignore"):
-            losses = job.loss.add(sums[branch, model].values, rows.y, batch, values)
-            record["loss"] = batch.sum_each(losses if weights is None else losses * weights)
-        failed = batch.replicates[~np.isfinite(record["loss"])]
-        if len(failed):
-            name = name_of(job.models[model])
-            raise FitError(f"{name} failed on replicate {failed[0]}: it {job.loss.demands}.")
-    return records.ravel()
+# How far each bundle has come. A driver holds its rows, a block engine has yet to gather, and None has failed.
+Fitters = dict[Bundle, Driver | BlockEngine | Fits | None]
+Parts = dict[Bundle, Any]  # what the block engines have gathered
 
 
-def by_plan_position(served: Pass, found: dict[tuple[int, int], T]) -> dict[tuple[int, int], T]:
-    """What was found for each (model, replicate) of a pass, under the models' positions in the plan."""
-    return {(served.models[at], replicate): each for (at, replicate), each in found.items()}
+def run_replicates(job: Job, blocks: Iterable[Rows], fitters: Fitters, steps: Sequence[Step]) -> None:
+    """Fit some replicates, and hand their predictions to the steps. Each pass over `blocks` reads them anew."""
+    while is_gathering(fitters):
+        parts = (gather(job, rows, fitters) for rows in blocks)
+        fitters = fit(job, fitters, reduce(partial(merge_parts, fitters), parts))
+    failed = {bundle for bundle, fitter in fitters.items() if fitter is None}
+    for rows in blocks:
+        for bundle, batch in draw(job, rows, [each for each in fitters if each not in failed]):
+            with _forgiving(job, bundle, failed):
+                predicted = predict(job, rows, bundle, batch, fitters[bundle])
+                for step in steps:
+                    step.add(predicted)
+    for bundle in fitters:
+        for step in steps:
+            step.finish(bundle, bundle in failed)
 
 
-def summarise(job: Job, rows: Rows, sums: Sums, n_resamples: int, threads: int = 1) -> tuple[Totals, RowBlock]:
-    """Decompose the sums into the terms of the rows that were up for prediction, and add those up."""
-    first = rows.first_scored
-    window = rows.window[first:]
-    y = rows.y[first:].copy()  # It may be the caller's own array, which can change later.
-    weights = None if rows.problem.weights is None else rows.problem.weights[first:].copy()
-    terms = RowTerms.blank(job.loss, len(job.models), len(window))
-    sums = thinned(job.loss, sums, job.branched_shares)
-    n_branches = min(n_resamples, BRANCHES)
-
-    def decompose_part(start: int, stop: int) -> Totals:
-        own = slice(start, stop)
-        own_weights = np.ones(stop - start) if weights is None else weights[own]
-        return decompose(
-            job.loss, sums, job.branched_shares, n_branches, y[own], own_weights, window[own], terms[:, own]
-        )
-
-    n_parts = min(threads, 1 + len(window) // ROWS_PER_THREAD)
-    cuts = np.linspace(0, len(window), 1 + n_parts, dtype=int)
-    with ThreadPoolExecutor(n_parts) as pool:
-        mapper = pool.map if n_parts > 1 else map
-        totals = reduce(add, mapper(decompose_part, cuts, cuts[1:]))
-    groups = None if rows.population.tested else rows.problem.groups
-    return totals, RowBlock(window.start, rows.index[first:], y, weights, groups, terms)
+def draw(job: Job, rows: Rows, bundles: Iterable[Bundle]) -> Iterator[tuple[Bundle, Batch]]:
+    """Bundles share their draws if they have the very same resampling. Equal ones may differ: 1 row, or 1.0 of all."""
+    for _, same in groupby(bundles, lambda bundle: (id(job.resampling_of(bundle.served)), bundle.replicates)):
+        first, *others = same
+        resampling = AllRows() if first.replicates == (APPARENT,) else job.resampling_of(first.served)
+        batch = resampling.batch(rows.population, job.plan.random_state, np.array(first.replicates))
+        yield from ((bundle, batch) for bundle in (first, *others))
 
 
-def _by_resampling(job: Job, passes: Iterable[Pass]) -> list[tuple[Resampling, list[Pass]]]:
-    """Passes share their draws if they have the very same resampling. Equal ones may differ: 1 row, or 1.0 of all."""
-    sharing: dict[int, list[Pass]] = {}
-    for served in passes:
-        sharing.setdefault(id(job.resampling_of(served)), []).append(served)
-    return [(job.resampling_of(each[0]), each) for each in sharing.values()]
+def is_gathering(fitters: Fitters) -> bool:
+    return bool(_block_engines(fitters))
 
 
-def _keep_predictions(keep: Keep, rows: Rows, served: Pass, batch: Batch, predictions: Predictions) -> None:
-    for r in np.flatnonzero(batch.n_scored).tolist():
-        positions = batch.rows[batch.span(r)] - np.uint32(rows.first_scored)
-        for model, values in zip(served.models, predictions.values, strict=True):
-            keep(model, int(batch.replicates[r]), positions, values[batch.span(r)])
+def gather(job: Job, rows: Rows, fitters: Fitters) -> Parts:
+    """What each bundle needs of one block: sums, or its drawn rows. A bundle that fails has no part."""
+    engines = _block_engines(fitters)
+    parts = {}
+    for bundle, batch in draw(job, rows, engines):
+        with _forgiving(job, bundle, set()):
+            problem = job.problem_for(bundle.served.models[0], rows.problem)
+            parts[bundle] = engines[bundle].gather(problem, rows.population.window.start, batch)
+    return parts
 
 
-def _blank_records(served: Pass, batch: Batch) -> np.ndarray:
-    records = np.zeros((len(served.models), len(batch)), RECORD)
-    records["model"] = np.array(served.models)[:, None]
-    records["replicate"] = batch.replicates
-    records["n_drawn"] = batch.n_drawn
-    return records
+def merge_parts(fitters: Fitters, *blocks: Parts) -> Parts:
+    complete = {each: engine for each, engine in _block_engines(fitters).items() if all(each in own for own in blocks)}
+    return {bundle: engine.merge(*(parts[bundle] for parts in blocks)) for bundle, engine in complete.items()}
+
+
+def fit(job: Job, fitters: Fitters, parts: Parts) -> Fitters:
+    """Each block engine gives its fits, or the engine for a further pass over the blocks."""
+    fitters = dict(fitters)
+    for bundle, engine in _block_engines(fitters).items():
+        fitters[bundle] = None
+        if bundle in parts:
+            with _forgiving(job, bundle, set()):
+                fitters[bundle] = engine.solve(parts[bundle])
+    return fitters
+
+
+def predict(job: Job, rows: Rows, bundle: Bundle, batch: Batch, fitter: Any) -> Predicted:
+    """`fitter` is the bundle's fits, or a driver that makes them now."""
+    problem = job.problem_for(bundle.served.models[0], rows.problem)
+    if isinstance(fitter, Driver) and not (job.scorers and isinstance(fitter.engine, Refit)):
+        return Predicted(bundle, rows, batch, problem, fitter.fit_predict(batch), fits=None)
+    fits = fitter.fit(batch) if isinstance(fitter, Driver) else fitter
+    if fits.real(0, 0) is not None:  # A real model may have a threshold of its own, so it is asked for its labels.
+        problem = problem.giving(job.loss.output)
+    return Predicted(bundle, rows, batch, problem, fits.predict(problem, batch), fits)
+
+
+def _block_engines(fitters: Fitters) -> dict[Bundle, BlockEngine]:
+    return {bundle: fitter for bundle, fitter in fitters.items() if isinstance(fitter, BlockEngine)}
 
 
 @contextmanager
-def forgiving(job: Job, served: Pass) -> Iterator[None]:
-    """Fits whose role may fail give no warnings, and their failure only ends the block."""
-    if not job.plan.role_of(served).may_fail:
-        yield
+def _forgiving(job: Job, bundle: Bundle, failed: set[Bundle]) -> Iterator[None]:
+    """Fits whose role may fail give no warnings, and their failure is only noted."""
+    if job.plan.role_of(bundle.served).may_fail:
+        try:
+            with discarding_warnings():
+                yield
+        except (FitError, Unsupported):
+            failed.add(bundle)
         return
-    with discarding_warnings(), suppress(FitError):
+    try:
         yield
-
-
-@contextmanager
-def recording_failure(job: Job, served: Pass, batch: Batch, records: list[np.ndarray]) -> Iterator[None]:
-    """Fits that may fail, and do, leave records with a loss of NaN."""
-    with forgiving(job, served):
-        yield
-        return
-    failed = _blank_records(served, batch).ravel()
-    failed["loss"] = np.nan
-    records.append(failed)
+    except Unsupported as reason:  # The engine was chosen on a sample, which did not show it.
+        raise InputError(f"Some rows do not suit the model. {reason}") from None

@@ -9,6 +9,7 @@ from typing import Any, Literal, Self
 
 Kind = Literal["single", "compare", "sweep", "learning_curve", "diagnosis"]  # one for each verb
 REFIT = "refit"  # the engine's name where the model's own `fit` is called on every resample
+BRANCHED_ROWS = 100_000  # So many rows give the Monte Carlo errors nearly as well as any more would.
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,13 @@ class ModelPlan:
     role: Role = Role.BASE
 
 
+class Gathers(StrEnum):
+    HELD = "held"  # nothing, since each process holds the rows that the pass uses
+    SUMS = "sums"  # small parts, so all workers share each pass over the blocks
+    ROWS = "rows"  # a replicate's drawn rows, which only its own task holds
+    LEFT_OUT = "left out"  # nothing, since the fits may fail and their rows would not fit in memory
+
+
 @dataclass(frozen=True)
 class Pass:
     """Models that one engine serves together, on the same resamples."""
@@ -76,6 +84,9 @@ class Pass:
     engine: str
     reason: str
     unexpected: bool = False  # whether a fault, or a change in a library, has cost the models their engine
+    # On data larger than memory: what the engine takes from each block, and the memory that one replicate needs.
+    gathers: Gathers = Gathers.HELD
+    replicate_bytes: int = 0
 
 
 @dataclass(frozen=True)
@@ -105,6 +116,7 @@ class Plan:
     predictions_folder: str | None = None  # where they are written, unless they are held in memory
     grid: tuple[str, ...] = ()  # the parameters of a sweep over a grid, whose names are tuples of their values
     keywords: dict[str, str] = field(default_factory=dict)  # Python for the arguments that no other field holds
+    branched_rows: int = BRANCHED_ROWS  # about how many rows keep their sums apart by branch
     tol_is_default: bool = False  # whether the call gave neither `tol` nor `n_resamples`
     member: int | None = None  # for a model that was taken out of a comparison: its position there
 

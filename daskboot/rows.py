@@ -1,23 +1,33 @@
 """Some or all of a job's rows, in memory, as the draws, the engines and the loss each take them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from daskboot.data.dataset import Dataset
+from daskboot.data.dataset import Source, stack
 from daskboot.problem import FitParams, Problem, TargetForm
 from daskboot.stats.losses import Output
 from daskboot.stats.resampling import Population, Strata
+from daskboot.stats.sums import Positions
 
 
 @dataclass(frozen=True)
-class Units:
+class Census:
     """What the draws for some rows depend on that only all rows can tell."""
 
     groups: pd.Index | None = None  # in order of first appearance
     class_sizes: np.ndarray | None = None
     class_starts: np.ndarray | None = None  # how many rows of each class come before these
+
+
+@dataclass(frozen=True)
+class Block:
+    """Consecutive rows that a task holds at once."""
+
+    window: range
+    census: Census | None = None  # None if these rows are all that there are
 
 
 @dataclass(frozen=True)
@@ -46,16 +56,17 @@ class Layout:
 
 @dataclass(frozen=True)
 class Rows:
-    window: range  # their positions in the source
+    positions: Positions  # in the source
     index: pd.Index
     y: np.ndarray  # as the loss takes it: (rows, outputs) floats, or class codes
     problem: Problem
     population: Population
-    units: Units
+    census: Census
 
     @classmethod
-    def of(cls, data: Dataset, window: range, layout: Layout, units: Units | None = None) -> "Rows":
-        """Without `units`, these rows are taken to be all that there are."""
+    def read(cls, source: Source, layout: Layout, block: Block) -> "Rows":
+        window = block.window
+        data = source.read(window.start, window.stop)
         n_drawable = min(max(layout.n_train - window.start, 0), len(window))
         if layout.classes is None:
             y = np.ascontiguousarray(data.y, np.float64).reshape(len(window), -1)
@@ -69,8 +80,8 @@ class Rows:
         if layout.copies is not None:
             of_test_rows = np.full(len(window) - n_drawable, -1, np.int32)  # They are in no group.
             data = replace(data, groups=np.append(layout.copies[window.start :][:n_drawable], of_test_rows))
-        units = units or _units_among(data, labels, layout, n_drawable)
-        groups = None if units.groups is None else units.groups.get_indexer(data.groups)
+        census = block.census or _census(data.groups, labels, layout, n_drawable)
+        groups = None if census.groups is None else census.groups.get_indexer(data.groups)
         params = layout.params
         if params.per_row:
             params = params.take(np.arange(window.start, window.stop))
@@ -94,24 +105,35 @@ class Rows:
             window,
             layout.tested,
             groups=None if groups is None else groups[:n_drawable],
-            n_groups=0 if units.groups is None else len(units.groups),
+            n_groups=0 if census.groups is None else len(census.groups),
             labels=labels,
-            class_sizes=units.class_sizes,
-            class_starts=units.class_starts,
+            class_sizes=census.class_sizes,
+            class_starts=census.class_starts,
         )
-        return cls(window, data.index, y, problem, population, units)
+        return cls(window, data.index, y, problem, population, census)
 
-    @property
-    def first_scored(self) -> int:
-        """Where, among these rows, those that are up for prediction begin."""
-        if not self.population.tested:
-            return 0
-        return min(max(self.population.n - self.window.start, 0), len(self.window))
+    def take(self, at: np.ndarray) -> "Rows":
+        """Some of a block's rows. Only the hold-outs of a diagnosis can draw from them."""
+        population = self.population
+        problem = self.problem.take(at)
+        numbers = population.window.start + at
+        population = Population(population.n, range(population.n), False, problem.groups, population.n_groups)
+        return Rows(numbers, self.index[at], self.y[at], problem, replace(population, numbers=numbers), self.census)
+
+    @staticmethod
+    def stacked(parts: Sequence["Rows"]) -> "Rows":
+        """Join what was taken from consecutive blocks."""
+        first, *others = parts
+        numbers = stack([part.positions for part in parts])
+        problem = Problem.stacked([part.problem for part in parts])
+        population = replace(first.population, groups=problem.groups, numbers=numbers)
+        index = first.index.append([part.index for part in others])
+        return Rows(numbers, index, stack([part.y for part in parts]), problem, population, first.census)
 
 
-def _units_among(data: Dataset, labels: np.ndarray | None, layout: Layout, n_drawable: int) -> Units:
-    groups = None if data.groups is None else pd.Index(pd.unique(data.groups[:n_drawable]))
+def _census(groups: np.ndarray | None, labels: np.ndarray | None, layout: Layout, n_drawable: int) -> Census:
+    names = None if groups is None else pd.Index(pd.unique(groups[:n_drawable]))
     if labels is None:
-        return Units(groups)
+        return Census(names)
     sizes = np.bincount(labels, minlength=layout.n_strata)
-    return Units(groups, sizes, np.zeros_like(sizes))
+    return Census(names, sizes, np.zeros_like(sizes))

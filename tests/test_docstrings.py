@@ -100,10 +100,7 @@ def test_a_commands_help_explains_each_argument_and_option_and_has_examples_that
 @pytest.mark.parametrize(
     ("command", "option"),
     [
-        *(
-            ("diagnose", option)
-            for option in ("--tol 0.1", "--test 0.2", "--scoring r2", "--predictions kept", "--threshold 1")
-        ),
+        *(("diagnose", option) for option in ("--tol 0.1", "--test 0.2", "--threshold 1")),
         *(("diagnose", option) for option in ("--max-samples 0.5", "--no-replace", "--resampling KFold()")),
         *(("learning-curve", option) for option in ("--max-samples 0.5", "--block-length 2", "--resampling KFold()")),
     ],

@@ -40,8 +40,6 @@ def require_diagnosable(options: Options) -> None:
             "diagnose takes no `test`: it makes its own folds. For ordered rows give it a BlockBootstrap "
             "(--block-length), and then check its advice on the last rows with compare and test=0.2."
         )
-    if options.scoring is not None or options.return_predictions:
-        raise InputError("diagnose takes neither `scoring` nor `return_predictions`. Give them to bias_variance.")
     if (options.n_resamples or N_FOLDS) < N_FOLDS:
         raise InputError(f"diagnose needs at least {N_FOLDS} resamples, one for each of its folds.")
     if options.loss == "zero_one":

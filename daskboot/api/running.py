@@ -8,7 +8,7 @@ from typing import Any
 
 from daskboot.api.compiling import compiling_ahead
 from daskboot.api.lazy import computed_together
-from daskboot.api.options import Options
+from daskboot.api.options import DEFAULT_RESAMPLES, Options
 from daskboot.api.planning import plan_job
 from daskboot.api.preparing import prepared_study
 from daskboot.api.study import Study
@@ -16,7 +16,6 @@ from daskboot.data.dataset import Source
 from daskboot.data.open import open_source
 from daskboot.data.types import Map
 from daskboot.execution.backend import Backend, open_backend
-from daskboot.execution.goal import Goal
 from daskboot.job import Job
 from daskboot.models.secrets import hide_known
 from daskboot.outcome import Outcome
@@ -61,8 +60,8 @@ def run_study(study: Study, X: object, y: object, keywords: dict[str, Any]) -> A
         if origin is not None:
             origin = replace(origin, command=hide_known(origin.command, study.secrets))
         job = replace(job, plan=replace(job.plan, origin=origin, keywords=keywords_as_code(keywords)))
-        if job.plan.tol_is_default and begun and (begun.tol, begun.cap) == (None, job.plan.cap):
-            job = replace(job, plan=replace(job.plan, tol=None, tol_is_default=False))  # It goes on as it began.
+        if begun:
+            job = replace(job, plan=_continuing(job.plan, begun))
         command_line.show_notes(study.notes)
         if options.checkpoint is not None or command_line.is_stored:
             fingerprint = job.source.fingerprint(backend.mapper(job.source.in_memory))
@@ -102,6 +101,14 @@ def _plan_in_checkpoint(options: Options) -> Plan | None:
     return stored_plan(options.checkpoint)
 
 
+def _continuing(plan: Plan, begun: Plan) -> Plan:
+    """A run goes on as it began: with its sample of the rows, and by default with its 200 resamples."""
+    plan = replace(plan, branched_rows=begun.branched_rows)
+    if plan.tol_is_default and (begun.tol, begun.cap) == (None, DEFAULT_RESAMPLES):
+        return replace(plan, tol=None, tol_is_default=False, cap=begun.cap)
+    return plan
+
+
 def _run(job: Job, options: Options, backend: Backend) -> Outcome:
     """Run a job while holding its checkpoint and its folder of predictions. Storage is slow to import."""
     with ExitStack() as stack:
@@ -118,8 +125,7 @@ def _run(job: Job, options: Options, backend: Backend) -> Outcome:
             predictions.require_own(is_resumed=bool(checkpoint and checkpoint.n_done))
         on_progress = stack.enter_context(progress_bar(options.progress))
         stack.enter_context(compiling_ahead(job))
-        goal = Goal(job.plan, options.resamples_per_task, on_progress)
-        outcome = backend.run(job, goal, checkpoint)
+        outcome = backend.run(job, checkpoint, options.resamples_per_task, on_progress)
     if predictions is not None:
         predictions.cut_back(outcome.n_resamples)
     return outcome

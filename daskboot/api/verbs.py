@@ -52,7 +52,7 @@ def bias_variance(model: object, X: object, y: object, **options: Any) -> Decomp
     return cast(Decomposition, run_study(Study("single", [Entry("model", model)]), X, y, options))
 
 
-@takes_options(without=("tol", "test", "scoring", "return_predictions"))
+@takes_options(without=("tol", "test"))
 def diagnose(model: object, X: object, y: object, **options: Any) -> Diagnosis:
     """Tell why the model fitted on all rows errs, and measure what would help.
 
@@ -61,7 +61,8 @@ def diagnose(model: object, X: object, y: object, **options: Any) -> Diagnosis:
     half as many fits again as `bias_variance`, and those of four other models, which put a ceiling on the noise.
 
     A classifier must give probabilities, and gets the Brier score: "zero_one" is refused. For counts, give
-    ``loss="poisson"``. `resampling` can be a `Bootstrap` with strata, or a `BlockBootstrap`.
+    ``loss="poisson"``. `resampling` can be a `Bootstrap` with strata, or a `BlockBootstrap`. Scores and kept
+    predictions are in the result's `decomposition`.
 
     Parameters
     ----------
@@ -79,7 +80,7 @@ def diagnose(model: object, X: object, y: object, **options: Any) -> Diagnosis:
 
     See Also
     --------
-    bias_variance : The base method alone, which also takes scorers, test rows and `tol`.
+    bias_variance : The base method alone, which also takes test rows and `tol`.
 
     Examples
     --------

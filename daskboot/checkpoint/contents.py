@@ -15,7 +15,8 @@ from daskboot.plan import Plan
 from daskboot.stats.baseline import Targets
 from daskboot.stats.decompose import N_SUMS, Totals, n_views
 from daskboot.stats.losses import loss_named
-from daskboot.stats.tally import BRANCHES, CapturedWarning, Tally
+from daskboot.stats.sums import BRANCHES
+from daskboot.stats.tally import CapturedWarning, Tally
 
 
 def write_outcome(folder: Folder, save: str, outcome: Outcome, parts: Sequence[tables.Part]) -> Manifest:

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 from sklearn.metrics import get_scorer_names
 
+from daskboot.data.limits import MAX_ROWS
 from daskboot.models.secrets import hide
 from daskboot.outcome import ChangedBlocks, Outcome
 from daskboot.plan import Role
@@ -50,7 +51,7 @@ def _from_format_1(old: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_format_2(old: dict[str, Any]) -> dict[str, Any]:
-    """Format 2 had no roles, and no `keywords`. The keywords are those that its plan shows to have been given."""
+    """Format 2 kept branches for all rows, and had neither roles nor `keywords`. Its plan shows which were given."""
     plan = old["plan"]
     data = plan["data"]
     scoring = plan.get("scoring")
@@ -62,7 +63,7 @@ def _from_format_2(old: dict[str, Any]) -> dict[str, Any]:
     }
     given = {name: code for name, code in keywords.items() if code}
     models = [_with_role(model, plan["kind"]) for model in plan["models"]]
-    return old | {"plan": plan | {"keywords": given, "models": models}}
+    return old | {"plan": plan | {"keywords": given, "models": models, "branched_rows": MAX_ROWS}}
 
 
 def _with_role(model: dict[str, Any], kind: str) -> dict[str, Any]:

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 from daskboot.checkpoint.folder import PARTIAL, Folder
 from daskboot.errors import CheckpointError, InputError
 from daskboot.outcome import probability_columns, value_columns
-from daskboot.plan import Plan
+from daskboot.plan import Plan, Role
 
 POSITION = "position"  # a file's column for a row's place in `per_row`, since an index may repeat its labels
 _REPEATING = ["model", "resample"]  # Looking for repeats in the other columns would take most of the time of writing.
@@ -36,13 +36,13 @@ class PredictionFolder:
     def write(
         self,
         classes: np.ndarray | None,
-        index: pd.Index,
+        labels: pd.Index,
         model: int,
         replicate: int,
         rows: np.ndarray,
         values: np.ndarray,
     ) -> None:
-        labels = index[rows].to_flat_index()
+        labels = labels.to_flat_index()
         columns = {
             "resample": np.full(len(rows), replicate),
             "row": labels.astype(str) if labels.dtype == object else labels,
@@ -50,7 +50,7 @@ class PredictionFolder:
             POSITION: rows,
         }
         frame = pd.DataFrame(columns, copy=False)
-        if len(self._plan.models) > 1:
+        if len(self._plan.entries(Role.BASE)) > 1:
             frame.insert(0, "model", str(self._plan.names[model]))
         sink = pa.BufferOutputStream()
         table = pa.Table.from_pandas(frame, preserve_index=False, nthreads=1)

@@ -1,28 +1,32 @@
 """The steps of saving a run, and of opening it again."""
 
 import re
+import shutil
+import tempfile
 import time
 import uuid
+import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from math import inf
 
 from daskboot.checkpoint.contents import read_outcome, write_outcome
 from daskboot.checkpoint.folder import PARTIAL, Folder
 from daskboot.checkpoint.identity import Identity, differences
 from daskboot.checkpoint.lease import LOCK, Lease
 from daskboot.checkpoint.manifest import MANIFEST, Manifest, read_manifest, typed, well_formed, write_manifest
-from daskboot.checkpoint.tables import Part, read_sums, write_part
+from daskboot.checkpoint.tables import Part, with_sums, write_part
 from daskboot.data.types import Location
 from daskboot.errors import CheckpointError
 from daskboot.outcome import Outcome
 from daskboot.plan import Plan
-from daskboot.stats.losses import Loss
 from daskboot.stats.tally import Tally
 
 SAVE_SECONDS = 2.0  # the least time between saves
 SAVE_SHARE = 0.03  # the most of a run's time that saves take
 _SAVE = re.compile(r"save-[0-9a-f]{12}")
+_UNSAVED = re.compile(r"unsaved-(\d+)")
 
 
 class Checkpoint:
@@ -44,16 +48,13 @@ class Checkpoint:
         """Whether the stored identity has the models' parameters."""
         return self._manifest["identity"].get("models") is not None
 
-    @property
-    def parts(self) -> list[Part]:
-        return self._manifest.get("parts", [])
-
     def outcome(self) -> Outcome:
         return read_outcome(self.folder, self._manifest)
 
-    def tally(self, loss: Loss, window: range) -> Tally:
-        tally = self.outcome().tally
-        return replace(tally, sums=read_sums(self.folder, self.parts, loss, window))
+    def tally(self, window: range | None) -> Tally:
+        """With the sums of a window's rows in memory, or with all sums left in their files."""
+        tally = replace(self.outcome().tally, stored=tuple(self._manifest["parts"]))
+        return tally if window is None else with_sums(self.folder, tally, window)
 
     def due(self) -> bool:
         return time.monotonic() >= self._next_save
@@ -85,7 +86,7 @@ class Checkpoint:
             for block in outcome.blocks:
                 stop = block.start + len(block.y)
                 window = range(stop) if tally else range(block.start, stop)
-                parts.append(write_part(self.folder, name, window, block, tally.sums if tally else None))
+                parts.append(write_part(self.folder, name, window, block, tally.sums if tally else {}))
             self.commit(name, outcome, parts)
 
     def commit(self, name: str, outcome: Outcome, parts: Sequence[Part]) -> None:
@@ -102,6 +103,17 @@ class Checkpoint:
         for name in self.folder.names():
             if _SAVE.fullmatch(name) and name != manifest.get("save"):
                 self.folder.remove(name, folder=True)
+        self.remove_unsaved(below=manifest["n_resamples"])
+
+    def remove_unsaved(self, below: float = inf) -> None:
+        for name in self.folder.names():
+            if (found := _UNSAVED.fullmatch(name)) and int(found[1]) < below:
+                self.folder.remove(name, folder=True)
+
+
+def unsaved(first_replicate: int) -> str:
+    """The subfolder in which a task on data larger than memory leaves its sums until the next save takes them in."""
+    return f"unsaved-{first_replicate}"
 
 
 @contextmanager
@@ -114,7 +126,18 @@ def open_checkpoint(location: Location, identity: Identity, n_resamples: int) ->
             manifest = {"n_resamples": 0}
             write_manifest(folder, manifest)
         folder.remove_partial_files()
-        yield Checkpoint(folder, lease, identity, manifest)
+        checkpoint = Checkpoint(folder, lease, identity, manifest)
+        yield checkpoint
+        checkpoint.remove_unsaved()
+
+
+@contextmanager
+def scratch_checkpoint() -> Iterator[Checkpoint]:
+    """In a temporary folder, which lasts as long as any result reads it."""
+    location = tempfile.mkdtemp(prefix="daskboot-")
+    with open_checkpoint(location, {}, 0) as checkpoint:
+        weakref.finalize(checkpoint.folder, shutil.rmtree, location, ignore_errors=True)
+        yield checkpoint
 
 
 def stored_plan(location: Location) -> Plan | None:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NotRequired, TypedDict
 
@@ -15,42 +16,47 @@ from daskboot.checkpoint.migrations import with_a_line_for_each_row
 from daskboot.errors import CheckpointError
 from daskboot.outcome import RowBlock
 from daskboot.stats.decompose import RowTerms
-from daskboot.stats.losses import Loss
-from daskboot.stats.sums import RowSums, Sums, merged
-from daskboot.stats.tally import RECORD, Choices, KeptPredictions, Scores
+from daskboot.stats.sums import RowSums, Sums, merged, within
+from daskboot.stats.tally import RECORD, Choices, KeptPredictions, Scores, Tally
 
 
-class Part(TypedDict):
-    """The files of one block of rows."""
-
-    start: int  # The sums cover the rows from `start` to `stop`,
+class StoredSums(TypedDict):
+    start: int  # The sums cover the rows from start to stop.
     stop: int
-    first: int  # and the terms cover the rows from `first` on.
-    rows: File
     sums: NotRequired[File]
 
 
-def write_part(folder: Folder, save: str, window: range, block: RowBlock, sums: Sums | None) -> Part:
+class Part(StoredSums):
+    """The files of one block of rows."""
+
+    first: int  # Its terms cover the rows from this one on.
+    rows: File
+
+
+def write_part(folder: Folder, save: str, window: range, block: RowBlock, sums: Sums) -> Part:
     columns = {"y": block.y, "weight": block.weights, "group": block.groups}
     for term, values in vars(block.terms).items():
         columns |= {f"{term}.{model}": each for model, each in enumerate(values)}
     frame = pd.DataFrame(_flat(columns), index=block.index.set_names(_index_names(block.index)), copy=False)
     rows = folder.write_table(f"{save}/rows-{window.start}", table_of(frame, "index"))
-    part = Part(start=window.start, stop=window.stop, first=block.start, rows=rows)
+    return Part(**write_sums(folder, save, window, sums), first=block.start, rows=rows)
+
+
+def write_sums(folder: Folder, subfolder: str, window: range, sums: Sums) -> StoredSums:
+    stored = StoredSums(start=window.start, stop=window.stop)
     if sums:
-        part["sums"] = folder.write_table(f"{save}/sums-{window.start}", _sums_table(sums))
-    return part
+        stored["sums"] = folder.write_table(f"{subfolder}/sums-{window.start}", _sums_table(sums))
+    return stored
 
 
-def read_sums(folder: Folder, parts: Sequence[Part], loss: Loss, window: range) -> Sums:
-    """Each branch's sums for some rows, however the rows were cut when they were saved."""
-    overlapping = [part for part in parts if part["start"] < window.stop and part["stop"] > window.start]
-    tables = (
-        with_a_line_for_each_row(folder.read_table(part["sums"]), part["start"])
-        for part in overlapping
-        if "sums" in part
-    )
-    return merged(loss, (_sums_from(table, window) for table in tables))
+def with_sums(folder: Folder, tally: Tally, window: range) -> Tally:
+    """The tally with all its sums for some rows in memory, however the rows were cut when they were stored."""
+    sums = within(tally.sums, window)
+    for part in tally.stored:
+        if "sums" in part and part["start"] < window.stop and part["stop"] > window.start:
+            table = with_a_line_for_each_row(folder.read_table(part["sums"]), part["start"])
+            sums = merged(tally.loss, [sums, within(_sums_from(table), window)])
+    return replace(tally, sums=sums, stored=())
 
 
 def _sums_table(sums: Sums) -> pa.Table:
@@ -63,15 +69,15 @@ def _sums_table(sums: Sums) -> pa.Table:
     return pa.concat_tables(tables)
 
 
-def _sums_from(table: pa.Table, window: range) -> Sums:
+def _sums_from(table: pa.Table) -> Sums:
     branches, models, rows, *lines = (column.to_numpy() for column in table.columns)
     starts = np.flatnonzero(np.diff(branches, prepend=-2) | np.diff(models, prepend=-1)).tolist()
-    sums = {}
-    for start, stop in pairwise([*starts, len(rows)]):
-        own = RowSums(rows[start:stop], np.array([line[start:stop] for line in lines]))
-        if len((own := own.within(window.start, window.stop)).rows):
-            sums[int(branches[start]), int(models[start])] = own
-    return sums
+    return {
+        (int(branches[start]), int(models[start])): RowSums(
+            rows[start:stop], np.array([each[start:stop] for each in lines])
+        )
+        for start, stop in pairwise([*starts, len(rows)])
+    }
 
 
 class StoredBlocks(Sequence[RowBlock]):

@@ -92,7 +92,7 @@ def run(model: str, **given: Any) -> None:
     _analyse(partial(daskboot.bias_variance, model), given)
 
 
-@hiding("tol", "test", "scoring", "return_predictions", "threshold", "max_samples", "replace", "resampling")
+@hiding("tol", "test", "threshold", "max_samples", "replace", "resampling")
 @main.command()
 @fits_models(one_model)
 def diagnose(model: str, **given: Any) -> None:

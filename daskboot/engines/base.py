@@ -13,9 +13,10 @@ from daskboot.errors import Unsupported
 from daskboot.models.description import shown
 from daskboot.models.estimator import Estimator
 from daskboot.models.fitting import Fitted
+from daskboot.plan import Gathers
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
-from daskboot.stats.tally import Choices, Scores
+from daskboot.stats.tally import Choices
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,6 @@ class Predictions:
     declined: np.ndarray  # (replicates,) bool: those that only the model's own `fit` can answer
     refitted: np.ndarray  # (replicates,) bool: those that the model's own `fit` has answered
     choices: Choices = field(default_factory=dict)  # under the positions in `values` and the replicates' numbers
-    scores: Scores = field(default_factory=dict)  # likewise; they are no engine's concern
 
     @classmethod
     def of(cls, values: np.ndarray, declined: np.ndarray, choices: Choices | None = None) -> Self:
@@ -209,7 +209,12 @@ class OneByOne(Engine):
 class BlockEngine(ABC):
     """A way to fit replicates on rows that no process holds at once. It is pickled, and goes to every block."""
 
+    gathers: ClassVar[Gathers]
     min_batch: int = 1  # replicates that share one pass over a block
+
+    @abstractmethod
+    def replicate_bytes(self, n_drawn: int, row_bytes: float) -> float:
+        """The memory that it takes to gather and fit one resample of so many rows."""
 
     @abstractmethod
     def gather(self, block: Problem, start: int, batch: Batch) -> Any:
@@ -220,8 +225,8 @@ class BlockEngine(ABC):
         """What was gathered from several blocks, given in their order."""
 
     @abstractmethod
-    def solve(self, merged: Any) -> Fits:
-        """The fitted models, from what all blocks gave. None is declined."""
+    def solve(self, merged: Any) -> "Fits | BlockEngine":
+        """The fitted models, of which none is declined. Or an engine that needs another pass over the blocks."""
 
 
 def seed_of(model: Estimator, one: Batch) -> int:

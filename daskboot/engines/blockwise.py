@@ -6,11 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from daskboot.engines.base import BlockEngine, Fits, SeparateFits
-from daskboot.engines.choice import driver_for
+from daskboot.engines.choice import driver_for, footprint_of
 from daskboot.models.estimator import Estimator
-from daskboot.plan import Pass
+from daskboot.plan import REFIT, Gathers, Pass
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
+
+REFIT_COPIES = 3  # of a resample: its distinct rows, the resample itself, and what the model makes of it
+DRAW_BYTES = 40  # for each drawn row: its position, count, label and place in the order
 
 
 @dataclass(frozen=True)
@@ -24,9 +27,16 @@ class Drawn:
 class Gathering(BlockEngine):
     """Brings a replicate's drawn rows together, and fits them with the engine of the pass."""
 
+    gathers = Gathers.ROWS
+
     def __init__(self, models: Sequence[Estimator], decision: Pass) -> None:
         self.models = models
         self.decision = decision
+
+    def replicate_bytes(self, n_drawn: int, row_bytes: float) -> float:
+        footprint = footprint_of(self.models[0], self.decision.engine)
+        copies = REFIT_COPIES if self.decision.engine == REFIT else footprint.shared + footprint.per_thread
+        return n_drawn * (copies * row_bytes + DRAW_BYTES)
 
     def gather(self, block: Problem, start: int, batch: Batch) -> list[Drawn]:
         at = np.flatnonzero(batch.counts.any(axis=0))
@@ -41,6 +51,7 @@ class Gathering(BlockEngine):
         rows = Problem.stacked([part.rows for part in merged])
         counts = np.ascontiguousarray(np.hstack([part.batch.counts for part in merged]))
         batch = replace(merged[0].batch, counts=counts)
+        merged.clear()  # The fit needs their memory.
         if not len(rows.y):  # Such a replicate predicts no row either.
             return SeparateFits(len(self.models), [None] * len(batch))
         if batch.orders is not None and rows.numbers is not None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import pandas as pd
 
 from daskboot.engines.assembly import build, innermost, sharing_passes, wrapped
-from daskboot.engines.base import Engine, Unexpected
+from daskboot.engines.base import BlockEngine, Engine, Unexpected
 from daskboot.engines.driver import Driver
 from daskboot.engines.refit import Refit
 from daskboot.engines.registry import ENGINES, Entry, Footprint, entry_for
@@ -53,6 +53,11 @@ def driver_for(decision: Pass, models: Sequence[Estimator], problem: Problem, sp
         with suppress(Exception):  # It costs speed alone, and the result counts what was refitted.
             return Driver(build(models, problem))
     return Driver(Refit(models, problem)) if split else _refitting(models, problem)
+
+
+def block_engine_for(models: Sequence[Estimator], sample: Problem) -> BlockEngine:
+    """The same, for a decision to gather by the models' own block engine."""
+    return entry_for(innermost(models[0])).block_engine()(models, sample)  # type: ignore[return-value]
 
 
 def footprint_of(model: Estimator, wanted: str) -> Footprint:

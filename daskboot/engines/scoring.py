@@ -1,23 +1,21 @@
-"""Scoring each replicate on the rows that it predicts, and one fit on all rows on those same rows."""
+"""Scoring a fit on the rows that it has predicted, in whatever blocks they came."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from daskboot.engines.base import Predictions
-from daskboot.engines.driver import Driver
+from daskboot.data.dataset import stack
+from daskboot.engines.base import Fit
 from daskboot.engines.refit import Refit
-from daskboot.models.fitting import Fitted, blaming
-from daskboot.models.inspection import has_method
+from daskboot.models.estimator import Estimator
+from daskboot.models.fitting import Fitted
 from daskboot.models.scorers import Scorer
 from daskboot.problem import Problem, take
 from daskboot.stats.batch import Batch
 from daskboot.stats.losses import Output
-from daskboot.stats.tally import APPARENT, NO_INFORMATION, Scores
 
 # The no-information score pairs every prediction with every y. Beyond so many pairs it takes a balanced sample.
 MOST_PAIRS = 1_000_000
@@ -39,115 +37,97 @@ def engines_output(output: Output, scorers: Sequence[Scorer]) -> Output:
     return "probability" if any(scorer.reads in ("probability", "ranking") for scorer in scorers) else output
 
 
-class ScoringDriver(Driver):
-    """Scores a driver's predictions, and hands them on in the form that the loss takes."""
+def converted(values: np.ndarray, given: Output, wanted: str) -> np.ndarray:
+    """An engine's predictions in another form."""
+    if (given, wanted) == ("probability", "label"):
+        return values.argmax(axis=-1, keepdims=True).astype(float)
+    return values
 
-    def __init__(self, driver: Driver, problem: Problem, scorers: Sequence[Scorer], n_train: int) -> None:
-        super().__init__(driver.engine)
-        self.problem = problem
-        self.refit = Refit(driver.engine.models, problem)  # Scorers get the features just as they were given.
-        self._driver = driver
-        self._scorers = scorers
-        self._n_train = n_train
 
-    def fit_predict(self, batch: Batch) -> Predictions:
-        predictions = self._by_refitting(batch) if isinstance(self.engine, Refit) else self._by_engine(batch)
-        if batch.replicates[0] == 0:  # So it is done once in a run, and saved with the rest.
-            predictions.scores.update(self._of_all_rows(int(batch.seeds[0])))
-        return predictions
+@dataclass
+class _OneClassFit(Fit):
+    constant: Fit
+    fitted: Sequence[Fitted]
+    is_refit: bool = True
 
-    def _by_engine(self, batch: Batch) -> Predictions:
-        predictions = self._driver.fit_predict(batch)
-        for r in np.flatnonzero(batch.n_scored).tolist():
-            rows = batch.rows[batch.span(r)]
-            values = predictions.values[:, batch.span(r)]
-            if self._hides_a_ranking(rows, values):
-                predictions.scores.update(self._by_refitting(batch.only(r)).scores)
-                continue
-            for at, own in enumerate(values):
-                answers = _Answers(self.problem, rows, partial(self._converted, own))
-                predictions.scores[at, int(batch.replicates[r])] = self._scores(answers)
-        return replace(predictions, values=self._converted(predictions.values, self.problem.output))
+    def predict(self, rows: Problem, at: np.ndarray) -> np.ndarray:
+        return self.constant.predict(rows, at)
 
-    def _by_refitting(self, batch: Batch) -> Predictions:
-        scores: Scores = {}
 
-        def score(at: int, r: int, fitted: Fitted) -> None:
-            if fitted.model is None and any(scorer.reads == "model" for scorer in self._scorers):
-                with suppress(Exception):  # The resample has one class, which most models refuse.
-                    recipe = self.refit.recipes[at]
-                    fitted = recipe.fit(self.problem, batch.drawn(r), int(batch.seeds[r]), even_one_class=True)
-            answers = _Answers.of(fitted, self.problem, batch.rows[batch.span(r)])
-            scores[at, int(batch.replicates[r])] = self._scores(answers)
+class RefitForScorers(Refit):
+    """A resample of one class is predicted without a fit. For a scorer that reads the model, one is tried."""
 
-        parts = []
-        for r, one in enumerate(batch.singly()):
-            fits = self.refit.fit(one)
-            parts.append(fits.predict(self.problem, one))
-            for at, model in enumerate(self.engine.models):
-                if len(one.rows) and (fitted := fits.real(at, 0)) is not None:
-                    with blaming(model, one.replicates[0]):
-                        score(at, r, fitted)
-        return replace(Predictions.joined(parts), scores=scores)
+    def __init__(self, models: Sequence[Estimator], problem: Problem, scorers: Sequence[Scorer]) -> None:
+        super().__init__(models, problem)
+        self._reads_model = any(scorer.reads == "model" for scorer in scorers)
 
-    def _of_all_rows(self, seed: int) -> Scores:
-        """The apparent scores, and those with no information. Unlike a replicate's, they may not fail."""
-        rows = np.arange(self._n_train)
-        scores: Scores = {}
-        for at, recipe in enumerate(self.refit.recipes):
-            with blaming(recipe.model, None):
-                answers = _Answers.of(recipe.fit(self.problem, rows, seed), self.problem, rows)
-                scores[at, APPARENT] = np.array([answers.score(scorer) for scorer in self._scorers])
-                scores[at, NO_INFORMATION] = np.array([answers.score_at_random(scorer) for scorer in self._scorers])
-        return scores
-
-    def _scores(self, answers: "_Answers") -> np.ndarray:
-        scores = np.full(len(self._scorers), np.nan)
-        for at, scorer in enumerate(self._scorers):
-            with suppress(ValueError):  # as when these rows lack a class
-                scores[at] = answers.score(scorer)
-        return scores
-
-    def _converted(self, values: np.ndarray, output: str) -> np.ndarray:
-        """An engine's values in another form."""
-        if output == "label" and self.engine.problem.output == "probability":
-            return values.argmax(axis=-1, keepdims=True).astype(float)
-        return values
-
-    def _hides_a_ranking(self, rows: np.ndarray, values: np.ndarray) -> bool:
-        """Whether probabilities have rounded to 0 or 1 for rows of both classes, which a decision function orders."""
-        if not self._ranks_by_decision:
-            return False
-        y = self.problem.y[rows]
-        certain = (own[:, column] == 0 for own in values for column in (0, 1))
-        return any(0 < y[each].sum() < each.sum() for each in certain)
-
-    @cached_property
-    def _ranks_by_decision(self) -> bool:
-        ranks = any(scorer.reads == "ranking" for scorer in self._scorers)
-        return ranks and any(has_method(model, "decision_function") for model in self.engine.models)
+    def fit_one(self, one: Batch) -> Fit | None:
+        fit = super().fit_one(one)
+        if self._reads_model and fit is not None and fit.fitted[0].model is None:
+            with suppress(Exception):  # Most models refuse it.
+                drawn = one.drawn(0)
+                seed = int(one.seeds[0])
+                return _OneClassFit(
+                    fit, [each.fit(self.problem, drawn, seed, even_one_class=True) for each in self.recipes]
+                )
+        return fit
 
 
 @dataclass(frozen=True)
-class _Answers:
+class Answers:
     """What one fit says of some rows."""
 
-    problem: Problem
-    rows: np.ndarray
-    read: Callable[[str], np.ndarray]  # gives the predictions in the form that a scorer reads
-    fitted: Fitted | None = None
+    rows: Problem  # with features only if a scorer reads the model
+    outputs: dict[str, np.ndarray]  # under what the scorers read
+    fitted: Fitted | None  # only if a scorer reads the model
 
     @classmethod
-    def of(cls, fitted: Fitted, problem: Problem, rows: np.ndarray) -> "_Answers":
-        return cls(problem, rows, cache(partial(_read, fitted, problem, rows)), fitted)
+    def of(
+        cls, scorers: Sequence[Scorer], problem: Problem, at: np.ndarray, values: np.ndarray, fitted: Fitted | None
+    ) -> "Answers":
+        """`values` are the predictions of the rows `at`. A real model is asked for any other kind that is read."""
+        reads = {scorer.reads for scorer in scorers}
+        outputs: dict[str, np.ndarray] = {}
+        for output in reads - {"model"}:
+            if fitted is None or output == problem.output:
+                outputs[output] = converted(values, problem.output, output)
+            else:
+                outputs[output] = _read(fitted, problem, at, output)
+        if "model" in reads:
+            return cls(problem.take(at), outputs, fitted)
+        weights = None if problem.weights is None else problem.weights[at]
+        index = None if problem.index is None else problem.index[at]
+        return cls(Problem(None, problem.y[at], problem.output, problem.classes, weights, index=index), outputs, None)
+
+    @classmethod
+    def stacked(cls, blocks: Sequence["Answers"]) -> "Answers":
+        first = blocks[0]
+        if len(blocks) == 1:
+            return first
+        outputs = {name: stack([block.outputs[name] for block in blocks]) for name in first.outputs}
+        return cls(Problem.stacked([block.rows for block in blocks]), outputs, first.fitted)
+
+    @property
+    def hides_a_ranking(self) -> bool:
+        """Whether probabilities have rounded to 0 or 1 for rows of both classes, which a decision function orders."""
+        if "ranking" not in self.outputs:
+            return False
+        certain = (self.outputs["ranking"][:, column] == 0 for column in (0, 1))
+        return any(0 < self.rows.y[each].sum() < each.sum() for each in certain)
+
+    def score_if_defined(self, scorer: Scorer, undefined: type[Exception] = ValueError) -> float:
+        """NaN if the scorer raises `undefined`, as it does when these rows lack a class."""
+        with suppress(undefined):
+            return self.score(scorer)
+        return np.nan
 
     def score(self, scorer: Scorer) -> float:
-        positions = np.arange(len(self.rows))
-        return self._score(scorer, _Pairs(positions, self.problem.y[self.rows], self._weights, self.rows))
+        positions = np.arange(len(self.rows.y))
+        return self._score(scorer, _Pairs(positions, self.rows.y, self.rows.weights, positions))
 
     def score_at_random(self, scorer: Scorer) -> float:
         """The score if predictions and targets were paired at random."""
-        classes = self.problem.classes
+        classes = self.rows.classes
         if classes is not None and scorer.fast is not None and len(classes) <= MOST_CLASSES_TO_PAIR:
             return self._score(scorer, self._paired_with_classes(len(classes)))
         if scorer.reads == "model":
@@ -157,45 +137,41 @@ class _Answers:
 
     def _paired_with_classes(self, n_classes: int) -> _Pairs:
         """Each prediction meets each class once, with that class's weight. That stands for all pairs of rows."""
-        n_rows = len(self.rows)
-        weights = np.ones(n_rows) if self._weights is None else self._weights
-        of_classes = np.bincount(self.problem.y[self.rows], weights, n_classes)
+        y = self.rows.y
+        weights = np.ones(len(y)) if self.rows.weights is None else self.rows.weights
+        positions = np.arange(0, len(y), 1 + len(y) // MOST_PAIRS)
         return _Pairs(
-            np.tile(np.arange(n_rows), n_classes),
-            np.arange(n_classes).repeat(n_rows),
-            np.outer(of_classes, weights).ravel(),
+            np.tile(positions, n_classes),
+            np.arange(n_classes).repeat(len(positions)),
+            np.outer(np.bincount(y, weights, n_classes), weights[positions]).ravel(),
             rows_of_y=None,
         )
 
     def _paired_with_rows(self, most: int) -> _Pairs:
         """The predictions meet the shuffled targets again and again, shifted by one. n shifts make all pairs."""
-        n_rows = len(self.rows)
-        n_shifts = min(max(most // n_rows, 1), n_rows)
-        shuffled = np.random.default_rng(0).permutation(n_rows)
+        y = self.rows.y
+        weights = self.rows.weights
+        n_shifts = min(max(most // len(y), 1), len(y))
+        shuffled = np.random.default_rng(0).permutation(len(y))
         partners = np.concatenate([np.roll(shuffled, shift) for shift in range(n_shifts)])
-        positions = np.tile(np.arange(n_rows), n_shifts)
-        weights = None if self._weights is None else self._weights[positions] * self._weights[partners]
-        rows_of_y = self.rows[partners]
-        return _Pairs(positions, self.problem.y[rows_of_y], weights, rows_of_y)
-
-    @property
-    def _weights(self) -> np.ndarray | None:
-        return None if self.problem.weights is None else self.problem.weights[self.rows]
+        positions = np.tile(np.arange(len(y)), n_shifts)
+        return _Pairs(
+            positions, y[partners], None if weights is None else weights[positions] * weights[partners], partners
+        )
 
     def _score(self, scorer: Scorer, pairs: _Pairs) -> float:
         positions, y, weights, rows_of_y = pairs
-        classes = self.problem.classes
-        index = self.problem.index[rows_of_y] if scorer.target_form.names else None  # type: ignore[index]
+        classes = self.rows.classes
+        index = self.rows.index[rows_of_y] if scorer.target_form.names else None  # type: ignore[index]
         if scorer.reads != "model":
             targets = y if classes is not None else np.asarray(y, float).reshape(len(y), -1)
-            return scorer.of_predictions(targets, self.read(scorer.reads)[positions], weights, index)
+            return scorer.of_predictions(targets, self.outputs[scorer.reads][positions], weights, index)
         fitted = self.fitted
         if fitted is None or fitted.model is None:
             return np.nan
         if classes is not None and np.array_equal(fitted.labels, classes[fitted.present]):  # type: ignore[arg-type]
             y = classes[y]
-        rows = self.rows[positions]
-        return scorer.of_model(fitted.model_for(self.problem, rows), take(self.problem.X, rows), y, weights, index)
+        return scorer.of_model(fitted.model_for(self.rows, positions), take(self.rows.X, positions), y, weights, index)
 
 
 def _read(fitted: Fitted, problem: Problem, rows: np.ndarray, output: str) -> np.ndarray:

@@ -1,1 +1,1 @@
-"""The task graphs, and the pools that run them."""
+"""The task graph, and the pools that run it."""

@@ -1,27 +1,29 @@
-"""Where a job runs: deciding between this machine and a cluster, and between whole and split data."""
+"""Where a job runs: on this machine or on a cluster, and in one block or in many."""
 
 import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from multiprocessing import current_process, parent_process
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, TypeVar, cast
 
 from joblib import cpu_count
 
 from daskboot.cluster.connection import Cluster, connected, current_client, in_dask_task
 from daskboot.data.types import Map
+from daskboot.engines.base import Engine
 from daskboot.engines.refit import Refit
 from daskboot.execution import memory, tasks
+from daskboot.execution.blocks import split_job
 from daskboot.execution.context import WorkerContext
-from daskboot.execution.goal import Goal
-from daskboot.execution.graph import WholeRun
+from daskboot.execution.graph import OnProgress, Run
 from daskboot.execution.pool import Pool, idle
 from daskboot.execution.processes.pool import Processes
 from daskboot.execution.threads import Threads
+from daskboot.execution.total import RunningTotal
 from daskboot.job import Job
 from daskboot.models.confine import become_worker
 from daskboot.outcome import Outcome
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
     from daskboot.checkpoint import Checkpoint
     from daskboot.checkpoint.behaviour import Redo
     from daskboot.cluster.monitor import ClusterMonitor
+    from daskboot.engines.driver import Driver
 
 BRIEF_BYTES = 2**24  # Over fewer in all, threads lose more in handing each other the GIL than they gain.
 
@@ -47,13 +50,6 @@ class Launch:
     start: Callable[[], AbstractContextManager["ClusterMonitor"]]
 
 
-@dataclass(frozen=True)
-class Capacity:
-    pool: Pool
-    memory: float  # bytes that one process has for the job
-    threads: int  # that share them
-
-
 class Backend:
     """A cluster, or without one this machine."""
 
@@ -66,17 +62,35 @@ class Backend:
         """The way to go through a source's blocks: on the workers, if there are to be any and they can read it."""
         return map if in_memory or self._launch is None else self._map_on_workers
 
-    def run(self, job: Job, goal: Goal, checkpoint: "Checkpoint | None") -> Outcome:
-        capacity = self._on_cluster(job, goal) if self._launch else _on_this_machine(job, goal)
-        with closing(capacity.pool):
-            needed = memory.needed(job, capacity.threads)
-            if needed <= capacity.memory:
-                return _run_whole(capacity.pool, job, goal, checkpoint)
-            from daskboot.execution.split.budget import MemoryBudget
-            from daskboot.execution.split.run import run_split
+    def run(self, job: Job, checkpoint: "Checkpoint | None", per_task: int | None, on_progress: OnProgress) -> Outcome:
+        """The data is one block if a process has room for that."""
+        if self._launch:
+            from daskboot.execution.remote import Remote, pack
 
-            budget = MemoryBudget(capacity.memory, capacity.threads, needed)
-            return run_split(capacity.pool, job, goal, checkpoint, budget)
+            packed = pack(job)  # What cannot travel is refused before anything starts.
+            monitor = self.monitor()
+            worker = monitor.await_workers(lambda: on_progress(0, job.plan.cap, monitor.link))
+            available = memory.of_worker(worker.memory)
+            threads = worker.threads
+            least = memory.needed(job, threads)
+        else:
+            threads = 1 if in_dask_task() else cpu_count()  # A worker's other cores are for its other tasks.
+            least = memory.needed(job, threads=1)
+            available = memory.free(least)
+        with ExitStack() as stack:
+            store = checkpoint
+            if least > available:
+                from daskboot.checkpoint.store import scratch_checkpoint
+
+                store = checkpoint or stack.enter_context(scratch_checkpoint())
+                job = split_job(job, available, threads, store.folder.location, self.mapper(job.source.in_memory))
+            if self._launch:
+                pool: Pool = Remote(monitor, pack(job) if job.split else packed, job.model_names)
+            else:
+                pool = _on_this_machine(job, threads, least, available)
+            stack.callback(pool.close)
+            job = _decided(pool, job, checkpoint)
+            return Run(pool, job, RunningTotal(pool, job, store, checkpoint is not None), per_task, on_progress).run()
 
     def monitor(self) -> "ClusterMonitor":
         """The first call starts the cluster, or connects to it."""
@@ -89,15 +103,6 @@ class Backend:
         from daskboot.execution.remote import map_on
 
         return map_on(self.monitor(), function, items)
-
-    def _on_cluster(self, job: Job, goal: Goal) -> Capacity:
-        from daskboot.execution.remote import Remote, pack
-
-        packed = pack(job)  # What cannot travel is refused before anything starts.
-        monitor = self.monitor()
-        worker = monitor.await_workers(lambda: goal.on_progress(0, goal.stops(0)[0], monitor.link))
-        pool = Remote(monitor, packed, job.model_names)
-        return Capacity(pool, memory.of_worker(worker.memory), worker.threads)
 
 
 @contextmanager
@@ -122,19 +127,19 @@ def _monitored(where: "Client | Cluster | str") -> Iterator["ClusterMonitor"]:
         yield ClusterMonitor(client)
 
 
-def _run_whole(pool: Pool, job: Job, goal: Goal, checkpoint: "Checkpoint | None") -> Outcome:
+def _decided(pool: Pool, job: Job, checkpoint: "Checkpoint | None") -> Job:
+    """The job with its engines chosen, and its models held against any checkpoint."""
     deciding = pool.submit(tasks.decide)
     reading = []
-    if pool.remote and not job.source.in_memory:  # While one worker chooses the engines, the others read the rows.
-        reading = pool.map(tasks.read, [()] * min(pool.width, goal.n_resamples))
-    passes = pool.fetch(deciding, idle)
+    if pool.remote and not (job.source.in_memory or job.split):  # While one worker chooses, the others read the rows.
+        reading = pool.map(tasks.read, [()] * min(pool.width, job.plan.cap))
+    job = replace(job, plan=replace(job.plan, passes=pool.fetch(deciding, idle)))
     reading.clear()
-    job = job.decided(passes)
     if checkpoint:
         from daskboot.checkpoint.behaviour import confirm_behaviour
 
         confirm_behaviour(checkpoint, job.plan, partial(_redo, pool))
-    return WholeRun(pool, job, goal, checkpoint).run()
+    return job
 
 
 def _redo(pool: Pool, redos: Sequence["Redo"]) -> Tally:
@@ -142,28 +147,29 @@ def _redo(pool: Pool, redos: Sequence["Redo"]) -> Tally:
     return merge(*(pool.fetch(future, idle) for future in futures))
 
 
-def _on_this_machine(job: Job, goal: Goal) -> Capacity:
-    cores = 1 if in_dask_task() else cpu_count()  # A worker's other cores are for its other tasks.
+def _on_this_machine(job: Job, cores: int, least: float, free: float) -> Pool:
+    """`least` is the memory that one thread needs for the job, and `free` what there is."""
     context = WorkerContext(job, cores)
-    least = memory.needed(job, threads=1)
-    free = memory.free(least)
-    if least > free:
-        return Capacity(Threads(context, cores), free, cores)
+    if job.split:
+        return Threads(context, cores)
     # Not on this thread: Ctrl-C would be lost if it came while the compiler calls back into Python.
     with closing(Threads(context, 1)) as deciding:
-        drivers = context.drivers(deciding.fetch(deciding.submit(tasks.decide), idle))
-    engines = [driver.engine for driver in drivers.values()]
-    if all(engine.light for engine in engines) and job.survey.n_bytes * goal.n_resamples < BRIEF_BYTES:
-        return Capacity(Threads(context, 1), free, 1)
+        engines = deciding.fetch(deciding.submit(_engines), idle)
+    if all(engine.light for engine in engines) and job.survey.n_bytes * job.plan.cap < BRIEF_BYTES:
+        return Threads(context, 1)
     threads = 1
     if all(engine.releases_gil for engine in engines):
-        threads = max(n for n in range(1, cores + 1) if memory.needed(job, n) <= free)
+        threads = next(n for n in range(cores, 0, -1) if memory.needed(job, n) <= free)
     compiled = all(engine.releases_gil and not isinstance(engine, Refit) for engine in engines)
     n_workers = min(cores, int((free - least) // (memory.PROCESS_BYTES + least)))
     width = min(cores, n_workers + 1)  # This process fits too, unless there is a worker for every core.
     if compiled or width == 1 or n_workers < threads or _in_pool_of_processes():
-        return Capacity(Threads(context, threads), free, threads)
-    return Capacity(Processes(context, threads, n_workers, width, goal.n_resamples), free, threads)
+        return Threads(context, threads)
+    return Processes(context, threads, n_workers, width, job.plan.cap)
+
+
+def _engines(context: WorkerContext) -> list[Engine]:
+    return [cast("Driver", context.engines.of(served)).engine for served in tasks.decide(context)]
 
 
 def _in_pool_of_processes() -> bool:

@@ -1,85 +1,111 @@
-"""What a process keeps between the tasks of one job: the rows, and the engines that were prepared on them."""
+"""What a process keeps between the tasks of one job, and how it takes a task's replicates through the loop."""
 
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from math import inf
+from typing import TYPE_CHECKING
 
-import numpy as np
 from sklearn import config_context
 
+from daskboot.engines.base import BlockEngine
 from daskboot.engines.driver import Driver
-from daskboot.execution.drivers import build_driver, choose_on_rows, identities
-from daskboot.job import Job, Keep, run_replicates, summarise
+from daskboot.engines.refit import Refit
+from daskboot.errors import InputError
+from daskboot.execution.blocks import Reader
+from daskboot.execution.engines import Engines
+from daskboot.execution.steps import Keeping, Scoring, Tallying, Weighing
+from daskboot.job import Bundle, Fitters, Job, Parts, Split, Step, gather, run_replicates
 from daskboot.models.confine import capture_warnings
 from daskboot.models.generators import borrowing_generators
 from daskboot.outcome import RowBlock
-from daskboot.plan import Pass
+from daskboot.plan import Gathers, Pass, Role
 from daskboot.rows import Rows
-from daskboot.stats.decompose import Totals
-from daskboot.stats.tally import CapturedWarning, KeptPredictions, Tally, counted
+from daskboot.stats.decompose import Totals, decompose
+from daskboot.stats.sums import Sums
+from daskboot.stats.tally import APPARENT, CapturedWarning, Tally, counted, merge
+
+if TYPE_CHECKING:
+    from daskboot.checkpoint.folder import Folder
 
 BATCH_CELLS = 500_000  # replicates × rows × numbers per prediction: what stays in the processor's cache
 BATCH_SECONDS = 0.1  # A task can report progress, and stop, only between batches.
+KEPT_COPIES = 6  # of a kept block: itself, what the engines make of it, and as much again left free for the fits
 
 
 class WorkerContext:
     def __init__(self, job: Job, threads: int = 1) -> None:
         self.job = job
         self.threads = threads
-        self.on_batch: Callable[[float], None] | None = None  # told how many replicates have just been finished
-        self._lock = threading.RLock()
-        self._rows: Rows | None = None
-        self._passes: tuple[Pass, ...] = ()
-        self._drivers: dict[tuple[str | int, ...], Driver] = {}  # under `_key`: several passes may share one
+        self.on_progress: Callable[[float], None] | None = None  # told how many replicates have just been finished
+        self.reader = Reader(job)
+        self.engines = Engines(job, self.reader)
         self._seconds_each = inf
+        self._weighing = Weighing()
+        self._room = threading.Condition()
+        self._bytes_taken = 0.0  # by the fits that gather now
 
-    @property
-    def rows(self) -> Rows:
-        """All rows, which are read when first asked for."""
-        with self._lock:
-            if self._rows is None:
-                self._rows = self.job.read(range(self.job.survey.n_rows))
-            return self._rows
+    def tally(
+        self,
+        passes: Sequence[Pass],
+        replicates: range,
+        fits: Fitters | None = None,
+        block: int | None = None,
+        is_new: bool = True,
+    ) -> Tally:
+        """`fits` have been made already, and with `block` they predict that block alone.
 
-    def decide(self) -> tuple[Pass, ...]:
-        """Choose the engines. One process does so for a whole run, and the others follow."""
-        with self._lock:
-            if not self._passes:
-                with self.fitting():
-                    choices = choose_on_rows(self.job, self.rows)
-                self._drivers = {self._key(each.decision): each.driver for each in choices}
-                self._passes = tuple(each.decision for each in choices)
-            return self._passes
-
-    def drivers(self, passes: Sequence[Pass]) -> dict[Pass, Driver]:
-        with self._lock:
-            for each in passes:
-                if (key := self._key(each)) not in self._drivers:
-                    self._drivers[key] = build_driver(self.job, self.rows, each)
-            return {each: self._drivers[self._key(each)] for each in passes}
-
-    def tally(self, passes: Sequence[Pass], replicates: range) -> Tally:
+        Replicates that are not new are redone as a check. They count as no progress, and leave nothing in storage.
+        """
+        job = self.job
         with self.fitting():  # The warnings of an engine's preparation are not those of any replicate.
-            drivers = self.drivers(passes)
-        batches = self._batches(replicates, least=max(driver.engine.min_batch for driver in drivers.values()))
-        kept: KeptPredictions = {}
+            for served in passes:
+                self.engines.of(served)
+        tallying = Tallying(job, partial(self._store, replicates.start) if is_new else lambda window, sums: None)
+        scoring = [Scoring(job)] if job.scorers else []
+        keeping = [Keeping(job)] if job.plan.keeps_predictions and is_new else []
+        steps: list[Tallying | Scoring | Keeping] = [tallying, *scoring, *keeping]
         with self.fitting() as warnings:
-            tally = run_replicates(self.job, self.rows, drivers, batches, self._keeper(kept))
-        return replace(tally, warnings=counted(warnings), predictions=kept)
+            for some in self._batches(passes, replicates):
+                for bundles in self._rounds(self.bundles(passes, some)):
+                    fitters = {each: (fits or {}).get(each, self.engines.of(each.served)) for each in bundles}
+                    self._run(fitters, steps, block)
+                self._advance(is_new * len(some) / (1 if block is None else len(job.blocks)))
+            for step in scoring:
+                self._complete_scores(step, passes, replicates)
+        tally = merge(*(step.tally() for step in steps)) if len(steps) > 1 else tallying.tally()
+        return replace(tally, warnings=counted(warnings))
 
-    def redo(self, passes: Sequence[Pass], replicates: range) -> Tally:
-        """Replicates that have been done before. They count as no progress, and no prediction is kept."""
+    def bundles(self, passes: Sequence[Pass], replicates: range) -> list[Bundle]:
+        bundles = []
+        for served in passes:
+            own = tuple(self.job.resampling_of(served).runs(replicates))
+            size = self._bundle_size(served) or len(replicates)
+            bundles += [Bundle(served, own[first : first + size]) for first in range(0, len(own), size)]
+        return bundles
+
+    def gather(self, passes: Sequence[Pass], fitters: Fitters, block: int) -> Parts:
+        """A block's part in a pass that all workers share. The block stays for the next pass, if there is room."""
+        split = self._split
+        spare = split.memory - split.threads * (split.block_bytes + max(each.replicate_bytes for each in passes))
         with self.fitting():
-            return run_replicates(self.job, self.rows, self.drivers(passes), [replicates])
+            return gather(self.job, self.reader.block(block, spare / KEPT_COPIES / self.job.row_bytes), fitters)
 
-    def summarise(self, tally: Tally) -> tuple[Tally, Totals, RowBlock]:
-        """All that the client needs of a tally, which is much less than its sums."""
-        totals, block = summarise(self.job, self.rows, tally.sums, tally.n_resamples, self.threads)
-        return replace(tally, sums={}), totals, block
+    def summarise(self, tally: Tally, block: int) -> tuple[Totals, RowBlock]:
+        """Decompose the sums into the terms of a block's rows that were up for prediction, and add those up."""
+        job = self.job
+        rows = self.reader.targets(block)
+        first = rows.population.n_drawable if rows.population.tested else 0
+        window = rows.population.window[first:]
+        y = rows.y[first:].copy()  # It may be the caller's own array, which can change later.
+        weights = None if rows.problem.weights is None else rows.problem.weights[first:].copy()
+        groups = None if rows.population.tested else rows.problem.groups
+        threads = 1 if job.split else self.threads
+        totals, terms = decompose(tally, job.branched_shares, y, weights, window, threads)
+        return totals, RowBlock(window.start, rows.index[first:], y, weights, groups, terms)
 
     @contextmanager
     def fitting(self) -> Iterator[list[CapturedWarning]]:
@@ -87,27 +113,28 @@ class WorkerContext:
         with capture_warnings() as warnings, config_context(**self.job.sklearn_config), borrowing_generators():
             yield warnings
 
-    def advance(self, n_replicates: float) -> None:
-        if self.on_batch is not None:
-            self.on_batch(n_replicates)
+    @cached_property
+    def folder(self) -> "Folder":
+        """Where the sums and terms of data larger than memory are stored."""
+        from daskboot.checkpoint.folder import Folder
+        from daskboot.checkpoint.manifest import MANIFEST
 
-    def _keeper(self, kept: KeptPredictions) -> Keep | None:
-        """What takes each replicate's predictions, if they were asked for: a folder, or else `kept`."""
-        plan = self.job.plan
-        if plan.predictions_folder is not None:
-            from daskboot.checkpoint.predictions import PredictionFolder
+        folder = Folder(self._split.folder)
+        if folder.read(MANIFEST) is None:
+            raise InputError(
+                f"Data larger than memory needs a folder that the workers share, and they do not see {folder.name}. "
+                "Give a checkpoint on a shared filesystem or an object store."
+            )
+        return folder
 
-            index = self.rows.index[self.rows.first_scored :]
-            return partial(PredictionFolder(plan).write, self.job.layout.classes, index)
-
-        def keep(model: int, replicate: int, rows: np.ndarray, values: np.ndarray) -> None:
-            kept[model, replicate] = (rows, values)
-
-        return keep if plan.keeps_predictions else None
-
-    def _batches(self, replicates: range, least: int) -> Iterator[range]:
-        """As many replicates at a time as fit a bound on memory and one on time."""
-        most = BATCH_CELLS // (len(self.rows.y) * self.rows.problem.width)
+    def _batches(self, passes: Sequence[Pass], replicates: range) -> Iterator[range]:
+        """On rows in memory, as many replicates at a time as fit a bound on memory and one on time."""
+        if self.job.split:
+            yield replicates
+            return
+        rows = self.reader.held()
+        least = max(fitter.engine.min_batch for each in passes if isinstance(fitter := self.engines.of(each), Driver))
+        most = BATCH_CELLS // (len(rows.y) * rows.problem.width)
         while replicates:
             size = max(least, min(most, int(BATCH_SECONDS / self._seconds_each)))
             taken = replicates[:size]
@@ -115,7 +142,94 @@ class WorkerContext:
             began = time.perf_counter()
             yield taken
             self._seconds_each = (time.perf_counter() - began) / len(taken)
-            self.advance(len(taken))
 
-    def _key(self, served: Pass) -> tuple[str | int, ...]:
-        return (served.engine, *identities(self.job, served.models))
+    def _bundle_size(self, served: Pass) -> int | None:
+        fitter = self.engines.of(served)
+        if isinstance(fitter, BlockEngine):
+            return max(1, min(fitter.min_batch, int(self._split.for_each_thread / served.replicate_bytes)))
+        keeps_real_fits = fitter and self.job.scorers and isinstance(fitter.engine, Refit)
+        return 1 if keeps_real_fits else None
+
+    def _rounds(self, bundles: Sequence[Bundle]) -> Iterator[list[Bundle]]:
+        """Bundles share their passes over the same rows, as long as a thread has room for them all."""
+        current: list[Bundle] = []
+        for bundle in bundles:
+            if current and not self._go_together([*current, bundle]):
+                yield current
+                current = []
+            current.append(bundle)
+        if current:
+            yield current
+
+    def _go_together(self, bundles: Sequence[Bundle]) -> bool:
+        first, last = bundles[0].served, bundles[-1].served
+        if Gathers.HELD in (first.gathers, last.gathers):
+            return first.gathers is last.gathers and self._held(first) is self._held(last)
+        return self._bytes_for(bundles) + sum(map(self._weighing.bytes_of, bundles)) <= self._split.for_each_thread
+
+    def _run(self, fitters: Fitters, steps: Sequence[Step], block: int | None = None) -> None:
+        served = next(iter(fitters)).served
+        if served.gathers is Gathers.HELD:
+            run_replicates(self.job, [self._held(served)], fitters, steps)
+            return
+        with self._taking(self._bytes_for(fitters) + self._split.block_bytes):
+            run_replicates(self.job, Blocks(partial(self._read, block)), fitters, [*steps, self._weighing])
+
+    def _complete_scores(self, scoring: Scoring, passes: Sequence[Pass], replicates: range) -> None:
+        """The fit on all rows goes with replicate 0, so it is made once in a run, and saved with the rest."""
+        of_user = [served for served in passes if self.job.plan.role_of(served) is Role.BASE and 0 in replicates]
+        for bundle in [*dict.fromkeys(scoring.to_refit), *(Bundle(served, (APPARENT,)) for served in of_user)]:
+            if (fitter := self.engines.for_scores(bundle)) is not None:
+                self._run({bundle: fitter}, [scoring])
+
+    def _held(self, served: Pass) -> Rows:
+        return self.reader.held(served.models[0])
+
+    def _read(self, block: int | None) -> Iterator[Rows]:
+        for number in range(len(self.job.blocks)) if block is None else [block]:
+            self._advance(0)  # so that a run which has ended is noticed
+            yield self.reader.block(number)
+
+    def _bytes_for(self, bundles: Collection[Bundle]) -> float:
+        """The fit on all rows may need all of the memory."""
+        if any(each.replicates == (APPARENT,) for each in bundles):
+            return self._split.for_fits
+        return sum(each.served.replicate_bytes * len(each.replicates) for each in bundles)
+
+    @property
+    def _split(self) -> Split:
+        assert self.job.split
+        return self.job.split
+
+    @contextmanager
+    def _taking(self, n_bytes: float) -> Iterator[None]:
+        """Wait until the other threads' fits leave room. So a process needs room for only one resample."""
+        with self._room:
+            self._room.wait_for(lambda: not self._bytes_taken or self._bytes_taken + n_bytes <= self._split.memory)
+            self._bytes_taken += int(n_bytes)
+        try:
+            yield
+        finally:
+            with self._room:
+                self._bytes_taken -= int(n_bytes)
+                self._room.notify_all()
+
+    def _store(self, first_replicate: int, window: range, sums: Sums) -> object:
+        from daskboot.checkpoint.store import unsaved
+        from daskboot.checkpoint.tables import write_sums
+
+        return write_sums(self.folder, unsaved(first_replicate), window, sums)
+
+    def _advance(self, n_replicates: float) -> None:
+        if self.on_progress is not None:
+            self.on_progress(n_replicates)
+
+
+class Blocks:
+    """Blocks that are read anew on each pass."""
+
+    def __init__(self, read: Callable[[], Iterator[Rows]]) -> None:
+        self._read = read
+
+    def __iter__(self) -> Iterator[Rows]:
+        return self._read()

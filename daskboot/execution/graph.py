@@ -1,4 +1,4 @@
-"""The task graph for data that fits a worker's memory: replicates, merged in a tree, in stretches.
+"""The task graph: replicates, merged in a tree, in stretches.
 
 A stretch is a run of consecutive replicates. Its tasks are merged branch by branch, and then into the total.
 So the total always covers the replicates from 0 up to some B, which is all that a checkpoint or a stopping
@@ -6,20 +6,21 @@ rule needs to know. Later stretches run meanwhile, and the scheduler never holds
 """
 
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from daskboot.execution import tasks
-from daskboot.execution.goal import Goal
 from daskboot.execution.pool import Future, Pool, idle, tree
-from daskboot.execution.sizing import TaskSizer
-from daskboot.execution.stretch import Stretch
+from daskboot.execution.sizing import Stretch, TaskSizer, is_cut_by_block
 from daskboot.execution.total import RunningTotal
 from daskboot.job import Job
 from daskboot.outcome import Outcome
+from daskboot.plan import Gathers, Role
+from daskboot.stats.diagnosis.design import N_FOLDS
+from daskboot.stats.uncertainty import estimates, rounds, within
 
-if TYPE_CHECKING:
-    from daskboot.checkpoint import Checkpoint
+# Takes the replicates done, those that the run now aims for, and a dashboard's link if there is one.
+OnProgress = Callable[[float, int, str | None], None]
 
 
 @dataclass(frozen=True)
@@ -30,28 +31,36 @@ class _UnderWay:
     shares: dict[range, Future]  # Only a run with a checkpoint holds on to its tasks' own tallies.
 
 
-class WholeRun:
-    def __init__(self, pool: Pool, job: Job, goal: Goal, checkpoint: "Checkpoint | None") -> None:
+class Run:
+    """`per_task` is the user's own number of replicates for each task."""
+
+    def __init__(
+        self, pool: Pool, job: Job, total: RunningTotal, per_task: int | None, on_progress: OnProgress
+    ) -> None:
+        plan = job.plan
         self._pool = pool
         self._job = job
-        self._goal = goal
-        self._is_checkpointed = checkpoint is not None
-        self._total = RunningTotal(pool, job, checkpoint)
-        self._sizer = TaskSizer(pool, goal.per_task, job.tally_bytes, self._is_checkpointed)
+        self._total = total
+        self._on_progress = on_progress
+        self._sizer = TaskSizer(pool, job, per_task, total.is_resumable)
+        self._summed = tuple(served for served in plan.passes if served.gathers is Gathers.SUMS)
         self._under_way: deque[_UnderWay] = deque()
-        self._n_resumed = self._n_started = self._total.n_done
-        self._stop = goal.stops(self._n_resumed)[0]  # the next B at which the run may end
+        self._n_resumed = self._n_started = total.n_done
+        # The B at which the run may end. They depend on nothing but the plan.
+        stops = [plan.cap] if plan.tol is None else rounds(plan.cap, looks_early=plan.tol_is_default)
+        self._stops = [stop for stop in stops if stop >= total.n_done]
+        self._stop = self._stops[0]
 
     def run(self) -> Outcome:
         total = self._total
         try:
-            for stop in self._goal.stops(total.n_done):
+            for stop in self._stops:
                 self._stop = stop
                 while total.n_done < stop:
                     self._finish_stretch()
-                if stop == self._goal.n_resamples or self._accurate():
+                if stop == self._job.plan.cap or self._is_accurate():
                     break
-            self._goal.on_progress(total.n_done, total.n_done, self._pool.link)
+            self._on_progress(total.n_done, total.n_done, self._pool.link)
             return total.outcome(idle)
         except (KeyboardInterrupt, SystemExit):
             total.save_before_exit(self._finished_since_total())
@@ -64,27 +73,50 @@ class WholeRun:
         self._sizer.measure(first.stretch)
         self._under_way.popleft().shares.clear()
         self._tick()
-        if self._total.n_done < self._goal.n_resamples:
+        if self._total.n_done < self._job.plan.cap:
             self._total.save_if_due(self._tick)
 
     def _start_stretches(self) -> None:
-        while len(self._under_way) < self._pool.lookahead and self._n_started < self._goal.n_resamples:
-            next_stop = self._goal.stops(self._n_started + 1)[0]
-            stretch = self._sizer.next_stretch(range(self._n_started, next_stop))
+        """Beyond where the run may end, only as many replicates start as there would be idle threads for."""
+        lookahead = 1 if self._summed else self._pool.lookahead
+        limit = min(max(self._stop, self._total.n_done + self._pool.width - 1), self._job.plan.cap)
+        while len(self._under_way) < lookahead and self._n_started < limit:
+            ends = [*self._stops, limit]
+            if self._job.plan.kind == "diagnosis":  # Its first replicates have many more fits than the others.
+                ends.append(N_FOLDS)
+            end = min(each for each in ends if each > self._n_started)
+            stretch = self._sizer.next_stretch(range(self._n_started, end))
             self._under_way.append(self._start(stretch))
             self._n_started = stretch.replicates.stop
 
     def _start(self, stretch: Stretch) -> _UnderWay:
         """Branch after branch, so that tallies are merged soon. With a checkpoint, the lowest replicates go first."""
+        pool = self._pool
+        passes = self._job.plan.passes
         branches = stretch.shares()
         shares = [share for branch in branches for share in branch]
-        if self._is_checkpointed:
+        if self._total.is_resumable:
             shares.sort(key=lambda share: share.start)
-        calls = [(self._job.plan.passes, share) for share in shares]
-        futures = self._pool.map(tasks.replicates, calls, progress=[len(share) for share in shares])
+        fits = [self._fit_from_sums(shares)] if self._summed else []
+        if is_cut_by_block(self._job):
+            calls = [(passes, stretch.replicates, *fits, block) for block in range(len(self._job.blocks))]
+            progress = [len(stretch.replicates) / len(calls)] * len(calls)
+            futures = [tree(pool, tasks.join, pool.map(tasks.replicates, calls, progress, are_blocks=True))]
+        else:
+            futures = pool.map(tasks.replicates, [(passes, share, *fits) for share in shares], list(map(len, shares)))
         leaves = dict(zip(shares, futures, strict=True))
-        merged = [tree(self._pool, tasks.merge, [leaves[share] for share in branch]) for branch in branches]
-        return _UnderWay(stretch, len(shares), merged, leaves if self._is_checkpointed else {})
+        merged = [tree(pool, tasks.merge, [leaves[share] for share in branch]) for branch in branches]
+        return _UnderWay(stretch, len(shares), merged, leaves if self._total.is_resumable else {})
+
+    def _fit_from_sums(self, shares: list[range]) -> Future:
+        """All workers share each pass over the blocks, for as long as any engine asks for another."""
+        pool = self._pool
+        fitters = pool.submit(tasks.bundle, self._summed, shares)
+        while pool.fetch(pool.submit(tasks.is_gathering, fitters), self._show_progress):
+            calls = [(self._job.plan.passes, fitters, block) for block in range(len(self._job.blocks))]
+            parts = tree(pool, tasks.merge_parts, pool.map(tasks.gather, calls, are_blocks=True), fitters)
+            fitters = pool.submit(tasks.fit, fitters, parts)
+        return fitters
 
     def _finished_since_total(self) -> list[Future]:
         """The most finished tasks that continue the total without a gap, and not beyond where the run may end."""
@@ -100,10 +132,17 @@ class WholeRun:
                 n_gapless = n_tasks
         return [future for _, future in shares[:n_gapless]]
 
-    def _accurate(self) -> bool:
-        return self._goal.reached(self._total.figures(self._tick), self._job.loss, self._total.n_done)
+    def _is_accurate(self) -> bool:
+        plan = self._job.plan
+        assert plan.tol
+        _, corrected = estimates(self._total.figures(self._show_progress), self._job.loss, self._stop)
+        return bool(within(plan.tol, corrected, self._stop)[plan.entries(Role.BASE)].all())
 
     def _tick(self) -> None:
+        self._show_progress()
+        if not self._summed:  # Their stretches wait for passes over the blocks, and would hold up a save.
+            self._start_stretches()
+
+    def _show_progress(self) -> None:
         n_finished = self._n_resumed + self._pool.n_done
-        self._goal.on_progress(min(n_finished, self._stop), self._stop, self._pool.link)
-        self._start_stretches()
+        self._on_progress(min(n_finished, self._stop), self._stop, self._pool.link)

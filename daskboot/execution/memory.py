@@ -1,30 +1,120 @@
-"""How much memory a job needs if its data is held whole, and how much there is."""
+"""How much memory a job needs, and how much there is. docs/large-data.md gives the rules."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
-from math import inf
+from math import ceil, exp, inf
 from pathlib import Path
 
+import numpy as np
 import psutil
 
+from daskboot.engines.base import BlockEngine
+from daskboot.engines.choice import footprint_of
+from daskboot.errors import InputError
 from daskboot.job import Job
+from daskboot.plan import Pass
+from daskboot.stats.resampling import Bootstrap
+from daskboot.stats.sums import BRANCHES
 
 PROCESS_BYTES = 300 * 2**20  # a worker with its libraries loaded, and no data
-SHARED_TALLIES = 2  # the total, and the next one
-TALLIES_PER_THREAD = 0.2  # two of its ten branches
 PAUSING_SHARE = 0.8  # of its limit, at which Dask pauses a worker
 USABLE_SHARE = 0.9  # of what is free on this machine
 TRIFLING_BYTES = 2**26  # No container's limit is so tight that this would matter.
 CGROUPS = Path("/sys/fs/cgroup")
 OWN_CGROUPS = Path("/proc/self/cgroup")
 
+SHARED_TALLIES = 2  # the total, and the next one
+TERMS_BYTES = 32  # for each row and model: its count, prediction, bias and variance
+BLOCK_COPIES = 6  # of a block's rows, from reading, converting and encoding them
+DRAW_BYTES = 400  # for each row of a block, in a bundle's counts and predictions
+ANSWER_BYTES = 64  # for each prediction that is scored or kept: itself, its target, and their sorting
+
 
 def needed(job: Job, threads: int) -> float:
-    """Bytes, for a process with so many threads."""
-    n_copies = max(each.shared + each.per_thread * threads for each in job.footprints)
-    rows = n_copies * job.row_bytes * job.survey.n_rows
-    tallies = (SHARED_TALLIES + TALLIES_PER_THREAD * threads) * job.tally_bytes
-    return rows + tallies + job.prediction_bytes
+    """Bytes for a process with so many threads, if it holds all rows."""
+    of_user = [model for model, plan in zip(job.models, job.plan.models, strict=True) if not plan.role.is_panel]
+    footprints = (footprint_of(model, job.engine) for model in {id(each): each for each in of_user}.values())
+    n_copies = max(each.shared + each.per_thread * threads for each in footprints)
+    per_row = n_copies * job.row_bytes + TERMS_BYTES * len(job.models)
+    tallies = SHARED_TALLIES * tally_bytes(job) + threads * tally_bytes(job, n_branches=2)
+    return per_row * job.survey.n_rows + tallies + job.prediction_bytes
+
+
+def tally_bytes(job: Job, n_branches: int = BRANCHES) -> float:
+    n_sets = sum(n_branches * share + (share < 1) for share in job.branched_shares)
+    return n_sets * job.loss.width * job.survey.n_rows * np.dtype(job.loss.dtype).itemsize
+
+
+def block_row_bytes(job: Job) -> float:
+    """What a row takes while its block is worked on."""
+    state = (SHARED_TALLIES + 1) * tally_bytes(job) / job.survey.n_rows + TERMS_BYTES * len(job.models)
+    return BLOCK_COPIES * job.row_bytes + state + DRAW_BYTES
+
+
+def most_drawn(job: Job, served: Pass) -> int:
+    census = job.blocks[0].census
+    n_rows = job.plan.data.n_rows
+    n_units = n_rows if census is None or census.groups is None else len(census.groups)
+    return job.resampling_of(served).most_drawn(n_rows, n_units)
+
+
+def of_replicate(job: Job, engine: BlockEngine, n_drawn: int, n_predicted: float | None = None) -> float:
+    """What one replicate takes on data larger than memory: its fit, and its predictions if those are needed whole."""
+    data = job.plan.data
+    if n_predicted is None:
+        n_predicted = data.n_test_rows or data.n_rows * exp(-n_drawn / data.n_rows)
+    per_answer: float = ANSWER_BYTES * bool(job.scorers or job.plan.keeps_predictions)
+    if any(scorer.reads == "model" for scorer in job.scorers):
+        per_answer += 2 * job.row_bytes
+    return engine.replicate_bytes(n_drawn, job.row_bytes) + per_answer * n_predicted
+
+
+def refusal(job: Job, engines: Sequence[BlockEngine], n_drawn: int) -> InputError:
+    """For resamples that a process has no room for. Each way out that it names leaves room."""
+    assert job.split
+    room = job.split.for_fits
+
+    def most_needed(size: float) -> float:
+        return max(of_replicate(job, engine, round(size)) for engine in engines)
+
+    ways = [f"Run it where each process has {_enough_for(job, most_needed(n_drawn))} (--memory, on a cluster)"]
+    data = job.plan.data
+    # With groups a whole number would count groups, so the size is given as a share.
+    powers = range(-1, -7, -1) if data.grouped else range(10, 0, -1)
+    sizes = {value: value * data.n_rows if data.grouped else value for value in _round_numbers(powers)}
+    value = next((each for each, size in sizes.items() if size < n_drawn and most_needed(size) <= room), None)
+    if value and job.plan.kind == "learning_curve":
+        ways.append(f"give train_sizes of at most {value}")
+    elif value and isinstance(job.resamplings[0], Bootstrap):
+        ways.append(f"fit on fewer rows with resampling=Bootstrap(max_samples={value}) (--max-samples {value})")
+    return InputError(
+        f"One resample of {n_drawn:,} rows needs about {_in_words(most_needed(n_drawn))} of memory, and a process has "
+        f"{_in_words(room)} to spare. {', or '.join(ways)}."
+    )
+
+
+def no_room_for_blocks(job: Job, available: float, n_rows: int) -> InputError:
+    wanted = n_rows * block_row_bytes(job)
+    return InputError(
+        f"Even {n_rows} rows at a time need about {_in_words(wanted)} of memory, and a thread has "
+        f"{_in_words(available)} to spare. Run it with more memory (--memory, on a cluster)."
+    )
+
+
+def _enough_for(job: Job, fit_bytes: float) -> str:
+    """A limit under which a process has room for a fit, beside its libraries and the largest of blocks."""
+    block = block_row_bytes(job) * max(stop - start for start, stop in job.source.blocks())
+    return f"{ceil((PROCESS_BYTES + block + fit_bytes + job.prediction_bytes) / PAUSING_SHARE / 1e8) / 10:g}GB"
+
+
+def _round_numbers(powers: range) -> list[float]:
+    """Those of one digit, from the largest down."""
+    return [round(digit * 10**power, -power) for power in powers for digit in range(9, 0, -1)]
+
+
+def _in_words(n_bytes: float) -> str:
+    return f"{n_bytes / 1e9:,.1f} GB" if n_bytes >= 1e9 else f"{n_bytes / 1e6:.0f} MB"
 
 
 def of_worker(limit: int) -> float:

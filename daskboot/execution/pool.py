@@ -43,10 +43,13 @@ class Pool(ABC):
         """Replicates finished so far."""
 
     @abstractmethod
-    def map(self, task: Task, calls: Sequence[tuple[object, ...]], progress: Sequence[float] = ()) -> list[Future]:
+    def map(
+        self, task: Task, calls: Sequence[tuple[object, ...]], progress: Sequence[float] = (), are_blocks: bool = False
+    ) -> list[Future]:
         """Start a task for each tuple of arguments, behind those already started.
 
-        `progress` says how many replicates each adds to `n_done`.
+        `progress` says how many replicates each adds to `n_done`. If the calls `are_blocks`, in their order, each goes
+        to the worker that had the same block before.
         """
 
     @abstractmethod
@@ -82,9 +85,9 @@ class Pool(ABC):
         return future.result()
 
 
-def tree(pool: Pool, combine: Task, futures: Sequence[Future]) -> Future:
+def tree(pool: Pool, combine: Task, futures: Sequence[Future], *first: object) -> Future:
     """Reduce on the workers. No input is held on to here, so each is freed as soon as it has been merged."""
     while len(futures) > 1:
         groups = [futures[at : at + FAN_IN] for at in range(0, len(futures), FAN_IN)]
-        futures = [pool.submit(combine, *group) if len(group) > 1 else group[0] for group in groups]
+        futures = [pool.submit(combine, *first, *group) if len(group) > 1 else group[0] for group in groups]
     return futures[0]

@@ -1,11 +1,14 @@
-"""How many replicates the next stretch has, and how many of them each task runs."""
+"""How many replicates the next stretch has, and how they are cut into shares. A share is what one task runs."""
 
 import time
+from dataclasses import dataclass
 from math import ceil, lcm
 
+from daskboot.execution import memory
 from daskboot.execution.pool import Pool
-from daskboot.execution.stretch import Stretch
-from daskboot.stats.tally import BRANCHES
+from daskboot.job import Job
+from daskboot.plan import Gathers
+from daskboot.stats.sums import BRANCHES
 
 TASK_SECONDS = 0.5  # Long enough to dwarf Dask's cost for a task, short enough to balance and to redo.
 TASKS_PER_THREAD = 2  # in a stretch on a cluster, so that a worker has its next task at hand
@@ -18,6 +21,24 @@ LEAST_OVERHEADS = 10
 # 5 s of tasks ahead, and two or three stretches are under way.
 STRETCH_SECONDS = 4.0
 MAX_STRETCH_TASKS = 400
+MAX_SHARING = 64  # replicates that share their passes over the blocks. With more, reading would cost little less.
+SHARED_SUMS_SHARE = 0.25  # of a process's memory, for what they gather
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """A run of consecutive replicates."""
+
+    replicates: range
+    share_size: int  # at most
+    n_branches: int = 1  # With `BRANCHES`, all replicates of a share are of one branch.
+
+    def shares(self) -> list[list[range]]:
+        """For each branch, its shares."""
+        size = self.share_size
+        step = self.n_branches
+        branches = [self.replicates[first::step] for first in range(min(step, len(self.replicates)))]
+        return [[branch[at : at + size] for at in range(0, len(branch), size)] for branch in branches]
 
 
 class TaskSizer:
@@ -26,25 +47,29 @@ class TaskSizer:
     `checkpointed` runs get tasks as short as their overhead allows: an interrupt loses up to one for each branch.
     """
 
-    def __init__(self, pool: Pool, fixed_size: int | None, tally_bytes: int, checkpointed: bool) -> None:
+    def __init__(self, pool: Pool, job: Job, fixed_size: int | None, checkpointed: bool) -> None:
         self._pool = pool
+        self._job = job
         self._fixed_size = fixed_size
-        self._tally_bytes = tally_bytes
         self._checkpointed = checkpointed
+        # Where all rows keep their branches, the tally of a share of one branch is a tenth of the size.
+        self._n_branches = BRANCHES if job.branched_shares[0] == 1 else 1
         self._rate = 0.0  # replicates a second, on one thread
         self._measured_at = time.monotonic()
         self._n_measured = 0.0
 
     def next_stretch(self, remaining: range) -> Stretch:
         """The first part of these replicates."""
+        if self._job.split:
+            return self._over_blocks(remaining)
         n_tasks = self._least_tasks()
         size = self._fixed_size or self._size(even=ceil(len(remaining) / n_tasks))
         if self._fixed_size or self._pool.remote:
             # Half of what remains is left for later stretches, whose tasks can be smaller.
             n_replicates = min(STRETCH_SECONDS * self._rate * self._pool.width, len(remaining) / 2)
-            n_wanted = BRANCHES * int(n_replicates / size / BRANCHES)
+            n_wanted = self._n_branches * int(n_replicates / size / self._n_branches)
             n_tasks = max(n_tasks, min(n_wanted, MAX_STRETCH_TASKS))
-        return Stretch(remaining[: n_tasks * size], size)
+        return Stretch(remaining[: n_tasks * size], size, self._n_branches)
 
     def measure(self, finished: Stretch) -> None:
         n_gained = self._pool.n_done - self._n_measured
@@ -56,18 +81,38 @@ class TaskSizer:
         self._measured_at = now
         self._n_measured += n_gained
 
+    def _over_blocks(self, remaining: range) -> Stretch:
+        """A task reads all blocks, so it takes as many resamples as have, together, as many rows as the data."""
+        job = self._job
+        assert job.split
+        width = self._pool.width
+        if summed := sum(each.replicate_bytes for each in job.plan.passes if each.gathers is Gathers.SUMS):
+            remaining = remaining[: max(1, min(MAX_SHARING, int(SHARED_SUMS_SHARE * job.split.for_fits / summed)))]
+        if is_cut_by_block(job):
+            return Stretch(remaining, len(remaining))
+        n_drawn = sum(memory.most_drawn(job, each) for each in job.plan.passes if each.gathers is not Gathers.SUMS)
+        size = self._fixed_size or max(1, min(job.plan.data.n_rows // (n_drawn or 1), ceil(len(remaining) / width)))
+        return Stretch(remaining if summed else remaining[: TASKS_PER_THREAD * width * size], size)
+
     def _least_tasks(self) -> int:
         """The same number for each branch. If one stretch is the whole run, also the same for each thread."""
         if self._pool.remote or self._checkpointed:
-            return BRANCHES * ceil(TASKS_PER_THREAD * self._pool.width / BRANCHES)
-        return lcm(BRANCHES, self._pool.width)
+            return self._n_branches * ceil(TASKS_PER_THREAD * self._pool.width / self._n_branches)
+        return lcm(self._n_branches, self._pool.width)
 
     def _size(self, even: int) -> int:
         """`even` is the size that would finish the run in one stretch."""
         if not (self._pool.remote or self._checkpointed):
             return even
-        overhead = SCHEDULER_SECONDS * self._pool.width + self._tally_bytes / BRANCHES / NETWORK_BYTES_PER_SECOND
+        sending = memory.tally_bytes(self._job) / self._n_branches / NETWORK_BYTES_PER_SECOND
+        overhead = SCHEDULER_SECONDS * self._pool.width + sending
         usual = int(max(0 if self._checkpointed else TASK_SECONDS, USUAL_OVERHEADS * overhead) * self._rate)
         least = int(LEAST_OVERHEADS * overhead * self._rate)
         near_the_end = max(even // 2, least)
         return max(1, min(even, usual, near_the_end))
+
+
+def is_cut_by_block(job: Job) -> bool:
+    """Whether a task predicts one block for all of a stretch: all fits come from sums, and no step needs all rows."""
+    needs_all_rows = job.scorers or job.plan.keeps_predictions
+    return not needs_all_rows and all(each.gathers is Gathers.SUMS for each in job.plan.passes)

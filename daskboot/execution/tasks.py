@@ -1,4 +1,4 @@
-"""The tasks of a run whose data fits a worker's memory. Their names show on Dask's dashboard.
+"""The tasks of a run. Their names show on Dask's dashboard.
 
 A scheduler imports this module, and is spared the seconds that scikit-learn would take.
 """
@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING
 from daskboot.stats import tally as tallies
 
 if TYPE_CHECKING:
+    from daskboot.checkpoint.tables import Part
     from daskboot.execution.context import WorkerContext
+    from daskboot.job import Fitters, Parts
     from daskboot.outcome import RowBlock
     from daskboot.plan import Pass
     from daskboot.stats.decompose import Totals
@@ -19,29 +21,90 @@ if TYPE_CHECKING:
 
 
 def decide(context: WorkerContext) -> tuple[Pass, ...]:
-    return context.decide()
+    with context.fitting():
+        return context.engines.decide()
 
 
 def read(context: WorkerContext) -> int:
-    return len(context.rows.y)
+    return len(context.reader.held().y)
 
 
-def replicates(context: WorkerContext, passes: tuple[Pass, ...], numbers: range) -> Tally:
-    return context.tally(passes, numbers)
+def replicates(
+    context: WorkerContext,
+    passes: tuple[Pass, ...],
+    share: range,
+    fits: Fitters | None = None,
+    block: int | None = None,
+) -> Tally:
+    return context.tally(passes, share, fits, block)
 
 
 def redo(context: WorkerContext, served: Pass, number: int) -> Tally:
-    return replace(context.redo([served], range(number, number + 1)), sums={})
+    return replace(context.tally([served], range(number, number + 1), is_new=False), sums={}, stored=())
 
 
 def merge(context: WorkerContext, *parts: Tally) -> Tally:
     return tallies.merge(*parts)
 
 
+def join(context: WorkerContext, *blocks: Tally) -> Tally:
+    return tallies.join(*blocks)
+
+
 def summarise(context: WorkerContext, total: Tally) -> tuple[Tally, Totals, RowBlock]:
-    return context.summarise(total)
+    """All that the client needs of a tally, which is much less than its sums."""
+    return replace(total, sums={}), *context.summarise(total, block=0)
 
 
 def figures(context: WorkerContext, total: Tally) -> Totals:
-    _, totals, _ = context.summarise(total)
+    totals, _ = context.summarise(total, block=0)
     return totals
+
+
+def save_blocks(context: WorkerContext, total: Tally, save: str, blocks: range) -> tuple[Totals, list[Part]]:
+    """Gather each block's sums from storage, and write them back as one file, beside the rows' terms."""
+    from daskboot.checkpoint.tables import with_sums, write_part
+
+    saved = []
+    for block in blocks:
+        window = context.job.blocks[block].window
+        own = with_sums(context.folder, total, window)
+        totals, terms = context.summarise(own, block)
+        saved.append((totals, [write_part(context.folder, save, window, terms, own.sums)]))
+    return add_saved(context, *saved)
+
+
+def add_saved(context: WorkerContext, *saved: tuple[Totals, list[Part]]) -> tuple[Totals, list[Part]]:
+    totals, parts = zip(*saved, strict=True)
+    return sum(totals[1:], totals[0]), [part for some in parts for part in some]
+
+
+# The passes over the blocks that all workers share, for engines that gather sums.
+
+
+def bundle(context: WorkerContext, passes: tuple[Pass, ...], shares: list[range]) -> Fitters:
+    with context.fitting():
+        return {each: context.engines.of(each.served) for share in shares for each in context.bundles(passes, share)}
+
+
+def is_gathering(context: WorkerContext, fitters: Fitters) -> bool:
+    from daskboot import job
+
+    return job.is_gathering(fitters)
+
+
+def gather(context: WorkerContext, passes: tuple[Pass, ...], fitters: Fitters, block: int) -> Parts:
+    return context.gather(passes, fitters, block)
+
+
+def merge_parts(context: WorkerContext, fitters: Fitters, *blocks: Parts) -> Parts:
+    from daskboot import job
+
+    return job.merge_parts(fitters, *blocks)
+
+
+def fit(context: WorkerContext, fitters: Fitters, parts: Parts) -> Fitters:
+    from daskboot import job
+
+    with context.fitting():
+        return job.fit(context.job, fitters, parts)

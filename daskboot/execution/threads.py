@@ -51,7 +51,7 @@ class Threads(Pool):
 
     def __init__(self, context: WorkerContext, n_threads: int) -> None:
         self._context = context
-        context.on_batch = self._advance
+        context.on_progress = self._advance
         self._n_done = 0.0
         self._ready: PriorityQueue[_QueueItem] = PriorityQueue()
         self._serials = count()
@@ -72,7 +72,9 @@ class Threads(Pool):
     def n_done(self) -> float:
         return self._n_done
 
-    def map(self, task: Task, calls: Sequence[tuple[object, ...]], progress: Sequence[float] = ()) -> list[Future]:
+    def map(
+        self, task: Task, calls: Sequence[tuple[object, ...]], progress: Sequence[float] = (), are_blocks: bool = False
+    ) -> list[Future]:
         return [self._start(Priority.IN_TURN, task, args) for args in calls]
 
     def submit(self, task: Task, *args: object) -> Future:
@@ -99,7 +101,7 @@ class Threads(Pool):
             deadline = time.monotonic() + CLOSING_SECONDS
             for thread in self._threads:
                 thread.join(timeout=max(0, deadline - time.monotonic()))
-        self._context.on_batch = None  # With no cycle left, the rows are freed at once.
+        self._context.on_progress = None  # With no cycle left, the rows are freed at once.
 
     def _start_thread(self, work: Callable[..., None], *args: object) -> None:
         def run() -> None:

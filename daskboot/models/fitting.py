@@ -33,6 +33,7 @@ from daskboot.models.secrets import hide, secrets_in
 from daskboot.models.weights import passing_weights_on, routed
 from daskboot.problem import Problem, take
 from daskboot.stats.batch import Batch
+from daskboot.stats.tally import APPARENT
 
 T = TypeVar("T")
 
@@ -216,7 +217,7 @@ def own_seed(model: Estimator) -> Callable[[int], int]:
 
 
 @contextmanager
-def blaming(model: Estimator, replicate: int | None) -> Iterator[None]:
+def blaming(model: Estimator, replicate: int) -> Iterator[None]:
     """Turn whatever a model raises into a `FitError` that names any replicate. No message keeps a secret."""
 
     def without_secrets(text: str) -> str:
@@ -229,7 +230,7 @@ def blaming(model: Estimator, replicate: int | None) -> Iterator[None]:
         cause = without_secrets(f"{type(error).__name__}: {error}")
         # A traceback shows the messages of the whole chain of causes.
         shown = RuntimeError(cause) if secrets_in(model) or secrets_in(str(error)) else error
-        where = "all rows" if replicate is None else f"replicate {replicate}"
+        where = "all rows" if replicate == APPARENT else f"replicate {replicate}"
         raise FitError(f"{name_of(model)} failed on {where}: {cause}") from shown
 
 

@@ -137,7 +137,7 @@ def _sampled(block: RowBlock, outcome: Outcome, scheme: Bags, n_groups: int) -> 
         "bias": block.terms.bias_squared[BASE],
         "variance": block.terms.variance[BASE],
     }
-    return columns if used is None else {name: values[used] for name, values in columns.items()}
+    return {name: values[used] for name, values in columns.items()}
 
 
 def _count_groups(outcome: Outcome) -> int:

@@ -18,7 +18,7 @@ from daskboot.report.sheet import Draw, Sheet
 from daskboot.report.tables import MOST_SEGMENTS
 from daskboot.report.words import Figures, best_of, natural_plot
 from daskboot.results.calibration import calibration_table
-from daskboot.results.predictions import numbers_of, ranges
+from daskboot.results.predictions import RANGE, numbers_of
 from daskboot.results.segments import DECILES, Segments, by_segment
 
 MOST_SPREAD_ROWS = 800  # More would hide each other.
@@ -132,13 +132,15 @@ class Plots:
         parts = []
         for block in outcome.blocks:
             chosen = np.flatnonzero(block.terms.n_oob[self.model])[::step]
-            parts.append([block.terms.prediction[self.model][chosen, -1], block.terms.variance[self.model][chosen]])
-        centre, variance = np.hstack(parts)
+            positions = block.start - outcome.plan.data.first_row_to_score + chosen
+            parts.append(
+                [positions, block.terms.prediction[self.model][chosen, -1], block.terms.variance[self.model][chosen]]
+            )
+        positions, centre, variance = np.hstack(parts)
         if not outcome.plan.keeps_predictions:
             bounds = centre + np.outer([-2, 2], np.sqrt(variance))
             low, high = bounds if outcome.classes is None else bounds.clip(0, 1)
             return Spread(centre, low, high, dots=None)
-        wanted = np.isin(np.arange(len(block.y)), chosen)  # Predictions are kept only where there is one block.
-        rows, values = (each[:MOST_DOTS] for each in numbers_of(outcome, self.model, wanted))
-        low, high = ranges(outcome, self.model)[:, chosen]
-        return Spread(centre, low, high, dots=(block.terms.prediction[self.model][rows, -1], values))
+        rows, values = numbers_of(outcome, self.model, positions.astype(np.uint32))
+        low, high = pd.Series(values).groupby(rows).quantile(RANGE).to_numpy().reshape(-1, len(RANGE)).T
+        return Spread(centre, low, high, dots=(centre[positions.searchsorted(rows[:MOST_DOTS])], values[:MOST_DOTS]))

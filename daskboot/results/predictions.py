@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from daskboot.checkpoint.predictions import POSITION, PredictionFolder, prediction_columns
+from daskboot.data.dataset import stack
 from daskboot.errors import InputError
-from daskboot.outcome import Outcome
+from daskboot.outcome import Outcome, RowBlock
 
 RANGE = (0.025, 0.975)
 IN_DOUBT = 0.05  # A row's decision is in doubt if more than this share of its predictions reverse it.
@@ -25,9 +26,10 @@ def prediction_table(outcome: Outcome, model: int) -> pd.DataFrame:
             lambda number: folder.read(model, number).drop(columns=[POSITION, "model"], errors="ignore"), replicates
         )
     rows, values = zip(*(outcome.tally.predictions[model, number] for number in replicates), strict=True)
+    first, *others = (block.index for block in outcome.blocks)
     columns = {
         "resample": np.repeat(replicates, list(map(len, rows))),
-        "row": outcome.blocks[0].index.to_flat_index()[np.concatenate(rows)],
+        "row": first.append(others).to_flat_index()[np.concatenate(rows)],
         **prediction_columns(outcome.plan, outcome.classes, np.concatenate(values)),
     }
     return pd.DataFrame(columns, copy=False)
@@ -45,19 +47,21 @@ def numbers(outcome: Outcome, model: int) -> Iterator[tuple[np.ndarray, np.ndarr
 
 
 def numbers_of(outcome: Outcome, model: int, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """All replicates' positions and predictions, for the rows that a mask wants."""
-    parts = [(rows[wanted[rows]], values[wanted[rows]]) for rows, values in numbers(outcome, model)]
+    """All replicates' positions and predictions, for the rows at the `wanted` positions."""
+    masked = ((rows, values, np.isin(rows, wanted)) for rows, values in numbers(outcome, model))
+    parts = [(rows[mask], values[mask]) for rows, values, mask in masked]
     return np.concatenate([rows for rows, _ in parts]), np.concatenate([values for _, values in parts])
 
 
-def ranges(outcome: Outcome, model: int) -> np.ndarray:
-    """(2, rows) the quantiles between which 95% of each row's predictions lie."""
-    n_oob = outcome.blocks[0].terms.n_oob[model]
+def ranges(outcome: Outcome, model: int, block: RowBlock) -> np.ndarray:
+    """(2, rows) the quantiles between which 95% of the predictions lie, for each of a block's rows."""
+    n_oob = block.terms.n_oob[model]
+    first = block.start - outcome.plan.data.first_row_to_score
     bounds = np.full((len(RANGE), len(n_oob)), np.nan)
-    rows_at_once = max(1, MOST_AT_ONCE // int(n_oob.max()))
+    rows_at_once = max(1, MOST_AT_ONCE // max(1, int(n_oob.max())))
     for start in range(0, len(n_oob), rows_at_once):
         counts = n_oob[start : start + rows_at_once]
-        ordered = _ordered(outcome, model, start, counts)
+        ordered = _ordered(outcome, model, first + start, counts)
         places = np.outer(RANGE, np.maximum(counts - 1, 0))
         each_row = np.arange(len(counts))
         below = ordered[each_row, np.floor(places).astype(int)]
@@ -88,13 +92,15 @@ def flips(outcome: Outcome, model: int, threshold: float) -> dict[str, float]:
     is_probability = outcome.classes is not None
     if not (isinstance(threshold, Real) and np.isfinite(threshold)) or (is_probability and not 0 < threshold < 1):
         raise InputError(f"threshold must be {'between 0 and 1' if is_probability else 'a number'}, not {threshold!r}.")
-    (block,) = outcome.blocks
-    n_oob = block.terms.n_oob[model]
-    is_above = block.terms.prediction[model][:, -1] >= threshold
+    of_blocks = [
+        (block.terms.n_oob[model].astype(np.int32), block.terms.prediction[model][:, -1] >= threshold, block.weights)
+        for block in outcome.blocks
+    ]
+    n_oob, is_above, weights = map(stack, zip(*of_blocks, strict=True))
     n_flipped = np.zeros(len(n_oob))
     for rows, values in numbers(outcome, model):
         n_flipped[rows] += (values >= threshold) != is_above[rows]
-    weights = block.weights_of(n_oob > 0)
+    weights = (n_oob > 0) * (1.0 if weights is None else weights)
     shares = n_flipped / np.maximum(n_oob, 1)
     return {
         "threshold": float(threshold),

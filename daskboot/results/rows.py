@@ -24,7 +24,7 @@ def row_table(outcome: Outcome, model: int, block: int) -> pd.DataFrame:
     if outcome.plan.keeps_predictions and outcome.predicts_one_number:
         from daskboot.results.predictions import ranges
 
-        columns["low"], columns["high"] = ranges(outcome, model)
+        columns["low"], columns["high"] = ranges(outcome, model, rows)
     for term in ("bias_squared", "variance"):
         columns[term] = np.where(scored, getattr(rows.terms, term)[model], np.nan)
     return pd.DataFrame(columns, index=rows.index)

@@ -20,8 +20,9 @@ def score_columns(outcome: Outcome, model: int) -> dict[str, np.ndarray]:
 
 
 def score_table(outcome: Outcome, model: int, training_size: int) -> pd.DataFrame:
-    apparent = outcome.tally.scores[model, APPARENT]
-    no_information = outcome.tally.scores[model, NO_INFORMATION]
+    unknown = np.full(len(outcome.plan.scoring), np.nan)  # where there was no room for a fit on all rows
+    apparent = outcome.tally.scores.get((model, APPARENT), unknown)
+    no_information = outcome.tally.scores.get((model, NO_INFORMATION), unknown)
     is_full_bootstrap = _is_full_bootstrap(outcome, model, training_size)
     lines = []
     for at, values in enumerate(score_columns(outcome, model).values()):

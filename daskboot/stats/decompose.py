@@ -1,19 +1,24 @@
 """From a tally to the terms of each row, and to their sums over the rows."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 
 import numpy as np
 
 from daskboot.jit import dual, each, total
 from daskboot.stats.baseline import Targets
 from daskboot.stats.losses import Loss
-from daskboot.stats.sums import UNBRANCHED, Positions, RowSums, Sums, located, union
+from daskboot.stats.sums import BRANCHES, UNBRANCHED, Positions, RowSums, Sums, located, union
+from daskboot.stats.tally import Tally
 
 EARLY = (1, 2, 4, 7)  # The estimate is also taken from this many branches, to show it settling.
 N_SUMS = 6  # see _sum_rows
 _CHUNK_CELLS = 24_000  # The estimates of one chunk of rows should fit the processor's cache together.
 _FEWEST_CHUNK_ROWS = 64  # With very many classes, smaller chunks would spend their time in Python.
+_ROWS_PER_THREAD = 20_000  # Fewer are decomposed before a thread would have started.
 
 
 @dataclass(frozen=True)
@@ -60,21 +65,38 @@ class RowTerms:
 
 
 def decompose(
-    loss: Loss,
-    tallied: Sums,
+    tally: Tally,
     branched_shares: Sequence[float],
-    n_branches: int,
     y: np.ndarray,
-    weights: np.ndarray,
+    weights: np.ndarray | None,
     window: range,
-    out: RowTerms,
+    threads: int,
+) -> tuple[Totals, RowTerms]:
+    """The terms of a window's rows, and their sums. `y` and `weights` are of that window."""
+    terms = RowTerms.blank(tally.loss, len(branched_shares), len(window))
+
+    def decompose_part(start: int, stop: int) -> Totals:
+        own = slice(start, stop)
+        own_weights = np.ones(stop - start) if weights is None else weights[own]
+        return _decompose_into(tally, branched_shares, y[own], own_weights, window[own], terms[:, own])
+
+    n_parts = min(threads, 1 + len(window) // _ROWS_PER_THREAD)
+    cuts = np.linspace(0, len(window), 1 + n_parts, dtype=int)
+    with ThreadPoolExecutor(n_parts) as pool:
+        mapper = pool.map if n_parts > 1 else map
+        return reduce(add, mapper(decompose_part, cuts, cuts[1:])), terms
+
+
+def _decompose_into(
+    tally: Tally, branched_shares: Sequence[float], y: np.ndarray, weights: np.ndarray, window: range, out: RowTerms
 ) -> Totals:
-    """Write the terms of a window's rows to `out`, and give their sums. `y`, `weights` and `out` are of that window."""
+    loss = tally.loss
+    n_branches = min(tally.n_resamples, BRANCHES)
     n_models = len(out.n_oob)
     sums = np.zeros((n_models, n_views(n_branches), N_SUMS))
     details: dict[str, np.ndarray] = {}
     for model, share in enumerate(branched_shares):
-        for rows, views in _chunks(loss, tallied, model, n_branches, window):
+        for rows, views in _chunks(loss, tally.sums, model, n_branches, window):
             at = located(rows, window)
             bias, variance = map(np.ascontiguousarray, loss.terms(views, y[at]))
             own = np.zeros((len(views), N_SUMS))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from daskboot.stats.tally import BRANCHES
+from daskboot.stats.sums import BRANCHES
 from daskboot.stats.uncertainty import CHANCE, student
 
 OUT_OF_BAG = 0.368  # the share of the rows that a bootstrap leaves out

@@ -5,14 +5,15 @@ Carlo errors. So only a fixed sample of the rows keeps the branches apart.
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from daskboot.stats.batch import Batch
 from daskboot.stats.losses import Loss
 
+BRANCHES = 10  # Replicate b is in branch b mod 10. Standard errors come from leaving each branch out.
 UNBRANCHED = -1  # stands for the branch, in the key of the sums of all rows outside the sample
-BRANCHED_ROWS = 100_000  # the sample's size
 _GOLDEN_STEP = np.uint64(0x9E3779B97F4A7C15)  # Its multiples spread evenly, and follow no period that a table may have.
 
 Positions = range | np.ndarray  # of some rows in the source, ascending
@@ -58,18 +59,51 @@ def merged(loss: Loss, parts: Iterable[Sums]) -> Sums:
     return {key: _pooled(loss, same) for key, same in by_key.items()}
 
 
-def thinned(loss: Loss, sums: Sums, shares: Sequence[float]) -> Sums:
-    """The same sums, with branches kept apart only for each model's share of the rows."""
-    parts = []
-    for (branch, model), own in sums.items():
-        if branch == UNBRANCHED or shares[model] == 1 or (sampled := is_sampled(own.rows, shares[model])).all():
-            parts.append({(branch, model): own})
-        elif not sampled.any():
-            parts.append({(UNBRANCHED, model): own})
-        else:
-            others = RowSums(own.rows, own.values * ~sampled)
-            parts.append({(branch, model): own.where(sampled), (UNBRANCHED, model): others})
-    return merged(loss, parts)
+def within(sums: Sums, window: range) -> Sums:
+    cut = {key: own.within(window.start, window.stop) for key, own in sums.items()}
+    return {key: own for key, own in cut.items() if len(own.rows)}
+
+
+class RunningSums:
+    """One model's sums for some rows, to which predictions are added. `share` of the rows keep their branches."""
+
+    def __init__(self, loss: Loss, rows: Positions, y: np.ndarray, share: float) -> None:
+        self._loss = loss
+        self._rows = rows
+        self._y = y
+        self._share = share
+        self._sums: dict[int, RowSums] = {}
+        if 0 < share < 1:
+            self._is_sampled = is_sampled(rows, share)
+            self._places = self._is_sampled.cumsum(dtype=np.uint32) - np.uint32(1)  # of those rows in the sample
+            self._sample = as_array(rows)[self._is_sampled]
+            self._sample_y = y[self._is_sampled]
+
+    def add(self, batch: Batch, predictions: np.ndarray) -> np.ndarray:
+        """Give the loss of each prediction."""
+        if self._share == 1:
+            return self._add_by_branch(self._rows, self._y, batch, predictions)
+        if self._share and len(at := np.flatnonzero(self._is_sampled[batch.rows])):
+            sampled = replace(batch, rows=self._places[batch.rows[at]], bounds=at.searchsorted(batch.bounds))
+            self._add_by_branch(self._sample, self._sample_y, sampled, predictions[at])
+        return self._add(UNBRANCHED, self._rows, self._y, batch, predictions)
+
+    def of_model(self, model: int) -> Sums:
+        if self._share and UNBRANCHED in self._sums:
+            self._sums[UNBRANCHED].values[:, self._is_sampled] = 0  # The branches have these rows' predictions.
+        return {(branch, model): sums for branch, sums in self._sums.items()}
+
+    def _add_by_branch(self, rows: Positions, y: np.ndarray, batch: Batch, predictions: np.ndarray) -> np.ndarray:
+        branches = [replicate % BRANCHES for replicate in batch.replicates.tolist()]
+        if len(set(branches)) == 1:
+            return self._add(branches[0], rows, y, batch, predictions)
+        each = (self._add(g, rows, y, batch.only(r), predictions[batch.span(r)]) for r, g in enumerate(branches))
+        return np.concatenate(list(each))
+
+    def _add(self, branch: int, rows: Positions, y: np.ndarray, batch: Batch, predictions: np.ndarray) -> np.ndarray:
+        if branch not in self._sums:
+            self._sums[branch] = RowSums(rows, np.zeros((self._loss.width, len(rows)), self._loss.dtype))
+        return self._loss.add(self._sums[branch].values, y, batch, predictions)
 
 
 def is_sampled(rows: Positions, share: float) -> np.ndarray:

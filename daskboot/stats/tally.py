@@ -3,13 +3,12 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from daskboot.stats.losses import Loss
 from daskboot.stats.sums import Sums, merged
-
-BRANCHES = 10  # Replicate b is in branch b mod 10. Standard errors come from leaving each branch out.
 
 # A line for each replicate and model. `loss` and `weight` are summed over the rows that it predicted.
 # `refitted` is 1 if the model's own `fit` gave the predictions, 0 if an engine did, and UNRECORDED if nobody counted.
@@ -57,6 +56,7 @@ class Tally:
     choices: Choices = field(default_factory=dict)
     scores: Scores = field(default_factory=dict)
     predictions: KeptPredictions = field(default_factory=dict)
+    stored: tuple[Any, ...] = ()  # the files that hold further sums, each for a block of rows
 
     @property
     def n_resamples(self) -> int:
@@ -79,7 +79,22 @@ def merge(*tallies: Tally) -> Tally:
         {key: chosen for tally in tallies for key, chosen in tally.choices.items()},
         {key: scores for tally in tallies for key, scores in tally.scores.items()},
         {key: kept for tally in tallies for key, kept in tally.predictions.items()},
+        tuple(part for tally in tallies for part in tally.stored),
     )
+
+
+def join(*blocks: Tally) -> Tally:
+    """The tally of some replicates, from their tallies on different rows."""
+    records = blocks[0].records.copy()
+    for block in blocks[1:]:
+        add_records(records, block.records)
+    return replace(merge(*blocks), records=records)
+
+
+def add_records(records: np.ndarray, of_other_rows: np.ndarray) -> None:
+    for name in ("n_drawn", "n_oob", "loss", "weight"):
+        records[name] += of_other_rows[name]
+    records["refitted"] |= of_other_rows["refitted"]
 
 
 def counted(warnings: Iterable[CapturedWarning]) -> tuple[CapturedWarning, ...]:

@@ -10,7 +10,7 @@ from scipy.special import stdtrit
 
 from daskboot.stats.decompose import EARLY, Totals
 from daskboot.stats.losses import Loss
-from daskboot.stats.tally import BRANCHES
+from daskboot.stats.sums import BRANCHES
 
 CHANCE = 0.05  # that an interval misses
 FIRST_ROUND = 40  # With fewer than 4 replicates in a branch, the standard errors are too rough to stop by.

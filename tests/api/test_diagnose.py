@@ -20,7 +20,6 @@ import daskboot
 from daskboot import BlockBootstrap, Bootstrap, InputError, diagnose
 from daskboot.api import diagnosing
 from daskboot.cli.main import main
-from daskboot.execution.split.budget import MemoryBudget
 from daskboot.report.diagnosis import words
 from daskboot.stats.diagnosis import design
 from daskboot.stats.diagnosis.findings import findings
@@ -261,7 +260,7 @@ def test_the_wider_folds_score_each_row_of_the_sample_once_and_never_train_on_wh
 @pytest.mark.usefixtures("small_linear_panel")
 def test_on_split_data_a_model_of_the_panel_that_fails_or_is_too_large_is_left_out(monkeypatch, tmp_path):
     monkeypatch.setattr(diagnosing, "_panel_texts", lambda loss: ["ridge", "KNeighborsRegressor(999)", "SVR(C=-1)"])
-    monkeypatch.setattr(MemoryBudget, "resample_rows", lambda budget, job: 500)
+    monkeypatch.setattr("daskboot.execution.engines.Engines._has_room", lambda self, n_bytes: n_bytes < 100_000)
     with in_blocks_of(500):
         for n_resamples in (20, 21):
             found = diagnose(Ridge(), X, LINE + NOISE, n_resamples=n_resamples, checkpoint=tmp_path)

@@ -17,8 +17,7 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from daskboot import Bootstrap, CheckpointError, InputError, bias_variance, compare, diagnose, load
-from tests.execution.helpers import in_blocks_of
+from daskboot import Bootstrap, CheckpointError, InputError, bias_variance, compare, load
 from tests.helpers import blobs, draws, friedman, terms
 
 approx = pytest.approx
@@ -239,11 +238,3 @@ def test_a_checkpoint_notices_an_edited_scorer(tmp_path, monkeypatch):
 def test_a_scorer_that_cannot_work_is_refused(model, data, scoring, message):
     with pytest.raises(InputError, match=message):
         bias_variance(model, *data, scoring=scoring)
-
-
-@pytest.mark.parametrize("options", [{"scoring": "r2"}, {"return_predictions": True}])
-def test_data_larger_than_memory_and_diagnose_refuse_them(options):
-    with in_blocks_of(100), pytest.raises(InputError, match="all rows in one process"):
-        bias_variance(Ridge(), *NUMBERS, **options)
-    with pytest.raises(InputError, match="diagnose takes neither"):
-        diagnose(Ridge(), *NUMBERS, **options)

@@ -13,7 +13,6 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeRegressor
 
 from daskboot import CheckpointError, bias_variance, compare, load
-from daskboot.execution.split.budget import MemoryBudget
 from tests.checkpoint.helpers import contents
 from tests.execution.helpers import in_blocks_of
 from tests.helpers import Mean, blobs, draws, friedman, terms
@@ -82,7 +81,7 @@ def test_a_perfect_fit_resumes_on_the_other_path(tmp_path):
 
 def test_a_run_resumes_where_memory_has_changed_its_engine(tmp_path, monkeypatch):
     """The engine and the model break a tree's ties differently."""
-    monkeypatch.setattr(MemoryBudget, "block_rows", lambda self, job: 200)
+    monkeypatch.setattr("daskboot.execution.engines.Engines._has_room", lambda self, n_bytes: n_bytes < 100_000)
     engines = []
     for size, path in enumerate([nullcontext(), in_blocks_of(200), nullcontext()], 2):
         with path:

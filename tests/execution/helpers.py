@@ -1,8 +1,7 @@
 from contextlib import contextmanager
 from unittest.mock import patch
 
-from daskboot.execution import memory
-from daskboot.execution.split import blocks
+from daskboot.execution import blocks, memory
 
 
 @contextmanager

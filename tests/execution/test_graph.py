@@ -20,7 +20,8 @@ X, y = friedman(400)
 def assert_same(one, other):
     assert terms(one) == pytest.approx(terms(other), rel=1e-12)
     assert terms(one.standard_error) == pytest.approx(terms(other.standard_error), rel=1e-9)
-    pd.testing.assert_frame_equal(one.per_row, other.per_row, rtol=1e-9)
+    rows = one.per_row if isinstance(one.per_row, pd.DataFrame) else one.per_row.compute()
+    pd.testing.assert_frame_equal(rows, other.per_row, rtol=1e-9, check_index_type=False)
     pd.testing.assert_frame_equal(one.per_resample, other.per_resample, rtol=1e-12)
 
 

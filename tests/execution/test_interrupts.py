@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import nullcontext
 from functools import partial
 
 import numpy as np
@@ -13,6 +14,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 
 from daskboot import bias_variance, load
 from daskboot.execution import graph
+from tests.execution.helpers import in_blocks_of
 from tests.execution.processes.test_pool import await_workers
 from tests.execution.test_graph import X, assert_same, y
 from tests.helpers import Mean, draws
@@ -34,7 +36,7 @@ def stalling(folder, n_quick):
     return type("Stalling", (RegressorMixin, BaseEstimator), members)()
 
 
-@pytest.mark.parametrize("pool", ["threads", "processes", "cluster"])
+@pytest.mark.parametrize("pool", ["threads", "processes", "cluster", "threads in blocks", "cluster in blocks"])
 @pytest.mark.parametrize(("n_saved", "n_finished"), [(0, 3), (0, 14), (5, 8)])
 def test_the_finished_fits_are_saved(tmp_path, monkeypatch, request, pool, n_saved, n_finished):
     def interrupt_once_they_are_in(run):
@@ -42,11 +44,11 @@ def test_the_finished_fits_are_saved(tmp_path, monkeypatch, request, pool, n_sav
         if run._total.n_done + len(run._finished_since_total()) == n_finished:
             raise KeyboardInterrupt
 
-    if pool == "threads":
+    if pool.startswith("threads"):
         request.getfixturevalue("one_core")
     if pool == "processes":
         await_workers()
-    client = request.getfixturevalue("client") if pool == "cluster" else None
+    client = request.getfixturevalue("client") if pool.startswith("cluster") else None
     model = stalling(tmp_path, n_finished)
     call = partial(bias_variance, model, X, y, resampling=RESAMPLES, checkpoint=tmp_path / "run", client=client)
     if n_saved:
@@ -54,8 +56,8 @@ def test_the_finished_fits_are_saved(tmp_path, monkeypatch, request, pool, n_sav
     deadline = time.monotonic() + 60
     monkeypatch.setattr("daskboot.execution.threads.CLOSING_SECONDS", 0)
     try:
-        with monkeypatch.context() as patch:
-            patch.setattr(graph.WholeRun, "_tick", interrupt_once_they_are_in)
+        with monkeypatch.context() as patch, in_blocks_of(150) if "blocks" in pool else nullcontext():
+            patch.setattr(graph.Run, "_tick", interrupt_once_they_are_in)
             with pytest.raises(KeyboardInterrupt):
                 call(resamples_per_task=1)
     finally:

@@ -9,7 +9,9 @@ def stretches(monkeypatch, n_threads, fit_seconds, n_resamples):
     """Those of a run on a cluster that does nothing but fit."""
     pool = SimpleNamespace(remote=True, width=n_threads, n_done=0)
     monkeypatch.setattr(sizing, "time", SimpleNamespace(monotonic=lambda: pool.n_done * fit_seconds / n_threads))
-    sizer = sizing.TaskSizer(pool, fixed_size=None, tally_bytes=0, checkpointed=False)
+    monkeypatch.setattr(sizing.memory, "tally_bytes", lambda job: 0)
+    job = SimpleNamespace(split=None, branched_shares=[1])
+    sizer = sizing.TaskSizer(pool, job, fixed_size=None, checkpointed=False)
     found = []
     while pool.n_done < n_resamples:
         found.append(sizer.next_stretch(range(pool.n_done, n_resamples)))

@@ -1,5 +1,7 @@
 """Only a sample of a large table's rows keeps its branches apart."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,7 @@ from sklearn.linear_model import PoissonRegressor, Ridge
 from sklearn.tree import DecisionTreeClassifier
 
 from daskboot import bias_variance
+from daskboot.plan import Plan
 from daskboot.stats.sums import is_sampled
 from tests.execution.helpers import in_blocks_of
 from tests.helpers import friedman, terms
@@ -15,10 +18,14 @@ X, y = friedman(6_000)
 CASES = [(Ridge(), y, "auto"), (PoissonRegressor(), y + 5, "poisson"), (DecisionTreeClassifier(), y > 14, "zero_one")]
 
 
+def keep_branches_for(n_rows, monkeypatch):
+    monkeypatch.setattr("daskboot.api.planning.Plan", partial(Plan, branched_rows=n_rows))
+
+
 @pytest.mark.parametrize(("model", "target", "loss"), CASES)
 def test_the_terms_stay_exact_and_the_sample_gives_their_errors(monkeypatch, model, target, loss):
     exact = bias_variance(model, X, target, loss=loss, n_resamples=30)
-    monkeypatch.setattr("daskboot.job.BRANCHED_ROWS", 3_000)
+    keep_branches_for(3_000, monkeypatch)
     sampled = bias_variance(model, X, target, loss=loss, n_resamples=30)
     assert terms(sampled) == pytest.approx(terms(exact), rel=1e-12)
     pd.testing.assert_frame_equal(sampled.per_row, exact.per_row, rtol=1e-9)
@@ -28,9 +35,10 @@ def test_the_terms_stay_exact_and_the_sample_gives_their_errors(monkeypatch, mod
 
 
 def test_the_sample_is_the_same_in_any_blocks_and_after_a_resumption(monkeypatch, tmp_path):
-    monkeypatch.setattr("daskboot.job.BRANCHED_ROWS", 500)
+    keep_branches_for(500, monkeypatch)
     expected = bias_variance(Ridge(), X, y, n_resamples=25, test=0.5)
     bias_variance(Ridge(), X, y, n_resamples=3, test=0.5, checkpoint=tmp_path)
+    monkeypatch.undo()  # The run keeps the sample that it began with.
     with in_blocks_of(1_300):
         bias_variance(Ridge(), X, y, n_resamples=14, test=0.5, checkpoint=tmp_path)
     found = bias_variance(Ridge(), X, y, n_resamples=25, test=0.5, checkpoint=tmp_path)
@@ -39,7 +47,7 @@ def test_the_sample_is_the_same_in_any_blocks_and_after_a_resumption(monkeypatch
 
 
 def test_a_checkpoint_holds_under_100_bytes_for_each_row(monkeypatch, tmp_path):
-    monkeypatch.setattr("daskboot.job.BRANCHED_ROWS", len(y) // 10)  # as at a million rows
+    keep_branches_for(len(y) // 10, monkeypatch)  # as at a million rows
     bias_variance(Ridge(), X, y, n_resamples=200, checkpoint=tmp_path)
     assert sum(file.stat().st_size for file in tmp_path.rglob("*.parquet")) < 100 * len(y)
 

@@ -22,10 +22,12 @@ from daskboot.errors import Unsupported
 from daskboot.models.estimator import Estimator
 from daskboot.models.fitting import blaming
 from daskboot.models.inspection import served_step
+from daskboot.plan import Gathers
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
 
 SLAB_CELLS = 2**19  # encoded at a time: dummies can make a block a hundred times its stored size
+SUMMARY_COPIES = 4  # as summaries are moved to one centre, added and solved
 
 
 @dataclass(frozen=True)
@@ -111,6 +113,7 @@ class LinearBlocks(Engine, BlockEngine):
     """Its `problem` is a sample of the rows, which may set how sums are kept but never the answer."""
 
     reason = "The data is larger than memory, so each block's sums of products are added up and solved."
+    gathers = Gathers.SUMS
     min_batch = 16
 
     def __init__(self, models: Sequence[Estimator], problem: Problem) -> None:
@@ -126,6 +129,9 @@ class LinearBlocks(Engine, BlockEngine):
         self.encoder = Encoder(steps, finals[0], self.solver.basis, X)
         n_moments = 4 * sum(stop - start for start, stop, _ in self.shared.recoders)
         self.summary_bytes = 8 * (self.solver.basis.size**2 + n_moments)  # of one replicate
+
+    def replicate_bytes(self, n_drawn: int, row_bytes: float) -> float:
+        return SUMMARY_COPIES * self.summary_bytes
 
     def fit(self, batch: Batch) -> Fits:
         return self.solve(self.gather(self.problem, 0, batch))

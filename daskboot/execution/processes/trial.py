@@ -48,7 +48,7 @@ class Trial:
     def is_repeatable(self, context: WorkerContext) -> bool:
         """Whether the caller itself gives the same predictions again."""
         if self._is_repeatable is None:
-            self._is_repeatable = self.is_matched_by(context.redo(self.passes, self.replicates))
+            self._is_repeatable = self.is_matched_by(context.tally(self.passes, self.replicates, is_new=False))
         return self._is_repeatable
 
     def undo_draws(self, workers_states: States) -> None:

@@ -95,7 +95,7 @@ def tally(name: str, passes: tuple[Pass, ...], replicates: range) -> Tally:
 def try_out(name: str, passes: tuple[Pass, ...], replicates: range, states: States | None) -> tuple[Tally, States]:
     """Redo a fit of the caller's, from the `states` of its generators if it could not seed them."""
     with continuing_from(states):
-        return _contexts[name].redo(passes, replicates), States.now()
+        return _contexts[name].tally(passes, replicates, is_new=False), States.now()
 
 
 def has_imported_users_code() -> bool:

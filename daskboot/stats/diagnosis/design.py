@@ -8,7 +8,7 @@ import numpy as np
 
 from daskboot.plan import Role
 from daskboot.stats.diagnosis.holdouts import Bags, BootstrapsOfHalf, Folds, FoldsOfSample, Halves, HoldOut
-from daskboot.stats.tally import BRANCHES
+from daskboot.stats.sums import BRANCHES
 
 N_FOLDS = 20  # so that each fit has 95% of the rows
 CURVE_FOLDS = 10  # Each joins two of the `N_FOLDS`, which halves the number of fits.

@@ -37,7 +37,8 @@ class UnitIndex:
         rows = population.window
         window = range(rows.start // block_length, (rows.stop - 1) // block_length + 1)
         total = -(-population.n // block_length)
-        return cls(total, window, np.arange(rows.start, rows.stop) // block_length - window.start)
+        numbers = np.arange(rows.start, rows.stop) if population.numbers is None else population.numbers
+        return cls(total, window, numbers // block_length - window.start)
 
     def places(self, key: np.ndarray) -> np.ndarray:
         """Evenly spaced places in a random order. Each `BLOCK` of units has its own, so a window needs no others."""
@@ -81,7 +82,7 @@ class HoldOut(Resampling):
         if population.groups is not None:
             self.check(units.total, grouped=True, tested=False)
         used = _in_sample(units, seed, self.sample)
-        counts = np.empty((len(replicates), len(population.window)), np.int32)
+        counts = np.empty((len(replicates), len(units.of_row)), np.int32)
         predicted = []
         numbers = [self.replicates.index(replicate) for replicate in replicates.tolist()]
         for r, number in enumerate(numbers):
@@ -92,9 +93,11 @@ class HoldOut(Resampling):
         seeds = model_seeds(keys_of(seed, np.array(self.seeded_as or self.replicates)[numbers]))
         return Batch(replicates, seeds, counts, np.concatenate(predicted), bounds, ordered=self.block_length > 1)
 
-    def rows_used(self, population: Population, seed: int) -> np.ndarray | None:
-        if self.sample == 1:
-            return None
+    def most_drawn(self, n_rows: int, n_units: int) -> int:
+        return round(n_rows * self.sample)
+
+    def rows_used(self, population: Population, seed: int) -> np.ndarray:
+        """The only rows of a window that it ever draws or predicts."""
         units = UnitIndex.of(population, self.block_length)
         return np.flatnonzero(_in_sample(units, seed, self.sample)[units.of_row])
 

@@ -28,6 +28,12 @@ class Population:
     labels: np.ndarray | None = None  # codes of the classes, or of the user's own strata, of the window's drawable rows
     class_sizes: np.ndarray | None = None  # over all n rows
     class_starts: np.ndarray | None = None  # how many rows of each class come before the window
+    numbers: np.ndarray | None = None  # the positions of the rows at hand, if they are only some of the window's
+
+    @property
+    def n_drawable(self) -> int:
+        """How many of the window's rows are no test rows."""
+        return min(max(self.n - self.window.start, 0), len(self.window))
 
     @cached_property
     def strata(self) -> list["Stratum"]:
@@ -91,9 +97,26 @@ class Resampling(ABC):
         """The replicates in which the scheme has a fit."""
         return replicates
 
-    def rows_used(self, population: Population, seed: int) -> np.ndarray | None:
-        """The only rows that the scheme ever draws or predicts. None stands for all rows."""
-        return None
+    def most_drawn(self, n_rows: int, n_units: int) -> int:
+        """About how many rows its largest resample has. The units are the rows, or their groups."""
+        return n_rows
+
+
+class AllRows(Resampling):
+    """One fit on all rows in their order, which predicts those same rows. It is seeded as replicate 0 is."""
+
+    def batch(self, population: Population, seed: int, replicates: np.ndarray) -> Batch:
+        rows = np.arange(population.n_drawable, dtype=np.uint32)
+        counts = np.zeros((1, len(population.window)), np.int32)
+        counts[0, rows] = 1
+        seeds = model_seeds(keys_of(seed, np.zeros(1, int)))
+        return Batch(replicates, seeds, counts, rows, np.array([0, len(rows)]), ordered=True)
+
+    def check(self, n: int, grouped: bool, tested: bool) -> None:
+        pass
+
+    def describe(self) -> dict[str, Any]:
+        return {"scheme": "all rows"}
 
 
 class OutOfBag(Resampling):
@@ -110,8 +133,7 @@ class OutOfBag(Resampling):
     def batch(self, population: Population, seed: int, replicates: np.ndarray) -> Batch:
         keys = keys_of(seed, replicates)
         counts = np.zeros((len(replicates), len(population.window)), np.int32)
-        drawable = min(max(population.n - population.window.start, 0), len(population.window))
-        if drawable:
+        if drawable := population.n_drawable:
             self.count(population, replicates, keys, counts[:, :drawable])
         first_scored = drawable if population.tested else 0
         return Batch.of(replicates, model_seeds(keys), counts, self.orders(replicates), first_scored, self.ordered)

@@ -94,6 +94,9 @@ class Bootstrap(OutOfBag):
             return n
         return self.max_samples if isinstance(self.max_samples, int) else max(1, round(self.max_samples * n))
 
+    def most_drawn(self, n_rows: int, n_units: int) -> int:
+        return round(n_rows * self.size(n_units) / n_units)
+
     def check(self, n: int, grouped: bool, tested: bool) -> None:
         what = "groups" if grouped else "rows"
         size = self.size(n)

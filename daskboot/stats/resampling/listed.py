@@ -40,6 +40,9 @@ class Listed(OutOfBag):
         once = not _has_repeats(np.concatenate(self.tests))
         return {"scheme": "splits", "sha256": digest([*self.resamples, *self.tests]), "predicts_once": once}
 
+    def most_drawn(self, n_rows: int, n_units: int) -> int:
+        return max(map(len, self.resamples))
+
     def orders(self, replicates: np.ndarray) -> list[np.ndarray]:
         return [self.resamples[b].astype(np.intp, copy=False) for b in replicates]
 

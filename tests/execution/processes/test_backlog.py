@@ -3,7 +3,7 @@ import heapq
 import pytest
 
 from daskboot.execution.processes.backlog import Backlog
-from daskboot.execution.stretch import Stretch
+from daskboot.execution.sizing import Stretch
 from daskboot.stats.losses import loss_named
 from daskboot.stats.tally import Tally
 
@@ -12,7 +12,7 @@ from daskboot.stats.tally import Tally
 @pytest.mark.parametrize("n_cores", [1, 2, 7, 64])
 def test_pieces_cover_a_stretch_and_let_all_cores_finish_together(replicates, n_cores):
     backlog = Backlog(n_cores)
-    futures = [backlog.add((), share) for branch in Stretch(replicates, 50).shares() for share in branch]
+    futures = [backlog.add((), share) for branch in Stretch(replicates, 50, 10).shares() for share in branch]
     taken, ends = [], [0] * n_cores
     while piece := backlog.take(block=False):
         taken += piece.replicates

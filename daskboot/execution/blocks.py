@@ -1,0 +1,113 @@
+"""Reading a job's rows: all at once, a block at a time, or a sample of them."""
+
+import threading
+from dataclasses import replace
+from functools import cached_property, partial
+
+import numpy as np
+import pyarrow as pa
+
+from daskboot.data.dataset import Source, even_ranges
+from daskboot.data.limits import at_most
+from daskboot.data.types import Map
+from daskboot.execution import memory
+from daskboot.job import Job, Split
+from daskboot.problem import Problem
+from daskboot.rows import Block, Census, Layout, Rows
+from daskboot.stats.diagnosis.holdouts import HoldOut
+from daskboot.stats.resampling import Bootstrap
+
+MIN_BLOCK_ROWS = 500  # Below this, a block's fixed costs would take all the time.
+MAX_BLOCK_ROWS = 2**18
+BLOCKS_SHARE = 0.5  # of the memory, at most, for the blocks that a process's threads work on
+MAX_GROUPS = 10_000_000  # Every worker holds all their names.
+# Engines are chosen on this many runs of this many rows, from all over the data: a column may start late.
+SAMPLE_RUNS = 5
+SAMPLE_RUN_ROWS = 400
+
+
+def split_job(job: Job, available: float, threads: int, folder: str, run: Map) -> Job:
+    """The job in blocks, for processes that have `available` bytes for their threads."""
+    available -= job.prediction_bytes
+    row_bytes = memory.block_row_bytes(job)
+    most_rows = min(MAX_BLOCK_ROWS, int(BLOCKS_SHARE * available / threads / row_bytes))
+    if most_rows < MIN_BLOCK_ROWS:
+        raise memory.no_room_for_blocks(job, BLOCKS_SHARE * available / threads, MIN_BLOCK_ROWS)
+    blocks = _blocks(job, most_rows, run)
+    block_bytes = row_bytes * max(len(block.window) for block in blocks)
+    return replace(job, split=Split(blocks, folder, available, threads, block_bytes))
+
+
+def _blocks(job: Job, most_rows: int, run: Map) -> list[Block]:
+    """Blocks that can each be drawn from by themselves. Draws by class or by group take a pass to count those."""
+    cuts = (even_ranges(start, stop, -(-(stop - start) // most_rows)) for start, stop in job.source.blocks())
+    windows = [range(*ends) for cut in cuts for ends in cut]
+    if not (job.plan.data.grouped or any(isinstance(each, Bootstrap) and each.stratify for each in job.resamplings)):
+        return [Block(window, Census()) for window in windows]
+    own = list(run(partial(_census_of, job.source.without_features(), job.layout), windows))
+    groups = own[0].groups
+    if groups is not None:
+        groups = groups.append([each.groups for each in own[1:]]).unique()
+        at_most(len(groups), MAX_GROUPS, "groups in data larger than memory")
+    if own[0].class_sizes is None:
+        return [Block(window, Census(groups)) for window in windows]
+    *starts, sizes = np.cumsum([own[0].class_starts, *(each.class_sizes for each in own)], axis=0)
+    return [Block(window, Census(groups, sizes, before)) for window, before in zip(windows, starts, strict=True)]
+
+
+def _census_of(source: Source, layout: Layout, window: range) -> Census:
+    return Rows.read(source, layout, Block(window)).census
+
+
+class Reader:
+    """Reads the rows for one process, and keeps those that will be needed again."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._lock = threading.RLock()
+        self._held: dict[float, Rows] = {}  # by the share of the rows
+        self._kept: dict[int, Rows] = {}  # by the block's number
+
+    def held(self, model: int = 0) -> Rows:
+        """All rows that a model uses, as one block. They are read when first asked for."""
+        scheme = self._job.resamplings[model]
+        share = share_used(self._job, model)
+        with self._lock:
+            if share == 1 and share not in self._held:
+                self._held[share] = self.block(0)
+            elif share not in self._held:
+                assert isinstance(scheme, HoldOut)
+                seed = self._job.plan.random_state
+                blocks = map(self.block, range(len(self._job.blocks))) if self._job.split else [self.held()]
+                parts = [rows.take(scheme.rows_used(rows.population, seed)) for rows in blocks]
+                self._held[share] = Rows.stacked(parts)
+            return self._held[share]
+
+    def block(self, number: int, most_kept: float = 0) -> Rows:
+        """The block stays in this process, unless `most_kept` rows already do."""
+        if (rows := self._kept.get(number)) is None:
+            pa.default_memory_pool().release_unused()
+            rows = Rows.read(self._job.source, self._job.layout, self._job.blocks[number])
+            if sum(len(each.y) for each in [rows, *self._kept.values()]) <= most_kept:
+                self._kept[number] = rows
+        return rows
+
+    def targets(self, number: int) -> Rows:
+        """A block, of which the features are not needed."""
+        if self._job.split is None:
+            return self.held()
+        return Rows.read(self._job.source.without_features(), self._job.layout, self._job.blocks[number])
+
+    @cached_property
+    def sample(self) -> Problem:
+        n_rows = self._job.plan.data.n_rows
+        length = min(SAMPLE_RUN_ROWS, max(1, n_rows // SAMPLE_RUNS))
+        starts = np.unique(np.linspace(0, n_rows - length, SAMPLE_RUNS, dtype=int)).tolist()
+        runs = [Block(range(start, start + length), Census()) for start in starts]
+        return Problem.stacked([Rows.read(self._job.source, self._job.layout, run).problem for run in runs])
+
+
+def share_used(job: Job, model: int) -> float:
+    """The share of the rows that a model ever draws or predicts."""
+    scheme = job.resamplings[model]
+    return scheme.sample if isinstance(scheme, HoldOut) else 1.0

@@ -1,0 +1,149 @@
+"""How each of a job's models is fitted: choosing its engine, or following a choice that was made elsewhere."""
+
+import threading
+from dataclasses import replace
+
+from daskboot.engines.base import BlockEngine
+from daskboot.engines.blockwise import Gathering
+from daskboot.engines.choice import ANY_FAST, Choice, block_engine_for, choose, driver_for
+from daskboot.engines.driver import Driver
+from daskboot.engines.refit import Refit
+from daskboot.engines.scoring import RefitForScorers
+from daskboot.execution import memory
+from daskboot.execution.blocks import Reader, share_used
+from daskboot.job import Bundle, Job
+from daskboot.plan import REFIT, Gathers, Pass
+from daskboot.problem import Problem
+from daskboot.stats.tally import APPARENT
+
+_GATHERED = "The data is larger than memory, so each resample's rows are gathered from all blocks."
+# A process holds a share of the rows if it has room for so many copies. Its engines take about a quarter of that.
+HELD_COPIES = 64
+
+Fitter = Driver | BlockEngine | None
+
+
+class Engines:
+    """The engines that one process has prepared. Passes with the very same models and rows share one."""
+
+    def __init__(self, job: Job, reader: Reader) -> None:
+        self._job = job
+        self._reader = reader
+        self._lock = threading.RLock()
+        self._passes: tuple[Pass, ...] = ()
+        self._prepared: dict[tuple[object, ...], Fitter] = {}
+
+    def decide(self) -> tuple[Pass, ...]:
+        """Choose the engines. One process does so for a whole run, and the others follow."""
+        with self._lock:
+            self._passes = self._passes or tuple(self._choose())
+            return self._passes
+
+    def of(self, served: Pass) -> Fitter:
+        with self._lock:
+            if (key := self._key(served)) not in self._prepared:
+                self._prepared[key] = self._prepare(served)
+            return self._prepared[key]
+
+    def for_scores(self, bundle: Bundle) -> Fitter:
+        """The real model, if there is room. On data larger than memory, the fit on all rows keeps its engine."""
+        job = self._job
+        served = bundle.served
+        fitter = self.of(served)
+        if isinstance(fitter, Driver):
+            return Driver(Refit(job.models_of(served), self._problem(served.models[0])))
+        if bundle.replicates != (APPARENT,):
+            return self.of(replace(served, engine=REFIT)) if isinstance(fitter, Gathering) else None
+        n_rows = job.plan.data.n_rows
+        return fitter if fitter and self._has_room(memory.of_replicate(job, fitter, n_rows, n_rows)) else None
+
+    def _choose(self) -> list[Pass]:
+        """Models under the same resampling are chosen for together, and come together."""
+        job = self._job
+        users: dict[int, list[int]] = {}
+        for at, resampling in enumerate(job.resamplings):
+            users.setdefault(id(resampling), []).append(at)
+        made: dict[tuple[object, ...], list[Choice]] = {}
+        passes = []
+        for positions in users.values():
+            key = (self._share_held(positions[0]), *(id(job.models[at]) for at in positions))
+            if key not in made:
+                made[key] = self._choose_for(positions)
+            for choice in made[key]:
+                served = replace(choice.decision, models=tuple(positions[at] for at in choice.decision.models))
+                passes.append(self._adopt(served, choice.driver))
+        if lacking := [each for each in passes if not self._has_room(each.replicate_bytes)]:
+            engines = [engine for each in passes if isinstance(engine := self.of(each), BlockEngine)]
+            raise memory.refusal(job, engines, max(memory.most_drawn(job, each) for each in lacking))
+        return passes
+
+    def _choose_for(self, positions: list[int]) -> list[Choice]:
+        job = self._job
+        models = [job.models[at] for at in positions]
+        problem = self._problem(positions[0])
+        if any(scorer.reads == "model" for scorer in job.scorers):
+            reason = "A scorer needs the fitted model."
+            return [
+                Choice(replace(each.decision, reason=reason), each.driver) for each in choose(models, problem, REFIT)
+            ]
+        wanted = ANY_FAST if job.plan.models[positions[0]].role.is_panel else job.engine
+        return choose(models, problem, wanted, split=not self._share_held(positions[0]))
+
+    def _adopt(self, served: Pass, driver: Driver) -> Pass:
+        """The pass as it will run, with the engine that has passed its trial kept for it."""
+        job = self._job
+        if self._share_held(served.models[0]):
+            if not (job.scorers and served.engine == REFIT):
+                self._prepared[self._key(served)] = driver
+            return served
+        if isinstance(driver.engine, BlockEngine):
+            served = self._gathered_by(served, driver.engine)
+        else:
+            served = self._gathered_by(replace(served, reason=f"{_GATHERED} {served.reason}"))
+            if served.engine not in (REFIT, job.engine) and not self._has_room(served.replicate_bytes):
+                reason = f"{_GATHERED} The model's own fit takes less memory than its engine."
+                served = self._gathered_by(Pass(served.models, REFIT, reason))
+        if job.plan.role_of(served).is_panel and not self._has_room(served.replicate_bytes):
+            return Pass(served.models, served.engine, "Its rows do not fit in memory.", gathers=Gathers.LEFT_OUT)
+        return served
+
+    def _gathered_by(self, served: Pass, engine: BlockEngine | None = None) -> Pass:
+        engine = engine or Gathering(self._job.models_of(served), served)
+        n_bytes = memory.of_replicate(self._job, engine, memory.most_drawn(self._job, served))
+        return replace(served, gathers=engine.gathers, replicate_bytes=int(n_bytes))
+
+    def _prepare(self, served: Pass) -> Fitter:
+        models = self._job.models_of(served)
+        if served.gathers is Gathers.LEFT_OUT:
+            return None
+        if served.gathers is Gathers.ROWS:
+            return Gathering(models, served)
+        problem = self._problem(served.models[0])
+        if served.gathers is not Gathers.HELD:
+            return block_engine_for(models, problem)
+        if self._job.scorers and served.engine == REFIT:
+            return Driver(RefitForScorers(models, problem, self._job.scorers))
+        return driver_for(served, models, problem)
+
+    def _problem(self, model: int) -> Problem:
+        """The rows on which a model's engine is prepared: all that it uses, or else a sample."""
+        rows = self._reader.held(model).problem if self._share_held(model) else self._reader.sample
+        return self._job.problem_for(model, rows)
+
+    def _share_held(self, model: int) -> float:
+        """The share of the rows that each process holds for a model, or 0 if the model has to gather its rows."""
+        job = self._job
+        share = share_used(job, model)
+        is_small = share < 1 and self._has_room(HELD_COPIES * share * job.survey.n_rows * job.row_bytes)
+        return share if job.split is None or is_small else 0
+
+    def _has_room(self, n_bytes: float) -> bool:
+        return self._job.split is None or n_bytes <= self._job.split.for_fits
+
+    def _key(self, served: Pass) -> tuple[object, ...]:
+        return (
+            served.engine,
+            served.gathers,
+            self._share_held(served.models[0]),
+            *map(id, self._job.models_of(served)),
+        )
