@@ -4,7 +4,7 @@ The rows come in blocks. Data that fits in memory is one block, on which an engi
 blocks an engine first gathers what its fits need.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
@@ -30,7 +30,7 @@ from daskboot.problem import FitParams, Problem, TargetForm
 from daskboot.rows import Block, Layout, Rows
 from daskboot.stats.batch import Batch
 from daskboot.stats.losses import Loss
-from daskboot.stats.resampling import AllRows, Resampling
+from daskboot.stats.resampling import Resampling, all_rows
 from daskboot.stats.tally import APPARENT
 
 DUMMY_BYTES = 8  # a float
@@ -106,6 +106,10 @@ class Job:
         return self.survey.n_bytes / self.survey.n_rows + DUMMY_BYTES * max(map(n_dummies, self.models))
 
     @property
+    def scorers_read_model(self) -> bool:
+        return any(scorer.reads == "model" for scorer in self.scorers)
+
+    @property
     def model_names(self) -> str:
         """For an error that any of the models may have caused."""
         return " or ".join(dict.fromkeys(name_of(model) for model in self.models))
@@ -157,13 +161,15 @@ Fitters = dict[Bundle, Driver | BlockEngine | Fits | None]
 Parts = dict[Bundle, Any]  # what the block engines have gathered
 
 
-def run_replicates(job: Job, blocks: Iterable[Rows], fitters: Fitters, steps: Sequence[Step]) -> None:
-    """Fit some replicates, and hand their predictions to the steps. Each pass over `blocks` reads them anew."""
-    while is_gathering(fitters):
-        parts = (gather(job, rows, fitters) for rows in blocks)
+def run_replicates(
+    job: Job, read_blocks: Callable[[], Iterable[Rows]], fitters: Fitters, steps: Sequence[Step]
+) -> None:
+    """Fit some replicates, and hand their predictions to the steps."""
+    if _block_engines(fitters):
+        parts = (gather(job, rows, fitters) for rows in read_blocks())
         fitters = fit(job, fitters, reduce(partial(merge_parts, fitters), parts))
     failed = {bundle for bundle, fitter in fitters.items() if fitter is None}
-    for rows in blocks:
+    for rows in read_blocks():
         for bundle, batch in draw(job, rows, [each for each in fitters if each not in failed]):
             with _forgiving(job, bundle, failed):
                 predicted = predict(job, rows, bundle, batch, fitters[bundle])
@@ -178,13 +184,9 @@ def draw(job: Job, rows: Rows, bundles: Iterable[Bundle]) -> Iterator[tuple[Bund
     """Bundles share their draws if they have the very same resampling. Equal ones may differ: 1 row, or 1.0 of all."""
     for _, same in groupby(bundles, lambda bundle: (id(job.resampling_of(bundle.served)), bundle.replicates)):
         first, *others = same
-        resampling = AllRows() if first.replicates == (APPARENT,) else job.resampling_of(first.served)
-        batch = resampling.batch(rows.population, job.plan.random_state, np.array(first.replicates))
+        batch_of = all_rows if first.replicates == (APPARENT,) else job.resampling_of(first.served).batch
+        batch = batch_of(rows.population, job.plan.random_state, np.array(first.replicates))
         yield from ((bundle, batch) for bundle in (first, *others))
-
-
-def is_gathering(fitters: Fitters) -> bool:
-    return bool(_block_engines(fitters))
 
 
 def gather(job: Job, rows: Rows, fitters: Fitters) -> Parts:
@@ -204,7 +206,7 @@ def merge_parts(fitters: Fitters, *blocks: Parts) -> Parts:
 
 
 def fit(job: Job, fitters: Fitters, parts: Parts) -> Fitters:
-    """Each block engine gives its fits, or the engine for a further pass over the blocks."""
+    """Put each block engine's fits in its place."""
     fitters = dict(fitters)
     for bundle, engine in _block_engines(fitters).items():
         fitters[bundle] = None

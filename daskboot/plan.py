@@ -71,7 +71,7 @@ class ModelPlan:
 
 class Gathers(StrEnum):
     HELD = "held"  # nothing, since each process holds the rows that the pass uses
-    SUMS = "sums"  # small parts, so all workers share each pass over the blocks
+    SUMS = "sums"  # small parts, so all workers share the pass over the blocks
     ROWS = "rows"  # a replicate's drawn rows, which only its own task holds
     LEFT_OUT = "left out"  # nothing, since the fits may fail and their rows would not fit in memory
 

@@ -90,9 +90,6 @@ class ClusterMonitor:
         limits = [worker.memory for worker in workers if worker.memory]
         return WorkerSize(min(limits, default=0), max(worker.threads for worker in workers))
 
-    def addresses(self) -> list[str]:
-        return sorted(self._describe(ALL_WORKERS)["workers"])
-
     def wait_for(self, blocking: Callable[[], Result], tick: Callable[[], None], work: str) -> Result:
         """The result of a call that would block for ever on a dead cluster. `work` is blamed if workers die."""
         outcome: Future[Result] = Future()

@@ -225,8 +225,8 @@ class BlockEngine(ABC):
         """What was gathered from several blocks, given in their order."""
 
     @abstractmethod
-    def solve(self, merged: Any) -> "Fits | BlockEngine":
-        """The fitted models, of which none is declined. Or an engine that needs another pass over the blocks."""
+    def solve(self, merged: Any) -> Fits:
+        """The fitted models, from what all blocks gave. None is declined."""
 
 
 def seed_of(model: Estimator, one: Batch) -> int:

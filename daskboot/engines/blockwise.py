@@ -20,7 +20,7 @@ DRAW_BYTES = 40  # for each drawn row: its position, count, label and place in t
 class Drawn:
     """The distinct rows that one replicate draws from one block, in the order of the data."""
 
-    rows: Problem
+    problem: Problem
     batch: Batch  # with counts for these rows alone, and none to predict
 
 
@@ -48,12 +48,12 @@ class Gathering(BlockEngine):
         return [drawn for part in parts for drawn in part]
 
     def solve(self, merged: list[Drawn]) -> Fits:
-        rows = Problem.stacked([part.rows for part in merged])
+        problem = Problem.stacked([part.problem for part in merged])
         counts = np.ascontiguousarray(np.hstack([part.batch.counts for part in merged]))
         batch = replace(merged[0].batch, counts=counts)
         merged.clear()  # The fit needs their memory.
-        if not len(rows.y):  # Such a replicate predicts no row either.
+        if not len(problem.y):  # Such a replicate predicts no row either.
             return SeparateFits(len(self.models), [None] * len(batch))
-        if batch.orders is not None and rows.numbers is not None:
-            batch = replace(batch, orders=[rows.numbers.searchsorted(order) for order in batch.orders])
-        return driver_for(self.decision, self.models, rows, split=True).fit(batch)
+        if batch.orders is not None and problem.numbers is not None:
+            batch = replace(batch, orders=[problem.numbers.searchsorted(order) for order in batch.orders])
+        return driver_for(self.decision, self.models, problem, split=True).fit(batch)

@@ -8,13 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from daskboot.data.dataset import stack
-from daskboot.engines.base import Fit
-from daskboot.engines.refit import Refit
-from daskboot.models.estimator import Estimator
 from daskboot.models.fitting import Fitted
 from daskboot.models.scorers import Scorer
 from daskboot.problem import Problem, take
-from daskboot.stats.batch import Batch
 from daskboot.stats.losses import Output
 
 # The no-information score pairs every prediction with every y. Beyond so many pairs it takes a balanced sample.
@@ -44,40 +40,11 @@ def converted(values: np.ndarray, given: Output, wanted: str) -> np.ndarray:
     return values
 
 
-@dataclass
-class _OneClassFit(Fit):
-    constant: Fit
-    fitted: Sequence[Fitted]
-    is_refit: bool = True
-
-    def predict(self, rows: Problem, at: np.ndarray) -> np.ndarray:
-        return self.constant.predict(rows, at)
-
-
-class RefitForScorers(Refit):
-    """A resample of one class is predicted without a fit. For a scorer that reads the model, one is tried."""
-
-    def __init__(self, models: Sequence[Estimator], problem: Problem, scorers: Sequence[Scorer]) -> None:
-        super().__init__(models, problem)
-        self._reads_model = any(scorer.reads == "model" for scorer in scorers)
-
-    def fit_one(self, one: Batch) -> Fit | None:
-        fit = super().fit_one(one)
-        if self._reads_model and fit is not None and fit.fitted[0].model is None:
-            with suppress(Exception):  # Most models refuse it.
-                drawn = one.drawn(0)
-                seed = int(one.seeds[0])
-                return _OneClassFit(
-                    fit, [each.fit(self.problem, drawn, seed, even_one_class=True) for each in self.recipes]
-                )
-        return fit
-
-
 @dataclass(frozen=True)
 class Answers:
     """What one fit says of some rows."""
 
-    rows: Problem  # with features only if a scorer reads the model
+    problem: Problem  # with features only if a scorer reads the model
     outputs: dict[str, np.ndarray]  # under what the scorers read
     fitted: Fitted | None  # only if a scorer reads the model
 
@@ -105,7 +72,7 @@ class Answers:
         if len(blocks) == 1:
             return first
         outputs = {name: stack([block.outputs[name] for block in blocks]) for name in first.outputs}
-        return cls(Problem.stacked([block.rows for block in blocks]), outputs, first.fitted)
+        return cls(Problem.stacked([block.problem for block in blocks]), outputs, first.fitted)
 
     @property
     def hides_a_ranking(self) -> bool:
@@ -113,7 +80,7 @@ class Answers:
         if "ranking" not in self.outputs:
             return False
         certain = (self.outputs["ranking"][:, column] == 0 for column in (0, 1))
-        return any(0 < self.rows.y[each].sum() < each.sum() for each in certain)
+        return any(0 < self.problem.y[each].sum() < each.sum() for each in certain)
 
     def score_if_defined(self, scorer: Scorer, undefined: type[Exception] = ValueError) -> float:
         """NaN if the scorer raises `undefined`, as it does when these rows lack a class."""
@@ -122,12 +89,12 @@ class Answers:
         return np.nan
 
     def score(self, scorer: Scorer) -> float:
-        positions = np.arange(len(self.rows.y))
-        return self._score(scorer, _Pairs(positions, self.rows.y, self.rows.weights, positions))
+        positions = np.arange(len(self.problem.y))
+        return self._score(scorer, _Pairs(positions, self.problem.y, self.problem.weights, positions))
 
     def score_at_random(self, scorer: Scorer) -> float:
         """The score if predictions and targets were paired at random."""
-        classes = self.rows.classes
+        classes = self.problem.classes
         if classes is not None and scorer.fast is not None and len(classes) <= MOST_CLASSES_TO_PAIR:
             return self._score(scorer, self._paired_with_classes(len(classes)))
         if scorer.reads == "model":
@@ -137,8 +104,8 @@ class Answers:
 
     def _paired_with_classes(self, n_classes: int) -> _Pairs:
         """Each prediction meets each class once, with that class's weight. That stands for all pairs of rows."""
-        y = self.rows.y
-        weights = np.ones(len(y)) if self.rows.weights is None else self.rows.weights
+        y = self.problem.y
+        weights = np.ones(len(y)) if self.problem.weights is None else self.problem.weights
         positions = np.arange(0, len(y), 1 + len(y) // MOST_PAIRS)
         return _Pairs(
             np.tile(positions, n_classes),
@@ -149,8 +116,8 @@ class Answers:
 
     def _paired_with_rows(self, most: int) -> _Pairs:
         """The predictions meet the shuffled targets again and again, shifted by one. n shifts make all pairs."""
-        y = self.rows.y
-        weights = self.rows.weights
+        y = self.problem.y
+        weights = self.problem.weights
         n_shifts = min(max(most // len(y), 1), len(y))
         shuffled = np.random.default_rng(0).permutation(len(y))
         partners = np.concatenate([np.roll(shuffled, shift) for shift in range(n_shifts)])
@@ -161,8 +128,8 @@ class Answers:
 
     def _score(self, scorer: Scorer, pairs: _Pairs) -> float:
         positions, y, weights, rows_of_y = pairs
-        classes = self.rows.classes
-        index = self.rows.index[rows_of_y] if scorer.target_form.names else None  # type: ignore[index]
+        classes = self.problem.classes
+        index = self.problem.index[rows_of_y] if scorer.target_form.names else None  # type: ignore[index]
         if scorer.reads != "model":
             targets = y if classes is not None else np.asarray(y, float).reshape(len(y), -1)
             return scorer.of_predictions(targets, self.outputs[scorer.reads][positions], weights, index)
@@ -171,7 +138,8 @@ class Answers:
             return np.nan
         if classes is not None and np.array_equal(fitted.labels, classes[fitted.present]):  # type: ignore[arg-type]
             y = classes[y]
-        return scorer.of_model(fitted.model_for(self.rows, positions), take(self.rows.X, positions), y, weights, index)
+        model = fitted.model_for(self.problem, positions)
+        return scorer.of_model(model, take(self.problem.X, positions), y, weights, index)
 
 
 def _read(fitted: Fitted, problem: Problem, rows: np.ndarray, output: str) -> np.ndarray:

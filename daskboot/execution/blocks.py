@@ -60,13 +60,12 @@ def _census_of(source: Source, layout: Layout, window: range) -> Census:
 
 
 class Reader:
-    """Reads the rows for one process, and keeps those that will be needed again."""
+    """Reads the rows for one process, and keeps those on which its engines are prepared."""
 
     def __init__(self, job: Job) -> None:
         self._job = job
         self._lock = threading.RLock()
         self._held: dict[float, Rows] = {}  # by the share of the rows
-        self._kept: dict[int, Rows] = {}  # by the block's number
 
     def held(self, model: int = 0) -> Rows:
         """All rows that a model uses, as one block. They are read when first asked for."""
@@ -83,14 +82,9 @@ class Reader:
                 self._held[share] = Rows.stacked(parts)
             return self._held[share]
 
-    def block(self, number: int, most_kept: float = 0) -> Rows:
-        """The block stays in this process, unless `most_kept` rows already do."""
-        if (rows := self._kept.get(number)) is None:
-            pa.default_memory_pool().release_unused()
-            rows = Rows.read(self._job.source, self._job.layout, self._job.blocks[number])
-            if sum(len(each.y) for each in [rows, *self._kept.values()]) <= most_kept:
-                self._kept[number] = rows
-        return rows
+    def block(self, number: int) -> Rows:
+        pa.default_memory_pool().release_unused()
+        return Rows.read(self._job.source, self._job.layout, self._job.blocks[number])
 
     def targets(self, number: int) -> Rows:
         """A block, of which the features are not needed."""

@@ -18,7 +18,7 @@ from daskboot.errors import InputError
 from daskboot.execution.blocks import Reader
 from daskboot.execution.engines import Engines
 from daskboot.execution.steps import Keeping, Scoring, Tallying, Weighing
-from daskboot.job import Bundle, Fitters, Job, Parts, Split, Step, gather, run_replicates
+from daskboot.job import Bundle, Fitters, Job, Split, Step, run_replicates
 from daskboot.models.confine import capture_warnings
 from daskboot.models.generators import borrowing_generators
 from daskboot.outcome import RowBlock
@@ -33,7 +33,6 @@ if TYPE_CHECKING:
 
 BATCH_CELLS = 500_000  # replicates × rows × numbers per prediction: what stays in the processor's cache
 BATCH_SECONDS = 0.1  # A task can report progress, and stop, only between batches.
-KEPT_COPIES = 6  # of a kept block: itself, what the engines make of it, and as much again left free for the fits
 
 
 class WorkerContext:
@@ -86,13 +85,6 @@ class WorkerContext:
             size = self._bundle_size(served) or len(replicates)
             bundles += [Bundle(served, own[first : first + size]) for first in range(0, len(own), size)]
         return bundles
-
-    def gather(self, passes: Sequence[Pass], fitters: Fitters, block: int) -> Parts:
-        """A block's part in a pass that all workers share. The block stays for the next pass, if there is room."""
-        split = self._split
-        spare = split.memory - split.threads * (split.block_bytes + max(each.replicate_bytes for each in passes))
-        with self.fitting():
-            return gather(self.job, self.reader.block(block, spare / KEPT_COPIES / self.job.row_bytes), fitters)
 
     def summarise(self, tally: Tally, block: int) -> tuple[Totals, RowBlock]:
         """Decompose the sums into the terms of a block's rows that were up for prediction, and add those up."""
@@ -170,10 +162,10 @@ class WorkerContext:
     def _run(self, fitters: Fitters, steps: Sequence[Step], block: int | None = None) -> None:
         served = next(iter(fitters)).served
         if served.gathers is Gathers.HELD:
-            run_replicates(self.job, [self._held(served)], fitters, steps)
+            run_replicates(self.job, lambda: [self._held(served)], fitters, steps)
             return
         with self._taking(self._bytes_for(fitters) + self._split.block_bytes):
-            run_replicates(self.job, Blocks(partial(self._read, block)), fitters, [*steps, self._weighing])
+            run_replicates(self.job, partial(self._read, block), fitters, [*steps, self._weighing])
 
     def _complete_scores(self, scoring: Scoring, passes: Sequence[Pass], replicates: range) -> None:
         """The fit on all rows goes with replicate 0, so it is made once in a run, and saved with the rest."""
@@ -223,13 +215,3 @@ class WorkerContext:
     def _advance(self, n_replicates: float) -> None:
         if self.on_progress is not None:
             self.on_progress(n_replicates)
-
-
-class Blocks:
-    """Blocks that are read anew on each pass."""
-
-    def __init__(self, read: Callable[[], Iterator[Rows]]) -> None:
-        self._read = read
-
-    def __iter__(self) -> Iterator[Rows]:
-        return self._read()

@@ -8,7 +8,6 @@ from daskboot.engines.blockwise import Gathering
 from daskboot.engines.choice import ANY_FAST, Choice, block_engine_for, choose, driver_for
 from daskboot.engines.driver import Driver
 from daskboot.engines.refit import Refit
-from daskboot.engines.scoring import RefitForScorers
 from daskboot.execution import memory
 from daskboot.execution.blocks import Reader, share_used
 from daskboot.job import Bundle, Job
@@ -49,13 +48,12 @@ class Engines:
         """The real model, if there is room. On data larger than memory, the fit on all rows keeps its engine."""
         job = self._job
         served = bundle.served
+        if served.gathers is Gathers.HELD or bundle.replicates != (APPARENT,):
+            return self.of(replace(served, engine=REFIT))
         fitter = self.of(served)
-        if isinstance(fitter, Driver):
-            return Driver(Refit(job.models_of(served), self._problem(served.models[0])))
-        if bundle.replicates != (APPARENT,):
-            return self.of(replace(served, engine=REFIT)) if isinstance(fitter, Gathering) else None
+        assert isinstance(fitter, BlockEngine)
         n_rows = job.plan.data.n_rows
-        return fitter if fitter and self._has_room(memory.of_replicate(job, fitter, n_rows, n_rows)) else None
+        return fitter if self._has_room(memory.of_replicate(job, fitter, n_rows, n_rows)) else None
 
     def _choose(self) -> list[Pass]:
         """Models under the same resampling are chosen for together, and come together."""
@@ -81,7 +79,7 @@ class Engines:
         job = self._job
         models = [job.models[at] for at in positions]
         problem = self._problem(positions[0])
-        if any(scorer.reads == "model" for scorer in job.scorers):
+        if job.scorers_read_model:
             reason = "A scorer needs the fitted model."
             return [
                 Choice(replace(each.decision, reason=reason), each.driver) for each in choose(models, problem, REFIT)
@@ -121,8 +119,8 @@ class Engines:
         problem = self._problem(served.models[0])
         if served.gathers is not Gathers.HELD:
             return block_engine_for(models, problem)
-        if self._job.scorers and served.engine == REFIT:
-            return Driver(RefitForScorers(models, problem, self._job.scorers))
+        if self._job.scorers and served.engine == REFIT:  # Scorers get the features just as they were given.
+            return Driver(Refit(models, problem))
         return driver_for(served, models, problem)
 
     def _problem(self, model: int) -> Problem:

@@ -78,7 +78,7 @@ class Run:
 
     def _start_stretches(self) -> None:
         """Beyond where the run may end, only as many replicates start as there would be idle threads for."""
-        lookahead = 1 if self._summed else self._pool.lookahead
+        lookahead = 1 if self._summed else self._pool.lookahead  # One stretch's sums take all the room set aside.
         limit = min(max(self._stop, self._total.n_done + self._pool.width - 1), self._job.plan.cap)
         while len(self._under_way) < lookahead and self._n_started < limit:
             ends = [*self._stops, limit]
@@ -101,7 +101,7 @@ class Run:
         if is_cut_by_block(self._job):
             calls = [(passes, stretch.replicates, *fits, block) for block in range(len(self._job.blocks))]
             progress = [len(stretch.replicates) / len(calls)] * len(calls)
-            futures = [tree(pool, tasks.join, pool.map(tasks.replicates, calls, progress, are_blocks=True))]
+            futures = [tree(pool, tasks.join, pool.map(tasks.replicates, calls, progress))]
         else:
             futures = pool.map(tasks.replicates, [(passes, share, *fits) for share in shares], list(map(len, shares)))
         leaves = dict(zip(shares, futures, strict=True))
@@ -109,14 +109,11 @@ class Run:
         return _UnderWay(stretch, len(shares), merged, leaves if self._total.is_resumable else {})
 
     def _fit_from_sums(self, shares: list[range]) -> Future:
-        """All workers share each pass over the blocks, for as long as any engine asks for another."""
+        """All workers share the pass over the blocks."""
         pool = self._pool
         fitters = pool.submit(tasks.bundle, self._summed, shares)
-        while pool.fetch(pool.submit(tasks.is_gathering, fitters), self._show_progress):
-            calls = [(self._job.plan.passes, fitters, block) for block in range(len(self._job.blocks))]
-            parts = tree(pool, tasks.merge_parts, pool.map(tasks.gather, calls, are_blocks=True), fitters)
-            fitters = pool.submit(tasks.fit, fitters, parts)
-        return fitters
+        parts = pool.map(tasks.gather, [(fitters, block) for block in range(len(self._job.blocks))])
+        return pool.submit(tasks.fit, fitters, tree(pool, tasks.merge_parts, parts, fitters))
 
     def _finished_since_total(self) -> list[Future]:
         """The most finished tasks that continue the total without a gap, and not beyond where the run may end."""
@@ -140,8 +137,7 @@ class Run:
 
     def _tick(self) -> None:
         self._show_progress()
-        if not self._summed:  # Their stretches wait for passes over the blocks, and would hold up a save.
-            self._start_stretches()
+        self._start_stretches()
 
     def _show_progress(self) -> None:
         n_finished = self._n_resumed + self._pool.n_done

@@ -65,7 +65,7 @@ def of_replicate(job: Job, engine: BlockEngine, n_drawn: int, n_predicted: float
     if n_predicted is None:
         n_predicted = data.n_test_rows or data.n_rows * exp(-n_drawn / data.n_rows)
     per_answer: float = ANSWER_BYTES * bool(job.scorers or job.plan.keeps_predictions)
-    if any(scorer.reads == "model" for scorer in job.scorers):
+    if job.scorers_read_model:
         per_answer += 2 * job.row_bytes
     return engine.replicate_bytes(n_drawn, job.row_bytes) + per_answer * n_predicted
 

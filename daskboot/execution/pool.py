@@ -43,13 +43,10 @@ class Pool(ABC):
         """Replicates finished so far."""
 
     @abstractmethod
-    def map(
-        self, task: Task, calls: Sequence[tuple[object, ...]], progress: Sequence[float] = (), are_blocks: bool = False
-    ) -> list[Future]:
+    def map(self, task: Task, calls: Sequence[tuple[object, ...]], progress: Sequence[float] = ()) -> list[Future]:
         """Start a task for each tuple of arguments, behind those already started.
 
-        `progress` says how many replicates each adds to `n_done`. If the calls `are_blocks`, in their order, each goes
-        to the worker that had the same block before.
+        `progress` says how many replicates each adds to `n_done`.
         """
 
     @abstractmethod

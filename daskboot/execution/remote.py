@@ -56,14 +56,8 @@ class Remote(Pool):
     def n_done(self) -> float:
         return self._n_done
 
-    def map(
-        self, task: Task, calls: Sequence[tuple[object, ...]], progress: Sequence[float] = (), are_blocks: bool = False
-    ) -> list[Future]:
-        priority = -self._n_started
-        workers: Sequence[str | None] = (are_blocks and self._monitor.addresses()) or [None]
-        futures = []
-        for worker, (start, stop) in zip(workers, even_ranges(0, len(calls), len(workers)), strict=False):
-            futures += self._start(task, calls[start:stop], priority, worker)
+    def map(self, task: Task, calls: Sequence[tuple[object, ...]], progress: Sequence[float] = ()) -> list[Future]:
+        futures = self._start(task, calls, priority=-self._n_started)
         for future, n_replicates in zip(futures, progress, strict=False):
             future.add_done_callback(partial(self._advance, n_replicates))
         return futures
@@ -102,24 +96,14 @@ class Remote(Pool):
             self._client.unregister_worker_plugin(self._name)
             self._client.unregister_scheduler_plugin(self._name)
 
-    def _start(
-        self, task: Task, calls: Sequence[tuple[object, ...]], priority: int, worker: str | None = None
-    ) -> list[Future]:
+    def _start(self, task: Task, calls: Sequence[tuple[object, ...]], priority: int) -> list[Future]:
         group = f"{task.__name__.strip('_')}-{self._token}"
         keys = [(group, self._n_started + i) for i in range(len(calls))]
         self._n_started += len(calls)
         columns = zip(*((self._name, task, *args) for args in calls), strict=True)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")  # A tally sent this way outlives workers.
-            futures = self._client.map(
-                in_context,
-                *columns,
-                key=keys,
-                priority=priority,
-                workers=worker,
-                allow_other_workers=bool(worker),
-                pure=False,
-            )
+            futures = self._client.map(in_context, *columns, key=keys, priority=priority, pure=False)
         self._live.update(zip(keys, futures, strict=True))
         return list(futures)
 

@@ -16,7 +16,7 @@ from daskboot.errors import FitError
 from daskboot.job import Bundle, Job, Predicted
 from daskboot.models.built import name_of
 from daskboot.models.confine import discarding_warnings
-from daskboot.models.fitting import blaming
+from daskboot.models.fitting import Fitted, Recipe, blaming
 from daskboot.models.inspection import has_method
 from daskboot.plan import Gathers, Pass, Role
 from daskboot.rows import Rows
@@ -115,6 +115,8 @@ class Scoring:
             for at, model in enumerate(predicted.bundle.served.models):
                 if (fitted := predicted.fits.real(at, r) if predicted.fits else None) is None:
                     self._by_engine.add(predicted.bundle)
+                elif fitted.model is None:
+                    fitted = self._fitted_on_one_class(predicted, model, r) or fitted
                 values = predicted.predictions.values[at, span]
                 with blaming(self._job.models[model], replicate) if fitted else nullcontext():
                     answers = Answers.of(self._job.scorers, predicted.problem, batch.rows[span], values, fitted)
@@ -128,6 +130,15 @@ class Scoring:
 
     def tally(self) -> Tally:
         return Tally(self._job.loss, scores=self._scores)
+
+    def _fitted_on_one_class(self, predicted: Predicted, model: int, r: int) -> Fitted | None:
+        """A resample of one class is predicted without a fit. For a scorer that reads the model, a fit is tried."""
+        if self._job.scorers_read_model and predicted.bundle.served.gathers is Gathers.HELD:
+            batch = predicted.batch
+            with suppress(Exception):  # Most models refuse one class.
+                recipe = Recipe(self._job.models[model])
+                return recipe.fit(predicted.problem, batch.drawn(r), int(batch.seeds[r]), even_one_class=True)
+        return None
 
     def _score(self, bundle: Bundle, model: int, replicate: int, answers: Answers) -> None:
         """A replicate's score may be undefined. Those of the fit on all rows may not."""

@@ -79,7 +79,7 @@ def add_saved(context: WorkerContext, *saved: tuple[Totals, list[Part]]) -> tupl
     return sum(totals[1:], totals[0]), [part for some in parts for part in some]
 
 
-# The passes over the blocks that all workers share, for engines that gather sums.
+# The pass over the blocks that all workers share, for engines that gather sums.
 
 
 def bundle(context: WorkerContext, passes: tuple[Pass, ...], shares: list[range]) -> Fitters:
@@ -87,14 +87,11 @@ def bundle(context: WorkerContext, passes: tuple[Pass, ...], shares: list[range]
         return {each: context.engines.of(each.served) for share in shares for each in context.bundles(passes, share)}
 
 
-def is_gathering(context: WorkerContext, fitters: Fitters) -> bool:
+def gather(context: WorkerContext, fitters: Fitters, block: int) -> Parts:
     from daskboot import job
 
-    return job.is_gathering(fitters)
-
-
-def gather(context: WorkerContext, passes: tuple[Pass, ...], fitters: Fitters, block: int) -> Parts:
-    return context.gather(passes, fitters, block)
+    with context.fitting():
+        return job.gather(context.job, context.reader.block(block), fitters)
 
 
 def merge_parts(context: WorkerContext, fitters: Fitters, *blocks: Parts) -> Parts:

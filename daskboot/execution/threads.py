@@ -72,9 +72,7 @@ class Threads(Pool):
     def n_done(self) -> float:
         return self._n_done
 
-    def map(
-        self, task: Task, calls: Sequence[tuple[object, ...]], progress: Sequence[float] = (), are_blocks: bool = False
-    ) -> list[Future]:
+    def map(self, task: Task, calls: Sequence[tuple[object, ...]], progress: Sequence[float] = ()) -> list[Future]:
         return [self._start(Priority.IN_TURN, task, args) for args in calls]
 
     def submit(self, task: Task, *args: object) -> Future:

@@ -1,7 +1,5 @@
 """Data larger than memory gives the answer that it would give in memory."""
 
-from unittest.mock import patch
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,9 +11,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from daskboot import BlockBootstrap, Bootstrap, Column, bias_variance, compare, load
 from daskboot.engines.blockwise import Gathering
-from daskboot.engines.linear.blocks import LinearBlocks
 from daskboot.execution import backend, memory
-from daskboot.execution.remote import Remote
 from daskboot.problem import Problem
 from daskboot.rows import Rows
 from daskboot.stats.batch import Batch
@@ -144,39 +140,16 @@ def test_tol_stops_at_the_same_b():
     assert_same(found, bias_variance(Ridge(), table(), "y", **options))
 
 
-def test_an_engine_can_pass_over_the_blocks_several_times_and_they_are_read_once(monkeypatch):
-    def solve_again(self, merged, solve=LinearBlocks.solve):
-        passes.append(len(merged.replicates))
-        return self if passes[-1] == 12 and passes.count(12) < 3 else solve(self, merged)
-
+def test_the_resamples_of_a_linear_model_share_their_passes_over_the_blocks(monkeypatch):
     def counting(source, layout, block, read=Rows.read):
         windows.append(block.window)
         return read(source, layout, block)
 
-    passes, windows = [], []
-    expected = bias_variance(Ridge(), *friedman(N), n_resamples=12)
-    monkeypatch.setattr(LinearBlocks, "solve", solve_again)
+    windows = []
     monkeypatch.setattr(Rows, "read", counting)
     with in_blocks_of(300):
-        assert_same(bias_variance(Ridge(), *friedman(N), n_resamples=12), expected)
-    assert passes.count(12) == 3
-    assert windows.count(range(300, 600)) == 2  # The second time for its targets alone, as the terms are written.
-
-
-def test_each_block_stays_on_one_worker(client):
-    def kept(dask_worker):
-        (plugin,) = (each for name, each in dask_worker.plugins.items() if name.startswith("daskboot"))
-        return list(plugin.context("").reader._kept)
-
-    def close(pool, close=Remote.close):
-        found.extend(client.run(kept).values())
-        close(pool)
-
-    found = []
-    with in_blocks_of(30), patch.object(Remote, "close", close):
-        bias_variance(Ridge(), *friedman(N), n_resamples=130, client=client)  # three stretches
-    assert set().union(*found) == set(range(30))
-    assert sum(map(len, found)) < 50  # An idle worker may take over some of another's.
+        bias_variance(Ridge(), *friedman(N), n_resamples=40)
+    assert windows.count(range(300, 600)) == 3  # to fit, to predict, and for the targets as the terms are written
 
 
 def test_a_resample_that_an_engine_has_no_room_for_is_refitted(monkeypatch):
@@ -196,7 +169,7 @@ def test_what_is_gathered_from_a_block_keeps_none_of_its_arrays_alive():
     counts[0, :3] = 1
     batch = Batch.of(np.arange(1), np.arange(1), counts)
     (drawn,) = Gathering([Ridge()], None).gather(Problem(X, y), 0, batch)
-    kept = [drawn.rows.X, drawn.rows.y, drawn.rows.numbers, drawn.batch.counts, drawn.batch.rows]
+    kept = [drawn.problem.X, drawn.problem.y, drawn.problem.numbers, drawn.batch.counts, drawn.batch.rows]
     assert max(len(np.ravel(each if each.base is None else each.base)) for each in kept) == X[:3].size
 
 

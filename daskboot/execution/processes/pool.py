@@ -60,9 +60,7 @@ class Processes(Threads):
     def width(self) -> int:
         return self._width
 
-    def map(
-        self, task: Task, calls: Sequence[tuple[Any, ...]], progress: Sequence[float] = (), are_blocks: bool = False
-    ) -> list[Future]:
+    def map(self, task: Task, calls: Sequence[tuple[Any, ...]], progress: Sequence[float] = ()) -> list[Future]:
         if task is not tasks.replicates:
             return super().map(task, calls, progress)
         futures: list[Future] = [self._backlog.add(*call) for call in calls]

@@ -102,21 +102,13 @@ class Resampling(ABC):
         return n_rows
 
 
-class AllRows(Resampling):
+def all_rows(population: Population, seed: int, replicates: np.ndarray) -> Batch:
     """One fit on all rows in their order, which predicts those same rows. It is seeded as replicate 0 is."""
-
-    def batch(self, population: Population, seed: int, replicates: np.ndarray) -> Batch:
-        rows = np.arange(population.n_drawable, dtype=np.uint32)
-        counts = np.zeros((1, len(population.window)), np.int32)
-        counts[0, rows] = 1
-        seeds = model_seeds(keys_of(seed, np.zeros(1, int)))
-        return Batch(replicates, seeds, counts, rows, np.array([0, len(rows)]), ordered=True)
-
-    def check(self, n: int, grouped: bool, tested: bool) -> None:
-        pass
-
-    def describe(self) -> dict[str, Any]:
-        return {"scheme": "all rows"}
+    rows = np.arange(population.n_drawable, dtype=np.uint32)
+    counts = np.zeros((1, len(population.window)), np.int32)
+    counts[0, rows] = 1
+    seeds = model_seeds(keys_of(seed, np.zeros(1, int)))
+    return Batch(replicates, seeds, counts, rows, np.array([0, len(rows)]), ordered=True)
 
 
 class OutOfBag(Resampling):
