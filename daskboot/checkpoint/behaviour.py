@@ -6,12 +6,13 @@ replicates are done again, and their losses are held against the stored ones.
 
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from daskboot.checkpoint.store import Checkpoint
 from daskboot.errors import CheckpointError
+from daskboot.job import Bundle
 from daskboot.outcome import Outcome
 from daskboot.plan import REFIT, Pass, Plan
 from daskboot.stats.baseline import baseline_error
@@ -25,14 +26,8 @@ ROUNDING = 1e-6  # of the loss: another processor, or another cut into blocks, s
 SCATTER_ALLOWED = 5  # times the gap between two tries, for a model that no seed fixes. Chance exceeds it once in 2,000.
 
 
-@dataclass(frozen=True)
-class Redo:
-    served: Pass
-    replicate: int
-
-
 # Runs the replicates on the workers, and gives their records and scores.
-Redoer = Callable[[Sequence[Redo]], Tally]
+Redoer = Callable[[Sequence[Bundle]], Tally]
 
 
 def confirm_behaviour(checkpoint: Checkpoint, plan: Plan, redo: Redoer) -> None:
@@ -70,14 +65,14 @@ def confirm_behaviour(checkpoint: Checkpoint, plan: Plan, redo: Redoer) -> None:
         )
 
 
-def _chosen(stored: Outcome, passes: Sequence[Pass], size: int) -> list[Redo]:
+def _chosen(stored: Outcome, passes: Sequence[Pass], size: int) -> list[Bundle]:
     """For each pass, the last replicates in which its models predicted anything."""
     redos = []
     for served in passes:
         records = _of_model(stored.tally.records, served.models[0])
         for record in records[records["weight"] > 0][-size:]:
             engine = _engine_then(stored.plan, served, record)
-            redos.append(Redo(replace(served, engine=engine), int(record["replicate"])))
+            redos.append(Bundle(replace(served, engine=engine), (int(record["replicate"]),)))
     return redos
 
 

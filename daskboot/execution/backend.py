@@ -22,9 +22,9 @@ from daskboot.execution.context import WorkerContext
 from daskboot.execution.graph import OnProgress, Run
 from daskboot.execution.pool import Pool, idle
 from daskboot.execution.processes.pool import Processes
+from daskboot.execution.running_tally import RunningTally
 from daskboot.execution.threads import Threads
-from daskboot.execution.total import RunningTotal
-from daskboot.job import Job
+from daskboot.job import Bundle, Job
 from daskboot.models.confine import become_worker
 from daskboot.outcome import Outcome
 from daskboot.stats.tally import Tally, merge
@@ -33,7 +33,6 @@ if TYPE_CHECKING:
     from distributed import Client
 
     from daskboot.checkpoint import Checkpoint
-    from daskboot.checkpoint.behaviour import Redo
     from daskboot.cluster.monitor import ClusterMonitor
     from daskboot.engines.driver import Driver
 
@@ -90,7 +89,7 @@ class Backend:
                 pool = _on_this_machine(job, threads, least, available)
             stack.callback(pool.close)
             job = _decided(pool, job, checkpoint)
-            return Run(pool, job, RunningTotal(pool, job, store, checkpoint is not None), per_task, on_progress).run()
+            return Run(pool, job, RunningTally(pool, job, store, checkpoint is not None), per_task, on_progress).run()
 
     def monitor(self) -> "ClusterMonitor":
         """The first call starts the cluster, or connects to it."""
@@ -142,8 +141,8 @@ def _decided(pool: Pool, job: Job, checkpoint: "Checkpoint | None") -> Job:
     return job
 
 
-def _redo(pool: Pool, redos: Sequence["Redo"]) -> Tally:
-    futures = pool.map(tasks.redo, [(each.served, each.replicate) for each in redos])
+def _redo(pool: Pool, bundles: Sequence[Bundle]) -> Tally:
+    futures = pool.map(tasks.redo, [(each.served, number) for each in bundles for number in each.replicates])
     return merge(*(pool.fetch(future, idle) for future in futures))
 
 

@@ -1,7 +1,7 @@
 """The task graph: replicates, merged in a tree, in stretches.
 
-A stretch is a run of consecutive replicates. Its tasks are merged branch by branch, and then into the total.
-So the total always covers the replicates from 0 up to some B, which is all that a checkpoint or a stopping
+A stretch is a run of consecutive replicates. Its tasks are merged branch by branch, and then into the running tally.
+So the running tally always covers the replicates from 0 up to some B, which is all that a checkpoint or a stopping
 rule needs to know. Later stretches run meanwhile, and the scheduler never holds more than a few.
 """
 
@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 from daskboot.execution import tasks
 from daskboot.execution.pool import Future, Pool, idle, tree
+from daskboot.execution.running_tally import RunningTally
 from daskboot.execution.sizing import Stretch, TaskSizer, is_cut_by_block
-from daskboot.execution.total import RunningTotal
 from daskboot.job import Job
 from daskboot.outcome import Outcome
 from daskboot.plan import Gathers, Role
@@ -35,51 +35,51 @@ class Run:
     """`per_task` is the user's own number of replicates for each task."""
 
     def __init__(
-        self, pool: Pool, job: Job, total: RunningTotal, per_task: int | None, on_progress: OnProgress
+        self, pool: Pool, job: Job, so_far: RunningTally, per_task: int | None, on_progress: OnProgress
     ) -> None:
         plan = job.plan
         self._pool = pool
         self._job = job
-        self._total = total
+        self._so_far = so_far
         self._on_progress = on_progress
-        self._sizer = TaskSizer(pool, job, per_task, total.is_resumable)
+        self._sizer = TaskSizer(pool, job, per_task, so_far.is_resumable)
         self._summed = tuple(served for served in plan.passes if served.gathers is Gathers.SUMS)
         self._under_way: deque[_UnderWay] = deque()
-        self._n_resumed = self._n_started = total.n_done
+        self._n_resumed = self._n_started = so_far.n_done
         # The B at which the run may end. They depend on nothing but the plan.
         stops = [plan.cap] if plan.tol is None else rounds(plan.cap, looks_early=plan.tol_is_default)
-        self._stops = [stop for stop in stops if stop >= total.n_done]
+        self._stops = [stop for stop in stops if stop >= so_far.n_done]
         self._stop = self._stops[0]
 
     def run(self) -> Outcome:
-        total = self._total
+        so_far = self._so_far
         try:
             for stop in self._stops:
                 self._stop = stop
-                while total.n_done < stop:
+                while so_far.n_done < stop:
                     self._finish_stretch()
                 if stop == self._job.plan.cap or self._is_accurate():
                     break
-            self._on_progress(total.n_done, total.n_done, self._pool.link)
-            return total.outcome(idle)
+            self._on_progress(so_far.n_done, so_far.n_done, self._pool.link)
+            return so_far.outcome(idle)
         except (KeyboardInterrupt, SystemExit):
-            total.save_before_exit(self._finished_since_total())
+            so_far.save_before_exit(self._finished_but_not_added())
             raise
 
     def _finish_stretch(self) -> None:
         self._start_stretches()
         first = self._under_way[0]
-        self._total.add(first.branches, len(first.stretch.replicates), first.n_tasks, self._tick)
+        self._so_far.add(first.branches, len(first.stretch.replicates), first.n_tasks, self._tick)
         self._sizer.measure(first.stretch)
         self._under_way.popleft().shares.clear()
         self._tick()
-        if self._total.n_done < self._job.plan.cap:
-            self._total.save_if_due(self._tick)
+        if self._so_far.n_done < self._job.plan.cap:
+            self._so_far.save_if_due(self._tick)
 
     def _start_stretches(self) -> None:
         """Beyond where the run may end, only as many replicates start as there would be idle threads for."""
         lookahead = 1 if self._summed else self._pool.lookahead  # One stretch's sums take all the room set aside.
-        limit = min(max(self._stop, self._total.n_done + self._pool.width - 1), self._job.plan.cap)
+        limit = min(max(self._stop, self._so_far.n_done + self._pool.width - 1), self._job.plan.cap)
         while len(self._under_way) < lookahead and self._n_started < limit:
             ends = [*self._stops, limit]
             if self._job.plan.kind == "diagnosis":  # Its first replicates have many more fits than the others.
@@ -95,7 +95,7 @@ class Run:
         passes = self._job.plan.passes
         branches = stretch.shares()
         shares = [share for branch in branches for share in branch]
-        if self._total.is_resumable:
+        if self._so_far.is_resumable:
             shares.sort(key=lambda share: share.start)
         fits = [self._fit_from_sums(shares)] if self._summed else []
         if is_cut_by_block(self._job):
@@ -106,7 +106,7 @@ class Run:
             futures = pool.map(tasks.replicates, [(passes, share, *fits) for share in shares], list(map(len, shares)))
         leaves = dict(zip(shares, futures, strict=True))
         merged = [tree(pool, tasks.merge, [leaves[share] for share in branch]) for branch in branches]
-        return _UnderWay(stretch, len(shares), merged, leaves if self._total.is_resumable else {})
+        return _UnderWay(stretch, len(shares), merged, leaves if self._so_far.is_resumable else {})
 
     def _fit_from_sums(self, shares: list[range]) -> Future:
         """All workers share the pass over the blocks."""
@@ -115,9 +115,9 @@ class Run:
         parts = pool.map(tasks.gather, [(fitters, block) for block in range(len(self._job.blocks))])
         return pool.submit(tasks.fit, fitters, tree(pool, tasks.merge_parts, parts, fitters))
 
-    def _finished_since_total(self) -> list[Future]:
-        """The most finished tasks that continue the total without a gap, and not beyond where the run may end."""
-        first = self._total.n_done
+    def _finished_but_not_added(self) -> list[Future]:
+        """The most finished tasks that continue the running tally without a gap, up to where the run may end."""
+        first = self._so_far.n_done
         shares = [pair for each in self._under_way for pair in each.shares.items() if pair[0].start >= first]
         n_gapless = n_replicates = last = 0
         for n_tasks, (share, future) in enumerate(shares, 1):
@@ -132,7 +132,7 @@ class Run:
     def _is_accurate(self) -> bool:
         plan = self._job.plan
         assert plan.tol
-        _, corrected = estimates(self._total.figures(self._show_progress), self._job.loss, self._stop)
+        _, corrected = estimates(self._so_far.figures(self._show_progress), self._job.loss, self._stop)
         return bool(within(plan.tol, corrected, self._stop)[plan.entries(Role.BASE)].all())
 
     def _tick(self) -> None:

@@ -24,7 +24,7 @@ TRIFLING_BYTES = 2**26  # No container's limit is so tight that this would matte
 CGROUPS = Path("/sys/fs/cgroup")
 OWN_CGROUPS = Path("/proc/self/cgroup")
 
-SHARED_TALLIES = 2  # the total, and the next one
+SHARED_TALLIES = 2  # the running tally, and the next one
 TERMS_BYTES = 32  # for each row and model: its count, prediction, bias and variance
 BLOCK_COPIES = 6  # of a block's rows, from reading, converting and encoding them
 DRAW_BYTES = 400  # for each row of a block, in a bundle's counts and predictions

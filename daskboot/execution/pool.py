@@ -10,7 +10,7 @@ from daskboot.cluster.settings import TICK_SECONDS
 Task = Callable[..., object]  # Its first argument is the `WorkerContext` of its process.
 Tick = Callable[[], None]  # It is called again and again during a wait, as to show progress.
 
-FAN_IN = 8  # of a merge. That of the total is 11: itself and the branches.
+FAN_IN = 8  # of a merge. That of the running tally is 11: itself and the branches.
 
 
 class Future(Protocol):

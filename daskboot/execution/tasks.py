@@ -51,24 +51,24 @@ def join(context: WorkerContext, *blocks: Tally) -> Tally:
     return tallies.join(*blocks)
 
 
-def summarise(context: WorkerContext, total: Tally) -> tuple[Tally, Totals, RowBlock]:
+def summarise(context: WorkerContext, tally: Tally) -> tuple[Tally, Totals, RowBlock]:
     """All that the client needs of a tally, which is much less than its sums."""
-    return replace(total, sums={}), *context.summarise(total, block=0)
+    return replace(tally, sums={}), *context.summarise(tally, block=0)
 
 
-def figures(context: WorkerContext, total: Tally) -> Totals:
-    totals, _ = context.summarise(total, block=0)
+def figures(context: WorkerContext, tally: Tally) -> Totals:
+    totals, _ = context.summarise(tally, block=0)
     return totals
 
 
-def save_blocks(context: WorkerContext, total: Tally, save: str, blocks: range) -> tuple[Totals, list[Part]]:
+def save_blocks(context: WorkerContext, tally: Tally, save: str, blocks: range) -> tuple[Totals, list[Part]]:
     """Gather each block's sums from storage, and write them back as one file, beside the rows' terms."""
     from daskboot.checkpoint.tables import with_sums, write_part
 
     saved = []
     for block in blocks:
         window = context.job.blocks[block].window
-        own = with_sums(context.folder, total, window)
+        own = with_sums(context.folder, tally, window)
         totals, terms = context.summarise(own, block)
         saved.append((totals, [write_part(context.folder, save, window, terms, own.sums)]))
     return add_saved(context, *saved)

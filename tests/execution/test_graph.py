@@ -11,7 +11,7 @@ from sklearn.svm import LinearSVR
 from sklearn.tree import DecisionTreeRegressor
 
 from daskboot import FitError, InputError, bias_variance, compare
-from daskboot.execution import sizing, total
+from daskboot.execution import running_tally, sizing
 from tests.helpers import Mean, friedman, terms
 
 X, y = friedman(400)
@@ -81,7 +81,7 @@ def shape(client):
 
 
 def test_each_replicate_is_a_task_and_merges_take_at_most_16(client, shape, monkeypatch):
-    monkeypatch.setattr(total, "HISTORY_TASKS", 100)
+    monkeypatch.setattr(running_tally, "HISTORY_TASKS", 100)
     monkeypatch.setattr(sizing, "MAX_STRETCH_TASKS", 100)
     found = bias_variance(Mean(), X, y, n_resamples=900, resamples_per_task=1, client=client)
     assert Counter(key[0].partition("-")[0] for key in shape.fan_in)["replicates"] == 900

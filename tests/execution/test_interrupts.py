@@ -41,7 +41,7 @@ def stalling(folder, n_quick):
 def test_the_finished_fits_are_saved(tmp_path, monkeypatch, request, pool, n_saved, n_finished):
     def interrupt_once_they_are_in(run):
         assert time.monotonic() < deadline
-        if run._total.n_done + len(run._finished_since_total()) == n_finished:
+        if run._so_far.n_done + len(run._finished_but_not_added()) == n_finished:
             raise KeyboardInterrupt
 
     if pool.startswith("threads"):

@@ -18,16 +18,16 @@ from daskboot.stats.tally import Tally, merge
 if TYPE_CHECKING:
     from daskboot.checkpoint import Checkpoint
 
-# Dask remembers every task behind the total, and would redo them all if the total were lost. After this many
-# tasks or seconds the total is fetched and sent back as plain data.
+# Dask remembers every task behind the tally, and would redo them all if the tally were lost. After this many
+# tasks or seconds the tally is fetched and sent back as plain data.
 HISTORY_TASKS = 3_000
 HISTORY_SECONDS = 30
-HISTORY_BYTES_PER_SECOND = 2e6  # A large total waits longer, so that its round trips take a few percent of the time.
+HISTORY_BYTES_PER_SECOND = 2e6  # A large tally waits longer, so that its round trips take a few percent of the time.
 LAST_SAVE_SECONDS = 10  # for the last save. Batch systems and Kubernetes kill a process 30 s after they ask it to end.
-LAST_SAVE_BYTES_PER_SECOND = 5e6  # A large total gets longer, in case nothing is about to kill the process.
+LAST_SAVE_BYTES_PER_SECOND = 5e6  # A large tally gets longer, in case nothing is about to kill the process.
 
 
-class RunningTotal:
+class RunningTally:
     """It covers the replicates from 0 up to `n_done`, and begins with those in the checkpoint.
 
     On data larger than memory its sums are in the checkpoint's folder, which is a temporary one unless `is_resumable`.
@@ -90,7 +90,7 @@ class RunningTotal:
             self._start_from(self._fetch(tick))
 
     def save_before_exit(self, finished: list[Future]) -> None:
-        """Save the total and the tallies that continue it, unless the cluster was told to end at the same moment.
+        """Save the tally and the tallies that continue it, unless the cluster was told to end at the same moment.
 
         They are merged here, since every thread of the pool may be in the middle of a long fit.
         """
@@ -108,20 +108,20 @@ class RunningTotal:
             parts = [pool.fetch(future, tick) for future in finished]
             if self.n_done:
                 parts.insert(0, self._fetch(tick) if self.n_done > checkpoint.n_done else self._saved())
-            total = merge(*parts)
+            tally = merge(*parts)
             if self._job.split:
                 blocks = range(len(self._job.blocks))
                 self._save_blocks(
-                    total, lambda save: pool.run_at_once(tasks.save_blocks, total, save, blocks, tick=tick)
+                    tally, lambda save: pool.run_at_once(tasks.save_blocks, tally, save, blocks, tick=tick)
                 )
             else:
-                checkpoint.save(self._outcome(*pool.run_at_once(tasks.summarise, total, tick=tick)), total)
+                checkpoint.save(self._outcome(*pool.run_at_once(tasks.summarise, tally, tick=tick)), tally)
 
-    def _save_blocks(self, total: Tally, write: Callable[[str], Any]) -> None:
+    def _save_blocks(self, tally: Tally, write: Callable[[str], Any]) -> None:
         assert self._checkpoint
         with self._checkpoint.new_save() as save:
             totals, parts = write(save)
-            self._checkpoint.commit(save, self._outcome(total, totals), parts)
+            self._checkpoint.commit(save, self._outcome(tally, totals), parts)
 
     def _outcome(self, tally: Tally, totals: Totals, *blocks: Any) -> Outcome:
         return Outcome(self._job.plan, self._job.layout.classes, tally, totals, list(blocks), self._job.source)
