@@ -14,7 +14,7 @@ from pathlib import Path
 from joblib import cpu_count
 
 from daskboot import jit
-from daskboot.engines.assembly import innermost
+from daskboot.engines.assembly import main_leaf
 from daskboot.engines.registry import entry_for
 from daskboot.errors import Unsupported
 from daskboot.job import Job
@@ -47,7 +47,7 @@ def _parts_to_come(job: Job) -> list[str]:
     engines = []
     for model in job.models:
         with suppress(Unsupported):
-            engines.append(entry_for(innermost(model)).name)
+            engines.append(entry_for(main_leaf(model)).name)
     return [job.loss.output, *reversed(list(dict.fromkeys(engines))[1:])]
 
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -126,7 +126,6 @@ class Engine(ABC):
     takes_axes: ClassVar[bool] = False  # whether a recoding may have `axes`, as after PCA
     takes_sparse: ClassVar[bool] = False  # whether it keeps sparse features sparse
     densifies: ClassVar[bool] = True  # whether the model takes a sparse matrix to mean the same as a dense one
-    fast_alone: ClassVar[bool] = False  # whether it beats the model's fit even if set up for a single replicate
     random: bool = False  # whether chance or the model's own rounding may settle ties otherwise than the engine does
     meets_ties: bool = False  # whether a tie can set all of a fit apart, so that one differing fit proves nothing
     stops_by_rounding: bool = False  # whether rounding can end the model's solver a step sooner or later
@@ -203,7 +202,10 @@ class OneByOne(Engine):
 
     def fit_to_predict(self, one: Batch, recoding: Recoding | None) -> tuple[Fit | None, Problem]:
         """A fit that has to predict only once, and the engine's rows as that fit takes them."""
-        return self.fit_one(one), self.problem
+        if recoding is None:
+            return self.fit_one(one), self.problem
+        rows = replace(self.problem, X=recoding.apply(self.problem.matrix, 0))
+        return type(self)(self.models, rows).fit_one(one), rows
 
 
 class BlockEngine(ABC):

@@ -3,14 +3,16 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 import pandas as pd
 
-from daskboot.engines.assembly import build, innermost, sharing_passes, wrapped
+from daskboot.engines.assembly import build, leaves_with_stand_ins, main_leaf, sharing_passes
 from daskboot.engines.base import BlockEngine, Engine, Unexpected
 from daskboot.engines.driver import Driver
 from daskboot.engines.refit import Refit
 from daskboot.engines.registry import ENGINES, Entry, Footprint, entry_for
+from daskboot.engines.stand_ins.engine import StandIns
 from daskboot.engines.trial import hold_trial
 from daskboot.errors import InputError, Unsupported
 from daskboot.models.built import Built
@@ -51,20 +53,20 @@ def driver_for(decision: Pass, models: Sequence[Estimator], problem: Problem, sp
     """Carry out a decision that was made elsewhere. With `split`, the fits are to predict other rows than these."""
     if decision.engine != REFIT:
         with suppress(Exception):  # It costs speed alone, and the result counts what was refitted.
-            return Driver(build(models, problem))
+            return Driver(_engine(models, problem, split))
     return Driver(Refit(models, problem)) if split else _refitting(models, problem)
 
 
 def block_engine_for(models: Sequence[Estimator], sample: Problem) -> BlockEngine:
     """The same, for a decision to gather by the models' own block engine."""
-    return entry_for(innermost(models[0])).block_engine()(models, sample)  # type: ignore[return-value]
+    return entry_for(main_leaf(models[0])).block_engine()(models, sample)  # type: ignore[return-value]
 
 
 def footprint_of(model: Estimator, wanted: str) -> Footprint:
     """That of the engine which the model is likely to get. No row need have been read."""
     if wanted != REFIT:
         with suppress(Unsupported):
-            return entry_for(innermost(model)).footprint
+            return entry_for(main_leaf(model)).footprint
     return Footprint()
 
 
@@ -95,9 +97,9 @@ def _choice(every: Sequence[Estimator], positions: list[int], problem: Problem, 
                 return Choice(Pass(tuple(positions), entry.name, engine.reason), Driver(engine))
             except Unsupported as refusal:
                 why_not_summed = f" {refusal}"
-            if wanted != entry.name and not (entry.engine().fast_alone and wrapped(models[0]) is None):
+            if wanted != entry.name and not entry.fast_alone:
                 raise Unsupported(why_not_summed.strip())
-        engine = _tried(build, models, problem)
+        engine = _tried(partial(_engine, split=split), models, problem)
     except Unsupported as refusal:
         if wanted not in ("auto", ANY_FAST, REFIT):
             raise InputError(f"The {wanted} engine cannot run this. {refusal} Use engine='auto'.") from None
@@ -113,13 +115,22 @@ def _entry(model: Estimator, problem: Problem, wanted: str) -> Entry:
         raise Unsupported("The model is a function, which is called for each fit.")
     if problem.params:
         raise Unsupported("Only the model's own fit knows what `params` mean.")
-    estimator = innermost(model)
-    entry = entry_for(estimator)
+    entry = entry_for(main_leaf(model))
     if wanted not in ("auto", ANY_FAST, entry.name):
-        raise Unsupported(f"{type(estimator).__name__} belongs to the {entry.name} engine.")
-    if wanted == "auto" and _is_tiny(problem) and not (entry.slow_to_refit or _fits_many(model)):
+        raise Unsupported(f"{type(main_leaf(model)).__name__} belongs to the {entry.name} engine.")
+    if wanted == "auto" and _is_tiny(problem) and not entry.slow_to_refit:
         raise Unsupported("The table is so small that refitting is done before a compiler would be.")
     return entry
+
+
+def _engine(models: Sequence[Estimator], problem: Problem, split: bool) -> Engine:
+    """Stand-ins, unless resamples can share work through the model's wrappers. Such a shortcut keeps no fits."""
+    if not leaves_with_stand_ins(models[0]):
+        return build(models, problem)
+    if not split:
+        with suppress(Unsupported):
+            return build(models, problem)
+    return StandIns(models, problem)
 
 
 def _tried(
@@ -128,7 +139,10 @@ def _tried(
     """An engine that has passed its trial. Whatever goes wrong on the way, the model can still be refitted."""
     try:
         engine = make(models, problem)
-        hold_trial(engine, make)
+        if isinstance(engine, StandIns):
+            engine.hold_trial()
+        else:
+            hold_trial(engine, make)
     except Unsupported:
         raise
     except Exception as error:
@@ -157,9 +171,3 @@ def _ignores_names(model: Estimator) -> bool:
         return False
     may_name_columns = any(isinstance(value, dict | list | tuple) for value in vars(model).values())
     return entry.library == "sklearn" and not may_name_columns
-
-
-def _fits_many(model: Estimator) -> bool:
-    """Whether it is or holds a search or a bagging, which is slow to refit on any table."""
-    inner = wrapped(model)
-    return inner is not None and (hasattr(model, "estimator") or _fits_many(inner))

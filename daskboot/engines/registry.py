@@ -6,7 +6,6 @@ from typing import Any
 
 from daskboot.engines.base import Engine
 from daskboot.errors import Unsupported
-from daskboot.models.classes import library
 from daskboot.models.estimator import Estimator
 
 
@@ -27,6 +26,7 @@ class Entry:
     classes: tuple[str, ...]  # the exact classes that it serves,
     library: str = "sklearn"  # and the package that they come from
     slow_to_refit: bool = False  # even on a tiny table, so that compiling always pays
+    fast_alone: bool = True  # whether it beats the model's own fit even if set up for that one fit
     over_blocks: str | None = None  # the location of its `BlockEngine`, for data larger than memory
     footprint: Footprint = field(default_factory=Footprint)
 
@@ -50,29 +50,34 @@ _SORTED = Footprint(shared=5, per_thread=3.5)  # each feature's order and ranks,
 ENGINES = (
     Entry("tree", "tree.engine.Tree", ("DecisionTreeRegressor", "DecisionTreeClassifier"), footprint=_SORTED),
     Entry("forest", "tree.forest.Forest", _FORESTS, slow_to_refit=True, footprint=_SORTED),
-    Entry("linear", "linear.engine.Linear", _SUMMED, over_blocks="linear.blocks.LinearBlocks"),
-    Entry("linear", "linear.engine.Linear", ("RidgeCV",)),
+    Entry("linear", "linear.engine.Linear", _SUMMED, fast_alone=False, over_blocks="linear.blocks.LinearBlocks"),
+    Entry("linear", "linear.engine.Linear", ("RidgeCV",), fast_alone=False),
     Entry(
         "boosting", "tree.gradient_boosting.GradientBoosting", _EXACT_BOOSTERS, slow_to_refit=True, footprint=_SORTED
     ),
     Entry("boosting", "boosting.scikit_learn.HistGradientBoosting", _HISTOGRAM_BOOSTERS, slow_to_refit=True),
     Entry("boosting", "boosting.xgboost.XGBoost", ("XGBRegressor", "XGBClassifier"), library="xgboost"),
     Entry("boosting", "boosting.lightgbm.LightGBM", ("LGBMRegressor", "LGBMClassifier"), library="lightgbm"),
-    Entry("logistic", "logistic.engine.Logistic", ("LogisticRegression",)),
-    Entry("neighbors", "neighbors.engine.Neighbors", ("KNeighborsRegressor", "KNeighborsClassifier")),
+    Entry("logistic", "logistic.engine.Logistic", ("LogisticRegression",), fast_alone=False),
+    Entry("neighbors", "neighbors.engine.Neighbors", ("KNeighborsRegressor", "KNeighborsClassifier"), fast_alone=False),
     Entry("mlp", "mlp.engine.MLP", ("MLPRegressor", "MLPClassifier"), slow_to_refit=True),
-    Entry("naive_bayes", "naive_bayes.NaiveBayes", ("GaussianNB",)),
+    Entry("naive_bayes", "naive_bayes.NaiveBayes", ("GaussianNB",), fast_alone=False),
     Entry("weighted", "svm.engine.SupportVectors", ("SVC",)),
-    Entry("weighted", "weighted.Weighted", (*_KERNEL_MACHINES, *_GLMS, "RidgeClassifier")),
+    Entry("weighted", "weighted.Weighted", _KERNEL_MACHINES),
+    Entry("weighted", "weighted.Weighted", (*_GLMS, "RidgeClassifier"), fast_alone=False),
 )
 
 
 def entry_for(estimator: Estimator) -> Entry:
     """The entry for the exact class of an estimator that has no wrapper around it."""
+    return entry_of_class(type(estimator))
+
+
+def entry_of_class(cls: type) -> Entry:
     for entry in ENGINES:
-        if type(estimator).__name__ in entry.classes and library(estimator) == entry.library:
+        if cls.__name__ in entry.classes and cls.__module__.partition(".")[0] == entry.library:
             return entry
-    raise Unsupported(f"No fast engine knows {type(estimator).__name__}.")
+    raise Unsupported(f"No fast engine knows {cls.__name__}.")
 
 
 def imported(location: str) -> Any:

@@ -5,6 +5,7 @@ differently. The real fit also has the library vet the model's parameters. What 
 how much two resamples differ, since that is what a run measures.
 """
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -16,7 +17,7 @@ import pandas as pd
 from daskboot.engines.assembly import innermost, trial_models, unseeded
 from daskboot.engines.base import Engine
 from daskboot.engines.refit import Refit
-from daskboot.engines.releases import is_untested
+from daskboot.engines.releases import NEWEST_TESTED, is_untested
 from daskboot.errors import FitError, Unsupported
 from daskboot.models.classes import library
 from daskboot.models.confine import capture_warnings
@@ -69,6 +70,12 @@ def hold_trial(engine: Engine, build: Build) -> None:
                 return _Trial(_built(build, models, sample), n_rows, untested).hold()
         unchanged = whole is engine.problem and _are_same(models, engine.models)
         return _Trial(engine if unchanged else build(models, whole), n_rows, untested).hold()
+
+
+def rows_to_try(problem: Problem) -> Problem | None:
+    """The largest sample that any trial may ask for. None if it must be, or may as well be, the whole table."""
+    has_untested = any(is_untested(each) for each in NEWEST_TESTED if each in sys.modules)
+    return None if has_untested else _sample(problem, len(problem.y))
 
 
 def _with_exact_sums(problem: Problem) -> Problem:

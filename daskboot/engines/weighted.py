@@ -67,7 +67,6 @@ class Weighted(OneByOne):
     reason = "For this model a row drawn k times equals one row of weight k, so each fit takes only distinct rows."
     takes_recodings = True
     takes_axes = True
-    fast_alone = True
 
     def __init__(self, models: Sequence[Estimator], problem: Problem, recoded: bool = False) -> None:
         super().__init__(models, problem, recoded)

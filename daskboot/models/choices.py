@@ -14,14 +14,10 @@ def choices_of(fitted: Estimator) -> Settings:
     if is_frozen(fitted):
         return {}
     adapter = adapter_for(fitted)
-    choices = plain_choice(adapter.chosen(fitted))
+    choices = {name: _plain(value, name) for name, value in adapter.chosen(fitted).items()}
     for prefix, part in adapter.fitted_parts(fitted).items():
         choices |= {prefix + name: value for name, value in choices_of(part).items()}
     return choices
-
-
-def plain_choice(settings: Settings) -> Settings:
-    return {name: _plain(value, name) for name, value in settings.items()}
 
 
 def _plain(value: object, name: str) -> object:

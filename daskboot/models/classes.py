@@ -12,6 +12,11 @@ def library(value: object) -> str:
     return type(value).__module__.partition(".")[0]
 
 
+def library_class(value: object) -> type:
+    """The value's class as it was given, before an adapter derived from it."""
+    return next(cls for cls in type(value).__mro__ if cls.__module__.partition(".")[0] != "daskboot")
+
+
 def descends_from(value: object, package: str, *names: str) -> bool:
     """`isinstance` for classes that need not have been imported."""
     return any(cls.__name__ in names and cls.__module__.partition(".")[0] == package for cls in type(value).__mro__)
@@ -19,7 +24,7 @@ def descends_from(value: object, package: str, *names: str) -> bool:
 
 def subclass(base: type, **members: object) -> type:
     """A class that differs in some members, and goes by the same name in messages."""
-    return type(base.__name__, (base,), members)
+    return type(base.__name__, (base,), {"__module__": __name__, **members})
 
 
 def once_for_each_class(derive: Callable[[Any], type]) -> Callable[[Any], Any]:

@@ -36,6 +36,7 @@ from daskboot.stats.batch import Batch
 from daskboot.stats.tally import APPARENT
 
 T = TypeVar("T")
+BeforeFit = Callable[[Estimator, Origins | None], None]  # a last change to the fresh copy of a model
 
 SEED_LIMIT = 2**31  # Some libraries hold a seed in a signed 32-bit number.
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
@@ -121,6 +122,7 @@ class Recipe:
         seed: int,
         settings: Settings | None = None,
         even_one_class: bool = False,
+        before_fit: BeforeFit | None = None,
     ) -> Fitted:
         """Fit on the rows `drawn`."""
         y = problem.y[drawn]
@@ -137,7 +139,7 @@ class Recipe:
 
         def fit_afresh(relabel: Relabel) -> Estimator:
             model = self._fresh(seed, settings or {})
-            return self._fit(model, problem, drawn, y.copy(), seed, relabel)
+            return self._fit(model, problem, drawn, y.copy(), seed, relabel, before_fit)
 
         def fit_seeded(relabel: Relabel) -> Estimator:
             return _seeded(partial(fit_afresh, relabel), seed, self._generator_use)
@@ -182,7 +184,14 @@ class Recipe:
             return None
 
     def _fit(
-        self, model: Estimator, problem: Problem, drawn: np.ndarray, y: np.ndarray, seed: int, relabel: Relabel
+        self,
+        model: Estimator,
+        problem: Problem,
+        drawn: np.ndarray,
+        y: np.ndarray,
+        seed: int,
+        relabel: Relabel,
+        before_fit: BeforeFit | None,
     ) -> Estimator:
         X = relabel(take(problem.X, drawn))
         target = relabel(problem.as_given(y, drawn)) if self.analysis.foreign else y  # Known classes want no labels.
@@ -197,6 +206,8 @@ class Recipe:
         origins = Origins(X, y, drawn, problem.groups, problem.groups_are_copies) if self.analysis.splits else None
         if origins is not None:
             model = keep_copies_together(model, origins, seed, problem.numbers)
+        if before_fit is not None:
+            before_fit(model, origins)
         lock = (
             nullcontext() if self.analysis.thread_safe else _NOT_THREAD_SAFE.setdefault(os.getpid(), threading.Lock())
         )
@@ -207,13 +218,6 @@ class Recipe:
         if origins is not None:
             origins.forget()
         return model
-
-
-def own_seed(model: Estimator) -> Callable[[int], int]:
-    """From a replicate's seed to the `random_state` that a `Recipe` fits the model itself with."""
-    if is_frozen(model) or not adapter_for(model).unset_seed(model):
-        return lambda seed: getattr(model, "random_state", seed)
-    return lambda seed: seed % SEED_LIMIT  # The model is the first of its own parts.
 
 
 @contextmanager

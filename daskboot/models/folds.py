@@ -12,13 +12,10 @@ from numpy.typing import ArrayLike
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from daskboot.data.types import Table
-from daskboot.errors import Unsupported
-from daskboot.models.adapters import adapter_for
 from daskboot.models.adapters.base import InnerFolds
 from daskboot.models.classes import descends_from, library
-from daskboot.models.estimator import Estimator
 from daskboot.models.origins import Origins
-from daskboot.problem import Problem, take
+from daskboot.problem import take
 
 Split = tuple[np.ndarray, np.ndarray]  # the positions to train on, and those to test on
 
@@ -28,16 +25,6 @@ def reads_order(cv: object) -> bool:
     if cv is None or isinstance(cv, Real):
         return False
     return library(cv) != "sklearn" or type(cv).__name__ in ("TimeSeriesSplit", "PredefinedSplit")
-
-
-def splits_of(model: Estimator, drawn: np.ndarray, problem: Problem, seed: int) -> list[Split]:
-    """The splits that a model which cross-validates makes of a resample, as positions in `drawn`."""
-    folds = adapter_for(model).folds(model)
-    if folds is None or _names_rows(folds.cv) or library(folds.cv) not in ("sklearn", "builtins"):
-        raise Unsupported("Only the model's own fit can follow these folds.")
-    y = problem.y[drawn]
-    origins = Origins(None, y, drawn, problem.groups)
-    return list(WholeFolds(folds, origins, seed, None, nested=False).split(None, y))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

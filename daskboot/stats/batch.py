@@ -80,16 +80,6 @@ class Batch:
         """The same draws, never shuffled: for a model that needs the table's order, or one that ignores order."""
         return replace(self, ordered=True)
 
-    def inner_fits(
-        self, r: int, training: Sequence[np.ndarray], predicted: Sequence[np.ndarray], seeds: np.ndarray
-    ) -> "Batch":
-        """A batch of the fits that the r-th replicate's model makes inside itself, such as bags or folds."""
-        counts = np.array([np.bincount(rows, minlength=self.counts.shape[1]) for rows in training], np.int32)
-        bounds = np.cumsum([0, *map(len, predicted)])
-        rows = np.concatenate(predicted).astype(np.uint32)
-        replicates = np.full(len(training), self.replicates[r])
-        return Batch(replicates, seeds.astype(np.int64), counts, rows, bounds, training, ordered=True)
-
     def singly(self) -> Iterator["Batch"]:
         return map(self.only, range(len(self)))
 

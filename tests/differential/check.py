@@ -89,7 +89,7 @@ def findings(case):
 
     pairs = {"auto": "refit", "loop": "refit", "split": "auto"}
     parts = [case.model, *case.model.get_params().values()]
-    if any(type(part).__name__.endswith("CV") or getattr(part, "early_stopping", None) is True for part in parts):
+    if any(hasattr(part, "cv") or getattr(part, "early_stopping", None) is True for part in parts):
         del pairs["loop"]  # Its inner splits keep copies together, which a literal loop does not.
     with warnings.catch_warnings(action="ignore"):
         return {way: _compare(way, reference, outcome) for way, reference in pairs.items()}

@@ -1,12 +1,16 @@
 """Models and pipelines at random. Whatever an engine learns to serve belongs in these lists."""
 
 import numpy as np
+from imblearn.over_sampling import RandomOverSampler
+from imblearn.pipeline import make_pipeline as make_sampling_pipeline
 from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn import ensemble, linear_model, naive_bayes, neighbors, neural_network, svm, tree
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor, make_column_selector, make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.impute import SimpleImputer
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import (
     MinMaxScaler,
@@ -38,6 +42,7 @@ LIGHTGBM = XGBOOST | {"subsample_freq": [0, 1], "min_child_samples": [5, 20], "n
 NEIGHBORS = {"n_neighbors": [1, 5], "weights": ["uniform", "distance"], "metric": ["minkowski", "manhattan", "cosine"]}
 ITERATIVE = {"alpha": [0.001, 0.1], "max_iter": [200]}
 SEARCHED = ("alpha", "C", "max_depth", "n_neighbors", "max_leaf_nodes")
+WRAPPED_SHARE = 0.4  # of the models
 
 # Each class with the values to choose from for some of its parameters.
 REGRESSORS = [
@@ -85,16 +90,45 @@ def pick(rng, choices):
 def random_estimator(rng, classification):
     kind, grid = pick(rng, CLASSIFIERS if classification else REGRESSORS)
     estimator = kind(**{name: pick(rng, values) for name, values in grid.items()})
-    if not classification and rng.random() < 0.1:
-        how = pick(rng, [{"func": np.log, "inverse_func": np.exp}, {"transformer": StandardScaler()}])
-        return TransformedTargetRegressor(estimator, **how)
-    # A bag gives a network weights of zero, and a whole minibatch of those fails by chance.
-    if rng.random() < 0.08 and "MLP" not in kind.__name__:
-        bagging = ensemble.BaggingClassifier if classification else ensemble.BaggingRegressor
-        return bagging(estimator, 3, max_samples=pick(rng, [None, 0.5]), bootstrap=rng.random() < 0.7)
-    if rng.random() < 0.08 and (searched := [name for name in SEARCHED if name in grid]):
-        return GridSearchCV(estimator, {searched[0]: grid[searched[0]]}, cv=3)
+    if rng.random() < WRAPPED_SHARE:
+        return random_wrapper(rng, estimator, grid, classification)
     return estimator
+
+
+def random_wrapper(rng, estimator, grid, classification):
+    members = [
+        ("own", estimator),
+        ("line", linear_model.LogisticRegression() if classification else linear_model.Ridge()),
+    ]
+    bags = {"n_estimators": 3, "max_samples": pick(rng, [None, 0.5]), "max_features": pick(rng, [1.0, 0.7])}
+    bags |= {"bootstrap": rng.random() < 0.7, "random_state": pick(rng, SEEDS["random_state"])}
+    if classification:
+        scoring = pick(rng, [None, "f1_macro", "balanced_accuracy"])
+        bagging = ensemble.BaggingClassifier(estimator, **bags)
+        wrappers = [
+            ensemble.VotingClassifier(members, voting="soft" if hasattr(estimator, "predict_proba") else "hard"),
+            ensemble.StackingClassifier(members, cv=2),
+            CalibratedClassifierCV(estimator, cv=2),
+            OneVsRestClassifier(estimator),
+            make_sampling_pipeline(RandomOverSampler(), estimator),
+        ]
+    else:
+        scoring = pick(rng, [None, "neg_mean_absolute_error", "explained_variance"])
+        bagging = ensemble.BaggingRegressor(estimator, **bags)
+        wrappers = [
+            ensemble.VotingRegressor(members),
+            ensemble.StackingRegressor(members, linear_model.Ridge(), cv=2),
+            ensemble.AdaBoostRegressor(estimator, n_estimators=2),
+            TransformedTargetRegressor(estimator, func=np.log, inverse_func=np.exp),
+            TransformedTargetRegressor(estimator, transformer=StandardScaler()),
+        ]
+    if "MLP" not in type(estimator).__name__:  # A bag gives it weights of zero, and a minibatch of those fails.
+        wrappers.append(bagging)
+    if searched := {name: grid[name] for name in SEARCHED if name in grid}:
+        first = dict([next(iter(searched.items()))])
+        wrappers.append(GridSearchCV(estimator, first, cv=3, scoring=scoring))
+        wrappers.append(RandomizedSearchCV(estimator, searched, n_iter=2, cv=2, scoring=scoring))
+    return pick(rng, wrappers)
 
 
 def with_random_steps(rng, estimator, X):

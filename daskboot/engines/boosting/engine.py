@@ -68,7 +68,8 @@ class Setup:
 
 class Boosting(OneByOne):
     reason = "Each feature is sorted once, and each resample is binned from its counts and boosted in compiled code."
-    fast_alone = True
+    takes_recodings = True
+    takes_axes = True
     meets_ties = True
     rules: ClassVar[Mapping[str, Rule]]
     settings: BoostingSettings

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -13,7 +13,6 @@ from daskboot.engines.base import Fit, OneByOne, Rule, any_value, is_seed, requi
 from daskboot.engines.mlp import network
 from daskboot.engines.mlp.network import Examples, Network, Schedule, Validation
 from daskboot.engines.numerics.arrays import row_weights, targets_of
-from daskboot.engines.numerics.recoding import Recoding
 from daskboot.engines.numerics.scores import answers_from_probabilities
 from daskboot.engines.numerics.simd import aligned_zeros
 from daskboot.engines.numerics.twister import state_of
@@ -56,7 +55,6 @@ class MLP(OneByOne):
     reason = "The whole of training is one compiled loop, with scikit-learn's own random draws."
     takes_recodings = True
     takes_axes = True
-    fast_alone = True
 
     def __init__(self, models: Sequence[Estimator], problem: Problem, recoded: bool = False) -> None:
         super().__init__(models, problem, recoded)
@@ -68,12 +66,6 @@ class MLP(OneByOne):
         if sum(a * b for a, b in pairwise([self.matrix.shape[1], *self.hidden, outputs])) > MAX_WEIGHTS:
             raise Unsupported(f"A network of over {MAX_WEIGHTS:,} weights gains nothing from being compiled.")
         self.weights = row_weights(problem)
-
-    def fit_to_predict(self, one: Batch, recoding: Recoding | None) -> tuple[Fit | None, Problem]:
-        if recoding is None:
-            return self.fit_one(one), self.problem
-        rows = replace(self.problem, X=recoding.apply(self.matrix, 0))
-        return MLP(self.models, rows).fit_one(one), rows
 
     def fit_one(self, one: Batch) -> Fit | None:
         y = self.problem.y

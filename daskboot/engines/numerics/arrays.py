@@ -11,6 +11,12 @@ from daskboot.problem import Problem
 
 _HUGE = 1e100  # Sums of squares of anything smaller stay finite.
 _COUNT_CELLS = 2**25  # 128 MB of counts
+_HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)  # odd, with well mixed bits
+
+# Beyond these limits a model is better off with the sparse matrix that it was meant to get.
+_MOST_DENSIFIED = 300  # columns
+_CELLS_PER_VALUE = 20  # of the dense matrix, for each value that is stored,
+_FEW_CELLS = 2**20  # unless it has no more than these
 
 
 def features(problem: Problem, recoded: bool = False) -> tuple[Matrix, np.ndarray]:
@@ -37,6 +43,21 @@ def incomplete_columns(X: Matrix) -> np.ndarray:
             return np.empty(0, np.intp)
         return np.flatnonzero(missing.any(axis=0))
     return np.unique(X.indices[np.isnan(X.data)]).astype(np.intp)
+
+
+def densified(X: Any, zeros_are_values: bool) -> np.ndarray:
+    """A sparse matrix for an engine that takes only dense ones. To XGBoost, what the matrix leaves out is missing."""
+    if not zeros_are_values:
+        raise Unsupported("The model gets a sparse matrix.")
+    n_rows, n_columns = X.shape
+    if n_columns > _MOST_DENSIFIED or n_rows * n_columns > max(_FEW_CELLS, _CELLS_PER_VALUE * X.size):
+        raise Unsupported("The model gets a wide sparse matrix.")
+    return X.toarray().astype(np.float64, copy=False)
+
+
+def row_hashes(words: np.ndarray) -> np.ndarray:
+    """A number for each row of a uint32 matrix, which equal rows share."""
+    return words @ np.full(words.shape[1], _HASH_FACTOR).cumprod()
 
 
 def precision_of(X: Any) -> type[np.floating]:

@@ -78,7 +78,6 @@ class Tree(OneByOne):
     reason = "Each feature is sorted once for all resamples, and counts stand in for repeated rows."
     sweeps: ClassVar[tuple[str, ...]] = ("max_depth", "max_leaf_nodes", "ccp_alpha")
     takes_recodings = True
-    fast_alone = True
     meets_ties = True
     rules: ClassVar[dict[str, Rule]] = {**GROWTH_RULES, "splitter": ("best", "random")}
     fits_residuals: ClassVar[bool] = False  # whether the trees are regressions on another target than the problem's

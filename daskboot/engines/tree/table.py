@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from daskboot.engines.numerics.arrays import row_hashes
 from daskboot.engines.numerics.recoding import Recoding
 from daskboot.errors import Unsupported
 from daskboot.jit import lean
@@ -12,7 +13,6 @@ from daskboot.problem import Problem
 
 _COUNTED_ROWS = 500  # enough to tell a few groups of equal rows from many
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
-_HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)  # odd, with well mixed bits
 
 
 class Columns(NamedTuple):
@@ -80,9 +80,9 @@ class SortedTable(NamedTuple):
         rows = (np.arange(_COUNTED_ROWS) * _GOLDEN_RATIO % 1 * n_rows).astype(np.intp)  # They follow no period.
         some = self.values.take(rows, axis=1)
         n_varying = (some != some[:, :1]).any(axis=1).sum()
-        if n_varying < 2 or len(np.unique(_hashes(some))) >= limit:
+        if n_varying < 2 or len(np.unique(row_hashes(some.view(np.uint32).T))) >= limit:
             return None
-        return np.unique(_hashes(self.values), return_inverse=True)[1]
+        return np.unique(row_hashes(self.values.view(np.uint32).T), return_inverse=True)[1]
 
     def recoded(self, problem: Problem, exact: np.ndarray, recoding: Recoding) -> tuple[Self, Problem]:
         """The table and the rows as the model of one replicate sees them. `exact` has the float64 values, (p, n)."""
@@ -91,11 +91,6 @@ class SortedTable(NamedTuple):
         rows = replace(problem)
         rows.derived[Columns] = Columns(values, self.incomplete & np.isnan(recoding.fill[0]))
         return self._replace(values=values, kept=np.flatnonzero(recoding.kept[0]).astype(np.uint32)), rows
-
-
-def _hashes(values: np.ndarray) -> np.ndarray:
-    """One for each row, from the bits of its features."""
-    return np.full(len(values), _HASH_FACTOR).cumprod() @ values.view(np.uint32)
 
 
 @lean

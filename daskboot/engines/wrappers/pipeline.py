@@ -1,137 +1,109 @@
-"""A Pipeline in front of a fast engine.
-
-Where its steps amount to a recoding of one shared table, one engine serves all replicates. Otherwise each replicate
-gets a table of its own, and an engine is set up for that.
-"""
+"""A Pipeline whose steps follow from the counts, in front of a fast engine. The real steps then need not run."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils import get_tags
 
-from daskboot.engines.assembly import build, engine_class
+from daskboot.engines.assembly import build, engine_class, leaves_with_stand_ins
 from daskboot.engines.base import Engine, Predictions
 from daskboot.engines.numerics.arrays import incomplete_columns
 from daskboot.engines.numerics.recoding import Recoding
+from daskboot.engines.stand_ins.engine import StandIns
 from daskboot.engines.wrappers.powers import ROWS_PER_PRODUCT, Powers
-from daskboot.engines.wrappers.real_steps import RealSteps, on_trial, trial_resample
+from daskboot.engines.wrappers.real_steps import check_shortcut
 from daskboot.engines.wrappers.shared_table import SharedTable
 from daskboot.engines.wrappers.steps import read, steps_of
 from daskboot.engines.wrappers.words import Words, counts_words
-from daskboot.errors import FitError, Unsupported
+from daskboot.errors import Unsupported
 from daskboot.models.confine import capture_warnings
-from daskboot.models.estimator import Estimator, Settings
+from daskboot.models.estimator import Estimator
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
 
 
-class PipelineEngine(Engine):
-    def __init__(self, models: Sequence[Estimator], problem: Problem, recoded: bool = False) -> None:
-        super().__init__(models, problem, recoded)
-        steps = steps_of(models[0], problem)
-        self.finals = [model.steps[-1][1] for model in models]
-        self.real_steps = RealSteps(models[0], problem)
-        self.inner_class = engine_class(self.finals[0])
-        self.shared: SharedTable | None = None  # set once it has been held against the real steps
-        self.words: Words | None = None
-        self.inner: Engine | None = None  # the one engine for all replicates, if there is one
-        with capture_warnings():
-            if counts_words(steps):
-                self.words = Words(steps, problem.X)
-                self._try_alone("follow from the counts, and each text is split into words once")
-                return
-            try:
-                self._share(steps)
-            except Unsupported:
-                if not self.inner_class.fast_alone:
-                    raise
-                self._try_alone("are refitted on each resample" if self.shared is None else "follow from the counts")
-                self.releases_gil &= self.shared is not None
+def pipeline_engine(models: Sequence[Estimator], problem: Problem, recoded: bool = False) -> Engine:
+    steps = steps_of(models[0], problem)
+    with capture_warnings():
+        return (WordsEngine if counts_words(steps) else RecodingEngine)(models, problem, recoded, steps)
 
-    def _share(self, steps: Sequence[Estimator]) -> None:
-        """Set up one engine for all replicates."""
-        shared = read(steps, SharedTable(self.problem.X))
-        _require_usable_values(shared, self.finals[0])
-        precision = self.real_steps.check(shared)
-        self.shared = shared
-        if shared.mixer is not None and not self.inner_class.takes_axes:
+
+class RecodingEngine(Engine):
+    """The steps amount to a recoding of one shared table, so one engine serves all replicates."""
+
+    def __init__(
+        self, models: Sequence[Estimator], problem: Problem, recoded: bool, steps: Sequence[Estimator]
+    ) -> None:
+        super().__init__(models, problem, recoded)
+        finals = [model.steps[-1][1] for model in models]
+        inner_class = engine_class(finals[0])
+        self.shared = shared = read(steps, SharedTable(problem.X))
+        _require_usable_values(shared, finals[0])
+        precision = check_shortcut(models[0], problem, shared)
+        if shared.mixer is not None and not inner_class.takes_axes:
             raise Unsupported("Each resample mixes the columns in its own way, so the resamples share no work.")
-        table = shared.matrix() if self.inner_class.takes_sparse else self._densified(shared)
-        problem = replace(self.problem, X=table.astype(precision, copy=False))
-        inner = build(self.finals, problem, recoded=not shared.is_fixed)
+        table = shared.matrix() if inner_class.takes_sparse else shared.dense(inner_class.densifies)
+        self.inner = build(finals, replace(problem, X=table.astype(precision, copy=False)), not shared.is_fixed)
         if shared.is_fixed:
-            self.inherit_from(inner, "the pipeline's steps are applied once")
+            self.inherit_from(self.inner, "the pipeline's steps are applied once")
         else:
-            inner.prepare_for(_sample_recodings(shared, self.inner_class.n_sample_recodings))
-            self.inherit_from(inner, "the pipeline's steps follow from the counts")
+            self.inner.prepare_for(_sample_recodings(shared, inner_class.n_sample_recodings))
+            self.inherit_from(self.inner, "the pipeline's steps follow from the counts")
         if isinstance(shared.mixer, Powers):
             self.trial_rows = max(self.trial_rows, ROWS_PER_PRODUCT * table.shape[1])
-        self.inner = inner
-
-    def _densified(self, shared: SharedTable) -> np.ndarray:
-        if sparse.issparse(shared.table) and not self.inner_class.densifies:
-            raise Unsupported("The pipeline's steps give a sparse matrix.")
-        return shared.dense()
-
-    def _try_alone(self, treatment: str) -> None:
-        """Make sure that an engine can be set up for a replicate of its own."""
-        n_rows = len(self.problem.y)
-        with on_trial():
-            problem, _, _ = self._own_problem(trial_resample(n_rows, n_rows))
-        self.inherit_from(build(self.finals, problem), f"the pipeline's steps {treatment}")
-        self.light = False
-        self.min_batch = 1
 
     def fit_predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
-        batch = self.real_steps.recipe.arrange(batch)
-        if self.shared is None or self.inner is None:
-            return Predictions.joined([self._predict_alone(batch.only(r)) for r in range(len(batch))])
         if self.shared.is_fixed:
             return self.inner.fit_predict(batch)
         recoding, irregular = self.shared.recoding(batch.counts)
         if not irregular.any():
             return self.inner.fit_predict(batch, recoding)
         parts = []
-        for r in range(len(batch)):
-            if irregular[r]:
-                parts.append(self._predict_alone(batch.only(r)))
+        for r, one in enumerate(batch.singly()):
+            if not irregular[r]:
+                parts.append(self.inner.fit_predict(one, recoding.only(r)))
+            elif self._real_steps is not None:
+                parts.append(self._real_steps.fit_predict(one))
             else:
-                parts.append(self.inner.fit_predict(batch.only(r), recoding.only(r)))
+                parts.append(self.declining(one))
         return Predictions.joined(parts)
 
-    def _predict_alone(self, one: Batch) -> Predictions:
-        """Set up an engine for one replicate, unless that is no gain or only the real model can judge it."""
-        with suppress(Unsupported, FitError):
-            if len(one.rows) and (self.inner_class.fast_alone or self.words is not None):
-                problem, own, chosen = self._own_problem(one)
-                predictions = self._by_own_engine(problem, own)
-                for model in range(len(self.finals)):
-                    if chosen:
-                        predictions.choices.setdefault((model, int(one.replicates[0])), {}).update(chosen)
-                return predictions
-        return self.declining(one)
+    @cached_property
+    def _real_steps(self) -> StandIns | None:
+        """For an irregular replicate."""
+        return StandIns(self.models, self.problem) if leaves_with_stand_ins(self.models[0]) else None
 
-    def _by_own_engine(self, problem: Problem, one: Batch) -> Predictions:
-        if self.inner_class.fast_alone:
-            return build(self.finals, problem).fit_predict(one)
-        # Such an engine tries a table with fits of its own, unless it is recoded. That has been done.
-        return build(self.finals, problem, recoded=True).fit_predict(one, Recoding.identity(1, problem.n_features))
 
-    def _own_problem(self, one: Batch) -> tuple[Problem, Batch, Settings]:
-        """One replicate's rows as its model sees them, and what any searches among the steps chose."""
-        if self.words is not None:
-            return replace(self.problem, X=self.words.features(one.counts[0])), one, {}
-        if self.shared is not None:
-            recoding, irregular = self.shared.recoding(one.counts)
-            if not irregular[0]:
-                return replace(self.problem, X=recoding.apply(self._densified(self.shared), 0)), one, {}
-        tables = self.real_steps.transform(one)
-        if sparse.issparse(tables.drawn) and (self.shared is None or not self.inner_class.densifies):
-            raise Unsupported("The pipeline's steps give a sparse matrix.")
-        return *self.real_steps.as_problem(one, tables), tables.chosen
+class WordsEngine(Engine):
+    """Each text is split into words once. A replicate has its own vocabulary, and so its own engine."""
+
+    def __init__(
+        self, models: Sequence[Estimator], problem: Problem, recoded: bool, steps: Sequence[Estimator]
+    ) -> None:
+        super().__init__(models, problem, recoded)
+        self.finals = [model.steps[-1][1] for model in models]
+        self.words = Words(steps, problem.X)
+        inner = build(self.finals, self._encoded(np.ones(len(problem.y), np.int32)))
+        self.inherit_from(inner, "the pipeline's steps follow from the counts, and each text is split into words once")
+        self.light = False
+        self.min_batch = 1
+
+    def fit_predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
+        return Predictions.joined([self._fit_predict_one(one) for one in batch.singly()])
+
+    def _fit_predict_one(self, one: Batch) -> Predictions:
+        if not len(one.rows):
+            return self.blank(one)
+        encoded = self._encoded(one.counts[0])
+        # With a recoding, an engine spares itself the trial fits to its table that the constructor has already made.
+        engine = build(self.finals, encoded, recoded=True)
+        return engine.fit_predict(one, Recoding.identity(1, encoded.n_features))
+
+    def _encoded(self, counts: np.ndarray) -> Problem:
+        return replace(self.problem, X=self.words.features(counts))
 
 
 def _require_usable_values(shared: SharedTable, final: Estimator) -> None:

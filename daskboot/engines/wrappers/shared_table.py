@@ -8,15 +8,11 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from daskboot.data.types import Table
-from daskboot.engines.numerics.recoding import Matrix, Recoding, dense_of
+from daskboot.engines.numerics.arrays import densified
+from daskboot.engines.numerics.recoding import Matrix, Recoding
 from daskboot.engines.wrappers.recoders import Recoder
 from daskboot.errors import Unsupported
 from daskboot.models.estimator import Estimator
-
-# Beyond these limits a model is better off with the sparse matrix that it was meant to get.
-MOST_DENSIFIED = 300  # columns
-_CELLS_PER_VALUE = 20  # of the dense matrix, for each value that is stored,
-_FEW_CELLS = 2**20  # unless it has no more than these
 
 
 class Placed(NamedTuple):
@@ -58,12 +54,9 @@ class SharedTable:
             return sparse.csr_array(self.table, dtype=np.float64)
         return check_array(self.table, dtype=np.float64, order="C", ensure_all_finite=False, ensure_min_features=0)
 
-    def dense(self) -> np.ndarray:
-        if sparse.issparse(self.table):
-            n_rows, n_columns = self.table.shape
-            if n_columns > MOST_DENSIFIED or n_rows * n_columns > max(_FEW_CELLS, _CELLS_PER_VALUE * self.table.size):
-                raise Unsupported("The pipeline's steps give a wide sparse matrix.")
-        return dense_of(self.matrix())
+    def dense(self, zeros_are_values: bool = True) -> np.ndarray:
+        matrix = self.matrix()
+        return matrix if isinstance(matrix, np.ndarray) else densified(matrix, zeros_are_values)
 
     def fixed_table(self, step: Estimator) -> Table:
         """A copy of the table, for a step that cannot work on one which differs between resamples."""

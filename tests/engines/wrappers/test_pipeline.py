@@ -159,7 +159,7 @@ def test_an_unseen_level_fails_as_it_does_in_the_real_pipeline():
 def test_other_steps_are_refitted_with_their_seeds_before_the_fast_model(step):
     engine = agreeing([prepared(NETWORK, None, step)], problem_of(*frame()))
     assert engine.name == "mlp"
-    assert "refitted" in engine.reason
+    assert "own fit" in engine.reason
 
 
 def test_steps_that_cross_fit_keep_their_folds():

@@ -1,0 +1,141 @@
+"""From the table that a wrapper hands to a leaf, to an engine's fit of that leaf."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn import config_context
+from sklearn.base import is_classifier
+
+from daskboot.data.types import Table
+from daskboot.engines.assembly import build
+from daskboot.engines.base import Engine, OneByOne, at_most
+from daskboot.engines.numerics.arrays import densified, row_hashes
+from daskboot.engines.registry import entry_for
+from daskboot.engines.stand_ins.estimator import LeafFit
+from daskboot.engines.trial import hold_trial
+from daskboot.errors import Unsupported
+from daskboot.models.adapters import adapter_for
+from daskboot.models.classes import library_class
+from daskboot.models.confine import discarding_warnings
+from daskboot.models.estimator import Estimator
+from daskboot.models.inspection import copy_with
+from daskboot.models.origins import Origins
+from daskboot.models.stopping import stops_early
+from daskboot.problem import Problem, take
+from daskboot.stats.batch import Batch
+
+_VETTING_ROWS = 60  # A real fit on so few takes only the library's fixed overhead.
+_LENGTHS = ("n_estimators", "max_iter")  # One round or tree shows as well as many whether the parameters are valid.
+
+
+class FailedTrial(Exception):
+    """Unlike `Unsupported`, this rules out the stand-ins for the whole run. Its cause says why."""
+
+
+@dataclass(frozen=True)
+class LeafFitter:
+    """Fits the leaves of one wrapper on one resample."""
+
+    origins: Origins | None
+    seed: int  # the replicate's
+    vetted: set[str]  # the settings that a real fit has shown to be valid, in any replicate
+    on_trial: bool  # whether each new setting's engine is held against the real leaf
+
+    def __call__(self, prepared: Estimator, X: Table, y: Any, sample_weight: Any) -> LeafFit:
+        leaf = _of_library_class(prepared)
+        engine_class = entry_for(leaf).engine()
+        as_table = partial(_as_table, engine_class)
+        rows = self._problem(leaf, as_table(X), X, y, sample_weight)
+        distinct, order = _without_copies(rows)
+        setting = _setting(leaf, X)
+        is_new = setting not in self.vetted
+        if is_new:
+            _vet(prepared, X, np.asarray(y))
+        engine = engine_class([leaf], distinct)
+        if is_new and self.on_trial:
+            try:
+                hold_trial(engine, build)
+            except Unsupported as refusal:
+                raise FailedTrial from refusal
+        self.vetted.add(setting)
+        assert isinstance(engine, OneByOne)
+        counts = np.bincount(order).astype(np.int32)
+        one = Batch.of(np.zeros(1, np.int64), np.array([self.seed], np.int64), counts[None], [order])
+        if (fit := engine.fit_one(one)) is None:
+            raise Unsupported(f"The fast engine declines the rows that {type(leaf).__name__} gets.")
+        return LeafFit(fit, rows.classes, None if rows.y.ndim == 1 else rows.y.shape[1], as_table)
+
+    def _problem(self, leaf: Estimator, table: Table, X: Table, y: Any, sample_weight: Any) -> Problem:
+        """Raises `Unsupported` for targets and weights that the leaf may refuse, or may take in a way of its own."""
+        y = np.asarray(y)
+        weights = None if sample_weight is None else np.asarray(sample_weight, float)
+        if weights is not None and not (weights.shape == y.shape[:1] and ((weights >= 0) & (weights < np.inf)).all()):
+            raise Unsupported(f"{type(leaf).__name__} gets negative or infinite weights.")
+        has_one_column = y.ndim == 2 and y.shape[1] == 1
+        if y.shape[:1] != table.shape[:1] or has_one_column or (is_classifier(leaf) and y.ndim > 1):
+            raise Unsupported(f"{type(leaf).__name__} gets a target of shape {y.shape}.")
+        groups = None
+        if self.origins is not None and getattr(leaf, "early_stopping", False) and stops_early(leaf, len(y)):
+            groups = self.origins.units(X, self.origins.find(y))
+        if is_classifier(leaf):
+            classes, codes = np.unique(y, return_inverse=True)
+            return Problem(table, codes.astype(np.int32), "label", classes, weights, groups)
+        if y.dtype.kind not in "biuf" or not np.isfinite(y).all():
+            raise Unsupported(f"{type(leaf).__name__} gets a target that is not all finite numbers.")
+        return Problem(table, y.astype(float), weights=weights, groups=groups)
+
+
+def _of_library_class(prepared: Estimator) -> Estimator:
+    """An adapter may have given the leaf a subclass, and an engine serves exact classes."""
+    own = library_class(prepared)
+    return prepared if own is type(prepared) else own(**adapter_for(prepared).parameters(prepared))
+
+
+def _as_table(engine_class: type[Engine], X: Table) -> Table:
+    if sparse.issparse(X):
+        return sparse.csr_array(X) if engine_class.takes_sparse else densified(X, engine_class.densifies)
+    if not isinstance(X, np.ndarray | pd.DataFrame) or X.ndim != 2:
+        raise Unsupported("The features are not a table of numbers.")
+    return X
+
+
+def _without_copies(rows: Problem) -> tuple[Problem, np.ndarray]:
+    """The distinct rows, and which of those each row is. A table that is not all numbers keeps its copies."""
+    with suppress(Unsupported):
+        beside = (values for values in (rows.y, rows.weights, rows.groups) if values is not None)
+        cells = np.column_stack([rows.matrix, *beside]).view(np.uint32)
+        _, first, order = np.unique(row_hashes(cells), return_index=True, return_inverse=True)
+        if np.array_equal(cells[first[order]], cells):
+            return rows.take(first), order
+    return rows, np.arange(len(rows.y))
+
+
+def _setting(leaf: Estimator, X: Table) -> str:
+    """All that a library's verdict on the parameters can depend on. Bagging gives each copy another seed."""
+    settings = adapter_for(leaf).parameters(leaf)
+    seed = type(settings.pop("random_state", None))
+    return repr((type(leaf), type(X), seed, settings))
+
+
+def _vet(prepared: Estimator, X: Table, y: np.ndarray) -> None:
+    """Have the library judge the parameters, so that no kernel runs with any that it rejects.
+
+    A few rows are enough for most settings. Only a failure on all rows counts, so no verdict depends on which rows came
+    first.
+    """
+    shortened = {name: 1 for name in _LENGTHS if hasattr(prepared, name) and at_most(prepared, name, 1)}
+    few = np.arange(min(len(y), _VETTING_ROWS))
+    table = sparse.csr_array(X) if sparse.issparse(X) else X
+    with discarding_warnings(), config_context(skip_parameter_validation=False):
+        with suppress(Exception):
+            copy_with(prepared, shortened).fit(take(table, few), y[few])
+            return
+        try:
+            copy_with(prepared, shortened).fit(X, y)
+        except Exception as error:
+            raise Unsupported(f"The model failed a trial fit: {error}") from error
