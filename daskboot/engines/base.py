@@ -10,6 +10,7 @@ import numpy as np
 
 from daskboot.engines.numerics.recoding import Recoding
 from daskboot.errors import Unsupported
+from daskboot.models.adapters import adapter_for
 from daskboot.models.description import shown
 from daskboot.models.estimator import Estimator
 from daskboot.models.fitting import Fitted
@@ -263,7 +264,7 @@ class Unexpected(Unsupported):
 def require(model: Estimator, rules: Mapping[str, Rule]) -> None:
     """Raise `Unsupported` unless each parameter of the model has a rule, and a value that the rule allows."""
     kind = type(model).__name__
-    for name, value in model.get_params(deep=False).items():
+    for name, value in adapter_for(model).parameters(model).items():
         if name not in rules:
             raise Unexpected(f"No fast engine knows the parameter {name!r} of {kind}.")
         rule = rules[name]

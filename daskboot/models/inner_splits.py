@@ -18,7 +18,7 @@ from sklearn.utils import check_array, compute_class_weight
 from daskboot.data.types import Table
 from daskboot.models.adapters import adapter_for
 from daskboot.models.adapters.base import InnerFolds
-from daskboot.models.classes import descends_from, library, replaced, subclass
+from daskboot.models.classes import descends_from, library, library_class, replaced, subclass
 from daskboot.models.estimator import Estimator
 from daskboot.models.folds import WholeFolds, rows_of
 from daskboot.models.inspection import grids, is_frozen, parts, with_subclasses
@@ -88,8 +88,7 @@ def inner_split_of(part: Estimator, searched: Collection[str] = ()) -> InnerSpli
 
 def is_within_reach(part: Estimator, inner_split: InnerSplit) -> bool:
     """A user's own subclass is left alone, as its `fit` may take other arguments."""
-    packages = (cls.__module__.partition(".")[0] for cls in type(part).__mro__)
-    given = next(package for package in packages if package != "daskboot")  # An adapter may have derived from it.
+    given = library_class(part).__module__.partition(".")[0]
     return given == inner_split.package and hasattr(part, inner_split.hook)
 
 

@@ -1,7 +1,7 @@
 """From the table that a wrapper hands to a leaf, to an engine's fit of that leaf."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -93,7 +93,8 @@ class LeafFitter:
 def _of_library_class(prepared: Estimator) -> Estimator:
     """An adapter may have given the leaf a subclass, and an engine serves exact classes."""
     own = library_class(prepared)
-    return prepared if own is type(prepared) else own(**adapter_for(prepared).parameters(prepared))
+    adapter = adapter_for(prepared)
+    return prepared if own is type(prepared) else adapter.construct(own, adapter.parameters(prepared))
 
 
 def _as_table(engine_class: type[Engine], X: Table) -> Table:
@@ -111,8 +112,13 @@ def _without_copies(rows: Problem) -> tuple[Problem, np.ndarray]:
         cells = np.column_stack([rows.matrix, *beside]).view(np.uint32)
         _, first, order = np.unique(row_hashes(cells), return_index=True, return_inverse=True)
         if np.array_equal(cells[first[order]], cells):
-            return rows.take(first), order
+            return replace(rows, X=_in_one_block(rows)).take(first), order
     return rows, np.arange(len(rows.y))
+
+
+def _in_one_block(rows: Problem) -> Table:
+    """The matrix, under any names that the columns have. pandas is slow on columns of mixed types."""
+    return pd.DataFrame(rows.matrix, columns=rows.X.columns, copy=False) if hasattr(rows.X, "columns") else rows.X
 
 
 def _setting(leaf: Estimator, X: Table) -> str:

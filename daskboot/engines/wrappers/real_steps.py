@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from daskboot.data.types import Table
@@ -12,7 +13,6 @@ from daskboot.engines.numerics.recoding import dense_of
 from daskboot.engines.wrappers.shared_table import SharedTable
 from daskboot.errors import Unsupported
 from daskboot.models.classes import library
-from daskboot.models.inspection import copy_with
 from daskboot.problem import Problem, take
 
 _TRIAL_DRAWS = 2_000  # Fitting steps to this many rows costs little more than scikit-learn's fixed overhead.
@@ -46,7 +46,7 @@ def check_shortcut(pipeline: Pipeline, problem: Problem, shared: SharedTable) ->
 def _transformed(pipeline: Pipeline, X: Table, drawn: np.ndarray, undrawn: np.ndarray) -> Table:
     """No step that has a shortcut looks at the target, or draws anything."""
     *named_steps, (final_name, _) = pipeline.steps
-    steps = copy_with(Pipeline([*named_steps, (final_name, "passthrough")]), {})
+    steps = clone(Pipeline([*named_steps, (final_name, "passthrough")]))
     try:
         return steps.fit(take(X, drawn)).transform(take(X, undrawn))
     except Exception as error:
