@@ -14,7 +14,7 @@ from daskboot.errors import InputError, suggest
 from daskboot.models.confine import capture_warnings
 from daskboot.problem import TargetForm
 from daskboot.stats.losses import Output
-from daskboot.stats.scores import SCORES, SCORES_OF_SECOND_CLASS, Score
+from daskboot.stats.scores import SCORES, Score
 
 Call = Callable[..., float]  # of an estimator, X and y, as scikit-learn's `scoring` takes it
 Scoring = str | Call | list[str] | tuple[str, ...] | set[str] | Mapping[str, str | Call]
@@ -124,7 +124,7 @@ def _scorer(name: str, given: str | Call, target: Target) -> Scorer:
         return scorer
     if classes is None and scorer.reads != "value":
         raise InputError(f"The scorer {name!r} is for classifiers, and this is a regression.")
-    fast = (SCORES | SCORES_OF_SECOND_CLASS).get(known_as)
+    fast = SCORES.get(known_as)
     probe = _probe(scorer, target, target.weighted or fast is not None)  # With weights, no two agree by chance.
     if known_as and classes is not None and len(classes) == 2 and 1 not in classes.tolist():
         scorer = _with_positive_class(scorer, probe)

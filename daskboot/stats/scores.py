@@ -105,11 +105,8 @@ SCORES = {
     "accuracy": Score("label", _accuracy),
     "neg_log_loss": Score("probability", _neg_log_loss),
     "roc_auc": Score("probability", _roc_auc, two_classes=True),
-}
-
-# Unlike scikit-learn's, the scores below take the second of two classes for the positive one, not the label 1. And they
-# are NaN where scikit-learn makes up a number.
-SCORES_OF_SECOND_CLASS = {
+    # Unlike scikit-learn's, the scores below take the second of two classes for the positive one, not the label 1.
+    # And they are NaN where scikit-learn makes up a number.
     "average_precision": Score("probability", _average_precision, two_classes=True),
     "neg_brier_score": Score("probability", _neg_brier_score, two_classes=True),
     "precision": Score("label", _precision, two_classes=True),

@@ -79,7 +79,7 @@ def test_each_resample_records_what_its_search_chose_also_in_a_checkpoint(tmp_pa
     ("model", "engine", "column"),
     [
         (make_pipeline(StandardScaler(), RidgeCV([0.3, 1, 3, 9])), "linear", "chosen_alpha"),
-        (GridSearchCV(Ridge(), {"alpha": [0.01, 0.1, 0.3]}, cv=3), "linear", "chosen_alpha"),
+        (GridSearchCV(DecisionTreeRegressor(), {"max_depth": [1, 2, 3]}, cv=3), "tree", "chosen_max_depth"),
         (
             make_pipeline(RFECV(Ridge(), cv=2, step=2), DecisionTreeRegressor(max_depth=1)),
             "tree",
@@ -88,8 +88,9 @@ def test_each_resample_records_what_its_search_chose_also_in_a_checkpoint(tmp_pa
     ],
 )
 def test_a_fast_engine_records_the_same_choices(model, engine, column):
-    fast, real = (bias_variance(model, X, y, n_resamples=4, engine=name).per_resample for name in (engine, "refit"))
-    assert list(fast[column]) == list(real[column])
+    fast, real = (bias_variance(model, X, y.round(), n_resamples=4, engine=name) for name in (engine, "refit"))
+    assert fast.n_refitted == 0
+    assert list(fast.per_resample[column]) == list(real.per_resample[column])
 
 
 def test_values_that_would_be_written_alike_are_told_apart():
