@@ -11,8 +11,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from daskboot.api.verbs import bias_variance, compare, diagnose
 from daskboot.cli.output import console
-from daskboot.report import text
-from daskboot.report.diagnosis import text as diagnosis_text
+from daskboot.report import tables, text
 from daskboot.results import Decomposition
 
 N_ROWS = 100
@@ -25,7 +24,8 @@ def demonstrate() -> None:
     rng = np.random.default_rng(1)
     table = pd.DataFrame(rng.normal(size=(N_ROWS, 5)), columns=["X1", "X2", "X3", "X4", "X5"])
     table["Y"] = 15 + 3 * table.X1 - 2 * table.X2 + table.X3 * table.X4 + rng.normal(size=N_ROWS)
-    terminal.print(text.rows(f"1. A table of {N_ROWS} rows, with Y = 15 + 3 X1 − 2 X2 + X3 X4 + noise", table.head(3)))
+    title = f"1. A table of {N_ROWS} rows, with Y = 15 + 3 X1 − 2 X2 + X3 X4 + noise"
+    text.show([tables.rows(title, table.head(3))], terminal)
 
     resamples = [np.sort(rng.integers(N_ROWS, size=N_ROWS)) for _ in range(FEW_RESAMPLES)]
     tree = DecisionTreeRegressor(random_state=0)
@@ -40,19 +40,20 @@ def demonstrate() -> None:
     network = MLPRegressor(hidden_layer_sizes=(8,), alpha=1, solver="lbfgs", max_iter=60)
     models = {"decision tree": DecisionTreeRegressor(), "neural network": network}
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # It stops early on purpose.
-        terminal.print(text.summary(compare(models, table, "Y", n_resamples=ENOUGH_RESAMPLES).to_dict()))
+        text.show(compare(models, table, "Y", n_resamples=ENOUGH_RESAMPLES)._document(), terminal)
 
     terminal.print(
         "\n[bold]5. That Bias² includes the noise in Y. `daskboot diagnose` tells them apart, and what would help"
     )
-    terminal.print(diagnosis_text.summary(diagnose(DecisionTreeRegressor(), table, "Y").to_dict()))
+    text.show(diagnose(DecisionTreeRegressor(), table, "Y")._document(), terminal)
 
 
 def _show_resamples(terminal: Console, result: Decomposition, row: int, predictions: pd.Series) -> None:
     steps = result.per_resample[["n_drawn", "n_oob"]].set_axis(["rows drawn", "out of bag (OOB)"], axis=1)
     steps[f"prediction for row {row}"] = predictions.map("{:.2f}".format).reindex(steps.index, fill_value="(drawn)")
     title = f"2. B = {FEW_RESAMPLES} resamples. A tree is fitted on each, and predicts the rows that were not drawn"
-    terminal.print("", text.rows(title, steps), sep="\n")
+    terminal.print()
+    text.show([tables.rows(title, steps)], terminal)
 
 
 def _show_arithmetic(terminal: Console, result: Decomposition, row: int, predictions: pd.Series) -> None:

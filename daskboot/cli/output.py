@@ -4,17 +4,18 @@ import codecs
 import json
 import os
 import sys
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import pandas as pd
-from rich.console import Console, RenderableType
+from rich.console import Console
 
 from daskboot.cli.options import Given
-from daskboot.report import text
-from daskboot.report.diagnosis.text import summary_of
+from daskboot.report import tables, text
+from daskboot.report.document import Table
 from daskboot.report.words import Figures, best_of, mention
-from daskboot.results import AnyResult, Comparison, Decomposition, Diagnosis
+from daskboot.results import AnyResult, Comparison, Diagnosis
 from daskboot.results.hardest import hardest_rows
 from daskboot.results.segments import bins_if_numeric
 
@@ -48,32 +49,31 @@ def _stand_ins(error: UnicodeError) -> tuple[str, int]:
 
 
 def _print(result: AnyResult, given: Given) -> None:
-    run = result.to_dict(threshold=given["threshold"])
-    with_rows = _with_rows(result)
+    with_rows = result.decomposition if isinstance(result, Diagnosis) else result
     segments = {column: bins_if_numeric(partial(with_rows.by, column), given["bins"]) for column in given["by"]}
     if given["as_json"]:
+        run = result.to_dict(threshold=given["threshold"])
         if segments:
-            run["segments"] = {column: _records(table) for column, table in segments.items()}
+            run["segments"] = {column: _records(frame) for column, frame in segments.items()}
         print(json.dumps(run, indent=2))
         return
-    tables = [text.segments(table) for table in segments.values()]
+    document = result._document(given["verbose"], given["threshold"])
+    document += [replace(table, title=f"By {table.heading}") for table in map(tables.segments, segments.values())]
     if given["highest"] or segments:
-        tables += _hardest_rows(with_rows, run, given["highest"] or LISTED_WITH_SEGMENTS)
-    terminal = console()
-    terminal.print(summary_of(run, given["verbose"]))
-    for table in tables:
-        terminal.print()
-        terminal.print(table)
+        document += _hardest_rows(result, given["highest"] or LISTED_WITH_SEGMENTS)
+    text.show(document, console())
 
 
 def _records(table: pd.DataFrame) -> list[Figures]:
     return json.loads(table.reset_index().to_json(orient="records", date_format="iso", double_precision=15))
 
 
-def _hardest_rows(result: Decomposition | Comparison, run: Figures, n_rows: int) -> list[RenderableType]:
-    whose = f", for {mention(run, best_of(run))}" if isinstance(result, Comparison) else ""
+def _hardest_rows(result: AnyResult, n_rows: int) -> list[Table]:
     hardest = hardest_rows(result._outcome, result._best_model, n_rows, with_features=False)
-    return [text.rows(f"{each.title}{whose}", each.rows, each.note) for each in hardest]
+    if not isinstance(result, Comparison):
+        return hardest
+    run = result.to_dict()
+    return [replace(table, title=f"{table.title}, for {mention(run, best_of(run))}") for table in hardest]
 
 
 def _write(result: AnyResult, given: Given) -> None:
@@ -87,8 +87,3 @@ def _write(result: AnyResult, given: Given) -> None:
         result.write_html(
             given["html"], by=given["by"], bins=given["bins"], title=given["title"], threshold=given["threshold"]
         )
-
-
-def _with_rows(result: AnyResult) -> Decomposition | Comparison:
-    """The result that has the terms of rows and segments."""
-    return result.decomposition if isinstance(result, Diagnosis) else result

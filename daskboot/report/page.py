@@ -1,110 +1,177 @@
-"""One self-contained page about a run."""
+"""The document of a page: a result's summary with plots, then sections on its rows, and what was run."""
 
-import io
-import re
-import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
-from itertools import count
 
-import matplotlib.style
 import pandas as pd
-from markupsafe import Markup
 
 from daskboot.report import bars, findings, tables, words
-from daskboot.report.diagnosis.markup import opening
-from daskboot.report.markup import render
-from daskboot.report.sheet import Draw, Sheet
-from daskboot.report.tables import Listing
+from daskboot.report.diagnosis import plots as diagnosis_plots
+from daskboot.report.document import Beside, Document, Facts, Paragraph, Plot, Table
+from daskboot.report.sheet import Draw
+from daskboot.report.summary import summary
 from daskboot.report.words import Figures, printable
 
-# Widths in inches, such that the text of a plot comes out at the size of the page's.
-WIDE = 8.6
-HALF = 4.3
-PHONE = 3.9
 # What keeps a page small, whatever was run.
 MOST_BARS = 30
 MOST_WARNINGS = 20
 LONGEST_FACT = 1_000
 LONGEST_CALL = 100_000
 
-_OF_ROWS = ("rows", "calibration", "instability", "settling")
 _IN_NATURAL_UNITS = {"squared_error": "typical miss", "zero_one": "wrong predictions"}
-_NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+_TERMS_OF_A_DIAGNOSIS = (
+    "Variance comes from the luck of the training rows. Bias² is what the model gets wrong on average, and another "
+    "could get right. The sections below use the terms of fits on bootstrap resamples, whose Bias² includes the noise."
+)
 
 
 def page(
-    run: Figures,
-    plots: Mapping[str, Draw],
-    hardest: Mapping[str, Listing],
-    segments: Sequence[pd.DataFrame],
-    repeat: str,
-    title: str | None,
-) -> str:
+    figures: Figures, plots: Mapping[str, Draw], segments: Sequence[pd.DataFrame], hardest: Sequence[Table], repeat: str
+) -> Document:
     """`plots` has each kind that the run allows. Rows and segments are those of the best model."""
-    svg = partial(_svg, serial=count().__next__)
-    lead, n_left_out = _lead_plot(run, plots)
-    return render(
-        "page.html",
-        run,
-        title=None if title is None else printable(title),
-        opening=opening(run["diagnosis"], svg, WIDE, HALF, PHONE) if "diagnosis" in run else None,
-        tiles=_tiles(run),
-        lead=[] if run["kind"] == "single" else [svg(lead, WIDE), svg(lead, PHONE)],
-        left_out=n_left_out,
-        plots={kind: svg(plots[kind], HALF) for kind in _OF_ROWS if kind in plots},
-        hardest=hardest,
-        segments=[(svg(partial(bars.segments, run=run, table=each), HALF), tables.segments(each)) for each in segments],
-        facts=_facts(run),
-        repeat=words.shortened(repeat, LONGEST_CALL),
-    )
+    run = words.resampled(figures)
+    title, *rest = summary(figures)
+    if figures["kind"] == "diagnosis":
+        document = [title, *_diagnosis_plots(figures), *rest, Paragraph(_TERMS_OF_A_DIAGNOSIS, "note")]
+    else:
+        document = [title, _tiles(run), _whose(run), *_models_plot(run, plots), *rest, *_glossary(run)]
+    sections = {
+        "The predictions": _predictions(run, plots),
+        "Where it errs": _segments(run, segments),
+        "The hardest rows": _hardest(run, hardest),
+        "Were there enough resamples?": _settling(plots),
+    }
+    for heading, parts in sections.items():
+        document += [Paragraph(heading, "section"), _whose(run), *parts]
+    return [
+        *document,
+        Paragraph("What was run", "section"),
+        _facts(run),
+        Paragraph("To repeat it", "heading"),
+        Paragraph(words.shortened(repeat, LONGEST_CALL), "code"),
+    ]
 
 
-def _lead_plot(run: Figures, plots: Mapping[str, Draw]) -> tuple[Draw, int]:
-    """The plot of all the models, and how many of the worst it leaves out for lack of room."""
-    kind = words.natural_plot(run)
-    models = words.models_of(run)
-    if kind != "terms" or len(models) <= MOST_BARS:
-        return plots[kind], 0
-    return partial(bars.terms, run=run | {"table": words.best_first(models)[:MOST_BARS]}), len(models) - MOST_BARS
+def _whose(run: Figures) -> Paragraph:
+    """Which of several models a section is about."""
+    best = words.mention(run, words.best_of(run))
+    return Paragraph("" if run["kind"] == "single" else f"For {best}, where the error is lowest.", "note")
 
 
-def _tiles(run: Figures) -> list[tuple[str, str, str]]:
-    """The best model in the reader's units: for each figure a heading, the figure, and a remark."""
+def _tiles(run: Figures) -> Facts:
+    """The best model in the reader's units. Each tile has a figure and a remark."""
     best = words.best_of(run)
     error, baseline = (findings.natural(run["loss"], each) for each in (best["error"], run["baseline_error"]))
     name = _IN_NATURAL_UNITS.get(run["loss"]) or words.loss_name(run["loss"])
-    tiles = [(words.capitalised(name), error, f"baseline {baseline}")]
+    tiles = {words.capitalised(name): [error, f"baseline {baseline}"]}
     if best["skill"] is not None:
         is_r2 = run["loss"] == "squared_error"
-        tiles.append(("R²" if is_r2 else "Skill", f"{best['skill']:z,.2f}", "1 is perfect, 0 the baseline"))
+        tiles["R²" if is_r2 else "Skill"] = [f"{best['skill']:z,.2f}", "1 is perfect, 0 the baseline"]
     if best["error"] and None not in (best["variance"], best["corrected"]["variance"]):
-        tiles.append(("Variance", findings.variance_share(best), "of the error"))
-    return tiles
+        tiles["Variance"] = [findings.variance_share(best), "of the error"]
+    return Facts(tiles, as_tiles=True)
 
 
-def _svg(draw: Draw, width: float, serial: Callable[[], int]) -> Markup:
-    """A plot in Matplotlib's default style. The style sheet gives it the page's ink and font."""
-    # The salt keeps the plots' ids apart. Glyphs that Matplotlib lacks are the browser's to find.
-    style = {"svg.fonttype": "none", "svg.hashsalt": str(serial())}
-    with matplotlib.style.context(["default", style]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
-        figure = draw(Sheet(width=width, titled=False)).figure.figure
-        figure.savefig(out := io.StringIO(), format="svg", dpi=200, transparent=True, metadata=_NO_METADATA)
-    _, box, body = re.split(r'<svg [^>]*(viewBox="[^"]*")[^>]*>', out.getvalue())
-    body = re.sub(r"\s*\n\s*", " ", re.sub(r'<g id="[^"]*"', "<g", body))
-    return Markup(f"<svg {box}>{body}")  # Matplotlib has escaped the texts.
+def _models_plot(run: Figures, plots: Mapping[str, Draw]) -> Document:
+    """A single model needs no plot, since its table has bars."""
+    if run["kind"] == "single":
+        return []
+    kind = words.natural_plot(run)
+    draw = plots[kind]
+    note = ""
+    if kind == "terms" and len(run["table"]) > MOST_BARS:
+        draw = partial(bars.terms, run=run | {"table": words.best_first(run["table"])[:MOST_BARS]})
+        note = f"The plot leaves out the {len(run['table']) - MOST_BARS} with the highest error."
+    return [Plot(draw, f"The error and its terms for each {printable(run['parameter'])}", note=note, is_wide=True)]
 
 
-def _facts(run: Figures) -> dict[str, list[str]]:
+def _diagnosis_plots(diagnosis: Figures) -> Document:
+    draw = {kind: partial(plot, diagnosis=diagnosis) for kind, plot in diagnosis_plots.PLOTS.items()}
+    terms = Plot(draw["terms"], "Noise, Bias² and Variance, against the best constant", is_wide=True)
+    remedies = Plot(draw["remedies"], "The gain from each remedy", "What would help")
+    curve = Plot(draw["learning_curve"], "The learning curve and its projection", "With more rows")
+    return [terms, Beside([curve, remedies])]  # The remedies then stand above their table.
+
+
+def _glossary(run: Figures) -> Document:
+    """The summary's words, for a reader who has not seen the manual."""
+    notes = [
+        f"The model was fitted on resamples of the data, and judged by its {words.loss_name(run['loss'])} on rows that "
+        "it had not seen. Variance is how much its predictions change between resamples. Bias² + noise is how far "
+        "their average is from the observed value. The baseline is the best guess that ignores the features."
+    ]
+    if run["kind"] == "single":
+        notes.append("± gives the 95% interval from the finite number of resamples.")
+    if words.best_of(run)["scores"]:
+        notes.append(
+            "The apparent score is on the training rows themselves, and flatters. .632+ estimates that of a model "
+            "fitted on all rows, on new ones."
+        )
+    return [Paragraph(note, "note") for note in notes]
+
+
+def _predictions(run: Figures, plots: Mapping[str, Draw]) -> Document:
+    shown = []
+    if "calibration" in plots:
+        description = "The observed mean against the average prediction"
+        note = (
+            "Each point stands for rows with like predictions. Below the dashed line the model predicts too much, "
+            "and above it too little."
+        )
+        shown.append(Plot(plots["calibration"], description, "Are they right on average?", note))
+    if "instability" in plots:
+        description = "Single predictions against each row's average"
+        note = (
+            "The wider the spread about the dashed line, the more a row's prediction depends on which rows the model "
+            "was trained on."
+        )
+        shown.append(Plot(plots["instability"], description, "How sure is each one?", note))
+    if len(run["classes"] or ()) == 2 and (run["loss"] == "zero_one" or "calibration" in plots):
+        note = "The farther apart the two classes lie, the better the model tells them apart."
+    else:
+        note = (
+            "Rows far to the right are missed by the average prediction. The predictions for rows high up depend on "
+            "the resample."
+        )
+    shown.append(Plot(plots["rows"], "The rows by their predictions", "Row by row", note))
+    return [Beside(shown)]
+
+
+def _segments(run: Figures, segments: Sequence[pd.DataFrame]) -> Document:
+    parts: Document = []
+    for frame in segments:
+        table = tables.segments(frame)
+        plot = Plot(partial(bars.segments, run=run, table=frame), f"The error and its terms by {table.heading}")
+        parts += [Paragraph(f"By {table.heading}", "heading"), Beside([plot, table])]
+    note = (
+        "These intervals include the choice of rows. They reach further up than down, since a few rows can err far "
+        "more than any seen."
+    )
+    if not run["classes"]:
+        note += (
+            " Predictions lean to the middle, so the lowest and highest ranges of the target have more error under "
+            "most models."
+        )
+    return [*parts, Paragraph(note, "note")]
+
+
+def _hardest(run: Figures, hardest: Sequence[Table]) -> Document:
+    on_oob = "" if run["loss"] == "zero_one" else "OOB is how many fits predicted the row. "
+    return [*hardest, Paragraph(f"{on_oob}A row that every fit gets wrong may have a wrong y.", "note")]
+
+
+def _settling(plots: Mapping[str, Draw]) -> Document:
+    note = "Lines that have flattened into their bands, the final 95% intervals, have had enough resamples."
+    return [Beside([Plot(plots["settling"], "The estimate against the number of resamples", note=note)])]
+
+
+def _facts(run: Figures) -> Facts:
     data = run["data"]
-    models = words.models_of(run)
-    shown = models if run["kind"] == "compare" else [words.best_of(run)]
+    shown = run["table"] if run["kind"] == "compare" else [words.best_of(run)]
     facts = {
         "Data": [f"{data['name']}, {words.size_of(data)}"],
         "Target": [words.listed(data["targets"])],
         "Model": list(dict.fromkeys(model["model"] for model in shown)),
-        "Set-up": run["added"],
         "Method": [words.method(run)],
         "Seed": [str(run["random_state"])],
         "Engine": findings.engines(run),
@@ -114,8 +181,7 @@ def _facts(run: Figures) -> dict[str, list[str]]:
     }
     if (more := len(run["warnings"]) - MOST_WARNINGS) > 0:
         facts["Warnings"][MOST_WARNINGS:] = [f"and {more:,} more"]
-    return {
-        name: [words.shortened(printable(line), LONGEST_FACT) for line in lines]
-        for name, lines in facts.items()
-        if lines
+    shortened = {
+        name: [words.shortened(printable(line), LONGEST_FACT) for line in lines] for name, lines in facts.items()
     }
+    return Facts({name: lines for name, lines in shortened.items() if lines})

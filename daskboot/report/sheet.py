@@ -54,7 +54,7 @@ _TIGHT: dict[str, Any] = {
 }
 
 
-class Plot(Figure):
+class NotebookFigure(Figure):
     """A figure that a notebook can show without pyplot."""
 
     def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
@@ -86,7 +86,10 @@ class Sheet:
         lines = [line for part in title if self.titled for line in wrapped(shortened(part, 2 * room), room)]
         size = (self.width, (height or 2 + 0.27 * self.width) + 0.2 * len(lines))
         edge = 0.1 if self.titled else 0.04  # A page has margins of its own.
-        ax = self.ax or Plot(figsize=size, layout=ConstrainedLayoutEngine(w_pad=edge, h_pad=edge)).add_subplot()
+        ax = (
+            self.ax
+            or NotebookFigure(figsize=size, layout=ConstrainedLayoutEngine(w_pad=edge, h_pad=edge)).add_subplot()
+        )
         _set_title(ax, "\n".join(lines), _TITLE_PAD)
         ax.spines[["top", "right"]].set_visible(False)
         ax.spines[["left", "bottom"]].set_color(GREY)

@@ -1,12 +1,12 @@
-"""Tables with their figures spelled out, which the terminal, the page and the notebook each lay out."""
+"""The tables of a document, with their figures spelled out."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from math import isfinite
 
 import pandas as pd
 
 from daskboot.report import findings, words
+from daskboot.report.document import Line, Table
 from daskboot.report.words import LABELS, Figures, column_scale, names_of, number, printable, shortened
 
 MOST_SEGMENTS = 30
@@ -15,38 +15,18 @@ LONGEST_CELL = 28  # letters
 _ROW_HEADINGS = {**LABELS, "n_oob": "OOB", "mean_prediction": "predicted"}
 
 
-@dataclass(frozen=True)
-class Line:
-    name: str
-    cells: Sequence[str]
-    bar: tuple[float, float] = (0, 0)  # Bias² and Variance, as shares of the longest bar
-    strong: bool = False
-    section: str = ""
-
-
-@dataclass(frozen=True)
-class Listing:
-    heading: str  # of the names
-    columns: Sequence[str]
-    lines: Sequence[Line]
-    note: str = ""
-
-    @property
-    def has_bars(self) -> bool:
-        return any(any(line.bar) for line in self.lines)
-
-
-def answer(run: Figures) -> list[Listing]:
+def answer(run: Figures) -> list[Table]:
     """The main table of any kind of run, and any of its targets and of its scores."""
-    listings = [_terms(run) if run["kind"] == "single" else _models(run)]
+    shown = [_terms(run) if run["kind"] == "single" else _models(run)]
     if run.get("per_output"):
-        listings.append(outputs(run))
+        outputs = pd.DataFrame(run["per_output"], dtype=float).T.rename_axis("output")
+        shown.append(segments(outputs, "outputs"))
     if words.best_of(run)["scores"]:
-        listings.append(scores(run))
-    return listings
+        shown.append(scores(run))
+    return shown
 
 
-def scores(run: Figures) -> Listing:
+def scores(run: Figures) -> Table:
     """A line for each scorer. A comparison has a section for each, with a line for each model."""
     models = in_order(run)
     is_single = run["kind"] == "single"
@@ -60,7 +40,7 @@ def scores(run: Figures) -> Listing:
             lines.append(Line(label, cells, section="" if is_single else printable(name)))
     has_test_rows = run["data"]["n_test_rows"] or models[0]["resampling"]["scheme"] == "splits"
     held_out = "test rows" if has_test_rows else "out of bag"
-    return Listing("score", [held_out, "95% of resamples", "apparent", ".632+"], lines)
+    return Table("score", [held_out, "95% of resamples", "apparent", ".632+"], lines)
 
 
 def in_order(run: Figures) -> list[Figures]:
@@ -71,21 +51,17 @@ def in_order(run: Figures) -> list[Figures]:
     return models
 
 
-def outputs(figures: Figures) -> Listing:
-    return segments(pd.DataFrame(figures["per_output"], dtype=float).T.rename_axis("output"), "outputs")
-
-
-def segments(table: pd.DataFrame, noun: str = "segments") -> Listing:
-    """The table of `by`. That of a comparison has a section for each model."""
-    shown, note = worst_segments(table, noun)
+def segments(frame: pd.DataFrame, noun: str = "segments") -> Table:
+    """From the frame that `by` gives. A comparison's table has a section for each model."""
+    shown, note = worst_segments(frame, noun)
     sizes = shown["n_rows"].tolist() if "n_rows" in shown else None
-    *owner, heading = (printable("segment" if name is None else name) for name in table.index.names)
-    listing = _stacked(heading, segment_names(shown), shown.to_dict("records"), sizes)
+    *owner, heading = (printable("segment" if name is None else name) for name in frame.index.names)
+    table = _stacked(heading, segment_names(shown), shown.to_dict("records"), sizes)
     if not owner:
-        return replace(listing, note=note)
+        return replace(table, note=note)
     sections = (f"{owner[0]}: {name}" for name in names_of(_level(shown, 0, None)))
-    lines = [replace(line, section=section) for line, section in zip(listing.lines, sections, strict=True)]
-    return replace(listing, lines=lines, note=note)
+    lines = [replace(line, section=section) for line, section in zip(table.lines, sections, strict=True)]
+    return replace(table, lines=lines, note=note)
 
 
 def worst_segments(table: pd.DataFrame, noun: str = "segments") -> tuple[pd.DataFrame, str]:
@@ -110,7 +86,7 @@ def segment_names(table: pd.DataFrame) -> list[str]:
     return [shortened(name, words.LONGEST_NAME) for name in names_of(_level(table, -1, "(missing)"))]
 
 
-def rows(frame: pd.DataFrame, features: pd.DataFrame | None = None, note: str = "") -> Listing:
+def rows(title: str, frame: pd.DataFrame, features: pd.DataFrame | None = None, note: str = "") -> Table:
     """Rows of `per_row`, or of any small frame, and after its columns those of `features`."""
     for prefixes in (("y_", "mean_prediction_"), ("probability_",)):
         one_for_each = [name for name in frame if name.startswith(prefixes)]
@@ -123,7 +99,7 @@ def rows(frame: pd.DataFrame, features: pd.DataFrame | None = None, note: str = 
         headings.append(name)
     lines = [Line(_row_name(key), cells) for key, *cells in zip(frame.index, *columns, strict=True)]
     heading = _row_name(tuple(name or "row" for name in frame.index.names))
-    return Listing(heading, list(map(_cell, headings)), lines, note)
+    return Table(heading, list(map(_cell, headings)), lines, note, title, may_wrap=True)
 
 
 def margin(figures: Figures, term: str = "error") -> float | None:
@@ -140,7 +116,7 @@ def error_margin(run: Figures, model: Figures) -> float | None:
     return None if gap is None or gap["high"] is None else gap["high"] - gap["error"]
 
 
-def _terms(run: Figures) -> Listing:
+def _terms(run: Figures) -> Table:
     error = run["error"]
     scale = column_scale([run[term] for term in LABELS])
     columns = {
@@ -157,21 +133,21 @@ def _terms(run: Figures) -> Listing:
         Line(label, cells, bar, strong=term == "error")
         for (term, label), bar, *cells in zip(LABELS.items(), bars, *columns.values(), strict=True)
     ]
-    return _with_baseline(Listing("", list(columns), lines), "estimate", number(run["baseline_error"], scale))
+    return _with_baseline(Table("", list(columns), lines), "estimate", number(run["baseline_error"], scale))
 
 
-def _models(run: Figures) -> Listing:
+def _models(run: Figures) -> Table:
     """Each model's terms, and the paired interval that the verdict rests on."""
     models = in_order(run)
     sizes = [model["training_size"] for model in models] if run["kind"] == "learning_curve" else None
-    listing = _stacked(printable(run["parameter"]), [words.label_of(run, model) for model in models], models, sizes)
+    table = _stacked(printable(run["parameter"]), [words.label_of(run, model) for model in models], models, sizes)
     scale = column_scale([model["error"] for model in models])
     lines = [
         replace(line, cells=[*line.cells, _gap_to_best(model, scale), _standing(model)], strong=model["is_best"])
-        for line, model in zip(listing.lines, models, strict=True)
+        for line, model in zip(table.lines, models, strict=True)
     ]
-    listing = Listing(listing.heading, [*listing.columns, "gap to best, 95%", ""], lines)
-    return _with_baseline(listing, LABELS["error"], number(run["baseline_error"], scale))
+    table = Table(table.heading, [*table.columns, "gap to best, 95%", ""], lines)
+    return _with_baseline(table, LABELS["error"], number(run["baseline_error"], scale))
 
 
 def _gap_to_best(model: Figures, scale: float) -> str:
@@ -191,12 +167,12 @@ def _standing(model: Figures) -> str:
     return next((mark for key, mark in marks.items() if model[key]), "")
 
 
-def _with_baseline(listing: Listing, column: str, figure: str) -> Listing:
-    cells = [figure if each == column else "" for each in listing.columns]
-    return replace(listing, lines=[*listing.lines, Line("Baseline", cells)])
+def _with_baseline(table: Table, column: str, figure: str) -> Table:
+    cells = [figure if each == column else "" for each in table.columns]
+    return replace(table, lines=[*table.lines, Line("Baseline", cells)])
 
 
-def _stacked(heading: str, names: list[str], figures: list[Figures], sizes: list[int] | None) -> Listing:
+def _stacked(heading: str, names: list[str], figures: list[Figures], sizes: list[int] | None) -> Table:
     """A line for each name, with a bar of its two terms."""
     errors = [each["error"] for each in figures]
     scale = column_scale(errors)
@@ -209,7 +185,7 @@ def _stacked(heading: str, names: list[str], figures: list[Figures], sizes: list
         Line(name, cells, _bar(each, longest))
         for name, each, *cells in zip(names, figures, *columns.values(), strict=True)
     ]
-    return Listing(heading, list(columns), lines)
+    return Table(heading, list(columns), lines)
 
 
 def _bar(figures: Figures, full: float | None) -> tuple[float, float]:

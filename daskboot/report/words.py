@@ -120,6 +120,11 @@ def is_number(value: object) -> bool:
     return type(value) in (int, float)  # and so not True
 
 
+def resampled(run: Figures) -> Figures:
+    """The figures of the fits on resamples. A diagnosis has them beside its own."""
+    return run.get("decomposition", run)
+
+
 def models_of(run: Figures) -> list[Figures]:
     return run.get("table", [run])
 

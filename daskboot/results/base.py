@@ -10,7 +10,9 @@ import pandas as pd
 
 from daskboot.data.types import Location
 from daskboot.outcome import Outcome
+from daskboot.report.document import Document
 from daskboot.report.findings import NOISE
+from daskboot.report.summary import summary
 from daskboot.results.docstrings import examples_begin_with
 from daskboot.results.gaps import ERROR, to_baseline
 from daskboot.results.names import json_ready
@@ -119,10 +121,9 @@ class Result(ABC):
         >>> "Engine: linear" in result.summary(verbose=True)
         True
         """
-        from daskboot.report import text
-        from daskboot.report.diagnosis.text import summary_of
+        from daskboot.report.text import as_text
 
-        return text.as_text(summary_of(self.to_dict(), verbose))
+        return as_text(self._document(verbose))
 
     def to_dict(self, *, threshold: float | None = None) -> dict[str, Any]:
         """Give the figures and what was run, as `--json` prints them.
@@ -272,12 +273,15 @@ class Result(ABC):
         write_page(self._outcome, self._best_model, self.to_dict(threshold=threshold), path, by, bins, title)
 
     def _repr_html_(self) -> str:
-        from daskboot.report.markup import notebook_table
+        from daskboot.report.markup import for_notebook
 
-        return notebook_table(self.to_dict())
+        return for_notebook(self._document())
 
     def __repr__(self) -> str:
         return self.summary()
+
+    def _document(self, verbose: bool = False, threshold: float | None = None) -> Document:
+        return summary(self.to_dict(threshold=threshold), verbose)
 
     @cached_property
     def _estimates(self) -> tuple[Estimate, Estimate]:

@@ -1,7 +1,6 @@
 """The hardest rows, as a reader wants to see them: with what went wrong, and with their features."""
 
 from contextlib import suppress
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -9,22 +8,16 @@ from scipy import sparse
 
 from daskboot.errors import DaskbootError
 from daskboot.outcome import Outcome
+from daskboot.report import tables
+from daskboot.report.document import Table
 from daskboot.report.words import LABELS, counted, listed, printable
 from daskboot.results.rows import highest
 
 MOST_FEATURES = 12
 
 
-@dataclass(frozen=True)
-class Hardest:
-    title: str
-    rows: pd.DataFrame
-    features: pd.DataFrame  # with no columns where they cannot be had
-    note: str = ""
-
-
-def hardest_rows(outcome: Outcome, model: int, n: int, with_features: bool) -> list[Hardest]:
-    """Those with the highest of each term. Under zero-one loss both terms only restate how often a row is missed."""
+def hardest_rows(outcome: Outcome, model: int, n: int, with_features: bool) -> list[Table]:
+    """A table for each term. Under zero-one loss both terms only restate how often a row is missed."""
     by_votes = outcome.tally.loss.output == "label"
     is_split = not (by_votes or outcome.plan.models[model].resampling.get("predicts_once"))
     found = []
@@ -41,7 +34,7 @@ def hardest_rows(outcome: Outcome, model: int, n: int, with_features: bool) -> l
         features = _features(outcome, positions) if with_features else pd.DataFrame()
         if features.shape[1] > MOST_FEATURES:
             notes.append(f"The first {MOST_FEATURES} of {features.shape[1]:,} features.")
-        found.append(Hardest(title, rows, features.iloc[:, :MOST_FEATURES], " ".join(notes)))
+        found.append(tables.rows(title, rows, features.iloc[:, :MOST_FEATURES], " ".join(notes)))
     return found
 
 
@@ -52,7 +45,7 @@ def _as_misses(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _always_missed(outcome: Outcome, model: int) -> str:
-    """They tie, so a list of ten says little of them."""
+    """The rows that every fit misses all tie, so a list of ten says little of them."""
     assert outcome.classes is not None
     n_classes = len(outcome.classes)
     n_missed = np.zeros(n_classes, int)

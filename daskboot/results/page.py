@@ -1,4 +1,4 @@
-"""Gathering what the page shows, and writing it. `report/page.py` lays it out."""
+"""Gathering what the page shows, and writing it. `report/page.py` makes the document."""
 
 from functools import partial
 from pathlib import Path
@@ -11,8 +11,9 @@ from daskboot.errors import DaskbootError, InputError
 from daskboot.outcome import Outcome
 from daskboot.report import tables
 from daskboot.report.call import python_call
+from daskboot.report.markup import as_page
 from daskboot.report.page import page
-from daskboot.report.words import Figures
+from daskboot.report.words import Figures, resampled
 from daskboot.results.hardest import hardest_rows
 from daskboot.results.plots import Plots
 from daskboot.results.segments import Segments, bins_if_numeric
@@ -29,30 +30,26 @@ def write_page(
     bins: int | None,
     title: str | None,
 ) -> None:
-    """`run` is the result's `to_dict()`, and `model` the position of the one whose rows are shown."""
+    """`run` is the result's `to_dict()`, and `model` the position of the model whose rows are shown."""
     destination = Path(require_location(path, "write_html")).expanduser()
     if not (title is None or isinstance(title, str)):
         raise InputError(f"title must be a text, not {type(title).__name__}.")
-    if run["kind"] == "diagnosis":
-        run = run["decomposition"] | {"diagnosis": run}
-    plots = Plots(outcome, model, run)
-    hardest = hardest_rows(outcome, model, HARDEST_ROWS, with_features=True)
-    html = page(
+    plots = Plots(outcome, model, resampled(run))
+    document = page(
         run,
         plots.for_page(),
-        hardest={each.title: tables.rows(each.rows, each.features, each.note) for each in hardest},
-        segments=_segment_tables(plots, by, bins),
-        repeat=run.get("command") or python_call(outcome.plan, run["loss"]),
-        title=title,
+        _segment_tables(plots, by, bins),
+        hardest_rows(outcome, model, HARDEST_ROWS, with_features=True),
+        repeat=plots.run.get("command") or python_call(outcome.plan, run["loss"]),
     )
     try:
-        destination.write_text(html, encoding="utf-8", errors="backslashreplace")
+        destination.write_text(as_page(document, title), encoding="utf-8", errors="backslashreplace")
     except OSError as error:
         raise DaskbootError(f"Cannot write {path}: {error.strerror}.") from error
 
 
 def _segment_tables(plots: Plots, by: Segments | list[Segments], bins: int | None) -> list[pd.DataFrame]:
-    """Those that were asked for, and then those of the target."""
+    """The segments that were asked for, and then the target's."""
     columns = list(by) if isinstance(by, list | tuple) else [by]
     named = [column for column in columns if isinstance(column, str)]
     targets = plots.outcome.plan.data.targets[: tables.MOST_OUTPUTS_PER_ROW]

@@ -41,5 +41,6 @@ def result():
         "outputs": lambda: daskboot.bias_variance(tree, X, data[["y", "b"]], **QUICK),
         "test set": lambda: daskboot.bias_variance(tree, X[:70], y[:70], test=(X[70:], y[70:]), **QUICK),
         "tol": lambda: daskboot.bias_variance(tree, X, y, tol=0.5, engine="refit"),
+        "diagnosis": lambda: daskboot.diagnose(tree, X, y.rename(HOSTILE[0]), engine="refit", n_resamples=20),
     }
     return cache(lambda name: makers[name]())

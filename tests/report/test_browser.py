@@ -22,7 +22,7 @@ def browser():
 
 
 @pytest.mark.parametrize(("width", "scheme"), [(1200, "light"), (800, "dark"), (360, "dark")])
-@pytest.mark.parametrize("name", [*ORDINARY, "outputs"])
+@pytest.mark.parametrize("name", [*ORDINARY, "outputs", "diagnosis"])
 def test_the_page_fits_the_screen_with_no_error_and_no_request(browser, result, tmp_path, name, width, scheme):
     result(name).write_html(path := tmp_path / "page.html")
     problems, requests = [], []

@@ -9,7 +9,7 @@ from sklearn.dummy import DummyRegressor
 import daskboot
 from daskboot.plan import Origin
 from daskboot.report.words import number, printable
-from tests.report.runs import HOSTILE, ODD, table
+from tests.report.runs import HOSTILE, ODD, ORDINARY, table
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
 
@@ -120,6 +120,23 @@ def test_the_page_stays_small_with_many_rows_or_models(tmp_path):
 def test_a_path_that_cannot_be_written_is_named(result, tmp_path):
     with pytest.raises(daskboot.DaskbootError, match=r"Cannot write .*nowhere"):
         result("single").write_html(tmp_path / "nowhere" / "page.html")
+
+
+@pytest.mark.parametrize("name", [*ORDINARY, *ODD, "diagnosis"])
+def test_a_notebook_has_the_words_of_the_printed_summary(result, name):
+    printed = re.sub("[█▒]", "", repr(result(name)))
+    notebook = Page(result(name)._repr_html_())
+    assert "script" not in notebook.tags
+    heading = {"model"}  # The terminal leaves it out where long names take lines of their own.
+    assert set(notebook.text.replace("■", "").split()) - heading == set(printed.split()) - heading
+
+
+@pytest.mark.parametrize("name", ["risk", "diagnosis"])
+def test_a_page_begins_with_all_that_a_notebook_shows(result, written, name):
+    page = written(result(name))
+    opening, _ = page.text.split("The predictions", 1)
+    assert "script" not in page.tags
+    assert set(Page(result(name)._repr_html_()).text.split()) <= set(opening.split())
 
 
 def test_the_notebook_table_has_a_row_for_each_value(result):

@@ -1,4 +1,3 @@
-import io
 import re
 import subprocess
 import sys
@@ -7,23 +6,18 @@ import pandas as pd
 import pytest
 from markupsafe import escape
 from rich.cells import cell_len
-from rich.console import Console
 
 import daskboot
 from daskboot.report import tables, text, words
+from daskboot.report.summary import summary
 from tests.report.runs import HOSTILE, ODD, ORDINARY, table
-
-
-def shown(renderable, width=100):
-    Console(file=(out := io.StringIO()), width=width, color_system=None).print(renderable)
-    return out.getvalue()
 
 
 @pytest.mark.parametrize("width", [40, 60, 80, 120])
 @pytest.mark.parametrize("name", ORDINARY + ODD)
 def test_no_width_cuts_a_name_or_a_figure(result, name, width):
     run = result(name).to_dict()
-    printed = shown(text.summary(run), width)
+    printed = text.as_text(summary(run), width)
     assert all(cell_len(line) <= width and line == line.rstrip() for line in printed.splitlines())
     for line in tables.answer(run)[0].lines:
         assert line.name.replace(" ", "") in "".join(printed.split())
@@ -41,14 +35,14 @@ def test_a_summary_gives_each_term_with_its_interval_and_a_bar_to_scale(result):
 
 def test_markup_and_escape_codes_in_names_stay_text(result):
     classes = result("classes")
-    printed = repr(result("hostile")) + shown(text.segments(classes.by(HOSTILE[2])), 200)
+    printed = repr(result("hostile")) + text.as_text([tables.segments(classes.by(HOSTILE[2]))], 200)
     assert "\x1b" not in printed
     assert all(words.printable(name) in printed for name in HOSTILE)
 
 
 def test_columns_that_do_not_fit_continue_below():
     frame = pd.DataFrame({"first": ["日本語"], "second": [1234.5], "third": [7]}, index=["r"])
-    assert shown(text.rows("Rows", frame), 20).splitlines() == [
+    assert text.as_text([tables.rows("Rows", frame)], 20).splitlines() == [
         "Rows",
         "row   first  second",
         "r    日本語   1,234",
@@ -60,17 +54,17 @@ def test_columns_that_do_not_fit_continue_below():
 
 def test_a_row_is_named_by_its_whole_index():
     index = pd.MultiIndex.from_tuples([(1234567.5, pd.Timestamp("2020-03-01"))], names=["shop", "day"])
-    listing = tables.rows(pd.DataFrame({"n_oob": [3]}, index))
+    listing = tables.rows("", pd.DataFrame({"n_oob": [3]}, index))
     assert (listing.heading, listing.lines[0].name) == ("shop / day", "1234567.5 / 2020-03-01 00:00:00")
 
 
 def test_y_and_its_prediction_get_the_digits_that_tell_them_apart():
-    (line,) = tables.rows(pd.DataFrame({"y": [1013.25], "mean_prediction": [1013.41]})).lines
+    (line,) = tables.rows("", pd.DataFrame({"y": [1013.25], "mean_prediction": [1013.41]})).lines
     assert line.cells == ["1,013.25", "1,013.41"]
 
 
 def test_a_comparisons_segments_are_grouped_by_model(result):
-    printed = shown(text.segments(result("sweep").by("y", 2)))
+    printed = text.as_text([tables.segments(result("sweep").by("y", 2))])
     assert re.findall(r"max_depth: (\w+)\n.* to .*\n.* to ", printed) == ["1", "3", "None"]
 
 

@@ -7,7 +7,7 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import NullLocator, PercentFormatter
 
 from daskboot.report.diagnosis import words
-from daskboot.report.sheet import GREY, VERBATIM, Plot, Sheet, colours, legend, loss_axis, tick_text, wrapped
+from daskboot.report.sheet import GREY, VERBATIM, NotebookFigure, Sheet, colours, legend, loss_axis, tick_text, wrapped
 from daskboot.report.words import Figures
 from daskboot.stats.diagnosis.remedies import MORE_ROWS
 
@@ -87,7 +87,7 @@ PLOTS = {"terms": terms, "remedies": remedies, "learning_curve": learning_curve}
 
 def overview(diagnosis: Figures) -> Figure:
     """All three, under the decision."""
-    figure = Plot(figsize=OVERVIEW_INCHES, layout=ConstrainedLayoutEngine(w_pad=0.12, h_pad=0.12))
+    figure = NotebookFigure(figsize=OVERVIEW_INCHES, layout=ConstrainedLayoutEngine(w_pad=0.12, h_pad=0.12))
     axes = figure.subplot_mosaic([["terms", "terms"], ["remedies", "learning_curve"]], height_ratios=[1, 2])
     for kind, draw in PLOTS.items():
         draw(Sheet(axes[kind]), diagnosis)

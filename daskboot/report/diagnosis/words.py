@@ -1,8 +1,8 @@
 """The sentences and tables of a diagnosis. Each says only what its figures support."""
 
 from daskboot.report import words
+from daskboot.report.document import Line, Table
 from daskboot.report.findings import against_baseline
-from daskboot.report.tables import Line, Listing
 from daskboot.report.words import Figures, loss_name, number, printable
 
 TERM_LABELS = {"noise": "Noise (at most)", "bias_squared": "Bias² (at least)", "variance": "Variance"}
@@ -24,17 +24,6 @@ _VERDICTS = {
     "variance": "Variance is the larger part of the error that can be removed.",
     "unclear": "These rows are too few to tell bias, variance and noise apart.",
 }
-
-
-def title(diagnosis: Figures) -> str:
-    return words.title(diagnosis["decomposition"])
-
-
-def what_was_run(diagnosis: Figures) -> str:
-    data = diagnosis["data"]
-    loss = f"{'weighted ' if data['weighted'] else ''}{loss_name(diagnosis['loss'])}"
-    on_what = {"row": "", "group": ", on new groups", "block": ", on held-out blocks"}[_unit(diagnosis)]
-    return f"{words.size_of(data)}, {loss} of the model fitted on all rows{on_what}"
 
 
 def decision(diagnosis: Figures) -> str:
@@ -66,7 +55,7 @@ def explanation(diagnosis: Figures) -> str:
     return " ".join(sentences)
 
 
-def terms_table(diagnosis: Figures) -> Listing:
+def terms_table(diagnosis: Figures) -> Table:
     labels = {**TERM_LABELS, "error": "Error", "baseline_error": "Best constant"}
     scale = words.column_scale([diagnosis["error"], diagnosis["baseline_error"]])
     lines = []
@@ -75,10 +64,10 @@ def terms_table(diagnosis: Figures) -> Listing:
         share = f"{diagnosis[term] / diagnosis['error']:.0%}" if diagnosis["error"] else "–"
         cells = [number(diagnosis[term], scale), f"{number(low, scale)} to {number(high, scale)}", share]
         lines.append(Line(label, cells, strong=term == "error"))
-    return Listing("", [loss_name(diagnosis["loss"]), "95% interval", "share"], lines)
+    return Table("", [loss_name(diagnosis["loss"]), "95% interval", "share"], lines)
 
 
-def remedies_table(diagnosis: Figures) -> Listing:
+def remedies_table(diagnosis: Figures) -> Table:
     scale = words.column_scale([diagnosis["error"], diagnosis["baseline_error"]])
     best = _helping(diagnosis)[:1]
     lines = []
@@ -89,7 +78,7 @@ def remedies_table(diagnosis: Figures) -> Listing:
         gain, low, high = cuts(diagnosis, name)
         cells = [number(remedy["error"], scale), f"{_points(gain)}%", f"{_points(low)} to {_points(high)}"]
         lines.append(Line(REMEDY_LABELS[name], cells, strong=name in best))
-    return Listing("What would help", ["error", "cut", "95% interval"], lines)
+    return Table("What would help", ["error", "cut", "95% interval"], lines)
 
 
 def cuts(diagnosis: Figures, name: str) -> list[float]:
@@ -101,7 +90,7 @@ def notes(diagnosis: Figures) -> list[str]:
     """What a reader must know to take the figures rightly."""
     panel = diagnosis["panel"]
     remedies = diagnosis["remedies"]
-    lines = []
+    lines = [_what_was_run(diagnosis)]
     if diagnosis["largest_share"] > DOMINANT_SHARE:
         lines.append(
             f"{_dominance(diagnosis)}. Look for an extreme value in it: decomposition.highest('error'), or --highest 5."
@@ -127,6 +116,13 @@ def notes(diagnosis: Figures) -> list[str]:
     if remedies["rows_2x"]["gain"] is None:
         lines.append(f"There is no learning curve to project: {remedies['rows_2x']['detail'].partition(': ')[2]}.")
     return lines
+
+
+def _what_was_run(diagnosis: Figures) -> str:
+    data = diagnosis["data"]
+    loss = f"{'weighted ' if data['weighted'] else ''}{loss_name(diagnosis['loss'])}"
+    on_what = {"row": "", "group": ", on new groups", "block": ", on held-out blocks"}[_unit(diagnosis)]
+    return f"{words.size_of(data)}, {loss} of the model fitted on all rows{on_what}."
 
 
 def _rows_seen(diagnosis: Figures) -> str:
