@@ -24,7 +24,7 @@ from daskboot.report.sheet import (
 from daskboot.report.words import Figures
 
 _LINE_INCHES = 0.17  # Rows are laid out in lines of small text.
-_LONGEST_WHISKER = 2  # times the highest error. A longer one runs off the plot, so that the bars can still be read.
+_LONGEST_WHISKER = 2  # times the highest error. A longer whisker runs off the plot, so that the bars can still be read.
 
 
 def terms(sheet: Sheet, run: Figures) -> Axes:
@@ -99,7 +99,7 @@ def _rows(
     ax.set_xlim(right=max((ends.max() or 1) * (1 + 14 / sheet.letters), 1.03 * (baseline or 0)))
     ax.xaxis.set_major_locator(MaxNLocator(max(sheet.letters // 10, 2), steps=[1, 2, 5, 10]))
     loss_axis(ax.xaxis, run)
-    ax.xaxis.grid(beside)  # It would strike through the names.
+    ax.xaxis.grid(beside)  # A grid would strike through the names.
     return ax
 
 

@@ -80,7 +80,7 @@ def _resampling(plan: Plan) -> str | None:
         return "resamples"
     if plan.kind == "learning_curve":
         del settings["max_samples"]
-    if settings.pop("strata_sha256", None) and settings["stratify"] is True:  # They were given as an array.
+    if settings.pop("strata_sha256", None) and settings["stratify"] is True:  # The strata were given as an array.
         return "resampling"
     changed = [f"{name}={value!r}" for name, value in settings.items() if value is not _BOOTSTRAP_DEFAULTS.get(name)]
     return f"daskboot.{_SCHEMES[scheme]}({', '.join(changed)})" if changed else None

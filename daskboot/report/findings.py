@@ -9,7 +9,7 @@ from daskboot.report.words import LABELS, Figures, counted, listed, mention, mod
 
 NOISE = "Bias² is measured against the observed y, so it includes the noise in y."
 DIAGNOSE = "daskboot diagnose tells noise from bias, and measures what would help."
-LONGEST_LIST = 240  # letters of names in a sentence. Beyond that the table has to name them.
+LONGEST_LIST = 240  # letters of names in a sentence. A longer list is left to the table.
 NOTICEABLE_CORRECTION = 0.001  # of the error
 
 # What the best constant does, where it is not the mean.
@@ -45,7 +45,7 @@ def against_baseline(loss: str, error: float, baseline: float) -> str:
 
 
 def natural(loss: str, error: float) -> str:
-    """An error in the units of y, or as a share, where the loss has such."""
+    """An error in the units of y, or as a share of the predictions, where the loss allows."""
     if loss == "squared_error":
         return words.rough(sqrt(max(error, 0)))  # A corrected error of 0 may round to below it.
     return f"{error:.1%}" if loss == "zero_one" else words.rough(error)
@@ -242,7 +242,7 @@ def _gain_from_rows(run: Figures) -> str:
 
 
 def _on_distinct_rows(run: Figures) -> str:
-    """The figures are those of the model that errs most, if several show the signs."""
+    """If several models show the signs, the figures are for the model that errs most."""
     broken = [model for model in models_of(run) if model["few_distinct_rows"]]
     if not broken:
         return ""

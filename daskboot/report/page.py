@@ -6,7 +6,6 @@ from functools import partial
 import pandas as pd
 
 from daskboot.report import bars, findings, tables, words
-from daskboot.report.diagnosis import plots as diagnosis_plots
 from daskboot.report.document import Beside, Document, Facts, Paragraph, Plot, Table
 from daskboot.report.sheet import Draw
 from daskboot.report.summary import summary
@@ -32,7 +31,7 @@ def page(
     run = words.resampled(figures)
     title, *rest = summary(figures)
     if figures["kind"] == "diagnosis":
-        document = [title, *_diagnosis_plots(figures), *rest, Paragraph(_TERMS_OF_A_DIAGNOSIS, "note")]
+        document = [title, *_diagnosis_plots(plots), *rest, Paragraph(_TERMS_OF_A_DIAGNOSIS, "note")]
     else:
         document = [title, _tiles(run), _whose(run), *_models_plot(run, plots), *rest, *_glossary(run)]
     sections = {
@@ -85,11 +84,10 @@ def _models_plot(run: Figures, plots: Mapping[str, Draw]) -> Document:
     return [Plot(draw, f"The error and its terms for each {printable(run['parameter'])}", note=note, is_wide=True)]
 
 
-def _diagnosis_plots(diagnosis: Figures) -> Document:
-    draw = {kind: partial(plot, diagnosis=diagnosis) for kind, plot in diagnosis_plots.PLOTS.items()}
-    terms = Plot(draw["terms"], "Noise, Bias² and Variance, against the best constant", is_wide=True)
-    remedies = Plot(draw["remedies"], "The gain from each remedy", "What would help")
-    curve = Plot(draw["learning_curve"], "The learning curve and its projection", "With more rows")
+def _diagnosis_plots(plots: Mapping[str, Draw]) -> Document:
+    terms = Plot(plots["terms"], "Noise, Bias² and Variance, against the best constant", is_wide=True)
+    remedies = Plot(plots["remedies"], "The gain from each remedy", "What would help")
+    curve = Plot(plots["learning_curve"], "The learning curve and its projection", "With more rows")
     return [terms, Beside([curve, remedies])]  # The remedies then stand above their table.
 
 

@@ -25,7 +25,7 @@ Leanings = Callable[[], Iterable[tuple[np.ndarray, np.ndarray]]]
 
 @dataclass(frozen=True)
 class Spread:
-    """Some rows' average predictions, and how far their single predictions lie from those."""
+    """Some rows' average predictions, and how far their single predictions lie from the averages."""
 
     centre: np.ndarray
     low: np.ndarray
@@ -113,7 +113,7 @@ def instability(sheet: Sheet, run: Figures, spread: Spread, threshold: float | N
 
 
 def _dots(ax: Axes, across: np.ndarray, up: np.ndarray) -> None:
-    """The more there are, the fainter."""
+    """The more dots there are, the fainter each is."""
     alpha = float(np.clip(_FULL_INK_DOTS / len(across), 0.06, 0.5))
     is_picture = len(across) > _MOST_VECTOR_DOTS
     ax.plot(across, up, "o", color=BLUE, markersize=2, markeredgewidth=0, alpha=alpha, rasterized=is_picture)

@@ -16,7 +16,7 @@ _ROW_HEADINGS = {**LABELS, "n_oob": "OOB", "mean_prediction": "predicted"}
 
 
 def answer(run: Figures) -> list[Table]:
-    """The main table of any kind of run, and any of its targets and of its scores."""
+    """The main table of any kind of run, then the tables of several targets and of scores."""
     shown = [_terms(run) if run["kind"] == "single" else _models(run)]
     if run.get("per_output"):
         outputs = pd.DataFrame(run["per_output"], dtype=float).T.rename_axis("output")
@@ -27,7 +27,7 @@ def answer(run: Figures) -> list[Table]:
 
 
 def scores(run: Figures) -> Table:
-    """A line for each scorer. A comparison has a section for each, with a line for each model."""
+    """A line for each scorer. A comparison has a section for each scorer, with a line for each model."""
     models = in_order(run)
     is_single = run["kind"] == "single"
     lines = []
@@ -109,7 +109,7 @@ def margin(figures: Figures, term: str = "error") -> float | None:
 
 
 def error_margin(run: Figures, model: Figures) -> float | None:
-    """Among several models it is that of the gap to the best, which the verdict rests on."""
+    """Among several models, the margin of the gap to the best model, which the verdict rests on."""
     if len(words.models_of(run)) == 1:
         return margin(model)
     gap = model["gap_to_best"]
@@ -214,9 +214,9 @@ def _cells(frame: pd.DataFrame, name: str) -> list[str]:
         return list(map(_cell, frame[name]))
     scale = column_scale(frame[name].tolist())
     if name in ("y", "mean_prediction", "low", "high") and _predicts_numbers(frame):
-        # They get the digits that it takes to tell y from its prediction.
+        # These columns get enough digits to tell y from its prediction.
         largest_miss = (frame["y"] - frame["mean_prediction"]).abs().max()
-        of_misses = max(100 * largest_miss, words.SMALLEST_PLAIN) if largest_miss else scale  # It shows two digits.
+        of_misses = max(100 * largest_miss, words.SMALLEST_PLAIN) if largest_miss else scale  # A miss shows two digits.
         scale = min(frame["y"].abs().max() or scale, of_misses)
     return [number(value, scale) for value in frame[name]]
 

@@ -10,7 +10,7 @@ Figures = dict[str, Any]  # from a result's `to_dict()`
 LABELS = {"bias_squared": "Bias² + noise", "variance": "Variance", "error": "Error"}
 LONGEST_NAME = 300
 LONGEST_TICK = 24
-# Of Bias² and Variance, from the colour-blind-safe set of Okabe and Ito.
+# The colours of Bias² and Variance, from the colour-blind-safe set of Okabe and Ito.
 BLUE = "#0072b2"
 ORANGE = "#e69f00"
 
@@ -24,7 +24,7 @@ _LOSS_NAMES = {
     "tweedie": "Tweedie deviance",
 }
 _UNITS = ((1e12, "T"), (1e9, "B"), (1e6, "M"))
-SMALLEST_PLAIN = 1e-4  # Outside these two, a figure gets an exponent.
+SMALLEST_PLAIN = 1e-4  # A figure below this, or above the next constant, gets an exponent.
 _LARGEST_PLAIN = 1e15
 
 
@@ -110,7 +110,7 @@ def name_of(name: object) -> str:
 
 
 def names_of(names: Sequence[object]) -> list[str]:
-    """Each by `name_of`, unless that makes two alike, such as a count of 1 and a share of 1.0."""
+    """Each name by `name_of`, unless two names would then look alike, such as a count of 1 and a share of 1.0."""
     texts = list(map(name_of, names))
     exact = [printable(repr(tuple(name) if isinstance(name, list) else name)) for name in names]
     return texts if len(set(texts)) == len(set(exact)) else exact
@@ -121,7 +121,7 @@ def is_number(value: object) -> bool:
 
 
 def resampled(run: Figures) -> Figures:
-    """The figures of the fits on resamples. A diagnosis has them beside its own."""
+    """The figures of the fits on resamples. A diagnosis holds the decomposition's figures beside its own."""
     return run.get("decomposition", run)
 
 
@@ -147,7 +147,7 @@ def label_of(run: Figures, model: Figures) -> str:
 
 
 def mention(run: Figures, model: Figures) -> str:
-    """What a sentence calls it."""
+    """What a sentence calls a model."""
     if run["kind"] == "learning_curve":
         return f"fits on {counted(model['training_size'], 'row')}"
     if run.get("grid"):

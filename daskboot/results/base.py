@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-# Of data larger than memory, an error below this share of the baseline beats it without a pass over the rows.
+# Of data larger than memory, an error below this share of the baseline's counts as lower without a pass over the rows.
 CLEARLY_BELOW = 0.9
 EVEN_ODDS = 0.5  # the threshold on a probability, unless another is given
 
@@ -168,7 +168,7 @@ class Result(ABC):
         """
         from daskboot.checkpoint import save
 
-        save(self._alone, path)
+        save(self._stored, path)
 
     def write_per_row(self, path: Location) -> None:
         """Write `per_row` as Parquet, a block at a time, so also for data larger than memory.
@@ -204,7 +204,8 @@ class Result(ABC):
         Parameters
         ----------
         kind : str, optional
-            By default whichever of the first four suits the run. The others show a comparison's best model.
+            By default whichever of the first four suits the run. The others show a comparison's best model. A
+            diagnosis has its own "terms" and "learning_curve", and "remedies"; with no `ax` the default is all three.
 
             - "terms": a bar for each model, with Variance stacked on Bias².
             - "tradeoff": the terms along the parameter of a sweep.
@@ -288,10 +289,9 @@ class Result(ABC):
         return estimates(self._outcome.totals, self._outcome.tally.loss, self.n_resamples)
 
     @property
-    def _alone(self) -> Outcome:
-        """The outcome without any models that this result is not about."""
-        is_whole = len(self._models) == len(self._outcome.plan.models)
-        return self._outcome if is_whole else self._outcome.only(self._models[0])
+    def _stored(self) -> Outcome:
+        """What `save` stores."""
+        return self._outcome
 
     @property
     def _answer(self) -> Estimate:
@@ -299,9 +299,9 @@ class Result(ABC):
         return corrected if self.tol else plain
 
     @property
-    @abstractmethod
     def _best_model(self) -> int:
         """The position in the plan of the model whose rows are shown."""
+        return self._models[0]
 
     @abstractmethod
     def _figures(self, threshold: float | None) -> dict[str, Any]:

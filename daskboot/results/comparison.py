@@ -19,7 +19,7 @@ from daskboot.results.segments import Segments, by_segment
 
 
 class UnknownName(InputError, KeyError):
-    """A `KeyError`, as from a dict, but without the quotes that those put around a message."""
+    """A `KeyError`, as from a dict, but without the quotes that a `KeyError` puts around a message."""
 
     __str__ = InputError.__str__
 

@@ -13,10 +13,9 @@ from daskboot.plan import REFIT
 from daskboot.report.findings import set_by_clipping
 from daskboot.results.base import EVEN_ODDS, EXAMPLE_RESULT, Result
 from daskboot.results.calibration import calibration_table
-from daskboot.results.choices import chosen_columns
 from daskboot.results.distinct_rows import signs_of_too_few
 from daskboot.results.docstrings import examples_begin_with
-from daskboot.results.names import TERMS, Domingos, Terms
+from daskboot.results.names import TERMS, Domingos, Terms, dtype_for, plain_name
 from daskboot.results.rows import highest, row_table
 from daskboot.results.scores import score_columns, score_table
 from daskboot.results.segments import Segments, by_segment
@@ -205,7 +204,7 @@ class Decomposition(Result):
             columns["oob_loss"] = records["loss"] / records["weight"]
         if outcome.plan.scoring:
             columns |= {f"score_{name}": values for name, values in score_columns(outcome, self._model).items()}
-        columns |= chosen_columns(outcome.tally.choices, self._model, records["replicate"].tolist())
+        columns |= self._chosen_columns(records["replicate"].tolist())
         return pd.DataFrame(columns).rename_axis("resample")
 
     @property
@@ -280,7 +279,7 @@ class Decomposition(Result):
         return by_segment(self._outcome, [self._model], segments, bins)[0]
 
     def highest(self, term: str = "bias_squared", n: int = 10) -> pd.DataFrame:
-        """Give the hardest rows. One that every fit gets wrong may have a wrong y.
+        """Give the hardest rows. A row that every fit gets wrong may have a wrong y.
 
         Parameters
         ----------
@@ -352,8 +351,9 @@ class Decomposition(Result):
         return own | self._what_was_run(threshold)
 
     @property
-    def _best_model(self) -> int:
-        return self._model
+    def _stored(self) -> Outcome:
+        """The outcome without the other models of a comparison, or the further fits of a diagnosis."""
+        return self._outcome if len(self._outcome.plan.models) == 1 else self._outcome.only(self._model)
 
     @cached_property
     def _records(self) -> np.ndarray:
@@ -370,6 +370,15 @@ class Decomposition(Result):
             variance = self._details[f"variance.{at}"]
             terms[target] = vars(Terms(bias_squared, variance, bias_squared + variance))
         return terms
+
+    def _chosen_columns(self, replicates: list[int]) -> dict[str, pd.Series]:
+        """A column for each parameter that a search inside the model chose, with NaN where a replicate chose none."""
+        lines = [self._outcome.tally.choices.get((self._model, replicate), {}) for replicate in replicates]
+        columns = {}
+        for parameter in dict.fromkeys(parameter for line in lines for parameter in line):
+            values = [plain_name(line[parameter]) if parameter in line else np.nan for line in lines]
+            columns[f"chosen_{parameter}"] = pd.Series(values, dtype=dtype_for(values))
+        return columns
 
     def _of_model(self) -> dict[str, Any]:
         """The figures that a comparison has for each of its models."""

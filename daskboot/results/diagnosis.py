@@ -1,12 +1,11 @@
 """Why the model fitted on all rows errs, and what would help."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from daskboot.errors import InputError, suggest
 from daskboot.outcome import Outcome
 from daskboot.results.base import EXAMPLE_DATA, Result
 from daskboot.results.decomposition import Decomposition
@@ -16,11 +15,6 @@ from daskboot.stats.diagnosis.design import Role
 from daskboot.stats.diagnosis.few_rows import RowSupply
 from daskboot.stats.diagnosis.findings import findings
 from daskboot.stats.diagnosis.remedies import MORE_ROWS, REMEDIES
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
 
 _EXAMPLE = f"""{EXAMPLE_DATA}
     >>> diagnosis = daskboot.diagnose("tree", patients, "target")"""
@@ -85,42 +79,6 @@ class Diagnosis(Result):
         """
         lines = {name: self._remedy(name) for name in REMEDIES}
         return pd.DataFrame.from_dict(lines, orient="index").rename_axis("remedy")
-
-    def plot(self, kind: str | None = None, *, ax: "Axes | None" = None) -> "Figure":  # type: ignore[override]
-        """Draw the terms, the remedies or the learning curve.
-
-        Parameters
-        ----------
-        kind : {"terms", "remedies", "learning_curve"}, optional
-            By default all three, or "terms" if `ax` is given.
-        ax : matplotlib.axes.Axes, optional
-            Where to draw. By default on a new figure that pyplot does not know of.
-
-        Returns
-        -------
-        matplotlib.figure.Figure
-
-        Examples
-        --------
-        >>> diagnosis.plot("remedies").savefig("remedies.png")
-        """
-        from daskboot.report.diagnosis.plots import PLOTS, overview
-        from daskboot.report.sheet import Sheet
-
-        if kind is None and ax is None:
-            return overview(self.to_dict())
-        if not (kind is None or (isinstance(kind, str) and kind in PLOTS)):
-            raise InputError(f"There is no kind of plot {kind!r}. {suggest(kind, PLOTS)}")
-        return PLOTS[kind or "terms"](Sheet(ax), self.to_dict()).figure.figure
-
-    @property
-    def _alone(self) -> Outcome:
-        """The further fits are part of the diagnosis."""
-        return self._outcome
-
-    @property
-    def _best_model(self) -> int:
-        return BASE
 
     def _figures(self, threshold: float | None) -> dict[str, Any]:
         resampled = self.decomposition.to_dict(threshold=threshold)

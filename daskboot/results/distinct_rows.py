@@ -14,7 +14,7 @@ UNSTABLE = 0.6  # of the error is Variance. Unpruned trees, which do not mind fe
 NEAR = 1.4  # the ratio within which the number of features is near that of the distinct rows
 STEEP = 2.0  # No learning curve falls faster than this power of the rows.
 SURE = 3.0  # standard errors
-FEWEST_RESAMPLES = 15  # for comparing thirds of them
+FEWEST_RESAMPLES = 15  # for comparing thirds of the resamples
 
 
 def signs_of_too_few(

@@ -17,7 +17,7 @@ from daskboot.stats.margins import Spreads, Uncertainty, Usage, margins_among, u
 from daskboot.stats.means import effective_number, standard_error
 from daskboot.stats.uncertainty import Estimate, estimates, jackknife_error
 
-# Their places on the last axis of an estimate.
+# The terms' places on the last axis of an estimate.
 VARIANCE = 1
 ERROR = 2
 ROUNDING = 1e-9  # Equal models from different engines differ by this share of the error, and so does the margin.
@@ -40,7 +40,7 @@ class Gaps:
 
     @property
     def margin(self) -> np.ndarray:
-        """That of each gap's own 95% interval."""
+        """The margin of each gap's own 95% interval."""
         return np.maximum(self.luck.margin(), self.rounding)
 
     @property
@@ -48,7 +48,7 @@ class Gaps:
         return np.abs(self.value) > self.margin
 
     def margins_to_best(self, pairs: np.ndarray) -> np.ndarray:
-        """Those of the gaps between the best model and its rivals, which allow for the number of candidates."""
+        """The margins of the gaps between the best model and its rivals, which allow for the number of candidates."""
         luck = self.luck
         luck = replace(luck, of_units=luck.of_units[pairs], of_resamples=luck.of_resamples[pairs])
         return np.maximum(margins_among(np.abs(self.value[pairs]), luck), self.rounding[pairs])
@@ -115,7 +115,7 @@ class _Run:
         self.variance_shares = variances / np.where(errors == 0, 1, errors)
 
     def over_units(self, less: Callable[[RowBlock], np.ndarray | float] = lambda _: 0.0) -> tuple[np.ndarray, Usage]:
-        """Each figure's standard error. `less` gives deviations to take from those of every model's rows."""
+        """Each figure's standard error. `less` gives deviations to take from the deviations of every model's rows."""
         models = self._models
         errors = self.plain.value[models, ERROR, None]
         total_weights = self._outcome.totals.terms[models, 0, :1]

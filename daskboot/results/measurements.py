@@ -50,7 +50,7 @@ def measurements(outcome: Outcome, baseline_error: float) -> Measurements:
 
 
 def _mean_loss(outcome: Outcome, model: int) -> Mean:
-    """Over all rows: a sample would lack the worst of them."""
+    """Over all rows: a sample would lack the worst rows."""
     units = Units(outcome)
     running = RunningMean()
     for block in outcome.blocks:
@@ -69,11 +69,11 @@ class _Fits:
         self.failed = set(self.records["model"][np.isnan(self.records["loss"])].tolist())
 
     def of(self, role: Role) -> list[int]:
-        """Their positions in the plan. An entry of which any fit has failed is left out."""
+        """The positions in the plan of a role's entries. An entry of which any fit has failed is left out."""
         return [at for at in self.plan.entries(role) if at not in self.failed]
 
     def pairs(self, first: Role, second: Role) -> list[tuple[int, int]]:
-        """The same for two roles that have an entry for each shuffle, or for each member of the panel."""
+        """As `of`, for two roles that have an entry for each shuffle, or for each member of the panel."""
         pairs = zip(self.plan.entries(first), self.plan.entries(second), strict=True)
         return [pair for pair in pairs if self.failed.isdisjoint(pair)]
 

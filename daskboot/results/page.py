@@ -13,7 +13,7 @@ from daskboot.report import tables
 from daskboot.report.call import python_call
 from daskboot.report.markup import as_page
 from daskboot.report.page import page
-from daskboot.report.words import Figures, resampled
+from daskboot.report.words import Figures
 from daskboot.results.hardest import hardest_rows
 from daskboot.results.plots import Plots
 from daskboot.results.segments import Segments, bins_if_numeric
@@ -34,7 +34,7 @@ def write_page(
     destination = Path(require_location(path, "write_html")).expanduser()
     if not (title is None or isinstance(title, str)):
         raise InputError(f"title must be a text, not {type(title).__name__}.")
-    plots = Plots(outcome, model, resampled(run))
+    plots = Plots(outcome, model, run)
     document = page(
         run,
         plots.for_page(),

@@ -1,7 +1,6 @@
-"""Gathering the table that each kind of plot needs. The modules of `report/` draw them."""
+"""Gathering the table that each kind of plot needs. The modules of `report/` do the drawing."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from math import ceil
 
@@ -13,25 +12,30 @@ from matplotlib.figure import Figure
 from daskboot.errors import InputError, suggest
 from daskboot.outcome import Outcome
 from daskboot.report import bars, cloud, curves, heatmap, probabilities
+from daskboot.report.diagnosis import plots as diagnosis_plots
 from daskboot.report.probabilities import MOST_DOTS, Spread
 from daskboot.report.sheet import Draw, Sheet
 from daskboot.report.tables import MOST_SEGMENTS
-from daskboot.report.words import Figures, best_of, natural_plot
+from daskboot.report.words import Figures, best_of, natural_plot, resampled
 from daskboot.results.calibration import calibration_table
 from daskboot.results.predictions import RANGE, numbers_of
 from daskboot.results.segments import DECILES, Segments, by_segment
 
-MOST_SPREAD_ROWS = 800  # More would hide each other.
-_MADE_BY = {"tradeoff": "sweep", "learning_curve": "learning_curve"}
+MOST_SPREAD_ROWS = 800  # More rows would hide each other.
+_MADE_BY = {"tradeoff": ["sweep"], "learning_curve": ["learning_curve", "diagnosis"]}
 
 
-@dataclass(frozen=True)
 class Plots:
-    outcome: Outcome
-    model: int  # the one whose rows are shown
-    run: Figures
+    def __init__(self, outcome: Outcome, model: int, figures: Figures) -> None:
+        """`figures` is the result's `to_dict()`, and `model` the position of the model whose rows are shown."""
+        self.outcome = outcome
+        self.model = model
+        self.figures = figures
+        self.run = resampled(figures)
 
     def draw(self, kind: str | None, ax: Axes | None, by: Segments | None, bins: int | None) -> Figure:
+        if self.figures["kind"] == "diagnosis" and all(option is None for option in (kind, ax, by, bins)):
+            return diagnosis_plots.overview(self.figures)
         if kind is None:
             kind = natural_plot(self.run) if by is None and bins is None else "segments"
         kinds = self._kinds(by, bins)
@@ -43,7 +47,7 @@ class Plots:
         return kinds[kind](Sheet(ax)).figure.figure
 
     def for_page(self) -> dict[str, Draw]:
-        """The kinds of plot, without those of predictions that this run does not allow."""
+        """The kinds of plot, less the plots of predictions that the run does not allow."""
         kinds = self._kinds(None, None)
         if not self.outcome.predicts_one_number:
             del kinds["calibration"]
@@ -60,10 +64,10 @@ class Plots:
         return table
 
     def _kinds(self, by: Segments | None, bins: int | None) -> dict[str, Draw]:
-        """None gathers its table before it is drawn."""
+        """A plot gathers its table only when it is drawn."""
         run = self.run
         column = run["data"]["targets"][0] if by is None else by
-        return {
+        kinds: dict[str, Draw] = {
             "terms": partial(bars.terms, run=run),
             "tradeoff": partial(curves.tradeoff, run=run),
             "learning_curve": partial(curves.learning_curve, run=run),
@@ -74,10 +78,13 @@ class Plots:
             "calibration": partial(self._calibration, bins=bins),
             "instability": self._instability,
         }
+        if self.figures["kind"] == "diagnosis":
+            kinds |= {kind: partial(plot, diagnosis=self.figures) for kind, plot in diagnosis_plots.PLOTS.items()}
+        return kinds
 
     def _require_possible(self, kind: str) -> None:
-        if kind in _MADE_BY and _MADE_BY[kind] != self.run["kind"]:
-            raise InputError(f"The {kind!r} plot needs a result of daskboot.{_MADE_BY[kind]}. Try 'terms'.")
+        if kind in _MADE_BY and self.figures["kind"] not in _MADE_BY[kind]:
+            raise InputError(f"The {kind!r} plot needs a result of daskboot.{_MADE_BY[kind][0]}. Try 'terms'.")
         if kind == "heatmap" and len(self.run.get("grid", ())) != 2:
             raise InputError("The 'heatmap' plot needs a sweep with a param_grid of two parameters. Try 'terms'.")
         if kind == "instability" and not self._has_spread:
@@ -94,7 +101,7 @@ class Plots:
         return probabilities.instability(sheet, self.run, self._spread(), flips["threshold"] if flips else None)
 
     def _rows(self, sheet: Sheet) -> Axes:
-        """For two classes both terms follow from one number, so that is what is shown."""
+        """For two classes both terms follow from a row's leaning to the second class, so the leaning is shown."""
         if self.run["classes"] and len(self.run["classes"]) == 2 and self._has_leanings:
             return probabilities.by_class(sheet, self.run, self._leanings)
         return cloud.rows(sheet, self.run, self._row_terms)
@@ -126,7 +133,7 @@ class Plots:
             yield leaning[scored], block.y[scored]
 
     def _spread(self) -> Spread:
-        """Of rows from all over the data."""
+        """The spread of the predictions for some rows from all over the data."""
         outcome = self.outcome
         step = ceil(outcome.totals.n_scored[self.model] / MOST_SPREAD_ROWS)
         parts = []

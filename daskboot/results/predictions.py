@@ -1,4 +1,4 @@
-"""Each out-of-bag prediction, and what those of a row say together: their range, and how often a decision flips."""
+"""Each out-of-bag prediction, the range of a row's predictions, and how often a decision flips."""
 
 from collections.abc import Iterator
 from numbers import Real
@@ -110,6 +110,6 @@ def flips(outcome: Outcome, model: int, threshold: float) -> dict[str, float]:
 
 
 def _replicates(outcome: Outcome, model: int) -> list[int]:
-    """Those that predicted anything."""
+    """The replicates that predicted any row."""
     records = outcome.tally.records
     return np.sort(records["replicate"][(records["model"] == model) & (records["n_oob"] > 0)]).tolist()

@@ -56,7 +56,7 @@ def write_rows(outcome: Outcome, models: Sequence[int], location: Location) -> N
 
 
 def highest(outcome: Outcome, model: int, term: str, n: int) -> tuple[pd.DataFrame, np.ndarray]:
-    """The rows, and their positions in the data. Of equal ones, those that were predicted most often come first."""
+    """The rows, and their positions in the data. Among ties, the rows predicted most often come first."""
     if not isinstance(term, str) or term not in TERMS:
         raise InputError(f"There is no term {term!r}. {suggest(term, TERMS)}")
     if not (isinstance(n, Integral) and n >= 0):

@@ -8,11 +8,11 @@ from daskboot.stats.baseline import baseline_error
 from daskboot.stats.means import Mean, bad_deviation, bounds_of_loss, summands
 from daskboot.stats.uncertainty import CHANCE, student
 
-UNSEEN_UNITS = 8  # the bad ones to leave room for. With tails borrowed from all segments, that covers lognormal noise.
+UNSEEN_UNITS = 8  # the bad units to leave room for. With tails borrowed from all segments, 8 covers lognormal noise.
 
 
 def block_sums(block: RowBlock, model: int, keys: pd.Series, units: np.ndarray | None) -> pd.DataFrame:
-    """Sums for each segment. With `units` they are for each unit in it, since a unit may go on in the next block."""
+    """Sums for each segment, or with `units` for each unit in a segment, since a unit may go on in the next block."""
     scored = block.terms.n_oob[model] > 0
     weights = block.weights_of(scored)
     bias_squared = block.terms.bias_squared[model]
@@ -35,7 +35,7 @@ def block_sums(block: RowBlock, model: int, keys: pd.Series, units: np.ndarray |
 
 
 def segment_table(outcome: Outcome, parts: pd.DataFrame, widening: float) -> pd.DataFrame:
-    """From the sums of all blocks. A segment's margin is widened as much as that of the whole error is."""
+    """From the sums of all blocks. A segment's margin is widened as much as the whole error's margin is."""
     if parts.index.nlevels > 1:
         parts = _with_summands(parts.groupby(level=[0, 1], dropna=False, observed=True).sum())
     sums = parts.groupby(level=0, dropna=False, observed=True).sum()
@@ -85,7 +85,7 @@ def _shared_shift(outcome: Outcome, sums: pd.DataFrame, mean: Mean) -> np.ndarra
 
 
 def _borrowed_tail(sums: pd.DataFrame, mean: Mean) -> np.ndarray:
-    """A small segment often has no bad unit yet. The others show how bad one is, on the scale of its typical loss."""
+    """A small segment often has no bad unit yet. Other segments show a bad unit's loss, over their typical loss."""
     typical = (sums["root"].to_numpy() / mean.weight) ** 2
     return (
         typical * bad_deviation(np.nansum(mean.squares / typical**2), np.nansum(mean.cubes / typical**3)) / mean.weight

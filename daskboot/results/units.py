@@ -28,7 +28,7 @@ class Units:
         return not self._are_groups and self._length == 1
 
     def of(self, block: RowBlock) -> np.ndarray | None:
-        """Each row's unit, as a code from 0 up. None if each row is one."""
+        """Each row's unit, as a code from 0 up. None if each row is a unit."""
         if self._length == 1:
             return block.groups
         first = block.start - self._outcome.plan.data.first_row_to_score
@@ -62,7 +62,7 @@ def _stretch_length(outcome: Outcome) -> int:
 
 
 def _listed_together(outcome: Outcome) -> int:
-    """For the user's own resamples. If they keep neighbouring rows together, those are scored about equally often."""
+    """For the user's own resamples. Neighbouring rows that are drawn together are scored about equally often."""
     counts = np.concatenate([block.terms.n_oob[0] for block in outcome.blocks]).astype(float)
     counts = counts[counts > 0]
     if not np.ptp(counts):

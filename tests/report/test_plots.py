@@ -149,6 +149,17 @@ def test_the_instability_plot_has_a_dot_for_each_prediction_at_its_rows_average(
     assert dots[:, 0].tolist() == risk.per_row["probability"][risk.predictions["row"]].tolist()
 
 
+def test_a_diagnosis_draws_its_own_plots_and_the_rows_of_its_decomposition(result):
+    diagnosis = result("diagnosis")
+    assert len(diagnosis.plot().axes) == 3
+    *terms, _ = diagnosis.plot("terms").axes[0].patches
+    assert [bar.get_width() for bar in terms] == pytest.approx(
+        [diagnosis.noise, diagnosis.bias_squared, diagnosis.variance]
+    )
+    expected = diagnosis.decomposition.calibration(4)[["predicted", "observed"]].to_numpy()
+    assert curves(diagnosis.plot("calibration", bins=4))[0].tolist() == expected.tolist()
+
+
 def test_the_calibration_plot_draws_its_table(result):
     expected = result("risk").calibration(4)[["predicted", "observed"]].to_numpy()
     assert curves(result("risk").plot("calibration", bins=4))[0].tolist() == expected.tolist()

@@ -7,7 +7,18 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import NullLocator, PercentFormatter
 
 from daskboot.report.diagnosis import words
-from daskboot.report.sheet import GREY, VERBATIM, NotebookFigure, Sheet, colours, legend, loss_axis, tick_text, wrapped
+from daskboot.report.sheet import (
+    GREY,
+    GRID,
+    VERBATIM,
+    NotebookFigure,
+    Sheet,
+    colours,
+    legend,
+    loss_axis,
+    tick_text,
+    wrapped,
+)
 from daskboot.report.words import Figures
 from daskboot.stats.diagnosis.remedies import MORE_ROWS
 
@@ -53,7 +64,7 @@ def remedies(sheet: Sheet, diagnosis: Figures) -> Axes:
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
     ax.xaxis.set_major_formatter(PercentFormatter(1))
-    ax.xaxis.grid(True, color=GREY, alpha=0.2, linewidth=0.8)
+    ax.xaxis.grid(True, **GRID)
     ax.set_xlabel("Cut in the error, with its 95% interval")
     return ax
 
@@ -86,7 +97,7 @@ PLOTS = {"terms": terms, "remedies": remedies, "learning_curve": learning_curve}
 
 
 def overview(diagnosis: Figures) -> Figure:
-    """All three, under the decision."""
+    """All three plots, under the decision."""
     figure = NotebookFigure(figsize=OVERVIEW_INCHES, layout=ConstrainedLayoutEngine(w_pad=0.12, h_pad=0.12))
     axes = figure.subplot_mosaic([["terms", "terms"], ["remedies", "learning_curve"]], height_ratios=[1, 2])
     for kind, draw in PLOTS.items():

@@ -145,7 +145,7 @@ def _dominance(diagnosis: Figures) -> str:
 
 
 def _verdict(diagnosis: Figures) -> str:
-    """Where it is unclear, the sentence says why."""
+    """Where the verdict is unclear, the sentence says why."""
     if diagnosis["verdict"] != "unclear":
         return _VERDICTS[diagnosis["verdict"]]
     if diagnosis["largest_share"] > DOMINANT_SHARE:
@@ -165,7 +165,7 @@ def _helping(diagnosis: Figures) -> list[str]:
 
 
 def _other_model_might_beat(diagnosis: Figures, advised: str) -> bool:
-    """Its gain has the widest interval, so it can be the largest and yet not be more than chance."""
+    """Another model's gain has the widest interval, so the gain can be the largest and yet not be more than chance."""
     cut = diagnosis["cuts"]
     return "other_model" in cut and cut["other_model"]["value"] > cut[advised]["value"]
 
