@@ -2,19 +2,21 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import pairwise
 from operator import add
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from daskboot.data.columns import other_spellings, require_columns, require_distinct
 from daskboot.data.hashing import digest, hash_rows
+from daskboot.data.limits import MAX_CLASSES, MAX_ROWS, at_most
 from daskboot.data.profile import Profile
+from daskboot.data.text import other_spellings, require_columns, require_distinct
 from daskboot.data.types import ColumnName, Map, Range, Table
 from daskboot.errors import InputError
 
@@ -46,6 +48,12 @@ class Roles:
     groups: ColumnName | None = None
     weights: ColumnName | None = None
 
+    @property
+    def by_argument(self) -> dict[str, list[ColumnName]]:
+        """The columns that the arguments y, sample_weight and groups name. An array is not listed."""
+        named = {"y": list(self.target), "sample_weight": [self.weights], "groups": [self.groups]}
+        return {argument: names for argument, names in named.items() if names not in ([], [None])}
+
     def feature_columns(self, columns: Sequence[ColumnName]) -> list[ColumnName]:
         """Check the names against a table's columns, and give those of the features."""
         others = [*self.target, *self.drop, *(name for name in (self.groups, self.weights) if name is not None)]
@@ -74,6 +82,17 @@ class Survey:
     minimum: float  # of a numeric target, else NaN
     labels: np.ndarray | None  # the target's distinct values, sorted; None if not asked for, or too many
 
+    def __add__(self, later: "Survey") -> "Survey":
+        labels = None if self.labels is None or later.labels is None else np.union1d(self.labels, later.labels)
+        return replace(
+            self,
+            n_rows=self.n_rows + later.n_rows,
+            n_bytes=self.n_bytes + later.n_bytes,
+            numeric=self.numeric and later.numeric,
+            minimum=min(self.minimum, later.minimum),
+            labels=labels if labels is not None and len(labels) <= MAX_CLASSES else None,
+        )
+
 
 class Source(ABC):
     """Where rows come from. A source of files is small, and is sent to the workers in place of its rows."""
@@ -83,15 +102,22 @@ class Source(ABC):
     in_memory: bool  # whether it carries its rows with it
     from_files: bool = False  # whether daskboot read the table, and not the user
     notes: Sequence[str] = ()  # how the files were read, where that is not plain; whole after the survey
+    _survey: Survey | None = None
     _profile: Profile | None = None
     _hashes: Sequence[int] = ()  # of the blocks, if the survey took them
 
-    @abstractmethod
     def survey(self, labels: bool, run: Map = map) -> Survey:
         """Count the rows and vet targets, weights and groups, raising `InputError` for bad ones.
 
-        It comes before `read` and `column`.
+        The survey comes before `read` and `column`.
         """
+        self._survey = self._survey or self._scan(run)
+        at_most(self._survey.n_rows, MAX_ROWS, "rows")
+        return self._survey if labels else replace(self._survey, labels=None)
+
+    @abstractmethod
+    def _scan(self, run: Map) -> Survey:
+        """The survey with its labels, which is taken once."""
 
     @abstractmethod
     def read(self, start: int = 0, stop: int | None = None) -> Dataset:
@@ -101,9 +127,11 @@ class Source(ABC):
     def column(self, name: ColumnName, start: int = 0, stop: int | None = None) -> pd.Series:
         """Any column of the table, a feature or not."""
 
-    @abstractmethod
-    def for_workers(self) -> "Source":
-        """The source as it is to travel: it carries no values of the columns that have no role."""
+    def for_workers(self) -> Self:
+        """The source as it is to travel: without its profile, or the values of columns that have no role."""
+        light = copy(self)
+        light._profile = None
+        return light
 
     def without_features(self) -> "Source":
         """The source for a reader that does not look at X, which may then lack its columns."""

@@ -19,7 +19,7 @@ _CELLS_AT_ONCE = 2**16  # so that the temporary arrays stay in cache
 
 
 def hash_rows(X: Table, beside: list[np.ndarray | None], first_row: int) -> int:
-    """The summed hashes of consecutive rows, from their features and the arrays beside those."""
+    """The summed hashes of consecutive rows, from their features and the arrays beside the features."""
     return int(row_hashes([X, *beside], hash_array(np.arange(first_row, first_row + X.shape[0]))).sum())
 
 

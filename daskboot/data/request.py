@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from daskboot.data.arrays import as_groups, as_target, as_weights
-from daskboot.data.columns import other_spellings, require_columns, require_distinct
-from daskboot.data.dataset import Roles
+from daskboot.data.dataset import Dataset, Roles
 from daskboot.data.filters.conditions import Condition
 from daskboot.data.limits import at_most_columns
-from daskboot.data.types import ColumnName
+from daskboot.data.text import other_spellings, require_columns, require_distinct
+from daskboot.data.types import ColumnName, Table
 from daskboot.errors import InputError
 
 _CONVERTERS: dict[str, Callable[[object], np.ndarray]] = {
@@ -58,8 +58,7 @@ class Request:
 
     def beside(self, roles: Roles) -> dict[str, object]:
         """The arguments that are arrays beside the table, as they were given."""
-        named = {"y": roles.target or None, "sample_weight": roles.weights, "groups": roles.groups}
-        given = {argument: getattr(self, argument) for argument, name in named.items() if name is None}
+        given = {argument: getattr(self, argument) for argument in _CONVERTERS if argument not in roles.by_argument}
         return {argument: values for argument, values in given.items() if values is not None}
 
     def select_in_any_case(self, columns: Sequence[ColumnName], indexes: Sequence[ColumnName] = ()) -> "Selection":
@@ -92,11 +91,12 @@ class Request:
         unasked = only_indexes if roles.features is None else []
         features = replace(roles, drop=(*roles.drop, *unasked)).feature_columns(known)
         at_most_columns(len(features))
-        tested = self.condition.columns if self.condition else []
-        require_columns(tested, known)
-        beside = self.beside(roles)
-        arrays = convert(beside)
-        return Selection(roles, features, self.condition, arrays, output_names(roles, beside, arrays))
+        require_columns(self.condition.columns if self.condition else [], known)
+        return self.selection(roles, features)
+
+    def selection(self, roles: Roles, features: list[ColumnName]) -> "Selection":
+        arrays = {argument: _CONVERTERS[argument](values) for argument, values in self.beside(roles).items()}
+        return Selection(roles, features, self.condition, arrays, roles.target or _output_names(self.y, arrays["y"]))
 
 
 @dataclass(frozen=True)
@@ -123,8 +123,7 @@ class Selection:
     @property
     def vetted(self) -> list[ColumnName]:
         """The columns of the target, weights and groups."""
-        named = (*self.roles.target, self.roles.weights, self.roles.groups)
-        return list(dict.fromkeys(name for name in named if name is not None))
+        return list(dict.fromkeys(chain(*self.roles.by_argument.values())))
 
     @property
     def tested(self) -> list[ColumnName]:
@@ -140,19 +139,12 @@ class Selection:
         """The columns of a `Dataset`."""
         return list(dict.fromkeys([*self.features, *self.vetted]))
 
-    def values(
-        self, frame: pd.DataFrame, rows: slice | np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:
-        """Target, weights and groups of the frame's rows, which are these rows of the whole table."""
+    def dataset(self, X: Table, frame: pd.DataFrame, rows: slice | np.ndarray) -> Dataset:
+        """Features, with the target, weights and groups in their `frame`. `rows` are their places in the table."""
         values = {argument: array[rows] for argument, array in self.arrays.items()}
-        target = self.roles.target
-        if target:
-            values["y"] = as_target(frame[target[0]] if len(target) == 1 else frame[list(target)])
-        if self.roles.weights is not None:
-            values["sample_weight"] = as_weights(frame[self.roles.weights])
-        if self.roles.groups is not None:
-            values["groups"] = as_groups(frame[self.roles.groups])
-        return values["y"], values.get("sample_weight"), values.get("groups")
+        for argument, names in self.roles.by_argument.items():
+            values[argument] = _CONVERTERS[argument](frame[names[0]] if len(names) == 1 else frame[names])
+        return Dataset(X, values["y"], frame.index, values.get("sample_weight"), values.get("groups"))
 
 
 def column_names(given: object, keyword: str) -> tuple[ColumnName, ...]:
@@ -164,10 +156,6 @@ def column_names(given: object, keyword: str) -> tuple[ColumnName, ...]:
         if all(isinstance(name, Hashable) and not isinstance(name, bool | np.bool_) for name in names):
             return names
     raise InputError(f"{keyword} must be a list of column names or positions, not {repr(given)[:80]}.")
-
-
-def convert(beside: dict[str, object]) -> dict[str, np.ndarray]:
-    return {argument: _CONVERTERS[argument](values) for argument, values in beside.items()}
 
 
 def require_length(arrays: dict[str, np.ndarray], n_rows: int) -> None:
@@ -183,14 +171,11 @@ def require_matches(n_rows: int) -> None:
         raise InputError("No row passes the filter. Check its values, and their letter case.")
 
 
-def output_names(roles: Roles, beside: dict[str, object], arrays: dict[str, np.ndarray]) -> tuple[ColumnName, ...]:
-    if roles.target:
-        return roles.target
-    y = beside["y"]
+def _output_names(y: object, values: np.ndarray) -> tuple[ColumnName, ...]:
     if isinstance(y, pd.DataFrame):
         return tuple(y.columns)
-    if arrays["y"].ndim == 2:
-        return tuple(f"y{output}" for output in range(arrays["y"].shape[1]))
+    if values.ndim == 2:
+        return tuple(f"y{output}" for output in range(values.shape[1]))
     return (y.name if isinstance(y, pd.Series) and y.name is not None else "y",)
 
 

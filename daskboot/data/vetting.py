@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from daskboot.data.dataset import Roles, Survey
-from daskboot.data.limits import MAX_CLASSES, MAX_ROWS, at_most
+from daskboot.data.arrays import n_bytes
+from daskboot.data.dataset import Dataset, Roles, Survey
+from daskboot.data.limits import MAX_CLASSES
 from daskboot.data.types import ColumnName
 from daskboot.errors import InputError
 
@@ -37,79 +38,57 @@ class Fault:
 class Findings:
     """What some rows hold. The findings of consecutive rows add up."""
 
-    n_rows: int
+    survey: Survey
     faults: dict[Fault, tuple[int, str]]  # how many, and where the first is
-    numeric: bool
-    minimum: float
-    labels: np.ndarray | None
     weightless: bool
 
-    def survey(self, targets: tuple[ColumnName, ...], n_features: int, n_bytes: int) -> Survey:
-        """The survey of rows that are fit for use. Others raise `InputError`."""
-        at_most(self.n_rows, MAX_ROWS, "rows")
-        if self.faults:
-            fault = next(iter(self.faults))
-            raise InputError(fault.explain(*self.faults[fault]))
-        if self.weightless:
-            raise InputError("Every weight is zero. At least one row must have a positive weight.")
-        return Survey(self.n_rows, n_features, n_bytes, targets, self.numeric, self.minimum, self.labels)
-
-
-def examine(
-    y: np.ndarray,
-    weights: np.ndarray | None,
-    groups: np.ndarray | None,
-    roles: Roles,
-    place: Callable[[int], str],
-    labels: bool,
-) -> Findings:
-    """Look through at least one row. `place` describes where a row, given by its number, is stored."""
-    faults: dict[Fault, tuple[int, str]] = {}
-    for fault, bad in _tests(y, weights, groups, roles):
-        if bad.any():
-            faults[fault] = (int(bad.sum()), place(int(np.nonzero(bad)[0][0])))
-    numeric = y.dtype.kind in "biuf"
-    return Findings(
-        n_rows=len(y),
-        faults=faults,
-        numeric=numeric,
-        minimum=float(y.min()) if numeric else np.nan,
-        labels=_distinct(y) if labels and not faults else None,
-        weightless=weights is not None and not weights.any(),
-    )
-
-
-def combine(parts: list[Findings]) -> Findings:
-    faults: dict[Fault, tuple[int, str]] = {}
-    for part in parts:
-        for fault, (count, place) in part.faults.items():
+    def __add__(self, later: "Findings") -> "Findings":
+        faults = dict(self.faults)
+        for fault, (count, place) in later.faults.items():
             before, first = faults.get(fault, (0, place))
             faults[fault] = (before + count, first)
-    labels = [part.labels for part in parts if part.labels is not None]
-    return Findings(
-        n_rows=sum(part.n_rows for part in parts),
-        faults=faults,
-        numeric=all(part.numeric for part in parts),
-        minimum=min(part.minimum for part in parts),
-        labels=_distinct(np.concatenate(labels)) if len(labels) == len(parts) else None,
-        weightless=all(part.weightless for part in parts),
+        return Findings(self.survey + later.survey, faults, self.weightless and later.weightless)
+
+    def accepted(self) -> Survey:
+        """The survey of rows that are fit for use. Unfit rows raise `InputError`."""
+        for fault, (count, place) in self.faults.items():
+            raise InputError(fault.explain(count, place))
+        if self.weightless:
+            raise InputError("Every weight is zero. At least one row must have a positive weight.")
+        return self.survey
+
+
+def examine(data: Dataset, roles: Roles, targets: tuple[ColumnName, ...], place: Callable[[int], str]) -> Findings:
+    """Look through at least one row. `place` describes where a row, given by its number, is stored."""
+    faults: dict[Fault, tuple[int, str]] = {}
+    for fault, bad in _tests(data, roles):
+        if bad.any():
+            faults[fault] = (int(bad.sum()), place(int(np.nonzero(bad)[0][0])))
+    numeric = data.y.dtype.kind in "biuf"
+    survey = Survey(
+        n_rows=len(data.y),
+        n_features=data.X.shape[1] if data.X.ndim > 1 else 1,
+        n_bytes=sum(map(n_bytes, (data.X, data.y, data.weights, data.groups))),
+        targets=targets,
+        numeric=numeric,
+        minimum=float(data.y.min()) if numeric else np.nan,
+        labels=None if faults else _distinct(data.y),
     )
+    return Findings(survey, faults, weightless=data.weights is not None and not data.weights.any())
 
 
-def _tests(
-    y: np.ndarray, weights: np.ndarray | None, groups: np.ndarray | None, roles: Roles
-) -> Iterator[tuple[Fault, np.ndarray]]:
-    outputs = zip(roles.target, y.reshape(len(y), -1).T, strict=True) if roles.target else [(None, y)]
+def _tests(data: Dataset, roles: Roles) -> Iterator[tuple[Fault, np.ndarray]]:
+    outputs = zip(roles.target, data.y.reshape(len(data.y), -1).T, strict=True) if roles.target else [(None, data.y)]
     for name, values in outputs:
         yield Fault("y", name, "missing"), pd.isna(values)
         if values.dtype.kind == "f":
             yield Fault("y", name, "infinite"), np.isinf(values)
-    if weights is not None:
-        yield Fault("sample_weight", roles.weights, "missing"), np.isnan(weights)
-        yield Fault("sample_weight", roles.weights, "infinite"), np.isinf(weights)
-        yield Fault("sample_weight", roles.weights, "negative"), weights < 0
-    if groups is not None:
-        yield Fault("groups", roles.groups, "missing"), pd.isna(groups)
+    if data.weights is not None:
+        yield Fault("sample_weight", roles.weights, "missing"), np.isnan(data.weights)
+        yield Fault("sample_weight", roles.weights, "infinite"), np.isinf(data.weights)
+        yield Fault("sample_weight", roles.weights, "negative"), data.weights < 0
+    if data.groups is not None:
+        yield Fault("groups", roles.groups, "missing"), pd.isna(data.groups)
 
 
 def _distinct(y: np.ndarray) -> np.ndarray | None:

@@ -7,9 +7,9 @@ from sklearn.base import TransformerMixin
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from daskboot.data.columns import listed, other_spellings
 from daskboot.data.dataset import Source
 from daskboot.data.profile import ColumnProfile, is_dense_table
+from daskboot.data.text import listed, other_spellings
 from daskboot.data.types import ColumnName, Dtype, Map, Table
 from daskboot.errors import InputError
 from daskboot.models.classes import descends_from, library

@@ -12,9 +12,8 @@ from typing import Literal
 
 import pandas as pd
 
-from daskboot.data.columns import folded
 from daskboot.data.profile import ColumnProfile, Kind
-from daskboot.data.text import composed
+from daskboot.data.text import composed, folded
 from daskboot.data.types import ColumnName, Dtype
 from daskboot.errors import InputError
 from daskboot.preparation.needs import Needs

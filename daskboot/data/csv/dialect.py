@@ -9,10 +9,9 @@ from itertools import islice
 
 import pyarrow as pa
 
-from daskboot.data.columns import folded, require_distinct
 from daskboot.data.csv.options import CsvOptions, option
 from daskboot.data.io.files import Files, compression
-from daskboot.data.text import composed
+from daskboot.data.text import composed, folded, require_distinct
 from daskboot.errors import InputError
 
 ROW_NAMES = ""  # the name of the first column, when pandas or R wrote their index there

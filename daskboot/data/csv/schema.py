@@ -8,9 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from daskboot.data.csv.dialect import ROW_NAMES
-from daskboot.data.csv.doubts import Doubt, doubt_about, telling_texts
 from daskboot.data.csv.options import CsvOptions, option
-from daskboot.data.csv.spelling import LITERAL_TEXT, TEXT, TEXT_WITH_NA, WHOLE, Cells, Spelling
+from daskboot.data.csv.spelling import LITERAL_TEXT, TEXT, TEXT_WITH_NA, WHOLE, Cells, Doubt, Spelling, doubt_about
 
 _CODE = r"(?!YES$|NO$)[A-Z]{2,5}$"  # such as EU and APAC, beside which NA is North America or Namibia
 
@@ -35,7 +34,7 @@ def evidence_of(cells: Cells) -> Evidence:
     is_complete = spellings and not cells.read(spellings[0]).null_count
     has_na = not is_complete and pc.index(cells.cells, "NA").as_py() >= 0
     if not spellings:
-        return Evidence(spellings, False, has_na, telling_texts(cells.values.unique().drop_null()))
+        return Evidence(spellings, False, has_na, cells.telling_texts())
     best = cells.read(spellings[0])
     others = [cells.read(each) for each in spellings[1:] if (each.decimal or each.layout) and WHOLE not in spellings]
     is_ambiguous = any(pc.any(pc.not_equal(best.cast(other.type, safe=False), other)).as_py() for other in others)

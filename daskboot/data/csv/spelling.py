@@ -1,11 +1,13 @@
-"""The ways in which cells spell values: as numbers, booleans, dates, durations or text."""
+"""The ways in which cells spell numbers, booleans, dates, durations or text, and the text that nearly does."""
 
 import re
 import warnings
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import dropwhile
+from typing import NamedTuple
 
 import pandas as pd
 import pyarrow as pa
@@ -14,7 +16,7 @@ import pyarrow.csv
 from pandas.tseries.api import guess_datetime_format
 
 from daskboot.data.arrow import cast, plain_type
-from daskboot.data.csv.options import CsvOptions
+from daskboot.data.csv.options import CsvOptions, option
 from daskboot.data.text import composed_array
 
 USUAL_MARKS = tuple(pyarrow.csv.ConvertOptions().null_values)  # of a missing value: NA, N/A, null and the like
@@ -27,6 +29,21 @@ _SAMPLED = 20  # cells. Guessing a date's layout is slow.
 _SHORT_YEARS = [f"%{one}{mark}%{other}{mark}%y" for one, other in ("dm", "md", "db") for mark in "/.-"]
 _SPACED_ZONE = r" (Z|UTC|[-+][\d:]+)( Z)?$"  # as BigQuery, Snowflake and Go write it
 _DURATION = r"^(-?\d+ days?( \+?\d\d:\d\d:\d\d(\.\d+)?)?|-?\d+:\d\d:\d\d(\.\d+)?)$"
+
+# For text that only looks like numbers or dates.
+_EXAMPLES = 100  # of a piece's distinct texts
+_PLAIN = r"^[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?$"
+# With a sign of any shape, a currency, grouped digits or a percent sign.
+_FORMATTED = (
+    rf"^['(+−–-]?{CURRENCY}?[{SPACES}]*[(+−-]?(\d{{1,3}}([,.{GAPS}]\d{{2,3}})*|\d+)([.,]\d+)?"
+    rf"[{SPACES}]?(%|{CURRENCY})?[)-]?$"
+)
+_LOOKALIKE = f"{_PLAIN}|{_FORMATTED}|{DATE}"
+_WITH_UNIT = r"[-+]?\d+(?:[.,]\d+\s?|\s)(\S{1,8})$"
+_OPEN_END = r"(\d+\+|[<>]=? ?\d+)$"  # of a scale such as 0, 1, 2, 3+
+_LONGEST_SCALE = 12  # With more values, a column is a quantity and no set of levels.
+_FEW = 3  # So few distinct words among numbers mark missing values, and are no levels.
+_NEARLY_ALL = 0.95
 
 
 @dataclass(frozen=True)
@@ -89,6 +106,15 @@ class Cells:
         sample = [text for text in spaced(self.cells, _SAMPLED) if text not in marks]
         return sample or spaced(self.values.drop_null(), _SAMPLED)
 
+    def telling_texts(self) -> list[str]:
+        """Texts at even steps. If most look like numbers or dates, then also the first texts that do not."""
+        distinct = self.values.unique().drop_null()
+        texts = spaced(distinct, _EXAMPLES)
+        if 2 * sum(bool(re.match(_LOOKALIKE, text)) for text in texts) > len(texts):
+            for pattern in (_PLAIN, _LOOKALIKE):
+                texts[:0] = distinct.filter(pc.invert(pc.match_substring_regex(distinct, pattern)))[:1].to_pylist()
+        return [text[:LONGEST_VALUE] for text in texts]
+
     def _other_spellings(self) -> tuple[Spelling, ...]:
         if _all_match(self.sample, "(?i)(true|false|0|1)$"):
             return tuple(filter(self._fits, [Spelling(pa.bool_())]))
@@ -147,6 +173,36 @@ class Cells:
 
 
 NO_CELLS = Cells(pa.chunked_array([[]], pa.string()), CsvOptions())
+
+
+class Doubt(NamedTuple):
+    """Why a text column may be meant as numbers or dates, so that levels would give a wrong answer."""
+
+    finding: str
+    example: str
+    remedy: str
+
+
+def doubt_about(texts: Sequence[str]) -> Doubt | None:
+    """Why the telling texts of a column look like numbers or dates. None for ordinary text."""
+    words = [text for text in texts if not re.match(_LOOKALIKE, text)]
+    if len(texts) > _LONGEST_SCALE:
+        with_unit = [found for text in texts if (found := re.match(_WITH_UNIT, text))]
+        if len(with_unit) >= _NEARLY_ALL * len(texts) and len({found[1] for found in with_unit}) == 1:
+            return Doubt("has numbers with a unit, such as", with_unit[0][0], "Write them without it")
+    elif words and all(re.match(_OPEN_END, word) for word in words):
+        return None
+    if 2 * len(words) >= len(texts) or (len(words) > _FEW and len(words) > (1 - _NEARLY_ALL) * len(texts)):
+        return None
+    if words:
+        remedy = f"If that marks a missing value, say so with {option('missing', words[0])}"
+        return Doubt("has numbers or dates, but also", words[0], remedy)
+    odd = next((text for text in texts if not re.match(_PLAIN, text)), texts[0])
+    if re.match(DATE, odd) and not re.match(_FORMATTED, odd):
+        has_years = all(re.search(r"\b(19|20)\d\d\b", text) for text in texts)  # Unlike 12-34-56, a bank's code.
+        return Doubt("has dates in no one layout, such as", odd, "Write them as 2024-12-31") if has_years else None
+    remedy = "Write plain numbers, with one decimal mark, no percent sign, and - in front if negative"
+    return Doubt("has numbers that are not all spelled in one clear way, such as", odd, remedy)
 
 
 def spaced(texts: pa.ChunkedArray | pa.Array, most: int) -> list[str]:

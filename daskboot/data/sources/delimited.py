@@ -13,7 +13,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from daskboot.data.arrow import is_whole, to_frame
-from daskboot.data.columns import listed, other_spellings, require_columns
 from daskboot.data.csv.dialect import ROW_NAMES, Dialect, sniff
 from daskboot.data.csv.options import CsvOptions, option
 from daskboot.data.csv.pieces import Piece, cut, read_cells
@@ -27,7 +26,7 @@ from daskboot.data.io.schemas import all_names, lacking_columns, partition_keys,
 from daskboot.data.request import Request, Selection
 from daskboot.data.sources.memory import from_arrow
 from daskboot.data.sources.stored import StoredSource, StoredTable
-from daskboot.data.text import composed
+from daskboot.data.text import composed, listed, other_spellings, require_columns
 from daskboot.data.types import ColumnName, Map
 from daskboot.errors import InputError
 

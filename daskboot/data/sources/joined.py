@@ -1,23 +1,24 @@
 """A source followed by its test rows."""
 
 from collections.abc import Hashable
-from copy import copy
-from dataclasses import replace
 from functools import partial
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from daskboot.data.arrays import with_dtypes
-from daskboot.data.columns import other_spellings
 from daskboot.data.dataset import Dataset, Source, Survey, shares, stack
-from daskboot.data.limits import MAX_CLASSES, MAX_ROWS, at_most
+from daskboot.data.text import other_spellings
 from daskboot.data.types import ColumnName, Dtype, Map, Range, Table
 from daskboot.errors import InputError
 
 
 class JoinedSource(Source):
+    starts: np.ndarray  # of the training rows and the test rows, and last the number of rows
+    template: Dataset  # no rows, but the columns and dtypes of every range
+
     def __init__(self, train: Source, test: Source) -> None:
         self.train = train
         self.test = test
@@ -25,28 +26,16 @@ class JoinedSource(Source):
         self.roles = train.roles
         self.from_files = train.from_files
         self.in_memory = train.in_memory and test.in_memory
-        self.n_train = 0
-        self.n_rows = 0
         self.renamed: dict[str, str] = {}  # the test set's names that differ in letter case
-        self.template: Dataset | None = None  # no rows, but the columns and dtypes of every range
 
-    def survey(self, labels: bool, run: Map = map) -> Survey:
-        train = self.train.survey(labels, run)
-        test = survey_test_set(self.test, labels, run)
+    def _scan(self, run: Map) -> Survey:
+        train = self.train.survey(labels=True, run=run)
+        test = survey_test_set(self.test, labels=True, run=run)
         if len(train.targets) != len(test.targets) or train.numeric != test.numeric:
             raise InputError(f"The target is {_describe(train)}, but that of the test set is {_describe(test)}.")
-        self.n_train = train.n_rows
-        self.n_rows = train.n_rows + test.n_rows
-        at_most(self.n_rows, MAX_ROWS, "rows")
-        self.template = self.template or self._template(run)
-        united = None if train.labels is None or test.labels is None else np.union1d(train.labels, test.labels)
-        return replace(
-            train,
-            n_rows=self.n_rows,
-            n_bytes=train.n_bytes + test.n_bytes,
-            minimum=min(train.minimum, test.minimum),
-            labels=united if united is not None and len(united) <= MAX_CLASSES else None,
-        )
+        self.starts = np.cumsum([0, train.n_rows, test.n_rows])
+        self.template = self._template(run)
+        return train + test
 
     def read(self, start: int = 0, stop: int | None = None) -> Dataset:
         parts = [self._conform(source, first, last) for source, first, last in self._ranges(start, stop)]
@@ -66,11 +55,11 @@ class JoinedSource(Source):
 
     def blocks(self, run: Map = map) -> list[Range]:
         self.survey(labels=False, run=run)
-        shifted = [(start + self.n_train, stop + self.n_train) for start, stop in self.test.blocks(run)]
-        return self.train.blocks(run) + shifted
+        n_train = int(self.starts[1])
+        return self.train.blocks(run) + [(start + n_train, stop + n_train) for start, stop in self.test.blocks(run)]
 
-    def for_workers(self) -> Source:
-        light = copy(self)
+    def for_workers(self) -> Self:
+        light = super().for_workers()
         light.train = self.train.for_workers()
         light.test = self.test.for_workers()
         return light
@@ -79,9 +68,8 @@ class JoinedSource(Source):
         return f"{self.train.fingerprint(run)}+{self.test.fingerprint(run)}"
 
     def _ranges(self, start: int, stop: int | None) -> list[tuple[Source, int, int]]:
-        if self.template is None:
-            self.survey(labels=False)
-        wanted = shares(np.array([0, self.n_train, self.n_rows]), start, self.n_rows if stop is None else stop)
+        n_rows = self.survey(labels=False).n_rows
+        wanted = shares(self.starts, start, n_rows if stop is None else stop)
         return [((self.train, self.test)[part], first, last) for part, first, last in wanted or [(0, 0, 0)]]
 
     def _template(self, run: Map) -> Dataset:
@@ -127,8 +115,12 @@ class JoinedSource(Source):
     def _conform(self, source: Source, start: int, stop: int) -> Dataset:
         data = source.read(start, stop)
         template = self.template
-        assert template is not None
-        X = pd.DataFrame(data.X).rename(columns=self.renamed) if self.renamed and source is self.test else data.X
+        X = data.X
+        if isinstance(X, pd.DataFrame) and isinstance(template.X, pd.DataFrame):
+            X = X.rename(columns=self.renamed) if self.renamed and source is self.test else X
+            X = with_dtypes(X[template.X.columns], template.X.dtypes.to_dict())
+        elif X.dtype != template.X.dtype:
+            X = X.astype(template.X.dtype)
         weights = data.weights
         groups = None
         if template.weights is not None and weights is None:
@@ -139,7 +131,7 @@ class JoinedSource(Source):
                 groups = np.array([f"test row {row}" for row in range(start, stop)])
             groups = np.asarray(groups, template.groups.dtype)
         y = data.y.astype(template.y.dtype, copy=False)
-        return Dataset(_like(template.X, X), y, data.index, weights, groups)
+        return Dataset(X, y, data.index, weights, groups)
 
 
 def survey_test_set(test: Source, labels: bool, run: Map) -> Survey:
@@ -151,13 +143,6 @@ def survey_test_set(test: Source, labels: bool, run: Map) -> Survey:
 
 def _levels(source: Source, name: ColumnName, block: Range) -> set[Hashable]:
     return set(source.column(name, *block).dropna().unique())
-
-
-def _like(template: Table, X: Table) -> Table:
-    if not isinstance(X, pd.DataFrame):
-        return X if X.dtype == template.dtype else X.astype(template.dtype)
-    dtypes = pd.DataFrame(template).dtypes
-    return with_dtypes(X[dtypes.index], dtypes.to_dict())
 
 
 def _form(X: Table) -> str:

@@ -1,8 +1,8 @@
 """Sources whose rows are already in this process."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,11 +11,11 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from daskboot.data import arrow
-from daskboot.data.arrays import as_features, n_bytes
-from daskboot.data.columns import require_distinct
+from daskboot.data.arrays import as_features
 from daskboot.data.dataset import Dataset, Roles, Source, Survey
 from daskboot.data.limits import at_most_columns
-from daskboot.data.request import Request, Selection, convert, output_names, require_length, require_matches
+from daskboot.data.request import Request, Selection, require_length, require_matches
+from daskboot.data.text import require_distinct
 from daskboot.data.types import ColumnName, Map
 from daskboot.data.vetting import examine
 from daskboot.errors import InputError
@@ -30,17 +30,11 @@ class MemorySource(Source):
     others: pd.DataFrame | None = None  # a table's columns that are no features, before filtering
     kept: np.ndarray | None = None  # the table's rows that passed the filter
     notes: Sequence[str] = ()
-    surveys: dict[bool, Survey] = field(default_factory=dict)
+    _survey: Survey | None = None
     in_memory = True
 
-    def survey(self, labels: bool, run: Map = map) -> Survey:
-        if labels not in self.surveys:
-            data = self.data
-            findings = examine(data.y, data.weights, data.groups, self.roles, self._place, labels)
-            size = sum(map(n_bytes, (data.X, data.y, data.weights, data.groups)))
-            n_features = data.X.shape[1] if data.X.ndim > 1 else 1
-            self.surveys[labels] = findings.survey(self.outputs, n_features, size)
-        return self.surveys[labels]
+    def _scan(self, run: Map) -> Survey:
+        return examine(self.data, self.roles, self.outputs, self._place).accepted()
 
     def read(self, start: int = 0, stop: int | None = None) -> Dataset:
         data = self.data
@@ -64,9 +58,9 @@ class MemorySource(Source):
         if name in features.columns:
             return features[name].iloc[start:stop]
         rows = slice(start, stop) if self.kept is None else self.kept[start:stop]
-        return arrow.widened(arrow.unwrapped(_column_of(self.others, name)).iloc[rows].to_frame())[name]
+        return arrow.widened(arrow.unwrapped(_columns_of(self.others, [name])[name]).iloc[rows].to_frame())[name]
 
-    def for_workers(self) -> Source:
+    def for_workers(self) -> Self:
         return replace(self, others=None, kept=None)
 
     def _array_column(self, position: ColumnName, start: int, stop: int | None) -> pd.Series:
@@ -99,15 +93,12 @@ def from_array(features: object, request: Request) -> MemorySource:
         raise InputError("X has no columns.")
     if X.ndim > 1 and not sparse.issparse(X):
         at_most_columns(X.shape[1])
-    beside = request.beside(roles)
-    arrays = convert(beside)
-    require_length(arrays, X.shape[0])
-    index = _shared_index({"X": X, **beside})
-    if index is None:
-        index = pd.RangeIndex(X.shape[0])
-    data = Dataset(X, arrays["y"], index, arrays.get("sample_weight"), arrays.get("groups"))
+    selection = request.selection(roles, features=[])
+    require_length(selection.arrays, X.shape[0])
+    index = _shared_index({"X": X, **request.beside(roles)})
+    no_columns = pd.DataFrame(index=pd.RangeIndex(X.shape[0]) if index is None else index)
     name = "sparse matrix" if sparse.issparse(X) else "array"
-    return MemorySource(data, name, roles, output_names(roles, beside, arrays))
+    return MemorySource(selection.dataset(X, no_columns, slice(None)), name, roles, selection.outputs)
 
 
 def from_frame(table: pd.DataFrame, request: Request, indexed: bool = True) -> MemorySource:
@@ -167,25 +158,18 @@ def _selected(table: pd.DataFrame, selection: Selection, name: str) -> MemorySou
         frame = _columns_of(table, names)
         return frame if kept is None else frame.take(kept)
 
-    X = chosen(selection.features)
-    y, weights, groups = selection.values(chosen(selection.vetted), slice(None) if kept is None else kept)
+    rows = slice(None) if kept is None else kept
+    data = selection.dataset(chosen(selection.features), chosen(selection.vetted), rows)
     others = table.drop(columns=selection.features, errors="ignore")
-    data = Dataset(X, y, X.index, weights, groups)
     return MemorySource(data, name, selection.roles, selection.outputs, others, kept, selection.notes)
 
 
-def _column_of(table: pd.DataFrame, name: ColumnName) -> pd.Series:
-    """A column, or a named level of the index."""
-    if name in table.columns:
-        return table[name]
-    return table.index.get_level_values(name).to_series(table.index)
-
-
 def _columns_of(table: pd.DataFrame, names: list[ColumnName]) -> pd.DataFrame:
+    """Columns, or named levels of the index."""
     if names == list(table.columns):
         return table
     if levels := [name for name in names if name not in table.columns]:
-        table = table.assign(**{str(name): _column_of(table, name).array for name in levels})
+        table = table.assign(**{str(name): table.index.get_level_values(name).array for name in levels})
     return table[names]
 
 

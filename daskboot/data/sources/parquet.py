@@ -14,13 +14,13 @@ import pyarrow.parquet as pq
 from pyarrow import fs
 
 from daskboot.data.arrow import cast, is_vector, is_whole, plain_type, require_flat, spread, stored_index, to_frame
-from daskboot.data.columns import other_spellings, require_distinct
 from daskboot.data.dataset import shares
 from daskboot.data.filters.conditions import Condition
 from daskboot.data.io.files import Files, in_threads, reading
 from daskboot.data.io.schemas import all_names, common_type, lacking_columns, partition_keys, refuse_any
 from daskboot.data.request import Request
 from daskboot.data.sources.stored import StoredSource, StoredTable
+from daskboot.data.text import other_spellings, require_distinct
 from daskboot.data.types import ColumnName, Map, Range
 
 _BATCH_CELLS = 2**18  # decoded at a time, where only some rows of a row group are wanted

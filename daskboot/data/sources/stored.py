@@ -17,7 +17,7 @@ from daskboot.data.limits import MAX_ROWS, at_most
 from daskboot.data.profile import Profile
 from daskboot.data.request import Selection, require_length, require_matches
 from daskboot.data.types import ColumnName, Dtype, Map, Range
-from daskboot.data.vetting import Findings, combine, examine
+from daskboot.data.vetting import Findings, examine
 
 # The size of text is estimated from the first rows of a few pieces.
 _SAMPLED_PIECES = 5
@@ -77,11 +77,6 @@ class StoredSource(Source):
         self.dtypes: dict[ColumnName, Dtype] = widened(table.load(selection.used, 0, 0)).dtypes.to_dict()
         self.stored: list[Range] = []  # each block's rows in the table
         self.offsets = np.zeros(1, np.int64)  # where each block starts among the rows that pass the filter
-        self._survey: Survey | None = None
-
-    def survey(self, labels: bool, run: Map = map) -> Survey:
-        self._survey = self._survey or self._scan(run)
-        return self._survey if labels else replace(self._survey, labels=None)
 
     def blocks(self, run: Map = map) -> list[Range]:
         self.survey(labels=False, run=run)
@@ -89,18 +84,12 @@ class StoredSource(Source):
 
     def read(self, start: int = 0, stop: int | None = None) -> Dataset:
         frame, rows = self._load(self.selection.used, start, stop)
-        y, weights, groups = self.selection.values(frame, rows)
-        return Dataset(frame[self.selection.features], y, frame.index, weights, groups)
+        return self.selection.dataset(frame[self.selection.features], frame, rows)
 
     def column(self, name: ColumnName, start: int = 0, stop: int | None = None) -> pd.Series:
         name = self._column_named(name, [*self.table.columns, *self.table.index, *self.selection.features])
         frame, _ = self._load([name], start, stop)
         return frame[name]
-
-    def for_workers(self) -> Source:
-        light = copy(self)
-        light._profile = None
-        return light
 
     def without_features(self) -> Source:
         bare = copy(self)
@@ -119,10 +108,9 @@ class StoredSource(Source):
         scans = [scan for scan in run(partial(self._scan_block, run is not map), blocks) if scan]
         require_matches(len(scans))
 
-        findings = combine([scan.findings for scan in scans])
-        survey = findings.survey(selection.outputs, len(selection.features), int(row_bytes * findings.n_rows))
+        survey = reduce(add, (scan.findings for scan in scans)).accepted()
         self.stored = [scan.stored for scan in scans]
-        self.offsets = np.cumsum([0, *(scan.findings.n_rows for scan in scans)])
+        self.offsets = np.cumsum([0, *(scan.findings.survey.n_rows for scan in scans)])
         self.dtypes |= {name: _common([scan.empty[name] for scan in scans]) for name in scans[0].empty}
         if profiles := [scan.profile for scan in scans if scan.profile]:
             self._profile = reduce(add, profiles)
@@ -130,7 +118,7 @@ class StoredSource(Source):
             dtypes = (pair for scan in scans for pair in scan.empty.dtypes.items())
             if not selection.condition and all(own.name == self.dtypes[name].name for name, own in dtypes):
                 self._hashes = [scan.hash for scan in scans]
-        return survey
+        return replace(survey, n_features=len(selection.features), n_bytes=int(row_bytes * survey.n_rows))
 
     def _scan_block(self, with_profile: bool, stored: Range) -> _Scan | None:
         selection = self.selection
@@ -139,14 +127,13 @@ class StoredSource(Source):
         frame, numbers = self._passing(selection.used if with_profile else varying, stored)
         if len(frame) == 0:
             return None
-        y, weights, groups = selection.values(frame, numbers)
-        findings = examine(y, weights, groups, selection.roles, lambda row: self.table.place(numbers[row]), labels=True)
+        data = selection.dataset(frame[selection.features if with_profile else []], frame, numbers)
+        findings = examine(data, selection.roles, selection.outputs, lambda row: self.table.place(numbers[row]))
         empty = pd.DataFrame({name: _emptied(frame[name], name in unsettled) for name in varying})
         scan = _Scan((int(numbers[0]), int(numbers[-1]) + 1), findings, empty)
         if not with_profile or findings.faults:
             return scan
-        data = Dataset(frame[selection.features], y, frame.index, weights, groups)
-        return replace(scan, profile=Profile.of(data.X, y), hash=data.hash(first_row=stored[0]))
+        return replace(scan, profile=Profile.of(data.X, data.y), hash=data.hash(first_row=stored[0]))
 
     def _passing(self, columns: list[ColumnName], stored: Range) -> tuple[pd.DataFrame, np.ndarray]:
         """The rows that pass the filter, and their numbers in the table."""

@@ -63,5 +63,5 @@ def test_a_file_is_cut_only_between_its_rows(tmp_path, monkeypatch, seed):
     written = io.StringIO()
     csv.writer(written).writerows([("y", "text"), *enumerate(texts)])
     (tmp_path / "t.csv").write_bytes(written.getvalue().encode())
-    monkeypatch.setattr(pieces, "swallowed_rows", lambda table, sep: None)  # Some of these texts look like rows.
+    monkeypatch.setattr(pieces, "_swallowed_rows", lambda table, sep: None)  # Some of these texts look like rows.
     assert read(tmp_path / "t.csv", "y").X.text.tolist() == [text.strip() for text in texts]
