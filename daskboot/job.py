@@ -120,9 +120,9 @@ class Job:
     def resampling_of(self, served: Pass) -> Resampling:
         return self.resamplings[served.models[0]]
 
-    def problem_for(self, model: int, rows: Problem) -> Problem:
+    def problem_for(self, model: int, problem: Problem) -> Problem:
         """The rows as a model's engine takes them. It must predict what the loss and the scorers both need."""
-        problem = rows.giving(engines_output(self.loss.output, self.scorers))
+        problem = problem.giving(engines_output(self.loss.output, self.scorers))
         is_own_model = self.plan.models[model].role.is_panel
         return replace(problem, params=FitParams()) if is_own_model and problem.params else problem
 

@@ -125,8 +125,8 @@ class Engines:
 
     def _problem(self, model: int) -> Problem:
         """The rows on which a model's engine is prepared: all that it uses, or else a sample."""
-        rows = self._reader.held(model).problem if self._share_held(model) else self._reader.sample
-        return self._job.problem_for(model, rows)
+        problem = self._reader.held(model).problem if self._share_held(model) else self._reader.sample
+        return self._job.problem_for(model, problem)
 
     def _share_held(self, model: int) -> float:
         """The share of the rows that each process holds for a model, or 0 if the model has to gather its rows."""
