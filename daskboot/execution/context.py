@@ -19,7 +19,7 @@ from daskboot.execution.blocks import Reader
 from daskboot.execution.engines import Engines
 from daskboot.execution.steps import Keeping, Scoring, Tallying, Weighing
 from daskboot.job import Bundle, Fitters, Job, Split, Step, run_replicates
-from daskboot.models.confine import capture_warnings
+from daskboot.models.confine import capture_warnings, discarding_warnings
 from daskboot.models.generators import borrowing_generators
 from daskboot.outcome import RowBlock
 from daskboot.plan import Gathers, Pass, Role
@@ -60,17 +60,16 @@ class WorkerContext:
         Replicates that are not new are redone as a check. They count as no progress, and leave nothing in storage.
         """
         job = self.job
-        with self.fitting():  # The warnings of an engine's preparation are not those of any replicate.
-            for served in passes:
-                self.engines.of(served)
         tallying = Tallying(job, partial(self._store, replicates.start) if is_new else lambda window, sums: None)
         scoring = [Scoring(job)] if job.scorers else []
         keeping = [Keeping(job)] if job.plan.keeps_predictions and is_new else []
         steps: list[Tallying | Scoring | Keeping] = [tallying, *scoring, *keeping]
         with self.fitting() as warnings:
+            with discarding_warnings():  # The warnings of an engine's preparation are not those of any replicate.
+                prepared = {served: self.engines.of(served) for served in passes}
             for some in self._batches(passes, replicates):
                 for bundles in self._rounds(self.bundles(passes, some)):
-                    fitters = {each: (fits or {}).get(each, self.engines.of(each.served)) for each in bundles}
+                    fitters = {each: (fits or {}).get(each, prepared[each.served]) for each in bundles}
                     self._run(fitters, steps, block)
                 self._advance(is_new * len(some) / (1 if block is None else len(job.blocks)))
             for step in scoring:
