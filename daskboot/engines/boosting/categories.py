@@ -8,13 +8,14 @@ import numpy as np
 
 from daskboot.engines.boosting.bins import MISSING, Bins
 from daskboot.engines.boosting.gains import count_of, is_allowed, own_worth, rows_per_hessian, value_of, worth_and_gain
-from daskboot.engines.boosting.state import LIGHTGBM, SCIKIT_LEARN, XGBOOST, BoostingSettings, BoostingWorkspace
+from daskboot.engines.boosting.state import BoostingSettings, BoostingWorkspace
+from daskboot.engines.boosting.traits import Trait
 from daskboot.engines.numerics.simd import LANES
 from daskboot.jit import inner, spliced
 
 # The libraries' defaults. A model that sets another value is refitted.
 _SUPPORT = 10  # scikit-learn and LightGBM rank no category with fewer rows, and add this to each one's hessian
-_MAX_ONE_HOT = 3  # XGBoost and LightGBM try so few categories one by one, and XGBoost from 3.5 on any number
+_FEW = 3  # categories, which XGBoost and LightGBM try singly
 _XGBOOST_MAX_TRIED = 63
 _LIGHTGBM_MAX_TRIED = 32
 _LIGHTGBM_MIN_GROUP = 100  # rows between two tries, and on the other side
@@ -33,12 +34,13 @@ def part_categories(
     size = bins.sizes[feature]
     left_bins = work.left_bins[name, : size + 2]
     ranking = work.ranking[1]
-    if settings.library != SCIKIT_LEARN and (size <= _MAX_ONE_HOT or settings.minor_release >= 5):
+    is_few = size <= _FEW and bool(settings.traits & Trait.FEW_CATEGORIES_SINGLY)
+    if is_few or settings.traits & Trait.ALL_CATEGORIES_SINGLY:
         best = 0.0
         ranking[1] = MISSING
         for category in range(1, size + 1):
             ranking[0] = category
-            n_tried = np.int64(2 if settings.library == XGBOOST else 1)  # XGBoost also tries it with missing values.
+            n_tried = np.int64(2 if settings.traits & Trait.PAIRS_CATEGORY_WITH_MISSING else 1)
             gain = _try_prefixes(leaf, cells, feature, ranking[:n_tried], 0.0, settings.l2, settings, left_bins)
             best = max(best, gain)
         return best
@@ -47,24 +49,24 @@ def part_categories(
     n_first = n_last = (n_ranked + 1) // 2
     min_group = 0.0
     l2 = settings.l2
-    if settings.library == SCIKIT_LEARN:
-        n_first *= n_ranked > 1
-        n_last = max(n_last - 1, 0)
-    elif settings.library == XGBOOST:
+    if settings.traits & Trait.TRIES_PAST_THE_MIDDLE:
         n_first = n_last = min(n_ranked - 1, _XGBOOST_MAX_TRIED)
-    else:
+    elif settings.traits & Trait.TRIES_IN_GROUPS:
         n_first = n_last = min(n_first, _LIGHTGBM_MAX_TRIED)
         min_group = float(_LIGHTGBM_MIN_GROUP)
         l2 += _LIGHTGBM_L2
+    else:
+        n_first *= n_ranked > 1
+        n_last = max(n_last - 1, 0)
     from_top = work.ranking[0, :n_last]
     for i in range(n_last):
         from_top[i] = ranking[n_ranked - 1 - i]
     best = _try_prefixes(leaf, cells, feature, ranking[:n_first], min_group, l2, settings, left_bins)
     to_beat = leaf.gain
     best = max(best, _try_prefixes(leaf, cells, feature, from_top, min_group, l2, settings, left_bins))
-    if leaf.feature == feature and settings.library == XGBOOST:  # Unseen codes go with the top of the ranking.
+    if leaf.feature == feature and settings.traits & Trait.UNSEEN_GO_WITH_TOP:
         left_bins[size + 1] = leaf.gain > to_beat
-    if leaf.feature == feature and settings.library == SCIKIT_LEARN and not bins.incomplete[feature]:
+    if leaf.feature == feature and settings.traits & Trait.MISSING_GO_WITH_MOST and not bins.incomplete[feature]:
         left_bins[MISSING] = 2 * leaf.left_count > leaf.count
     return best
 
@@ -81,18 +83,19 @@ def _rank(
 ) -> int:
     """Write the bins that take part to `ranking`, in order, and give their number."""
     n_ranked = 0
-    for i in range(size + (settings.library == SCIKIT_LEARN)):
+    ranks_missing = bool(settings.traits & Trait.RANKS_MISSING)
+    for i in range(size + ranks_missing):
         category = i + 1
-        if settings.library == SCIKIT_LEARN:  # Its sort reverses equals, and it lists missing values last.
+        if ranks_missing:
             category = size + 1 - i if i else MISSING
         cell = cells[np.uintp(category * LANES)]
         listed[n_ranked] = category
-        if settings.library == XGBOOST:
+        if settings.traits & Trait.RANKS_BY_VALUE:
             keys[n_ranked] = value_of(cell.gradient, cell.hessian, settings.l2, settings)
             n_ranked += 1
         else:
             keys[n_ranked] = cell.gradient / (cell.hessian + _SUPPORT)
-            if settings.library == LIGHTGBM:
+            if settings.traits & Trait.ROUNDS_SUPPORT:
                 n_ranked += count_of(cell, rows_per_hessian(leaf, settings), settings) >= _SUPPORT
             else:
                 n_ranked += cell.hessian * rows_per_hessian(leaf, settings) >= _SUPPORT

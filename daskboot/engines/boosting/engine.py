@@ -1,7 +1,7 @@
 """Histogram gradient boosting: features sorted once, and each resample boosted in compiled code.
 
-One grower serves scikit-learn, XGBoost and LightGBM. A subclass for each says what its library does with a resample
-before the first tree.
+One grower serves scikit-learn, XGBoost and LightGBM. A subclass for each names its library's traits, and says what
+the library does with a resample before the first tree.
 """
 
 from abc import abstractmethod
@@ -21,13 +21,13 @@ from daskboot.engines.boosting.state import (
     MULTICLASS,
     NARROW_CELL,
     SQUARED,
-    XGBOOST,
     BoostingSample,
     BoostingSettings,
     BoostingWorkspace,
     Trees,
 )
 from daskboot.engines.boosting.subsampling import Subsampling
+from daskboot.engines.boosting.traits import Trait
 from daskboot.engines.numerics.scores import drawn_classes
 from daskboot.errors import Unsupported
 from daskboot.problem import Problem
@@ -117,7 +117,7 @@ class Boosting(OneByOne):
             trees=trees,
             baseline=setup.baseline,
             lengths=self.lengths,
-            sums_in_float32=settings.library == XGBOOST,
+            sums_in_float32=bool(settings.traits & Trait.FLOAT32_VALUES),
             loss=resample.loss,
             classes=resample.classes,
         )

@@ -1,6 +1,6 @@
 """What a split gains, and what a leaf predicts, in each library's own arithmetic.
 
-Rounding decides between equally good splits, so these follow the libraries operation for operation. The *worth* of
+Rounding decides between equally good splits, so each library is followed operation for operation. The *worth* of
 some rows is their gradient² / hessian, with the penalties. A split gains its sides' worth, less that of the leaf.
 """
 
@@ -8,7 +8,8 @@ import math
 
 import numpy as np
 
-from daskboot.engines.boosting.state import LIGHTGBM, SCIKIT_LEARN, XGBOOST, BoostingSettings
+from daskboot.engines.boosting.state import BoostingSettings
+from daskboot.engines.boosting.traits import Trait
 from daskboot.jit import inlined, inner
 
 TINY = 1e-15  # which scikit-learn adds to a divisor
@@ -53,32 +54,32 @@ def is_allowed(leaf: np.record, hessian: float, count: float, settings: Boosting
 
 @inner
 def value_of(gradient: float, hessian: float, l2: float, settings: BoostingSettings) -> float:
-    if settings.library == SCIKIT_LEARN:
+    if settings.traits & Trait.PADS_DIVISOR:
         return -gradient / (hessian + l2 + TINY)
     value = -shrunk(gradient, settings.l1) / (hessian + l2)
-    if settings.library == LIGHTGBM:
+    if not settings.traits & Trait.FLOAT32_VALUES:
         return value
-    has_value = hessian > 0 if settings.minor_release >= 4 else hessian >= settings.min_hessian
+    has_value = hessian >= settings.min_hessian if settings.traits & Trait.LIGHT_LEAF_IS_ZERO else hessian > 0
     return np.float64(np.float32(value)) if has_value else 0.0
 
 
 @inner
 def worth_of(gradient: float, hessian: float, l2: float, settings: BoostingSettings) -> float:
-    if settings.library == SCIKIT_LEARN:
+    if settings.traits & Trait.WORTH_FROM_VALUE:
         return -gradient * value_of(gradient, hessian, l2, settings)
-    if settings.minor_release == 4:  # It takes the fall in the loss at the rounded value.
+    if settings.traits & Trait.WORTH_FROM_LOSS:
         value = value_of(gradient, hessian, l2, settings)
         loss = 2 * gradient * value + (hessian + l2) * np.float32(value * value) + 2 * settings.l1 * abs(value)
         return np.float64(np.float32(-loss))
     gradient = shrunk(gradient, settings.l1)
-    if settings.library == LIGHTGBM or settings.minor_release >= 5:
-        return gradient * gradient / (hessian + l2)
-    return np.float64(np.float32(gradient * gradient) / np.float32(hessian + l2))
+    if settings.traits & Trait.FLOAT32_WORTHS:
+        return np.float64(np.float32(gradient * gradient) / np.float32(hessian + l2))
+    return gradient * gradient / (hessian + l2)
 
 
 @inlined
 def own_worth(leaf: np.record, settings: BoostingSettings) -> float:
-    if settings.library == SCIKIT_LEARN:  # It takes the value of the root for zero.
+    if settings.traits & Trait.WORTH_FROM_VALUE:  # The stored value, which for the root may be zero.
         return -leaf.gradient * leaf.value
     return worth_of(leaf.gradient, padded_hessian(leaf, settings), settings.l2, settings)
 
@@ -96,11 +97,11 @@ def worth_and_gain(
     """A split's worth and its gain, from the sums of one side and the leaf's own worth `before`."""
     near = worth_of(gradient, hessian, l2, settings)
     far = worth_of(leaf.gradient - gradient, padded_hessian(leaf, settings) - hessian, l2, settings)
-    if settings.library == SCIKIT_LEARN:
+    if settings.traits & Trait.GAIN_FROM_THE_LEFT:
         gain = near - before + far if is_left else far - before + near
         return near + far, gain
-    if settings.minor_release >= 5:
-        return near + far, np.float64(np.float32(near + far - before))
-    if settings.library == XGBOOST:
+    if settings.traits & Trait.FLOAT32_WORTHS:
         return near + far, np.float64(np.float32(near) + np.float32(far) - np.float32(before))
+    if settings.traits & Trait.FLOAT32_GAINS:
+        return near + far, np.float64(np.float32(near + far - before))
     return near + far, near + far - before

@@ -7,13 +7,14 @@ from daskboot.engines.boosting.categories import part_categories
 from daskboot.engines.boosting.gains import may_split, own_worth, padded_hessian, value_of
 from daskboot.engines.boosting.histograms import make_histograms
 from daskboot.engines.boosting.membership import count_copies, list_rows, move_rows, note_move, start_in_root
-from daskboot.engines.boosting.state import LIGHTGBM, NO_FEATURE, XGBOOST, BoostingSettings, BoostingWorkspace, Trees
+from daskboot.engines.boosting.state import NO_FEATURE, BoostingSettings, BoostingWorkspace, Trees
 from daskboot.engines.boosting.thresholds import is_scanned, scan
+from daskboot.engines.boosting.traits import Trait
 from daskboot.engines.numerics import heap
 from daskboot.engines.numerics.simd import LANES
 from daskboot.jit import inner, spliced
 
-# A split whose worth is this near the best may win by the library's rounding, which in XGBoost is that of float32.
+# A split whose worth is this near the best may win by the library's rounding, in float64 or in float32.
 _NEARLY = 1 - 1e-9
 _NEARLY_IN_FLOAT32 = 1 - 1e-6
 
@@ -95,19 +96,19 @@ def _find_split(
                     best_worths[missing_left, slot] = 0.0
                 worth = max(worth, best_worths[missing_left, slot])
             bar = max(bar, worth)
-            if settings.library == LIGHTGBM:  # It gives up a feature that does not help, for all of a leaf's offspring.
+            if settings.traits & Trait.DROPS_USELESS_FEATURES:
                 eligible[feature] = worth > needed
-    bar *= _NEARLY_IN_FLOAT32 if settings.library == XGBOOST else _NEARLY
+    bar *= _NEARLY_IN_FLOAT32 if settings.traits & Trait.FLOAT32_GAINS else _NEARLY
     for feature, slot in enumerate(bins.slots):
         if not eligible[feature]:
             continue
         cells = work.histograms[name, bins.starts[slot // LANES] + slot % LANES :]
         if bins.categorical[feature]:
             gain = part_categories(name, cells, feature, bins, settings, work)
-            eligible[feature] = settings.library != LIGHTGBM or gain > settings.min_gain
+            eligible[feature] = gain > settings.min_gain or not settings.traits & Trait.DROPS_USELESS_FEATURES
             continue
         for turn in range(2):
-            missing_left = turn ^ (settings.library == LIGHTGBM)
+            missing_left = turn ^ bool(settings.traits & Trait.TRIES_MISSING_LEFT_FIRST)
             if best_worths[missing_left, slot] > bar:
                 scan(leaf, cells, feature, missing_left, bar, bins, settings)
     return leaf.feature != NO_FEATURE

@@ -5,8 +5,9 @@ import numpy as np
 from daskboot.engines.boosting.bins import NO_BIN, PAIR, Bins
 from daskboot.engines.boosting.gains import may_split, value_of
 from daskboot.engines.boosting.membership import count_copies
-from daskboot.engines.boosting.state import LIGHTGBM, XGBOOST, BoostingSettings, BoostingWorkspace
+from daskboot.engines.boosting.state import BoostingSettings, BoostingWorkspace
 from daskboot.engines.boosting.thresholds import screen
+from daskboot.engines.boosting.traits import Trait
 from daskboot.engines.numerics.simd import LANES, load, prefetch, store
 from daskboot.jit import inlined, inner, spliced
 
@@ -39,7 +40,7 @@ def make_histograms(
             n_features = len(bins.slots) - block * LANES
             _sum_up(work.histograms[own, start:], rows, work.terms, bins.by_pair[block // 2], n_features)
         if new != old:
-            if settings.library == LIGHTGBM:
+            if settings.traits & Trait.HESSIANS_DRIFT:
                 if block == 0:
                     _share_drift(work.leaves[old], work.leaves[new], new_is_left, part)
                 _add_drift(work.leaves[new].drift, bins.omitted[block * LANES :], part)
@@ -71,7 +72,7 @@ def _total_root(root: np.record, cells: np.ndarray, settings: BoostingSettings) 
     root.depth = 0
     root.summed_hessian = hessian
     root.drift = 0.0
-    root.value = value_of(gradient, hessian, settings.l2, settings) if settings.library == XGBOOST else 0.0
+    root.value = value_of(gradient, hessian, settings.l2, settings) if settings.traits & Trait.ROOT_HAS_VALUE else 0.0
 
 
 @inner

@@ -14,16 +14,29 @@ from daskboot.engines.boosting import lightgbm_bins
 from daskboot.engines.boosting.bins import MAX_BINS, Binning, Levels
 from daskboot.engines.boosting.engine import Boosting, Resample, Setup, tree_size
 from daskboot.engines.boosting.fit import Features, as_float32, category_columns, pandas_categories
-from daskboot.engines.boosting.state import BINARY, LIGHTGBM, MULTICLASS, SQUARED, BoostingSample, BoostingSettings
+from daskboot.engines.boosting.state import BINARY, MULTICLASS, SQUARED, BoostingSample, BoostingSettings
 from daskboot.engines.boosting.subsampling import (
     LIGHTGBM_ROWS_PER_STREAM,
     Subsampling,
     choose_as_lightgbm,
     lightgbm_seeds,
 )
+from daskboot.engines.boosting.traits import Trait
 from daskboot.errors import Unsupported
 from daskboot.problem import Problem
 
+_TRAITS = (
+    Trait.FLOAT32_RESIDUALS
+    | Trait.SIGNED_LABELS
+    | Trait.SCALES_SOFTMAX_HESSIAN
+    | Trait.HESSIANS_DRIFT
+    | Trait.DROPS_USELESS_FEATURES
+    | Trait.COMPARES_WORTHS
+    | Trait.TRIES_MISSING_LEFT_FIRST
+    | Trait.FEW_CATEGORIES_SINGLY
+    | Trait.ROUNDS_SUPPORT
+    | Trait.TRIES_IN_GROUPS
+)
 _EPSILON = float(np.float32(1e-15))  # LightGBM's
 _ABSORBS_EPSILON = 16  # Adding that to a hessian of this size changes nothing.
 _DUMMY_SHARE = 0.8  # of the rows: a feature that has one value in more is a dummy
@@ -93,7 +106,7 @@ class LightGBM(Boosting):
         is_plain = problem.classes is None and problem.weights is None
         hessian_is_count = is_plain and self.given["min_child_samples"] >= _ABSORBS_EPSILON
         self.settings = BoostingSettings(
-            library=LIGHTGBM,
+            traits=_TRAITS,
             learning_rate=float(self.given["learning_rate"]),
             max_leaves=max_leaves,
             max_depth=max_depth,

@@ -8,17 +8,8 @@ import math
 
 import numpy as np
 
-from daskboot.engines.boosting.state import (
-    BINARY,
-    LIGHTGBM,
-    MULTICLASS,
-    POISSON,
-    SCIKIT_LEARN,
-    SQUARED,
-    XGBOOST,
-    BoostingSample,
-    BoostingSettings,
-)
+from daskboot.engines.boosting.state import BINARY, MULTICLASS, POISSON, SQUARED, BoostingSample, BoostingSettings
+from daskboot.engines.boosting.traits import Trait
 from daskboot.jit import inlined, inner, spliced
 
 _ONE = np.float32(1)
@@ -32,28 +23,28 @@ def find_derivatives(
     settings: BoostingSettings, loss: int, sample: BoostingSample, scores: np.ndarray, derivatives: np.ndarray
 ) -> None:
     """Write the weighted gradient and hessian of one copy of each training row."""
-    library = settings.library
+    traits = settings.traits
     if loss == MULTICLASS:
         _softmax_derivatives(settings, sample, scores, derivatives)
     elif loss == SQUARED:
         for row in range(len(sample.weights)):
             residual = scores[0, row] - sample.targets[row]
-            residual = residual if library == SCIKIT_LEARN else np.float64(np.float32(residual))
+            residual = np.float64(np.float32(residual)) if traits & Trait.FLOAT32_RESIDUALS else residual
             derivatives[0, 0, row] = residual * sample.weights[row]
             derivatives[0, 1, row] = sample.weights[row]
     else:
         for row in range(len(sample.weights)):
-            gradient, hessian = _derivatives_of(library, loss, scores[0, row], sample.targets[row])
+            gradient, hessian = _derivatives_of(traits, loss, scores[0, row], sample.targets[row])
             derivatives[0, 0, row] = gradient * sample.weights[row]
             derivatives[0, 1, row] = hessian * sample.weights[row]
 
 
 @inlined
-def _derivatives_of(library: int, loss: int, score: float, target: float) -> tuple[float, float]:
-    if library == XGBOOST:
+def _derivatives_of(traits: int, loss: int, score: float, target: float) -> tuple[float, float]:
+    if traits & Trait.FLOAT32_PROBABILITIES:
         chance = _ONE / (np.exp(min(np.float32(-score), _LARGEST_EXPONENT)) + _ONE)
         return np.float64(chance - np.float32(target)), np.float64(max(chance * (_ONE - chance), _SMALLEST_HESSIAN))
-    if library == LIGHTGBM:
+    if traits & Trait.SIGNED_LABELS:
         sign = 2 * target - 1
         miss = 1 / (1 + math.exp(sign * score))
         return -sign * miss, miss * (1 - miss)
@@ -69,27 +60,27 @@ def _softmax_derivatives(
     settings: BoostingSettings, sample: BoostingSample, scores: np.ndarray, derivatives: np.ndarray
 ) -> None:
     """The last column of `scores` is spare, and holds a row's exponentials."""
-    library = settings.library
+    traits = settings.traits
     n_classes = len(scores)
-    factor = n_classes / (n_classes - 1) if library == LIGHTGBM else 1.0
+    factor = n_classes / (n_classes - 1) if traits & Trait.SCALES_SOFTMAX_HESSIAN else 1.0
     for row in range(len(sample.weights)):
         top = _top(scores, row)
-        if library == XGBOOST and settings.minor_release < 5:
+        if traits & Trait.SOFTMAX_NEVER_SHIFTS_UP:
             top = max(top, 0.0)
         total = 0.0
         for k in range(n_classes):
-            if library == XGBOOST:
+            if traits & Trait.FLOAT32_PROBABILITIES:
                 scores[k, -1] = np.exp(np.float32(scores[k, row] - top))
             else:
                 scores[k, -1] = math.exp(scores[k, row] - top)
             total += scores[k, -1]
         for k in range(n_classes):
             is_target = sample.targets[row] == k
-            if library == XGBOOST:
+            if traits & Trait.FLOAT32_PROBABILITIES:
                 rounded = np.float32(scores[k, -1]) / np.float32(total)
                 gradient = np.float64(rounded - np.float32(is_target))
                 hessian = np.float64((rounded + rounded) * (_ONE - rounded))
-                if settings.minor_release >= 5:
+                if traits & Trait.SOFTMAX_HESSIAN_IS_GRADIENT:
                     hessian = abs(gradient)
                 hessian = max(hessian, np.float64(_SMALLEST_HESSIAN))
             else:

@@ -6,8 +6,9 @@ from daskboot.engines.boosting.bins import Bins
 from daskboot.engines.boosting.grow import grow
 from daskboot.engines.boosting.membership import move_rows, start_in_root
 from daskboot.engines.boosting.objectives import find_derivatives, mean_loss
-from daskboot.engines.boosting.state import XGBOOST, BoostingSample, BoostingSettings, BoostingWorkspace, Trees
+from daskboot.engines.boosting.state import BoostingSample, BoostingSettings, BoostingWorkspace, Trees
 from daskboot.engines.boosting.subsampling import Subsampling, draw_copies
+from daskboot.engines.boosting.traits import Trait
 from daskboot.jit import inlined, inner, lean
 
 
@@ -24,6 +25,8 @@ def boost(
     trees: Trees,
 ) -> None:
     """Fill in the trees. `scores` starts as the baseline, with a spare column. `losses` has a place for each round."""
+    draws_for_each_tree = bool(settings.traits & Trait.DRAWS_FOR_EACH_TREE)
+    in_float32 = bool(settings.traits & Trait.FLOAT32_VALUES)
     n_with_splits = 0  # LightGBM counts no round in which nothing was split.
     for done in range(len(losses)):
         if len(sample.validation):
@@ -34,16 +37,16 @@ def boost(
         has_split = False
         for k in range(len(scores)):
             tree = done * len(scores) + k
-            draws_anew = settings.library == XGBOOST or (k == 0 and n_with_splits % subsampling.period == 0)
+            draws_anew = draws_for_each_tree or (k == 0 and n_with_splits % subsampling.period == 0)
             if subsampling.fraction < 1 and draws_anew:
-                draw_copies(settings.library, tree, subsampling, work.copies)
+                draw_copies(draws_for_each_tree, tree, subsampling, work.copies)
             _set_terms(work.derivatives[k], work.copies, work.terms)
             for feature in range(len(bins.slots)):
                 work.eligible[0, feature] = subsampling.features[tree % len(subsampling.features), feature]
             n_leaves = trees.n_leaves[tree] = grow(tree, bins, settings, work, trees)
             for name in range(n_leaves):
                 trees.steps[tree, name] = work.leaves[name].value * settings.learning_rate
-            _take_steps(trees.steps[tree], work.leaf_of, settings.library == XGBOOST, scores[k, :-1])
+            _take_steps(trees.steps[tree], work.leaf_of, in_float32, scores[k, :-1])
             has_split |= n_leaves > 1
         n_with_splits += has_split
 

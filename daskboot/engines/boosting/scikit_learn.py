@@ -13,16 +13,9 @@ from daskboot.engines.base import Rule, any_value, is_count, is_seed
 from daskboot.engines.boosting.bins import MISSING, Binning
 from daskboot.engines.boosting.engine import Boosting, Resample, Setup, tree_size
 from daskboot.engines.boosting.fit import Features, category_columns
-from daskboot.engines.boosting.state import (
-    NARROW_CELL,
-    POISSON,
-    SCIKIT_LEARN,
-    SQUARED,
-    WIDE_CELL,
-    BoostingSample,
-    BoostingSettings,
-)
+from daskboot.engines.boosting.state import NARROW_CELL, POISSON, SQUARED, WIDE_CELL, BoostingSample, BoostingSettings
 from daskboot.engines.boosting.subsampling import Subsampling
+from daskboot.engines.boosting.traits import Trait
 from daskboot.engines.numerics.scores import prior_scores
 from daskboot.engines.releases import release_of
 from daskboot.errors import Unsupported
@@ -30,6 +23,14 @@ from daskboot.jit import lean
 from daskboot.models.stopping import set_aside, stops_early
 from daskboot.problem import Problem
 
+_TRAITS = (
+    Trait.PADS_DIVISOR
+    | Trait.WORTH_FROM_VALUE
+    | Trait.GAIN_FROM_THE_LEFT
+    | Trait.MISSING_GO_WITH_MOST
+    | Trait.RANKS_MISSING
+)
+_SUMS_MISSING_FIRST = release_of("sklearn") >= (1, 10)
 _EPSILON = float(np.finfo(np.float64).eps)
 # scikit-learn's own limits.
 _BINNED_ROWS = 200_000  # the most that it cuts bins from
@@ -59,14 +60,14 @@ class HistGradientBoosting(Boosting):
         self.regression_loss = POISSON if model.loss == "poisson" else SQUARED
         max_leaves, max_depth = tree_size(model.max_leaf_nodes, model.max_depth)
         self.settings = BoostingSettings(
-            library=SCIKIT_LEARN,
+            traits=_TRAITS,
             learning_rate=float(model.learning_rate),
             max_leaves=max_leaves,
             max_depth=max_depth,
             min_count=float(model.min_samples_leaf),
             min_hessian=_MIN_HESSIAN,
             l2=float(model.l2_regularization),
-            missing_first=release_of("sklearn") >= (1, 10),
+            missing_first=_SUMS_MISSING_FIRST,
             patience=int(model.n_iter_no_change),
             tol=float(model.tol),
         )

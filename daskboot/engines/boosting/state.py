@@ -7,7 +7,6 @@ import numpy as np
 from daskboot.engines.boosting.bins import Bins
 from daskboot.engines.numerics.simd import WORD
 
-SCIKIT_LEARN, XGBOOST, LIGHTGBM = range(3)
 SQUARED, POISSON, BINARY, MULTICLASS = range(4)
 MAX_LEAVES = 256  # A row's leaf is one byte.
 NO_FEATURE = -1
@@ -48,7 +47,7 @@ MOVE = np.dtype([("feature", "u4"), ("first", "u2"), ("last", "u2"), ("old", "u1
 class BoostingSettings(NamedTuple):
     """A model's parameters, in the kernels' terms."""
 
-    library: int  # whose arithmetic to follow
+    traits: int  # the bits of `Trait` that the model's library has
     learning_rate: float
     max_leaves: int
     max_depth: int
@@ -62,7 +61,6 @@ class BoostingSettings(NamedTuple):
     missing_first: bool = False  # whether the scan that sends missing values left starts with them, or from the right
     patience: int = 0  # rounds without a better loss after which to stop
     tol: float = 0.0
-    minor_release: int = 0  # XGBoost's, such as 4 for 3.4; zero for the other libraries
 
 
 class BoostingSample(NamedTuple):

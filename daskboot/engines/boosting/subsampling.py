@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskboot.engines.boosting.state import XGBOOST
 from daskboot.jit import inlined, inner, lean
 
 # Both libraries draw rows with linear congruential generators.
@@ -25,12 +24,12 @@ class Subsampling(NamedTuple):
 
 
 @inner
-def draw_copies(library: int, tree: int, subsampling: Subsampling, copies: np.ndarray) -> None:
-    """Count how many copies of each training row are drawn."""
+def draw_copies(from_own_stream: bool, tree: int, subsampling: Subsampling, copies: np.ndarray) -> None:
+    """Count how many copies of each training row are drawn: from the tree's own stream, or from each run's."""
     drawn = subsampling.drawn
     for row in range(len(copies)):
         copies[row] = 0.0
-    if library == XGBOOST:
+    if from_own_stream:
         stream = subsampling.streams[tree]
         for row in drawn:
             stream = stream * _XGBOOST_MULTIPLIER & _XGBOOST_MASK

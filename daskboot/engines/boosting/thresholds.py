@@ -17,7 +17,8 @@ from daskboot.engines.boosting.gains import (
     shrunk,
     worth_and_gain,
 )
-from daskboot.engines.boosting.state import LIGHTGBM, NARROW_CELL, SCIKIT_LEARN, BoostingSettings
+from daskboot.engines.boosting.state import NARROW_CELL, BoostingSettings
+from daskboot.engines.boosting.traits import Trait
 from daskboot.engines.numerics.simd import (
     LANES,
     Vector,
@@ -36,8 +37,8 @@ _NARROW = NARROW_CELL.itemsize
 
 @inlined
 def is_scanned(missing_left: int, incomplete: bool, settings: BoostingSettings) -> bool:
-    """With missing values, a scan sends them left and another right. Without, LightGBM makes the first of these."""
-    return incomplete or missing_left == (settings.library == LIGHTGBM)
+    """One scan sends missing values left and another right. With none missing, only the first scan is made."""
+    return incomplete or missing_left == bool(settings.traits & Trait.TRIES_MISSING_LEFT_FIRST)
 
 
 @inner
@@ -201,7 +202,7 @@ def scan(
         if not is_allowed(leaf, hessian, count, settings):
             continue
         worth, gain = worth_and_gain(leaf, gradient, hessian, not from_right, settings.l2, before, settings)
-        by_worth = settings.library == LIGHTGBM and leaf.feature == feature  # It compares gains only between features.
+        by_worth = bool(settings.traits & Trait.COMPARES_WORTHS) and leaf.feature == feature
         is_better = worth > worth_to_beat if by_worth else gain > leaf.gain
         if is_better:
             worth_to_beat = worth
@@ -213,5 +214,5 @@ def scan(
             leaf.left_hessian = all_hessian - hessian if from_right else hessian
             leaf.left_count = leaf.count - count if from_right else count
             leaf.missing_left = missing_left
-            if settings.library == SCIKIT_LEARN and not incomplete:
+            if settings.traits & Trait.MISSING_GO_WITH_MOST and not incomplete:
                 leaf.missing_left = 2 * count > leaf.count

@@ -10,17 +10,17 @@ import numpy as np
 from xgboost import QuantileDMatrix
 
 from daskboot.engines.base import Rule, any_value, is_count, is_seed
+from daskboot.engines.boosting import xgboost_release as release
 from daskboot.engines.boosting.bins import MAX_BINS, MISSING, Binning
 from daskboot.engines.boosting.engine import Boosting, Resample, Setup, tree_size
 from daskboot.engines.boosting.fit import Features, as_float32, category_columns, pandas_categories
-from daskboot.engines.boosting.state import BINARY, MULTICLASS, SQUARED, XGBOOST, BoostingSample, BoostingSettings
+from daskboot.engines.boosting.state import BINARY, MULTICLASS, SQUARED, BoostingSample, BoostingSettings
 from daskboot.engines.boosting.subsampling import Subsampling, shuffle_as_xgboost
-from daskboot.engines.boosting.xgboost_release import RELEASE
+from daskboot.engines.boosting.traits import Trait
 from daskboot.engines.boosting.xgboost_sketch import sketched_levels
 from daskboot.errors import Unsupported
 from daskboot.problem import Problem
 
-_OLDEST = (3, 2)
 # What XGBoost takes None for.
 _DEFAULTS = {
     "colsample_bytree": 1.0,
@@ -58,7 +58,7 @@ class XGBoost(Boosting):
         "grow_policy": (None, "depthwise", "lossguide"),
         "max_bin": lambda value: value is None or (isinstance(value, Integral) and 2 <= int(value) <= MAX_BINS),
         "max_cat_threshold": (None, 64),
-        "max_cat_to_onehot": (None,) if RELEASE >= (3, 5) else (None, 4),
+        "max_cat_to_onehot": (None,) if release.TRAITS & Trait.ALL_CATEGORIES_SINGLY else (None, 4),
         "max_delta_step": (None, 0),
         "missing": lambda value: isinstance(value, float) and np.isnan(value),
         "multi_strategy": (None, "one_output_per_tree"),
@@ -70,15 +70,15 @@ class XGBoost(Boosting):
     }
 
     def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:
-        if RELEASE < _OLDEST:
-            raise Unsupported(f"The boosting engine follows XGBoost from {_OLDEST[0]}.{_OLDEST[1]} on.")
+        if release.RELEASE < release.OLDEST:
+            raise Unsupported(f"The boosting engine follows XGBoost from {release.OLDEST[0]}.{release.OLDEST[1]} on.")
         if unknown := set(getattr(models[0], "kwargs", None) or ()) - set(self.rules):
             raise Unsupported(f"No fast engine knows XGBoost's {min(unknown)!r}.")
         super().__init__(models, problem, recoded)
         model = self.model
         if (model.objective == "reg:squarederror") != (problem.classes is None):
             raise Unsupported(f"No fast engine knows {type(model).__name__}(objective={model.objective!r}).")
-        if RELEASE >= (3, 5) and problem.weights is not None and not _given(model, "min_child_weight"):
+        if release.SPLITS_ON_ROUNDING and problem.weights is not None and not _given(model, "min_child_weight"):
             raise Unsupported("With sample weights and no min_child_weight, rounding makes XGBoost's leaves.")
         self.settings = _settings(model)
         self.weights = None if problem.weights is None else as_float32(problem.weights)
@@ -126,7 +126,7 @@ class XGBoost(Boosting):
         if resample.loss == SQUARED:
             return np.array([mean])
         is_reweighted = abs(_float32(self.model, "scale_pos_weight") - 1) > _NEGLIGIBLE
-        if is_reweighted and RELEASE < (3, 5):  # It then takes one Newton step from 0.
+        if is_reweighted and release.STEPS_TO_REWEIGHTED_BASELINE:
             step = np.float32(4 * np.average(targets - 0.5, weights=mass))
             mean = _ONE / (np.float32(exp(-step)) + _ONE)
         mean = np.float32(mean.clip(_NEGLIGIBLE, _ONE - _NEGLIGIBLE))
@@ -210,9 +210,9 @@ def _settings(model: Any) -> BoostingSettings:
     if not (_given(model, "min_child_weight") or _given(model, "reg_lambda")):
         raise Unsupported("With neither min_child_weight nor reg_lambda, rounding makes XGBoost's leaves.")
     max_leaves, max_depth = tree_size(_given(model, "max_leaves"), _given(model, "max_depth"))
-    negligible_gain = 0.0 if RELEASE >= (3, 5) else float(_NEGLIGIBLE)
+    negligible_gain = float(_NEGLIGIBLE) if release.IGNORES_NEGLIGIBLE_GAINS else 0.0
     return BoostingSettings(
-        library=XGBOOST,
+        traits=release.TRAITS,
         learning_rate=_float32(model, "learning_rate"),
         max_leaves=max_leaves,
         max_depth=max_depth,
@@ -221,7 +221,6 @@ def _settings(model: Any) -> BoostingSettings:
         l2=_float32(model, "reg_lambda"),
         l1=_float32(model, "reg_alpha"),
         min_gain=max(negligible_gain, float(np.nextafter(_float32(model, "gamma"), 0))),  # Reaching gamma suffices.
-        minor_release=RELEASE[1],
     )
 
 
@@ -241,7 +240,7 @@ def _draws(
     twister = np.random.RandomState()
     seeds = _outputs(twister, seed, 2 * n_trees)
     orders = np.tile(np.arange(n_features), (1 + n_trees, 1))
-    if RELEASE < (3, 3):  # The first seed serves all shuffles, of which one is made before any tree.
+    if not release.SEEDS_EACH_SHUFFLE:  # The first seed serves all shuffles, of which one is made before any tree.
         if feature_share < 1:
             shuffle_as_xgboost(_outputs(twister, seeds[0], orders.size), orders)
         return seeds[1:], orders[1:]

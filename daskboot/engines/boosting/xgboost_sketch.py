@@ -9,10 +9,9 @@ from math import ceil
 
 import numpy as np
 
-from daskboot.engines.boosting.xgboost_release import RELEASE
+from daskboot.engines.boosting.xgboost_release import CUTS_AT_QUANTILES, SKETCH_DETAIL
 from daskboot.jit import inlined, lean
 
-_DETAIL = 2 if RELEASE >= (3, 3) else 8  # entries that a sketch keeps for each bin
 _ZERO = np.float32(0)
 
 # A summary is an array of some values in order, with bounds on their places among all. XGBoost counts in float32.
@@ -34,12 +33,12 @@ def sketched_levels(ranks: np.ndarray, max_bins: int) -> np.ndarray:
     run_starts = np.flatnonzero(ranks[1:] != ranks[:-1]) + 1
     chunks = np.split(ranks, run_starts[2 * size - 1 :: 2 * size])  # A run of one value takes one place.
     summaries = [_thinned(_summary(chunk), size) for chunk in chunks]
-    if RELEASE >= (3, 3):
+    if CUTS_AT_QUANTILES:
         summary = _total(_digits(summaries, size), size)
         starts = _quantiles(summary, n_bins)
     else:
         summary = _total([summaries[-1], *_digits(summaries[:-1], size)], size)
-        starts = _thinned(_thinned(summary, max_bins * _DETAIL), n_bins + 1)[1:n_bins]
+        starts = _thinned(_thinned(summary, max_bins * SKETCH_DETAIL), n_bins + 1)[1:n_bins]
     return np.append(starts["level"], summary["level"][-1])
 
 
@@ -77,7 +76,7 @@ def _quantiles(summary: np.ndarray, n_bins: int) -> np.ndarray:
 
 def _summary_size(n_rows: int, n_bins: int) -> int:
     """Each level of merging adds an error, so more of them need larger summaries."""
-    error = 1 / (n_bins * _DETAIL)
+    error = 1 / (n_bins * SKETCH_DETAIL)
     n_levels = 1
     while (size := min(n_rows, ceil(n_levels / error) + 1)) * 2**n_levels < n_rows:
         n_levels += 1

@@ -150,7 +150,7 @@ def test_a_release_of_xgboost_that_sketches_otherwise_is_asked_for_its_bins(monk
 
 
 def test_an_older_release_of_xgboost_goes_to_refit(monkeypatch):
-    monkeypatch.setattr(engine_module, "RELEASE", (3, 1))
+    monkeypatch.setattr(engine_module.release, "RELEASE", (3, 1))
     engine = chosen([model_of("xgboost")], problem_for(0))
     assert (engine.name, "from 3.2 on" in engine.reason) == ("refit", True)
 

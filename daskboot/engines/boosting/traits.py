@@ -1,0 +1,48 @@
+"""The behaviours in which the boosting libraries, and their releases, differ. Kernels ask for these by name."""
+
+from enum import IntEnum, unique
+
+
+@unique
+class Trait(IntEnum):
+    """Each is one bit of `BoostingSettings.traits`, since every call of a kernel copies the settings."""
+
+    # Gradients and hessians.
+    FLOAT32_RESIDUALS = 1 << 0  # A residual is rounded before it is weighted.
+    FLOAT32_PROBABILITIES = 1 << 1  # Logistic and softmax derivatives are worked out in float32.
+    SIGNED_LABELS = 1 << 2  # Logistic derivatives come from labels of -1 and 1.
+    SCALES_SOFTMAX_HESSIAN = 1 << 3  # by k / (k - 1), for k classes
+    SOFTMAX_HESSIAN_IS_GRADIENT = 1 << 4  # in magnitude
+    SOFTMAX_NEVER_SHIFTS_UP = 1 << 5  # The top score is taken off the scores only if it is positive.
+
+    # Values, worths and gains, as `gains.py` defines them.
+    PADS_DIVISOR = 1 << 6  # A value's divisor gets a tiny addition.
+    FLOAT32_VALUES = 1 << 7  # Values are rounded, and scores are summed in float32.
+    LIGHT_LEAF_IS_ZERO = 1 << 8  # A leaf below `min_hessian` has no value.
+    ROOT_HAS_VALUE = 1 << 9  # Otherwise a tree with no split predicts zero.
+    WORTH_FROM_VALUE = 1 << 10  # A worth is -gradient × value.
+    WORTH_FROM_LOSS = 1 << 11  # A worth is the fall in the loss at the rounded value.
+    FLOAT32_WORTHS = 1 << 12  # Worths are worked out, and summed, in float32.
+    FLOAT32_GAINS = 1 << 13  # A gain is rounded.
+    GAIN_FROM_THE_LEFT = 1 << 14  # A gain is summed as left - leaf + right.
+
+    # The search for a split.
+    HESSIANS_DRIFT = 1 << 15  # A histogram's omitted bin takes up what the other bins lack of the leaf's hessian.
+    DROPS_USELESS_FEATURES = 1 << 16  # A feature that does not help a leaf is not tried on the leaf's offspring.
+    COMPARES_WORTHS = 1 << 17  # Thresholds of one feature compete by worth, and only features by gain.
+    TRIES_MISSING_LEFT_FIRST = 1 << 18
+    MISSING_GO_WITH_MOST = 1 << 19  # where no training row of the feature was missing
+
+    # Splits on categories.
+    FEW_CATEGORIES_SINGLY = 1 << 20  # Of a few categories, each is tried alone against the rest.
+    ALL_CATEGORIES_SINGLY = 1 << 21
+    PAIRS_CATEGORY_WITH_MISSING = 1 << 22  # A single category is also tried together with the missing values.
+    RANKS_BY_VALUE = 1 << 23  # and ranks every category. Otherwise the key is smoothed, and rare ones are left out.
+    RANKS_MISSING = 1 << 24  # as a last category. Equal keys are then sorted in reverse.
+    ROUNDS_SUPPORT = 1 << 25  # A category is rare by its count as `count_of` gives it.
+    TRIES_PAST_THE_MIDDLE = 1 << 26  # of the ranking, from either end
+    TRIES_IN_GROUPS = 1 << 27  # Many rows lie between two tries, and the penalty is higher.
+    UNSEEN_GO_WITH_TOP = 1 << 28  # Codes that no training row had go with the top of the ranking.
+
+    # Subsampling.
+    DRAWS_FOR_EACH_TREE = 1 << 29  # from the tree's own stream. Otherwise runs of rows have streams, drawn by round.
