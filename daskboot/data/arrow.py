@@ -82,7 +82,7 @@ def unwrapped(column: pd.Series) -> pd.Series:
 
 
 def widened(frame: pd.DataFrame) -> pd.DataFrame:
-    """Half floats as float32, since few libraries take them. A filter must see them before that."""
+    """Half floats as float32, since few libraries take them. A filter must see the original floats."""
     halves = frame.columns[frame.dtypes == np.float16]
     return frame.astype(dict.fromkeys(halves, np.float32)) if len(halves) else frame
 
@@ -92,7 +92,7 @@ def is_whole(kind: pa.DataType) -> bool:
 
 
 def is_vector(kind: pa.DataType) -> bool:
-    """Whether it is a list of numbers. pandas writes embeddings in a type that does not state their length."""
+    """Whether a type is a list of numbers. pandas writes embeddings in a type that does not state their length."""
     kind = plain_type(kind)
     is_list = pa.types.is_fixed_size_list(kind) or pa.types.is_list(kind) or pa.types.is_large_list(kind)
     return is_list and (is_whole(kind.value_type) or pa.types.is_floating(kind.value_type))

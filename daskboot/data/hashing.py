@@ -55,7 +55,7 @@ def _row_hashes(values: Table | None) -> Iterator[np.ndarray]:
 def _column_hashes(column: pd.Series) -> np.ndarray:
     if column.dtype.kind in "mM":  # Writers differ in the unit that they store.
         column = column.dt.as_unit("us")
-    elif column.dtype == object:  # It may hold lists or dicts, which have no hash, or both 1 and "1".
+    elif column.dtype == object:  # The column may hold lists or dicts, which have no hash, or both 1 and "1".
         column = column.map(lambda value: value if isinstance(value, str) else f"\x01{_plain(value)!r}")
     return hash_pandas_object(column, index=False).to_numpy()
 

@@ -153,7 +153,7 @@ def _profile(name: ColumnName, column: pd.Series) -> ColumnProfile:
 
 
 def _profile_of_objects(values: pd.Series, n_missing: int) -> ColumnProfile:
-    """They are vectors if each is an array of as many floats, as `pandas.read_parquet` gives embeddings."""
+    """Objects are vectors if each is an array of as many floats, as `pandas.read_parquet` gives embeddings."""
     objects = ColumnProfile("objects", len(values), n_missing)
     try:
         matrix = np.array(values.tolist())
@@ -189,7 +189,7 @@ def _kind(values: pd.Series) -> Kind:
 
 
 def _are_iso_dates(texts: pd.Series) -> bool:
-    """Such as those that `pandas.read_csv` leaves as text."""
+    """Whether all texts are ISO dates, which `pandas.read_csv` leaves as text."""
     if not _ISO_DATE.fullmatch(texts.iloc[0]) or not texts.str.fullmatch(_ISO_DATE.pattern).all():
         return False
     return bool(pd.to_datetime(texts, utc=True, format="ISO8601", errors="coerce").notna().all())

@@ -22,15 +22,15 @@ class Analysis:
     parts: tuple[Estimator, ...]  # the model, and its wrappers, steps and estimators at any depth, but for the frozen
     frozen: tuple[Estimator, ...]  # parts that no fit changes
     foreign: tuple[object, ...]  # parts and parameters that run code which no adapter knows
-    splits: bool  # whether it holds out some of its training rows, by a split that daskboot can reach
-    needs_order: bool  # whether it may read meaning into the order of the rows
-    needs_column: bool  # whether it refuses a target of one dimension
+    splits: bool  # whether the model holds out some of its training rows, by a split that daskboot can reach
+    needs_order: bool  # whether the model may read meaning into the order of the rows
+    needs_column: bool  # whether the model refuses a target of one dimension
     thread_safe: bool  # whether two of its fits in one process leave each other alone
     releases_gil: bool  # whether threads gain by running its fits side by side
 
     @property
     def notes(self) -> list[str]:
-        """What a reader of its figures must know."""
+        """What a reader of the model's figures must know."""
         notes = [
             f"{_frozen_name(part)} is frozen, and was not refitted. Its own variance is not in the figures, "
             "and if it was trained on these rows, the error is too low."
@@ -46,7 +46,7 @@ class Analysis:
 
     @property
     def is_lone(self) -> bool:
-        """Whether it is one known estimator with no other inside, so that only the user's features reach it."""
+        """Whether the model is one known estimator with no other inside, so that only the user's features reach it."""
         return len(self.parts) == 1 and not self.foreign
 
     @property
@@ -114,13 +114,11 @@ def _is_foreign(value: object) -> bool:
 
 
 def _needs_column(part: Estimator) -> bool:
-    return library(part) == "sklearn" and not isinstance(part, Pipeline) and _refuses_one_output(part)
-
-
-def _refuses_one_output(part: Estimator) -> bool:
+    if library(part) != "sklearn" or isinstance(part, Pipeline):
+        return False
     try:
         return not get_tags(part).target_tags.single_output
-    except AttributeError:  # An estimator inside it is not built on scikit-learn's classes.
+    except AttributeError:  # An inner estimator is not built on scikit-learn's classes.
         return descends_from(part, "sklearn", "_MultiOutputEstimator", "_BaseChain")
 
 
@@ -129,7 +127,7 @@ def _is_pairwise(part: Estimator) -> bool:
         return True
     try:
         return get_tags(part).input_tags.pairwise
-    except AttributeError:  # It is not built on scikit-learn's classes.
+    except AttributeError:  # The part is not built on scikit-learn's classes.
         return False
 
 

@@ -29,8 +29,8 @@ class Builder:
     kind: str | None
     gives_probabilities: bool
     keywords: tuple[str, ...]  # the function's own
-    parameters: tuple[str, ...]  # those of its models
-    secrets: frozenset[str] = field(repr=False)  # among those, to keep out of messages
+    parameters: tuple[str, ...]  # of the models that the function builds
+    secrets: frozenset[str] = field(repr=False)  # among the parameters, to keep out of messages
 
     @property
     def name(self) -> str:
@@ -96,7 +96,7 @@ def as_estimator(model: Any) -> Estimator:
         raise InputError(f"The function given as a model must return one, and it returned a {type(first).__name__}.")
     second = _call(model)
     if {id(part) for part in parts(first) if not is_frozen(part)} & set(map(id, parts(second))):
-        return first  # It hands out the same objects again, so each fit needs a copy.
+        return first  # The function hands out the same objects again, so each fit needs a copy.
     builder = Builder(
         function=model,
         kind=kind(first),
@@ -114,7 +114,7 @@ def specimen(model: Estimator) -> Estimator:
 
 
 def constant_model(built: Built) -> Estimator | None:
-    """The model that a function builds, if it always builds that one, from known classes that a copy reproduces.
+    """The model that a function builds, if every call builds the same model, from known classes that a copy reproduces.
 
     Copies of it then equal fresh calls, and an engine can serve it.
     """
@@ -127,7 +127,7 @@ def constant_model(built: Built) -> Estimator | None:
 
 
 def _is_as_constructed(model: Estimator) -> bool:
-    """Whether it holds only what a copy would: it has not been fitted, or been given further attributes."""
+    """Whether the model holds only what a copy would: no fitted state, and no further attributes."""
     pairs = zip(parts(model), parts(copy_with(model, {})), strict=True)
     return all(vars(own).keys() == vars(copied).keys() for own, copied in pairs)
 

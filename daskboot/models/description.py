@@ -14,14 +14,13 @@ from daskboot.models.adapters import adapter_for
 from daskboot.models.built import name_of
 from daskboot.models.classes import library
 from daskboot.models.estimator import Estimator, Settings
-from daskboot.models.identity import is_known
+from daskboot.models.identity import CONFIGURED, is_known
 from daskboot.models.inspection import estimators_in, is_frozen
 from daskboot.models.secrets import HIDDEN, hide, is_secret, secrets_in
 
 MAX_VALUE_LENGTH = 60
-_CONFIGURED = {"_sklearn_output_config", "_metadata_request"}  # by `set_output` and `set_fit_request`
 
-_DEFAULTS: WeakKeyDictionary[type, dict[str, object]] = WeakKeyDictionary()  # It keeps no class of the user's alive.
+_DEFAULTS: WeakKeyDictionary[type, dict[str, object]] = WeakKeyDictionary()  # weak, so that a user's class can go
 
 
 def describe(model: Estimator) -> str:
@@ -63,7 +62,7 @@ def as_code(value: object, name: str = "") -> str | None:
         return None
     if is_literal(value):
         return literal(value) if repr(value) == shown(value) else None
-    if not _CONFIGURED.isdisjoint(getattr(value, "__dict__", ())):
+    if not set(CONFIGURED).isdisjoint(getattr(value, "__dict__", ())):
         return None
     if type(value) is Pipeline:
         maker = "make_pipeline"

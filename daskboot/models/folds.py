@@ -65,7 +65,7 @@ class WholeFolds:
         # Units are numbered as they come, unless the splitter wants the table's order.
         units, names = pd.factorize(together, sort=reads_order(self.folds.cv))
         first = np.unique(units, return_index=True)[1]  # the row that stands for each unit
-        features = first if library(splitter) == "sklearn" else rows_of(X, first)  # Its own only count them.
+        features = first if library(splitter) == "sklearn" else rows_of(X, first)  # scikit-learn only counts rows.
         targets = None if y is None else y[first]
         grouped = {"groups": names} if takes_groups else {}
         splits = map(_as_positions, splitter.split(features, targets, **grouped))

@@ -1,4 +1,4 @@
-"""Telling whether two models are the same. No text made from a model can prove that, so none is used to."""
+"""Telling whether two models are the same. No text made from a model can prove sameness, so no text is compared."""
 
 import hashlib
 import json
@@ -16,11 +16,12 @@ from daskboot.models.inspection import is_frozen
 from daskboot.models.secrets import HIDDEN, hide, is_secret
 
 PLAIN = (type(None), Number, str, bytes, np.generic, np.dtype, range, slice)
+CONFIGURED = ("_sklearn_output_config", "_metadata_request")  # by `set_output` and `set_fit_request`
 _WITHOUT_EFFECT = ("n_jobs", "verbose")  # on the predictions
 
 
 def is_known(value: object) -> bool:
-    """Whether its own class, not just an ancestor, comes from a library that has an adapter."""
+    """Whether the value's own class, not just an ancestor, comes from a library that has an adapter."""
     return library(value) in ADAPTERS and hasattr(value, "__dict__")
 
 
@@ -81,7 +82,7 @@ def _plain_sequence(values: list[Any] | tuple[Any, ...] | np.ndarray) -> Any:
         digest = hashlib.sha256(np.ascontiguousarray(values).tobytes()).hexdigest()
         return {"shape": list(values.shape), "sha256": digest}
     if isinstance(values, np.ndarray):
-        texts = json.dumps(plain_parameters(values.tolist()))  # They may be a whole column of the user's data.
+        texts = json.dumps(plain_parameters(values.tolist()))  # The values may be a whole column of the user's data.
         return {"shape": list(values.shape), "sha256": hashlib.sha256(texts.encode()).hexdigest()}
     if len(values) == 2 and is_secret(*values) and isinstance(values[1], str):
         return [values[0], HIDDEN]
@@ -92,7 +93,5 @@ def _settings(known: Any) -> Settings:
     """All that a clone would take over. A splitter or a scorer has no `get_params`, and is copied whole."""
     if not hasattr(known, "get_params"):
         return dict(vars(known))
-    configured = ("_sklearn_output_config", "_metadata_request")  # by `set_output` and `set_fit_request`
-    return adapter_for(known).parameters(known) | {
-        name: vars(known)[name] for name in configured if name in vars(known)
-    }
+    configured = {name: vars(known)[name] for name in CONFIGURED if name in vars(known)}
+    return adapter_for(known).parameters(known) | configured

@@ -34,7 +34,7 @@ def is_estimator(value: object) -> bool:
 
 
 def is_frozen(part: Estimator) -> bool:
-    """Whether its clone is the part itself, as with `FrozenEstimator`. Such a part is never changed."""
+    """Whether a part is its own clone, as a `FrozenEstimator` is. A frozen part is never changed."""
     return _clones_itself(part) and part.__sklearn_clone__() is part
 
 
@@ -84,10 +84,10 @@ def served_step(model: Estimator) -> Estimator:
 
 
 def kind(model: Estimator) -> str | None:
-    """Such as "classifier" or "regressor", if the model shows what it is."""
+    """The model's type, such as "classifier" or "regressor", if the model shows one."""
     try:
         declared = get_tags(model).estimator_type
-    except AttributeError:  # It is not built on scikit-learn's classes.
+    except AttributeError:  # The model is not built on scikit-learn's classes.
         declared = None
     declared = declared or getattr(model, "_estimator_type", None)
     return declared or ("classifier" if hasattr(model, "predict_proba") else None)
@@ -142,7 +142,7 @@ def with_subclasses(value: Any, subclass_for: Callable[[Estimator], type | None]
         return _rebuilt(value, subclass, changed)
     if not changed:
         return value
-    if _clones_itself(value):  # Its constructor need not take its parameters.
+    if _clones_itself(value):  # The constructor may take other arguments than the parameters.
         return clone(value).set_params(**changed)
     return _rebuilt(value, type(value), changed)
 

@@ -22,7 +22,7 @@ _HANDING_ON = {
 
 
 def receiver(model: Estimator, name: str) -> tuple[Estimator, str]:
-    """The innermost estimator that an argument of the model's `fit` is known to reach, and its name for that one."""
+    """The innermost estimator that an argument of the model's `fit` is known to reach, and its name there."""
     if isinstance(model, Pipeline):
         step, _, inner_name = name.partition("__")
         return receiver(model.named_steps.get(step), inner_name) if inner_name else receiver(model[-1], name)
@@ -33,7 +33,7 @@ def receiver(model: Estimator, name: str) -> tuple[Estimator, str]:
 
 
 def reaching_predictions(model: Estimator, names: Collection[str]) -> list[str]:
-    """Those of the arguments of `fit` that the model's predictions take as well."""
+    """The arguments of `fit` that the model's predictions take as well."""
     receivers = {name: receiver(model, name) for name in names}
     return [name for name, (part, own) in receivers.items() if adapter_for(part).predicts_with(part, own)]
 
@@ -41,7 +41,7 @@ def reaching_predictions(model: Estimator, names: Collection[str]) -> list[str]:
 def with_arguments(fitted: Estimator, arguments: Mapping[str, Any]) -> Estimator:
     """A copy of a fitted model that predicts some rows from their features alone, as wrappers and scorers expect.
 
-    `arguments` are of those that reach predictions, with their values for those rows.
+    `arguments` has the rows' values of each argument that reaches predictions.
     """
     by_part: dict[int, tuple[Estimator, dict[str, Any]]] = {}
     for name, values in arguments.items():

@@ -73,14 +73,14 @@ class Origins:
         return train
 
     def forget(self) -> None:
-        """A fitted model keeps its splitter, and must not keep its resample with that."""
+        """A fitted model keeps its splitter, and the splitter must not keep the resample alive."""
         vars(self).clear()
 
     def _note(self, rows: np.ndarray, y: np.ndarray) -> None:
         for column in _columns(y):  # A wrapper may fit each output by itself.
             ranks = _ranks(column)
             self._known[ranks.tobytes()] = rows
-            if column.dtype.kind == "f":  # Its transformation may be a falling one.
+            if column.dtype.kind == "f":  # A transformation of the target may reverse the ranks.
                 self._known.setdefault((ranks.max() - ranks).tobytes(), rows)
 
     @cached_property

@@ -27,7 +27,7 @@ _PROBE_ROWS = 24
 class Scorer:
     name: str
     call: Call
-    # What it reads. "ranking" is a model's decision function, or without one its probabilities.
+    # What `call` reads. "ranking" is a model's decision function, or without one its probabilities.
     reads: Output | Literal["ranking", "model"]
     labels: np.ndarray | None = None  # the names under which `call` is shown the classes
     fast: Score | None = None  # which gives the same as `call`, without its checks of the input
@@ -50,7 +50,7 @@ class Scorer:
         self, model: object, X: object, y: np.ndarray, weights: np.ndarray | None, index: pd.Index | None
     ) -> float:
         weighting = {} if weights is None else {"sample_weight": weights}
-        with capture_warnings():  # They would come from every resample, and from the made-up predictions.
+        with capture_warnings():  # Warnings would come from every resample, and from the made-up predictions.
             return float(self.call(model, X, self.target_form.labelled(y, index), **weighting))
 
 

@@ -37,7 +37,7 @@ def routed(model: Estimator, name: str) -> str:
     if isinstance(model, Pipeline):
         step, last = model.steps[-1]
         return f"{step}__{routed(last, name)}"
-    if descends_from(model, "sklearn", "BaseSearchCV") and name != "groups":  # It hands on all other arguments.
+    if descends_from(model, "sklearn", "BaseSearchCV") and name != "groups":  # A search hands on the others.
         return routed(model.estimator, name)
     return name
 

@@ -40,10 +40,6 @@ def encoding_steps(
     return [ColumnTransformer(branches, remainder="drop")]
 
 
-def renaming_step(forbidden: str) -> TransformerMixin:
-    return FunctionTransformer(transforms.with_plain_names, kw_args={"forbidden": forbidden})
-
-
 def _with_action(treatments: Treatments, action: str) -> Treatments:
     return {name: treatment for name, treatment in treatments.items() if treatment.action == action}
 

@@ -18,7 +18,7 @@ def speak_of_columns(arguments: Collection[str]) -> bool:
 
 
 class FollowedPipeline(Pipeline):
-    """Its last step gets validation rows and the names of columns as the earlier steps make them."""
+    """A pipeline whose last step gets validation rows and the names of columns as the earlier steps make them."""
 
     def fit(self, X: Table, y: Any = None, **params: Any) -> Self:
         last_name, last = self.steps[-1]

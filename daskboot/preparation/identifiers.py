@@ -5,19 +5,12 @@ from weakref import WeakKeyDictionary
 import pandas as pd
 
 from daskboot.data.dataset import Source
-from daskboot.data.profile import ColumnProfile, is_identifier_name
+from daskboot.data.profile import is_identifier_name
 from daskboot.data.types import ColumnName, Map
 from daskboot.preparation.treatments import is_identifier, is_text_identifier
 
 _COUNTS = (["0", "1", "2", "3"], ["1", "2", "3", "4"])  # how a counter begins
 _SUSPECTS: WeakKeyDictionary[Source, list[ColumnName]] = WeakKeyDictionary()  # so that a file is read once
-
-
-def numeric_identifiers(columns: dict[ColumnName, ColumnProfile], source: Source) -> list[ColumnName]:
-    """A column that the user has named among the features is never taken for an identifier."""
-    if source.roles.features is not None:
-        return []
-    return [name for name, column in columns.items() if is_identifier(name, column)]
 
 
 def identifiers(source: Source, run: Map) -> list[ColumnName]:

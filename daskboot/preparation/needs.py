@@ -16,7 +16,7 @@ from daskboot.models.inspection import estimators_in, is_estimator, is_frozen, p
 
 _LIBRARIES = ("sklearn", "xgboost", "lightgbm")
 _STEPS = ("Pipeline", "ColumnTransformer", "FeatureUnion")
-_HISTOGRAMS = ("HistGradientBoosting", "LGBM")  # They bin in float64, and take infinity.
+_HISTOGRAMS = ("HistGradientBoosting", "LGBM")  # boosters that bin in float64, and take infinity
 _TREES = ("DecisionTree", "ExtraTree", "RandomForest", "GradientBoosting", "XGB", *_HISTOGRAMS)
 # The wrappers that hand the table on, unchanged, to the estimators inside.
 _PASSING_ON = (
@@ -30,15 +30,14 @@ _FORBIDDEN_IN_NAMES = {"lightgbm": ',:"[]{}', "xgboost": "[]<"}
 class Needs:
     """Traits of one estimator."""
 
-    is_trees: bool  # whether it is made of trees, which want neither scaling nor a column for each level
+    is_trees: bool  # whether the model is made of trees, which want neither scaling nor a column for each level
     single_precision: bool
     takes_missing: bool
     takes_infinity: bool
-    converts_objects: bool  # whether it turns any column into floats, if its values allow
-    splits_categories: bool  # whether it takes every categorical column for one, even if it then refuses its levels
+    converts_objects: bool  # whether the model turns any column into floats, if its values allow
+    splits_categories: bool  # whether every categorical column counts as one, even if its levels are refused
     refers_to_columns: bool  # whether a parameter may give columns by position or name, as constraints do
-    own_categories: frozenset[ColumnName]  # the columns that it encodes itself
-    forbidden_in_names: str
+    own_categories: frozenset[ColumnName]  # the columns that the model encodes itself
 
     @property
     def keeps_columns(self) -> bool:
@@ -60,7 +59,6 @@ class Needs:
             splits_categories=any(isinstance(getattr(each, "categorical_features", None), str) for each in readers),
             refers_to_columns=is_trees and (followed or any(map(_may_refer_to_columns, parts(model)))),
             own_categories=frozenset(dtypes).intersection(*(_own_categories(reader, dtypes) for reader in readers)),
-            forbidden_in_names=forbidden_in_names(model),
         )
 
 
@@ -125,7 +123,7 @@ def _plainly_accepts(model: Estimator, X: Table, has_rows: bool) -> bool:
     dtypes = set(X.dtypes) if isinstance(X, pd.DataFrame) else {X.dtype}
     if not all(map(is_number, dtypes)):
         return False
-    if all(isinstance(dtype, np.dtype) and dtype.kind != "f" for dtype in dtypes):  # They can hold no NaN.
+    if all(isinstance(dtype, np.dtype) and dtype.kind != "f" for dtype in dtypes):  # Integers hold no NaN.
         return True
     if not has_rows:
         return takes_missing(model)

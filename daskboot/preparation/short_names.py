@@ -119,7 +119,7 @@ def _regressor(name: str, power: float) -> Constructor:
 
 def _classifier(name: str, loss: Loss | None) -> Constructor:
     if loss is not None and name == "ridge" and loss.output == "probability":
-        return _LOGISTIC  # It has the same penalty, and RidgeClassifier gives no probabilities.
+        return _LOGISTIC  # Logistic regression has the same penalty, and RidgeClassifier gives no probabilities.
     if loss is not None and name == "tree" and loss.name == "log_loss":
         return _CLASSIFIERS[name].given(min_samples_leaf=_LEAF_FOR_PROBABILITIES)
     return _CLASSIFIERS[name]

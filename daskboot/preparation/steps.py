@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from scipy import sparse
 from sklearn.base import TransformerMixin
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from daskboot.data.dataset import Source
 from daskboot.data.profile import ColumnProfile, is_dense_table
@@ -15,12 +15,12 @@ from daskboot.errors import InputError
 from daskboot.models.classes import descends_from, library
 from daskboot.models.estimator import Estimator
 from daskboot.models.inspection import parts
-from daskboot.preparation.encoding import Treatments, encoding_steps, renaming_step
+from daskboot.preparation.encoding import Treatments, encoding_steps
 from daskboot.preparation.following import FollowedPipeline
-from daskboot.preparation.identifiers import identifiers, numeric_identifiers
+from daskboot.preparation.identifiers import identifiers
 from daskboot.preparation.needs import Needs, accepts, dtypes_of, forbidden_in_names, is_bare, is_number
-from daskboot.preparation.transforms import holds_any
-from daskboot.preparation.treatments import Treatment, treat
+from daskboot.preparation.transforms import holds_any, with_plain_names
+from daskboot.preparation.treatments import Treatment, is_identifier, treat
 
 _NETWORK_RANGE = (0.1, 30.0)  # A network does not reach targets of another magnitude in its few steps.
 _MOST_ROUTINE_NAMES = 12
@@ -64,9 +64,10 @@ def with_steps(
     if notes or not all(is_number(dtype) or name in needs.own_categories for name, dtype in dtypes.items()):
         steps = encoding_steps(dtypes, treatments, needs, standardized)
     keeps_names = not steps or (len(steps) == 1 and needs.keeps_columns)
-    if keeps_names and (renamed := _with_forbidden_names(X, needs.forbidden_in_names)):
-        steps.append(renaming_step(needs.forbidden_in_names))
-        notes.append(_renaming_note(renamed))
+    if keeps_names:
+        renaming, renaming_notes = _renaming(estimator, X)
+        steps += renaming
+        notes += renaming_notes
     if scaled and _misses_target(estimator, source, run):
         from sklearn.compose import TransformedTargetRegressor
 
@@ -90,10 +91,8 @@ def with_needed_steps(
     takes_columns = all(accepts(model, each, run) for each in (source, test) if each is not None)
     if not takes_columns or identifiers(source, run):
         return with_steps(model, source, run, test, scaled=False, followed=followed)
-    forbidden = forbidden_in_names(model)
-    if renamed := _with_forbidden_names(X, forbidden):
-        return Prepared(_behind([renaming_step(forbidden)], model, followed), [_renaming_note(renamed)])
-    return Prepared(model)
+    steps, notes = _renaming(model, X)
+    return Prepared(_behind(steps, model, followed), notes)
 
 
 def _behind(steps: list[TransformerMixin], estimator: Estimator, followed: bool) -> Estimator:
@@ -138,7 +137,9 @@ def _treatments(
     scaled: bool,
 ) -> Treatments:
     treatments = {name: treat(name, dtype, columns[name], needs, scaled) for name, dtype in dtypes.items()}
-    without_identifiers = treatments | dict.fromkeys(numeric_identifiers(columns, source), _LEFT_OUT)
+    if source.roles.features is not None:  # A column that the user has named is never taken for an identifier.
+        return treatments
+    without_identifiers = treatments | {name: _LEFT_OUT for name in columns if is_identifier(name, columns[name])}
     leaves_a_feature = any(treatment.action != "leave out" for treatment in without_identifiers.values())
     return without_identifiers if leaves_a_feature else treatments
 
@@ -157,12 +158,14 @@ def _notes(treatments: Treatments) -> list[str]:
     return notes
 
 
-def _with_forbidden_names(X: Table, forbidden: str) -> list[ColumnName]:
-    return [name for name in getattr(X, "columns", ()) if holds_any(name, forbidden)] if forbidden else []
-
-
-def _renaming_note(names: list[ColumnName]) -> str:
-    return f"{listed([repr(name) for name in names])}: renamed, since the model refuses such names"
+def _renaming(estimator: Estimator, X: Table) -> tuple[list[TransformerMixin], list[str]]:
+    """A step and its note if the estimator refuses the name of some column, and else no steps and no notes."""
+    forbidden = forbidden_in_names(estimator)
+    refused = [repr(name) for name in getattr(X, "columns", ()) if forbidden and holds_any(name, forbidden)]
+    if not refused:
+        return [], []
+    step = FunctionTransformer(with_plain_names, kw_args={"forbidden": forbidden})
+    return [step], [f"{listed(refused)}: renamed, since the model refuses such names"]
 
 
 def _misses_target(estimator: Estimator, source: Source, run: Map) -> bool:

@@ -31,7 +31,7 @@ class Dialect:
     columns: dict[int, str]  # the name of each position that has one
 
     def notes(self) -> Iterator[str]:
-        """How it differs from the plainest CSV."""
+        """How the dialect differs from the plainest CSV."""
         if self.sep != ",":
             yield f"columns separated by {_SEPARATORS.get(self.sep, repr(self.sep))}"
         if self.header_lines.start:
@@ -82,7 +82,7 @@ def opened_text(files: Files, file: int, encoding: str) -> Iterator[pa.NativeFil
 
 
 def _rows(lines: list[str], sep: str, n_skipped: int) -> CellsByLines:
-    """Those that hold anything."""
+    """The rows that hold anything."""
     reader = csv.reader(lines, delimiter=sep, skipinitialspace=sep != " ")
     rows = {}
     start = n_skipped
@@ -109,7 +109,7 @@ def _plausibility(rows: CellsByLines, wanted: set[str]) -> tuple[bool, float, in
     """Best is a header that has the target, with rows as wide below it, high in the file, and wide."""
     header_lines, header = next(iter(rows.items()))
     as_wide = sum(len(cells) == len(header) for cells in rows.values()) / len(rows)
-    if len(header) == 1:  # Any character that is not in the file gives that.
+    if len(header) == 1:  # Any character that is not in the file gives one column.
         as_wide /= 2
     return not wanted.isdisjoint(map(folded, header)), as_wide, -header_lines.start, len(header)
 

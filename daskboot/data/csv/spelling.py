@@ -78,7 +78,7 @@ class Cells:
 
     @cached_property
     def spellings(self) -> tuple[Spelling, ...] | None:
-        """Those that read every value, best first: none for text, and None without values."""
+        """The spellings that read every value, best first: none for text, and None without values."""
         if not self.sample:
             return None
         currency = "".join(re.findall(CURRENCY, self.sample[0]))
@@ -239,7 +239,7 @@ def _bare_numbers(texts: pa.ChunkedArray, spelling: Spelling) -> pa.ChunkedArray
 
 
 def _layouts(dates: list[str]) -> list[Spelling]:
-    """Those that pandas guesses, or those with a year of two digits if it guesses none."""
+    """The layouts that pandas guesses, or layouts with a year of two digits if it guesses none."""
     with warnings.catch_warnings(action="ignore"):  # that a date does not have the day first
         guesses = {guess_datetime_format(text, day_first) for text in dates for day_first in (False, True)}
     layouts = {layout for layout in guesses if layout and not layout.startswith(("%Y-%d", "%Y/%d", "%Y.%d"))}

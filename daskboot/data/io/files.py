@@ -19,7 +19,7 @@ from daskboot.data.io.storage import absolute, children, listing, locate, public
 from daskboot.data.types import Item, Location, Result
 from daskboot.errors import DaskbootError, InputError
 
-_THREADS = 16  # They wait for the disk or the network, so they may outnumber the cores.
+_THREADS = 16  # Threads wait for the disk or the network, so they may outnumber the cores.
 _CODECS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd", "lz4": "lz4"}
 _HOST = socket.gethostname()
 _WILDCARD = re.compile(r"[*?\[]")

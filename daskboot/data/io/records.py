@@ -13,7 +13,7 @@ from pyarrow import fs
 from daskboot.data.io.storage import listing
 from daskboot.errors import InputError
 
-# These delete single rows too. For each, its log's folder, what a file there has in its name, and how to load it.
+# Formats that delete single rows too, by their log's folder: a sign in a log file's name, the format and its loader.
 _TABLE_FORMATS = {
     "_delta_log": ("", "a Delta Lake", "deltalake.DeltaTable(path).to_pyarrow_table()"),
     ".hoodie": ("", "a Hudi", "Hudi's own reader"),
@@ -38,7 +38,7 @@ def dead_files(filesystem: fs.FileSystem, files: list[fs.FileInfo]) -> dict[str,
 
 
 def _records_above(filesystem: fs.FileSystem, files: list[fs.FileInfo]) -> Iterator[fs.FileInfo]:
-    """Those in any folder above the files, however they were reached. A partition such as year=2024 has none."""
+    """The records in any folder above the files, however reached. A partition such as year=2024 has none."""
     level = {posixpath.dirname(file.path) for file in files}
     if filesystem.type_name == "local":
         level |= {os.path.realpath(folder).replace(os.sep, "/") for folder in level}

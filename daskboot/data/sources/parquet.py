@@ -109,7 +109,7 @@ class ParquetTable(StoredTable):
         return f"row {row - self.starts[file]} of {self.files.paths[file]}"
 
     def list_length(self, name: ColumnName) -> int:
-        """That of a column's first list. The others are held against it when they are read."""
+        """The length of a column's first list. Other lists are held against it when they are read."""
         filesystem = self.files.filesystem()
         for file in np.unique(self.part_of(self.group_starts[:-1][self.group_wanted])):
             with _opened(self.files, filesystem, file) as parquet:

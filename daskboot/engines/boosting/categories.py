@@ -26,7 +26,7 @@ _LIGHTGBM_L2 = 10.0  # added to the penalty
 def part_categories(
     name: int, cells: np.ndarray, feature: int, bins: Bins, settings: BoostingSettings, work: BoostingWorkspace
 ) -> float:
-    """Make a feature's best parting the leaf's split, if it beats that, and give its gain in any case.
+    """Make a feature's best parting the leaf's split, if it beats the split so far, and give its gain in any case.
 
     `cells` has the feature's bins at every `LANES`-th place.
     """

@@ -87,7 +87,7 @@ def category_columns(problem: Problem) -> np.ndarray:
 
 
 def pandas_categories(problem: Problem) -> dict[int, pd.Index]:
-    """Those of each column of that type, by its position."""
+    """The categories of each categorical column, by the column's position."""
     return {at: problem.X.iloc[:, at].cat.categories for at in np.flatnonzero(category_columns(problem)).tolist()}
 
 

@@ -132,7 +132,7 @@ class LightGBM(Boosting):
         binnings, useful = binned
         targets = as_float32(resample.targets)
         baseline = _baseline(resample, targets, resample.copies * weights)
-        if resample.loss == BINARY:  # These weigh on the gradients, but not on the baseline.
+        if resample.loss == BINARY:  # Class weights weigh on the gradients, but not on the baseline.
             weights = weights * self._label_weights(resample)[targets.clip(min=0).astype(np.intp)]
         return Setup(
             sample=BoostingSample.of(resample.copies, targets, weights),
@@ -157,7 +157,7 @@ class LightGBM(Boosting):
         return as_float32(weights * by_class[problem.y])
 
     def _label_weights(self, resample: Resample) -> np.ndarray:
-        """Those of the negative and the positive class."""
+        """The weights of the negative and the positive class."""
         weights = np.array([1.0, self.given["scale_pos_weight"]])
         if self.given["is_unbalance"]:
             sizes = np.bincount(self.problem.y, resample.copies)[resample.classes]

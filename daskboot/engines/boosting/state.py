@@ -27,13 +27,13 @@ LEAF = np.dtype(
         ("depth", "i8"),
         ("summed_hessian", "f8"),  # over its rows, which LightGBM's padding leaves a few last digits off `hessian`
         ("drift", "f8"),  # how much of that difference is in each omitted bin of its histogram
-        # Its best split,
+        # The leaf's best split,
         ("feature", "i8"),
         ("gain", "f8"),
         ("bin", "i8"),  # the last one on the left; for categories see `BoostingWorkspace.left_bins`
         ("missing_left", "i8"),
         ("l2", "f8"),  # the penalty on the children's values
-        # and the sums on the left of that.
+        # and the sums on the left of that split.
         ("left_gradient", "f8"),
         ("left_hessian", "f8"),
         ("left_count", "f8"),

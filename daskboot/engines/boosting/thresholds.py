@@ -156,7 +156,7 @@ def scan(
     bins: Bins,
     settings: BoostingSettings,
 ) -> None:
-    """Make the first of a feature's best thresholds the leaf's split, if it beats that.
+    """Make the first of a feature's best thresholds the leaf's split, if it beats the split so far.
 
     `cells` has the feature's bins at every `LANES`-th place. A threshold that is worth less than `bar` is passed over.
     """

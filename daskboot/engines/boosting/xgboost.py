@@ -113,7 +113,7 @@ class XGBoost(Boosting):
         )
 
     def _baseline(self, resample: Resample, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """Its logarithms are taken in double precision, since NumPy's float32 ones are not rounded as C's are."""
+        """Logarithms are taken in double precision, since NumPy's float32 ones are not rounded as C's are."""
         mass = resample.copies * weights
         if resample.loss == MULTICLASS:
             drawn = resample.batch.drawn(0)
@@ -143,7 +143,7 @@ class XGBoost(Boosting):
             sketches = dict(zip(self.sketched.tolist(), sketch(drawn), strict=True))
         binnings = []
         for feature, values in enumerate(self.levels.values):
-            if self.levels.categorical[feature]:  # It has a bin for each code, up to the last that is drawn.
+            if self.levels.categorical[feature]:  # Each code has a bin, up to the last drawn code.
                 size = int(values[:-1][self.levels.tally(feature, copies)[:-1] > 0].max(initial=0)) + 1
                 bin_of = np.append(values[:-1].clip(max=size) + 1, MISSING).astype(np.uint16)
                 binnings.append(Binning(bin_of, size, unseen=size + 1))
@@ -246,7 +246,7 @@ def _draws(
         return seeds[1:], orders[1:]
     if feature_share == 1:
         return seeds, orders[1:]
-    by_tree = seeds.reshape(-1, 2 if row_share < 1 else 1)[:n_trees]  # That of the rows comes first.
+    by_tree = seeds.reshape(-1, 2 if row_share < 1 else 1)[:n_trees]  # The rows' seed comes first.
     for order, own_seed in zip(orders[1:], by_tree[:, -1], strict=True):
         shuffle_as_xgboost(_outputs(twister, own_seed, n_features), order[None])
     return by_tree[:, 0].copy(), orders[1:]

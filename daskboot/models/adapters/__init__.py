@@ -10,7 +10,7 @@ from daskboot.models.adapters.xgboost import XGBoost
 
 ADAPTERS: dict[str, Adapter] = {
     "sklearn": ScikitLearn(),
-    "imblearn": ScikitLearn(),  # It keeps scikit-learn's conventions, and its Pipeline descends from that one.
+    "imblearn": ScikitLearn(),  # Its conventions and its Pipeline come from scikit-learn.
     "xgboost": XGBoost(),
     "lightgbm": LightGBM(),
     "catboost": CatBoost(),
@@ -21,6 +21,6 @@ _UNKNOWN = Adapter()
 
 
 def adapter_for(part: object) -> Adapter:
-    """That of the nearest ancestor of the part's class that comes from a known library."""
+    """The adapter of the nearest ancestor of the part's class that comes from a known library."""
     packages = (cls.__module__.partition(".")[0] for cls in type(part).__mro__)
     return next((ADAPTERS[package] for package in packages if package in ADAPTERS), _UNKNOWN)

@@ -24,7 +24,7 @@ class InnerFolds:
     """How an estimator cross-validates."""
 
     cv: Any  # as `check_cv` takes it: None, a number of folds, a splitter, or (train, test) pairs
-    stratified: bool = False  # This and the next two matter only where `cv` is None or a number.
+    stratified: bool = False  # `stratified` and the fields below matter only where `cv` is None or a number.
     shuffle: bool = False
     random_state: Any = None
 
@@ -36,7 +36,7 @@ class Adapter:
     """
 
     def parameters(self, part: Estimator) -> Settings:
-        """Its own parameters, without those of the estimators inside it."""
+        """The part's own parameters, without those of the estimators inside it."""
         kind = type(part)
         if getattr(kind, "get_params", None) is not BaseEstimator.get_params:
             return part.get_params(deep=False) if hasattr(part, "get_params") else {}
@@ -49,7 +49,7 @@ class Adapter:
         return []
 
     def contents(self, part: Estimator) -> list[object]:
-        """The values among which the estimators inside it are found."""
+        """The values among which the estimators inside the part are found."""
         return list(self.parameters(part).values())
 
     def construct(self, cls: type, parameters: Settings) -> Estimator:
@@ -60,7 +60,7 @@ class Adapter:
         return None
 
     def prepare(self, part: Estimator) -> None:
-        """Make it fit to be one of many replicates: on one thread, silent, and writing no files."""
+        """Make the part fit to be one of many replicates: on one thread, silent, and writing no files."""
         if self.parameters(part).get("n_jobs") is not None and hasattr(part, "set_params"):
             part.set_params(n_jobs=1)
 
@@ -70,28 +70,28 @@ class Adapter:
         return "random_state" if unset and hasattr(part, "set_params") else None
 
     def folds(self, part: Estimator) -> InnerFolds | None:
-        """How it cross-validates, if it is known to and its `cv` takes any splitter."""
+        """How the part cross-validates, if that is known and its `cv` takes any splitter."""
         return None
 
     def ranks(self, part: Estimator) -> bool:
-        """Whether it learns only the order of the rows within each query."""
+        """Whether the part learns only the order of the rows within each query."""
         return False
 
     def predicts_with(self, part: Estimator, argument: str) -> bool:
-        """Whether its predictions take this argument of `fit` as well. Weights say nothing of a row's own target."""
+        """Whether predictions take this argument of `fit` as well. Weights say nothing of a row's own target."""
         predict = getattr(part, "predict", None)
         return argument != "sample_weight" and callable(predict) and argument in inspect.signature(predict).parameters
 
     def methods_with(self, fitted: Estimator, arguments: Settings) -> Methods:
-        """Its ways to predict, with the values of some arguments that it `predicts_with` filled in."""
+        """A model's ways to predict, with the values of some arguments from `predicts_with` filled in."""
         return {name: partial(getattr(fitted, name), **arguments) for name in PREDICTING if hasattr(fitted, name)}
 
     def chosen(self, fitted: Estimator) -> Settings:
-        """The values that it picked for itself by cross-validation."""
+        """The values that the model picked for itself by cross-validation."""
         return {}
 
     def fitted_parts(self, fitted: Estimator) -> dict[str, Estimator]:
-        """The estimators inside it that may have picked some too, each under the prefix for their names."""
+        """The inner estimators that may have picked values too, each under the prefix for its values' names."""
         return {}
 
     def releases_gil(self, part: Estimator) -> bool:

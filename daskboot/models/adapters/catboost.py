@@ -48,7 +48,7 @@ class CatBoost(Adapter):
         return argument == "baseline"
 
     def methods_with(self, fitted: Estimator, arguments: Settings) -> Methods:
-        """It takes the offset only as a part of its own kind of table."""
+        """CatBoost takes the offset only as a part of its own kind of table."""
         from catboost import Pool
 
         def call(method: str, X: Table, **options: Any) -> Any:

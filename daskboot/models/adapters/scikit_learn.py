@@ -29,8 +29,8 @@ _CROSS_VALIDATING = (
     "TunedThresholdClassifierCV",
 )
 _SELECTORS = ("RFECV", "SequentialFeatureSelector")  # The estimator inside decides whether folds are stratified.
-_CHAINS = ("ClassifierChain", "RegressorChain")  # To these, None means no cross-validation.
-_COMPILED = (  # Their fits, or for neighbours their predictions, run without the GIL.
+_CHAINS = ("ClassifierChain", "RegressorChain")  # To a chain, None means no cross-validation.
+_COMPILED = (  # Classes whose fits, or for neighbours whose predictions, run without the GIL.
     "BaseDecisionTree",
     "BaseForest",
     "BaseGradientBoosting",
@@ -38,7 +38,7 @@ _COMPILED = (  # Their fits, or for neighbours their predictions, run without th
     "BaseLibSVM",
     "KNeighborsMixin",
 )
-# Classes that pick values for themselves, and the attributes in which any of them keeps those.
+# Classes that pick values for themselves, and the attributes that hold the picked values.
 _CHOOSING = (
     "LarsCV",
     "LinearModelCV",
@@ -72,7 +72,7 @@ class ScikitLearn(Adapter):
         elif _is(part, "StackingRegressor") and part.final_estimator is None:
             from sklearn.linear_model import RidgeCV
 
-            part.set_params(final_estimator=RidgeCV())  # Its default, spelt out since it has folds of its own.
+            part.set_params(final_estimator=RidgeCV())  # The default, spelt out since RidgeCV splits too.
 
     def adapted_class(self, part: Estimator) -> type | None:
         is_seedless = library(part) == "sklearn" and type(part).__name__ in _SEEDLESS_SVMS
@@ -151,7 +151,7 @@ def _target_encoder_folds(encoder: Estimator) -> InnerFolds:
 
 @once_for_each_class
 def _with_own_seed(svm: Any) -> type:
-    """These machines have no use for a seed, yet each fit takes one from NumPy's global generator."""
+    """SVR and its kin have no use for a seed, yet each fit takes one from NumPy's global generator."""
 
     def fit(self: Any, X: Table, y: Any = None, sample_weight: Any = None) -> Any:
         self.random_state = 0

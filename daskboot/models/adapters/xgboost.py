@@ -75,7 +75,7 @@ def _numbering_classes(classifier: Any) -> type:
 
     def predict(self: Any, X: Table, *, base_margin: Any = None) -> np.ndarray:
         numbers = classifier.predict(self, X, base_margin=base_margin)
-        if numbers.ndim == 2:  # It takes the two columns of a multi-class objective for two targets.
+        if numbers.ndim == 2:  # XGBoost takes the two columns of a multi-class objective for two targets.
             numbers = numbers.argmax(axis=1)
         return self._labels[numbers.astype(int)]
 
