@@ -27,9 +27,11 @@ def _of_resamples(run: Figures) -> Document:
 
 
 def _of_diagnosis(diagnosis: Figures) -> Document:
+    resampled = diagnosis["decomposition"]
     return [
-        Paragraph(words.title(diagnosis["decomposition"]), "note"),
+        Paragraph(words.title(resampled), "note"),
         Finding(diagnosis_words.decision(diagnosis), diagnosis_words.explanation(diagnosis)),
         Beside([diagnosis_words.terms_table(diagnosis), diagnosis_words.remedies_table(diagnosis)]),
+        *([tables.scores(resampled)] if resampled["scores"] else []),
         *(Paragraph(note, "note") for note in diagnosis_words.notes(diagnosis)),
     ]

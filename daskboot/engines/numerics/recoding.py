@@ -30,15 +30,11 @@ class Recoding:
         shape = (n_replicates, n_columns)
         return cls(np.full(shape, np.nan), np.zeros(shape), np.ones(shape), np.ones(shape, bool))
 
-    def of(self, replicates: np.ndarray | slice) -> "Recoding":
-        """The recodings of some of the replicates."""
-        axes = None if self.axes is None else self.axes[replicates]
-        return Recoding(
-            self.fill[replicates], self.shift[replicates], self.scale[replicates], self.kept[replicates], axes
-        )
-
     def only(self, r: int) -> "Recoding":
-        return self.of(slice(r, r + 1))
+        """That of the r-th replicate alone."""
+        one = slice(r, r + 1)
+        axes = None if self.axes is None else self.axes[one]
+        return Recoding(self.fill[one], self.shift[one], self.scale[one], self.kept[one], axes)
 
     def columns(self, start: int, stop: int) -> "Recoding":
         """A view of some columns."""

@@ -65,7 +65,7 @@ class StandIns(Refit):
             if crew.failure:
                 raise crew.failure
             if not crew.n_fitted:
-                raise next(iter(crew.declined), Unsupported("The model fits nothing that a fast engine knows."))
+                raise Unsupported(crew.why_declined)
 
     def _tried(self, recipe: Recipe) -> Crew:
         if (sample := rows_to_try(self.problem)) is not None:

@@ -1,12 +1,13 @@
 """An estimator with scikit-learn's interface, which has an engine make its one fit."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy import sparse
 from sklearn.base import ClassifierMixin, RegressorMixin, clone, is_classifier
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
@@ -30,13 +31,14 @@ class LeafFit:
     fit: Fit
     classes: np.ndarray | None  # the labels, sorted
     n_outputs: int | None  # None for a target of one dimension
-    as_table: Callable[[Table], Table]  # the features as the engine takes them
 
     def rows(self, X: Table, output: Output) -> tuple[Problem, np.ndarray]:
         """All rows of a table, as `Fit.predict` takes them."""
         n_rows = X.shape[0]
         y = np.zeros(n_rows if self.n_outputs is None else (n_rows, self.n_outputs), np.int32)
-        return Problem(self.as_table(X), y, output, self.classes), np.arange(n_rows, dtype=np.uint32)
+        return Problem(X.toarray() if sparse.issparse(X) else X, y, output, self.classes), np.arange(
+            n_rows, dtype=np.uint32
+        )
 
 
 @dataclass(eq=False)
@@ -48,7 +50,7 @@ class Crew:
 
     fit_leaf: Callable[[Estimator, Table, Any, Any], LeafFit] | None  # None once the wrapper is fitted
     n_fitted: int = 0  # by an engine
-    declined: list[Unsupported] = field(default_factory=list)  # why real leaves were fitted instead
+    why_declined: str = "The model fits nothing that a fast engine knows."  # the last cause of a real leaf's fit
     failure: Exception | None = None  # after which the wrapper's fit does not count
 
     def __deepcopy__(self, memo: dict[int, object]) -> Self:
@@ -138,12 +140,14 @@ class StandIn:
 
     def _fit_by_engine(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None) -> LeafFit | None:
         crew = self.crew
-        if crew.fit_leaf is None:
+        if self.is_fitted and getattr(self.leaf, "warm_start", False):
+            crew.failure = Unsupported(f"Only the real {type(self.leaf).__name__} can go on from an earlier fit.")
+        if crew.fit_leaf is None or crew.failure:
             return None
         try:
             fitted = crew.fit_leaf(self.leaf, X, y, sample_weight)
         except Unsupported as refusal:
-            crew.declined.append(refusal)
+            crew.why_declined = str(refusal)
             return None
         except Exception as error:
             crew.failure = error

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -49,8 +48,7 @@ class LeafFitter:
     def __call__(self, prepared: Estimator, X: Table, y: Any, sample_weight: Any) -> LeafFit:
         leaf = _of_library_class(prepared)
         engine_class = entry_for(leaf).engine()
-        as_table = partial(_as_table, engine_class)
-        rows = self._problem(leaf, as_table(X), X, y, sample_weight)
+        rows = self._problem(leaf, _as_table(engine_class, X), X, y, sample_weight)
         distinct, order = _without_copies(rows)
         setting = _setting(leaf, X)
         is_new = setting not in self.vetted
@@ -68,7 +66,7 @@ class LeafFitter:
         one = Batch.of(np.zeros(1, np.int64), np.array([self.seed], np.int64), counts[None], [order])
         if (fit := engine.fit_one(one)) is None:
             raise Unsupported(f"The fast engine declines the rows that {type(leaf).__name__} gets.")
-        return LeafFit(fit, rows.classes, None if rows.y.ndim == 1 else rows.y.shape[1], as_table)
+        return LeafFit(fit, rows.classes, None if rows.y.ndim == 1 else rows.y.shape[1])
 
     def _problem(self, leaf: Estimator, table: Table, X: Table, y: Any, sample_weight: Any) -> Problem:
         """Raises `Unsupported` for targets and weights that the leaf may refuse, or may take in a way of its own."""
@@ -99,7 +97,7 @@ def _of_library_class(prepared: Estimator) -> Estimator:
 
 def _as_table(engine_class: type[Engine], X: Table) -> Table:
     if sparse.issparse(X):
-        return sparse.csr_array(X) if engine_class.takes_sparse else densified(X, engine_class.densifies)
+        return densified(X, engine_class.densifies)
     if not isinstance(X, np.ndarray | pd.DataFrame) or X.ndim != 2:
         raise Unsupported("The features are not a table of numbers.")
     return X

@@ -44,7 +44,6 @@ class Processes(Threads):
         self._n_threads = n_threads
         self._n_workers = min(n_workers, n_replicates)
         self._width = width
-        self._n_replicates = n_replicates
         self._backlog = Backlog(width)
         self._trial: LocalFuture[Trial] = LocalFuture()
         self._closed: LocalFuture[None] = LocalFuture()

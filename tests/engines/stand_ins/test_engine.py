@@ -11,11 +11,12 @@ from imblearn.pipeline import make_pipeline as make_sampling_pipeline
 from lightgbm import LGBMClassifier, LGBMRegressor
 from scipy.stats import uniform
 from sklearn import config_context, ensemble
+from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.feature_selection import RFE, SelectFromModel, SelectKBest, f_regression
-from sklearn.linear_model import GammaRegressor, LogisticRegression, Ridge
+from sklearn.linear_model import GammaRegressor, LogisticRegression, RANSACRegressor, Ridge
 from sklearn.model_selection import (
     FixedThresholdClassifier,
     GridSearchCV,
@@ -181,6 +182,12 @@ def test_whatever_asks_for_more_than_predictions_gets_the_real_leaf(scoring):
 def test_a_wrapper_with_no_leaf_for_an_engine_is_refitted(model):
     X, y = whole_targets()
     assert chosen([model], problem_of(X, y + 9)).name == "refit"
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_leaf_that_goes_on_from_its_last_fit_stays_real():
+    trained_twice = RANSACRegressor(clone(FOREST).set_params(warm_start=True), min_samples=200, max_trials=2)
+    assert "earlier fit" in agreeing(trained_twice, problem_of(*whole_targets()), n_refitted=2).reason
 
 
 def test_a_leaf_whose_engine_differs_from_it_rules_out_the_stand_ins(monkeypatch):
