@@ -88,7 +88,7 @@ def test_each_entry_of_a_diagnosis_is_scored_on_its_own_rows(monkeypatch, in_blo
         assert tally.scores[record["model"], record["replicate"]] == pytest.approx(-record["loss"] / record["weight"])
     alone = bias_variance(Ridge(), *NUMBERS, **options)
     pd.testing.assert_frame_equal(found.decomposition.scores, alone.scores)
-    assert next(line for line in str(alone).splitlines() if "slope_and_miss" in line) in str(found)
+    assert next(line for line in str(alone).splitlines() if "mean_squared_error" in line) in str(found)
     pd.testing.assert_frame_equal(found.decomposition.predictions, alone.predictions)
 
 
