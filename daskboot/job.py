@@ -4,7 +4,7 @@ The rows come in blocks. Data that fits in memory is one block, on which an engi
 blocks an engine first gathers what its fits need.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
@@ -15,7 +15,8 @@ import numpy as np
 from sklearn import get_config
 
 from daskboot.data.dataset import Source, Survey
-from daskboot.engines.base import BlockEngine, Fits, Predictions
+from daskboot.engines.base import BlockDraws, Fits, Gatherer, Predictions, Rereader
+from daskboot.engines.blockwise import Gathering
 from daskboot.engines.driver import Driver
 from daskboot.engines.refit import Refit
 from daskboot.engines.scoring import engines_output
@@ -25,7 +26,7 @@ from daskboot.models.confine import discarding_warnings
 from daskboot.models.estimator import Estimator
 from daskboot.models.inspection import n_dummies
 from daskboot.models.scorers import Scorer
-from daskboot.plan import Pass, Plan, Role
+from daskboot.plan import REFIT, Pass, Plan, Role
 from daskboot.problem import FitParams, Problem, TargetForm
 from daskboot.rows import Block, Layout, Rows
 from daskboot.stats.batch import Batch
@@ -156,16 +157,23 @@ class Step(Protocol):
         """The bundle has predicted all blocks."""
 
 
-# How far each bundle has come. A driver holds its rows, a block engine has yet to gather, and None has failed.
-Fitters = dict[Bundle, Driver | BlockEngine | Fits | None]
-Parts = dict[Bundle, Any]  # what the block engines have gathered
+class ReadRows(Protocol):
+    def __call__(self, with_features: bool = True) -> Iterable[Rows]: ...
 
 
-def run_replicates(
-    job: Job, read_blocks: Callable[[], Iterable[Rows]], fitters: Fitters, steps: Sequence[Step]
-) -> None:
+# How far each bundle has come. A driver holds its rows, the next two have yet to read theirs, and None has failed.
+Fitters = dict[Bundle, Driver | Gatherer | Rereader | Fits | None]
+Parts = dict[Bundle, Any]  # what the gatherers have gathered
+
+
+def run_replicates(job: Job, read_blocks: ReadRows, fitters: Fitters, steps: Sequence[Step]) -> None:
     """Fit some replicates, and hand their predictions to the steps."""
-    if _block_engines(fitters):
+    fitters = fitters | {
+        bundle: _fit_by_rereading(job, bundle, fitter, read_blocks)
+        for bundle, fitter in fitters.items()
+        if isinstance(fitter, Rereader)
+    }
+    while gatherers(fitters):
         parts = (gather(job, rows, fitters) for rows in read_blocks())
         fitters = fit(job, fitters, reduce(partial(merge_parts, fitters), parts))
     failed = {bundle for bundle, fitter in fitters.items() if fitter is None}
@@ -191,24 +199,23 @@ def draw(job: Job, rows: Rows, bundles: Iterable[Bundle]) -> Iterator[tuple[Bund
 
 def gather(job: Job, rows: Rows, fitters: Fitters) -> Parts:
     """What each bundle needs of one block: sums, or its drawn rows. A bundle that fails has no part."""
-    engines = _block_engines(fitters)
+    engines = gatherers(fitters)
     parts = {}
     for bundle, batch in draw(job, rows, engines):
         with _forgiving(job, bundle, set()):
-            problem = job.problem_for(bundle.served.models[0], rows.problem)
-            parts[bundle] = engines[bundle].gather(problem, rows.population.window.start, batch)
+            parts[bundle] = engines[bundle].gather(_block_draws(job, rows, bundle, batch))
     return parts
 
 
 def merge_parts(fitters: Fitters, *blocks: Parts) -> Parts:
-    complete = {each: engine for each, engine in _block_engines(fitters).items() if all(each in own for own in blocks)}
+    complete = {each: engine for each, engine in gatherers(fitters).items() if all(each in own for own in blocks)}
     return {bundle: engine.merge(*(parts[bundle] for parts in blocks)) for bundle, engine in complete.items()}
 
 
 def fit(job: Job, fitters: Fitters, parts: Parts) -> Fitters:
-    """Put each block engine's fits in its place."""
+    """Put in each gatherer's place its fits, or its next pass."""
     fitters = dict(fitters)
-    for bundle, engine in _block_engines(fitters).items():
+    for bundle, engine in gatherers(fitters).items():
         fitters[bundle] = None
         if bundle in parts:
             with _forgiving(job, bundle, set()):
@@ -227,8 +234,33 @@ def predict(job: Job, rows: Rows, bundle: Bundle, batch: Batch, fitter: Any) -> 
     return Predicted(bundle, rows, batch, problem, fits.predict(problem, batch), fits)
 
 
-def _block_engines(fitters: Fitters) -> dict[Bundle, BlockEngine]:
-    return {bundle: fitter for bundle, fitter in fitters.items() if isinstance(fitter, BlockEngine)}
+def gatherers(fitters: Fitters) -> dict[Bundle, Gatherer]:
+    return {bundle: fitter for bundle, fitter in fitters.items() if isinstance(fitter, Gatherer)}
+
+
+def _fit_by_rereading(job: Job, bundle: Bundle, engine: Rereader, read_blocks: ReadRows) -> Fits | Gatherer | None:
+    """A replicate that the engine declines is gathered and refitted, if there is room."""
+
+    def read(with_features: bool = True) -> Iterator[BlockDraws]:
+        for rows in read_blocks(with_features):
+            ((_, batch),) = draw(job, rows, [bundle])
+            yield _block_draws(job, rows, bundle, batch)
+
+    served = bundle.served
+    with _forgiving(job, bundle, set()):
+        if (fits := engine.fit_from(read)) is not None:
+            return fits
+        if served.has_room_to_refit:
+            return Gathering(job.models_of(served), replace(served, engine=REFIT))
+        raise Unsupported(
+            f"Only its own fit can take those of replicate {bundle.replicates[0]}, and has no room for them. Look for "
+            "a feature or a class with next to no values."
+        )
+    return None
+
+
+def _block_draws(job: Job, rows: Rows, bundle: Bundle, batch: Batch) -> BlockDraws:
+    return BlockDraws(job.problem_for(bundle.served.models[0], rows.problem), rows.population.window.start, batch)
 
 
 @contextmanager

@@ -72,6 +72,7 @@ class ModelPlan:
 class Gathers(StrEnum):
     HELD = "held"  # nothing, since each process holds the rows that the pass uses
     SUMS = "sums"  # small parts, so all workers share the pass over the blocks
+    BINS = "bins"  # those of a replicate's drawn rows, which only its own task holds
     ROWS = "rows"  # a replicate's drawn rows, which only its own task holds
     LEFT_OUT = "left out"  # nothing, since the fits may fail and their rows would not fit in memory
 
@@ -87,6 +88,8 @@ class Pass:
     # On data larger than memory: what the engine takes from each block, and the memory that one replicate needs.
     gathers: Gathers = Gathers.HELD
     replicate_bytes: int = 0
+    sums_bytes: int = 0  # the part of that which all workers share
+    has_room_to_refit: bool = False  # a replicate that the engine declines, or cannot give a scorer's due
 
 
 @dataclass(frozen=True)

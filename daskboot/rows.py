@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from daskboot.data.arrays import n_bytes
 from daskboot.data.dataset import Source, stack
 from daskboot.problem import FitParams, Problem, TargetForm
 from daskboot.stats.losses import Output
@@ -111,6 +112,10 @@ class Rows:
             class_starts=census.class_starts,
         )
         return cls(window, data.index, y, problem, population, census)
+
+    def __sizeof__(self) -> int:
+        """By this Dask sees that a task had better come to a kept block than the block to the task."""
+        return n_bytes(self.problem.X) + self.y.nbytes
 
     def take(self, at: np.ndarray) -> "Rows":
         """Some of a block's rows. Only the hold-outs of a diagnosis can draw from them."""

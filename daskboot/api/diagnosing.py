@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import pandas as pd
 from scipy import sparse
 from sklearn.pipeline import Pipeline
 
@@ -16,12 +17,13 @@ from daskboot.models.estimator import Estimator
 from daskboot.models.inspection import variant
 from daskboot.plan import ModelPlan
 from daskboot.preparation.expression import written_model
-from daskboot.stats.diagnosis.design import N_FOLDS, WIDER_BELOW, extra_fits, panel_share
+from daskboot.stats.diagnosis.design import N_FOLDS, Sizes, extra_fits
 from daskboot.stats.losses import Loss
 from daskboot.stats.resampling import BlockBootstrap, Bootstrap, Resampling
 
 LEAST_ROWS = 30  # With fewer, the smallest fits would have only a handful.
 WIDER_MODEL = "boosting"  # Of the usual models it gains most from many rows, and is quick to fit on them.
+GROUPS_COUNTED_IN = 2**20  # rows: as many of the groups as a large table's design needs to know of
 
 
 @dataclass(frozen=True)
@@ -45,27 +47,26 @@ def require_diagnosable(options: Options) -> None:
     if options.loss == "zero_one":
         raise InputError("A count of wrong labels has no noise, bias and variance that add up. Use the Brier score.")
     scheme = options.resampling
-    whole = isinstance(scheme, Bootstrap) and scheme.max_samples is None and scheme.replace
-    if not (scheme is None or whole or isinstance(scheme, BlockBootstrap)):
-        raise InputError(
-            "diagnose is about the model fitted on all rows, so it takes a Bootstrap of full size with "
-            "replacement, or a BlockBootstrap."
-        )
+    if not (scheme is None or isinstance(scheme, BlockBootstrap) or (isinstance(scheme, Bootstrap) and scheme.replace)):
+        raise InputError("diagnose makes its own folds, so it takes a Bootstrap with replacement, or a BlockBootstrap.")
 
 
 def as_diagnosis(job: Job, run: Map) -> Job:
     """`job` is the base method's, for one model."""
     data = job.plan.data
-    if data.n_rows < LEAST_ROWS:
-        raise InputError(f"diagnose needs at least {LEAST_ROWS} rows, and there are {data.n_rows}.")
-    panel = _panel(job, run)
+    given = job.resamplings[0]
+    block_length = given.length if isinstance(given, BlockBootstrap) else 1
+    max_samples = given.max_samples if isinstance(given, Bootstrap) else None
+    sizes = _sizes(job, block_length)
+    if sizes.n_training < LEAST_ROWS:
+        raise InputError(f"diagnose needs at least {LEAST_ROWS} rows, and there are {sizes.n_training} to train on.")
+    panel = _panel(job, sizes, run)
     texts = list(panel.members)
     (base,) = job.plan.models
     models = [job.models[0]]
     resamplings: list[Resampling] = [job.resamplings[0]]
     plans = [base]
-    block_length = job.resamplings[0].length if isinstance(job.resamplings[0], BlockBootstrap) else 1
-    for fits in extra_fits(data.n_rows, data.n_features, block_length, len(texts) - panel.has_wider, panel.has_wider):
+    for fits in extra_fits(sizes, len(texts), panel.has_wider, block_length=block_length, max_samples=max_samples):
         fits.resampling.check(data.n_rows, grouped=False, tested=False)
         scheme = fits.resampling.describe()
         resamplings.append(fits.resampling)
@@ -81,7 +82,21 @@ def as_diagnosis(job: Job, run: Map) -> Job:
     return replace(job, plan=plan, models=models, resamplings=resamplings)
 
 
-def _panel(job: Job, run: Map) -> _Panel:
+def _sizes(job: Job, block_length: int) -> Sizes:
+    """Groups are counted among the first rows alone, so a count of them in `max_samples` gives only a rough size."""
+    data = job.plan.data
+    n_units = least_units = -(-data.n_rows // block_length)
+    if job.copies is not None:
+        n_units = least_units = int(job.copies.max()) + 1
+    elif data.grouped:
+        groups = job.source.without_features().read(0, min(data.n_rows, GROUPS_COUNTED_IN)).groups
+        least_units = len(pd.unique(groups))
+        n_units = least_units * data.n_rows // len(groups)
+    n_training = min(job.resamplings[0].most_drawn(data.n_rows, n_units), data.n_rows)
+    return Sizes(data.n_rows, data.n_features, n_training, least_units)
+
+
+def _panel(job: Job, sizes: Sizes, run: Map) -> _Panel:
     """The other models. Between them they suit lines, curves, steps and interactions."""
     if sparse.issparse(job.source.read(0, 0).X):
         return _Panel({text: written_model(text) for text in _sparse_panel_texts(job.loss)})
@@ -93,7 +108,7 @@ def _panel(job: Job, run: Map) -> _Panel:
     unread = list(dict.fromkeys(each.unread for each in prepared.values() if each.unread))
     if unread and (_has_steps(job.models[0]) or job.source.read(0, 0).X.ndim == 1):
         return _behind_own_steps(job)
-    if panel_share(job.plan.data.n_rows, job.plan.data.n_features) > WIDER_BELOW:
+    if not sizes.has_wider_member:
         return _Panel(members, unread)
     members[WIDER_MODEL] = own_model(WIDER_MODEL, job.source, job.loss, run).model
     return _Panel(members, unread, has_wider=True)

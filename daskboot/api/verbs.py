@@ -61,8 +61,9 @@ def diagnose(model: object, X: object, y: object, **options: Any) -> Diagnosis:
     half as many fits again as `bias_variance`, and those of four other models, which put a ceiling on the noise.
 
     A classifier must give probabilities, and gets the Brier score: "zero_one" is refused. For counts, give
-    ``loss="poisson"``. `resampling` can be a `Bootstrap` with strata, or a `BlockBootstrap`. Scores and kept
-    predictions are in the result's `decomposition`.
+    ``loss="poisson"``. `resampling` can be a `BlockBootstrap`, or a `Bootstrap` with strata or with `max_samples`:
+    the diagnosis is then of the model trained on that many rows. Scores and kept predictions are in the result's
+    `decomposition`.
 
     Parameters
     ----------

@@ -14,7 +14,7 @@ from daskboot.checkpoint.store import Checkpoint
 from daskboot.errors import CheckpointError
 from daskboot.job import Bundle
 from daskboot.outcome import Outcome
-from daskboot.plan import REFIT, Pass, Plan
+from daskboot.plan import REFIT, Gathers, Pass, Plan
 from daskboot.stats.baseline import baseline_error
 from daskboot.stats.tally import UNRECORDED, Tally
 
@@ -38,8 +38,11 @@ def confirm_behaviour(checkpoint: Checkpoint, plan: Plan, redo: Redoer) -> None:
     if not stored.totals.targets:  # Nothing has been predicted yet.
         return
     size = FEW if checkpoint.knows_models and stored.tally.loss.output != "label" else SEVERAL
-    redone = redo(_chosen(stored, plan.passes, size))
-    doubted = [each for each in plan.passes if any(_changes(stored, model, redone).any() for model in each.models)]
+    passes = [each for each in plan.passes if _is_fitted_alike(stored.plan.pass_of(each.models[0]), each)]
+    if not passes:
+        return
+    redone = redo(_chosen(stored, passes, size))
+    doubted = [each for each in passes if any(_changes(stored, model, redone).any() for model in each.models)]
     if not doubted:
         return
     chosen = _chosen(stored, doubted, SEVERAL)
@@ -63,6 +66,17 @@ def confirm_behaviour(checkpoint: Checkpoint, plan: Plan, redo: Redoer) -> None:
             "fixes its fits. The run goes on. If the model's code has changed, use a new folder.",
             stacklevel=1,
         )
+
+
+def _is_fitted_alike(then: Pass, now: Pass) -> bool:
+    """With more or less memory, a booster may get slightly other bins, and a GLM another solver.
+
+    Those engines serve only the libraries' own classes, whose parameters the checkpoint has compared already.
+    """
+    return then.gathers is now.gathers or not any(
+        each.gathers is Gathers.BINS or (each.gathers is Gathers.SUMS and each.engine != "linear")
+        for each in (then, now)
+    )
 
 
 def _chosen(stored: Outcome, passes: Sequence[Pass], size: int) -> list[Bundle]:

@@ -92,14 +92,14 @@ def run(model: str, **given: Any) -> None:
     _analyse(partial(daskboot.bias_variance, model), given)
 
 
-@hiding("tol", "test", "threshold", "max_samples", "replace", "resampling")
+@hiding("tol", "test", "threshold", "replace", "resampling")
 @main.command()
 @fits_models(one_model)
 def diagnose(model: str, **given: Any) -> None:
     """Tell noise from bias and variance, and measure what would help.
 
-    It is about the model fitted on all rows, and gives the gain from bagging, recalibrating, another model and
-    more rows. A classifier must give probabilities, so zero_one is refused.
+    It is about the model fitted on all rows, or on --max-samples, and gives the gain from bagging, recalibrating,
+    another model and more rows. A classifier must give probabilities, so zero_one is refused.
 
     {data}
 

@@ -1,10 +1,10 @@
 """What an engine is given, and what it must do."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -130,6 +130,9 @@ class Engine(ABC):
     random: bool = False  # whether chance or the model's own rounding may settle ties otherwise than the engine does
     meets_ties: bool = False  # whether a tie can set all of a fit apart, so that one differing fit proves nothing
     stops_by_rounding: bool = False  # whether rounding can end the model's solver a step sooner or later
+    # The mean gap to the real model that a trial allows, as a share of the mean gap between two resamples. This one
+    # moves Variance by at most 4%, and by 0.04% if it is noise, as rounding is.
+    allowed_gap: ClassVar[float] = 0.02
     releases_gil: bool = True  # whether threads run it in parallel, and safely
     light: bool = False  # whether a replicate takes about as long as reading the rows does
     trial_rows: int = 0  # on which the model reaches its limits, such as that on a tree's leaves
@@ -209,27 +212,57 @@ class OneByOne(Engine):
         return type(self)(self.models, rows).fit_one(one), rows
 
 
+class ResampleSize(NamedTuple):
+    n_drawn: int
+    n_distinct: int
+    row_bytes: float
+
+
+class BlockDraws(NamedTuple):
+    """A block of rows, and what some replicates draw from it."""
+
+    problem: Problem
+    start: int  # its position in the data
+    batch: Batch
+
+
 class BlockEngine(ABC):
-    """A way to fit replicates on rows that no process holds at once. It is pickled, and goes to every block."""
+    """A way to fit replicates on rows that no process holds at once. It is also a `Gatherer` or a `Rereader`."""
 
     gathers: ClassVar[Gathers]
     min_batch: int = 1  # replicates that share one pass over a block
 
     @abstractmethod
-    def replicate_bytes(self, n_drawn: int, row_bytes: float) -> float:
-        """The memory that it takes to gather and fit one resample of so many rows."""
+    def replicate_bytes(self, size: ResampleSize) -> float:
+        """The memory that it takes to gather and fit one resample."""
+
+
+class Gatherer(ABC):
+    """One pass over the blocks, which many replicates and many workers can share. It is pickled for each block."""
 
     @abstractmethod
-    def gather(self, block: Problem, start: int, batch: Batch) -> Any:
-        """All that the replicates need of one block, whose position in the data is `start`."""
+    def gather(self, block: BlockDraws) -> Any:
+        """All that the replicates need of one block."""
 
     @abstractmethod
     def merge(self, *parts: Any) -> Any:
         """What was gathered from several blocks, given in their order."""
 
     @abstractmethod
-    def solve(self, merged: Any) -> Fits:
-        """The fitted models, from what all blocks gave. None is declined."""
+    def solve(self, merged: Any) -> "Fits | Gatherer":
+        """The fitted models, of which none is declined. Or else the next pass."""
+
+
+class ReadBlocks(Protocol):
+    def __call__(self, with_features: bool = True) -> Iterator[BlockDraws]: ...
+
+
+class Rereader(ABC):
+    """Fits one replicate in one task, and reads the blocks as often as that takes."""
+
+    @abstractmethod
+    def fit_from(self, read: ReadBlocks) -> Fits | None:
+        """None if only the model's own `fit` can answer."""
 
 
 def seed_of(model: Estimator, one: Batch) -> int:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 from functools import partial
 
 import pandas as pd
@@ -34,16 +35,21 @@ class Choice:
     driver: Driver
 
 
-def choose(models: Sequence[Estimator], problem: Problem, wanted: str = "auto", split: bool = False) -> list[Choice]:
-    """Engines for the models, which share a pass where they can.
+class Held(Enum):
+    """How much of the data a process can hold. Unless that is all, engines are chosen on a sample."""
 
-    With `split`, the problem is a sample of data larger than memory, and an engine that sums over blocks goes first.
-    """
+    ALL = auto()
+    RESAMPLE = auto()  # which is so small that gathering its rows beats reading the blocks again and again
+    BLOCK = auto()
+
+
+def choose(models: Sequence[Estimator], problem: Problem, wanted: str = "auto", held: Held = Held.ALL) -> list[Choice]:
+    """Engines for the models, which share a pass where they can."""
     choices = []
     for positions in _sharing(models, problem, wanted):
-        choice = _choice(models, positions, problem, wanted, split)
+        choice = _choice(models, positions, problem, wanted, held)
         if choice.decision.engine == REFIT and len(positions) > 1:  # One odd value must not slow the others down.
-            choices += [_choice(models, [at], problem, wanted, split) for at in positions]
+            choices += [_choice(models, [at], problem, wanted, held) for at in positions]
         else:
             choices.append(choice)
     return choices
@@ -86,19 +92,20 @@ def _has_engine(model: Estimator, problem: Problem, wanted: str) -> bool:
     return True
 
 
-def _choice(every: Sequence[Estimator], positions: list[int], problem: Problem, wanted: str, split: bool) -> Choice:
+def _choice(every: Sequence[Estimator], positions: list[int], problem: Problem, wanted: str, held: Held) -> Choice:
     models = [every[at] for at in positions]
+    split = held is not Held.ALL
     why_not_summed = ""
     try:
         entry = _entry(models[0], problem, wanted)
-        if split:
+        if held is Held.BLOCK or (split and not entry.rereads):
             try:
                 engine = _tried(entry.block_engine(), models, problem)
                 return Choice(Pass(tuple(positions), entry.name, engine.reason), Driver(engine))
             except Unsupported as refusal:
                 why_not_summed = f" {refusal}"
-            if wanted != entry.name and not entry.fast_alone:
-                raise Unsupported(why_not_summed.strip())
+        if split and wanted != entry.name and not entry.fast_alone:
+            raise Unsupported(why_not_summed.strip() or f"The {entry.name} engine gains nothing on a single resample.")
         engine = _tried(partial(_engine, split=split), models, problem)
     except Unsupported as refusal:
         if wanted not in ("auto", ANY_FAST, REFIT):

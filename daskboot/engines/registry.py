@@ -28,6 +28,7 @@ class Entry:
     slow_to_refit: bool = False  # even on a tiny table, so that compiling always pays
     fast_alone: bool = True  # whether it beats the model's own fit even if set up for that one fit
     over_blocks: str | None = None  # the location of its `BlockEngine`, for data larger than memory
+    rereads: bool = True  # whether that one reads the blocks more often than gathering the drawn rows would
     footprint: Footprint = field(default_factory=Footprint)
 
     def engine(self) -> type[Engine]:
@@ -45,26 +46,44 @@ _EXACT_BOOSTERS = ("GradientBoostingRegressor", "GradientBoostingClassifier")
 _HISTOGRAM_BOOSTERS = ("HistGradientBoostingRegressor", "HistGradientBoostingClassifier")
 _SUMMED = ("LinearRegression", "Ridge", "Lasso", "ElasticNet")
 _GLMS = ("PoissonRegressor", "GammaRegressor", "TweedieRegressor")
+_LINEAR_BLOCKS = "linear.blocks.LinearBlocks"
+_BINS = "boosting.blocks.BoostingBlocks"
+_NEWTON = "newton.engine.NewtonBlocks"
 _SORTED = Footprint(shared=5, per_thread=3.5)  # each feature's order and ranks, and a thread's lists and nodes
 
 ENGINES = (
     Entry("tree", "tree.engine.Tree", ("DecisionTreeRegressor", "DecisionTreeClassifier"), footprint=_SORTED),
     Entry("forest", "tree.forest.Forest", _FORESTS, slow_to_refit=True, footprint=_SORTED),
-    Entry("linear", "linear.engine.Linear", _SUMMED, fast_alone=False, over_blocks="linear.blocks.LinearBlocks"),
+    Entry("linear", "linear.engine.Linear", _SUMMED, fast_alone=False, over_blocks=_LINEAR_BLOCKS, rereads=False),
     Entry("linear", "linear.engine.Linear", ("RidgeCV",), fast_alone=False),
     Entry(
         "boosting", "tree.gradient_boosting.GradientBoosting", _EXACT_BOOSTERS, slow_to_refit=True, footprint=_SORTED
     ),
-    Entry("boosting", "boosting.scikit_learn.HistGradientBoosting", _HISTOGRAM_BOOSTERS, slow_to_refit=True),
-    Entry("boosting", "boosting.xgboost.XGBoost", ("XGBRegressor", "XGBClassifier"), library="xgboost"),
-    Entry("boosting", "boosting.lightgbm.LightGBM", ("LGBMRegressor", "LGBMClassifier"), library="lightgbm"),
-    Entry("logistic", "logistic.engine.Logistic", ("LogisticRegression",), fast_alone=False),
+    Entry(
+        "boosting",
+        "boosting.scikit_learn.HistGradientBoosting",
+        _HISTOGRAM_BOOSTERS,
+        slow_to_refit=True,
+        over_blocks=_BINS,
+    ),
+    Entry(
+        "boosting", "boosting.xgboost.XGBoost", ("XGBRegressor", "XGBClassifier"), library="xgboost", over_blocks=_BINS
+    ),
+    Entry(
+        "boosting",
+        "boosting.lightgbm.LightGBM",
+        ("LGBMRegressor", "LGBMClassifier"),
+        library="lightgbm",
+        over_blocks=_BINS,
+    ),
+    Entry("logistic", "logistic.engine.Logistic", ("LogisticRegression",), fast_alone=False, over_blocks=_NEWTON),
     Entry("neighbors", "neighbors.engine.Neighbors", ("KNeighborsRegressor", "KNeighborsClassifier"), fast_alone=False),
     Entry("mlp", "mlp.engine.MLP", ("MLPRegressor", "MLPClassifier"), slow_to_refit=True),
     Entry("naive_bayes", "naive_bayes.NaiveBayes", ("GaussianNB",), fast_alone=False),
     Entry("weighted", "svm.engine.SupportVectors", ("SVC",)),
     Entry("weighted", "weighted.Weighted", _KERNEL_MACHINES),
-    Entry("weighted", "weighted.Weighted", (*_GLMS, "RidgeClassifier"), fast_alone=False),
+    Entry("weighted", "weighted.Weighted", _GLMS, fast_alone=False, over_blocks=_NEWTON),
+    Entry("weighted", "weighted.Weighted", ("RidgeClassifier",), fast_alone=False),
 )
 
 

@@ -35,9 +35,6 @@ PREDICTED_ROWS = 150
 TARGET_STEPS = 1_024  # over the target's range, where it is rounded
 N_RESAMPLES = 3  # Two show how much resamples differ. The third is a spare, as an engine may decline one.
 
-# The mean gap that is allowed, as a share of the mean gap between two resamples. It moves Variance by at most 4%,
-# and by 0.04% if it is noise, as rounding is.
-EXACT_GAP = 0.02
 ROUNDING = 1e-9  # relative to the predictions: below this, two numbers count as the same
 LABEL_FLIPS = 0.01  # the share of labels that may differ, since two classes can be all but tied
 
@@ -152,7 +149,7 @@ class _Trial:
             return self._allows_chance(one, gaps, real, spread)
         if self.problem.output == "label":
             return bool((gaps.mean(axis=1) <= LABEL_FLIPS).all())
-        allowed = EXACT_GAP * spread
+        allowed = self.engine.allowed_gap * spread
         if not self.engine.stops_by_rounding:  # Fits on more rows differ less, but a solver's last step does not.
             allowed *= np.sqrt(self.share)
         return bool((gaps.mean(axis=1) <= allowed).all())

@@ -1,6 +1,7 @@
 """Reading a job's rows: all at once, a block at a time, or a sample of them."""
 
 import threading
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -24,6 +25,7 @@ MAX_GROUPS = 10_000_000  # Every worker holds all their names.
 # Engines are chosen on this many runs of this many rows, from all over the data: a column may start late.
 SAMPLE_RUNS = 5
 SAMPLE_RUN_ROWS = 400
+SAMPLE_CLASS_ROWS = 10  # Then every resample of the sample draws some.
 
 
 def split_job(job: Job, available: float, threads: int, folder: str, run: Map) -> Job:
@@ -82,12 +84,17 @@ class Reader:
                 self._held[share] = Rows.stacked(parts)
             return self._held[share]
 
-    def block(self, number: int) -> Rows:
+    def block(self, number: Rows | int) -> Rows:
+        """A block that has been kept is given in place of its number."""
+        if isinstance(number, Rows):
+            return number
         pa.default_memory_pool().release_unused()
         return Rows.read(self._job.source, self._job.layout, self._job.blocks[number])
 
-    def targets(self, number: int) -> Rows:
+    def targets(self, number: Rows | int) -> Rows:
         """A block, of which the features are not needed."""
+        if isinstance(number, Rows):
+            return number
         if self._job.split is None:
             return self.held()
         return Rows.read(self._job.source.without_features(), self._job.layout, self._job.blocks[number])
@@ -98,7 +105,21 @@ class Reader:
         length = min(SAMPLE_RUN_ROWS, max(1, n_rows // SAMPLE_RUNS))
         starts = np.unique(np.linspace(0, n_rows - length, SAMPLE_RUNS, dtype=int)).tolist()
         runs = [Block(range(start, start + length), Census()) for start in starts]
-        return Problem.stacked([Rows.read(self._job.source, self._job.layout, run).problem for run in runs])
+        sample = Problem.stacked([Rows.read(self._job.source, self._job.layout, run).problem for run in runs])
+        return sample if sample.classes is None else Problem.stacked([sample, *self._of_rare_classes(sample)])
+
+    def _of_rare_classes(self, sample: Problem) -> Iterator[Problem]:
+        """Rows of the classes that the sample all but lacks, without which no engine could be tried."""
+        assert sample.classes is not None
+        lacking = SAMPLE_CLASS_ROWS - np.bincount(sample.y, minlength=len(sample.classes))
+        for number in range(len(self._job.blocks)):
+            if not (lacking > 0).any():
+                return
+            y = self.targets(number).problem.y
+            at = np.concatenate([np.flatnonzero(y == rare)[: lacking[rare]] for rare in np.flatnonzero(lacking > 0)])
+            if len(at):
+                lacking -= np.bincount(y[at], minlength=len(lacking))
+                yield replace(self.block(number).problem.take(at), groups=None)
 
 
 def share_used(job: Job, model: int) -> float:

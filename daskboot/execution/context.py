@@ -52,10 +52,10 @@ class WorkerContext:
         passes: Sequence[Pass],
         replicates: range,
         fits: Fitters | None = None,
-        block: int | None = None,
+        block: Rows | int | None = None,
         is_new: bool = True,
     ) -> Tally:
-        """`fits` have been made already, and with `block` they predict that block alone.
+        """`fits` have been made already, and with `block`, or its number, they predict that block alone.
 
         Replicates that are not new are redone as a check. They count as no progress, and leave nothing in storage.
         """
@@ -73,7 +73,7 @@ class WorkerContext:
                     self._run(fitters, steps, block)
                 self._advance(is_new * len(some) / (1 if block is None else len(job.blocks)))
             for step in scoring:
-                self._complete_scores(step, passes, replicates)
+                self._complete_scores(step, passes, replicates, fits or {})
         tally = merge(*(step.tally() for step in steps)) if len(steps) > 1 else tallying.tally()
         return replace(tally, warnings=counted(warnings))
 
@@ -84,6 +84,11 @@ class WorkerContext:
             size = self._bundle_size(served) or len(replicates)
             bundles += [Bundle(served, own[first : first + size]) for first in range(0, len(own), size)]
         return bundles
+
+    def fits_on_all_rows(self, passes: Sequence[Pass], replicates: range) -> list[Bundle]:
+        """Scores need one. It goes with replicate 0, so it is made once in a run, and saved with the rest."""
+        of_user = [served for served in passes if self.job.plan.role_of(served) is Role.BASE]
+        return [Bundle(served, (APPARENT,)) for served in of_user if self.job.scorers and 0 in replicates]
 
     def summarise(self, tally: Tally, block: int) -> tuple[Totals, RowBlock]:
         """Decompose the sums into the terms of a block's rows that were up for prediction, and add those up."""
@@ -158,28 +163,27 @@ class WorkerContext:
             return first.gathers is last.gathers and self._held(first) is self._held(last)
         return self._bytes_for(bundles) + sum(map(self._weighing.bytes_of, bundles)) <= self._split.for_each_thread
 
-    def _run(self, fitters: Fitters, steps: Sequence[Step], block: int | None = None) -> None:
+    def _run(self, fitters: Fitters, steps: Sequence[Step], block: Rows | int | None = None) -> None:
         served = next(iter(fitters)).served
         if served.gathers is Gathers.HELD:
-            run_replicates(self.job, lambda: [self._held(served)], fitters, steps)
+            run_replicates(self.job, lambda with_features=True: [self._held(served)], fitters, steps)
             return
         with self._taking(self._bytes_for(fitters) + self._split.block_bytes):
             run_replicates(self.job, partial(self._read, block), fitters, [*steps, self._weighing])
 
-    def _complete_scores(self, scoring: Scoring, passes: Sequence[Pass], replicates: range) -> None:
-        """The fit on all rows goes with replicate 0, so it is made once in a run, and saved with the rest."""
-        of_user = [served for served in passes if self.job.plan.role_of(served) is Role.BASE and 0 in replicates]
-        for bundle in [*dict.fromkeys(scoring.to_refit), *(Bundle(served, (APPARENT,)) for served in of_user)]:
+    def _complete_scores(self, scoring: Scoring, passes: Sequence[Pass], replicates: range, fits: Fitters) -> None:
+        for bundle in [*dict.fromkeys(scoring.to_refit), *self.fits_on_all_rows(passes, replicates)]:
             if (fitter := self.engines.for_scores(bundle)) is not None:
-                self._run({bundle: fitter}, [scoring])
+                is_fitted = bundle.replicates == (APPARENT,) and bundle in fits
+                self._run({bundle: fits[bundle] if is_fitted else fitter}, [scoring])
 
     def _held(self, served: Pass) -> Rows:
         return self.reader.held(served.models[0])
 
-    def _read(self, block: int | None) -> Iterator[Rows]:
-        for number in range(len(self.job.blocks)) if block is None else [block]:
+    def _read(self, block: Rows | int | None, with_features: bool = True) -> Iterator[Rows]:
+        for each in range(len(self.job.blocks)) if block is None else [block]:
             self._advance(0)  # so that a run which has ended is noticed
-            yield self.reader.block(number)
+            yield self.reader.block(each) if with_features else self.reader.targets(each)
 
     def _bytes_for(self, bundles: Collection[Bundle]) -> float:
         """The fit on all rows may need all of the memory."""

@@ -3,9 +3,9 @@
 import threading
 from dataclasses import replace
 
-from daskboot.engines.base import BlockEngine
+from daskboot.engines.base import BlockEngine, ResampleSize
 from daskboot.engines.blockwise import Gathering
-from daskboot.engines.choice import ANY_FAST, Choice, block_engine_for, choose, driver_for
+from daskboot.engines.choice import ANY_FAST, Choice, Held, block_engine_for, choose, driver_for
 from daskboot.engines.driver import Driver
 from daskboot.engines.refit import Refit
 from daskboot.execution import memory
@@ -18,6 +18,7 @@ from daskboot.stats.tally import APPARENT
 _GATHERED = "The data is larger than memory, so each resample's rows are gathered from all blocks."
 # A process holds a share of the rows if it has room for so many copies. Its engines take about a quarter of that.
 HELD_COPIES = 64
+SMALL_RESAMPLE = 200_000  # rows that are gathered and fitted in less time than another pass over large data takes
 
 Fitter = Driver | BlockEngine | None
 
@@ -49,11 +50,13 @@ class Engines:
         job = self._job
         served = bundle.served
         if served.gathers is Gathers.HELD or bundle.replicates != (APPARENT,):
-            return self.of(replace(served, engine=REFIT))
+            has_room = served.gathers is Gathers.HELD or served.has_room_to_refit
+            return self.of(replace(served, engine=REFIT)) if has_room else None
         fitter = self.of(served)
         assert isinstance(fitter, BlockEngine)
         n_rows = job.plan.data.n_rows
-        return fitter if self._has_room(memory.of_replicate(job, fitter, n_rows, n_rows)) else None
+        size = ResampleSize(n_rows, n_rows, job.row_bytes)
+        return fitter if self._has_room(memory.of_replicate(job, fitter, size)) else None
 
     def _choose(self) -> list[Pass]:
         """Models under the same resampling are chosen for together, and come together."""
@@ -64,18 +67,27 @@ class Engines:
         made: dict[tuple[object, ...], list[Choice]] = {}
         passes = []
         for positions in users.values():
-            key = (self._share_held(positions[0]), *(id(job.models[at]) for at in positions))
+            held = self._held(positions)
+            key = (held, self._share_held(positions[0]), *(id(job.models[at]) for at in positions))
             if key not in made:
-                made[key] = self._choose_for(positions)
+                made[key] = self._choose_for(positions, held)
             for choice in made[key]:
                 served = replace(choice.decision, models=tuple(positions[at] for at in choice.decision.models))
                 passes.append(self._adopt(served, choice.driver))
         if lacking := [each for each in passes if not self._has_room(each.replicate_bytes)]:
-            engines = [engine for each in passes if isinstance(engine := self.of(each), BlockEngine)]
+            engines = {each: engine for each in passes if isinstance(engine := self.of(each), BlockEngine)}
             raise memory.refusal(job, engines, max(memory.most_drawn(job, each) for each in lacking))
         return passes
 
-    def _choose_for(self, positions: list[int]) -> list[Choice]:
+    def _held(self, positions: list[int]) -> Held:
+        job = self._job
+        if self._share_held(positions[0]):
+            return Held.ALL
+        gathered = self._gathered_by(Pass(tuple(positions), job.engine, ""))
+        is_small = memory.most_drawn(job, gathered) <= SMALL_RESAMPLE
+        return Held.RESAMPLE if is_small and self._has_room(gathered.replicate_bytes) else Held.BLOCK
+
+    def _choose_for(self, positions: list[int], held: Held) -> list[Choice]:
         job = self._job
         models = [job.models[at] for at in positions]
         problem = self._problem(positions[0])
@@ -85,7 +97,7 @@ class Engines:
                 Choice(replace(each.decision, reason=reason), each.driver) for each in choose(models, problem, REFIT)
             ]
         wanted = ANY_FAST if job.plan.models[positions[0]].role.is_panel else job.engine
-        return choose(models, problem, wanted, split=not self._share_held(positions[0]))
+        return choose(models, problem, wanted, held)
 
     def _adopt(self, served: Pass, driver: Driver) -> Pass:
         """The pass as it will run, with the engine that has passed its trial kept for it."""
@@ -106,15 +118,25 @@ class Engines:
         return served
 
     def _gathered_by(self, served: Pass, engine: BlockEngine | None = None) -> Pass:
-        engine = engine or Gathering(self._job.models_of(served), served)
-        n_bytes = memory.of_replicate(self._job, engine, memory.most_drawn(self._job, served))
-        return replace(served, gathers=engine.gathers, replicate_bytes=int(n_bytes))
+        job = self._job
+        assert job.split
+        models = job.models_of(served)
+        engine = engine or Gathering(models, served)
+        size = memory.resample_size(job, served)
+        to_refit = memory.of_replicate(job, Gathering(models, replace(served, engine=REFIT)), size)
+        return replace(
+            served,
+            gathers=engine.gathers,
+            replicate_bytes=int(memory.of_replicate(job, engine, size)),
+            sums_bytes=int(engine.replicate_bytes(size)) if engine.gathers is Gathers.SUMS else 0,
+            has_room_to_refit=engine.gathers is Gathers.ROWS or to_refit <= job.split.for_each_thread,
+        )
 
     def _prepare(self, served: Pass) -> Fitter:
         models = self._job.models_of(served)
         if served.gathers is Gathers.LEFT_OUT:
             return None
-        if served.gathers is Gathers.ROWS:
+        if served.gathers is not Gathers.HELD and (served.gathers is Gathers.ROWS or served.engine == REFIT):
             return Gathering(models, served)
         problem = self._problem(served.models[0])
         if served.gathers is not Gathers.HELD:

@@ -6,10 +6,11 @@ rule needs to know. Later stretches run meanwhile, and the scheduler never holds
 """
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
-from daskboot.execution import tasks
+from daskboot.execution import memory, tasks
 from daskboot.execution.pool import Future, Pool, idle, tree
 from daskboot.execution.running_tally import RunningTally
 from daskboot.execution.sizing import Stretch, TaskSizer, is_cut_by_block
@@ -99,7 +100,7 @@ class Run:
             shares.sort(key=lambda share: share.start)
         fits = [self._fit_from_sums(shares)] if self._summed else []
         if is_cut_by_block(self._job):
-            calls = [(passes, stretch.replicates, *fits, block) for block in range(len(self._job.blocks))]
+            calls = [(passes, stretch.replicates, *fits, block) for block in self._blocks]
             progress = [len(stretch.replicates) / len(calls)] * len(calls)
             futures = [tree(pool, tasks.join, pool.map(tasks.replicates, calls, progress))]
         else:
@@ -109,11 +110,23 @@ class Run:
         return _UnderWay(stretch, len(shares), merged, leaves if self._so_far.is_resumable else {})
 
     def _fit_from_sums(self, shares: list[range]) -> Future:
-        """All workers share the pass over the blocks."""
+        """All workers share the passes over the blocks."""
         pool = self._pool
         fitters = pool.submit(tasks.bundle, self._summed, shares)
-        parts = pool.map(tasks.gather, [(fitters, block) for block in range(len(self._job.blocks))])
-        return pool.submit(tasks.fit, fitters, tree(pool, tasks.merge_parts, parts, fitters))
+        while True:
+            parts = pool.map(tasks.gather, [(fitters, block) for block in self._blocks])
+            fitters = pool.submit(tasks.fit, fitters, tree(pool, tasks.merge_parts, parts, fitters))
+            parts.clear()
+            if pool.fetch(pool.submit(tasks.are_fitted, fitters), self._show_progress):
+                return fitters
+
+    @cached_property
+    def _blocks(self) -> Sequence[Future | int]:
+        """Blocks stay on the workers between the passes, if there is room. Otherwise each task reads its block."""
+        numbers = range(len(self._job.blocks))
+        if not memory.keeps_blocks(self._job, self._pool.width):
+            return numbers
+        return self._pool.map(tasks.keep_block, [(number,) for number in numbers])
 
     def _finished_but_not_added(self) -> list[Future]:
         """The most finished tasks that continue the running tally without a gap, up to where the run may end."""

@@ -1,15 +1,15 @@
 """How much memory a job needs, and how much there is. docs/large-data.md gives the rules."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
-from math import ceil, exp, inf
+from math import ceil, inf
 from pathlib import Path
 
 import numpy as np
 import psutil
 
-from daskboot.engines.base import BlockEngine
+from daskboot.engines.base import BlockEngine, ResampleSize
 from daskboot.engines.choice import footprint_of
 from daskboot.errors import InputError
 from daskboot.job import Job
@@ -27,6 +27,7 @@ OWN_CGROUPS = Path("/proc/self/cgroup")
 SHARED_TALLIES = 2  # the running tally, and the next one
 TERMS_BYTES = 32  # for each row and model: its count, prediction, bias and variance
 BLOCK_COPIES = 6  # of a block's rows, from reading, converting and encoding them
+KEPT_COPIES = 4  # of a kept block: as read and as encoded, and as much again since workers get uneven shares
 DRAW_BYTES = 400  # for each row of a block, in a bundle's counts and predictions
 ANSWER_BYTES = 64  # for each prediction that is scored or kept: itself, its target, and their sorting
 
@@ -52,6 +53,16 @@ def block_row_bytes(job: Job) -> float:
     return BLOCK_COPIES * job.row_bytes + state + DRAW_BYTES
 
 
+def keeps_blocks(job: Job, n_threads: int) -> bool:
+    """Whether a pool of so many threads has room for all blocks, beside what its tasks take."""
+    assert job.split
+    for_tasks = job.split.threads * job.split.block_bytes
+    if job.scorers or job.plan.keeps_predictions or any(each.gathers is not Gathers.SUMS for each in job.plan.passes):
+        for_tasks = max(for_tasks, job.split.threads * max(each.replicate_bytes for each in job.plan.passes))
+    room = (job.split.memory - for_tasks) * n_threads / job.split.threads
+    return KEPT_COPIES * job.row_bytes * job.survey.n_rows <= room
+
+
 def most_drawn(job: Job, served: Pass) -> int:
     census = job.blocks[0].census
     n_rows = job.plan.data.n_rows
@@ -59,24 +70,35 @@ def most_drawn(job: Job, served: Pass) -> int:
     return job.resampling_of(served).most_drawn(n_rows, n_units)
 
 
-def of_replicate(job: Job, engine: BlockEngine, n_drawn: int, n_predicted: float | None = None) -> float:
-    """What one replicate takes on data larger than memory: its fit, and its predictions if those are needed whole."""
+def resample_size(job: Job, served: Pass, n_drawn: int | None = None) -> ResampleSize:
+    """That of the pass's largest resample, or of one with so many rows."""
+    n_drawn = n_drawn or most_drawn(job, served)
+    return ResampleSize(n_drawn, job.resampling_of(served).n_distinct(n_drawn, job.plan.data.n_rows), job.row_bytes)
+
+
+def of_replicate(job: Job, engine: BlockEngine, size: ResampleSize) -> float:
+    """What one replicate takes on data larger than memory. Its fit has ended before its predictions begin."""
+    return max(engine.replicate_bytes(size), of_answers(job, size))
+
+
+def of_answers(job: Job, size: ResampleSize) -> float:
+    """A replicate's predictions, if those are needed whole. The fit on all rows predicts them all."""
     data = job.plan.data
-    if n_predicted is None:
-        n_predicted = data.n_test_rows or data.n_rows * exp(-n_drawn / data.n_rows)
+    n_predicted = data.n_test_rows or data.n_rows - size.n_distinct or data.n_rows
     per_answer: float = ANSWER_BYTES * bool(job.scorers or job.plan.keeps_predictions)
     if job.scorers_read_model:
         per_answer += 2 * job.row_bytes
-    return engine.replicate_bytes(n_drawn, job.row_bytes) + per_answer * n_predicted
+    return per_answer * n_predicted
 
 
-def refusal(job: Job, engines: Sequence[BlockEngine], n_drawn: int) -> InputError:
+def refusal(job: Job, engines: Mapping[Pass, BlockEngine], n_drawn: int) -> InputError:
     """For resamples that a process has no room for. Each way out that it names leaves room."""
     assert job.split
     room = job.split.for_fits
 
-    def most_needed(size: float) -> float:
-        return max(of_replicate(job, engine, round(size)) for engine in engines)
+    def most_needed(limit: float) -> float:
+        sizes = {each: resample_size(job, each, min(round(limit), most_drawn(job, each))) for each in engines}
+        return max(of_replicate(job, engine, sizes[served]) for served, engine in engines.items())
 
     ways = [f"Run it where each process has {_enough_for(job, most_needed(n_drawn))} (--memory, on a cluster)"]
     data = job.plan.data

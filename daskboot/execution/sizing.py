@@ -86,7 +86,7 @@ class TaskSizer:
         job = self._job
         assert job.split
         width = self._pool.width
-        if summed := sum(each.replicate_bytes for each in job.plan.passes if each.gathers is Gathers.SUMS):
+        if summed := sum(each.sums_bytes for each in job.plan.passes):
             remaining = remaining[: max(1, min(MAX_SHARING, int(SHARED_SUMS_SHARE * job.split.for_fits / summed)))]
         if is_cut_by_block(job):
             return Stretch(remaining, len(remaining))

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from daskboot.job import Fitters, Parts
     from daskboot.outcome import RowBlock
     from daskboot.plan import Pass
+    from daskboot.rows import Rows
     from daskboot.stats.decompose import Totals
     from daskboot.stats.tally import Tally
 
@@ -34,7 +35,7 @@ def replicates(
     passes: tuple[Pass, ...],
     share: range,
     fits: Fitters | None = None,
-    block: int | None = None,
+    block: Rows | int | None = None,
 ) -> Tally:
     return context.tally(passes, share, fits, block)
 
@@ -79,15 +80,21 @@ def add_saved(context: WorkerContext, *saved: tuple[Totals, list[Part]]) -> tupl
     return sum(totals[1:], totals[0]), [part for some in parts for part in some]
 
 
-# The pass over the blocks that all workers share, for engines that gather sums.
+# The passes over the blocks that all workers share, for engines that gather sums.
 
 
 def bundle(context: WorkerContext, passes: tuple[Pass, ...], shares: list[range]) -> Fitters:
     with context.fitting():
-        return {each: context.engines.of(each.served) for share in shares for each in context.bundles(passes, share)}
+        drawn = {each: context.engines.of(each.served) for share in shares for each in context.bundles(passes, share)}
+        on_all_rows = [each for share in shares for each in context.fits_on_all_rows(passes, share)]
+        return drawn | {each: context.engines.for_scores(each) for each in on_all_rows}
 
 
-def gather(context: WorkerContext, fitters: Fitters, block: int) -> Parts:
+def keep_block(context: WorkerContext, block: int) -> Rows:
+    return context.reader.block(block)
+
+
+def gather(context: WorkerContext, fitters: Fitters, block: Rows | int) -> Parts:
     from daskboot import job
 
     with context.fitting():
@@ -105,3 +112,9 @@ def fit(context: WorkerContext, fitters: Fitters, parts: Parts) -> Fitters:
 
     with context.fitting():
         return job.fit(context.job, fitters, parts)
+
+
+def are_fitted(context: WorkerContext, fitters: Fitters) -> bool:
+    from daskboot import job
+
+    return not job.gatherers(fitters)

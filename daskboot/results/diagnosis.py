@@ -95,8 +95,9 @@ class Diagnosis(Result):
                 "models": [member.name for member in self._measured.panel],
                 "failed": self._failed_panel(),
                 "n_rows": len(self._measured.sample.y),
-                "wider": self._wider_member(),
+                "wider": self._wider_members(),
             },
+            "training_size": self._measured.n_rows,
             **{key: resampled[key] for key in ("loss", "model", "data", "random_state", "added")},
             "decomposition": resampled,
         }
@@ -106,7 +107,7 @@ class Diagnosis(Result):
             why = "no other model could be fitted" if name == "other_model" else self._why_no_projection()
             return {**dict.fromkeys(("error", "gain", "low", "high"), np.nan), "detail": f"not measured: {why}"}
         details = {
-            "bagging": f"the {self._bagging_mean()} of many fits on bootstrap resamples",
+            "bagging": f"the {self._bagging_mean()} of many fits on bootstrap resamples{self._of_size()}",
             "recalibration": "a straight-line map of the predictions",
             "other_model": remedy.model,
             **{key: f"{times * self._measured.n_rows:,} rows, projected" for key, times in MORE_ROWS.items()},
@@ -133,13 +134,17 @@ class Diagnosis(Result):
             return None
         return {"n_rows": curve.sizes.round(), "error": curve.errors}
 
-    def _wider_member(self) -> dict[str, Any] | None:
-        """The model of the panel that saw more rows than the others, and about how many."""
+    def _of_size(self) -> str:
+        n_rows = self._measured.n_rows
+        return "" if n_rows == self._outcome.plan.data.n_rows else f" of {n_rows:,} rows"
+
+    def _wider_members(self) -> dict[str, int]:
+        """The models of the panel that trained on other rows than those compared, and on about how many."""
         plan = self._outcome.plan
-        for model in plan.models:
-            if model.name[0] == Role.PANEL_WIDER and model.name[2] not in self._failed_panel():
-                return {"model": model.name[2], "n_rows": round(model.resampling["sample"] * plan.data.n_rows)}
-        return None
+        records = self._outcome.tally.records
+        names = {at: plan.models[at].name[2] for at in plan.entries(Role.PANEL_WIDER)}
+        fitted = {at: name for at, name in names.items() if name not in self._failed_panel()}
+        return {name: round(records["n_drawn"][records["model"] == at].mean()) for at, name in fitted.items()}
 
     def _failed_panel(self) -> list[str]:
         planned = [name[2] for name in self._outcome.plan.names if name[0] in (Role.PANEL_FOLDS, Role.PANEL_WIDER)]

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from daskboot.outcome import Outcome, RowBlock
-from daskboot.plan import Role
+from daskboot.plan import Plan, Role
 from daskboot.results.units import Units
 from daskboot.stats.diagnosis.curve import Curve
-from daskboot.stats.diagnosis.design import CURVE_FOLDS, panel_share
-from daskboot.stats.diagnosis.holdouts import Bags, UnitIndex, fold_of
+from daskboot.stats.diagnosis.design import panel_share
+from daskboot.stats.diagnosis.holdouts import CURVE_FOLDS, Bags, UnitIndex, fold_of
 from daskboot.stats.diagnosis.measurements import Measurements, Member
+from daskboot.stats.diagnosis.reference import ratio
 from daskboot.stats.diagnosis.sample import CROSS_FITS, Sample
 from daskboot.stats.means import Mean, RunningMean
 from daskboot.stats.resampling import Population
@@ -29,12 +30,15 @@ def measurements(outcome: Outcome, baseline_error: float) -> Measurements:
     shuffles = fits.pairs(Role.APART, Role.WITHIN)
     members = [*fits.pairs(Role.PANEL_FOLDS, Role.PANEL_BAGS), *fits.pairs(Role.PANEL_WIDER, Role.PANEL_WIDER)]
     steps = fits.of(Role.CURVE)
+    held_out = _HeldOut.of(outcome, folds)
     return Measurements(
-        n_rows=outcome.plan.data.n_rows,
+        n_rows=_training_size(outcome),
+        n_scored=held_out.n_rows,
         n_features=outcome.plan.data.n_features,
         sample=rows.sample,
         baseline_error=baseline_error,
-        folds=_mean_loss(outcome, folds),
+        folds=held_out.loss,
+        folds_error=float(held_out.loss.value) * held_out.correction,
         bootstrap_variance=variance,
         bagged_error=bagged_error,
         monte_carlo_error=(variance_spread, bagged_spread),
@@ -42,22 +46,47 @@ def measurements(outcome: Outcome, baseline_error: float) -> Measurements:
         row_bagged_errors=rows.bagged_errors,
         apart=plain.value[[apart for apart, _ in shuffles], 1],
         within=plain.value[[within for _, within in shuffles], 1],
-        curve=fits.curve(folds),
+        curve=fits.curve(folds, rows),
         smaller_fits=rows.predictions[steps[-1]] if steps else None,
         model=rows.member("", folds, BASE),
         panel=[rows.member(outcome.plan.models[at].name[2], at, bags) for at, bags in members],
     )
 
 
-def _mean_loss(outcome: Outcome, model: int) -> Mean:
-    """Over all rows: a sample would lack the worst rows."""
-    units = Units(outcome)
-    running = RunningMean()
-    for block in outcome.blocks:
-        terms = block.terms
-        weights = block.weights_of(terms.n_oob[model] > 0)
-        running.add(terms.bias_squared[model] + terms.variance[model], weights, units.of(block))
-    return Mean.of(running.sums)
+def _training_size(outcome: Outcome) -> int:
+    if outcome.plan.models[BASE].resampling.get("max_samples") in (None, 1.0):
+        return outcome.plan.data.n_rows
+    records = outcome.tally.records
+    return round(records["n_drawn"][records["model"] == BASE].mean())
+
+
+@dataclass(frozen=True)
+class _HeldOut:
+    """All rows that the folds predict: a sample would lack the worst."""
+
+    n_rows: int
+    loss: Mean
+    correction: float  # how much more the resamples' fits err on all rows than on these
+
+    @classmethod
+    def of(cls, outcome: Outcome, folds: int) -> "_HeldOut":
+        units = Units(outcome)
+        running = RunningMean()
+        n_rows = 0
+        of_base = np.zeros((2, 2))  # the loss and the weight, of all rows and of the held-out ones
+        for block in outcome.blocks:
+            terms = block.terms
+            is_held_out = terms.n_oob[folds] > 0
+            n_rows += int(np.count_nonzero(is_held_out))
+            running.add(
+                terms.bias_squared[folds] + terms.variance[folds], block.weights_of(is_held_out), units.of(block)
+            )
+            errors = np.nan_to_num(terms.bias_squared[BASE] + terms.variance[BASE])
+            for sums, wanted in zip(of_base, (True, is_held_out), strict=True):
+                weights = block.weights_of((terms.n_oob[BASE] > 0) & wanted)
+                sums += errors @ weights, weights.sum()
+        on_all_rows, on_held_out = (ratio(*sums) for sums in of_base.tolist())
+        return cls(n_rows, Mean.of(running.sums), ratio(on_all_rows, on_held_out) or 1.0)
 
 
 class _Fits:
@@ -77,19 +106,26 @@ class _Fits:
         pairs = zip(self.plan.entries(first), self.plan.entries(second), strict=True)
         return [pair for pair in pairs if self.failed.isdisjoint(pair)]
 
-    def curve(self, folds: int) -> Curve | None:
+    def curve(self, folds: int, rows: "_SampledRows") -> Curve | None:
         """None if the model could be fitted at fewer than three sizes, which leaves the curve's shape open."""
-        steps = [self.records[self.records["model"] == at] for at in (*self.of(Role.CURVE), folds)]
+        entries = [*self.of(Role.CURVE), folds]
+        steps = [self.records[self.records["model"] == at] for at in entries]
         if len(steps) < 3:
             return None
         sizes = np.array([step["n_drawn"][step["n_oob"] > 0].mean() for step in steps])
+        if len(steps[0]) == 1:  # One hold-out: parts of its rows take the place of the folds.
+            sample = rows.sample
+            parts = sample.units % CURVE_FOLDS
+            of_rows = [sample.weights * sample.losses(rows.predictions[at]) for at in entries]
+            sums = np.array([np.bincount(parts, each, CURVE_FOLDS) for each in (sample.weights, *of_rows)])
+            return Curve(sizes, sums[1:], sums[0])
         losses = np.array([step["loss"].reshape(CURVE_FOLDS, -1).sum(axis=1) for step in steps])
         return Curve(sizes, losses, steps[0]["weight"])
 
 
 @dataclass(frozen=True)
 class _SampledRows:
-    """The rows that the panel saw. They are gathered block by block, and are few however large the data is."""
+    """The rows on which the models are compared. They are gathered block by block, and are few however large the data is."""
 
     sample: Sample
     predictions: np.ndarray  # (models, rows, width)
@@ -102,9 +138,7 @@ class _SampledRows:
         plan = outcome.plan
         n_groups = _count_groups(outcome)
         scheme = Bags(
-            replicates=range(0),
-            block_length=plan.models[-1].resampling["block_length"],
-            sample=panel_share(plan.data.n_rows, plan.data.n_features),
+            replicates=range(0), block_length=plan.models[-1].resampling["block_length"], sample=_compared_share(plan)
         )
         parts = [_sampled(block, outcome, scheme, n_groups) for block in outcome.blocks]
         rows = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
@@ -138,6 +172,11 @@ def _sampled(block: RowBlock, outcome: Outcome, scheme: Bags, n_groups: int) -> 
         "variance": block.terms.variance[BASE],
     }
     return {name: values[used] for name, values in columns.items()}
+
+
+def _compared_share(plan: Plan) -> float:
+    wider = (plan.models[at].resampling["scored"] for at in plan.entries(Role.PANEL_WIDER))
+    return next(wider, panel_share(plan.data.n_rows, plan.data.n_features))
 
 
 def _count_groups(outcome: Outcome) -> int:

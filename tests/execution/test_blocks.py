@@ -10,12 +10,13 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from daskboot import BlockBootstrap, Bootstrap, Column, bias_variance, compare, load
+from daskboot.engines.base import BlockDraws
 from daskboot.engines.blockwise import Gathering
 from daskboot.execution import backend, memory
 from daskboot.problem import Problem
 from daskboot.rows import Rows
 from daskboot.stats.batch import Batch
-from tests.execution.helpers import in_blocks_of
+from tests.execution.helpers import in_blocks_of, per_row
 from tests.helpers import draws, friedman, terms
 
 N = 900
@@ -33,8 +34,7 @@ def assert_same(found, expected):
     assert (*terms(found), *terms(found.standard_error)) == pytest.approx(
         (*terms(expected), *terms(expected.standard_error)), rel=1e-8
     )
-    rows = found.per_row if isinstance(found.per_row, pd.DataFrame) else found.per_row.compute()
-    pd.testing.assert_frame_equal(rows, expected.per_row, rtol=1e-6, check_index_type=False)
+    pd.testing.assert_frame_equal(per_row(found), expected.per_row, rtol=1e-6, check_index_type=False)
     pd.testing.assert_frame_equal(found.per_resample, expected.per_resample, rtol=1e-8)
 
 
@@ -168,7 +168,7 @@ def test_what_is_gathered_from_a_block_keeps_none_of_its_arrays_alive():
     counts = np.zeros((1, N), np.int32)
     counts[0, :3] = 1
     batch = Batch.of(np.arange(1), np.arange(1), counts)
-    (drawn,) = Gathering([Ridge()], None).gather(Problem(X, y), 0, batch)
+    (drawn,) = Gathering([Ridge()], None).gather(BlockDraws(Problem(X, y), 0, batch))
     kept = [drawn.problem.X, drawn.problem.y, drawn.problem.numbers, drawn.batch.counts, drawn.batch.rows]
     assert max(len(np.ravel(each if each.base is None else each.base)) for each in kept) == X[:3].size
 

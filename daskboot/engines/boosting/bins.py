@@ -1,6 +1,5 @@
 """A resample's bins. Each library cuts them in its own way, from how often the resample holds each distinct value."""
 
-from dataclasses import dataclass
 from math import ceil
 from typing import NamedTuple, Self
 
@@ -13,38 +12,7 @@ MISSING = 0  # the bin of missing values; the others count from 1
 NO_BIN = -1
 PAIR = 2 * LANES  # the features of two blocks
 MAX_BINS = 1024  # Histograms with more would no longer fit in the cache.
-
-
-@dataclass(frozen=True)
-class Levels:
-    """The features, sorted once for all replicates."""
-
-    values: list[np.ndarray]  # each feature's distinct values in order, and then NaN
-    ranks: np.ndarray  # (p, n) uint32: each row's place among its feature's values
-    categorical: np.ndarray  # (p,) bool; the values of such a feature are codes
-
-    @classmethod
-    def of(cls, matrix: np.ndarray, categorical: np.ndarray) -> Self:
-        """The matrix has no infinite values. A categorical feature has every code up to its last as a value."""
-        values = []
-        ranks = np.empty(matrix.shape[::-1], np.uint32)
-        for feature, column in enumerate(matrix.T):
-            if categorical[feature]:
-                distinct = np.arange(np.fmax.reduce(column, initial=0) + 2)
-                ranks[feature] = np.nan_to_num(column, nan=distinct[-1])
-            else:
-                sortable = np.fmin(np.append(column, np.nan), np.inf)  # With any NaN, NumPy sorts several times slower.
-                distinct, places = np.unique(sortable, return_inverse=True)
-                ranks[feature] = places[:-1]
-            distinct[-1] = np.nan
-            values.append(distinct)
-        return cls(values, ranks, categorical)
-
-    def tally(self, feature: int, mass: np.ndarray) -> np.ndarray:
-        """The sum of the rows' masses for each of a feature's values."""
-        tally = np.zeros(len(self.values[feature]))
-        _add_up(self.ranks[feature], mass, tally)
-        return tally
+BYTES_FROM_ROWS = 2**19  # On fewer rows, bins of one byte would not repay the compiling of a second grower.
 
 
 class Binning(NamedTuple):
@@ -62,6 +30,11 @@ class Binning(NamedTuple):
         bin_of = np.empty(len(values), np.uint16)
         _assign(values, thresholds, bin_of)
         return cls(bin_of, len(thresholds) + 1, thresholds=thresholds.copy())
+
+    @property
+    def highest(self) -> int:
+        """The highest bin that any value can get."""
+        return max(self.size, self.unseen) if self.thresholds is None else len(self.thresholds) + 1
 
     def for_new_rows(self) -> Self:
         """Without what grows with the table."""
@@ -83,8 +56,8 @@ class Bins(NamedTuple):
     side by side, so that its features are scanned together. One pass over the rows sums up a pair of blocks.
     """
 
-    by_feature: np.ndarray  # (p, rows rounded up to whole words) uint16
-    by_pair: np.ndarray  # (pairs, training rows, PAIR) uint16: the place of each row's cell in its pair of blocks
+    by_feature: np.ndarray  # (p, rows rounded up to whole words) uint8 or uint16
+    by_row: np.ndarray  # (training rows, p) the same bins, with each feature in its slot
     sizes: np.ndarray  # (p,) each feature's last bin
     categorical: np.ndarray  # (p,)
     incomplete: np.ndarray  # (p,) whether any training row lacks the feature
@@ -95,47 +68,47 @@ class Bins(NamedTuple):
     by_remainder: np.ndarray  # (slots,) records of one number: 1 where that is the first bin, or else 0
 
     @classmethod
-    def of(cls, levels: Levels, binnings: list[Binning], rows: np.ndarray, n_training: int) -> Self:
+    def of(cls, by_feature: np.ndarray, binnings: list[Binning], categorical: np.ndarray, n_training: int) -> Self:
         sizes = np.array([binning.size for binning in binnings])
         order = np.argsort(-sizes, kind="stable")
         block_sizes = sizes[order[::LANES]] + 1
-        starts = np.cumsum([0, *block_sizes, 0]) * LANES
-        by_feature = blank_bins(len(sizes), len(rows))
-        by_pair = np.zeros((ceil(len(sizes) / PAIR), n_training, PAIR), np.uint16)
+        by_row = np.empty((n_training, len(sizes)), by_feature.dtype)
+        _lay_by_row(by_feature, order, sizes[order], by_row)
         omitted = np.full(len(block_sizes) * LANES, NO_BIN)
-        for slot, feature in enumerate(order.tolist()):
-            block, lane = divmod(slot, LANES)
-            pair, place = divmod(slot, PAIR)
-            binning = binnings[feature]
-            _look_up(levels.ranks[feature], rows, binning.bin_of, by_feature[feature])
-            # Only a training row without weight can be beyond the last bin.
-            of_training = np.minimum(by_feature[feature, :n_training], binning.size)
-            by_pair[pair, :, place] = of_training * LANES + int(starts[block] - starts[2 * pair] + lane)
-            omitted[slot] = binning.omitted
+        omitted[: len(order)] = [binnings[feature].omitted for feature in order]
         incomplete = by_feature[:, :n_training].min(axis=1) == MISSING
-        needs_both_scans = incomplete & ~levels.categorical
+        needs_both_scans = incomplete & ~categorical
         return cls(
             by_feature=by_feature,
-            by_pair=by_pair,
+            by_row=by_row,
             sizes=sizes,
-            categorical=levels.categorical,
+            categorical=categorical,
             incomplete=incomplete,
             slots=np.argsort(order),
-            starts=starts,
+            starts=np.cumsum([0, *block_sizes, 0]) * LANES,
             incomplete_blocks=np.logical_or.reduceat(needs_both_scans[order], np.arange(0, len(order), LANES)),
             omitted=omitted,
             by_remainder=(omitted == 1).astype(np.float64).view([("flag", "f8")]),
         )
 
 
-def blank_bins(n_features: int, n_rows: int) -> np.ndarray:
-    return np.zeros((n_features, ceil(n_rows / WORD) * WORD), np.uint16)
+def blank_bins(n_features: int, n_rows: int, dtype: type = np.uint16) -> np.ndarray:
+    return np.zeros((n_features, ceil(n_rows / WORD) * WORD), dtype)
+
+
+def type_of_bins(highest: int, n_rows: int) -> type:
+    """XGBoost's 256 bins and its missing values do not fit in a byte."""
+    return np.uint8 if n_rows >= BYTES_FROM_ROWS and highest <= np.iinfo(np.uint8).max else np.uint16
 
 
 @lean
-def _add_up(ranks: np.ndarray, mass: np.ndarray, tally: np.ndarray) -> None:
-    for row in range(len(ranks)):
-        tally[ranks[row]] += mass[row]
+def _lay_by_row(by_feature: np.ndarray, order: np.ndarray, sizes: np.ndarray, by_row: np.ndarray) -> None:
+    """Only a training row without weight can be beyond a feature's last bin."""
+    for start in range(0, len(by_row), WORD):
+        for slot in range(len(order)):
+            column = by_feature[order[slot]]
+            for row in range(start, min(start + WORD, len(by_row))):
+                by_row[np.uintp(row), slot] = min(column[np.uintp(row)], sizes[slot])
 
 
 @lean
@@ -161,9 +134,3 @@ def _search(values: np.ndarray, thresholds: np.ndarray, missing: int, out: np.nd
         n_left -= half
     for at in range(len(values)):
         out[at] = missing if np.isnan(values[at]) else out[at] + 1
-
-
-@lean
-def _look_up(ranks: np.ndarray, rows: np.ndarray, bin_of: np.ndarray, column: np.ndarray) -> None:
-    for at in range(len(rows)):
-        column[at] = bin_of[ranks[np.uintp(rows[at])]]

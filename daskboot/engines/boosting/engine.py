@@ -6,13 +6,14 @@ the library does with a resample before the first tree.
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from daskboot.engines.base import Fit, OneByOne, Rule, require, seed_of
-from daskboot.engines.boosting.bins import Binning, Bins, Levels
+from daskboot.engines.boosting.bins import Binning, Bins, blank_bins, type_of_bins
+from daskboot.engines.boosting.columns import Columns
 from daskboot.engines.boosting.fit import BoostedFit, Features
 from daskboot.engines.boosting.rounds import boost
 from daskboot.engines.boosting.state import (
@@ -40,6 +41,8 @@ _TRIAL_SHARE = 1 / 20  # of a large table, whose size changes how a library bins
 class Resample:
     """One replicate, as a model is shown it."""
 
+    problem: Problem  # whose features are read only through `columns`
+    columns: Columns
     batch: Batch  # of this replicate alone
     targets: np.ndarray  # (n,) float64; a class is its place among those drawn
     classes: np.ndarray  # the positions of the classes that are drawn; empty for regression
@@ -66,6 +69,16 @@ class Setup:
     cell: np.dtype = NARROW_CELL
 
 
+@dataclass(frozen=True)
+class Binned:
+    """All that the rounds need of a resample."""
+
+    setup: Setup
+    bins: Bins
+    loss: int
+    classes: np.ndarray
+
+
 class Boosting(OneByOne):
     reason = "Each feature is sorted once, and each resample is binned from its counts and boosted in compiled code."
     takes_recodings = True
@@ -74,7 +87,8 @@ class Boosting(OneByOne):
     rules: ClassVar[Mapping[str, Rule]]
     settings: BoostingSettings
     features: Features
-    levels: Levels
+    columns: Columns
+    highest_bin: int  # that a numeric feature can have
     regression_loss = SQUARED
 
     def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:
@@ -101,48 +115,63 @@ class Boosting(OneByOne):
         """None if only the real model can tell."""
 
     def fit_one(self, one: Batch) -> Fit | None:
-        if (resample := self._resample(one)) is None or (setup := self.set_up(resample)) is None:
+        binned = self.binned(self.problem, self.columns, one)
+        return binned and self.boosted(binned)
+
+    def binned(self, problem: Problem, columns: Columns, one: Batch) -> Binned | None:
+        """The rows are the engine's own, or others with the same features."""
+        if (resample := self._resample(problem, columns, one)) is None or (setup := self.set_up(resample)) is None:
             return None
+        rows = setup.sample.rows
+        dtype = type_of_bins(max(binning.highest for binning in setup.binnings), len(rows))
+        by_feature = blank_bins(len(setup.binnings), len(rows), dtype)
+        columns.write_bins(setup.binnings, rows, by_feature)
+        bins = Bins.of(by_feature, setup.binnings, columns.categorical, len(setup.sample.copies))
+        small_binnings = [binning.for_new_rows() for binning in setup.binnings]
+        return Binned(replace(setup, binnings=small_binnings), bins, resample.loss, resample.classes)
+
+    def boosted(self, binned: Binned) -> Fit:
+        setup = binned.setup
         sample = setup.sample
         settings = self.settings
-        bins = Bins.of(self.levels, setup.binnings, sample.rows, len(sample.copies))
-        work = BoostingWorkspace.of(bins, sample, len(setup.baseline), settings.max_leaves, setup.cell)
+        work = BoostingWorkspace.of(binned.bins, sample, len(setup.baseline), settings.max_leaves, setup.cell)
         scores = np.repeat(setup.baseline.astype(np.float64)[:, None], len(sample.rows) + 1, axis=1)
-        trees = Trees.with_room(self.n_trees(resample), settings.max_leaves, bins)
+        trees = Trees.with_room(self.n_trees(binned), settings.max_leaves, binned.bins)
         losses = np.empty(self.lengths.max())
-        boost(resample.loss, sample, bins, setup.subsampling, settings, work, scores, losses, trees)
+        boost(binned.loss, sample, binned.bins, setup.subsampling, settings, work, scores, losses, trees)
         return BoostedFit(
             features=self.features,
-            binnings=[binning.for_new_rows() for binning in setup.binnings],
+            binnings=setup.binnings,
             trees=trees,
             baseline=setup.baseline,
             lengths=self.lengths,
             sums_in_float32=bool(settings.traits & Trait.FLOAT32_VALUES),
-            loss=resample.loss,
-            classes=resample.classes,
+            loss=binned.loss,
+            classes=binned.classes,
         )
 
-    def n_trees(self, resample: Resample) -> int:
+    def n_trees(self, resample: Resample | Binned) -> int:
         """In the longest model."""
         n_scores = len(resample.classes) if resample.loss == MULTICLASS else 1
         return int(self.lengths.max()) * n_scores
 
     def every_feature(self) -> np.ndarray:
         """`Subsampling.features` for trees that may use them all."""
-        return np.ones((1, len(self.levels.values)), bool)
+        return np.ones((1, len(self.columns.categorical)), bool)
 
-    def _resample(self, one: Batch) -> Resample | None:
+    def _resample(self, problem: Problem, columns: Columns, one: Batch) -> Resample | None:
         """None if there is nothing to learn from it: it has a single class, or no weight."""
-        problem = self.problem
         if problem.weights is not None and not one.counts[0] @ problem.weights > 0:
             return None
         seed = seed_of(self.model, one)
         if problem.classes is None:
-            return Resample(one, problem.y.astype(np.float64), np.arange(0), self.regression_loss, seed)
+            return Resample(
+                problem, columns, one, np.asarray(problem.y, float), np.arange(0), self.regression_loss, seed
+            )
         classes, targets = drawn_classes(problem, one.counts[0])
         if len(classes) == 1:
             return None
-        return Resample(one, targets, classes, BINARY if len(classes) == 2 else MULTICLASS, seed)
+        return Resample(problem, columns, one, targets, classes, BINARY if len(classes) == 2 else MULTICLASS, seed)
 
 
 def tree_size(max_leaves: int | None, max_depth: int | None) -> tuple[int, int]:

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from daskboot.engines.base import Fit
-from daskboot.engines.boosting.bins import MAX_BINS, Binning, Levels, blank_bins
+from daskboot.engines.boosting.bins import MAX_BINS, Binning, blank_bins
+from daskboot.engines.boosting.columns import Levels
 from daskboot.engines.boosting.rounds import add_rounds
 from daskboot.engines.boosting.state import POISSON, Trees
 from daskboot.engines.numerics.scores import answers_from_scores
@@ -22,6 +23,7 @@ class Features:
     categories: dict[int, pd.Index] = field(default_factory=dict)  # by position: a value's code is its place here
     in_float32: bool = False
     order: np.ndarray | slice = field(default_factory=lambda: slice(None))  # of the columns
+    largest: float = np.inf  # No value to train on may reach it.
 
     def matrix(self, rows: Problem, at: np.ndarray | slice = slice(None)) -> np.ndarray:
         """An unknown category is a missing value."""
@@ -35,14 +37,17 @@ class Features:
             matrix = rows.matrix[at]
         return (as_float32(matrix) if self.in_float32 else matrix)[:, self.order]
 
-    def levels(self, problem: Problem, categorical: np.ndarray, largest: float = np.inf) -> Levels:
+    def training_matrix(self, rows: Problem) -> np.ndarray:
+        matrix = self.matrix(rows)
+        if max(np.fmax.reduce(matrix, None, initial=0), -np.fmin.reduce(matrix, None, initial=0)) >= self.largest:
+            raise Unsupported("The features have infinite or huge values.")
+        return matrix
+
+    def levels(self, problem: Problem, categorical: np.ndarray) -> Levels:
         """The features that a model is fitted on. Some with codes may count as numbers."""
         if any(len(categories) > MAX_BINS for categories in self.categories.values()):
             raise Unsupported(f"A feature has over {MAX_BINS} categories.")
-        matrix = self.matrix(problem)
-        if (np.abs(matrix) >= largest).any():
-            raise Unsupported("The features have infinite or huge values.")
-        return Levels.of(matrix, categorical[self.order])
+        return Levels.of(self.training_matrix(problem), categorical[self.order])
 
 
 @dataclass(frozen=True)

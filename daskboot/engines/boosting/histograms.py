@@ -12,6 +12,8 @@ from daskboot.engines.numerics.simd import LANES, load, prefetch, store
 from daskboot.jit import inlined, inner, spliced
 
 _LOOK_AHEAD = 16  # rows: those of a small leaf lie far apart in a large table, and are fetched so much earlier
+_SPAN = 8  # blocks that are summed together: a row has their bins in a cache line or two
+_CHUNK = 2048  # rows whose bins and terms stay in the cache while the span's pairs of blocks take turns
 
 
 @spliced
@@ -35,10 +37,14 @@ def make_histograms(
         start = bins.starts[block]
         stop = bins.starts[block + 1]
         part = work.histograms[own, start:stop]
-        if block % 2 == 0:
-            _clear(work.numbers[own, width * start : width * bins.starts[block + 2]])
-            n_features = len(bins.slots) - block * LANES
-            _sum_up(work.histograms[own, start:], rows, work.terms, bins.by_pair[block // 2], n_features)
+        if block % _SPAN == 0:
+            end = min(block + _SPAN, len(bins.incomplete_blocks))
+            _clear(work.numbers[own, width * start : width * bins.starts[end]])
+            for first in range(0, len(rows), _CHUNK):
+                for pair in range(block, end, 2):
+                    cells = work.histograms[own, bins.starts[pair] :]
+                    second = bins.starts[pair + 1] - bins.starts[pair]
+                    _sum_up(cells, second, rows[first : first + _CHUNK], work.terms, bins.by_row, pair * LANES)
         if new != old:
             if settings.traits & Trait.HESSIANS_DRIFT:
                 if block == 0:
@@ -106,17 +112,18 @@ def _clear(numbers: np.ndarray) -> None:
 
 
 @inner
-def _sum_up(cells: np.ndarray, rows: np.ndarray, terms: np.ndarray, places: np.ndarray, n_features: int) -> None:
-    """Add some rows to one pair of a histogram's blocks."""
+def _sum_up(cells: np.ndarray, second: int, rows: np.ndarray, terms: np.ndarray, by_row: np.ndarray, slot: int) -> None:
+    """Add some rows to the pair of a histogram's blocks that starts with `slot`. The second block starts at `second`."""
+    n_slots = by_row.shape[1]
     for i in range(len(rows)):
         later = rows[np.uint64(min(i + _LOOK_AHEAD, len(rows) - 1))]
         prefetch(terms, later)
-        prefetch(places, later * PAIR)
+        prefetch(by_row, later * n_slots + slot + PAIR - 1)
         row = rows[i]
         term = load(terms, row)
         for lane in range(PAIR):  # With a fixed length the loop is unrolled.
-            if lane < n_features:
-                at = places[row, lane]
+            if slot + lane < n_slots:
+                at = by_row[row, np.uintp(slot + lane)] * LANES + lane % LANES + second * (lane // LANES)
                 store(cells, at, load(cells, at) + term)
 
 

@@ -11,7 +11,8 @@ from lightgbm import LGBMModel
 
 from daskboot.engines.base import Rule, any_value, is_count, is_seed
 from daskboot.engines.boosting import lightgbm_bins
-from daskboot.engines.boosting.bins import MAX_BINS, Binning, Levels
+from daskboot.engines.boosting.bins import MAX_BINS, Binning
+from daskboot.engines.boosting.columns import Levels
 from daskboot.engines.boosting.engine import Boosting, Resample, Setup, tree_size
 from daskboot.engines.boosting.fit import Features, as_float32, category_columns, pandas_categories
 from daskboot.engines.boosting.state import BINARY, MULTICLASS, SQUARED, BoostingSample, BoostingSettings
@@ -102,6 +103,7 @@ class LightGBM(Boosting):
         if problem.classes is None and self.model.class_weight is not None:
             raise Unsupported("No fast engine knows class_weight for a regressor.")
         self.given = _with_defaults(given)
+        self.highest_bin = self.given["max_bin"]
         max_leaves, max_depth = tree_size(self.given["num_leaves"], self.given["max_depth"])
         is_plain = problem.classes is None and problem.weights is None
         hessian_is_count = is_plain and self.given["min_child_samples"] >= _ABSORBS_EPSILON
@@ -119,8 +121,8 @@ class LightGBM(Boosting):
             estimates_counts=not hessian_is_count,
         )
         self.features = Features(pandas_categories(problem), in_float32=not _is_double(problem.X))
-        self.levels = self.features.levels(problem, _unordered_categories(problem))
-        if _is_mostly_dummies(self.levels):
+        self.columns = levels = self.features.levels(problem, _unordered_categories(problem))
+        if _is_mostly_dummies(levels):
             raise Unsupported("LightGBM bundles so many mostly zero features, which makes its own fit the quicker.")
 
     def set_up(self, resample: Resample) -> Setup | None:
@@ -135,7 +137,7 @@ class LightGBM(Boosting):
         if resample.loss == BINARY:  # Class weights weigh on the gradients, but not on the baseline.
             weights = weights * self._label_weights(resample)[targets.clip(min=0).astype(np.intp)]
         return Setup(
-            sample=BoostingSample.of(resample.copies, targets, weights),
+            sample=BoostingSample.of(resample.copies, targets, None if (weights == 1).all() else weights),
             binnings=binnings,
             baseline=baseline,
             subsampling=self._subsampling(resample, useful, row_seed, feature_seed),
@@ -143,7 +145,7 @@ class LightGBM(Boosting):
 
     def _weights(self, resample: Resample) -> np.ndarray | None:
         """Each row's sample weight times that of its class. None if `class_weight` names a class that is not drawn."""
-        problem = self.problem
+        problem = resample.problem
         weights = np.ones(len(problem.y)) if problem.weights is None else problem.weights
         if problem.classes is None or (wanted := self.model.class_weight) is None:
             return as_float32(weights)
@@ -160,12 +162,15 @@ class LightGBM(Boosting):
         """The weights of the negative and the positive class."""
         weights = np.array([1.0, self.given["scale_pos_weight"]])
         if self.given["is_unbalance"]:
-            sizes = np.bincount(self.problem.y, resample.copies)[resample.classes]
+            sizes = np.bincount(resample.problem.y, resample.copies)[resample.classes]
             weights *= sizes.max() / sizes
         return weights
 
     def _binnings(self, resample: Resample, seed: int) -> tuple[list[Binning], np.ndarray] | None:
-        """Also which features LightGBM keeps. None if it may lose some of their values in a bundle."""
+        """Also which features LightGBM keeps. None if it may lose some of their values in a bundle.
+
+        Columns that are not in memory cannot be left to LightGBM, so they keep those few values.
+        """
         copies = resample.copies.astype(np.float64)
         sampled: np.ndarray = copies
         n_drawn = int(copies.sum())
@@ -178,17 +183,18 @@ class LightGBM(Boosting):
         binnings = []
         useful = []
         unusual = []
-        for feature, values in enumerate(self.levels.values):
-            tally = self.levels.tally(feature, sampled)
-            if categorical := self.levels.categorical[feature]:
+        columns = resample.columns
+        may_clash = lightgbm_bins.allows_clashes(sampled, copies)
+        for feature, (values, tally) in enumerate(columns.value_counts(sampled, sampled)):
+            if categorical := columns.categorical[feature]:
                 binning = lightgbm_bins.category_binning(tally, *limits)
             else:
                 binning = lightgbm_bins.numeric_binning(values, tally, *limits)
             sizes = np.bincount(binning.bin_of, tally, binning.size + 1)
             binnings.append(binning)
             useful.append(lightgbm_bins.can_split(sizes, categorical, min_rows))
-            if useful[-1] and lightgbm_bins.allows_clashes(sampled, copies):
-                unusual.append((binning.bin_of != binning.omitted)[self.levels.ranks[feature]])
+            if useful[-1] and may_clash and isinstance(columns, Levels):
+                unusual.append((binning.bin_of != binning.omitted)[columns.ranks[feature]])
         if unusual and lightgbm_bins.may_lose_values(np.array(unusual), sampled, copies):
             return None
         return binnings, np.array(useful)

@@ -25,10 +25,10 @@ def start_in_root(leaf_of: np.ndarray, members: np.ndarray) -> int:
 
 @inner
 def count_copies(rows: np.ndarray, copies: np.ndarray) -> float:
-    count = 0.0
+    count = 0
     for row in rows:
         count += copies[row]
-    return count
+    return float(count)
 
 
 @spliced

@@ -27,16 +27,21 @@ def find_derivatives(
     if loss == MULTICLASS:
         _softmax_derivatives(settings, sample, scores, derivatives)
     elif loss == SQUARED:
-        for row in range(len(sample.weights)):
+        for row in range(len(sample.copies)):
             residual = scores[0, row] - sample.targets[row]
             residual = np.float64(np.float32(residual)) if traits & Trait.FLOAT32_RESIDUALS else residual
-            derivatives[0, 0, row] = residual * sample.weights[row]
-            derivatives[0, 1, row] = sample.weights[row]
+            derivatives[0, 0, row] = residual * _weight(sample.weights, row)
+            derivatives[0, 1, row] = _weight(sample.weights, row)
     else:
-        for row in range(len(sample.weights)):
+        for row in range(len(sample.copies)):
             gradient, hessian = _derivatives_of(traits, loss, scores[0, row], sample.targets[row])
-            derivatives[0, 0, row] = gradient * sample.weights[row]
-            derivatives[0, 1, row] = hessian * sample.weights[row]
+            derivatives[0, 0, row] = gradient * _weight(sample.weights, row)
+            derivatives[0, 1, row] = hessian * _weight(sample.weights, row)
+
+
+@inlined
+def _weight(weights: np.ndarray, row: int) -> float:
+    return weights[row] if len(weights) else 1.0
 
 
 @inlined
@@ -63,7 +68,7 @@ def _softmax_derivatives(
     traits = settings.traits
     n_classes = len(scores)
     factor = n_classes / (n_classes - 1) if traits & Trait.SCALES_SOFTMAX_HESSIAN else 1.0
-    for row in range(len(sample.weights)):
+    for row in range(len(sample.copies)):
         top = _top(scores, row)
         if traits & Trait.SOFTMAX_NEVER_SHIFTS_UP:
             top = max(top, 0.0)
@@ -87,8 +92,8 @@ def _softmax_derivatives(
                 chance = scores[k, -1] / total
                 gradient = chance - is_target
                 hessian = factor * chance * (1 - chance)
-            derivatives[k, 0, row] = gradient * sample.weights[row]
-            derivatives[k, 1, row] = hessian * sample.weights[row]
+            derivatives[k, 0, row] = gradient * _weight(sample.weights, row)
+            derivatives[k, 1, row] = hessian * _weight(sample.weights, row)
 
 
 @inlined

@@ -83,9 +83,10 @@ def _has_stalled(losses: np.ndarray, done: int, settings: BoostingSettings) -> b
 @inner
 def _set_terms(derivatives: np.ndarray, copies: np.ndarray, terms: np.ndarray) -> None:
     for row in range(len(terms)):
-        terms[row].count = copies[row]  # First, since in a narrow cell the hessian replaces it.
-        terms[row].gradient = derivatives[0, row] * copies[row]
-        terms[row].hessian = derivatives[1, row] * copies[row]
+        count = np.float64(copies[row])
+        terms[row].count = count  # First, since in a narrow cell the hessian replaces it.
+        terms[row].gradient = derivatives[0, row] * count
+        terms[row].hessian = derivatives[1, row] * count
 
 
 @inner

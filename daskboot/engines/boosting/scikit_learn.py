@@ -10,7 +10,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.utils import compute_sample_weight
 
 from daskboot.engines.base import Rule, any_value, is_count, is_seed
-from daskboot.engines.boosting.bins import MISSING, Binning
+from daskboot.engines.boosting.bins import MAX_BINS, MISSING, Binning
 from daskboot.engines.boosting.engine import Boosting, Resample, Setup, tree_size
 from daskboot.engines.boosting.fit import Features, category_columns
 from daskboot.engines.boosting.state import NARROW_CELL, POISSON, SQUARED, WIDE_CELL, BoostingSample, BoostingSettings
@@ -74,8 +74,9 @@ class HistGradientBoosting(Boosting):
         categorical = _categorical(model.categorical_features, problem)
         categories = {at: _sorted_categories(problem, at) for at in np.flatnonzero(categorical).tolist()}
         order = np.argsort(~categorical, kind="stable")  # The model moves categories to the front, where they win ties.
-        self.features = Features(categories, order=order if categories else slice(None))
-        self.levels = self.features.levels(problem, categorical, _LARGEST_THRESHOLD)
+        self.features = Features(categories, order=order if categories else slice(None), largest=_LARGEST_THRESHOLD)
+        self.columns = self.features.levels(problem, categorical)
+        self.highest_bin = model.max_bins
         self.quantiles = np.linspace(0, 100, model.max_bins + 1)[1:-1] / 100
 
     def set_up(self, resample: Resample) -> Setup | None:
@@ -83,10 +84,10 @@ class HistGradientBoosting(Boosting):
         if resample.loss == POISSON and not (drawn_targets.min() >= 0 and drawn_targets.any()):
             return None
         try:
-            roles = _RowRoles.of(self.model, resample, self.problem)
+            roles = _RowRoles.of(self.model, resample)
         except ValueError:  # The model will refuse it too, as for a class that is too rare to split.
             return None
-        if roles.is_weightless() or (binnings := self._binnings(roles)) is None:
+        if roles.is_weightless() or (binnings := self._binnings(resample, roles)) is None:
             return None
         n_rows = len(resample.targets)
         copies = np.bincount(roles.training, minlength=n_rows)
@@ -99,9 +100,9 @@ class HistGradientBoosting(Boosting):
             cell=NARROW_CELL if resample.loss == SQUARED and roles.weights is None else WIDE_CELL,
         )
 
-    def _binnings(self, roles: "_RowRoles") -> list[Binning] | None:
+    def _binnings(self, resample: Resample, roles: "_RowRoles") -> list[Binning] | None:
         """None if a feature has no value or too many categories, or if rounding decides a threshold."""
-        n_rows = self.levels.ranks.shape[1]
+        n_rows = len(resample.targets)
         rows = roles.training
         weights = roles.weights_of(rows)
         if len(rows) > _BINNED_ROWS:
@@ -114,9 +115,8 @@ class HistGradientBoosting(Boosting):
         encoded = np.bincount(roles.encoded, minlength=n_rows).astype(np.float64)
         thresholds = np.empty(len(self.quantiles))
         binnings = []
-        for feature, values in enumerate(self.levels.values):
-            if self.levels.categorical[feature]:
-                tally = self.levels.tally(feature, encoded)
+        for feature, (values, tally) in enumerate(resample.columns.value_counts(mass, encoded)):
+            if resample.columns.categorical[feature]:
                 bin_of = np.where(tally > 0, np.cumsum(tally > 0), MISSING).astype(np.uint16)
                 bin_of[-1] = MISSING
                 size = int(bin_of.max())
@@ -125,7 +125,6 @@ class HistGradientBoosting(Boosting):
                     return None
                 binnings.append(Binning(bin_of, size))
             else:
-                tally = self.levels.tally(feature, mass)
                 size = _cut(values.copy(), tally, self.quantiles, weights is not None, doubt, thresholds)
                 if size < 0:
                     return None
@@ -144,7 +143,8 @@ class _RowRoles:
     seed: int
 
     @classmethod
-    def of(cls, model: Any, resample: Resample, problem: Problem) -> Self:
+    def of(cls, model: Any, resample: Resample) -> Self:
+        problem = resample.problem
         drawn = resample.batch.drawn(0)
         targets = resample.targets[drawn]
         weights = problem.weights
@@ -197,7 +197,9 @@ def _categorical(wanted: Any, problem: Problem) -> np.ndarray:
 def _sorted_categories(problem: Problem, position: int) -> pd.Index:
     if problem.is_sparse:
         raise Unsupported("The features are sparse.")
-    column = np.asarray(pd.DataFrame(problem.X).iloc[:, position])
+    given = pd.DataFrame(problem.X).iloc[:, position]
+    is_typed = isinstance(given.dtype, pd.CategoricalDtype) and len(given.cat.categories) <= MAX_BINS
+    column = np.asarray(given.cat.categories if is_typed else given)  # A type also knows those of other rows.
     codes, categories = pd.factorize(column, sort=True)
     if not all(isinstance(value, float) for value in column[codes < 0].tolist()):
         raise Unsupported("A categorical feature marks missing values otherwise than by NaN.")

@@ -66,10 +66,10 @@ class BoostingSettings(NamedTuple):
 class BoostingSample(NamedTuple):
     """One replicate's distinct rows: first those that it trains on, then those that only tell when to stop."""
 
-    rows: np.ndarray
+    rows: np.ndarray  # uint32
     targets: np.ndarray  # (rows,) float64
-    copies: np.ndarray  # (training rows,) float64
-    weights: np.ndarray  # (training rows,) of each copy
+    copies: np.ndarray  # (training rows,) int32
+    weights: np.ndarray  # (training rows,) of each copy; empty if all are 1
     validation: np.ndarray  # the places of the rows whose loss stops the boosting early, if any
     validation_shares: np.ndarray  # the weight of each in that loss
 
@@ -87,10 +87,10 @@ class BoostingSample(NamedTuple):
         rows = np.concatenate([training, np.flatnonzero((validation_mass > 0) & (copies == 0))])
         validation = np.flatnonzero(validation_mass[rows] > 0)
         return cls(
-            rows=rows,
-            targets=targets[rows].astype(np.float64),
-            copies=copies[training].astype(np.float64),
-            weights=np.ones(len(training)) if weights is None else weights[training].astype(np.float64),
+            rows=rows.astype(np.uint32),
+            targets=targets[rows].astype(np.float64, copy=False),
+            copies=copies[training].astype(np.int32),
+            weights=np.empty(0) if weights is None else weights[training].astype(np.float64),
             validation=validation,
             validation_shares=validation_mass[rows[validation]] / validation_mass.sum(),
         )

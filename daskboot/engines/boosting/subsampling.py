@@ -28,7 +28,7 @@ def draw_copies(from_own_stream: bool, tree: int, subsampling: Subsampling, copi
     """Count how many copies of each training row are drawn: from the tree's own stream, or from each run's."""
     drawn = subsampling.drawn
     for row in range(len(copies)):
-        copies[row] = 0.0
+        copies[row] = 0
     if from_own_stream:
         stream = subsampling.streams[tree]
         for row in drawn:

@@ -12,6 +12,7 @@ from xgboost import QuantileDMatrix
 from daskboot.engines.base import Rule, any_value, is_count, is_seed
 from daskboot.engines.boosting import xgboost_release as release
 from daskboot.engines.boosting.bins import MAX_BINS, MISSING, Binning
+from daskboot.engines.boosting.columns import Levels, ValueCounts
 from daskboot.engines.boosting.engine import Boosting, Resample, Setup, tree_size
 from daskboot.engines.boosting.fit import Features, as_float32, category_columns, pandas_categories
 from daskboot.engines.boosting.state import BINARY, MULTICLASS, SQUARED, BoostingSample, BoostingSettings
@@ -81,15 +82,13 @@ class XGBoost(Boosting):
         if release.SPLITS_ON_ROUNDING and problem.weights is not None and not _given(model, "min_child_weight"):
             raise Unsupported("With sample weights and no min_child_weight, rounding makes XGBoost's leaves.")
         self.settings = _settings(model)
-        self.weights = None if problem.weights is None else as_float32(problem.weights)
-        total_weight = len(problem.y) if self.weights is None else self.weights.sum()
+        total_weight = len(problem.y) if problem.weights is None else as_float32(problem.weights).sum()
         if np.abs(problem.y).max() * total_weight > _LARGEST_SUM:
             raise Unsupported("The target is so large that XGBoost's gains may overflow.")
         self.features = Features(pandas_categories(problem) if model.enable_categorical else {}, in_float32=True)
-        self.levels = self.features.levels(problem, category_columns(problem))
+        self.columns = self.features.levels(problem, category_columns(problem))
         self.max_bin = _given(model, "max_bin")
-        n_values = np.array([len(values) - 1 for values in self.levels.values])
-        self.sketched = np.flatnonzero((n_values > self.max_bin) & ~self.levels.categorical)
+        self.highest_bin = self.max_bin + 1
 
     @classmethod
     def n_rounds(cls, model: Any) -> int:
@@ -102,13 +101,13 @@ class XGBoost(Boosting):
         if resample.loss == BINARY and self.model.objective != "binary:logistic":
             return None
         targets = as_float32(resample.targets)
-        weights = np.ones(len(targets)) if self.weights is None else self.weights
-        if resample.loss == BINARY:
-            weights = as_float32(weights * np.where(targets == 1, positive_weight, 1))
+        weights = given = None if resample.problem.weights is None else as_float32(resample.problem.weights)
+        if resample.loss == BINARY and positive_weight != 1:
+            weights = as_float32((1 if given is None else given) * np.where(targets == 1, positive_weight, 1))
         return Setup(
             sample=BoostingSample.of(resample.copies, targets, weights),
-            binnings=self._binnings(resample),
-            baseline=self._baseline(resample, targets, weights),
+            binnings=self._binnings(resample, given),
+            baseline=self._baseline(resample, targets, np.ones(len(targets)) if weights is None else weights),
             subsampling=self._subsampling(resample),
         )
 
@@ -132,44 +131,46 @@ class XGBoost(Boosting):
         mean = np.float32(mean.clip(_NEGLIGIBLE, _ONE - _NEGLIGIBLE))
         return np.array([-log(_ONE / mean - _ONE)], np.float32)
 
-    def _binnings(self, resample: Resample) -> list[Binning]:
+    def _binnings(self, resample: Resample, weights: np.ndarray | None) -> list[Binning]:
         copies = resample.copies.astype(np.float64)
-        mass = copies if self.weights is None else copies * self.weights
+        categorical = resample.columns.categorical
+        counted = resample.columns.value_counts(copies if weights is None else copies * weights, copies)
+        sketched = [
+            at for at, each in enumerate(counted) if len(each.values) - 1 > self.max_bin and not categorical[at]
+        ]
         sketches = {}
-        if len(self.sketched):
-            drawn = resample.batch.drawn(0)
-            is_countable = self.weights is None and len(drawn) < _EXACT_COUNT and _sketch_is_known()
-            sketch = self._own_sketch if is_countable else self._xgboosts_sketch
-            sketches = dict(zip(self.sketched.tolist(), sketch(drawn), strict=True))
+        if sketched:
+            sketches = dict(zip(sketched, self._sketches(resample, sketched, counted, weights), strict=True))
         binnings = []
-        for feature, values in enumerate(self.levels.values):
-            if self.levels.categorical[feature]:  # Each code has a bin, up to the last drawn code.
-                size = int(values[:-1][self.levels.tally(feature, copies)[:-1] > 0].max(initial=0)) + 1
+        for feature, (values, tally) in enumerate(counted):
+            if categorical[feature]:  # Each code has a bin, up to the last drawn code.
+                size = int(values[:-1][tally[:-1] > 0].max(initial=0)) + 1
                 bin_of = np.append(values[:-1].clip(max=size) + 1, MISSING).astype(np.uint16)
                 binnings.append(Binning(bin_of, size, unseen=size + 1))
                 continue
             if (ends := sketches.get(feature)) is None:
-                held = values[:-1][self.levels.tally(feature, mass)[:-1] > 0]
+                held = values[:-1][tally[:-1] > 0]
                 ends = _bin_ends(np.append(held[1:], held[-1:]))
             thresholds = np.nextafter(ends.astype(np.float64), -np.inf)  # A bin does not include its end.
             binnings.append(Binning.at(values, thresholds)._replace(size=len(ends)))
         return binnings
 
-    def _own_sketch(self, drawn: np.ndarray) -> list[np.ndarray]:
-        """Where the bins end, for each feature with more values than bins. That depends on the order of the rows."""
-        sketches = []
-        for feature in self.sketched:
-            values = self.levels.values[feature]
-            ranks = self.levels.ranks[feature][drawn]
-            ranks = ranks[ranks < len(values) - 1]
-            sketches.append(_bin_ends(values[sketched_levels(ranks, self.max_bin) if len(ranks) else ranks]))
-        return sketches
+    def _sketches(
+        self, resample: Resample, features: list[int], counted: list[ValueCounts], weights: np.ndarray | None
+    ) -> list[np.ndarray]:
+        """Where the bins end, for features with more values than bins. That depends on the order of the rows.
 
-    def _xgboosts_sketch(self, drawn: np.ndarray) -> list[np.ndarray]:
-        """The same from XGBoost itself, which is slower."""
-        table = np.column_stack([self.levels.values[at][self.levels.ranks[at][drawn]] for at in self.sketched])
-        weights = None if self.weights is None else self.weights[drawn]
-        return _ask_for_bin_ends(table, weights, self.max_bin)
+        Columns that are not in memory cannot be had in that order, so XGBoost is shown their values' counts.
+        """
+        levels = resample.columns
+        if not isinstance(levels, Levels):
+            some = (counted[feature] for feature in features)
+            return [_ask_for_bin_ends(values[:-1, None], counts[:-1], self.max_bin)[0] for values, counts in some]
+        drawn = resample.batch.drawn(0)
+        if weights is None and len(drawn) < _EXACT_COUNT and _sketch_is_known():
+            return [_own_sketch(levels.values[at], levels.ranks[at][drawn], self.max_bin) for at in features]
+        table = np.column_stack([levels.values[at][levels.ranks[at][drawn]] for at in features])
+        return _ask_for_bin_ends(table, None if weights is None else weights[drawn], self.max_bin)
 
     def _subsampling(self, resample: Resample) -> Subsampling:
         feature_share = _float32(self.model, "colsample_bytree")
@@ -189,6 +190,12 @@ def _bin_ends(values: np.ndarray) -> np.ndarray:
     ends = values.astype(np.float32) if len(values) else np.zeros(1, np.float32)
     ends[-1] += abs(ends[-1]) + _LAST_BIN_MARGIN
     return ends
+
+
+def _own_sketch(values: np.ndarray, ranks: np.ndarray, max_bin: int) -> np.ndarray:
+    """What `_ask_for_bin_ends` gives for one feature without weights, but sooner."""
+    ranks = ranks[ranks < len(values) - 1]
+    return _bin_ends(values[sketched_levels(ranks, max_bin) if len(ranks) else ranks])
 
 
 def _ask_for_bin_ends(table: np.ndarray, weights: np.ndarray | None, max_bin: int) -> list[np.ndarray]:

@@ -4,20 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
-from uuid import uuid4
 
 import numpy as np
 
-from daskboot.engines.base import BlockEngine, Engine, Fits, Predictions
+from daskboot.engines.base import BlockDraws, BlockEngine, Engine, Fits, Gatherer, Predictions, ResampleSize
 from daskboot.engines.linear.engine import solver_for
-from daskboot.engines.linear.gram import design_for_grams, grams
+from daskboot.engines.linear.gram import grams
+from daskboot.engines.linear.slabs import Encoder, Slab, read_part
 from daskboot.engines.linear.solver import Solver
-from daskboot.engines.numerics.arrays import features, row_weights, targets_of
-from daskboot.engines.numerics.basis import Basis
-from daskboot.engines.numerics.design import Design
-from daskboot.engines.numerics.recoding import Matrix, dense_of
-from daskboot.engines.wrappers.shared_table import SharedTable
-from daskboot.engines.wrappers.steps import read, steps_of
+from daskboot.engines.numerics.arrays import row_weights, targets_of
+from daskboot.engines.wrappers.steps import steps_of
 from daskboot.errors import Unsupported
 from daskboot.models.estimator import Estimator
 from daskboot.models.fitting import blaming
@@ -26,7 +22,6 @@ from daskboot.plan import Gathers
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
 
-SLAB_CELLS = 2**19  # encoded at a time: dummies can make a block a hundred times its stored size
 SUMMARY_COPIES = 4  # as summaries are moved to one centre, added and solved
 
 
@@ -40,57 +35,6 @@ class Summary:
     observed: list[Any]  # by each recoder of the pipeline's steps
 
 
-@dataclass(frozen=True)
-class Slab:
-    """Consecutive rows of a block, encoded and then kept compactly."""
-
-    rows: slice
-    centre: np.ndarray
-    design: Design
-    shared: SharedTable  # without its table
-
-
-class Encoder:
-    """Cuts any block into slabs, all in one basis."""
-
-    def __init__(self, steps: Sequence[Estimator], model: Estimator, basis: Basis, sample: Matrix) -> None:
-        self.steps = steps
-        self.model = model
-        self.basis = basis
-        self.is_sparse = not isinstance(sample, np.ndarray)
-        self.centre = np.where(np.isnan(_first_values(sample)), np.nan, basis.centre)
-        self.name = uuid4()  # under which a block keeps its slabs, for all copies of this encoder
-
-    def slabs(self, block: Problem, batch: Batch) -> list[Slab]:
-        if self.name not in block.derived:
-            step = max(1, SLAB_CELLS // self.basis.size)
-            with blaming(self.model, batch.replicates[0]):
-                slabs = [self._slab(block, slice(at, at + step)) for at in range(0, len(block.y), step)]
-            block.derived[self.name] = slabs
-        return block.derived[self.name]
-
-    def move(self, centre: np.ndarray, to: np.ndarray) -> np.ndarray | None:
-        """The matrix that takes rows from one centre to another. They differ only in features that have markers."""
-        basis = self.basis
-        steps = np.nan_to_num(centre - to)[basis.incomplete]
-        if not steps.any():
-            return None
-        move = np.eye(basis.size)
-        move[0, 1 + basis.incomplete] = steps
-        move[np.arange(basis.size)[basis.markers], 1 + basis.incomplete] = -steps
-        return move
-
-    def _slab(self, block: Problem, rows: slice) -> Slab:
-        part = block.take(np.arange(*rows.indices(len(block.y))))
-        shared, X = _read(self.steps, part)
-        X = X if self.is_sparse else dense_of(X)
-        centre = self.centre
-        if np.isnan(centre).any():  # Sums about a far-off centre would lose a feature that the sample lacks.
-            centre = np.where(np.isnan(centre), _first_values(X), centre)
-        basis = replace(self.basis, centre=np.nan_to_num(centre))
-        return Slab(rows, centre, design_for_grams(basis, X, targets_of(part)), shared)
-
-
 class SummedFits(Fits):
     def __init__(self, encoder: Encoder, coefficients: np.ndarray, centre: np.ndarray) -> None:
         self.encoder = encoder
@@ -101,7 +45,7 @@ class SummedFits(Fits):
     def predict(self, rows: Problem, batch: Batch) -> Predictions:
         inputs = slice(self.encoder.basis.inputs)
         values = np.empty((self.coefficients.shape[1], len(batch.rows), rows.width))
-        for slab in self.encoder.slabs(rows, batch):
+        for slab in self.encoder.slabs(rows, batch.replicates[0]):
             at, own = _within(batch, slab.rows)
             move = self.encoder.move(slab.centre, self.centre)
             moved = self.coefficients if move is None else self.coefficients @ move[inputs, inputs].T
@@ -109,7 +53,7 @@ class SummedFits(Fits):
         return Predictions.of(values, self.declined.copy())
 
 
-class LinearBlocks(Engine, BlockEngine):
+class LinearBlocks(Engine, BlockEngine, Gatherer):
     """Its `problem` is a sample of the rows, which may set how sums are kept but never the answer."""
 
     reason = "The data is larger than memory, so each block's sums of products are added up and solved."
@@ -122,7 +66,7 @@ class LinearBlocks(Engine, BlockEngine):
         if hasattr(finals[0], "regressor") or hasattr(finals[0], "estimator"):
             raise Unsupported(f"The fit of {type(finals[0]).__name__} does not follow from sums.")
         steps = steps_of(models[0], problem)
-        self.shared, X = _read(steps, problem)
+        self.shared, X = read_part(steps, problem)
         incomplete = np.array(sorted(self.shared.filled), int)
         solver = solver_for(finals, is_sparse=not isinstance(X, np.ndarray))
         self.solver: Solver = solver(finals, X, targets_of(problem), incomplete)
@@ -130,20 +74,21 @@ class LinearBlocks(Engine, BlockEngine):
         n_moments = 4 * sum(stop - start for start, stop, _ in self.shared.recoders)
         self.summary_bytes = 8 * (self.solver.basis.size**2 + n_moments)  # of one replicate
 
-    def replicate_bytes(self, n_drawn: int, row_bytes: float) -> float:
+    def replicate_bytes(self, size: ResampleSize) -> float:
         return SUMMARY_COPIES * self.summary_bytes
 
     def fit(self, batch: Batch) -> Fits:
-        return self.solve(self.gather(self.problem, 0, batch))
+        return self.solve(self.gather(BlockDraws(self.problem, 0, batch)))
 
-    def gather(self, block: Problem, start: int, batch: Batch) -> Summary:
+    def gather(self, block: BlockDraws) -> Summary:
         def of_slab(slab: Slab) -> Summary:
             counts = np.ascontiguousarray(batch.counts[:, slab.rows])
             sums = grams(slab.design, counts, weights[slab.rows])
             return Summary(batch.replicates, slab.centre, sums, slab.shared.observe(counts))
 
-        weights = row_weights(block)
-        return reduce(self._add, map(of_slab, self.encoder.slabs(block, batch)))
+        batch = block.batch
+        weights = row_weights(block.problem)
+        return reduce(self._add, map(of_slab, self.encoder.slabs(block.problem, batch.replicates[0])))
 
     def merge(self, *parts: Summary) -> Summary:
         return reduce(self._add, parts)
@@ -168,20 +113,6 @@ class LinearBlocks(Engine, BlockEngine):
         for replicate in replicates[~sound]:
             with blaming(self.solver.model, replicate):
                 raise ValueError(problem)
-
-
-def _read(steps: Sequence[Estimator], rows: Problem) -> tuple[SharedTable, Matrix]:
-    shared = read(steps, SharedTable(rows.X, partial=True))
-    X, incomplete = features(replace(rows, X=shared.matrix()), recoded=True)
-    if set(incomplete) - shared.filled:
-        raise Unsupported("The features have missing values that no imputer fills.")
-    return replace(shared, table=X[:0].copy()), X
-
-
-def _first_values(X: Matrix) -> np.ndarray:
-    """The first value of each column that is not missing, or NaN."""
-    table = dense_of(X)
-    return table[np.isnan(table).argmin(axis=0), np.arange(table.shape[1])]
 
 
 def _within(batch: Batch, rows: slice) -> tuple[np.ndarray, Batch]:

@@ -26,7 +26,7 @@ from daskboot.models.estimator import Estimator
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
 
-_RULES: dict[str, Rule] = {
+RULES: dict[str, Rule] = {
     "solver": ("lbfgs", "auto"),
     "penalty": ("deprecated", "l2", None),
     "l1_ratio": (0, None),
@@ -85,7 +85,7 @@ class Logistic(Engine):
     def __init__(self, models: Sequence[Estimator], problem: Problem, recoded: bool = False) -> None:
         super().__init__(models, problem, recoded)
         for model in models:
-            require(model, _RULES)
+            require(model, RULES)
         if problem.classes is None or len(problem.classes) < 2:
             raise Unsupported("The target does not have two or more classes.")
         X, incomplete = features(problem, recoded)
@@ -195,7 +195,7 @@ class Logistic(Engine):
         masses = np.zeros_like(drawn)
         class_sums(self.rows, counts, drawn, masses)
         present = drawn > 0
-        class_weights = _class_weights(model.class_weight, self.classes, present, masses)
+        class_weights = class_weights_of(model.class_weight, self.classes, present, masses)
         totals = (masses * class_weights if class_weights.size else masses).sum(axis=1)
         # A resample with just two classes fits only the second.
         free = present & ((present.sum(axis=1, keepdims=True) > 2) | (present.cumsum(axis=1) > 1))
@@ -203,7 +203,7 @@ class Logistic(Engine):
         floors = np.where(present, 0.0, _HOPELESS)
         seen = np.asarray(coding.axes.any(axis=1)) if coding.axes.size else coding.kept
         intercept = bool(model.fit_intercept)
-        return Objectives(class_weights, totals, free, floors, seen, coding, intercept, _inverse_penalty(model))
+        return Objectives(class_weights, totals, free, floors, seen, coding, intercept, inverse_penalty(model))
 
 
 def _design(basis: Basis, X: Matrix) -> Design:
@@ -223,7 +223,7 @@ def _write_answers(first: np.ndarray, others: np.ndarray, out: np.ndarray) -> No
         np.subtract(1, out[:, 1], out=out[:, 0])
 
 
-def _inverse_penalty(model: Estimator) -> float:
+def inverse_penalty(model: Estimator) -> float:
     """C, which scikit-learn 1.10 replaces by alpha = 1 / C."""
     if getattr(model, "penalty", "l2") is None:
         return np.inf
@@ -232,7 +232,7 @@ def _inverse_penalty(model: Estimator) -> float:
     return float(model.C)
 
 
-def _class_weights(setting: Any, classes: list[Any], present: np.ndarray, masses: np.ndarray) -> np.ndarray:
+def class_weights_of(setting: Any, classes: list[Any], present: np.ndarray, masses: np.ndarray) -> np.ndarray:
     """(R, classes). NaN fails a descent, which leaves scikit-learn to say what is wrong with the resample."""
     if setting is None:
         return np.empty((len(present), 0))

@@ -80,6 +80,20 @@ class Design(NamedTuple):
         _predict(self, self.lanes(coefficients), batch.rows, batch.bounds[:-1].copy(), batch.bounds[1:], scores, out)
         return out
 
+    def scores(self, coefficients: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """(lanes, rows) the products of (lanes, inputs) coefficients with some rows, given in ascending order."""
+        out = np.empty((len(coefficients), len(rows), 1))
+        scores = aligned_zeros(GROUP * len(coefficients), TILE)
+        ends = np.array([len(rows)])
+        _predict(self, self.lanes(coefficients), rows.astype(np.uint32), np.zeros_like(ends), ends, scores, out)
+        return out[..., 0]
+
+    def sums(self, factors: np.ndarray) -> np.ndarray:
+        """The transpose of `scores`: for each lane of (lanes, all rows) factors, the sum of the rows times those."""
+        sums = np.zeros((len(factors), len(self.order)))
+        _sum_up(self, factors, np.empty((len(factors), TILE)), np.empty_like(sums), sums)
+        return sums[:, self.order]
+
 
 def _blank(n_rows: int, n_columns: int) -> np.ndarray:
     n_tiles = -(-n_rows // TILE)
@@ -176,6 +190,16 @@ def _predict(
                 for i in range(size):
                     places[i] = own[np.uintp(wanted[i] - at * TILE)]
             starts[r] += size
+
+
+@lean
+def _sum_up(design: Design, factors: np.ndarray, of_tile: np.ndarray, scratch: np.ndarray, sums: np.ndarray) -> None:
+    for at in range(len(design.dense)):
+        n_rows = min(TILE, factors.shape[1] - at * TILE)
+        for lane in range(len(factors)):
+            for i in range(n_rows):
+                of_tile[lane, i] = factors[lane, at * TILE + i]
+        add_back(design, at, n_rows, of_tile, scratch, sums)
 
 
 @inner

@@ -200,14 +200,14 @@ def replace_bytes(typing: Any, array: Any, start: Any, old: Any, new: Any, keys:
         olds, news, firsts, lasts = (_repeat(builder, args[at], WORD) for at in (2, 3, 5, 6))
         address = _address(context, builder, array, args, olds.type)
         found = builder.load(address, align=1)
-        own_keys = builder.load(_address(context, builder, keys, (args[4], args[1]), firsts.type), align=2)
+        own_keys = builder.load(_address(context, builder, keys, (args[4], args[1]), firsts.type), align=1)
         # Processors compare only signed numbers, so the range is moved to the bottom of those.
-        origins = builder.xor(firsts, firsts.type([-(2**15)] * WORD))
+        origins = builder.xor(firsts, firsts.type([-(2 ** (keys.dtype.bitwidth - 1))] * WORD))
         is_inside = builder.icmp_signed("<=", builder.sub(own_keys, origins), builder.sub(lasts, origins))
         is_replaced = builder.and_(is_inside, builder.icmp_unsigned("==", found, olds))
         builder.store(builder.select(is_replaced, news, found), address, align=1)
 
-    return types.void(array, types.intp, types.uint8, types.uint8, keys, types.uint16, types.uint16), emit
+    return types.void(array, types.intp, types.uint8, types.uint8, keys, keys.dtype, keys.dtype), emit
 
 
 @intrinsic

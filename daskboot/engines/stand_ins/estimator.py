@@ -36,9 +36,8 @@ class LeafFit:
         """All rows of a table, as `Fit.predict` takes them."""
         n_rows = X.shape[0]
         y = np.zeros(n_rows if self.n_outputs is None else (n_rows, self.n_outputs), np.int32)
-        return Problem(X.toarray() if sparse.issparse(X) else X, y, output, self.classes), np.arange(
-            n_rows, dtype=np.uint32
-        )
+        table = sparse.csr_array(X).toarray() if sparse.issparse(X) else X
+        return Problem(table, y, output, self.classes), np.arange(n_rows, dtype=np.uint32)
 
 
 @dataclass(eq=False)

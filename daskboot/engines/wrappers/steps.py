@@ -85,8 +85,11 @@ def steps_of(model: Estimator, problem: Problem) -> list[Estimator]:
     return [step for _, step in model.steps[:-1]]
 
 
-def read(steps: Sequence[Estimator], shared: SharedTable) -> SharedTable:
-    """The table after some more steps, as numbers. Raises `Unsupported` if no recoding equals refitting them."""
+def read(steps: Sequence[Estimator], shared: SharedTable, keeps_frame: bool = False) -> SharedTable:
+    """The table after some more steps. Raises `Unsupported` if no recoding equals refitting them.
+
+    It is a matrix of numbers, unless it `keeps_frame`.
+    """
     pending = list(_flattened(steps))
     try:
         while pending:
@@ -98,6 +101,8 @@ def read(steps: Sequence[Estimator], shared: SharedTable) -> SharedTable:
                 shared = encoded(pending.pop(0), shared, step)
             else:
                 shared = _READERS.get(name, _row_by_row)(step, shared)
+        if keeps_frame and isinstance(shared.table, pd.DataFrame):
+            return shared
         return replace(shared, table=shared.matrix())
     except (ValueError, TypeError, LookupError, AttributeError) as error:
         raise Unsupported(f"The pipeline's steps failed on the whole table: {error}") from error

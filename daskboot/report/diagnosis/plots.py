@@ -72,7 +72,7 @@ def remedies(sheet: Sheet, diagnosis: Figures) -> Axes:
 def learning_curve(sheet: Sheet, diagnosis: Figures) -> Axes:
     ax = sheet.axes("With more rows", height=3.0)
     ink = colours()["error"]
-    n_rows = diagnosis["data"]["n_rows"]
+    n_rows = diagnosis["training_size"]
     ax.axhline(diagnosis["noise"], color=GREY, linewidth=1, linestyle=":", label="Noise (at most)")
     if (curve := diagnosis["learning_curve"]) is not None:
         ax.plot(curve["n_rows"], curve["error"], "o-", color=ink, markersize=4, label="Measured")

@@ -17,6 +17,7 @@ WORTH_NAMING = 0.01  # the share of the error that a remedy must cut for a summa
 BROKEN_RESAMPLES = 2  # times the error: if fits on resamples err more, their terms describe another model
 DOMINANT_SHARE = 0.5  # of the error: if one row, group or block makes more, the reader must know
 
+_BAGGING_ALL_ROWS = "Averaging many fits of that size, drawn from all rows (bagging),"
 _VERDICTS = {
     "no_signal": "No model tried finds anything in these features that predicts the target.",
     "little_to_gain": "There is little to gain: this model comes close to the best that any model tried can do.",
@@ -99,7 +100,7 @@ def notes(diagnosis: Figures) -> list[str]:
     if resampled_error > max(BROKEN_RESAMPLES * diagnosis["error"], diagnosis["interval"]["error"][1] or 0):
         lines.append(
             f"On resamples, which hold fewer distinct rows, the model errs {words.rough(resampled_error)}. Each row's "
-            "and segment's terms come from those fits, so they do not describe the model fitted on all rows."
+            f"and segment's terms come from those fits, so they do not describe the model fitted on {trained_on(diagnosis)}."
         )
     if _unit(diagnosis) == "block":
         lines.append("Those blocks lie between training rows. To judge a forecast, use compare with test=0.2.")
@@ -122,15 +123,25 @@ def _what_was_run(diagnosis: Figures) -> str:
     data = diagnosis["data"]
     loss = f"{'weighted ' if data['weighted'] else ''}{loss_name(diagnosis['loss'])}"
     on_what = {"row": "", "group": ", on new groups", "block": ", on held-out blocks"}[_unit(diagnosis)]
-    return f"{words.size_of(data)}, {loss} of the model fitted on all rows{on_what}."
+    return f"{words.size_of(data)}, {loss} of the model fitted on {trained_on(diagnosis)}{on_what}."
+
+
+def trained_on(diagnosis: Figures) -> str:
+    n_rows = diagnosis["training_size"]
+    return "all rows" if n_rows == diagnosis["data"]["n_rows"] else f"{n_rows:,} rows"
 
 
 def _rows_seen(diagnosis: Figures) -> str:
     panel = diagnosis["panel"]
-    seen = f"The other models and the recalibration saw {panel['n_rows']:,} of the {diagnosis['data']['n_rows']:,} rows"
-    if panel["wider"] is None:
-        return f"{seen}, and might do better on all."
-    return f"{seen}, but {panel['wider']['model']} saw {panel['wider']['n_rows']:,}."
+    some = f"{panel['n_rows']:,} of the {diagnosis['data']['n_rows']:,} rows"
+    wider = panel["wider"]
+    if len(wider) > 1:
+        sizes = " to ".join(f"{size:,}" for size in sorted({min(wider.values()), max(wider.values())}))
+        return f"The other models were trained on {sizes} rows. They and the recalibration were judged on {some}."
+    seen = f"The other models and the recalibration saw {some}"
+    for name, size in wider.items():
+        return f"{seen}, but {printable(name)} was trained on {size:,}."
+    return f"{seen}, and might do better on all."
 
 
 def _unit(diagnosis: Figures) -> str:
@@ -172,7 +183,7 @@ def _other_model_might_beat(diagnosis: Figures, advised: str) -> bool:
 
 def _promise(diagnosis: Figures, name: str, what: str, verb: str = "would") -> str:
     actions = {
-        "bagging": "Averaging many fits (bagging)",
+        "bagging": "Averaging many fits (bagging)" if trained_on(diagnosis) == "all rows" else _BAGGING_ALL_ROWS,
         "recalibration": "Recalibrating its predictions",
         "other_model": f"Switching to {printable(diagnosis['remedies'][name]['detail'])}",
         "rows_4x": "Four times the rows",

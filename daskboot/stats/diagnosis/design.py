@@ -1,5 +1,6 @@
 """Which fits a diagnosis takes, beside those of the base method, and under which replicates' numbers they run."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
@@ -7,11 +8,10 @@ from typing import Any
 import numpy as np
 
 from daskboot.plan import Role
-from daskboot.stats.diagnosis.holdouts import Bags, BootstrapsOfHalf, Folds, FoldsOfSample, Halves, HoldOut
+from daskboot.stats.diagnosis.holdouts import CURVE_FOLDS, Bags, BootstrapsOfHalf, Folds, Halves, HoldOut
 from daskboot.stats.sums import BRANCHES
 
 N_FOLDS = 20  # so that each fit has 95% of the rows
-CURVE_FOLDS = 10  # Each joins two of the `N_FOLDS`, which halves the number of fits.
 CURVE_SHARES = (1 / 8, 1 / 4, 1 / 2)  # of the rows
 LEAST_CURVE_ROWS = 30  # Many models cannot be fitted on fewer, so the curve of a small table starts later.
 LATEST_CURVE_START = 0.4
@@ -21,15 +21,25 @@ N_SHUFFLES = 12
 LARGE_ROWS = 100_000  # From here on a shuffle has rows enough to be steady, and its sums take real memory.
 LARGE_SHUFFLES = 4
 
+# From here on fits hardly differ in their error, and one hold-out takes the place of the folds. With 20 resamples,
+# the curve and 3 shuffles, the fits are then together on 27 times the table's rows.
+HUGE_ROWS = 1_000_000
+HUGE_SHUFFLES = 3
+LEAST_HELD_OUT_UNITS = 200  # With fewer groups or blocks in the hold-out, its error would be too rough.
+
 N_BAGS = 20  # A row's mean of about 7 out-of-bag predictions keeps little of their variance.
-PANEL_ROWS = 20_000  # the most that the panel sees, so that its time does not grow with the table
+PANEL_ROWS = 20_000  # the most that the panel cross-validates and bags on, so that its time does not grow
 PANEL_CELLS = 1_000_000  # which lowers that for a wide table,
 LEAST_PANEL_ROWS = 3_000  # but not below where the ceiling comes within a tenth of the noise
 
-# A large table can show patterns that its sample hides. So one more model gets many more rows, in very few fits.
-WIDER_TIMES = 25  # the panel's rows: two fits on so many cost about as much as another member's forty
-WIDER_FOLDS = 2
+# A larger table can show patterns that its sample hides, so a model may get many more rows, in very few fits. From
+# `LARGE_ROWS` on all members do, and they are compared on more rows. The multiples are of the panel's sample.
 WIDER_BELOW = 0.5  # the panel's share of the rows. Above it, half of them held out would leave few more to train on.
+WIDER_FOLDS = 2
+WIDEST_TIMES = 250  # for the one member that gains most from rows, and is quick to fit on them
+WIDER_TIMES = 15  # for the others
+COMPARED_TIMES = 5
+MOST_COMPARED = 0.3  # of the rows, so that each fit has at least 85%
 
 
 @dataclass(frozen=True)
@@ -39,34 +49,73 @@ class Fits:
     member: int | None = None  # of the panel. None stands for the user's model.
 
 
-def extra_fits(n_rows: int, n_features: int, block_length: int, n_panel: int, wider: bool) -> list[Fits]:
-    """With `wider`, one more member follows the `n_panel`, and is trained on more rows than they are."""
-    slots = _Slots()
-    fits = [Fits(Role.FOLDS, Folds(**slots.take(N_FOLDS), block_length=block_length))]
-    for share in _curve_shares(n_rows):
-        training = share / (1 - 1 / CURVE_FOLDS)
-        folds = Folds(**slots.take(CURVE_FOLDS), block_length=block_length, training=training)
-        fits.append(Fits(Role.CURVE, folds))
-    for shuffle in range(N_SHUFFLES if n_rows < LARGE_ROWS else LARGE_SHUFFLES):
-        for role, kind in ((Role.APART, Halves), (Role.WITHIN, BootstrapsOfHalf)):
-            pair = kind(**slots.take(2), block_length=block_length, shuffle=shuffle)
-            fits.append(Fits(role, pair))
-    sample = panel_share(n_rows, n_features)
-    for member in range(n_panel):
-        folds = Folds(**slots.take(N_FOLDS), block_length=block_length, sample=sample)
-        bags = Bags(**slots.take(N_BAGS), block_length=block_length, sample=sample)
-        fits += [Fits(Role.PANEL_FOLDS, folds, member), Fits(Role.PANEL_BAGS, bags, member)]
-    if wider:
-        seen = min(1.0, WIDER_TIMES * sample)
-        scheme = FoldsOfSample(**slots.take(WIDER_FOLDS), block_length=block_length, sample=seen, scored=sample)
-        fits.append(Fits(Role.PANEL_WIDER, scheme, n_panel))
-    return fits
+@dataclass(frozen=True)
+class Sizes:
+    """What the design of a diagnosis depends on."""
+
+    n_rows: int
+    n_features: int
+    n_training: int  # the rows of the diagnosed model
+    least_units: int  # the rows, groups or blocks that the table is known to have
+
+    @property
+    def panel_share(self) -> float:
+        return panel_share(self.n_rows, self.n_features)
+
+    @property
+    def has_wider_member(self) -> bool:
+        return self.panel_share * self.n_rows <= WIDER_BELOW * self.n_training
+
+    @property
+    def compared_share(self) -> float:
+        """The share of the rows on which the model and the panel are compared."""
+        if self.n_training < LARGE_ROWS:
+            return self.panel_share
+        return min(COMPARED_TIMES * self.panel_share, MOST_COMPARED)
+
+    @property
+    def held_out_share(self) -> float | None:
+        """That of the one hold-out, if there are no folds."""
+        share = max(1 / N_FOLDS, self.compared_share)
+        return share if self.n_training >= HUGE_ROWS and share * self.least_units >= LEAST_HELD_OUT_UNITS else None
+
+
+def extra_fits(sizes: Sizes, n_members: int, has_widest: bool, **of_all: Any) -> list[Fits]:
+    """With `has_widest`, the last member of the panel is that one. `of_all` are settings of every hold-out."""
+    slots = _Slots(of_all)
+    return [*_of_model(sizes, slots), *_of_panel(sizes, n_members, has_widest, slots)]
 
 
 def panel_share(n_rows: int, n_features: int) -> float:
-    """The share of the rows that the panel sees."""
+    """The share of the rows in the panel's sample."""
     most = np.clip(PANEL_CELLS // max(n_features, 1), LEAST_PANEL_ROWS, PANEL_ROWS)
     return min(1.0, int(most) / n_rows)
+
+
+def _of_model(sizes: Sizes, slots: "_Slots") -> Iterator[Fits]:
+    n_folds, n_curve_folds, scored = N_FOLDS, CURVE_FOLDS, 1.0
+    n_shuffles = N_SHUFFLES if sizes.n_rows < LARGE_ROWS else LARGE_SHUFFLES
+    if sizes.held_out_share:
+        n_folds, n_curve_folds, scored = 1, 1, sizes.held_out_share
+        n_shuffles = HUGE_SHUFFLES
+    yield Fits(Role.FOLDS, Folds(**slots.take(n_folds), scored=scored))
+    for share in _curve_shares(sizes.n_training):
+        yield Fits(Role.CURVE, Folds(**slots.take(n_curve_folds), scored=scored, training=share))
+    for shuffle in range(n_shuffles):
+        yield Fits(Role.APART, Halves(**slots.take(2), shuffle=shuffle))
+        yield Fits(Role.WITHIN, BootstrapsOfHalf(**slots.take(2), shuffle=shuffle))
+
+
+def _of_panel(sizes: Sizes, n_members: int, has_widest: bool, slots: "_Slots") -> Iterator[Fits]:
+    for member in range(n_members):
+        is_widest = has_widest and member == n_members - 1
+        if is_widest or sizes.n_training >= LARGE_ROWS:
+            sample = min(1.0, (WIDEST_TIMES if is_widest else WIDER_TIMES) * sizes.panel_share)
+            slot = slots.take(1 if sizes.held_out_share else WIDER_FOLDS)
+            yield Fits(Role.PANEL_WIDER, Folds(**slot, sample=sample, scored=sizes.compared_share), member)
+        else:
+            yield Fits(Role.PANEL_FOLDS, Folds(**slots.take(N_FOLDS), sample=sizes.panel_share), member)
+            yield Fits(Role.PANEL_BAGS, Bags(**slots.take(N_BAGS), sample=sizes.panel_share), member)
 
 
 def _curve_shares(n_rows: int) -> list[float]:
@@ -77,7 +126,8 @@ def _curve_shares(n_rows: int) -> list[float]:
 class _Slots:
     """Spreads the entries' fits evenly over the first `N_FOLDS` replicates, which every diagnosis runs."""
 
-    def __init__(self) -> None:
+    def __init__(self, of_all: dict[str, Any]) -> None:
+        self._of_all = of_all
         self._turns = count()
         self._next = 0
 
@@ -85,4 +135,4 @@ class _Slots:
         first = self._next if self._next + n_fits <= N_FOLDS else 0
         self._next = first + n_fits
         seeded_as = range(next(self._turns) % BRANCHES, n_fits * BRANCHES, BRANCHES)
-        return {"replicates": range(first, first + n_fits), "seeded_as": seeded_as}
+        return {"replicates": range(first, first + n_fits), "seeded_as": seeded_as, **self._of_all}

@@ -12,11 +12,13 @@ import numpy as np
 
 from daskboot.errors import InputError
 from daskboot.stats.batch import Batch
-from daskboot.stats.resampling import Population, Resampling
+from daskboot.stats.resampling import Bootstrap, Population, Resampling
 from daskboot.stats.streams import BLOCK, draw, keys_of, model_seeds, substream
 
 LEAST_UNITS = 10  # so that two halves leave one over
 HALF = 0.45  # of the units. Two halves leave a tenth that neither has seen.
+
+CURVE_FOLDS = 10  # A curve's folds each join two of the model's twenty, which halves the number of fits.
 
 # The streams of a seed's shuffles. They are far from the small numbers that the bootstrap's own draws use.
 _FOLDS, _SAMPLE, _TRAINING, _COPIES, _HALVES = range(2**40, 2**40 + 5)
@@ -51,10 +53,10 @@ class UnitIndex:
         skipped = self.window.start - first_block * BLOCK
         return np.concatenate(places)[skipped : skipped + len(self.window)]
 
-    def copies(self, key: np.ndarray) -> np.ndarray:
-        """How often a bootstrap of all units draws each. Any part of that is a bootstrap of the part."""
+    def copies(self, key: np.ndarray, share: float) -> np.ndarray:
+        """How often each unit is among `share` × all draws. Any part of that is such a resample of the part."""
         counts = np.zeros((1, len(self.window)), np.int32)
-        draw(key, self.total, self.total, True, self.window.start, counts)
+        draw(key, self.total, round(share * self.total), True, self.window.start, counts)
         return counts[0]
 
 
@@ -64,6 +66,7 @@ class HoldOut(Resampling):
     seeded_as: range = range(0)  # the numbers that seed the fits, if they differ from `replicates`
     block_length: int = 1
     sample: float = 1.0  # the share of the units that it uses at all
+    max_samples: int | float | None = None  # as in the call's `Bootstrap`: what the diagnosed model is trained on
 
     @abstractmethod
     def divide(self, units: UnitIndex, seed: int, number: int) -> tuple[np.ndarray, np.ndarray]:
@@ -94,7 +97,11 @@ class HoldOut(Resampling):
         return Batch(replicates, seeds, counts, np.concatenate(predicted), bounds, ordered=self.block_length > 1)
 
     def most_drawn(self, n_rows: int, n_units: int) -> int:
-        return round(n_rows * self.sample)
+        return round(n_rows * min(self.sample, self.model_share(n_units)))
+
+    def model_share(self, n_units: int) -> float:
+        """The share of the units that the diagnosed model is trained on."""
+        return Bootstrap(self.max_samples).size(n_units) / n_units
 
     def rows_used(self, population: Population, seed: int) -> np.ndarray:
         """The only rows of a window that it ever draws or predicts."""
@@ -111,51 +118,50 @@ class HoldOut(Resampling):
 
 @dataclass(frozen=True, kw_only=True)
 class Folds(HoldOut):
-    """Cross-validation, with a fold for each replicate. Twice as many folds cut each fold in two."""
+    """Cross-validation, with a fold for each replicate. Twice as many folds cut each fold in two.
 
-    training: float = 1.0  # the share of the other folds to train on
+    With `scored`, only the units of a smaller sample are dealt into folds, and one fold is then a plain hold-out.
+    """
+
+    training: float = 1.0  # to train on at most, as a share of what the diagnosed model is trained on
+    scored: float = 1.0  # the share of the units in that sample
 
     def divide(self, units: UnitIndex, seed: int, number: int) -> tuple[np.ndarray, np.ndarray]:
-        held_out = fold_of(units, seed, len(self.replicates)) == number
+        n_folds = len(self.replicates)
+        held_out = (fold_of(units, seed, n_folds) == number) & _in_sample(units, seed, self.scored)
         drawn = ~held_out
-        if self.training < 1:
-            drawn &= units.places(_key(seed, _TRAINING, number)) < self.training
+        available = self.sample * (1 - min(self.scored / self.sample, 1) / n_folds)
+        if (share := self.training * self.model_share(units.total) / available) < 1:
+            # The curve's fits are on part of the rows of the model's own fits, whose folds they join.
+            drawn &= units.places(_key(seed, _TRAINING, number * CURVE_FOLDS // n_folds)) < share
         return drawn, held_out
 
-
-@dataclass(frozen=True, kw_only=True)
-class FoldsOfSample(HoldOut):
-    """Cross-validation that holds out only the units of a smaller sample, and trains on all others that it uses."""
-
-    scored: float  # the share of the units in that sample
-
-    def divide(self, units: UnitIndex, seed: int, number: int) -> tuple[np.ndarray, np.ndarray]:
-        in_fold = fold_of(units, seed, len(self.replicates)) == number
-        held_out = in_fold & _in_sample(units, seed, self.scored)
-        return ~held_out, held_out
+    def most_drawn(self, n_rows: int, n_units: int) -> int:
+        return round(n_rows * min(self.sample, self.training * self.model_share(n_units)))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Halves(HoldOut):
-    """Two fits on disjoint halves, which both predict the units in neither."""
+    """Two fits on disjoint sets, of about half the diagnosed model's size. Both predict the same other units."""
 
     shuffle: int
 
     def divide(self, units: UnitIndex, seed: int, number: int) -> tuple[np.ndarray, np.ndarray]:
         places = units.places(_key(seed, _HALVES, self.shuffle))
-        return places // HALF == number, places >= 2 * HALF
+        return places // (HALF * self.model_share(units.total)) == number, places >= 2 * HALF
+
+    def most_drawn(self, n_rows: int, n_units: int) -> int:
+        return round(HALF * super().most_drawn(n_rows, n_units))
 
 
 @dataclass(frozen=True, kw_only=True)
-class BootstrapsOfHalf(HoldOut):
-    """Fits on bootstraps of the first of the `Halves`, which predict the units outside that half."""
-
-    shuffle: int
+class BootstrapsOfHalf(Halves):
+    """Fits of that size on resamples of one half of the units, which predict the units outside that half."""
 
     def divide(self, units: UnitIndex, seed: int, number: int) -> tuple[np.ndarray, np.ndarray]:
         inside = units.places(_key(seed, _HALVES, self.shuffle)) < HALF
-        copies = inside * units.copies(_key(seed, _COPIES, self.shuffle, number))
-        return copies, ~inside
+        copies = units.copies(_key(seed, _COPIES, self.shuffle, number), self.model_share(units.total))
+        return inside * copies, ~inside
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -163,7 +169,7 @@ class Bags(HoldOut):
     """The ordinary bootstrap, on a sample of the units."""
 
     def divide(self, units: UnitIndex, seed: int, number: int) -> tuple[np.ndarray, np.ndarray]:
-        copies = units.copies(_key(seed, _COPIES, number))
+        copies = units.copies(_key(seed, _COPIES, number), min(self.model_share(units.total) / self.sample, 1))
         return copies, copies == 0
 
 

@@ -22,11 +22,13 @@ class Member:
 class Measurements:
     """The means are over all rows, and the arrays have the rows of the sample."""
 
-    n_rows: int
+    n_rows: int  # that the model is trained on
+    n_scored: int  # that the folds predict: all rows, or those of one hold-out
     n_features: int
     sample: Sample
     baseline_error: float
     folds: Mean  # of the losses in cross-validation
+    folds_error: float  # their mean, corrected for the luck of a hold-out's rows
     bootstrap_variance: float  # the base method's corrected terms
     bagged_error: float
     monte_carlo_error: tuple[float, float]  # of the variance, and of the bagged error
@@ -38,7 +40,3 @@ class Measurements:
     smaller_fits: np.ndarray | None  # the predictions of the curve's last step before the folds
     model: Member
     panel: list[Member]
-
-    @property
-    def folds_error(self) -> float:
-        return float(self.folds.value)

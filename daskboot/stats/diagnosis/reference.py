@@ -50,7 +50,7 @@ class Reference:
         self._doubt = log(max(ratio(measured.bootstrap_variance * factor, self.variance), 1)) / 2
 
         # These two multiply a standard error over the sample's rows.
-        self.to_all_rows = sqrt(len(self.losses) / measured.n_rows)
+        self.to_all_rows = sqrt(len(self.losses) / measured.n_scored)
         # A row's single prediction shows half of the luck that the mean over a bootstrap's predictions hides.
         self.widening = float(sharing(ratio(self.variance, self.error) / 2, len(self.losses) / self.sample.n_units))
         if (
@@ -98,7 +98,7 @@ class Reference:
         """The share of the error that the worst row, group or block of the sample makes."""
         sample = self.sample
         worst = np.bincount(sample.units, sample.weights * self.losses).max()
-        weight_of_all_rows = sample.weights.sum() * self.measured.n_rows / len(self.losses)
+        weight_of_all_rows = sample.weights.sum() * self.measured.n_scored / len(self.losses)
         return min(ratio(float(worst / weight_of_all_rows), self.measured.folds_error), 1.0)
 
 

@@ -101,6 +101,10 @@ class Resampling(ABC):
         """About how many rows its largest resample has. The units are the rows, or their groups."""
         return n_rows
 
+    def n_distinct(self, n_drawn: int, n_rows: int) -> int:
+        """About how many different rows a resample of that size has, at most."""
+        return min(n_drawn, n_rows)
+
 
 def all_rows(population: Population, seed: int, replicates: np.ndarray) -> Batch:
     """One fit on all rows in their order, which predicts those same rows. It is seeded as replicate 0 is."""

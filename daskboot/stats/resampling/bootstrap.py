@@ -1,6 +1,7 @@
 """Drawing rows, or whole groups, at random."""
 
 from dataclasses import dataclass
+from math import expm1
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
@@ -96,6 +97,9 @@ class Bootstrap(OutOfBag):
 
     def most_drawn(self, n_rows: int, n_units: int) -> int:
         return round(n_rows * self.size(n_units) / n_units)
+
+    def n_distinct(self, n_drawn: int, n_rows: int) -> int:
+        return round(-n_rows * expm1(-n_drawn / n_rows)) if self.replace else n_drawn
 
     def check(self, n: int, grouped: bool, tested: bool) -> None:
         what = "groups" if grouped else "rows"
