@@ -107,7 +107,7 @@ def by_command(name, folder, gb, n_resamples):
     options = {"model": case.model, "target": case.target, "loss": case.loss, "scoring": case.scoring}
     options |= {"features": ",".join(FEATURES), "n-resamples": n_resamples, "workers": WORKERS, "memory": f"{gb}GB"}
     given = [f"--{option}={value}" for option, value in options.items() if value is not None]
-    return watched("-m", "daskboot", case.verb, folder, *given, "--json", "-")
+    return watched("-m", "daskboot", case.verb, folder, *given, "--json")
 
 
 def by_call(name, folder, gb, n_resamples):

@@ -160,7 +160,8 @@ def _on_this_machine(job: Job, cores: int, least: float, free: float) -> Pool:
     if all(engine.releases_gil for engine in engines):
         threads = next(n for n in range(cores, 0, -1) if memory.needed(job, n) <= free)
     compiled = all(engine.releases_gil and not isinstance(engine, Refit) for engine in engines)
-    n_workers = min(cores, int((free - least) // (memory.PROCESS_BYTES + least)))
+    table = job.survey.n_bytes  # The workers share one copy.
+    n_workers = max(0, min(cores, int((free - least - table) // (memory.PROCESS_BYTES + least - table))))
     width = min(cores, n_workers + 1)  # This process fits too, unless there is a worker for every core.
     if compiled or width == 1 or n_workers < threads or _in_pool_of_processes():
         return Threads(context, threads)

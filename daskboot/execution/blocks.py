@@ -64,10 +64,10 @@ def _census_of(source: Source, layout: Layout, window: range) -> Census:
 class Reader:
     """Reads the rows for one process, and keeps those on which its engines are prepared."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, all_rows: Rows | None = None) -> None:
         self._job = job
         self._lock = threading.RLock()
-        self._held: dict[float, Rows] = {}  # by the share of the rows
+        self._held: dict[float, Rows] = {} if all_rows is None else {1: all_rows}  # by the share of the rows
 
     def held(self, model: int = 0) -> Rows:
         """All rows that a model uses, as one block. They are read when first asked for."""

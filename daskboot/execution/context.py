@@ -36,11 +36,12 @@ BATCH_SECONDS = 0.1  # A task can report progress, and stop, only between batche
 
 
 class WorkerContext:
-    def __init__(self, job: Job, threads: int = 1) -> None:
+    def __init__(self, job: Job, threads: int = 1, rows: Rows | None = None) -> None:
+        """`rows` are all of the job's, if another process has read them."""
         self.job = job
         self.threads = threads
         self.on_progress: Callable[[float], None] | None = None  # told how many replicates have just been finished
-        self.reader = Reader(job)
+        self.reader = Reader(job, rows)
         self.engines = Engines(job, self.reader)
         self._seconds_each = inf
         self._weighing = Weighing()

@@ -13,7 +13,7 @@ from daskboot.engines.base import BlockEngine, ResampleSize
 from daskboot.engines.choice import footprint_of
 from daskboot.errors import InputError
 from daskboot.job import Job
-from daskboot.plan import Pass
+from daskboot.plan import Gathers, Pass
 from daskboot.stats.resampling import Bootstrap
 from daskboot.stats.sums import BRANCHES
 

@@ -125,7 +125,7 @@ class _Fits:
 
 @dataclass(frozen=True)
 class _SampledRows:
-    """The rows on which the models are compared. They are gathered block by block, and are few however large the data is."""
+    """The rows on which the models are compared. They are few, however large the data is."""
 
     sample: Sample
     predictions: np.ndarray  # (models, rows, width)

@@ -20,10 +20,11 @@ import daskboot
 from daskboot import BlockBootstrap, Bootstrap, InputError, diagnose
 from daskboot.api import diagnosing
 from daskboot.cli.main import main
+from daskboot.execution import backend
 from daskboot.report.diagnosis import words
 from daskboot.stats.diagnosis import design
 from daskboot.stats.diagnosis.findings import findings
-from daskboot.stats.diagnosis.holdouts import Folds, FoldsOfSample
+from daskboot.stats.diagnosis.holdouts import Folds
 from daskboot.stats.resampling import Population
 from tests.checkpoint.helpers import rewrite
 from tests.execution.helpers import in_blocks_of
@@ -251,7 +252,7 @@ def test_on_a_large_table_boosting_gets_more_rows_and_finds_what_the_sample_hide
 def test_the_wider_folds_score_each_row_of_the_sample_once_and_never_train_on_what_they_score():
     population = Population(1_000, range(1_000))
     sample = Folds(replicates=range(2), sample=0.1).rows_used(population, 3)
-    batch = FoldsOfSample(replicates=range(2), sample=0.6, scored=0.1).batch(population, 3, np.arange(2))
+    batch = Folds(replicates=range(2), sample=0.6, scored=0.1).batch(population, 3, np.arange(2))
     assert sorted(batch.rows) == list(sample)
     assert (batch.n_drawn + batch.n_scored).tolist() == [600, 600]
     assert not any(batch.counts[r, batch.rows[batch.span(r)]].any() for r in range(2))
@@ -267,6 +268,55 @@ def test_on_split_data_a_model_of_the_panel_that_fails_or_is_too_large_is_left_o
     panel = found.to_dict()["panel"]
     assert (panel["models"], panel["failed"]) == (["ridge"], ["KNeighborsRegressor(999)", "SVR(C=-1)", "boosting"])
     assert found.error == pytest.approx(NOISE.var(), rel=0.02)
+
+
+@pytest.mark.parametrize("max_samples", [100, 0.025])
+def test_with_max_samples_it_is_that_of_least_squares_on_so_many_rows(linear_panel, max_samples):
+    features = np.random.default_rng(1).normal(size=(4_000, 15))
+    noise = np.random.default_rng(2).normal(size=4_000)
+    found = diagnose(LinearRegression(), features, features[:, 0] + noise, resampling=Bootstrap(max_samples))
+
+    def error_at(n_rows):
+        return noise.var() * (1 + 1 / n_rows) * (n_rows - 2) / (n_rows - 15 - 2)
+
+    assert found.training_size == 100
+    assert "100 rows" in str(found)
+    assert found.error == pytest.approx(error_at(100), rel=0.04)
+    assert found.variance == pytest.approx(error_at(100) - noise.var(), rel=0.2)
+    more_rows = found.remedies.loc["rows_2x"]
+    assert more_rows["low"] < error_at(100) - error_at(200) < more_rows["high"]
+
+
+def test_a_huge_table_takes_one_hold_out_and_at_most_30_fits_of_full_size(linear_panel, monkeypatch):
+    class Counting(Ridge):
+        def fit(self, X, y):
+            sizes.append(len(y))
+            return super().fit(X, y)
+
+    sizes = []
+    monkeypatch.setattr(design, "HUGE_ROWS", 40_000)
+    monkeypatch.setattr(design, "LARGE_ROWS", 40_000)
+    monkeypatch.setattr(backend, "cpu_count", lambda: 1)
+    features = np.random.default_rng(1).normal(size=(40_000, 2))
+    noise = np.random.default_rng(2).normal(size=40_000)
+    y = features[:, 0] + features[:, 1] ** 2 + noise
+    found = diagnose(Counting(), features, y)
+    assert 20 < sum(sizes) / len(y) <= 30
+    assert found.error == pytest.approx(np.var(y - features[:, 0]), rel=0.01)
+    assert found.verdict == "bias"
+    assert found.interval["noise"][0] < noise.var() * 1.05 < found.interval["noise"][1] * 1.1
+    with in_blocks_of(9_000):
+        assert figures(diagnose(Counting(), features, y)) == pytest.approx(figures(found), rel=1e-4, abs=1e-6)
+
+
+def test_on_a_large_table_every_other_model_trains_on_many_times_the_sample():
+    sizes = design.Sizes(n_rows=327_000, n_features=10, n_training=327_000, least_units=327_000)
+    population = Population(sizes.n_rows, range(sizes.n_rows))
+    for fits in design.extra_fits(sizes, n_members=2, has_widest=True):
+        if fits.member is not None:
+            batch = fits.resampling.batch(population, 0, np.array(fits.resampling.replicates))
+            assert batch.n_drawn.min() > 0.75 * sizes.n_rows
+            assert batch.n_scored.sum() == pytest.approx(0.3 * sizes.n_rows, rel=0.01)
 
 
 def test_free_text_reaches_the_panel_through_the_models_own_steps():
@@ -329,7 +379,7 @@ def test_the_command_prints_json_and_writes_a_plot_and_a_page_that_keeps_names_a
         (Ridge(), {"tol": 0.01}, "no `tol`"),
         (Ridge(), {"test": 0.2}, "give it a BlockBootstrap"),
         (Ridge(), {"n_resamples": 5}, "at least 20 resamples"),
-        (Ridge(), {"resampling": Bootstrap(0.5)}, "fitted on all rows"),
+        (Ridge(), {"resampling": Bootstrap(0.5, replace=False)}, "with replacement"),
         (Ridge(), {"groups": np.arange(1_000) % 7}, "at least 10 groups"),
         (Ridge(), {"resampling": BlockBootstrap(200)}, "at least 10 blocks"),
         (SVC(), {}, "CalibratedClassifierCV"),

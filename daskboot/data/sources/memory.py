@@ -63,6 +63,9 @@ class MemorySource(Source):
     def for_workers(self) -> Self:
         return replace(self, others=None, kept=None)
 
+    def without_features(self) -> Source:
+        return replace(self, data=replace(self.data, X=np.empty((len(self.data.y), 0))))
+
     def _array_column(self, position: ColumnName, start: int, stop: int | None) -> pd.Series:
         data = self.read(start, stop)
         if data.X.ndim != 2 or not isinstance(position, int | np.integer) or not 0 <= position < data.X.shape[1]:

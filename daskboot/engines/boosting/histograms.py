@@ -113,7 +113,7 @@ def _clear(numbers: np.ndarray) -> None:
 
 @inner
 def _sum_up(cells: np.ndarray, second: int, rows: np.ndarray, terms: np.ndarray, by_row: np.ndarray, slot: int) -> None:
-    """Add some rows to the pair of a histogram's blocks that starts with `slot`. The second block starts at `second`."""
+    """Add some rows to the pair of a histogram's blocks that starts with `slot`. The other starts at `second`."""
     n_slots = by_row.shape[1]
     for i in range(len(rows)):
         later = rows[np.uint64(min(i + _LOOK_AHEAD, len(rows) - 1))]

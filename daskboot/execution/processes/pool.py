@@ -7,8 +7,11 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, CancelledError, wait
 from concurrent.futures import Future as LocalFuture
+from contextlib import ExitStack
 from functools import cached_property
 from multiprocessing import parent_process
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from daskboot.errors import FitError, crash_report
@@ -45,6 +48,7 @@ class Processes(Threads):
         self._n_workers = min(n_workers, n_replicates)
         self._width = width
         self._backlog = Backlog(width)
+        self._resources = ExitStack()
         self._trial: LocalFuture[Trial] = LocalFuture()
         self._closed: LocalFuture[None] = LocalFuture()
         self._began: float | None = None
@@ -79,6 +83,7 @@ class Processes(Threads):
         self._backlog.close()
         self._closed.set_result(None)
         super().close()
+        self._resources.close()
         if parent_process() is not None:  # A child of multiprocessing would wait for its workers as it ends.
             end_workers()
 
@@ -135,7 +140,8 @@ class Processes(Threads):
     @cached_property
     def _parcel(self) -> Parcel | None:
         try:
-            return Parcel.of(self._context.job)
+            folder = self._resources.enter_context(TemporaryDirectory(prefix="daskboot-", ignore_cleanup_errors=True))
+            return Parcel.of(self._context.job, self._context.reader.held(), Path(folder))
         except Exception:  # What cannot travel runs here.
             return None
 

@@ -17,10 +17,12 @@ import cloudpickle
 
 from daskboot.cluster.settings import WORKER_VARIABLES
 from daskboot.execution.context import WorkerContext
+from daskboot.execution.processes.shared_arrays import SharedArrays
 from daskboot.job import Job
 from daskboot.models.confine import become_worker, confined_thread, prepared_process
 from daskboot.models.generators import States, borrowing_generators, continuing_from
 from daskboot.plan import Pass
+from daskboot.rows import Rows
 from daskboot.stats.tally import Tally
 
 _INSTALLED = {"site-packages", "dist-packages"}
@@ -36,7 +38,8 @@ class Parcel:
     """A job, with the surroundings that the caller has now."""
 
     name: str
-    job: bytes
+    job: bytes  # with its rows
+    arrays: SharedArrays
     has_users_code: bool
     members: dict[int, object]  # all that its classes hold, by `id`. A patch of a class adds to them.
     directory: str
@@ -44,23 +47,27 @@ class Parcel:
     variables: dict[str, str]
 
     @classmethod
-    def of(cls, job: Job) -> Self:
+    def of(cls, job: Job, rows: Rows, folder: Path) -> Self:
+        """The folder is for large arrays, and must last as long as the job."""
         file = io.BytesIO()
-        pickler = _NotingCode(file)
-        pickler.dump(replace(job, source=job.source.for_workers()))
+        arrays = SharedArrays(folder / "arrays")
+        pickler = _NotingCode(file, arrays)
+        bare_job = replace(job, source=job.source.for_workers().without_features())
+        bare_rows = replace(rows, problem=replace(rows.problem))  # without what has been derived from them
+        pickler.dump((bare_job, bare_rows))
         has_users_code = any(_is_users(each.__module__) for each in pickler.code)
         classes = {base for each in pickler.code if isinstance(each, type) for base in each.__mro__}
         members = {id(member): member for each in classes for member in list(vars(each).values())}
         surroundings = (os.getcwd(), list(sys.path), dict(os.environ))
-        return cls(uuid.uuid4().hex, file.getvalue(), has_users_code, members, *surroundings)
+        return cls(uuid.uuid4().hex, file.getvalue(), arrays, has_users_code, members, *surroundings)
 
     def for_worker(self) -> Self:
         return replace(self, members={})
 
 
 class _NotingCode(cloudpickle.Pickler):
-    def __init__(self, file: io.BytesIO) -> None:
-        super().__init__(file)
+    def __init__(self, file: io.BytesIO, arrays: SharedArrays) -> None:
+        super().__init__(file, buffer_callback=arrays.store_if_large)
         self.code: list[type | FunctionType] = []
 
     def reducer_override(self, thing: object) -> object:
@@ -85,7 +92,8 @@ def load(parcel: Parcel) -> None:
     if os.environ != variables:
         os.environ.clear()
         os.environ.update(variables)
-    _contexts[parcel.name] = WorkerContext(pickle.loads(parcel.job))
+    job, rows = pickle.loads(parcel.job, buffers=parcel.arrays.mapped())
+    _contexts[parcel.name] = WorkerContext(job, rows=rows)
 
 
 def tally(name: str, passes: tuple[Pass, ...], replicates: range) -> Tally:

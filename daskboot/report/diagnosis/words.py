@@ -100,7 +100,8 @@ def notes(diagnosis: Figures) -> list[str]:
     if resampled_error > max(BROKEN_RESAMPLES * diagnosis["error"], diagnosis["interval"]["error"][1] or 0):
         lines.append(
             f"On resamples, which hold fewer distinct rows, the model errs {words.rough(resampled_error)}. Each row's "
-            f"and segment's terms come from those fits, so they do not describe the model fitted on {trained_on(diagnosis)}."
+            f"and segment's terms come from those fits, so they do not describe the model fitted on "
+            f"{trained_on(diagnosis)}."
         )
     if _unit(diagnosis) == "block":
         lines.append("Those blocks lie between training rows. To judge a forecast, use compare with test=0.2.")

@@ -12,7 +12,8 @@ from sklearn.linear_model import Lasso, LinearRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, OneHotEncoder, PolynomialFeatures, StandardScaler
 
-from daskboot.engines.linear import blocks as linear_blocks
+from daskboot.engines.base import BlockDraws
+from daskboot.engines.linear import slabs
 from daskboot.engines.linear.blocks import LinearBlocks
 from daskboot.engines.refit import Refit
 from daskboot.errors import FitError, Unsupported
@@ -35,7 +36,7 @@ def in_blocks(models, problem, batch):
     blocks = [
         (rows_of(problem, at), Batch.of(batch.replicates, batch.seeds, batch.counts[:, at].copy())) for at in parts
     ]
-    summaries = [linear.gather(block, 0, own) for block, own in blocks]
+    summaries = [linear.gather(BlockDraws(block, 0, own)) for block, own in blocks]
     assert summaries[0].grams.nbytes <= len(batch) * linear.summary_bytes
     fits = linear.solve(linear.merge(linear.merge(*summaries[:3]), summaries[3]))
     found = [(fits.predict(block, own).values, own) for block, own in blocks]
@@ -78,7 +79,7 @@ def test_sparse_dummies_are_solved_as_ridge_solves_them():
 
 
 def test_a_block_that_is_encoded_in_many_slabs_gives_the_same_answer(monkeypatch):
-    monkeypatch.setattr(linear_blocks, "SLAB_CELLS", 70)
+    monkeypatch.setattr(slabs, "SLAB_CELLS", 70)
     rng = np.random.default_rng(0)
     X = rng.normal(size=(400, 4))
     problem = problem_of(np.where(X > 2, np.nan, X), target_for(rng, X, (2,)), weights=rng.random(400))
@@ -90,9 +91,9 @@ def test_the_dummies_of_a_whole_block_are_never_held_at_once():
     block = problem_of(rng.integers(200, size=(50_000, 1)), rng.random(50_000))
     model = make_pipeline(OneHotEncoder(categories=[np.arange(200)], sparse_output=False), Ridge())
     linear, batch = LinearBlocks([model], rows_of(block, np.arange(2_000))), resamples(50_000, 1)
-    linear.gather(replace(block), 0, batch)
+    linear.gather(BlockDraws(replace(block), 0, batch))
     tracemalloc.start()
-    linear.gather(block, 0, batch)
+    linear.gather(BlockDraws(block, 0, batch))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 8 * 50_000 * 200 / 4
