@@ -130,9 +130,7 @@ class Engine(ABC):
     random: bool = False  # whether chance or the model's own rounding may settle ties otherwise than the engine does
     meets_ties: bool = False  # whether a tie can set all of a fit apart, so that one differing fit proves nothing
     stops_by_rounding: bool = False  # whether rounding can end the model's solver a step sooner or later
-    # The mean gap to the real model that a trial allows, as a share of the mean gap between two resamples. This one
-    # moves Variance by at most 4%, and by 0.04% if it is noise, as rounding is.
-    allowed_gap: ClassVar[float] = 0.02
+    finds_optimum: ClassVar[bool] = False  # whether it goes on to where the model's own solver is only heading
     releases_gil: bool = True  # whether threads run it in parallel, and safely
     light: bool = False  # whether a replicate takes about as long as reading the rows does
     trial_rows: int = 0  # on which the model reaches its limits, such as that on a tree's leaves

@@ -35,6 +35,10 @@ PREDICTED_ROWS = 150
 TARGET_STEPS = 1_024  # over the target's range, where it is rounded
 N_RESAMPLES = 3  # Two show how much resamples differ. The third is a spare, as an engine may decline one.
 
+# The mean gap that is allowed, as a share of the mean gap between two resamples. It moves Variance by at most 4%,
+# and by 0.04% if it is noise, as rounding is.
+EXACT_GAP = 0.02
+OPTIMUM_GAP = 0.2  # A solver stops short of the optimum. On a sample of 2,000 rows, such a gap is 0.1% of the error.
 ROUNDING = 1e-9  # relative to the predictions: below this, two numbers count as the same
 LABEL_FLIPS = 0.01  # the share of labels that may differ, since two classes can be all but tied
 
@@ -59,6 +63,8 @@ def hold_trial(engine: Engine, build: Build) -> None:
     """
     n_rows = len(engine.problem.y)
     whole = _with_exact_sums(engine.problem) if engine.random else engine.problem
+    if engine.finds_optimum and whole.output == "label":  # With a rare class, even a poor fit gives the same labels.
+        whole = whole.giving("probability")
     untested = any(map(is_untested, {"sklearn", library(innermost(engine.models[0]))}))
     models = engine.models if untested else trial_models(engine.models)
     with capture_warnings():
@@ -149,7 +155,7 @@ class _Trial:
             return self._allows_chance(one, gaps, real, spread)
         if self.problem.output == "label":
             return bool((gaps.mean(axis=1) <= LABEL_FLIPS).all())
-        allowed = self.engine.allowed_gap * spread
+        allowed = (OPTIMUM_GAP if self.engine.finds_optimum else EXACT_GAP) * spread
         if not self.engine.stops_by_rounding:  # Fits on more rows differ less, but a solver's last step does not.
             allowed *= np.sqrt(self.share)
         return bool((gaps.mean(axis=1) <= allowed).all())

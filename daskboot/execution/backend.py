@@ -22,6 +22,7 @@ from daskboot.execution.context import WorkerContext
 from daskboot.execution.graph import OnProgress, Run
 from daskboot.execution.pool import Pool, idle
 from daskboot.execution.processes.pool import Processes
+from daskboot.execution.processes.shared_arrays import CAN_SHARE
 from daskboot.execution.running_tally import RunningTally
 from daskboot.execution.threads import Threads
 from daskboot.job import Bundle, Job
@@ -160,8 +161,9 @@ def _on_this_machine(job: Job, cores: int, least: float, free: float) -> Pool:
     if all(engine.releases_gil for engine in engines):
         threads = next(n for n in range(cores, 0, -1) if memory.needed(job, n) <= free)
     compiled = all(engine.releases_gil and not isinstance(engine, Refit) for engine in engines)
-    table = job.survey.n_bytes  # The workers share one copy.
-    n_workers = max(0, min(cores, int((free - least - table) // (memory.PROCESS_BYTES + least - table))))
+    shared = job.survey.n_bytes if CAN_SHARE else 0
+    for_each_worker = memory.PROCESS_BYTES + least - shared
+    n_workers = min(cores, int(max(0, free - least - shared) // for_each_worker))
     width = min(cores, n_workers + 1)  # This process fits too, unless there is a worker for every core.
     if compiled or width == 1 or n_workers < threads or _in_pool_of_processes():
         return Threads(context, threads)

@@ -105,6 +105,8 @@ class Run:
             futures = [tree(pool, tasks.join, pool.map(tasks.replicates, calls, progress))]
         else:
             futures = pool.map(tasks.replicates, [(passes, share, *fits) for share in shares], list(map(len, shares)))
+        if fits:
+            futures[0] = pool.submit(tasks.add_warnings, futures[0], *fits)
         leaves = dict(zip(shares, futures, strict=True))
         merged = [tree(pool, tasks.merge, [leaves[share] for share in branch]) for branch in branches]
         return _UnderWay(stretch, len(shares), merged, leaves if self._so_far.is_resumable else {})

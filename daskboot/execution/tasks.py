@@ -5,7 +5,7 @@ A scheduler imports this module, and is spared the seconds that scikit-learn wou
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from daskboot.stats import tally as tallies
@@ -18,7 +18,15 @@ if TYPE_CHECKING:
     from daskboot.plan import Pass
     from daskboot.rows import Rows
     from daskboot.stats.decompose import Totals
-    from daskboot.stats.tally import Tally
+    from daskboot.stats.tally import CapturedWarning, Tally
+
+
+@dataclass(frozen=True)
+class SharedFits:
+    """How far the fits have come for which all workers share the passes over the blocks."""
+
+    fitters: Fitters
+    warnings: tuple[CapturedWarning, ...] = ()
 
 
 def decide(context: WorkerContext) -> tuple[Pass, ...]:
@@ -34,10 +42,10 @@ def replicates(
     context: WorkerContext,
     passes: tuple[Pass, ...],
     share: range,
-    fits: Fitters | None = None,
+    shared: SharedFits | None = None,
     block: Rows | int | None = None,
 ) -> Tally:
-    return context.tally(passes, share, fits, block)
+    return context.tally(passes, share, shared.fitters if shared else None, block)
 
 
 def redo(context: WorkerContext, served: Pass, number: int) -> Tally:
@@ -83,38 +91,43 @@ def add_saved(context: WorkerContext, *saved: tuple[Totals, list[Part]]) -> tupl
 # The passes over the blocks that all workers share, for engines that gather sums.
 
 
-def bundle(context: WorkerContext, passes: tuple[Pass, ...], shares: list[range]) -> Fitters:
+def bundle(context: WorkerContext, passes: tuple[Pass, ...], shares: list[range]) -> SharedFits:
     with context.fitting():
         drawn = {each: context.engines.of(each.served) for share in shares for each in context.bundles(passes, share)}
         on_all_rows = [each for share in shares for each in context.fits_on_all_rows(passes, share)]
-        return drawn | {each: context.engines.for_scores(each) for each in on_all_rows}
+        return SharedFits(drawn | {each: context.engines.for_scores(each) for each in on_all_rows})
 
 
 def keep_block(context: WorkerContext, block: int) -> Rows:
     return context.reader.block(block)
 
 
-def gather(context: WorkerContext, fitters: Fitters, block: Rows | int) -> Parts:
+def gather(context: WorkerContext, shared: SharedFits, block: Rows | int) -> Parts:
     from daskboot import job
 
     with context.fitting():
-        return job.gather(context.job, context.reader.block(block), fitters)
+        return job.gather(context.job, context.reader.block(block), shared.fitters)
 
 
-def merge_parts(context: WorkerContext, fitters: Fitters, *blocks: Parts) -> Parts:
+def merge_parts(context: WorkerContext, shared: SharedFits, *blocks: Parts) -> Parts:
     from daskboot import job
 
-    return job.merge_parts(fitters, *blocks)
+    return job.merge_parts(shared.fitters, *blocks)
 
 
-def fit(context: WorkerContext, fitters: Fitters, parts: Parts) -> Fitters:
+def fit(context: WorkerContext, shared: SharedFits, parts: Parts) -> SharedFits:
     from daskboot import job
 
-    with context.fitting():
-        return job.fit(context.job, fitters, parts)
+    with context.fitting() as warnings:
+        fitters = job.fit(context.job, shared.fitters, parts)
+    return SharedFits(fitters, (*shared.warnings, *warnings))
 
 
-def are_fitted(context: WorkerContext, fitters: Fitters) -> bool:
+def are_fitted(context: WorkerContext, shared: SharedFits) -> bool:
     from daskboot import job
 
-    return not job.gatherers(fitters)
+    return not job.gatherers(shared.fitters)
+
+
+def add_warnings(context: WorkerContext, tally: Tally, shared: SharedFits) -> Tally:
+    return replace(tally, warnings=tallies.counted([*tally.warnings, *shared.warnings]))

@@ -38,6 +38,8 @@ class Diagnosis(Result):
     verdict : {"no_signal", "little_to_gain", "bias", "variance", "unclear"}
         Whether there is anything to gain, and if so which term is the larger. "unclear" means that the rows cannot
         tell, not that there is nothing to gain.
+    training_size : int
+        The rows of the model that these figures describe: all, unless the `Bootstrap` has `max_samples`.
     decomposition : Decomposition
         What `bias_variance` gives, from the same run. It has the terms of each row and segment.
 
@@ -61,6 +63,7 @@ class Diagnosis(Result):
         self.variance = terms["variance"].value
         self.interval = {name: (figure.low, figure.high) for name, figure in terms.items()}
         self.verdict = self._findings.verdict
+        self.training_size = self._measured.n_rows
 
     @cached_property
     def remedies(self) -> pd.DataFrame:
@@ -97,7 +100,7 @@ class Diagnosis(Result):
                 "n_rows": len(self._measured.sample.y),
                 "wider": self._wider_members(),
             },
-            "training_size": self._measured.n_rows,
+            "training_size": self.training_size,
             **{key: resampled[key] for key in ("loss", "model", "data", "random_state", "added")},
             "decomposition": resampled,
         }

@@ -246,7 +246,7 @@ def test_on_a_large_table_boosting_gets_more_rows_and_finds_what_the_sample_hide
     assert found.verdict == "bias"
     assert found.remedies.loc["other_model", "detail"] == "boosting"
     assert found.interval["noise"][0] < 0.5**2 * 1.1 < found.interval["noise"][1]
-    assert "but boosting saw 7,000" in " ".join(str(found).split())
+    assert "but boosting was trained on 6,850" in " ".join(str(found).split())
 
 
 def test_the_wider_folds_score_each_row_of_the_sample_once_and_never_train_on_what_they_score():

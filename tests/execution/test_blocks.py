@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.linear_model import Lasso, LinearRegression, Ridge
 from sklearn.model_selection import GridSearchCV, ShuffleSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -149,7 +149,13 @@ def test_the_resamples_of_a_linear_model_share_their_passes_over_the_blocks(monk
     monkeypatch.setattr(Rows, "read", counting)
     with in_blocks_of(300):
         bias_variance(Ridge(), *friedman(N), n_resamples=40)
-    assert windows.count(range(300, 600)) == 3  # to fit, to predict, and for the targets as the terms are written
+    assert windows.count(range(300, 600)) == 2  # to fit and to predict, and for the targets as the terms are written
+
+
+def test_a_warning_from_the_shared_passes_reaches_the_caller_with_its_count():
+    with in_blocks_of(300), pytest.warns(UserWarning, match="not converged.*3 times in 3 resamples"):
+        found = bias_variance(Lasso(1e-6, max_iter=1), *friedman(N), n_resamples=3)
+    assert found.engine == "linear"
 
 
 def test_a_resample_that_an_engine_has_no_room_for_is_refitted(monkeypatch):

@@ -21,7 +21,7 @@ pytestmark = pytest.mark.system
 WORKERS = ("kept", "killed")
 HOSTS = ("store", "scheduler", *WORKERS, "client")
 DELAY = 0.02
-MODELS = ["LGBMClassifier(n_estimators=10, verbose=-1)", "logistic"]
+MODELS = {"binned": "LGBMClassifier(n_estimators=10, verbose=-1)", "Newton": "logistic"}
 N_RESAMPLES = 6
 ENDPOINT = "http://10.0.0.1:9000"
 DATA, CHECKPOINT = f"{s3.BUCKET}/data", f"{s3.BUCKET}/run"
@@ -71,11 +71,12 @@ def test_the_answer_is_that_of_local_files_though_a_worker_is_killed_half_way(st
     small = ["--nthreads=1", "--no-nanny", "--memory-limit=650MB"]
     workers = {host: start(host, "dask", "worker", *small, *shared) for host in WORKERS}
     with rereading(100_000):
-        expected = compare(MODELS, tmp_path / "data", "y", n_resamples=N_RESAMPLES).to_dict()
+        expected = compare(MODELS, tmp_path / "data", "y", n_resamples=N_RESAMPLES, scoring="roc_auc").to_dict()
     until((tmp_path / "filled").exists, "the data")
     until(lambda: (tmp_path / "scheduler.log").read_text().count("Register worker") == 2, "both workers")
 
-    command = ["daskboot", "compare", f"s3://{DATA}", "-t", "y", *(f"--model={each}" for each in MODELS), "--json"]
+    command = ["daskboot", "compare", f"s3://{DATA}", "-t", "y", *(f"--model={each}" for each in MODELS.values())]
+    command += ["--scoring=roc_auc", "--json"]
     with open(tmp_path / "out", "w") as out:
         where = ["--scheduler", file, "--checkpoint", f"s3://{CHECKPOINT}"]
         client = start("client", *command, "-n", N_RESAMPLES, *where, stdout=out)
@@ -85,10 +86,11 @@ def test_the_answer_is_that_of_local_files_though_a_worker_is_killed_half_way(st
 
     assert client.wait(300) == 0, (tmp_path / "client.log").read_text()
     found = json.loads((tmp_path / "out").read_text())
-    for model, same, how in zip(found["models"], expected["models"], ("binned", "Newton"), strict=True):
+    for model, same, how in zip(found["models"], expected["models"], MODELS, strict=True):
         assert how in model["engine_reason"]
         for term in ("bias_squared", "variance", "error"):
             assert model[term] == pytest.approx(same[term], rel=1e-6)
+        assert model["scores"]["roc_auc"]["oob"] == pytest.approx(same["scores"]["roc_auc"]["oob"], rel=1e-6)
     assert "Pausing" not in (tmp_path / "kept.log").read_text()
 
 

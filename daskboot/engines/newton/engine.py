@@ -47,8 +47,7 @@ class NewtonBlocks(Engine, BlockEngine, Gatherer):
     reason = "The data is larger than memory, so Newton's method finds the optimum from sums over the blocks."
     gathers = Gathers.SUMS
     min_batch = 20
-    # The model's own solver stops short of the optimum. On a sample of 2,000 rows, such a gap is 0.1% of the error.
-    allowed_gap = 0.2
+    finds_optimum = True
     stops_by_rounding = True
 
     def __init__(self, models: Sequence[Estimator], problem: Problem) -> None:

@@ -10,8 +10,6 @@ from concurrent.futures import Future as LocalFuture
 from contextlib import ExitStack
 from functools import cached_property
 from multiprocessing import parent_process
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from daskboot.errors import FitError, crash_report
@@ -140,8 +138,7 @@ class Processes(Threads):
     @cached_property
     def _parcel(self) -> Parcel | None:
         try:
-            folder = self._resources.enter_context(TemporaryDirectory(prefix="daskboot-", ignore_cleanup_errors=True))
-            return Parcel.of(self._context.job, self._context.reader.held(), Path(folder))
+            return Parcel.of(self._context.job, self._context.reader.held(), self._resources)
         except Exception:  # What cannot travel runs here.
             return None
 

@@ -7,8 +7,10 @@ import os
 import pickle
 import sys
 import uuid
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from types import FunctionType
 from typing import Self
@@ -47,11 +49,11 @@ class Parcel:
     variables: dict[str, str]
 
     @classmethod
-    def of(cls, job: Job, rows: Rows, folder: Path) -> Self:
-        """The folder is for large arrays, and must last as long as the job."""
+    def of(cls, job: Job, rows: Rows, resources: ExitStack) -> Self:
+        """Workers can load it until `resources` are closed."""
         file = io.BytesIO()
-        arrays = SharedArrays(folder / "arrays")
-        pickler = _NotingCode(file, arrays)
+        arrays = SharedArrays()
+        pickler = _NotingCode(file, partial(arrays.store_if_large, resources))
         bare_job = replace(job, source=job.source.for_workers().without_features())
         bare_rows = replace(rows, problem=replace(rows.problem))  # without what has been derived from them
         pickler.dump((bare_job, bare_rows))
@@ -66,8 +68,8 @@ class Parcel:
 
 
 class _NotingCode(cloudpickle.Pickler):
-    def __init__(self, file: io.BytesIO, arrays: SharedArrays) -> None:
-        super().__init__(file, buffer_callback=arrays.store_if_large)
+    def __init__(self, file: io.BytesIO, buffer_callback: Callable[[pickle.PickleBuffer], bool]) -> None:
+        super().__init__(file, buffer_callback=buffer_callback)
         self.code: list[type | FunctionType] = []
 
     def reducer_override(self, thing: object) -> object:

@@ -135,7 +135,7 @@ def test_a_declined_replicate_is_refitted_if_there_is_room_and_else_named(monkey
     with rereading(20_000):
         found = bias_variance(model, X, y, n_resamples=2)
     assert terms(found) == pytest.approx(terms(bias_variance(model, X, y, n_resamples=2, engine="refit")))
-    monkeypatch.setattr(BoostingBlocks, "replicate_bytes", lambda engine, size: 0)
+    monkeypatch.setattr(BoostingBlocks, "replicate_bytes", lambda engine, size: 1)
     monkeypatch.setattr(memory, "free", lambda needed: 8e6)
     monkeypatch.setattr(backend, "cpu_count", lambda: 1)
     with pytest.raises(InputError, match="replicate 0, and has no room"):

@@ -131,9 +131,8 @@ def test_a_tied_table_sorted_by_its_target_keeps_the_engine_and_the_terms(algori
     X, y = X[y.argsort()], np.sort(y)
     problem, batch = problem_of(X, y), resamples(400, 100)
     engine = chosen([KNeighborsRegressor(algorithm=algorithm)], problem)
-    ours, theirs = (
-        terms(each.predict(batch).ravel(), batch.rows, y) for each in (engine, Refit(engine.models, problem))
-    )
+    ours = terms(engine.predict(batch).ravel(), batch.rows, y)
+    theirs = terms(Refit(engine.models, problem).fit_predict(batch).values.ravel(), batch.rows, y)
     others = [resamples(400, 100, seed) for seed in range(1, 9)]
     error = np.std([terms(engine.predict(other).ravel(), other.rows, y) for other in others], axis=0, ddof=1)
     assert engine.name == "neighbors"

@@ -119,14 +119,3 @@ def test_twenty_resamples_share_a_few_passes_and_blocks_are_kept_where_there_is_
     with rereading(1_000):
         bias_variance(LogisticRegression(), table(), "two", features=NUMBERS, n_resamples=20)
     assert most / 2 < windows.count(range(1_000, 2_000)) <= most
-
-
-@pytest.mark.system
-def test_a_cluster_gives_the_same_answer(client, tmp_path):
-    table().to_parquet(tmp_path / "t.parquet", row_group_size=500)
-    options = {"features": NUMBERS + RAW, "scoring": "roc_auc", "loss": "brier", "n_resamples": 5}
-    with rereading(700):
-        found = bias_variance("logistic", tmp_path / "t.parquet", "two", client=client, **options)
-        expected = bias_variance("logistic", table(), "two", **options)
-    assert "Newton" in found.engine_reason
-    pd.testing.assert_frame_equal(found.scores, expected.scores, rtol=1e-4)

@@ -6,7 +6,6 @@ import os
 import random
 import signal
 import sys
-import tempfile
 import threading
 import time
 import warnings
@@ -325,19 +324,18 @@ def test_workers_end_once_they_have_been_idle(tmp_path):
     kept.end_workers()
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="Elsewhere each worker gets a copy.")
 @pytest.mark.parametrize("from_file", [False, True])
-def test_workers_map_one_copy_of_a_large_table(tmp_path, monkeypatch, from_file):
+def test_workers_map_one_copy_of_a_large_table(tmp_path, from_file):
     table = pd.DataFrame(np.random.default_rng(0).random((150_000, 3)), columns=["a", "b", "y"])
     table.to_parquet(tmp_path / "table.parquet")
-    (tmp_path / "scratch").mkdir()
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "scratch"))
 
     def note_mapping():
-        mapped = [each for each in psutil.Process().memory_maps() if "scratch" in each.path]
+        mapped = [each for each in psutil.Process().memory_maps() if "memfd:daskboot" in each.path]
         (tmp_path / "mapped").write_text(str(sum(each.rss - each.anonymous for each in mapped)))
 
     data = tmp_path / "table.parquet" if from_file else table
     found = bias_variance(watched(tmp_path / "fits", note_mapping), data, "y", n_resamples=B)
     assert found.error == pytest.approx(bias_variance(Mean(), table, "y", n_resamples=B).error, rel=1e-12)
     assert int((tmp_path / "mapped").read_text()) >= table[["a", "b"]].to_numpy().nbytes
-    assert not list((tmp_path / "scratch").iterdir())
+    assert not [each for each in Path("/proc/self/fd").iterdir() if "memfd:daskboot" in str(each.resolve())]

@@ -28,7 +28,7 @@ def test_the_curves_folds_are_pairs_of_those_and_train_on_a_share():
     _, fine = masks(Folds(replicates=range(20)))
     counts, coarse = masks(Folds(replicates=range(10), training=0.25))
     assert (coarse == fine[::2] | fine[1::2]).all()
-    assert counts.sum(axis=1) == pytest.approx([225] * 10, abs=15)
+    assert counts.sum(axis=1) == pytest.approx([250] * 10, abs=15)
 
 
 def test_halves_are_disjoint_and_their_bootstraps_stay_inside_the_first():
