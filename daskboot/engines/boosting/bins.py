@@ -10,7 +10,6 @@ from daskboot.jit import lean
 
 MISSING = 0  # the bin of missing values; the others count from 1
 NO_BIN = -1
-PAIR = 2 * LANES  # the features of two blocks
 MAX_BINS = 1024  # Histograms with more would no longer fit in the cache.
 BYTES_FROM_ROWS = 2**19  # On fewer rows, bins of one byte would not repay the compiling of a second grower.
 
@@ -43,7 +42,7 @@ class Binning(NamedTuple):
     def write(self, values: np.ndarray, out: np.ndarray) -> None:
         """Write the bins of any values."""
         if self.thresholds is not None:
-            _search(values, self.thresholds, self.bin_of[-1], out)
+            _search(values, _padded(self.thresholds), self.bin_of[-1], out)
         else:
             bins = np.array([*self.bin_of[:-1], self.unseen, self.bin_of[-1]])
             out[: len(values)] = bins[np.nan_to_num(values.clip(max=len(bins) - 2), nan=-1).astype(np.intp)]
@@ -53,7 +52,7 @@ class Bins(NamedTuple):
     """Some rows' bins, laid out for the kernels.
 
     Features with about as many bins form blocks of `LANES`. In a histogram, a block's cells for one bin lie
-    side by side, so that its features are scanned together. One pass over the rows sums up a pair of blocks.
+    side by side, so that its features are scanned together.
     """
 
     by_feature: np.ndarray  # (p, rows rounded up to whole words) uint8 or uint16
@@ -62,7 +61,7 @@ class Bins(NamedTuple):
     categorical: np.ndarray  # (p,)
     incomplete: np.ndarray  # (p,) whether any training row lacks the feature
     slots: np.ndarray  # (p,) each feature's block × LANES + lane
-    starts: np.ndarray  # (blocks + 2,) each block's first cell, and then twice the end
+    starts: np.ndarray  # (blocks + 1,) each block's first cell, and then the end
     incomplete_blocks: np.ndarray  # (blocks,)
     omitted: np.ndarray  # (slots,) each feature's `Binning.omitted`
     by_remainder: np.ndarray  # (slots,) records of one number: 1 where that is the first bin, or else 0
@@ -85,7 +84,7 @@ class Bins(NamedTuple):
             categorical=categorical,
             incomplete=incomplete,
             slots=np.argsort(order),
-            starts=np.cumsum([0, *block_sizes, 0]) * LANES,
+            starts=np.cumsum([0, *block_sizes]) * LANES,
             incomplete_blocks=np.logical_or.reduceat(needs_both_scans[order], np.arange(0, len(order), LANES)),
             omitted=omitted,
             by_remainder=(omitted == 1).astype(np.float64).view([("flag", "f8")]),
@@ -121,16 +120,23 @@ def _assign(values: np.ndarray, thresholds: np.ndarray, bin_of: np.ndarray) -> N
     bin_of[-1] = MISSING
 
 
+def _padded(thresholds: np.ndarray) -> np.ndarray:
+    """With infinite ones added, until the number of bins is a power of two."""
+    padded = np.full(2 ** len(thresholds).bit_length() - 1, np.inf)
+    padded[: len(thresholds)] = thresholds
+    return padded
+
+
 @lean
-def _search(values: np.ndarray, thresholds: np.ndarray, missing: int, out: np.ndarray) -> None:
-    """A binary search in which all values take a step before any takes its next, so that none waits or branches."""
+def _search(values: np.ndarray, padded: np.ndarray, missing: int, out: np.ndarray) -> None:
+    """A binary search that finds one bit of each bin at a time, so that no value waits for another, or branches."""
     for at in range(len(values)):
         out[at] = 0
-    n_left = len(thresholds) + 1  # bins that a value may still be in, from `out` on
-    while n_left > 1:
-        half = n_left // 2
+    half = (len(padded) + 1) // 2  # of the bins that a value may still be in
+    while half:
+        middles = padded[half - 1 :: 2 * half]
         for at in range(len(values)):
-            out[at] += half * (thresholds[np.uintp(out[at] + half - 1)] < values[at])
-        n_left -= half
+            out[at] = 2 * out[at] + (middles[out[at]] < values[at])
+        half //= 2
     for at in range(len(values)):
         out[at] = missing if np.isnan(values[at]) else out[at] + 1

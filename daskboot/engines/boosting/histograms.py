@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from daskboot.engines.boosting.bins import NO_BIN, PAIR, Bins
+from daskboot.engines.boosting.bins import NO_BIN, Bins
 from daskboot.engines.boosting.gains import may_split, value_of
 from daskboot.engines.boosting.membership import count_copies
 from daskboot.engines.boosting.state import BoostingSettings, BoostingWorkspace
@@ -11,9 +11,8 @@ from daskboot.engines.boosting.traits import Trait
 from daskboot.engines.numerics.simd import LANES, load, prefetch, store
 from daskboot.jit import inlined, inner, spliced
 
-_LOOK_AHEAD = 16  # rows: those of a small leaf lie far apart in a large table, and are fetched so much earlier
+_LOOK_AHEAD = 24  # rows: those of a small leaf lie far apart in a large table, and are fetched so much earlier
 _SPAN = 8  # blocks that are summed together: a row has their bins in a cache line or two
-_CHUNK = 2048  # rows whose bins and terms stay in the cache while the span's pairs of blocks take turns
 
 
 @spliced
@@ -40,11 +39,7 @@ def make_histograms(
         if block % _SPAN == 0:
             end = min(block + _SPAN, len(bins.incomplete_blocks))
             _clear(work.numbers[own, width * start : width * bins.starts[end]])
-            for first in range(0, len(rows), _CHUNK):
-                for pair in range(block, end, 2):
-                    cells = work.histograms[own, bins.starts[pair] :]
-                    second = bins.starts[pair + 1] - bins.starts[pair]
-                    _sum_up(cells, second, rows[first : first + _CHUNK], work.terms, bins.by_row, pair * LANES)
+            _sum_up(work.histograms[own], bins.starts[block:end], rows, work.terms, bins.by_row, block * LANES)
         if new != old:
             if settings.traits & Trait.HESSIANS_DRIFT:
                 if block == 0:
@@ -112,19 +107,26 @@ def _clear(numbers: np.ndarray) -> None:
 
 
 @inner
-def _sum_up(cells: np.ndarray, second: int, rows: np.ndarray, terms: np.ndarray, by_row: np.ndarray, slot: int) -> None:
-    """Add some rows to the pair of a histogram's blocks that starts with `slot`. The other starts at `second`."""
+def _sum_up(
+    cells: np.ndarray, starts: np.ndarray, rows: np.ndarray, terms: np.ndarray, by_row: np.ndarray, first_slot: int
+) -> None:
+    """Add some rows to the blocks of a histogram that have these starts."""
     n_slots = by_row.shape[1]
+    last_slot = min(first_slot + len(starts) * LANES, n_slots) - 1
     for i in range(len(rows)):
         later = rows[np.uint64(min(i + _LOOK_AHEAD, len(rows) - 1))]
         prefetch(terms, later)
-        prefetch(by_row, later * n_slots + slot + PAIR - 1)
+        prefetch(by_row, later * n_slots + first_slot)
+        prefetch(by_row, later * n_slots + last_slot)
         row = rows[i]
         term = load(terms, row)
-        for lane in range(PAIR):  # With a fixed length the loop is unrolled.
-            if slot + lane < n_slots:
-                at = by_row[row, np.uintp(slot + lane)] * LANES + lane % LANES + second * (lane // LANES)
-                store(cells, at, load(cells, at) + term)
+        for block in range(len(starts)):
+            start = starts[block]
+            slot = first_slot + block * LANES
+            for lane in range(LANES):  # With a fixed length the loop is unrolled.
+                if slot + lane < n_slots:
+                    at = start + by_row[row, np.uintp(slot + lane)] * LANES + lane
+                    store(cells, at, load(cells, at) + term)
 
 
 @inner
