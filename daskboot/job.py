@@ -174,8 +174,7 @@ def run_replicates(job: Job, read_blocks: ReadRows, fitters: Fitters, steps: Seq
         if isinstance(fitter, Rereader)
     }
     while gatherers(fitters):
-        parts = (gather(job, rows, fitters) for rows in read_blocks())
-        fitters = fit(job, fitters, reduce(partial(merge_parts, fitters), parts))
+        fitters = fit(job, fitters, gather(job, read_blocks(), fitters))
     failed = {bundle for bundle, fitter in fitters.items() if fitter is None}
     for rows in read_blocks():
         for bundle, batch in draw(job, rows, [each for each in fitters if each not in failed]):
@@ -197,8 +196,12 @@ def draw(job: Job, rows: Rows, bundles: Iterable[Bundle]) -> Iterator[tuple[Bund
         yield from ((bundle, batch) for bundle in (first, *others))
 
 
-def gather(job: Job, rows: Rows, fitters: Fitters) -> Parts:
-    """What each bundle needs of one block: sums, or its drawn rows. A bundle that fails has no part."""
+def gather(job: Job, blocks: Iterable[Rows], fitters: Fitters) -> Parts:
+    """What each bundle needs of some blocks: sums, or its drawn rows. A bundle that fails has no part."""
+    return reduce(partial(merge_parts, fitters), (_gather_from(job, rows, fitters) for rows in blocks))
+
+
+def _gather_from(job: Job, rows: Rows, fitters: Fitters) -> Parts:
     engines = gatherers(fitters)
     parts = {}
     for bundle, batch in draw(job, rows, engines):

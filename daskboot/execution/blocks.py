@@ -1,17 +1,17 @@
 """Reading a job's rows: all at once, a block at a time, or a sample of them."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
-import pyarrow as pa
 
 from daskboot.data.dataset import Source, even_ranges
 from daskboot.data.limits import at_most
 from daskboot.data.types import Map
 from daskboot.execution import memory
+from daskboot.execution.release import release_compilers_code, release_freed_memory
 from daskboot.job import Job, Split
 from daskboot.problem import Problem
 from daskboot.rows import Block, Census, Layout, Rows
@@ -27,10 +27,14 @@ SAMPLE_RUNS = 5
 SAMPLE_RUN_ROWS = 400
 SAMPLE_CLASS_ROWS = 10  # Then every resample of the sample draws some.
 
+Blocks = Sequence[Rows] | range  # consecutive ones, as they were kept or by their numbers
+
 
 def split_job(job: Job, available: float, threads: int, folder: str, run: Map) -> Job:
     """The job in blocks, for processes that have `available` bytes for their threads."""
     available -= job.prediction_bytes
+    if not job.source.in_memory:
+        available -= min(threads * memory.READER_BYTES, available / 2)
     row_bytes = memory.block_row_bytes(job)
     most_rows = min(MAX_BLOCK_ROWS, int(BLOCKS_SHARE * available / threads / row_bytes))
     if most_rows < MIN_BLOCK_ROWS:
@@ -88,7 +92,9 @@ class Reader:
         """A block that has been kept is given in place of its number."""
         if isinstance(number, Rows):
             return number
-        pa.default_memory_pool().release_unused()
+        if (split := self._job.split) and split.memory < memory.SCARCE_BYTES:
+            release_freed_memory()
+            release_compilers_code()
         return Rows.read(self._job.source, self._job.layout, self._job.blocks[number])
 
     def targets(self, number: Rows | int) -> Rows:
@@ -106,6 +112,7 @@ class Reader:
         starts = np.unique(np.linspace(0, n_rows - length, SAMPLE_RUNS, dtype=int)).tolist()
         runs = [Block(range(start, start + length), Census()) for start in starts]
         sample = Problem.stacked([Rows.read(self._job.source, self._job.layout, run).problem for run in runs])
+        release_freed_memory()  # The survey's memory is needed for the engines, which are imported next.
         return sample if sample.classes is None else Problem.stacked([sample, *self._of_rare_classes(sample)])
 
     def _of_rare_classes(self, sample: Problem) -> Iterator[Problem]:

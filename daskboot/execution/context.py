@@ -15,8 +15,9 @@ from daskboot.engines.base import BlockEngine
 from daskboot.engines.driver import Driver
 from daskboot.engines.refit import Refit
 from daskboot.errors import InputError
-from daskboot.execution.blocks import Reader
+from daskboot.execution.blocks import Blocks, Reader
 from daskboot.execution.engines import Engines
+from daskboot.execution.release import release_freed_memory
 from daskboot.execution.steps import Keeping, Scoring, Tallying, Weighing
 from daskboot.job import Bundle, Fitters, Job, Split, Step, run_replicates
 from daskboot.models.confine import capture_warnings, discarding_warnings
@@ -53,10 +54,10 @@ class WorkerContext:
         passes: Sequence[Pass],
         replicates: range,
         fits: Fitters | None = None,
-        block: Rows | int | None = None,
+        blocks: Blocks | None = None,
         is_new: bool = True,
     ) -> Tally:
-        """`fits` have been made already, and with `block`, or its number, they predict that block alone.
+        """`fits` have been made already, and with `blocks` they predict those alone.
 
         Replicates that are not new are redone as a check. They count as no progress, and leave nothing in storage.
         """
@@ -71,8 +72,8 @@ class WorkerContext:
             for some in self._batches(passes, replicates):
                 for bundles in self._rounds(self.bundles(passes, some)):
                     fitters = {each: (fits or {}).get(each, prepared[each.served]) for each in bundles}
-                    self._run(fitters, steps, block)
-                self._advance(is_new * len(some) / (1 if block is None else len(job.blocks)))
+                    self._run(fitters, steps, blocks)
+                self._advance(is_new * len(some) / (1 if blocks is None else len(job.blocks) / len(blocks)))
             for step in scoring:
                 self._complete_scores(step, passes, replicates, fits or {})
         tally = merge(*(step.tally() for step in steps)) if len(steps) > 1 else tallying.tally()
@@ -90,6 +91,17 @@ class WorkerContext:
         """Scores need one. It goes with replicate 0, so it is made once in a run, and saved with the rest."""
         of_user = [served for served in passes if self.job.plan.role_of(served) is Role.BASE]
         return [Bundle(served, (APPARENT,)) for served in of_user if self.job.scorers and 0 in replicates]
+
+    def read(self, blocks: Blocks | None, with_features: bool = True) -> Iterator[Rows]:
+        """Some blocks, or all."""
+        is_whole_pass = blocks is None
+        if is_whole_pass:
+            release_freed_memory()
+        for block in blocks or range(len(self.job.blocks)):
+            self._advance(0)  # so that a run which has ended is noticed
+            yield self.reader.block(block) if with_features else self.reader.targets(block)
+        if is_whole_pass:
+            release_freed_memory()
 
     def summarise(self, tally: Tally, block: int) -> tuple[Totals, RowBlock]:
         """Decompose the sums into the terms of a block's rows that were up for prediction, and add those up."""
@@ -164,13 +176,13 @@ class WorkerContext:
             return first.gathers is last.gathers and self._held(first) is self._held(last)
         return self._bytes_for(bundles) + sum(map(self._weighing.bytes_of, bundles)) <= self._split.for_each_thread
 
-    def _run(self, fitters: Fitters, steps: Sequence[Step], block: Rows | int | None = None) -> None:
+    def _run(self, fitters: Fitters, steps: Sequence[Step], blocks: Blocks | None = None) -> None:
         served = next(iter(fitters)).served
         if served.gathers is Gathers.HELD:
             run_replicates(self.job, lambda with_features=True: [self._held(served)], fitters, steps)
             return
         with self._taking(self._bytes_for(fitters) + self._split.block_bytes):
-            run_replicates(self.job, partial(self._read, block), fitters, [*steps, self._weighing])
+            run_replicates(self.job, partial(self.read, blocks), fitters, [*steps, self._weighing])
 
     def _complete_scores(self, scoring: Scoring, passes: Sequence[Pass], replicates: range, fits: Fitters) -> None:
         for bundle in [*dict.fromkeys(scoring.to_refit), *self.fits_on_all_rows(passes, replicates)]:
@@ -180,11 +192,6 @@ class WorkerContext:
 
     def _held(self, served: Pass) -> Rows:
         return self.reader.held(served.models[0])
-
-    def _read(self, block: Rows | int | None, with_features: bool = True) -> Iterator[Rows]:
-        for each in range(len(self.job.blocks)) if block is None else [block]:
-            self._advance(0)  # so that a run which has ended is noticed
-            yield self.reader.block(each) if with_features else self.reader.targets(each)
 
     def _bytes_for(self, bundles: Collection[Bundle]) -> float:
         """The fit on all rows may need all of the memory."""

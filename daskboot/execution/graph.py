@@ -13,7 +13,7 @@ from functools import cached_property
 from daskboot.execution import memory, tasks
 from daskboot.execution.pool import Future, Pool, idle, tree
 from daskboot.execution.running_tally import RunningTally
-from daskboot.execution.sizing import Stretch, TaskSizer, is_cut_by_block
+from daskboot.execution.sizing import Stretch, TaskSizer, is_cut_by_block, runs_of_blocks
 from daskboot.job import Job
 from daskboot.outcome import Outcome
 from daskboot.plan import Gathers, Role
@@ -78,9 +78,8 @@ class Run:
             self._so_far.save_if_due(self._tick)
 
     def _start_stretches(self) -> None:
-        """Beyond where the run may end, only as many replicates start as there would be idle threads for."""
         lookahead = 1 if self._summed else self._pool.lookahead  # One stretch's sums take all the room set aside.
-        limit = min(max(self._stop, self._so_far.n_done + self._pool.width - 1), self._job.plan.cap)
+        limit = min(max(self._stop, self._to_fill_threads()), self._job.plan.cap)
         while len(self._under_way) < lookahead and self._n_started < limit:
             ends = [*self._stops, limit]
             if self._job.plan.kind == "diagnosis":  # Its first replicates have many more fits than the others.
@@ -89,6 +88,15 @@ class Run:
             stretch = self._sizer.next_stretch(range(self._n_started, end))
             self._under_way.append(self._start(stretch))
             self._n_started = stretch.replicates.stop
+
+    def _to_fill_threads(self) -> int:
+        """Beyond where the run may end, only as many replicates start as there would be idle threads for.
+
+        In shared passes no thread is idle. Other fits on blocks are slow, and would hold up the verdict on a round.
+        """
+        if self._job.split:
+            return 0 if self._summed else self._pool.width
+        return self._so_far.n_done + self._pool.width - 1
 
     def _start(self, stretch: Stretch) -> _UnderWay:
         """Branch after branch, so that tallies are merged soon. With a checkpoint, the lowest replicates go first."""
@@ -100,7 +108,7 @@ class Run:
             shares.sort(key=lambda share: share.start)
         fits = [self._fit_from_sums(shares)] if self._summed else []
         if is_cut_by_block(self._job):
-            calls = [(passes, stretch.replicates, *fits, block) for block in self._blocks]
+            calls = [(passes, stretch.replicates, *fits, run) for run in self._runs_of_blocks]
             progress = [len(stretch.replicates) / len(calls)] * len(calls)
             futures = [tree(pool, tasks.join, pool.map(tasks.replicates, calls, progress))]
         else:
@@ -116,19 +124,19 @@ class Run:
         pool = self._pool
         fitters = pool.submit(tasks.bundle, self._summed, shares)
         while True:
-            parts = pool.map(tasks.gather, [(fitters, block) for block in self._blocks])
+            parts = pool.map(tasks.gather, [(fitters, run) for run in self._runs_of_blocks])
             fitters = pool.submit(tasks.fit, fitters, tree(pool, tasks.merge_parts, parts, fitters))
             parts.clear()
             if pool.fetch(pool.submit(tasks.are_fitted, fitters), self._show_progress):
                 return fitters
 
     @cached_property
-    def _blocks(self) -> Sequence[Future | int]:
-        """Blocks stay on the workers between the passes, if there is room. Otherwise each task reads its block."""
-        numbers = range(len(self._job.blocks))
+    def _runs_of_blocks(self) -> Sequence[Future | range]:
+        """Blocks stay on the workers between the passes, if there is room. Otherwise each task reads its own."""
+        runs = runs_of_blocks(self._job, self._pool.width)
         if not memory.keeps_blocks(self._job, self._pool.width):
-            return numbers
-        return self._pool.map(tasks.keep_block, [(number,) for number in numbers])
+            return runs
+        return self._pool.map(tasks.keep_blocks, [(run,) for run in runs])
 
     def _finished_but_not_added(self) -> list[Future]:
         """The most finished tasks that continue the running tally without a gap, up to where the run may end."""

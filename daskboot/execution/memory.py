@@ -17,7 +17,9 @@ from daskboot.plan import Gathers, Pass
 from daskboot.stats.resampling import Bootstrap
 from daskboot.stats.sums import BRANCHES
 
-PROCESS_BYTES = 300 * 2**20  # a worker with its libraries loaded, and no data
+PROCESS_BYTES = 350e6  # a worker with its libraries and an engine loaded, and no data
+READER_BYTES = 60e6  # for each thread that reads files: the pages and dictionaries of a row group's columns
+SCARCE_BYTES = 300e6  # With less than this for a job, what the allocators keep in reserve is too much to spare.
 PAUSING_SHARE = 0.8  # of its limit, at which Dask pauses a worker
 USABLE_SHARE = 0.9  # of what is free on this machine
 TRIFLING_BYTES = 2**26  # No container's limit is so tight that this would matter.
@@ -127,7 +129,8 @@ def no_room_for_blocks(job: Job, available: float, n_rows: int) -> InputError:
 def _enough_for(job: Job, fit_bytes: float) -> str:
     """A limit under which a process has room for a fit, beside its libraries and the largest of blocks."""
     block = block_row_bytes(job) * max(stop - start for start, stop in job.source.blocks())
-    return f"{ceil((PROCESS_BYTES + block + fit_bytes + job.prediction_bytes) / PAUSING_SHARE / 1e8) / 10:g}GB"
+    n_bytes = PROCESS_BYTES + READER_BYTES + block + fit_bytes + job.prediction_bytes
+    return f"{ceil(n_bytes / PAUSING_SHARE / 1e8) / 10:g}GB"
 
 
 def _round_numbers(powers: range) -> list[float]:

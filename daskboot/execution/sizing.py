@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass
 from math import ceil, lcm
 
+from daskboot.data.dataset import even_ranges
 from daskboot.execution import memory
 from daskboot.execution.pool import Pool
 from daskboot.job import Job
@@ -22,6 +23,7 @@ LEAST_OVERHEADS = 10
 STRETCH_SECONDS = 4.0
 MAX_STRETCH_TASKS = 400
 MAX_SHARING = 64  # replicates that share their passes over the blocks. With more, reading would cost little less.
+RUN_ROWS = 2**20  # in a task of a shared pass: a large row group, and a few seconds' work
 SHARED_SUMS_SHARE = 0.25  # of a process's memory, for what they gather
 
 
@@ -112,7 +114,13 @@ class TaskSizer:
         return max(1, min(even, usual, near_the_end))
 
 
+def runs_of_blocks(job: Job, n_threads: int) -> list[range]:
+    """The blocks for each task of a shared pass. A row group is decoded from its start, so neighbours go together."""
+    n_tasks = max(TASKS_PER_THREAD * n_threads, job.survey.n_rows // RUN_ROWS)
+    return [range(*ends) for ends in even_ranges(0, len(job.blocks), n_tasks)]
+
+
 def is_cut_by_block(job: Job) -> bool:
-    """Whether a task predicts one block for all of a stretch: all fits come from sums, and no step needs all rows."""
+    """Whether a task predicts some blocks for a whole stretch: all fits come from sums, and no step needs all rows."""
     needs_all_rows = job.scorers or job.plan.keeps_predictions
     return not needs_all_rows and all(each.gathers is Gathers.SUMS for each in job.plan.passes)

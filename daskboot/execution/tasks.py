@@ -12,6 +12,7 @@ from daskboot.stats import tally as tallies
 
 if TYPE_CHECKING:
     from daskboot.checkpoint.tables import Part
+    from daskboot.execution.blocks import Blocks
     from daskboot.execution.context import WorkerContext
     from daskboot.job import Fitters, Parts
     from daskboot.outcome import RowBlock
@@ -43,9 +44,9 @@ def replicates(
     passes: tuple[Pass, ...],
     share: range,
     shared: SharedFits | None = None,
-    block: Rows | int | None = None,
+    blocks: Blocks | None = None,
 ) -> Tally:
-    return context.tally(passes, share, shared.fitters if shared else None, block)
+    return context.tally(passes, share, shared.fitters if shared else None, blocks)
 
 
 def redo(context: WorkerContext, served: Pass, number: int) -> Tally:
@@ -98,15 +99,15 @@ def bundle(context: WorkerContext, passes: tuple[Pass, ...], shares: list[range]
         return SharedFits(drawn | {each: context.engines.for_scores(each) for each in on_all_rows})
 
 
-def keep_block(context: WorkerContext, block: int) -> Rows:
-    return context.reader.block(block)
+def keep_blocks(context: WorkerContext, blocks: range) -> list[Rows]:
+    return list(context.read(blocks))
 
 
-def gather(context: WorkerContext, shared: SharedFits, block: Rows | int) -> Parts:
+def gather(context: WorkerContext, shared: SharedFits, blocks: Blocks) -> Parts:
     from daskboot import job
 
     with context.fitting():
-        return job.gather(context.job, context.reader.block(block), shared.fitters)
+        return job.gather(context.job, context.read(blocks), shared.fitters)
 
 
 def merge_parts(context: WorkerContext, shared: SharedFits, *blocks: Parts) -> Parts:

@@ -25,7 +25,9 @@ from daskboot.data.types import ColumnName, Map, Range
 
 _BATCH_CELLS = 2**18  # decoded at a time, where only some rows of a row group are wanted
 _FEW_ROWS = 64  # decoded at a time, in the search for a column's first list
-_BUFFER_BYTES = 2**20  # Without a buffer, Arrow reads each column of a row group whole.
+# For each column. Without a buffer, Arrow reads each column of a row group whole. A store's round trips need more.
+_BUFFER_BYTES = 2**16
+_STORE_BUFFER_BYTES = 2**20
 _REMEDY = (
     "It must be a whole Parquet file that every worker can reach. "
     "To pass over other files in a folder, give a glob such as 'folder/**/*.parquet'."
@@ -168,10 +170,12 @@ class ParquetTable(StoredTable):
         filesystem = self.files.filesystem()
         key = (threading.get_ident(), *columns)
         earlier = self._readers.pop(key, None)
+        if earlier and not earlier.goes_on_to(*wanted[0][:2]):  # Its buffers must go before another's are made.
+            earlier = None
 
-        def read_in_group(file: int, group: int, start: int, stop: int) -> pa.Table:
-            goes_on = earlier and (earlier.file, earlier.group) == (file, group) and earlier.row <= start
-            reader = earlier if earlier and goes_on else _GroupReader(self.files, file, group, columns)
+        def read_in_group(file: int, rows: range, group: int, start: int, stop: int) -> pa.Table:
+            reader = earlier if earlier and (earlier.file, earlier.group) == (file, group) else None
+            reader = reader or _GroupReader(self.files, file, group, columns, rows)
             table = reader.read(start, stop)
             if reader.is_worth_keeping:
                 self._readers[key] = reader
@@ -183,13 +187,14 @@ class ParquetTable(StoredTable):
                 if stop - start == parquet.metadata.num_rows:
                     return parquet.read(columns, use_threads=False)
                 sizes = [parquet.metadata.row_group(group).num_rows for group in range(parquet.num_row_groups)]
-                in_groups = shares(np.cumsum([0, *sizes]), start, stop)
+                starts = np.cumsum([0, *sizes])
+                in_groups = shares(starts, start, stop)
                 parts = []
                 for are_whole, run in groupby(in_groups, lambda own: own[2] - own[1] == sizes[own[0]]):
                     if are_whole:
                         parts.append(parquet.read_row_groups([own[0] for own in run], columns, use_threads=False))
                     else:
-                        parts += [read_in_group(file, *own) for own in run]
+                        parts += [read_in_group(file, range(*starts[own[0] : own[0] + 2]), *own) for own in run]
                 return pa.concat_tables(parts)
 
         tables = list(map(read, wanted)) if filesystem.type_name == "local" else in_threads(read, wanted)
@@ -204,7 +209,7 @@ def _opened(files: Files, filesystem: fs.FileSystem, file: int, ahead: bool = Fa
         yield pq.ParquetFile(
             stream,
             pre_buffer=ahead,
-            buffer_size=_BUFFER_BYTES,
+            buffer_size=_BUFFER_BYTES if filesystem.type_name == "local" else _STORE_BUFFER_BYTES,
             coerce_int96_timestamp_unit="us",  # In nanoseconds, Spark's year 9999 would wrap round.
             page_checksum_verification=True,
         )
@@ -237,13 +242,18 @@ class _GroupReader:
     A row group can be decoded only from its start, so the reader is kept for the rows that follow.
     """
 
-    def __init__(self, files: Files, file: int, group: int, columns: list[ColumnName]) -> None:
+    def __init__(self, files: Files, file: int, group: int, columns: list[ColumnName], rows: range) -> None:
+        """`rows` are the group's, in its file."""
+        self.rows = rows
         self.file = file
         self.group = group
         self.row = 0  # where the current batch starts
         self.is_worth_keeping = False
         self._batches = _batches(files, file, group, columns)
         self._batch = next(self._batches)
+
+    def goes_on_to(self, file: int, row_of_file: int) -> bool:
+        return file == self.file and row_of_file in self.rows[self.row :]
 
     def read(self, start: int, stop: int) -> pa.Table:
         taken = [self._batch[max(start - self.row, 0) : stop - self.row]]
