@@ -47,10 +47,11 @@ CASES = {
     "diagnose": Case("LGBMRegressor(verbose=-1)", verb="diagnose"),
 }
 BOOSTERS = ("boosting", "XGBoost", "LightGBM")
+SIZES = (2, 1.2), (5, 2), (20, 4)  # millions of rows, and a worker's GB. No worker has room for the table.
 # A case, its millions of rows, each worker's GB, and its resamples. None leaves those to the default.
 RUNS = [
-    *((name, rows, gb, WORKERS) for rows, gb in ((2, 1), (5, 2), (20, 4)) for name in BOOSTERS),
-    *((name, rows, gb, None) for rows, gb in ((2, 1), (5, 2), (20, 4)) for name in ("logistic, AUC", "Poisson")),
+    *((name, rows, gb, WORKERS) for rows, gb in SIZES for name in BOOSTERS),
+    *((name, rows, gb, None) for rows, gb in SIZES for name in ("logistic, AUC", "Poisson")),
     ("least squares", 20, 0.6, None),
     ("diagnose", 5, 2, None),
 ]
