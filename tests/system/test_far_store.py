@@ -68,7 +68,7 @@ def test_the_answer_is_that_of_local_files_though_a_worker_is_killed_half_way(st
     file = tmp_path / "scheduler.json"
     shared = ["--interface=cable", f"--scheduler-file={file}", "--no-dashboard"]
     start("scheduler", "dask", "scheduler", *shared)
-    small = ["--nthreads=1", "--no-nanny", "--memory-limit=700MB"]
+    small = ["--nthreads=1", "--no-nanny", "--memory-limit=790MB"]
     workers = {host: start(host, "dask", "worker", *small, *shared) for host in WORKERS}
     with rereading(100_000):
         expected = compare(MODELS, tmp_path / "data", "y", n_resamples=N_RESAMPLES, scoring="roc_auc").to_dict()

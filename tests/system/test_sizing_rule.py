@@ -31,7 +31,7 @@ def advised_bytes(line_start):
         ("least squares", "linear"),
         ("`HistGradientBoosting`", "LGBMRegressor(n_estimators=3, verbose=-1)"),
         ("XGBoost", "XGBRegressor(n_estimators=3)"),
-        ("any other", "DummyRegressor()"),
+        ("any other | the rows", "DummyRegressor()"),
     ],
 )
 def test_a_worker_of_the_advised_size_is_never_paused_and_is_not_half_empty(folder, line_start, model):
