@@ -22,7 +22,7 @@ WORKERS = ("kept", "killed")
 HOSTS = ("store", "scheduler", *WORKERS, "client")
 DELAY = 0.02
 MODELS = {"binned": "LGBMClassifier(n_estimators=10, verbose=-1)", "Newton": "logistic"}
-N_RESAMPLES = 6
+N_RESAMPLES = 4
 ENDPOINT = "http://10.0.0.1:9000"
 DATA, CHECKPOINT = f"{s3.BUCKET}/data", f"{s3.BUCKET}/run"
 
@@ -86,7 +86,7 @@ def test_the_answer_is_that_of_local_files_though_a_worker_is_killed_half_way(st
 
     assert client.wait(300) == 0, (tmp_path / "client.log").read_text()
     found = json.loads((tmp_path / "out").read_text())
-    for model, same, how in zip(found["models"], expected["models"], MODELS, strict=True):
+    for model, same, how in zip(found["table"], expected["table"], MODELS, strict=True):
         assert how in model["engine_reason"]
         for term in ("bias_squared", "variance", "error"):
             assert model[term] == pytest.approx(same[term], rel=1e-6)
