@@ -23,6 +23,7 @@ SUITES = {
     "segments": "a simulation of how often the intervals of `by` cover",
     "differential": "random models on untidy tables: engines, refitting, a literal loop and the split path",
     "diagnosis": "diagnose against the truth, its projection on real tables, and its cost",
+    "advice": "the advice to tune, followed on public tables, beside a random search",
     "parquet": "boosting, GLMs and diagnose on millions of rows and small workers, beside the libraries' streamed fits",
     "large": "data larger than the workers' memory, and many small files",
     "scheduling": "64 worker threads, 100,000 tasks, and kills at random moments",

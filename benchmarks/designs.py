@@ -1,7 +1,7 @@
 """Made-up rows, each kind with the ways in which it can be resampled. For the simulations of gaps and segments."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from unittest.mock import patch
 
@@ -18,7 +18,7 @@ from sklearn.model_selection import (
     TimeSeriesSplit,
 )
 
-from daskboot import BlockBootstrap, Bootstrap
+from daskboot import BlockBootstrap, Bootstrap, Forecast
 
 BURN_IN = 200  # rows of a series, by which it has forgotten its start
 
@@ -78,7 +78,11 @@ class Design:
         keywords = {"groups": groups, "resampling": resampling, **self.options}
         if self.n_test_rows:
             keywords["test"] = to_problem(self.rows(rng, self.n_test_rows, n_columns)[0])
-        return *to_problem(columns), keywords
+        X, y = to_problem(columns)
+        if isinstance(resampling, Forecast):  # Its time is the last feature.
+            keywords["resampling"] = replace(resampling, time=X.shape[1])
+            X = np.column_stack([X, np.arange(len(X))])
+        return X, y, keywords
 
 
 UNEVEN = partial(in_groups, unevenness=1.5)
@@ -127,5 +131,8 @@ OTHER_DESIGNS = [
     Design("shuffled KFold(10)", resampling=KFold(10, shuffle=True), options={}),
     Design("TimeSeriesSplit(10)", BRIEF, 1_100, TimeSeriesSplit(10), options={}),
     Design("small resamples, test table", n_rows=1_000, resampling=Bootstrap(0.2), n_test_rows=2_000),
+    Design("Forecast, 25 periods ahead", series, 600, Forecast(0, horizon=25)),
+    Design("Forecast, 1 period ahead", series, 200, Forecast(0)),
+    Design("Forecast, independent rows", n_rows=600, resampling=Forecast(0, horizon=25)),
     Design("last half, short memory", BRIEF, 2_000, BlockBootstrap(25), options={"n_resamples": 30, "test": 0.5}),
 ]

@@ -56,12 +56,14 @@ OTHER_CASES = [
 def main(only):
     for title, cases in (("Segments", CASES), ("Other segments", OTHER_CASES)):
         headings = ("scheme", "target", "model", "halves", "deciles", "by target", "negative or empty")
+        headings += ("Variance, by halves", "by deciles")
         row = table(f"{title}: covered in % (width / needed)", *headings)
         for scheme, target, model, loss in cases:
             if only in f"{scheme} {target}":
                 cuts = [pd.concat(each) for each in zip(*tables(scheme, target, model, loss), strict=True)]
                 n_broken = sum(int(((each["low"] < 0) | (each["high"] <= each["low"])).sum()) for each in cuts)
-                row(scheme, target, type(model).__name__, *map(coverage, cuts), n_broken)
+                of_variance = [coverage(each, "variance", "variance_low", "variance_high") for each in cuts[:2]]
+                row(scheme, target, type(model).__name__, *map(coverage, cuts), n_broken, *of_variance)
 
 
 def tables(scheme, target, model, loss):
@@ -79,11 +81,11 @@ def tables(scheme, target, model, loss):
         ]
 
 
-def coverage(found):
+def coverage(found, term="error", low="low", high="high"):
     """The needed width is that of an interval of 1.96 standard deviations to each side."""
-    found = found.dropna(subset="error")
-    weighted = (found["error"] * found["n_rows"]).groupby(level=0).transform("sum")
+    found = found.dropna(subset=term)
+    weighted = (found[term] * found["n_rows"]).groupby(level=0).transform("sum")
     truth = weighted / found["n_rows"].groupby(level=0).transform("sum")
-    covered = (found["low"] <= truth) & (truth <= found["high"])
-    widths = (found["high"] - found["low"]) / (2 * 1.96 * found["error"].groupby(level=0).transform("std"))
+    covered = (found[low] <= truth) & (truth <= found[high])
+    widths = (found[high] - found[low]) / (2 * 1.96 * found[term].groupby(level=0).transform("std"))
     return f"{100 * covered.mean():.0f} ({widths.median():.1f})"

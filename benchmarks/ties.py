@@ -36,6 +36,8 @@ OTHER_PROBLEMS = {
         lambda signal, noise: np.floor(np.exp(1 + (signal + noise) / 3)),
     ),
 }
+CLASSIFIERS = (LogisticRegression(), DecisionTreeClassifier(max_depth=3))
+SCORED_DESIGNS = ("KFold", "test table of 100", "test table of 5,000")
 COMMON = [design for design in DESIGNS if design.name in ("bootstrap", "30 uneven groups", "blocks of 50")]
 
 
@@ -48,6 +50,10 @@ def main(only):
     row = table("Other models and losses, likewise", "model", *(design.name for design in COMMON))
     for name in (each for each in OTHER_PROBLEMS if only in each):
         row(name, *(verdicts(design, *OTHER_PROBLEMS[name]) for design in COMMON))
+    if only in "scores":
+        row = table("Gaps in AUC, likewise", "scheme", "logistic", "tree")
+        for design in [*COMMON, *(each for each in DESIGNS if each.name in SCORED_DESIGNS)]:
+            row(design.name, *(verdicts_by_auc(design, model) for model in CLASSIFIERS))
     if only in "candidates":
         row = table(f"{N_CANDIDATES} equal candidates: any is dropped from tied, in %", "scheme", "ridge", "tree")
         for design in COMMON:
@@ -62,16 +68,24 @@ def verdicts(design, model, loss="auto", target=np.add):
     return f"{100 * told_apart:.1f} / {100 * better_found:.0f}"
 
 
+def verdicts_by_auc(design, model):
+    found = comparisons(design, model, [1] * N_EQUAL + [WEAKER], "brier", lambda *parts: sum(parts) > 0, "roc_auc")
+    gaps = [comparison.differences_by("roc_auc").reset_index() for comparison in found]
+    told_apart = np.mean([each[each["second"] < N_EQUAL]["significant"] for each in gaps])
+    better_found = np.mean([each[each["second"] == N_EQUAL]["low"] > 0 for each in gaps])
+    return f"{100 * told_apart:.1f} / {100 * better_found:.0f}"
+
+
 def any_dropped(design, model):
     found = comparisons(design, model, [1] * N_CANDIDATES)
     return 100 * float(np.mean([len(comparison.tied) < N_CANDIDATES - 1 for comparison in found]))
 
 
-def comparisons(design, model, slopes, loss="auto", target=np.add):
+def comparisons(design, model, slopes, loss="auto", target=np.add, scoring=None):
     def to_problem(columns):
         return columns[:, :-1], target(columns[:, :-1] @ slopes, columns[:, -1])
 
     models = {at: make_pipeline(make_column_transformer(("passthrough", [at])), model) for at in range(len(slopes))}
     for seed in range(N_DATASETS):
         X, y, keywords = design.call(np.random.default_rng(seed), len(slopes) + 1, to_problem)
-        yield daskboot.compare(models, X, y, loss=loss, random_state=seed, **keywords)
+        yield daskboot.compare(models, X, y, loss=loss, scoring=scoring, random_state=seed, **keywords)

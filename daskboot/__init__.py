@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from daskboot.api.fit_params import Column
     from daskboot.api.verbs import bias_variance, compare, diagnose, learning_curve, load, prepare, sweep
     from daskboot.results import Comparison, Decomposition, Diagnosis
-    from daskboot.stats.resampling import BlockBootstrap, Bootstrap
+    from daskboot.stats.resampling import BlockBootstrap, Bootstrap, Forecast
 
 __version__ = "0.2.0"
 __all__ = [
@@ -36,6 +36,7 @@ __all__ = [
     "Decomposition",
     "Diagnosis",
     "FitError",
+    "Forecast",
     "InputError",
     "bias_variance",
     "compare",
@@ -51,7 +52,7 @@ _HOMES = {
     "api.fit_params": ("Column",),
     "api.verbs": ("bias_variance", "compare", "diagnose", "learning_curve", "load", "prepare", "sweep"),
     "results": ("Comparison", "Decomposition", "Diagnosis"),
-    "stats.resampling": ("BlockBootstrap", "Bootstrap"),
+    "stats.resampling": ("BlockBootstrap", "Bootstrap", "Forecast"),
 }
 
 

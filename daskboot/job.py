@@ -15,7 +15,7 @@ import numpy as np
 from sklearn import get_config
 
 from daskboot.data.dataset import Source, Survey
-from daskboot.engines.base import BlockDraws, Fits, Gatherer, Predictions, Rereader
+from daskboot.engines.base import BlockDraws, BlockEngine, Fits, Gatherer, Predictions, Rereader
 from daskboot.engines.blockwise import Gathering
 from daskboot.engines.driver import Driver
 from daskboot.engines.refit import Refit
@@ -97,9 +97,9 @@ class Job:
 
     @cached_property
     def branched_shares(self) -> list[float]:
-        """For each model, the share of the rows that keep branches. A diagnosis's further fits need none."""
+        """For each tallied model, the share of the rows that keep branches. A diagnosis's further fits need none."""
         share = min(1.0, self.plan.branched_rows / self.plan.data.n_rows_to_score)
-        return [share if model.role is Role.BASE else 0.0 for model in self.plan.models]
+        return [share if model.role is Role.BASE else 0.0 for model in self.plan.models[: self.plan.n_tallied]]
 
     @cached_property
     def row_bytes(self) -> float:
@@ -162,7 +162,7 @@ class ReadRows(Protocol):
 
 
 # How far each bundle has come. A driver holds its rows, the next two have yet to read theirs, and None has failed.
-Fitters = dict[Bundle, Driver | Gatherer | Rereader | Fits | None]
+Fitters = dict[Bundle, Driver | BlockEngine | Gatherer | Rereader | Fits | None]
 Parts = dict[Bundle, Any]  # what the gatherers have gathered
 
 

@@ -1,14 +1,17 @@
 """What a run leaves behind. Results are views of it, and a checkpoint stores it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from daskboot.data.dataset import Source
+from daskboot.models.estimator import Estimator
 from daskboot.plan import Plan
+from daskboot.stats.baseline import best_constant
 from daskboot.stats.decompose import RowTerms, Totals
 from daskboot.stats.tally import Tally
 
@@ -21,7 +24,7 @@ class RowBlock:
     index: pd.Index
     y: np.ndarray  # as the loss takes it: (rows, outputs) floats, or class codes
     weights: np.ndarray | None
-    groups: np.ndarray | None  # codes
+    groups: np.ndarray | None  # codes. Under a `Forecast` they are those of the origins that score the rows.
     terms: RowTerms
 
     def weights_of(self, counted: np.ndarray) -> np.ndarray:
@@ -45,6 +48,14 @@ class ChangedBlocks(Sequence[RowBlock]):
 
 
 @dataclass(frozen=True)
+class Baseline:
+    """The best constant, or a naive forecast."""
+
+    error: float
+    losses: Callable[[RowBlock], np.ndarray]  # Those of a naive forecast are its mean loss at each row's origin.
+
+
+@dataclass(frozen=True)
 class Outcome:
     plan: Plan
     classes: np.ndarray | None
@@ -52,10 +63,33 @@ class Outcome:
     totals: Totals
     blocks: Sequence[RowBlock]  # Those of a dataset larger than memory are read on demand.
     source: Source | None = None  # for looking up other columns; not stored
+    models: Sequence[Estimator] = ()  # one for each entry of the plan; not stored
+    # For a diagnosis: each scorer's `Standings`, which stats/diagnosis/standings.py describes.
+    held_out_scores: dict[str, dict[str, list[float]]] = field(default_factory=dict)
 
     @property
     def n_resamples(self) -> int:
         return self.tally.n_resamples
+
+    @cached_property
+    def baseline(self) -> Baseline:
+        """On the rows that any model has predicted."""
+        loss = self.tally.loss
+
+        def weights_in(block: RowBlock) -> np.ndarray:
+            return block.weights_of(block.terms.n_oob.max(axis=0) > 0)
+
+        if naive_errors := self.plan.naive_errors:
+
+            def of_origins(block: RowBlock) -> np.ndarray:
+                return np.take(naive_errors, block.groups)  # type: ignore[arg-type]
+
+            sums = np.sum([(weights_in(each) @ of_origins(each), weights_in(each).sum()) for each in self.blocks], 0)
+            return Baseline(float(sums[0] / sums[1]), of_origins)
+        constant, error = best_constant(
+            loss, self.totals.targets, lambda: ((block.y, weights_in(block)) for block in self.blocks)
+        )
+        return Baseline(error, lambda block: loss.of_constant(block.y, constant))
 
     def only(self, model: int) -> "Outcome":
         """One model's part, with nothing of the others."""
@@ -76,7 +110,7 @@ class Outcome:
         details = {name: sums[own] for name, sums in self.totals.details.items()}
         totals = replace(self.totals, terms=self.totals.terms[own], details=details, n_scored=self.totals.n_scored[own])
         blocks = ChangedBlocks(self.blocks, lambda terms: terms[own])
-        return replace(self, plan=self.plan.only(model), tally=tally, totals=totals, blocks=blocks)
+        return replace(self, plan=self.plan.only(model), tally=tally, totals=totals, blocks=blocks, held_out_scores={})
 
     @property
     def predicts_one_number(self) -> bool:

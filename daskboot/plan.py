@@ -5,10 +5,13 @@
 
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from math import ceil
 from typing import Any, Literal, Self
 
 Kind = Literal["single", "compare", "sweep", "learning_curve", "diagnosis"]  # one for each verb
 REFIT = "refit"  # the engine's name where the model's own `fit` is called on every resample
+Changes = tuple[tuple[str, ...], ...]  # each parameter's name, and its old and its new value, as texts
+FEWEST_STRETCHES = 5  # of rows that count as units. With fewer, Student's interval is too wide to be of use.
 BRANCHED_ROWS = 100_000  # So many rows give the Monte Carlo errors nearly as well as any more would.
 
 
@@ -45,11 +48,17 @@ class Role(StrEnum):
     PANEL_FOLDS = "panel folds"  # one of daskboot's own models, the panel, in cross-validation
     PANEL_BAGS = "panel bags"  # the same on bootstraps
     PANEL_WIDER = "panel wider"  # a member of the panel that trains on more rows than the others
+    TUNING = "tuning"  # the user's model under other settings, of which only some held-out predictions are kept
 
     @property
     def is_panel(self) -> bool:
         """Whether the model is daskboot's own, so that the call's `engine` and `params` do not apply."""
         return self in (Role.PANEL_FOLDS, Role.PANEL_BAGS, Role.PANEL_WIDER)
+
+    @property
+    def is_scored(self) -> bool:
+        """Whether each fit meets the call's scorers. A diagnosis scores its other fits' predictions all together."""
+        return self in (Role.BASE, Role.FOLDS)
 
     @property
     def may_fail(self) -> bool:
@@ -67,6 +76,7 @@ class ModelPlan:
     code: str | None = None  # Python for what the user gave, if that is short and plain
     name_is_value: bool = False  # whether the name is itself what the user gave, and no text that stands for it
     role: Role = Role.BASE
+    changes: Changes = ()  # for tuning
 
 
 class Gathers(StrEnum):
@@ -121,11 +131,33 @@ class Plan:
     keywords: dict[str, str] = field(default_factory=dict)  # Python for the arguments that no other field holds
     branched_rows: int = BRANCHED_ROWS  # about how many rows keep their sums apart by branch
     tol_is_default: bool = False  # whether the call gave neither `tol` nor `n_resamples`
+    why_untuned: str = ""  # for a diagnosis that tries no other settings
+    naive_errors: tuple[float, ...] = ()  # the mean loss of the naive forecast at each origin, if it is the baseline
     member: int | None = None  # for a model that was taken out of a comparison: its position there
 
     @property
     def names(self) -> list[Any]:
         return [model.name for model in self.models]
+
+    @property
+    def n_tallied(self) -> int:
+        """How many models have sums and terms for each row. The others come last."""
+        return len(self.models) - len(self.entries(Role.TUNING))
+
+    @property
+    def is_forecast(self) -> bool:
+        return self.models[0].resampling["scheme"] == "forecast"
+
+    @property
+    def test_stretch(self) -> int:
+        """How many consecutive test rows make an independent unit."""
+        data = self.data
+        block_length = self.models[0].resampling.get("length", 1)
+        if not (data.tests_last_rows or data.grouped or block_length > 1):
+            return 1
+        # Nothing says how long test rows resemble each other, so the stretches grow longer as well as more numerous.
+        n_stretches = min(round(data.n_test_rows ** (1 / 3)), max(data.n_test_rows // block_length, FEWEST_STRETCHES))
+        return ceil(data.n_test_rows / max(n_stretches, 2))
 
     def entries(self, role: Role) -> list[int]:
         """The positions of the models that have a role."""

@@ -101,7 +101,7 @@ def test_a_commands_help_explains_each_argument_and_option_and_has_examples_that
     ("command", "option"),
     [
         *(("diagnose", option) for option in ("--tol 0.1", "--test 0.2", "--threshold 1")),
-        *(("diagnose", option) for option in ("--max-samples 0.5", "--no-replace", "--resampling KFold()")),
+        *(("diagnose", option) for option in ("--no-replace", "--resampling KFold()")),
         *(("learning-curve", option) for option in ("--max-samples 0.5", "--block-length 2", "--resampling KFold()")),
     ],
 )

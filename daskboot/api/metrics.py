@@ -12,8 +12,9 @@ from daskboot.job import Job
 from daskboot.models.built import name_of
 from daskboot.models.estimator import Estimator
 from daskboot.models.inspection import has_method, kind
+from daskboot.models.predictors import quantile_loss
 from daskboot.models.scorers import Scorer, Scoring, Target, scorers_for
-from daskboot.stats.losses import LOSSES, Loss, Tweedie, loss_named
+from daskboot.stats.losses import LOSSES, Loss, Pinball, Tweedie, loss_named
 
 MAX_FRACTIONAL_CLASSES = 20  # Half-star ratings are classes; prices are not.
 
@@ -37,7 +38,9 @@ def choose_loss(models: Sequence[Estimator], name: str, survey: Survey, classifi
     if not classification:
         if not survey.numeric:
             raise InputError(f"The target {target} is not numbers, so it needs a classifier, not a regressor.")
-        loss = loss_named("squared_error" if name == "auto" else name, len(survey.targets))
+        loss = loss_named(_suiting(models, survey) if name == "auto" else name, len(survey.targets))
+        if isinstance(loss, Pinball | Tweedie) and loss.size > 1:
+            raise InputError(f"The {loss.name} loss takes one target at a time.")
         if isinstance(loss, Tweedie):
             _require_domain(loss, target, survey.minimum)
         return loss
@@ -60,9 +63,13 @@ def choose_loss(models: Sequence[Estimator], name: str, survey: Survey, classifi
     return loss
 
 
+def _suiting(models: Sequence[Estimator], survey: Survey) -> str:
+    """Squared error, unless all models are known to estimate the same median or quantile."""
+    first, *others = set(map(quantile_loss, models))
+    return first if first and not others and len(survey.targets) == 1 else "squared_error"
+
+
 def _require_domain(loss: Tweedie, target: str, minimum: float) -> None:
-    if loss.size > 1:
-        raise InputError(f"The {loss.name} loss takes one target at a time.")
     if minimum < 0:
         needs = "counts" if loss.power == 1 else "amounts that are not negative"
         raise InputError(f"The {loss.name} loss needs {needs}, but the target {target} goes down to {minimum:g}.")

@@ -20,7 +20,7 @@ from daskboot.engines.choice import CHOICES
 from daskboot.errors import InputError, suggest
 from daskboot.models.scorers import Scoring
 from daskboot.stats.losses import loss_named
-from daskboot.stats.resampling import Listed, Resampling
+from daskboot.stats.resampling import Listed, Resampling, RollingOrigins
 
 Columns = str | Sequence[ColumnName]
 Verb = TypeVar("Verb", bound=Callable[..., object])
@@ -58,16 +58,17 @@ class Options:
     tol : float, optional
         Stop once more resamples would move no term by more than this share of the error, at 95%. Try 0.01.
     loss : str, default "auto"
-        "auto" is "squared_error" for a regressor, and "zero_one" for a classifier. "brier" and "log_loss" judge
+        "auto" is "zero_one" for a classifier, and "squared_error" for a regressor. For one that is known to estimate
+        a median or a quantile it is "absolute_error" or, say, "pinball:0.9". "brier" and "log_loss" judge
         probabilities. "poisson", "gamma" and "tweedie" are for counts and amounts. Tweedie's power is 1.5, or
         from 1 to 2 as in "tweedie:1.3".
     scoring : str, callable, list or dict, optional
         scikit-learn scorers, such as "roc_auc", to take on each resample's out-of-bag rows. They give the
-        result's `scores`, and leave its terms as they are.
+        result's `scores`, and leave its terms as they are. A comparison or a diagnosis leads with the first.
     return_predictions : bool, path or URL, default False
         Whether to keep every out-of-bag prediction, as the result's `predictions`. Where they are too many for
         memory, give a new folder to write them to as Parquet.
-    resampling : Bootstrap, BlockBootstrap, splitter or list, optional
+    resampling : Bootstrap, BlockBootstrap, Forecast, splitter or list, optional
         How rows are drawn: by default n of n, with replacement. A list holds an array of row positions for each
         resample, or a (train, test) pair. Of a pair, or of a splitter such as ``RepeatedKFold()``, only the test
         rows are scored.
@@ -88,7 +89,7 @@ class Options:
         Further arguments for `fit`. One with a value for each row, or a `Column`, is drawn with the rows.
     test : (X, y), float or int, optional
         Rows to score in place of the out-of-bag ones. A share or a count means the table's last rows, which are
-        then never drawn: that is the way to judge a forecast. `filters` does not apply to a pair.
+        then never drawn: the table must be sorted for that. `filters` does not apply to a pair.
     random_state : int or None, default 0
         The same seed draws the same resamples. None picks a seed, which the result records.
     engine : str, default "auto"
@@ -193,7 +194,7 @@ class Options:
 
     def default_tol(self, scheme: Resampling, n_rows: int) -> float | None:
         """The accuracy at which a run stops although none was asked for."""
-        is_set = self.n_resamples or self.tol or self.return_predictions or isinstance(scheme, Listed)
+        is_set = self.n_resamples or self.tol or self.return_predictions or isinstance(scheme, Listed | RollingOrigins)
         return None if is_set or n_rows <= SMALL_ROWS else DEFAULT_TOL
 
     def seed(self) -> int:

@@ -11,6 +11,7 @@ from daskboot import __version__
 from daskboot.api.copies import with_copies_together
 from daskboot.api.diagnosing import as_diagnosis, require_diagnosable
 from daskboot.api.fit_params import fit_params, for_predictions
+from daskboot.api.forecasting import with_naive_baseline
 from daskboot.api.metrics import choose_loss, classifies, with_scorers
 from daskboot.api.options import Options
 from daskboot.api.schemes import scheme_for
@@ -28,7 +29,7 @@ from daskboot.models.description import as_code, class_names, describe, is_liter
 from daskboot.plan import DataPlan, ModelPlan, Plan
 from daskboot.problem import TargetForm
 from daskboot.results.names import plain_name
-from daskboot.stats.resampling import NO_CLASSES, Bootstrap, Listed, Resampling
+from daskboot.stats.resampling import NO_CLASSES, Bootstrap, Listed, Resampling, RollingOrigins
 
 PREDICTION_COPIES = 4  # as they are merged, sent, and made into a table with their resamples and rows
 POSITION_BYTES = 4
@@ -91,12 +92,16 @@ def plan_job(study: Study, source: Source, test: Source | None, form: TargetForm
         grid=study.grid,
     )
     job = Job(plan, source, survey, study.models, schemes, loss, options.engine, params, form)
-    job = with_copies_together(job, table, run)
+    # A forecast draws whole periods, and so keeps the copies of a row together in any case.
+    if isinstance(scheme, RollingOrigins):
+        job = with_naive_baseline(job, scheme, run)
+    else:
+        job = with_copies_together(job, table, run)
     if options.scoring is not None:
         job = with_scorers(job, options.scoring)
     if options.return_predictions:
         job = _keeping_predictions(job, options)
-    return as_diagnosis(job, run) if study.kind == "diagnosis" else job
+    return as_diagnosis(job, study.entries[0].bare, run) if study.kind == "diagnosis" else job
 
 
 def _model_plan(entry: Entry, scheme: Resampling) -> ModelPlan:
@@ -115,9 +120,10 @@ def _model_plan(entry: Entry, scheme: Resampling) -> ModelPlan:
 def _schemes(study: Study, scheme: Resampling) -> list[Resampling]:
     if study.kind != "learning_curve":
         return [scheme] * len(study.models)
-    if not isinstance(scheme, Bootstrap) or scheme.max_samples is not None:
+    if not isinstance(scheme, Bootstrap | RollingOrigins) or scheme.max_samples is not None:
         raise InputError(
-            "A learning curve sets the size of each resample, so it needs a Bootstrap without max_samples."
+            "A learning curve sets the size of each resample, so it needs a Forecast, or a Bootstrap "
+            "without max_samples."
         )
     return [replace(scheme, max_samples=entry.name) for entry in study.entries]
 
@@ -146,6 +152,8 @@ def _keeping_predictions(job: Job, options: Options) -> Job:
 
 
 def _share_left_out(resampling: Resampling, n_rows: int) -> float:
+    if isinstance(resampling, RollingOrigins):
+        return resampling.origins.step / resampling.origins.stop
     if not isinstance(resampling, Bootstrap):
         return exp(-1)
     drawn = resampling.size(n_rows) / n_rows

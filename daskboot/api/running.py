@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from daskboot.api.compiling import compiling_ahead
+from daskboot.api.held_out_scores import with_held_out_scores
 from daskboot.api.lazy import computed_together
 from daskboot.api.options import DEFAULT_RESAMPLES, Options
 from daskboot.api.planning import plan_job
@@ -26,6 +27,7 @@ from daskboot.report.call import keywords_as_code
 from daskboot.report.findings import not_converged, set_by_clipping
 from daskboot.report.progress import progress_bar
 from daskboot.results import AnyResult, Comparison, Diagnosis, result_of
+from daskboot.stats.resampling import Forecast
 from daskboot.stats.tally import CapturedWarning
 
 _USERS_CALL = 3  # the stack level of a warning in `run_study`: above it are the verb, and then the user's code
@@ -76,6 +78,7 @@ def run_study(study: Study, X: object, y: object, keywords: dict[str, Any]) -> A
 def open_data(X: object, y: object, options: Options, run: Map = map) -> tuple[Source, Source | None]:
     """The rows to draw from, and any test rows that are a table of their own."""
     of_both: dict[str, Any] = {"features": options.features, "drop": options.dropped, "csv": options.csv, "run": run}
+    of_both["meant"] = tuple(options.resampling.columns) if isinstance(options.resampling, Forecast) else ()
     weights = options.sample_weight
     source = open_source(X, y, filters=options.filters, groups=options.groups, sample_weight=weights, **of_both)
     if options.test_data is None:
@@ -126,6 +129,11 @@ def _run(job: Job, options: Options, backend: Backend) -> Outcome:
         on_progress = stack.enter_context(progress_bar(options.progress))
         stack.enter_context(compiling_ahead(job))
         outcome = backend.run(job, checkpoint, options.resamples_per_task, on_progress)
+        outcome = replace(outcome, models=job.models)
+        if job.plan.kind == "diagnosis" and job.scorers:
+            outcome = with_held_out_scores(outcome, job)
+            if checkpoint:
+                checkpoint.add_held_out_scores(outcome)
     if predictions is not None:
         predictions.cut_back(outcome.n_resamples)
     return outcome

@@ -11,13 +11,14 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from daskboot.api.fit_params import read_column, require_aligned
+from daskboot.api.forecasting import rolling_origins
 from daskboot.data.dataset import Source, stack
 from daskboot.data.limits import MAX_CLASSES, MAX_RESAMPLES, at_most
 from daskboot.data.types import Map, Range, Table
 from daskboot.errors import InputError
 from daskboot.models.classes import library
 from daskboot.models.generators import with_global_seed
-from daskboot.stats.resampling import Bootstrap, Listed, Resampling, Strata
+from daskboot.stats.resampling import Bootstrap, Forecast, Listed, Resampling, Strata
 
 MAX_LISTED_ROWS = 250_000_000  # in all listed resamples together: 2 GB, which every worker holds
 _TOO_MANY = "Use fewer splits, or a Bootstrap, which lists nothing."
@@ -34,6 +35,8 @@ def scheme_for(resampling: object, source: Source, n_train: int, seed: int, run:
         return Bootstrap()
     if isinstance(resampling, Bootstrap) and not isinstance(resampling.stratify, bool | Strata):
         return replace(resampling, stratify=_strata(resampling.stratify, source, n_train, run))
+    if isinstance(resampling, Forecast):
+        return rolling_origins(resampling, source, run)
     if isinstance(resampling, Resampling):
         return resampling
     if isinstance(resampling, Splitter) and not isinstance(resampling, str | bytes | type):  # A text has `split` too.
@@ -44,7 +47,7 @@ def scheme_for(resampling: object, source: Source, n_train: int, seed: int, run:
     if isinstance(resampling, Iterable) and not isinstance(resampling, str | bytes):
         return _listed(resampling, n_train)
     raise InputError(
-        "resampling must be a Bootstrap, a BlockBootstrap, a splitter such as RepeatedKFold(), "
+        "resampling must be a Bootstrap, a BlockBootstrap, a Forecast, a splitter such as RepeatedKFold(), "
         "or a list of index arrays or of (train, test) pairs."
     )
 

@@ -56,14 +56,14 @@ def bias_variance(model: object, X: object, y: object, **options: Any) -> Decomp
 def diagnose(model: object, X: object, y: object, **options: Any) -> Diagnosis:
     """Tell why the model fitted on all rows errs, and measure what would help.
 
-    Its error is split into noise (at most), Bias² (at least) and Variance. The gains from bagging, from
-    recalibrating, from another model and from more rows are each measured, with an interval. That takes about
-    half as many fits again as `bias_variance`, and those of four other models, which put a ceiling on the noise.
+    Its error is split into noise (at most), Bias² (at least) and Variance. The gains from tuning, bagging,
+    recalibrating, another model and more rows are each measured, with an interval. That takes up to twice the fits
+    of `bias_variance`, and those of four other models, which put a ceiling on the noise.
 
     A classifier must give probabilities, and gets the Brier score: "zero_one" is refused. For counts, give
-    ``loss="poisson"``. `resampling` can be a `BlockBootstrap`, or a `Bootstrap` with strata or with `max_samples`:
-    the diagnosis is then of the model trained on that many rows. Scores and kept predictions are in the result's
-    `decomposition`.
+    ``loss="poisson"``. `resampling` can be a `Forecast`, a `BlockBootstrap`, or a `Bootstrap` with strata or with
+    `max_samples`: the diagnosis is then of the model trained on that many rows. With `scoring`, the advice goes by
+    the first scorer.
 
     Parameters
     ----------
@@ -187,7 +187,8 @@ def learning_curve(
 ) -> Comparison:
     """Split a model's error for resamples of several sizes, to see how it falls as rows are added.
 
-    The sizes take the place of `max_samples`, so `resampling` can only be a `Bootstrap` without it.
+    The sizes take the place of `max_samples`, so `resampling` can only be a `Bootstrap` without it. Under a
+    `Forecast` they are the latest rows before each origin.
 
     Parameters
     ----------

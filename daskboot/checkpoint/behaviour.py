@@ -15,7 +15,6 @@ from daskboot.errors import CheckpointError
 from daskboot.job import Bundle
 from daskboot.outcome import Outcome
 from daskboot.plan import REFIT, Gathers, Pass, Plan
-from daskboot.stats.baseline import baseline_error
 from daskboot.stats.tally import UNRECORDED, Tally
 
 # Replicates to redo for each model. A sum of real losses moves with any prediction, but two counts of errors can be
@@ -108,7 +107,7 @@ def _changes(stored: Outcome, model: int, redone: Tally, second_try: Tally | Non
     now = _figures(redone, model, replicates)
     sizes = np.abs(then)
     # The loss of a perfect fit is nothing but rounding.
-    sizes[:, 0] += ROUNDING * baseline_error(stored.tally.loss, stored.totals.targets)
+    sizes[:, 0] += ROUNDING * stored.baseline.error
     allowed = ROUNDING * np.linalg.norm(sizes, axis=0)
     if second_try is not None:
         allowed += SCATTER_ALLOWED * np.linalg.norm(now - _figures(second_try, model, replicates), axis=0)

@@ -1,7 +1,7 @@
 """An outcome as the entries of a manifest with their files, and back."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 import pandas as pd
@@ -42,6 +42,7 @@ def write_outcome(folder: Folder, save: str, outcome: Outcome, parts: Sequence[t
             "n_scored": totals.n_scored.tolist(),
             "targets": [vars(each) for each in totals.targets],
         },
+        "held_out_scores": outcome.held_out_scores,
         "save": save,
         "files": files,
         "parts": parts,
@@ -54,10 +55,11 @@ def read_outcome(folder: Folder, manifest: Manifest) -> Outcome:
         plan = typed(Plan, manifest["plan"])
         files = manifest["files"]
         classes = folder.read_table(files["classes"]).to_pandas()["label"].to_numpy() if "classes" in files else None
-        stored = tables.StoredBlocks(folder, manifest["parts"], len(plan.models))
+        stored = tables.StoredBlocks(folder, manifest["parts"], plan.n_tallied)
         blocks = stored if len(stored) > 1 else [stored[0]]
         outcome = Outcome(plan, classes, _tally(folder, manifest), _totals(manifest["totals"]), blocks)
-        outcome = migrated_outcome(outcome, manifest)
+        held_out_scores = typed(dict[str, dict[str, list[float]]], manifest["held_out_scores"])
+        outcome = migrated_outcome(replace(outcome, held_out_scores=held_out_scores), manifest)
         if not _is_consistent(outcome, manifest["n_resamples"]):
             raise ValueError("its figures disagree")
         return outcome
@@ -101,7 +103,7 @@ def _is_sound_plan(plan: Plan) -> bool:
 def _fits_tally(outcome: Outcome, n_resamples: int) -> bool:
     plan = outcome.plan
     tally = outcome.tally
-    has_predictions = bool(plan.predictions_folder or tally.predictions)
+    has_predictions = bool(plan.predictions_folder) or any(model < plan.n_tallied for model, _ in tally.predictions)
     return (
         tally.n_resamples == n_resamples
         and len(tally.records) <= len(plan.models) * n_resamples
@@ -113,7 +115,7 @@ def _fits_tally(outcome: Outcome, n_resamples: int) -> bool:
 
 def _fits_totals(outcome: Outcome, n_resamples: int) -> bool:
     totals = outcome.totals
-    n_models = len(outcome.plan.models)
+    n_models = outcome.plan.n_tallied
     return (
         totals.terms.shape == (n_models, n_views(min(BRANCHES, n_resamples)), N_SUMS)
         and all(values.shape == (n_models,) for values in (totals.n_scored, *totals.details.values()))

@@ -63,7 +63,9 @@ def _from_format_2(old: dict[str, Any]) -> dict[str, Any]:
     }
     given = {name: code for name, code in keywords.items() if code}
     models = [_with_role(model, plan["kind"]) for model in plan["models"]]
-    return old | {"plan": plan | {"keywords": given, "models": models, "branched_rows": MAX_ROWS}}
+    untuned = "the release that made this run had no tuning"
+    plan = plan | {"keywords": given, "models": models, "branched_rows": MAX_ROWS, "why_untuned": untuned}
+    return old | {"plan": plan, "held_out_scores": {}}
 
 
 def _with_role(model: dict[str, Any], kind: str) -> dict[str, Any]:

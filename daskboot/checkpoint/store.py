@@ -91,7 +91,13 @@ class Checkpoint:
 
     def commit(self, name: str, outcome: Outcome, parts: Sequence[Part]) -> None:
         """Make the save whose blocks have been written the current one."""
-        manifest = write_outcome(self.folder, name, outcome, parts) | {"identity": self._identity}
+        self._write(write_outcome(self.folder, name, outcome, parts) | {"identity": self._identity})
+
+    def add_held_out_scores(self, outcome: Outcome) -> None:
+        """They are worked out from the last save's rows, once the run has ended."""
+        self._write(self._manifest | {"held_out_scores": outcome.held_out_scores})
+
+    def _write(self, manifest: Manifest) -> None:
         self._lease.confirm()
         write_manifest(self.folder, manifest)
         self._manifest = manifest

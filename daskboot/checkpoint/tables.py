@@ -92,11 +92,14 @@ class StoredBlocks(Sequence[RowBlock]):
         return len(self.parts)
 
     def __getitem__(self, at: Any) -> Any:
-        frame = self._read(self.parts[at]["rows"]).to_pandas()
-        terms = (
-            np.array([_column(frame, f"{term}.{model}") for model in range(self.n_models)])
-            for term in RowTerms.__annotations__
-        )
+        table = self._read(self.parts[at]["rows"])
+        terms = []
+        for term in RowTerms.__annotations__:  # One at a time, so that only one is ever held twice.
+            names = [name for name in table.column_names if name.startswith(f"{term}.")]
+            frame = table.select(names).to_pandas(ignore_metadata=True)
+            table = table.drop_columns(names)
+            terms.append(np.array([_column(frame, f"{term}.{model}") for model in range(self.n_models)]))
+        frame = table.to_pandas()
         y, weights, groups = (_column(frame, name) for name in ("y", "weight", "group"))
         index = frame.index.set_names([name.partition(":")[2] or None for name in frame.index.names])
         return RowBlock(self.parts[at]["first"], index, y, weights, groups, RowTerms(*terms))

@@ -10,7 +10,7 @@ from daskboot.data.io.storage import absolute
 from daskboot.errors import InputError
 from daskboot.preparation.expression import parse_value
 from daskboot.preparation.user_file import MODEL_FILE, load_model
-from daskboot.stats.resampling import BlockBootstrap, Bootstrap
+from daskboot.stats.resampling import BlockBootstrap, Bootstrap, Forecast
 
 _PASSED_ON = (
     "n_resamples",
@@ -71,16 +71,22 @@ def _resampling(given: Given) -> object:
     if given["stratify"] and given["stratify_by"] is not None:
         raise InputError("Give either --stratify, for the classes, or --stratify-by.")
     bootstrap = Bootstrap(given["max_samples"], given["replace"], given["stratify_by"] or given["stratify"])
-    others = [name for name in ("block_length", "resampling") if given[name] is not None]
+    others = [name for name in ("block_length", "time", "resampling") if given[name] is not None]
+    of_forecast = {name: given[name] for name in ("horizon", "n_origins", "season") if given[name] is not None}
+    of_forecast |= {"series": _names(given["series"])} if given["series"] else {}
+    if of_forecast and given["time"] is None:
+        raise InputError(f"--{next(iter(of_forecast)).replace('_', '-')} needs --time, the column of the periods.")
     if not others:
         return bootstrap
     if len(others) > 1:
-        raise InputError("Give either --block-length or --resampling.")
+        raise InputError("Give only one of --block-length, --time and --resampling.")
     if bootstrap != Bootstrap():
         option = others[0].replace("_", "-")
         raise InputError(f"--{option} does not go with --max-samples, --no-replace, --stratify or --stratify-by.")
     if given["block_length"] is not None:
         return BlockBootstrap(given["block_length"])
+    if given["time"] is not None:
+        return Forecast(given["time"], **of_forecast)
     if file := MODEL_FILE.fullmatch(given["resampling"]):
         return load_model(file[1], file[2] or "resampling")
     return parse_value(given["resampling"])

@@ -126,8 +126,8 @@ method = topic(
     ),
     (
         "--loss",
-        "squared_error for numbers; zero_one, brier or log_loss for classes; poisson, gamma or tweedie:1.5 for counts "
-        "and amounts. By default the first that suits the model and the command.",
+        "squared_error, absolute_error or pinball:0.9 for numbers; zero_one, brier or log_loss for classes; poisson, "
+        "gamma or tweedie:1.5 for counts and amounts. By default the first that suits the model and the command.",
         value("NAME", default="auto"),
     ),
     (
@@ -159,6 +159,11 @@ method = topic(
         value("SPLITTER"),
     ),
     ("--block-length", "Draw runs of this many rows, for ordered data.", value("ROWS", type=int)),
+    ("--time", "Judge forecasts: roll an origin through this column's last periods.", value("COLUMN")),
+    ("--horizon", "With --time: how many periods each origin predicts. By default 1.", value("N", type=int)),
+    ("--n-origins", "With --time: how many origins. By default up to 12.", value("N", type=int)),
+    ("--series", "With --time: the columns that tell a panel's series apart.", COLUMNS),
+    ("--season", "With --time: the naive forecast looks back so many periods. By default 1.", value("N", type=int)),
     (
         "--engine",
         "auto uses a fast engine where there is one, refit the model's own fit. An engine's name insists on it.",

@@ -47,6 +47,7 @@ class Roles:
     drop: tuple[ColumnName, ...] = ()
     groups: ColumnName | None = None
     weights: ColumnName | None = None
+    meant: tuple[ColumnName, ...] = ()  # features that are no identifiers, whatever they look like
 
     @property
     def by_argument(self) -> dict[str, list[ColumnName]]:

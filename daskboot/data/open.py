@@ -35,6 +35,7 @@ def open_source(
     sample_weight: object = None,
     filters: object = None,
     csv: object = None,
+    meant: tuple[Any, ...] = (),
     run: Map = map,
 ) -> Source:
     """Open rows in memory or in files. Of Parquet files, only the footers are read.
@@ -50,6 +51,7 @@ def open_source(
         groups=groups,
         sample_weight=sample_weight,
         condition=_condition(filters),
+        meant=meant,
     )
     options = CsvOptions.of(csv)
     if _is_location(X, y):

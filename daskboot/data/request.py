@@ -33,6 +33,7 @@ class Request:
     groups: object  # None, an array, or the name of a column
     sample_weight: object
     condition: Condition | None
+    meant: tuple[ColumnName, ...] = ()  # as in `Roles`
 
     @property
     def target_names(self) -> list[str]:
@@ -54,7 +55,7 @@ class Request:
             target = tuple(self.target_names)
         groups = self.groups if _is_name(self.groups, columns) else None
         weights = self.sample_weight if _is_name(self.sample_weight, columns) else None
-        return Roles(target, self.features, self.drop, groups, weights)
+        return Roles(target, self.features, self.drop, groups, weights, self.meant)
 
     def beside(self, roles: Roles) -> dict[str, object]:
         """The arguments that are arrays beside the table, as they were given."""

@@ -9,7 +9,7 @@ from functools import partial
 import pandas as pd
 
 from daskboot.engines.assembly import build, leaves_with_stand_ins, main_leaf, sharing_passes
-from daskboot.engines.base import BlockEngine, Engine, Unexpected
+from daskboot.engines.base import BlockEngine, Engine, Predictions, Unexpected
 from daskboot.engines.driver import Driver
 from daskboot.engines.refit import Refit
 from daskboot.engines.registry import ENGINES, Entry, Footprint, entry_for
@@ -20,6 +20,7 @@ from daskboot.models.built import Built
 from daskboot.models.estimator import Estimator
 from daskboot.plan import REFIT, Pass
 from daskboot.problem import Problem
+from daskboot.stats.batch import Batch
 
 CHOICES = ("auto", REFIT, *dict.fromkeys(entry.name for entry in ENGINES))
 ANY_FAST = "any"  # as "auto", but however small the table: for fits that come on top of the user's own
@@ -43,13 +44,18 @@ class Held(Enum):
     BLOCK = auto()
 
 
-def choose(models: Sequence[Estimator], problem: Problem, wanted: str = "auto", held: Held = Held.ALL) -> list[Choice]:
-    """Engines for the models, which share a pass where they can."""
+def choose(
+    models: Sequence[Estimator], problem: Problem, wanted: str = "auto", held: Held = Held.ALL, is_tried: bool = False
+) -> list[Choice]:
+    """Engines for the models, which share a pass where they can.
+
+    With `is_tried` the engine has passed its trial on these rows, for a model that differs only in its usual settings.
+    """
     choices = []
     for positions in _sharing(models, problem, wanted):
-        choice = _choice(models, positions, problem, wanted, held)
+        choice = _choice(models, positions, problem, wanted, held, is_tried)
         if choice.decision.engine == REFIT and len(positions) > 1:  # One odd value must not slow the others down.
-            choices += [_choice(models, [at], problem, wanted, held) for at in positions]
+            choices += [_choice(models, [at], problem, wanted, held, is_tried) for at in positions]
         else:
             choices.append(choice)
     return choices
@@ -61,6 +67,13 @@ def driver_for(decision: Pass, models: Sequence[Estimator], problem: Problem, sp
         with suppress(Exception):  # It costs speed alone, and the result counts what was refitted.
             return Driver(_engine(models, problem, split))
     return Driver(Refit(models, problem)) if split else _refitting(models, problem)
+
+
+class PreparedEachTime(Engine):
+    """For one of many passes with a fit or two each, whose engines would each keep their own form of the rows."""
+
+    def fit_predict(self, batch: Batch, recoding: object = None) -> Predictions:
+        return _engine(self.models, self.problem, split=False).fit_predict(batch)
 
 
 def block_engine_for(models: Sequence[Estimator], sample: Problem) -> BlockEngine:
@@ -92,7 +105,9 @@ def _has_engine(model: Estimator, problem: Problem, wanted: str) -> bool:
     return True
 
 
-def _choice(every: Sequence[Estimator], positions: list[int], problem: Problem, wanted: str, held: Held) -> Choice:
+def _choice(
+    every: Sequence[Estimator], positions: list[int], problem: Problem, wanted: str, held: Held, is_tried: bool
+) -> Choice:
     models = [every[at] for at in positions]
     split = held is not Held.ALL
     why_not_summed = ""
@@ -100,13 +115,13 @@ def _choice(every: Sequence[Estimator], positions: list[int], problem: Problem, 
         entry = _entry(models[0], problem, wanted)
         if held is Held.BLOCK or (split and not entry.rereads):
             try:
-                engine = _tried(entry.block_engine(), models, problem)
+                engine = _tried(entry.block_engine(), models, problem, is_tried)
                 return Choice(Pass(tuple(positions), entry.name, engine.reason), Driver(engine))
             except Unsupported as refusal:
                 why_not_summed = f" {refusal}"
         if split and wanted != entry.name and not entry.fast_alone:
             raise Unsupported(why_not_summed.strip() or f"The {entry.name} engine gains nothing on a single resample.")
-        engine = _tried(partial(_engine, split=split), models, problem)
+        engine = _tried(partial(_engine, split=split), models, problem, is_tried)
     except Unsupported as refusal:
         if wanted not in ("auto", ANY_FAST, REFIT):
             raise InputError(f"The {wanted} engine cannot run this. {refusal} Use engine='auto'.") from None
@@ -141,11 +156,16 @@ def _engine(models: Sequence[Estimator], problem: Problem, split: bool) -> Engin
 
 
 def _tried(
-    make: Callable[[Sequence[Estimator], Problem], Engine], models: Sequence[Estimator], problem: Problem
+    make: Callable[[Sequence[Estimator], Problem], Engine],
+    models: Sequence[Estimator],
+    problem: Problem,
+    is_tried: bool,
 ) -> Engine:
     """An engine that has passed its trial. Whatever goes wrong on the way, the model can still be refitted."""
     try:
         engine = make(models, problem)
+        if is_tried:
+            return engine
         if isinstance(engine, StandIns):
             engine.hold_trial()
         else:

@@ -54,7 +54,7 @@ class Answers:
     ) -> "Answers":
         """`values` are the predictions of the rows `at`. A real model is asked for any other kind that is read."""
         reads = {scorer.reads for scorer in scorers}
-        outputs: dict[str, np.ndarray] = {}
+        outputs: dict[str, np.ndarray] = {problem.output: values}
         for output in reads - {"model"}:
             if fitted is None or output == problem.output:
                 outputs[output] = converted(values, problem.output, output)
@@ -82,15 +82,26 @@ class Answers:
         certain = (self.outputs["ranking"][:, column] == 0 for column in (0, 1))
         return any(0 < self.problem.y[each].sum() < each.sum() for each in certain)
 
-    def score_if_defined(self, scorer: Scorer, undefined: type[Exception] = ValueError) -> float:
-        """NaN if the scorer raises `undefined`, as it does when these rows lack a class."""
-        with suppress(undefined):
-            return self.score(scorer)
+    def score_if_defined(self, scorer: Scorer, rows: np.ndarray | None = None) -> float:
+        """NaN if the scorer raises a `ValueError`, as it does when these rows lack a class."""
+        with suppress(ValueError):
+            return self.score(scorer, rows)
         return np.nan
 
-    def score(self, scorer: Scorer) -> float:
-        positions = np.arange(len(self.problem.y))
-        return self._score(scorer, _Pairs(positions, self.problem.y, self.problem.weights, positions))
+    def beyond_predictions(self, scorer: Scorer) -> float:
+        """How far the score lies from what the predictions alone give: not at all, unless the scorer needs more."""
+        problem = self.problem
+        y = problem.y if problem.classes is not None else np.asarray(problem.y, float).reshape(len(problem.y), -1)
+        with suppress(Exception):  # A scorer was not written for so few rows as a fold may have.
+            alone = scorer.of_held_out(y, self.outputs[problem.output], problem.weights, problem.index)
+            return self.score(scorer) - alone
+        return np.nan
+
+    def score(self, scorer: Scorer, rows: np.ndarray | None = None) -> float:
+        """On some of the rows, or on all."""
+        rows = np.arange(len(self.problem.y)) if rows is None else rows
+        weights = None if self.problem.weights is None else self.problem.weights[rows]
+        return self._score(scorer, _Pairs(rows, self.problem.y[rows], weights, rows))
 
     def score_at_random(self, scorer: Scorer) -> float:
         """The score if predictions and targets were paired at random."""

@@ -20,6 +20,7 @@ from daskboot.stats.resampling import Bootstrap
 
 MIN_BLOCK_ROWS = 500  # Below this, a block's fixed costs would take all the time.
 MAX_BLOCK_ROWS = 2**18
+MAX_TERMS_BYTES = 2**25  # in a block. The client reads them back, a block at a time.
 BLOCKS_SHARE = 0.5  # of the memory, at most, for the blocks that a process's threads work on
 MAX_GROUPS = 10_000_000  # Every worker holds all their names.
 # Engines are chosen on this many runs of this many rows, from all over the data: a column may start late.
@@ -36,7 +37,8 @@ def split_job(job: Job, available: float, threads: int, folder: str, run: Map) -
     if not job.source.in_memory:
         available -= min(threads * memory.READER_BYTES, available / 2)
     row_bytes = memory.block_row_bytes(job)
-    most_rows = min(MAX_BLOCK_ROWS, int(BLOCKS_SHARE * available / threads / row_bytes))
+    to_read_back = MAX_TERMS_BYTES // (memory.TERMS_BYTES * job.plan.n_tallied)
+    most_rows = min(MAX_BLOCK_ROWS, to_read_back, int(BLOCKS_SHARE * available / threads / row_bytes))
     if most_rows < MIN_BLOCK_ROWS:
         raise memory.no_room_for_blocks(job, BLOCKS_SHARE * available / threads, MIN_BLOCK_ROWS)
     blocks = _blocks(job, most_rows, run)

@@ -26,6 +26,7 @@ from daskboot.outcome import RowBlock
 from daskboot.plan import Gathers, Pass, Role
 from daskboot.rows import Rows
 from daskboot.stats.decompose import Totals, decompose
+from daskboot.stats.resampling import RollingOrigins
 from daskboot.stats.sums import Sums
 from daskboot.stats.tally import APPARENT, CapturedWarning, Tally, counted, merge
 
@@ -64,7 +65,7 @@ class WorkerContext:
         job = self.job
         tallying = Tallying(job, partial(self._store, replicates.start) if is_new else lambda window, sums: None)
         scoring = [Scoring(job)] if job.scorers else []
-        keeping = [Keeping(job)] if job.plan.keeps_predictions and is_new else []
+        keeping = [Keeping(job)] if is_new and (job.plan.keeps_predictions or job.plan.entries(Role.TUNING)) else []
         steps: list[Tallying | Scoring | Keeping] = [tallying, *scoring, *keeping]
         with self.fitting() as warnings:
             with discarding_warnings():  # The warnings of an engine's preparation are not those of any replicate.
@@ -112,6 +113,8 @@ class WorkerContext:
         y = rows.y[first:].copy()  # It may be the caller's own array, which can change later.
         weights = None if rows.problem.weights is None else rows.problem.weights[first:].copy()
         groups = None if rows.population.tested else rows.problem.groups
+        if isinstance(scheme := job.resamplings[0], RollingOrigins):
+            groups = scheme.origin_of(window)
         threads = 1 if job.split else self.threads
         totals, terms = decompose(tally, job.branched_shares, y, weights, window, threads)
         return totals, RowBlock(window.start, rows.index[first:], y, weights, groups, terms)

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 from daskboot.engines.base import BlockEngine, ResampleSize
 from daskboot.engines.blockwise import Gathering
-from daskboot.engines.choice import ANY_FAST, Choice, Held, block_engine_for, choose, driver_for
+from daskboot.engines.choice import ANY_FAST, Choice, Held, PreparedEachTime, block_engine_for, choose, driver_for
 from daskboot.engines.driver import Driver
 from daskboot.engines.refit import Refit
 from daskboot.execution import memory
 from daskboot.execution.blocks import Reader, share_used
 from daskboot.job import Bundle, Job
-from daskboot.plan import REFIT, Gathers, Pass
+from daskboot.plan import REFIT, Gathers, Pass, Role
 from daskboot.problem import Problem
 from daskboot.stats.tally import APPARENT
 
@@ -65,12 +65,12 @@ class Engines:
         for at, resampling in enumerate(job.resamplings):
             users.setdefault(id(resampling), []).append(at)
         made: dict[tuple[object, ...], list[Choice]] = {}
-        passes = []
+        passes: list[Pass] = []
         for positions in users.values():
             held = self._held(positions)
             key = (held, self._share_held(positions[0]), *(id(job.models[at]) for at in positions))
             if key not in made:
-                made[key] = self._choose_for(positions, held)
+                made[key] = self._choose_for(positions, held, passes[0] if passes else None)
             for choice in made[key]:
                 served = replace(choice.decision, models=tuple(positions[at] for at in choice.decision.models))
                 passes.append(self._adopt(served, choice.driver))
@@ -87,23 +87,28 @@ class Engines:
         is_small = memory.most_drawn(job, gathered) <= SMALL_RESAMPLE
         return Held.RESAMPLE if is_small and self._has_room(gathered.replicate_bytes) else Held.BLOCK
 
-    def _choose_for(self, positions: list[int], held: Held) -> list[Choice]:
+    def _choose_for(self, positions: list[int], held: Held, base: Pass | None) -> list[Choice]:
+        """`base` is the job's first pass, once that has been chosen."""
         job = self._job
         models = [job.models[at] for at in positions]
+        role = job.plan.models[positions[0]].role
+        if role is Role.TUNING and base:
+            sample = job.problem_for(positions[0], self._reader.sample)
+            return choose(models, sample, REFIT if job.engine == REFIT else ANY_FAST, held, base.engine != REFIT)
         problem = self._problem(positions[0])
-        if job.scorers_read_model:
+        if job.scorers_read_model and role.is_scored:
             reason = "A scorer needs the fitted model."
             return [
                 Choice(replace(each.decision, reason=reason), each.driver) for each in choose(models, problem, REFIT)
             ]
-        wanted = ANY_FAST if job.plan.models[positions[0]].role.is_panel else job.engine
-        return choose(models, problem, wanted, held)
+        return choose(models, problem, ANY_FAST if role.is_panel else job.engine, held)
 
     def _adopt(self, served: Pass, driver: Driver) -> Pass:
         """The pass as it will run, with the engine that has passed its trial kept for it."""
         job = self._job
+        role = job.plan.role_of(served)
         if self._share_held(served.models[0]):
-            if not (job.scorers and served.engine == REFIT):
+            if not (job.scorers and served.engine == REFIT) and role is not Role.TUNING:
                 self._prepared[self._key(served)] = driver
             return served
         if isinstance(driver.engine, BlockEngine):
@@ -113,7 +118,7 @@ class Engines:
             if served.engine not in (REFIT, job.engine) and not self._has_room(served.replicate_bytes):
                 reason = f"{_GATHERED} The model's own fit takes less memory than its engine."
                 served = self._gathered_by(Pass(served.models, REFIT, reason))
-        if job.plan.role_of(served).is_panel and not self._has_room(served.replicate_bytes):
+        if (role.is_panel or role is Role.TUNING) and not self._has_room(served.replicate_bytes):
             return Pass(served.models, served.engine, "Its rows do not fit in memory.", gathers=Gathers.LEFT_OUT)
         return served
 
@@ -143,6 +148,8 @@ class Engines:
             return block_engine_for(models, problem)
         if self._job.scorers and served.engine == REFIT:  # Scorers get the features just as they were given.
             return Driver(Refit(models, problem))
+        if self._job.plan.role_of(served) is Role.TUNING and served.engine != REFIT:
+            return Driver(PreparedEachTime(models, problem))
         return driver_for(served, models, problem)
 
     def _problem(self, model: int) -> Problem:

@@ -13,7 +13,7 @@ from daskboot.engines.base import BlockEngine, ResampleSize
 from daskboot.engines.choice import footprint_of
 from daskboot.errors import InputError
 from daskboot.job import Job
-from daskboot.plan import Gathers, Pass
+from daskboot.plan import Gathers, Pass, Role
 from daskboot.stats.resampling import Bootstrap
 from daskboot.stats.sums import BRANCHES
 
@@ -36,10 +36,10 @@ ANSWER_BYTES = 64  # for each prediction that is scored or kept: itself, its tar
 
 def needed(job: Job, threads: int) -> float:
     """Bytes for a process with so many threads, if it holds all rows."""
-    of_user = [model for model, plan in zip(job.models, job.plan.models, strict=True) if not plan.role.is_panel]
+    of_user = [job.models[at] for at in job.plan.entries(Role.BASE)]
     footprints = (footprint_of(model, job.engine) for model in {id(each): each for each in of_user}.values())
     n_copies = max(each.shared + each.per_thread * threads for each in footprints)
-    per_row = n_copies * job.row_bytes + TERMS_BYTES * len(job.models)
+    per_row = n_copies * job.row_bytes + TERMS_BYTES * job.plan.n_tallied
     tallies = SHARED_TALLIES * tally_bytes(job) + threads * tally_bytes(job, n_branches=2)
     return per_row * job.survey.n_rows + tallies + job.prediction_bytes
 
@@ -51,7 +51,7 @@ def tally_bytes(job: Job, n_branches: int = BRANCHES) -> float:
 
 def block_row_bytes(job: Job) -> float:
     """What a row takes while its block is worked on."""
-    state = (SHARED_TALLIES + 1) * tally_bytes(job) / job.survey.n_rows + TERMS_BYTES * len(job.models)
+    state = (SHARED_TALLIES + 1) * tally_bytes(job) / job.survey.n_rows + TERMS_BYTES * job.plan.n_tallied
     return BLOCK_COPIES * job.row_bytes + state + DRAW_BYTES
 
 

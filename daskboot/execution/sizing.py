@@ -8,7 +8,7 @@ from daskboot.data.dataset import even_ranges
 from daskboot.execution import memory
 from daskboot.execution.pool import Pool
 from daskboot.job import Job
-from daskboot.plan import Gathers
+from daskboot.plan import Gathers, Role
 from daskboot.stats.sums import BRANCHES
 
 TASK_SECONDS = 0.5  # Long enough to dwarf Dask's cost for a task, short enough to balance and to redo.
@@ -122,5 +122,5 @@ def runs_of_blocks(job: Job, n_threads: int) -> list[range]:
 
 def is_cut_by_block(job: Job) -> bool:
     """Whether a task predicts some blocks for a whole stretch: all fits come from sums, and no step needs all rows."""
-    needs_all_rows = job.scorers or job.plan.keeps_predictions
+    needs_all_rows = job.scorers or job.plan.keeps_predictions or job.plan.entries(Role.TUNING)
     return not needs_all_rows and all(each.gathers is Gathers.SUMS for each in job.plan.passes)

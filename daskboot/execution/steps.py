@@ -21,7 +21,17 @@ from daskboot.models.inspection import has_method
 from daskboot.plan import Gathers, Pass, Role
 from daskboot.rows import Rows
 from daskboot.stats.sums import RunningSums, Sums
-from daskboot.stats.tally import APPARENT, NO_INFORMATION, RECORD, Choices, KeptPredictions, Scores, Tally, add_records
+from daskboot.stats.tally import (
+    APPARENT,
+    NO_INFORMATION,
+    ON_HALF,
+    RECORD,
+    Choices,
+    KeptPredictions,
+    Scores,
+    Tally,
+    add_records,
+)
 
 
 class Tallying:
@@ -45,7 +55,7 @@ class Tallying:
         batch = predicted.batch
         records = _blank_records(bundle)
         records["n_drawn"] = batch.n_drawn
-        if len(batch.rows):
+        if len(batch.rows) and self._job.plan.role_of(bundle.served) is not Role.TUNING:
             self._add_to_sums(predicted, records)
         if (so_far := self._records.setdefault(bundle, records)) is not records:
             add_records(so_far, records)
@@ -109,6 +119,8 @@ class Scoring:
 
     def add(self, predicted: Predicted) -> None:
         batch = predicted.batch
+        if not self._job.plan.role_of(predicted.bundle.served).is_scored:
+            return
         for r in np.flatnonzero(batch.n_scored).tolist():
             replicate = int(batch.replicates[r])
             span = batch.span(r)
@@ -131,6 +143,13 @@ class Scoring:
     def tally(self) -> Tally:
         return Tally(self._job.loss, scores=self._scores)
 
+    def _half_of_test_rows(self, replicate: int) -> np.ndarray:
+        """All resamples score the same test rows, so only halves of them show how much a gap owes to those rows."""
+        plan = self._job.plan
+        units = np.arange(plan.data.n_test_rows) // plan.test_stretch
+        places = np.random.default_rng(replicate).permutation(units[-1] + 1)
+        return np.flatnonzero(places[units] % 2 == 0)
+
     def _fitted_on_one_class(self, predicted: Predicted, model: int, r: int) -> Fitted | None:
         """A resample of one class is predicted without a fit. For a scorer that reads the model, a fit is tried."""
         if self._job.scorers_read_model and predicted.bundle.served.gathers is Gathers.HELD:
@@ -150,19 +169,22 @@ class Scoring:
                 self._scores[model, NO_INFORMATION] = np.array([answers.score_at_random(each) for each in scorers])
             return
         is_by_engine = bundle in self._by_engine
-        if self._job.plan.role_of(bundle.served) is Role.BASE:
-            with nullcontext() if is_by_engine else blaming(estimator, replicate):
-                scores = [answers.score_if_defined(each) for each in scorers]
-        else:  # A scorer was written for the user's model and resamples, not for the panel or for small folds.
+        if self._job.plan.role_of(bundle.served) is Role.FOLDS:  # Their scores are taken later, from the predictions.
             with discarding_warnings():
-                scores = [answers.score_if_defined(each, undefined=Exception) for each in scorers]
-        self._scores[model, replicate] = np.array(scores)
+                self._scores[model, replicate] = np.array([answers.beyond_predictions(each) for each in scorers])
+            return
+        with nullcontext() if is_by_engine else blaming(estimator, replicate):
+            self._scores[model, replicate] = np.array([answers.score_if_defined(each) for each in scorers])
+            if self._job.plan.data.n_test_rows and len(self._job.models) > 1:
+                half = self._half_of_test_rows(replicate)
+                scores = [answers.score_if_defined(each, half) for each in scorers]
+                self._scores[model, ON_HALF - replicate] = np.array(scores)
         if answers.hides_a_ranking and is_by_engine and has_method(estimator, "decision_function"):
             self.to_refit.append(replace(bundle, replicates=(replicate,)))
 
 
 class Keeping:
-    """Keeps every prediction of the user's own run, in the tally or in the plan's folder."""
+    """Keeps the predictions of the user's own run, if they were asked for, and those of a diagnosis's tuning."""
 
     def __init__(self, job: Job) -> None:
         self._job = job
@@ -173,14 +195,16 @@ class Keeping:
         plan = self._job.plan
         served = predicted.bundle.served
         batch = predicted.batch
-        if plan.role_of(served) is not Role.BASE:
+        role = plan.role_of(served)
+        if not (role is Role.TUNING or (role is Role.BASE and plan.keeps_predictions)):
             return
-        shift = predicted.rows.population.window.start - plan.data.first_row_to_score
+        rows = predicted.rows.positions
         for model, values in zip(served.models, _for_loss(self._job, predicted), strict=True):
             for r in np.flatnonzero(batch.n_scored).tolist():
                 at = batch.rows[batch.span(r)]
                 labels = predicted.rows.index[at] if plan.predictions_folder else None
-                positions = (at.astype(np.int64) + shift).astype(np.uint32)
+                in_source = rows.start + at.astype(np.int64) if isinstance(rows, range) else rows[at]
+                positions = (in_source - plan.data.first_row_to_score).astype(np.uint32)
                 self._blocks[model, int(batch.replicates[r])].append((positions, values[batch.span(r)], labels))
 
     def finish(self, bundle: Bundle, has_failed: bool) -> None:
@@ -188,7 +212,7 @@ class Keeping:
             key, blocks = self._blocks.popitem()
             positions, values, labels = zip(*blocks, strict=True)
             kept = np.concatenate(positions), np.concatenate(values)
-            if self._job.plan.predictions_folder is None:
+            if self._job.plan.predictions_folder is None or key[0] >= self._job.plan.n_tallied:
                 self._kept[key] = kept
             else:
                 from daskboot.checkpoint.predictions import PredictionFolder

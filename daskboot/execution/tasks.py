@@ -94,9 +94,11 @@ def add_saved(context: WorkerContext, *saved: tuple[Totals, list[Part]]) -> tupl
 
 def bundle(context: WorkerContext, passes: tuple[Pass, ...], shares: list[range]) -> SharedFits:
     with context.fitting():
-        drawn = {each: context.engines.of(each.served) for share in shares for each in context.bundles(passes, share)}
+        drawn: Fitters = {
+            each: context.engines.of(each.served) for share in shares for each in context.bundles(passes, share)
+        }
         on_all_rows = [each for share in shares for each in context.fits_on_all_rows(passes, share)]
-        return SharedFits(drawn | {each: context.engines.for_scores(each) for each in on_all_rows})
+        return SharedFits({**drawn, **{each: context.engines.for_scores(each) for each in on_all_rows}})
 
 
 def keep_blocks(context: WorkerContext, blocks: range) -> list[Rows]:

@@ -203,9 +203,10 @@ class Recipe:
         if problem.weights is not None:
             model = passing_weights_on(model)
             arguments[routed(model, "sample_weight")] = problem.weights[drawn]
-        origins = Origins(X, y, drawn, problem.groups, problem.groups_are_copies) if self.analysis.splits else None
+        may_split = self.analysis.splits or any(name.endswith("callbacks") for name in given)  # One may stop early.
+        origins = Origins(X, y, drawn, problem.groups, problem.groups_are_copies) if may_split else None
         if origins is not None:
-            model = keep_copies_together(model, origins, seed, problem.numbers)
+            model = keep_copies_together(model, origins, seed, problem.numbers, given)
         if before_fit is not None:
             before_fit(model, origins)
         lock = (

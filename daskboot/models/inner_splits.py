@@ -24,11 +24,14 @@ from daskboot.models.folds import WholeFolds, rows_of
 from daskboot.models.inspection import grids, is_frozen, parts, with_subclasses
 from daskboot.models.origins import Origins
 from daskboot.models.stopping import (
+    PATIENCE_NAMES,
+    stopping_booster,
     stopping_boosting,
     stopping_catboost,
     stopping_histograms,
     stopping_network,
     stopping_sgd,
+    waits_for_eval_set,
 )
 
 _OFF = (None, False, "deprecated")  # The last is the default of `SVC.probability`.
@@ -40,18 +43,22 @@ class InnerSplit:
 
     package: str
     classes: tuple[str, ...]  # or ancestors of them
-    switch: str | None  # the parameter that turns the split on, unless it is always made
+    switches: tuple[str, ...]  # the parameters that turn the split on, unless it is always made
     without_leak: Callable[[type, Origins, int], type]  # the subclass, for one resample and its seed
     hook: str = "fit"  # the method that the subclass needs its base to have
 
 
-def keep_copies_together(model: Estimator, origins: Origins, seed: int, numbers: np.ndarray | None) -> Estimator:
+def keep_copies_together(
+    model: Estimator, origins: Origins, seed: int, numbers: np.ndarray | None, arguments: Collection[str] = ()
+) -> Estimator:
     """The model to fit on one resample, with its splits changed at any depth. `model` is a private, unfitted copy.
 
     If the rows of `origins` are positions in only a part of the data, `numbers` gives their positions in the whole.
+    `arguments` names those that `fit` will get.
     """
     live = [part for part in parts(model) if not is_frozen(part)]
-    searched = {name.rpartition("__")[2] for part in live for grid in grids(part) for name in grid}
+    names = [*arguments, *(name for part in live for grid in grids(part) for name in grid)]
+    searched = {name.rpartition("__")[2] for name in names}
     may_leave_one_out = origins.groups is None or origins.groups_are_copies
 
     def splits(part: Estimator) -> bool:
@@ -73,6 +80,17 @@ def keep_copies_together(model: Estimator, origins: Origins, seed: int, numbers:
     return with_subclasses(model, subclass_for)
 
 
+def able_to_stop_early(model: Estimator, seed: int) -> Estimator:
+    """The model for its user to fit. A booster in it that waits for an `eval_set` makes one for itself."""
+
+    def subclass_for(part: Estimator) -> type | None:
+        inner_split = inner_split_of(part)
+        is_booster = inner_split and inner_split.without_leak is stopping_booster and is_within_reach(part, inner_split)
+        return stopping_booster(type(part), None, seed) if is_booster and waits_for_eval_set(part, {}) else None
+
+    return with_subclasses(model, subclass_for)
+
+
 def inner_split_of(part: Estimator, searched: Collection[str] = ()) -> InnerSplit | None:
     """The split that a part makes as it is set, or may make once a search has set the `searched` parameters."""
     ancestors = {cls.__name__ for cls in type(part).__mro__}
@@ -80,9 +98,9 @@ def inner_split_of(part: Estimator, searched: Collection[str] = ()) -> InnerSpli
         if not ancestors.isdisjoint(inner_split.classes) and descends_from(
             part, inner_split.package, *inner_split.classes
         ):
-            switch = inner_split.switch
-            is_on = switch is None or switch in searched or adapter_for(part).parameters(part).get(switch) not in _OFF
-            return inner_split if is_on else None
+            given = adapter_for(part).parameters(part)
+            are_on = [switch in searched or given.get(switch) not in _OFF for switch in inner_split.switches]
+            return inner_split if any(are_on) or not are_on else None
     return None
 
 
@@ -190,14 +208,16 @@ class _Echo(ClassifierMixin, BaseEstimator):
 
 
 _INNER_SPLITS = (
-    InnerSplit("sklearn", ("BaseHistGradientBoosting",), "early_stopping", stopping_histograms),
-    InnerSplit("sklearn", ("BaseGradientBoosting",), "n_iter_no_change", stopping_boosting),
+    InnerSplit("sklearn", ("BaseHistGradientBoosting",), ("early_stopping",), stopping_histograms),
+    InnerSplit("sklearn", ("BaseGradientBoosting",), ("n_iter_no_change",), stopping_boosting),
     InnerSplit(
-        "sklearn", ("BaseMultilayerPerceptron",), "early_stopping", stopping_network, "_update_no_improvement_count"
+        "sklearn", ("BaseMultilayerPerceptron",), ("early_stopping",), stopping_network, "_update_no_improvement_count"
     ),
-    InnerSplit("sklearn", ("BaseSGD",), "early_stopping", stopping_sgd, "_make_validation_split"),
-    InnerSplit("catboost", ("CatBoost",), "eval_fraction", stopping_catboost),
-    InnerSplit("sklearn", ("SVC", "NuSVC"), "probability", _calibrating_svm),
-    InnerSplit("category_encoders", ("LeaveOneOutEncoder", "CatBoostEncoder"), None, _encoding_each_row_once),
-    InnerSplit("imblearn", ("InstanceHardnessThreshold",), None, _sampling_by_whole_folds),
+    InnerSplit("sklearn", ("BaseSGD",), ("early_stopping",), stopping_sgd, "_make_validation_split"),
+    InnerSplit("catboost", ("CatBoost",), ("eval_fraction",), stopping_catboost),
+    InnerSplit("xgboost", ("XGBModel",), ("early_stopping_rounds", "callbacks"), stopping_booster),
+    InnerSplit("lightgbm", ("LGBMModel",), (*PATIENCE_NAMES, "callbacks"), stopping_booster),
+    InnerSplit("sklearn", ("SVC", "NuSVC"), ("probability",), _calibrating_svm),
+    InnerSplit("category_encoders", ("LeaveOneOutEncoder", "CatBoostEncoder"), (), _encoding_each_row_once),
+    InnerSplit("imblearn", ("InstanceHardnessThreshold",), (), _sampling_by_whole_folds),
 )

@@ -42,9 +42,18 @@ class Scorer:
                 score = self.fast.of(y, predictions, np.ones(len(y)) if weights is None else weights)
             if np.isfinite(score):  # Where a formula divides by zero, scikit-learn may have a rule.
                 return score
+        X = None if self.reads == "model" else predictions  # One that reads the features must fail.
         if self.labels is None:
-            return self.of_model(_Regressor(_flat(predictions)), predictions, _flat(y), weights, index)
-        return self.of_model(_Classifier(predictions, self.labels), predictions, self.labels[y], weights, index)
+            return self.of_model(_Regressor(_flat(predictions)), X, _flat(y), weights, index)
+        return self.of_model(_Classifier(predictions, self.labels), X, self.labels[y], weights, index)
+
+    def of_held_out(
+        self, y: np.ndarray, predictions: np.ndarray, weights: np.ndarray | None, index: pd.Index | None
+    ) -> float:
+        """From a diagnosis's predictions, which for classes are probabilities. The label is the likeliest class."""
+        if self.reads == "label":
+            predictions = predictions.argmax(axis=1, keepdims=True).astype(float)
+        return self.of_predictions(y, predictions, weights, index)
 
     def of_model(
         self, model: object, X: object, y: np.ndarray, weights: np.ndarray | None, index: pd.Index | None
@@ -72,7 +81,8 @@ class _Classifier(ClassifierMixin, BaseEstimator):
         self.classes_ = classes_
 
     def predict(self, X: object) -> np.ndarray:
-        return self.classes_[self.answers[:, 0].astype(int)]
+        are_labels = self.answers.shape[1] == 1
+        return self.classes_[self.answers[:, 0].astype(int) if are_labels else self.answers.argmax(axis=1)]
 
     def predict_proba(self, X: object) -> np.ndarray:
         return self.answers

@@ -4,6 +4,7 @@ Judged on copies of its own training rows, a model goes on for too long. Histogr
 on a large table, and its variance can then double.
 """
 
+import inspect
 from math import ceil
 from numbers import Integral
 from typing import Any
@@ -22,6 +23,8 @@ from daskboot.models.origins import Origins
 from daskboot.problem import take
 
 STOPS_EARLY_ABOVE = 10_000  # rows: scikit-learn's own limit
+VALIDATION_SHARE = 0.1  # for a booster that has no parameter for it: scikit-learn's default
+PATIENCE_NAMES = ("early_stopping_rounds", "early_stopping_round", "early_stopping", "n_iter_no_change")
 _FEWEST_ASIDE = 2  # rows: a network refuses to validate on fewer
 
 
@@ -41,13 +44,18 @@ def set_aside(
     if size is None:
         return None
     share = int(size) / len(rows) if isinstance(size, Integral) else size
-    strata = pd.factorize(y.reshape(len(y), -1)[:, 0])[0] if is_classifier(model) else np.zeros(len(rows), int)
+    strata = _strata(model, y)
     choices = [rows] if groups is None else [groups[rows], rows]  # A lone group can only be split by rows.
     for units in choices:
-        aside = _whole_units(units, strata, share, seed)
-        if aside.sum() >= _FEWEST_ASIDE:
-            return aside
+        if len(pd.unique(units)) < len(units) and 0 < share < 1:
+            aside = _whole_units(units, strata, share, seed)
+            if aside.sum() >= _FEWEST_ASIDE:
+                return aside
     return None
+
+
+def _strata(model: Estimator, y: np.ndarray) -> np.ndarray:
+    return pd.factorize(y.reshape(len(y), -1)[:, 0])[0] if is_classifier(model) else np.zeros(len(y), int)
 
 
 def _validation_size(model: Estimator) -> Any:
@@ -60,8 +68,6 @@ def _validation_size(model: Estimator) -> Any:
 def _whole_units(units: np.ndarray, strata: np.ndarray, share: float, seed: int) -> np.ndarray:
     """A share of the units, spread evenly over the strata. Each stratum keeps a unit to train on."""
     unit, names = pd.factorize(units, sort=True)
-    if len(names) == len(units) or not 0 < share < 1:
-        return np.zeros(len(units), bool)
     stratum = np.zeros(len(names), int)
     np.maximum.at(stratum, unit, strata)
     order = np.random.default_rng(seed).permutation(len(names))
@@ -178,6 +184,43 @@ def stopping_catboost(booster: Any, origins: Origins, seed: int) -> type:
         return booster.fit(self, X, y, eval_set=Pool(X_val, y_val, thread_count=1, **of_pool), **params)
 
     return subclass(booster, fit=fit)
+
+
+def stopping_booster(booster: Any, origins: Origins | None, seed: int) -> type:
+    """XGBoost and LightGBM cannot stop early without an `eval_set`, so they get one from their training rows."""
+    is_lightgbm = any(cls.__module__.startswith("lightgbm.") for cls in booster.__mro__)
+    per_row = {"sample_weight": "sample_weight_eval_set", "base_margin": "base_margin_eval_set"}
+    if is_lightgbm:
+        per_row = {"sample_weight": "eval_sample_weight", "init_score": "eval_init_score"}
+
+    def fit(self: Any, X: Table, y: Any, *, sample_weight: Any = None, **params: Any) -> Any:
+        params["sample_weight"] = sample_weight
+        if not waits_for_eval_set(self, params):
+            return booster.fit(self, X, y, **params)
+        y = np.asarray(y)
+        units = np.arange(len(y)) if origins is None else origins.units(X, origins.find(y))
+        aside = _whole_units(units, _strata(self, y), VALIDATION_SHARE, seed)
+        for name, name_for_validation in per_row.items():
+            if params.get(name) is not None:
+                params[name], held_out = _split(aside, np.asarray(params[name]))
+                params[name_for_validation] = [held_out]
+        X, X_val, y, y_val = _split(aside, X, y)
+        validation: Settings = (
+            {"eval_set": [(X_val, y_val)]} if is_lightgbm else {"eval_set": [(X_val, y_val)], "verbose": False}
+        )
+        if "eval_X" in inspect.signature(booster.fit).parameters:  # LightGBM's newer spelling
+            validation = {"eval_X": (X_val,), "eval_y": (y_val,)}
+        return booster.fit(self, X, y, **validation | params)
+
+    return subclass(booster, fit=fit)
+
+
+def waits_for_eval_set(booster: Estimator, params: Settings) -> bool:
+    """Whether XGBoost or LightGBM is set to stop early, and the arguments of `fit` give it no rows to judge by."""
+    given = booster.get_params() | params
+    callbacks = [type(each).__name__ for each in given.get("callbacks") or ()]
+    stops = any(map(given.get, PATIENCE_NAMES)) or any("EarlyStopping" in name for name in callbacks)
+    return stops and params.get("eval_set") is None and params.get("eval_X") is None
 
 
 def _rows_aside(model: Estimator, X: Table, y: Any, origins: Origins, seed: int) -> np.ndarray | None:

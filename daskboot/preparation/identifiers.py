@@ -19,7 +19,7 @@ def identifiers(source: Source, run: Map) -> list[ColumnName]:
         return []
     if source not in _SUSPECTS:
         (_SUSPECTS[source],) = (map if source.in_memory else run)(_suspects, [source])
-    columns = {name: source.profile(run).columns[name] for name in _SUSPECTS[source]}
+    columns = {name: source.profile(run).columns[name] for name in _SUSPECTS[source] if name not in source.roles.meant}
     return [name for name, column in columns.items() if is_identifier(name, column) or is_text_identifier(column)]
 
 

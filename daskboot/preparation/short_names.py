@@ -10,7 +10,7 @@ from daskboot.data.dataset import Survey
 from daskboot.errors import InputError
 from daskboot.models.estimator import Estimator
 from daskboot.preparation.steps import Prepared
-from daskboot.stats.losses import Loss, Tweedie
+from daskboot.stats.losses import Loss, Pinball, Tweedie
 
 Task = Literal["regression", "classification"]
 
@@ -76,7 +76,7 @@ def short_model(name: str, survey: Survey, task: Task | None, loss: Loss | None)
         raise InputError(f"{name} is a classifier, but the target is a quantity. Use linear or ridge.")
     if task == "regression" and not survey.numeric:
         raise InputError(f"Regression needs numbers, but the target {survey.targets[0]!r} is text.")
-    call = _regressor(name, _power(loss)) if task == "regression" else _classifier(name, loss)
+    call = _regressor(name, loss) if task == "regression" else _classifier(name, loss)
     return Prepared(call.build(), [f"{name} is {call}", *notes])
 
 
@@ -99,12 +99,24 @@ def kept_from_zero(name: str, estimator: Estimator, loss: Loss | None) -> Prepar
 
 
 def _power(loss: Loss | None) -> float:
+    """The Tweedie deviance's: 0 for squared error, 1 for Poisson and 2 for gamma."""
     return loss.power if isinstance(loss, Tweedie) else 0
 
 
-def _regressor(name: str, power: float) -> Constructor:
-    """`power` is the Tweedie deviance's: 0 for squared error, 1 for Poisson and 2 for gamma."""
+def _for_quantile(name: str, quantile: float) -> Constructor:
+    """The other models have no such loss, and still estimate the mean."""
+    if name == "boosting":
+        return _REGRESSORS[name].given(loss="quantile", quantile=quantile)
+    if name in ("linear", "ridge"):
+        return Constructor("linear_model", "QuantileRegressor", {"quantile": quantile, "alpha": 0})
+    return _REGRESSORS[name]
+
+
+def _regressor(name: str, loss: Loss | None) -> Constructor:
+    if isinstance(loss, Pinball):
+        return _for_quantile(name, loss.quantile)
     usual = _REGRESSORS[name]
+    power = _power(loss)
     if power == 0 or name == "knn":
         return usual
     if name in ("tree", "forest"):

@@ -139,7 +139,8 @@ def _treatments(
     treatments = {name: treat(name, dtype, columns[name], needs, scaled) for name, dtype in dtypes.items()}
     if source.roles.features is not None:  # A column that the user has named is never taken for an identifier.
         return treatments
-    without_identifiers = treatments | {name: _LEFT_OUT for name in columns if is_identifier(name, columns[name])}
+    suspects = [name for name in columns if name not in source.roles.meant]
+    without_identifiers = treatments | {name: _LEFT_OUT for name in suspects if is_identifier(name, columns[name])}
     leaves_a_feature = any(treatment.action != "leave out" for treatment in without_identifiers.values())
     return without_identifiers if leaves_a_feature else treatments
 

@@ -7,7 +7,7 @@ from daskboot.models.description import literal
 from daskboot.plan import Plan
 
 _VERBS = {"single": "bias_variance", "diagnosis": "diagnose"}
-_SCHEMES = {"bootstrap": "Bootstrap", "blocks": "BlockBootstrap"}
+_SCHEMES = {"bootstrap": "Bootstrap", "blocks": "BlockBootstrap", "forecast": "Forecast"}
 _BOOTSTRAP_DEFAULTS = {"max_samples": None, "replace": True, "stratify": False}
 # The keywords that change the answer and have no field of the plan, each with the variable that can stand for it.
 _VARIABLES = {
@@ -78,6 +78,7 @@ def _resampling(plan: Plan) -> str | None:
     settings = dict(plan.models[0].resampling)
     if (scheme := settings.pop("scheme")) not in _SCHEMES:
         return "resamples"
+    settings.pop("sha256", None)
     if plan.kind == "learning_curve":
         del settings["max_samples"]
     if settings.pop("strata_sha256", None) and settings["stratify"] is True:  # The strata were given as an array.

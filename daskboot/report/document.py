@@ -34,6 +34,7 @@ class Line:
     bar: tuple[float, float] = (0, 0)  # Bias² and Variance, as shares of the longest bar
     strong: bool = False
     section: str = ""
+    features: Sequence[tuple[str, str]] = ()  # names and values, which a page shows beneath the line
 
 
 @dataclass(frozen=True)

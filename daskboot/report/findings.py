@@ -14,6 +14,8 @@ NOTICEABLE_CORRECTION = 0.001  # of the error
 
 # What the best constant does, where it is not the mean.
 _CONSTANTS = {
+    "absolute_error": "guessing the median",
+    "pinball": "guessing that quantile of all rows",
     "zero_one": "guessing the commonest class",
     "brier": "giving the classes' shares",
     "log_loss": "giving the classes' shares",
@@ -25,7 +27,9 @@ def conclusion(run: Figures) -> tuple[str, str]:
     best = words.best_of(run)
     if best["error"] == 0 and run["kind"] == "single":
         return "The model made no error on the rows that it predicted.", "Check that no feature gives y away."
-    against = against_baseline(run["loss"], best["error"], run["baseline_error"])
+    against = against_baseline(run, best["error"])
+    if by_score := _by_first_score(run):
+        return by_score, _joined(_by_loss_instead(run), f"For {mention(run, best)}, {against[0].lower()}{against[1:]}")
     if best["beats_baseline"] is False and not any(model["beats_baseline"] for model in models_of(run)):
         return _no_better(run), _joined(against, _after_no_better(run))
     if run["kind"] == "single":
@@ -36,12 +40,16 @@ def conclusion(run: Figures) -> tuple[str, str]:
     return verdict(run), _joined(_beyond_the_range(run), at_best, split(best))
 
 
-def against_baseline(loss: str, error: float, baseline: float) -> str:
-    """The error in the reader's units, beside that of the best constant."""
-    constant = f"always {_CONSTANTS.get(loss, 'guessing the mean')}"
+def against_baseline(run: Figures, error: float) -> str:
+    """The error in the reader's units, beside that of the baseline."""
+    loss = run["loss"]
+    baseline = f"always {_CONSTANTS.get(loss.partition(':')[0], 'guessing the mean')}"
+    if run["baseline"] != "constant":
+        is_seasonal = models_of(words.resampled(run))[0]["resampling"]["season"] > 1
+        baseline = f"the {'seasonal ' * is_seasonal}naive forecast"
     what = {"squared_error": "A typical miss", "zero_one": "The share of wrong predictions"}.get(loss)
     what = what or f"The {words.loss_name(loss)}"
-    return f"{what} is {natural(loss, error)}, against {natural(loss, baseline)} for {constant}."
+    return f"{what} is {natural(loss, error)}, against {natural(loss, run['baseline_error'])} for {baseline}."
 
 
 def natural(loss: str, error: float) -> str:
@@ -72,10 +80,32 @@ def variance_share(model: Figures) -> str:
 
 def verdict(run: Figures) -> str:
     """Which model of a comparison is best, and which it does not beat by more than chance."""
-    lead = f"{mention(run, words.best_of(run))} has the lowest error"
+    tied = sorted((model for model in run["table"] if model["is_tied"]), key=lambda model: model["error"])
+    return _standing(run, f"{mention(run, words.best_of(run))} has the lowest error", tied)
+
+
+def _by_first_score(run: Figures) -> str:
+    """The same in the first scorer's score. Empty if the run has none, or is a learning curve."""
+    if run["kind"] not in ("compare", "sweep") or not run["by_score"]:
+        return ""
+    scorer, found = next(iter(run["by_score"].items()))
+    standings = list(zip(run["table"], found["table"], strict=True))
+    best = next(model for model, standing in standings if standing["is_best"])
+    if (score := best["scores"][scorer]["oob"]) is None:
+        return ""
+    lead = f"{mention(run, best)} has the best {printable(scorer)}, {number(score)}"
+    return _standing(run, lead, [model for model, standing in standings if standing["is_tied"]])
+
+
+def _by_loss_instead(run: Figures) -> str:
+    if repr(next(iter(run["by_score"].values()))["best"]) == repr(run["best"]):
+        return ""
+    return f"By {words.loss_name(run['loss'])}, {verdict(run)}"
+
+
+def _standing(run: Figures, lead: str, tied: list[Figures]) -> str:
     if len(run["table"]) == 1:
         return f"{lead}."
-    tied = sorted((model for model in run["table"] if model["is_tied"]), key=lambda model: model["error"])
     if not tied:
         return f"{lead}, and its lead exceeds the uncertainty."
     rivals = listed([words.label_of(run, model) for model in tied], most=len(tied))
@@ -300,6 +330,8 @@ def _on_resampling(run: Figures) -> list[str]:
     first = models[0]
     resampling = first["resampling"]
     in_splits = resampling["scheme"] == "splits"
+    if words.is_forecast(run):
+        return []
     notes = []
     if never := max(model["n_rows"] - model["n_rows_scored"] for model in models):
         where = "in a test part" if in_splits else "out of bag"

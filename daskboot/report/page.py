@@ -25,7 +25,12 @@ _TERMS_OF_A_DIAGNOSIS = (
 
 
 def page(
-    figures: Figures, plots: Mapping[str, Draw], segments: Sequence[pd.DataFrame], hardest: Sequence[Table], repeat: str
+    figures: Figures,
+    plots: Mapping[str, Draw],
+    confusions: Sequence[Table],
+    segments: Sequence[pd.DataFrame],
+    hardest: Sequence[Table],
+    repeat: str,
 ) -> Document:
     """`plots` has each kind that the run allows. Rows and segments are those of the best model."""
     run = words.resampled(figures)
@@ -35,13 +40,12 @@ def page(
     else:
         document = [title, _tiles(run), _whose(run), *_models_plot(run, plots), *rest, *_glossary(run)]
     sections = {
-        "The predictions": _predictions(run, plots),
+        "The predictions": [*_predictions(plots), *confusions],
         "Where it errs": _segments(run, segments),
         "The hardest rows": _hardest(run, hardest),
-        "Were there enough resamples?": _settling(plots),
     }
     for heading, parts in sections.items():
-        document += [Paragraph(heading, "section"), _whose(run), *parts]
+        document += [Paragraph(heading, "section"), _whose(run), *parts] if parts else []
     return [
         *document,
         Paragraph("What was run", "section"),
@@ -54,7 +58,9 @@ def page(
 def _whose(run: Figures) -> Paragraph:
     """Which of several models a section is about."""
     best = words.mention(run, words.best_of(run))
-    return Paragraph("" if run["kind"] == "single" else f"For {best}, where the error is lowest.", "note")
+    return Paragraph(
+        "" if run["kind"] == "single" else f"For {best}, where the {words.loss_name(run['loss'])} is lowest.", "note"
+    )
 
 
 def _tiles(run: Figures) -> Facts:
@@ -85,7 +91,7 @@ def _models_plot(run: Figures, plots: Mapping[str, Draw]) -> Document:
 
 
 def _diagnosis_plots(plots: Mapping[str, Draw]) -> Document:
-    terms = Plot(plots["terms"], "Noise, Bias² and Variance, against the best constant", is_wide=True)
+    terms = Plot(plots["terms"], "Noise, Bias² and Variance, against the baseline", is_wide=True)
     remedies = Plot(plots["remedies"], "The gain from each remedy", "What would help")
     curve = Plot(plots["learning_curve"], "The learning curve and its projection", "With more rows")
     return [terms, Beside([curve, remedies])]  # The remedies then stand above their table.
@@ -96,7 +102,7 @@ def _glossary(run: Figures) -> Document:
     notes = [
         f"The model was fitted on resamples of the data, and judged by its {words.loss_name(run['loss'])} on rows that "
         "it had not seen. Variance is how much its predictions change between resamples. Bias² + noise is how far "
-        "their average is from the observed value. The baseline is the best guess that ignores the features."
+        "their average is from the observed value. The baseline is a guess that ignores the features."
     ]
     if run["kind"] == "single":
         notes.append("± gives the 95% interval from the finite number of resamples.")
@@ -108,7 +114,7 @@ def _glossary(run: Figures) -> Document:
     return [Paragraph(note, "note") for note in notes]
 
 
-def _predictions(run: Figures, plots: Mapping[str, Draw]) -> Document:
+def _predictions(plots: Mapping[str, Draw]) -> Document:
     shown = []
     if "calibration" in plots:
         description = "The observed mean against the average prediction"
@@ -124,15 +130,10 @@ def _predictions(run: Figures, plots: Mapping[str, Draw]) -> Document:
             "was trained on."
         )
         shown.append(Plot(plots["instability"], description, "How sure is each one?", note))
-    if len(run["classes"] or ()) == 2 and (run["loss"] == "zero_one" or "calibration" in plots):
+    if "rows" in plots:
         note = "The farther apart the two classes lie, the better the model tells them apart."
-    else:
-        note = (
-            "Rows far to the right are missed by the average prediction. The predictions for rows high up depend on "
-            "the resample."
-        )
-    shown.append(Plot(plots["rows"], "The rows by their predictions", "Row by row", note))
-    return [Beside(shown)]
+        shown.append(Plot(plots["rows"], "The rows by their predictions", "Does it tell the classes apart?", note))
+    return [Beside(shown)] if shown else []
 
 
 def _segments(run: Figures, segments: Sequence[pd.DataFrame]) -> Document:
@@ -156,11 +157,6 @@ def _segments(run: Figures, segments: Sequence[pd.DataFrame]) -> Document:
 def _hardest(run: Figures, hardest: Sequence[Table]) -> Document:
     on_oob = "" if run["loss"] == "zero_one" else "OOB is how many fits predicted the row. "
     return [*hardest, Paragraph(f"{on_oob}A row that every fit gets wrong may have a wrong y.", "note")]
-
-
-def _settling(plots: Mapping[str, Draw]) -> Document:
-    note = "Lines that have flattened into their bands, the final 95% intervals, have had enough resamples."
-    return [Beside([Plot(plots["settling"], "The estimate against the number of resamples", note=note)])]
 
 
 def _facts(run: Figures) -> Facts:

@@ -28,10 +28,12 @@ def _of_resamples(run: Figures) -> Document:
 
 def _of_diagnosis(diagnosis: Figures) -> Document:
     resampled = diagnosis["decomposition"]
+    measured_scores = [scorer for scorer, found in diagnosis["scores"].items() if found["score"] is not None]
     return [
         Paragraph(words.title(resampled), "note"),
         Finding(diagnosis_words.decision(diagnosis), diagnosis_words.explanation(diagnosis)),
+        *(diagnosis_words.remedies_table(diagnosis, scorer) for scorer in measured_scores),
         Beside([diagnosis_words.terms_table(diagnosis), diagnosis_words.remedies_table(diagnosis)]),
-        *([tables.scores(resampled)] if resampled["scores"] else []),
+        *([tables.scores(resampled)] if len(measured_scores) < len(diagnosis["scores"]) else []),
         *(Paragraph(note, "note") for note in diagnosis_words.notes(diagnosis)),
     ]

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from math import isfinite
 
+import numpy as np
 import pandas as pd
 
 from daskboot.report import findings, words
@@ -10,8 +11,10 @@ from daskboot.report.document import Line, Table
 from daskboot.report.words import LABELS, Figures, column_scale, names_of, number, printable, shortened
 
 MOST_SEGMENTS = 30
+MOST_CLASSES = 12  # in a confusion matrix
 MOST_OUTPUTS_PER_ROW = 3
 LONGEST_CELL = 28  # letters
+LONGEST_FEATURE = 300
 _ROW_HEADINGS = {**LABELS, "n_oob": "OOB", "mean_prediction": "predicted"}
 
 
@@ -21,8 +24,8 @@ def answer(run: Figures) -> list[Table]:
     if run.get("per_output"):
         outputs = pd.DataFrame(run["per_output"], dtype=float).T.rename_axis("output")
         shown.append(segments(outputs, "outputs"))
-    if words.best_of(run)["scores"]:
-        shown.append(scores(run))
+    if words.best_of(run)["scores"]:  # A comparison is judged by its first scorer, so its scores come first.
+        shown.insert(len(shown) if run["kind"] == "single" else 0, scores(run))
     return shown
 
 
@@ -36,11 +39,16 @@ def scores(run: Figures) -> Table:
         for model in models:
             text = {key: number(value, scale) for key, value in model["scores"][name].items()}
             cells = [text["oob"], f"{text['low']} to {text['high']}", text["apparent"], text["point632plus"]]
-            label = printable(name) if is_single else words.label_of(run, model)
-            lines.append(Line(label, cells, section="" if is_single else printable(name)))
-    has_test_rows = run["data"]["n_test_rows"] or models[0]["resampling"]["scheme"] == "splits"
+            if is_single:
+                lines.append(Line(printable(name), cells))
+                continue
+            standing = run["by_score"][name]["table"][run["table"].index(model)]
+            cells[1:2] = _gap_to_best(standing, scale), _standing(standing)
+            lines.append(Line(words.label_of(run, model), cells, strong=standing["is_best"], section=printable(name)))
+    has_test_rows = run["data"]["n_test_rows"] or models[0]["resampling"]["scheme"] in ("splits", "forecast")
     held_out = "test rows" if has_test_rows else "out of bag"
-    return Table("score", [held_out, "95% of resamples", "apparent", ".632+"], lines)
+    spread = ["95% of resamples"] if is_single else ["gap to best, 95%", ""]
+    return Table("score", [held_out, *spread, "apparent", ".632+"], lines)
 
 
 def in_order(run: Figures) -> list[Figures]:
@@ -87,19 +95,45 @@ def segment_names(table: pd.DataFrame) -> list[str]:
 
 
 def rows(title: str, frame: pd.DataFrame, features: pd.DataFrame | None = None, note: str = "") -> Table:
-    """Rows of `per_row`, or of any small frame, and after its columns those of `features`."""
+    """Rows of `per_row`, or of any small frame, each with its line of `features`."""
     for prefixes in (("y_", "mean_prediction_"), ("probability_",)):
         one_for_each = [name for name in frame if name.startswith(prefixes)]
         if len(one_for_each) > len(prefixes) * MOST_OUTPUTS_PER_ROW:
             frame = frame.drop(columns=one_for_each)
     columns = [_cells(frame, name) for name in frame]
     headings = [_ROW_HEADINGS.get(name, name.replace("mean_prediction_", "predicted_")) for name in frame]
-    for name, values in () if features is None else features.items():
-        columns.append([_feature(value) for value in values])
-        headings.append(name)
     lines = [Line(_row_name(key), cells) for key, *cells in zip(frame.index, *columns, strict=True)]
+    if features is not None and len(features):
+        names = list(map(_feature, features))
+        spelt = (list(zip(names, map(_feature, row), strict=True)) for row in features.itertuples(index=False))
+        lines = [replace(line, features=own) for line, own in zip(lines, spelt, strict=True)]
     heading = _row_name(tuple(name or "row" for name in frame.index.names))
     return Table(heading, list(map(_cell, headings)), lines, note, title, may_wrap=True)
+
+
+def confusions(counts: pd.DataFrame) -> Table:
+    """From the rows of each observed class and each predicted one. Of many classes, the commonest mix-ups."""
+    names = list(map(_cell, counts.index))
+    cells = counts.to_numpy()
+    title = "Which classes does it confuse?"
+    if len(names) <= MOST_CLASSES:
+        lines = [
+            Line(name, [*(f"{count:,}" for count in own), words.percent(own[at] / own.sum()) if own.any() else "–"])
+            for at, (name, own) in enumerate(zip(names, cells, strict=True))
+        ]
+        note = "Each row counts once, under the class that its fits favour."
+        return Table("observed ↓ predicted →", [*names, "right"], lines, note, title, may_wrap=True)
+    wrong = cells * ~np.eye(len(names), dtype=bool)
+    pairs = zip(
+        *np.unravel_index(np.argsort(-wrong, axis=None, kind="stable")[:MOST_CLASSES], wrong.shape), strict=True
+    )
+    lines = [
+        Line(names[own], [names[taken], f"{cells[own, taken]:,}", words.percent(cells[own, taken] / cells[own].sum())])
+        for own, taken in pairs
+        if wrong[own, taken]
+    ]
+    note = f"The commonest mix-ups among {len(names):,} classes."
+    return Table("observed", ["predicted", "rows", "of the class"], lines, note, title, may_wrap=True)
 
 
 def margin(figures: Figures, term: str = "error") -> float | None:
@@ -164,7 +198,7 @@ def _interval(low: float | None, high: float | None, scale: float) -> str:
 
 def _standing(model: Figures) -> str:
     marks = {"is_set_by_clipping": "clipped", "is_best": "best", "is_tied": "tied"}
-    return next((mark for key, mark in marks.items() if model[key]), "")
+    return next((mark for key, mark in marks.items() if model.get(key)), "")
 
 
 def _with_baseline(table: Table, column: str, figure: str) -> Table:
@@ -213,6 +247,8 @@ def _cells(frame: pd.DataFrame, name: str) -> list[str]:
     if frame[name].dtype.kind != "f":
         return list(map(_cell, frame[name]))
     scale = column_scale(frame[name].tolist())
+    if name in ("bias_squared", "variance"):  # Beside the other term, one that is all but 0 needs no digits.
+        scale = max(scale, frame.filter(["bias_squared", "variance"]).max(axis=None) / 100)
     if name in ("y", "mean_prediction", "low", "high") and _predicts_numbers(frame):
         # These columns get enough digits to tell y from its prediction.
         largest_miss = (frame["y"] - frame["mean_prediction"]).abs().max()
@@ -230,7 +266,8 @@ def _feature(value: object) -> str:
         return "–"
     if isinstance(value, float):
         return f"{value:.0f}" if value.is_integer() and abs(value) < 2**53 else f"{value:.5g}"
-    return _cell(value)
+    text = printable(" ".join(str(value).split()))
+    return text if len(text) <= LONGEST_FEATURE else f"{text[:LONGEST_FEATURE]}…"
 
 
 def _cell(value: object) -> str:

@@ -16,6 +16,8 @@ ORANGE = "#e69f00"
 
 _LOSS_NAMES = {
     "squared_error": "squared error",
+    "absolute_error": "absolute error",
+    "pinball": "pinball loss",
     "zero_one": "zero-one loss",
     "brier": "Brier score",
     "log_loss": "log loss",
@@ -57,8 +59,22 @@ def rough(value: float) -> str:
 
 
 def loss_name(loss: str) -> str:
-    name, _, power = loss.partition(":")
-    return f"{_LOSS_NAMES[name]} (power {power})" if power else _LOSS_NAMES[name]
+    name, _, setting = loss.partition(":")
+    what = "quantile" if name == "pinball" else "power"
+    return f"{_LOSS_NAMES[name]} ({what} {setting})" if setting else _LOSS_NAMES[name]
+
+
+def is_forecast(run: Figures) -> bool:
+    return models_of(resampled(run))[0]["resampling"]["scheme"] == "forecast"
+
+
+def forecasts(run: Figures) -> str:
+    scheme = models_of(resampled(run))[0]["resampling"]
+    return f"forecasts of {counted(scheme['horizon'], 'period')} from {counted(scheme['n_origins'], 'origin')}"
+
+
+def baseline_label(run: Figures) -> str:
+    return "Best constant" if run["baseline"] == "constant" else "Naive forecast"
 
 
 def column_scale(values: list[float | None]) -> float:
@@ -197,6 +213,8 @@ def method(run: Figures) -> str:
     scored = counted(data["n_test_rows"], "test row") if data["n_test_rows"] else "out-of-bag rows"
     if models_of(run)[0]["resampling"]["scheme"] == "splits":
         scored = "each split's test rows"
+    if is_forecast(run):
+        scored = forecasts(run)
     of_groups = " of whole groups" if data["grouped"] else ""
     weighted = "weighted " if data["weighted"] else ""
     return f"{counted(run['n_resamples'], 'resample')}{of_groups}, {weighted}{loss_name(run['loss'])} on {scored}"

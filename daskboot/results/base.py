@@ -18,7 +18,6 @@ from daskboot.results.gaps import ERROR, to_baseline
 from daskboot.results.names import json_ready
 from daskboot.results.segments import Segments
 from daskboot.results.units import Units
-from daskboot.stats.baseline import baseline_error
 from daskboot.stats.uncertainty import Estimate, estimates, within
 
 if TYPE_CHECKING:
@@ -92,16 +91,18 @@ class Result(ABC):
         _, corrected = self._estimates
         return bool(within(self.tol, corrected, self.n_resamples)[self._models].all())
 
-    @cached_property
+    @property
     def baseline_error(self) -> float:
-        """The error of the best constant on the same rows: their mean, commonest class, or class shares.
+        """The error of the best constant on the same rows: their mean, quantile, commonest class, or class shares.
+
+        Under a `Forecast` it is the error of the naive forecast.
 
         Examples
         --------
         >>> round(result.baseline_error)  # Under squared error it is the variance of y.
         5930
         """
-        return baseline_error(self._outcome.tally.loss, self._outcome.totals.targets)
+        return self._outcome.baseline.error
 
     def summary(self, verbose: bool = False) -> str:
         """Give the text that `print` shows.
@@ -139,8 +140,8 @@ class Result(ABC):
         dict
             Plain values that `json.dumps` takes, with None for a figure that cannot be had. A comparison has each
             model's figures in the list "table". A diagnosis has its attributes and `remedies`, and also "cuts" (each
-            gain as a share of the error), "learning_curve", "panel" (the other models), and "largest_share" (of the
-            error, that one row, group or block makes).
+            gain as a share of the error), "learning_curve", "panel" (the other models), "tuning", "scores" (the
+            remedies in each), and "largest_share" (of the error, that one row, group or block makes).
 
         Examples
         --------
@@ -338,6 +339,7 @@ class Result(ABC):
         return {
             "loss": self.loss,
             "baseline_error": self.baseline_error,
+            "baseline": "naive forecast" if plan.naive_errors else "constant",
             "classes": None if outcome.classes is None else list(map(str, pd.Index(outcome.classes))),
             "n_resamples": self.n_resamples,
             "n_resamples_asked": plan.cap,

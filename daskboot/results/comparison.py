@@ -13,8 +13,9 @@ from daskboot.outcome import Outcome
 from daskboot.results.base import EXAMPLE_DATA, Result
 from daskboot.results.decomposition import Decomposition
 from daskboot.results.docstrings import examples_begin_with
-from daskboot.results.gaps import Gaps, between_models
+from daskboot.results.gaps import Gaps, between_models, in_score
 from daskboot.results.names import TERMS, dtype_for, plain_name
+from daskboot.results.scores import require_scorer
 from daskboot.results.segments import Segments, by_segment
 
 
@@ -137,16 +138,59 @@ class Comparison(Result):
         [False, True, True]
         """
         first, second = self._pairs
-        index = pd.MultiIndex.from_arrays([self._index[first], self._index[second]], names=["first", "second"])
         terms = self.table[list(TERMS)].to_numpy()
         gaps = self._gaps
-        return pd.DataFrame(terms[first] - terms[second], index, list(TERMS)).assign(
+        return pd.DataFrame(terms[first] - terms[second], self._pairs_index, list(TERMS)).assign(
             monte_carlo_se=gaps.spreads.monte_carlo_se,
             rows_se=gaps.spreads.rows_se,
             low=gaps.value - gaps.margin,
             high=gaps.value + gaps.margin,
             significant=gaps.significant,
         )
+
+    def differences_by(self, name: str) -> pd.DataFrame:
+        """Give the gap in a score for each pair of names, such as that in AUC.
+
+        Parameters
+        ----------
+        name : str
+            One of `scoring`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `score` is the first one's minus the second's. `low`, `high` and `significant` are as in `differences`:
+            the interval includes the luck of having these rows.
+
+        Examples
+        --------
+        >>> both = daskboot.compare({"line": "ridge", "tree": "tree"}, patients, "target", scoring="r2")
+        >>> both.differences_by("r2")["significant"].tolist()
+        [True]
+        """
+        gaps = self._gaps_in(name)
+        bounds = {"low": gaps.value - gaps.margin, "high": gaps.value + gaps.margin}
+        return pd.DataFrame({"score": gaps.value, **bounds, "significant": gaps.significant}, self._pairs_index)
+
+    def best_by(self, name: str) -> Any:
+        """Give the name with the highest score. `best` goes by the loss.
+
+        Parameters
+        ----------
+        name : str
+            One of `scoring`.
+
+        Returns
+        -------
+        object
+            One of `names`.
+
+        Examples
+        --------
+        >>> daskboot.compare({"line": "ridge", "tree": "tree"}, patients, "target", scoring="r2").best_by("r2")
+        'line'
+        """
+        return self.names[self._best_in(name)]
 
     @cached_property
     def scores(self) -> pd.DataFrame | None:
@@ -216,6 +260,7 @@ class Comparison(Result):
                 for name, result, standing, beats in models
             ],
             "differences": [{"first": first, "second": second, **figures} for (first, second), figures in pairs],
+            "by_score": {name: self._in_score(name) for name in plan.scoring},
             **self._what_was_run(threshold),
         }
 
@@ -237,21 +282,49 @@ class Comparison(Result):
     def _gaps(self) -> Gaps:
         return between_models(self._outcome, self._answer)
 
+    def _gaps_in(self, scorer: str) -> Gaps:
+        require_scorer(self._outcome, scorer)
+        return in_score(self._outcome, self._gaps, scorer)
+
+    def _best_in(self, scorer: str) -> int:
+        require_scorer(self._outcome, scorer)
+        scores = [each.scores.loc[scorer, "oob"] for each in self._results]  # type: ignore[union-attr]
+        return int(np.nan_to_num(scores, nan=-np.inf).argmax())
+
+    def _in_score(self, scorer: str) -> dict[str, Any]:
+        best = self._best_in(scorer)
+        pairs = zip(combinations(self.names, 2), self.differences_by(scorer).to_dict("records"), strict=True)
+        return {
+            "best": self.names[best],
+            "table": self._standings_to(best, self._gaps_in(scorer), "score"),
+            "differences": [{"first": first, "second": second, **figures} for (first, second), figures in pairs],
+        }
+
     @cached_property
     def _standings(self) -> list[dict[str, Any]]:
-        """How each model stands to the best."""
-        best = self._best_model
+        standings = self._standings_to(self._best_model, self._gaps, "error")
+        for standing, result in zip(standings, self._results, strict=True):
+            standing["is_tied"] &= not result.is_set_by_clipping
+        return standings
+
+    def _standings_to(self, best: int, gaps: Gaps, figure: str) -> list[dict[str, Any]]:
+        """How far each model's error lies above the best's, or its score below."""
         standings: list[dict[str, Any]] = [{"is_best": True, "is_tied": False, "gap_to_best": None} for _ in self]
         pairs = np.flatnonzero((self._pairs == best).any(axis=0))
-        for pair, margin in zip(pairs, self._gaps.margins_to_best(pairs), strict=True):
+        for pair, margin in zip(pairs, gaps.margins_to_best(pairs), strict=True):
             other = self._pairs[:, pair].sum() - best
-            gap = self._results[other].error - self._results[best].error
+            gap = gaps.value[pair] * (1 if (other < best) == (figure == "error") else -1)
             standings[other] = {
                 "is_best": False,
-                "is_tied": not (gap > margin or self._results[other].is_set_by_clipping),
-                "gap_to_best": {"error": gap, "low": gap - margin, "high": gap + margin},
+                "is_tied": not gap > margin,
+                "gap_to_best": {figure: gap, "low": gap - margin, "high": gap + margin},
             }
         return standings
+
+    @cached_property
+    def _pairs_index(self) -> pd.MultiIndex:
+        first, second = self._pairs
+        return pd.MultiIndex.from_arrays([self._index[first], self._index[second]], names=["first", "second"])
 
     @cached_property
     def _index(self) -> pd.Index:

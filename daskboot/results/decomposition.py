@@ -269,7 +269,8 @@ class Decomposition(Result):
         pandas.DataFrame
             For each segment `n_rows`, `bias_squared`, `variance` and `error`. `standard_error` is that of the error,
             on other data, and `low` and `high` are its 95% interval. That reaches further up than down, and has
-            no upper end for a segment within one group or block.
+            no upper end for a segment within one group or block. `variance_low` and `variance_high` are the
+            interval of its Variance.
 
         Examples
         --------

@@ -21,7 +21,7 @@ def signs_of_too_few(
     data: DataPlan, scheme: dict[str, Any], records: np.ndarray, variance_share: float
 ) -> dict[str, Any] | None:
     """The distinct rows of a fit, and what ties the error to their number. None if nothing does."""
-    if not variance_share > UNSTABLE or scheme["scheme"] == "splits" or scheme.get("replace") is False:
+    if not variance_share > UNSTABLE or scheme["scheme"] in ("splits", "forecast") or scheme.get("replace") is False:
         return None
     if data.n_test_rows:  # The rows that a resample left out were not counted, but their expected number is known.
         n_distinct = data.n_rows * (1 - exp(-records["n_drawn"].mean() / data.n_rows))

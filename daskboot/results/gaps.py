@@ -8,12 +8,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 from scipy.spatial.distance import pdist
 
 from daskboot.outcome import Outcome, RowBlock
+from daskboot.results.scores import score_columns
 from daskboot.results.units import Units
-from daskboot.stats.baseline import baseline_error, pooled_mean
-from daskboot.stats.margins import Spreads, Uncertainty, Usage, margins_among, uncertainty
+from daskboot.stats.margins import Spreads, Uncertainty, Usage, margins_among, persistence, uncertainty
 from daskboot.stats.means import effective_number, standard_error
 from daskboot.stats.uncertainty import Estimate, estimates, jackknife_error
 
@@ -32,11 +33,7 @@ class Gaps:
     value: np.ndarray
     rounding: np.ndarray  # A gap below this is none.
     spreads: Spreads
-    usage: Usage
-
-    @property
-    def luck(self) -> Uncertainty:
-        return uncertainty(self.usage, self.spreads)
+    luck: Uncertainty
 
     @property
     def margin(self) -> np.ndarray:
@@ -67,21 +64,46 @@ def between_models(outcome: Outcome, answer: Estimate) -> Gaps:
         scored_share=np.maximum(run.scored_shares[first], run.scored_shares[second]),
         variance_share=np.maximum(run.variance_shares[first], run.variance_shares[second]),
     )
-    return Gaps(errors[first] - errors[second], ROUNDING * errors[first], spreads, usage)
+    return Gaps(errors[first] - errors[second], ROUNDING * errors[first], spreads, uncertainty(usage, spreads))
+
+
+def in_score(outcome: Outcome, in_loss: Gaps, scorer: str) -> Gaps:
+    """For each pair, the first one's score minus the second's, over the resamples on which both are defined.
+
+    A score has no value for each row, but one for each resample. The gap in the loss has both, and so shows by how
+    much the spread between resamples must be multiplied. Nadeau and Bengio's factor is the least.
+    """
+    models = range(len(outcome.plan.models))
+    first, second = np.triu_indices(len(models), k=1)
+    scores = np.array([score_columns(outcome, model)[scorer] for model in models])
+    gaps = pd.DataFrame((scores[first] - scores[second]).T)
+    spread = gaps.std().to_numpy()
+    of_mean = 1 / np.maximum(gaps.count().to_numpy(), 1)
+    usage = in_loss.luck.usage
+    if usage.training_scale is None:
+        share = in_loss.spreads.scored_share
+        with np.errstate(invalid="ignore", divide="ignore"):
+            times = np.nan_to_num(spread / in_loss.spreads.between_resamples, posinf=0)
+            of_units = np.fmax(times * in_loss.luck.of_units, spread * np.sqrt(of_mean + share / (1 - share)))
+        luck = Uncertainty(usage, of_units, times * in_loss.luck.of_resamples)
+    else:  # A half of the test rows lies as far from all of them as they lie from the truth.
+        on_halves = np.array([score_columns(outcome, model, on_halves=True)[scorer] for model in models])
+        of_units = np.sqrt(((gaps - (on_halves[first] - on_halves[second]).T) ** 2).mean().to_numpy())
+        luck = Uncertainty(usage, of_units, spread * np.sqrt(of_mean + usage.training_scale))
+    rounding = ROUNDING * np.abs(np.nan_to_num(scores)).mean(axis=1)[first]
+    return Gaps(gaps.mean().to_numpy(), rounding, in_loss.spreads, luck)
 
 
 def to_baseline(outcome: Outcome, answer: Estimate, models: Sequence[int]) -> Gaps:
-    """Each model's error minus that of the best constant, whose loss on each resample is not recorded."""
-    loss = outcome.tally.loss
-    constant = pooled_mean(outcome.totals.targets)
-    baseline = baseline_error(loss, outcome.totals.targets)
+    """Each model's error minus that of the baseline, whose loss on each resample is not recorded."""
+    baseline = outcome.baseline
     run = _Run(outcome, models, _own_squares)
-    rows_se, usage = run.over_units(lambda block: loss.of_constant(block.y, constant) - baseline)
+    rows_se, usage = run.over_units(lambda block: baseline.losses(block) - baseline.error)
     unknown = np.full(len(models), np.nan)
     monte_carlo_se = answer.standard_error[models, ERROR]
     spreads = Spreads(rows_se, monte_carlo_se, unknown, run.scored_shares, run.variance_shares)
     errors = answer.value[models, ERROR]
-    return Gaps(errors - baseline, ROUNDING * errors, spreads, usage)
+    return Gaps(errors - baseline.error, ROUNDING * errors, spreads, uncertainty(usage, spreads))
 
 
 def widenings(outcome: Outcome, models: Sequence[int]) -> np.ndarray:
@@ -130,6 +152,8 @@ class _Run:
         for lines in Units(self._outcome).sums(weights_and_deviations):
             squared_weights += lines[0] @ lines[0]
             squares = squares + self._squares(lines[1:])
+            if self._outcome.plan.is_forecast:  # Its origins all come at once, and in order.
+                squares *= persistence(squares, self._squares(np.diff(lines[1:])), lines.shape[1])
         n_units = effective_number(np.ones(()), squared_weights)
         return standard_error(squares, n_units), self._usage(float(n_units))
 

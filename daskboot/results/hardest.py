@@ -13,7 +13,7 @@ from daskboot.report.document import Table
 from daskboot.report.words import LABELS, counted, listed, printable
 from daskboot.results.rows import highest
 
-MOST_FEATURES = 12
+MOST_FEATURES = 40
 
 
 def hardest_rows(outcome: Outcome, model: int, n: int, with_features: bool) -> list[Table]:
@@ -36,6 +36,21 @@ def hardest_rows(outcome: Outcome, model: int, n: int, with_features: bool) -> l
             notes.append(f"The first {MOST_FEATURES} of {features.shape[1]:,} features.")
         found.append(tables.rows(title, rows, features.iloc[:, :MOST_FEATURES], " ".join(notes)))
     return found
+
+
+def confusions(outcome: Outcome, model: int) -> list[Table]:
+    """None for a regression, or if no row is missed."""
+    if outcome.classes is None:
+        return []
+    n_classes = len(outcome.classes)
+    counts = np.zeros(n_classes**2, int)
+    for block in outcome.blocks:
+        scored = block.terms.n_oob[model] > 0
+        prediction = block.terms.prediction[model][scored]
+        labels = prediction if prediction.ndim == 1 else prediction.argmax(axis=1)
+        counts += np.bincount(block.y[scored].astype(int) * n_classes + labels, minlength=len(counts))
+    matrix = counts.reshape(n_classes, n_classes)
+    return [tables.confusions(pd.DataFrame(matrix, outcome.classes))] if matrix.trace() < matrix.sum() else []
 
 
 def _as_misses(rows: pd.DataFrame) -> pd.DataFrame:

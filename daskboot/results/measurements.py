@@ -1,8 +1,10 @@
 """Reading what a diagnosis measured out of its outcome."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from daskboot.outcome import Outcome, RowBlock
 from daskboot.plan import Plan, Role
@@ -10,7 +12,7 @@ from daskboot.results.units import Units
 from daskboot.stats.diagnosis.curve import Curve
 from daskboot.stats.diagnosis.design import panel_share
 from daskboot.stats.diagnosis.holdouts import CURVE_FOLDS, Bags, UnitIndex, fold_of
-from daskboot.stats.diagnosis.measurements import Measurements, Member
+from daskboot.stats.diagnosis.measurements import Measurements, Member, Tuning
 from daskboot.stats.diagnosis.reference import ratio
 from daskboot.stats.diagnosis.sample import CROSS_FITS, Sample
 from daskboot.stats.means import Mean, RunningMean
@@ -20,7 +22,7 @@ from daskboot.stats.uncertainty import estimates
 BASE = 0  # the position in the plan of the base method's run
 
 
-def measurements(outcome: Outcome, baseline_error: float) -> Measurements:
+def measurements(outcome: Outcome) -> Measurements:
     fits = _Fits(outcome)
     rows = _SampledRows.of(outcome)
     plain, corrected = estimates(outcome.totals, outcome.tally.loss, outcome.n_resamples)
@@ -28,7 +30,6 @@ def measurements(outcome: Outcome, baseline_error: float) -> Measurements:
     bagged_spread, variance_spread, _ = corrected.standard_error[BASE].tolist()
     (folds,) = fits.of(Role.FOLDS)
     shuffles = fits.pairs(Role.APART, Role.WITHIN)
-    members = [*fits.pairs(Role.PANEL_FOLDS, Role.PANEL_BAGS), *fits.pairs(Role.PANEL_WIDER, Role.PANEL_WIDER)]
     steps = fits.of(Role.CURVE)
     held_out = _HeldOut.of(outcome, folds)
     return Measurements(
@@ -36,7 +37,8 @@ def measurements(outcome: Outcome, baseline_error: float) -> Measurements:
         n_scored=held_out.n_rows,
         n_features=outcome.plan.data.n_features,
         sample=rows.sample,
-        baseline_error=baseline_error,
+        baseline_error=outcome.baseline.error,
+        baseline_losses=rows.baseline_losses,
         folds=held_out.loss,
         folds_error=float(held_out.loss.value) * held_out.correction,
         bootstrap_variance=variance,
@@ -47,17 +49,48 @@ def measurements(outcome: Outcome, baseline_error: float) -> Measurements:
         apart=plain.value[[apart for apart, _ in shuffles], 1],
         within=plain.value[[within for _, within in shuffles], 1],
         curve=fits.curve(folds, rows),
+        is_forecast=outcome.plan.is_forecast,
         smaller_fits=rows.predictions[steps[-1]] if steps else None,
         model=rows.member("", folds, BASE),
-        panel=[rows.member(outcome.plan.models[at].name[2], at, bags) for at, bags in members],
+        panel=[rows.member(outcome.plan.models[at].name[2], at, bags) for at, bags in fits.panel()],
+        tuning=_tuning(outcome, fits.of(Role.TUNING), rows),
     )
 
 
-def _training_size(outcome: Outcome) -> int:
-    if outcome.plan.models[BASE].resampling.get("max_samples") in (None, 1.0):
-        return outcome.plan.data.n_rows
+def _tuning(outcome: Outcome, entries: list[int], rows: "_SampledRows") -> Tuning | None:
+    """A candidate is left out if it has failed, or has predicted what the loss cannot take."""
+    kept = defaultdict(list)
+    for (at, _), fold in sorted(outcome.tally.predictions.items()):
+        kept[at].append(fold)
+    own, *others = entries or [BASE]
+    changes = [model.changes for model in outcome.plan.models]
+    if own == BASE or changes[own] or not kept[own]:
+        return None
+    sample = rows.sample.take(rows.positions.searchsorted(np.concatenate([positions for positions, _ in kept[own]])))
+    predictions = {at: np.concatenate([values for _, values in kept[at]]) for at in entries}
+    with np.errstate(all="ignore"):
+        valid = [at for at in entries if np.isfinite(sample.losses(predictions[at])).all()]
+    candidates = {at: predictions[at] for at in others if at in valid}
+    if own not in valid or not candidates or sample.units.max() == 0:
+        return None
+    return Tuning(sample, predictions[own], candidates, np.array([len(changes[at]) for at in candidates]))
+
+
+def mean_drawn(outcome: Outcome, entry: int) -> int:
+    """The rows in each of an entry's fits."""
     records = outcome.tally.records
-    return round(records["n_drawn"][records["model"] == BASE].mean())
+    return round(records["n_drawn"][records["model"] == entry].mean())
+
+
+def _training_size(outcome: Outcome) -> int:
+    plan = outcome.plan
+    if plan.is_forecast:
+        return mean_drawn(outcome, plan.entries(Role.FOLDS)[0])
+    return (
+        plan.data.n_rows
+        if plan.models[BASE].resampling.get("max_samples") in (None, 1.0)
+        else mean_drawn(outcome, BASE)
+    )
 
 
 @dataclass(frozen=True)
@@ -102,8 +135,15 @@ class _Fits:
         return [at for at in self.plan.entries(role) if at not in self.failed]
 
     def pairs(self, first: Role, second: Role) -> list[tuple[int, int]]:
-        """As `of`, for two roles that have an entry for each shuffle, or for each member of the panel."""
+        """As `of`, for two roles that have an entry for each shuffle."""
         pairs = zip(self.plan.entries(first), self.plan.entries(second), strict=True)
+        return [pair for pair in pairs if self.failed.isdisjoint(pair)]
+
+    def panel(self) -> list[tuple[int, int]]:
+        """For each member, the entries of its folds and of its bags. Without bags, the folds stand for those."""
+        bags = {self.plan.models[at].name[1]: at for at in self.plan.entries(Role.PANEL_BAGS)}
+        folds = [*self.plan.entries(Role.PANEL_FOLDS), *self.plan.entries(Role.PANEL_WIDER)]
+        pairs = [(at, bags.get(self.plan.models[at].name[1], at)) for at in folds]
         return [pair for pair in pairs if self.failed.isdisjoint(pair)]
 
     def curve(self, folds: int, rows: "_SampledRows") -> Curve | None:
@@ -119,7 +159,7 @@ class _Fits:
             of_rows = [sample.weights * sample.losses(rows.predictions[at]) for at in entries]
             sums = np.array([np.bincount(parts, each, CURVE_FOLDS) for each in (sample.weights, *of_rows)])
             return Curve(sizes, sums[1:], sums[0])
-        losses = np.array([step["loss"].reshape(CURVE_FOLDS, -1).sum(axis=1) for step in steps])
+        losses = np.array([step["loss"].reshape(len(steps[0]), -1).sum(axis=1) for step in steps])
         return Curve(sizes, losses, steps[0]["weight"])
 
 
@@ -128,6 +168,8 @@ class _SampledRows:
     """The rows on which the models are compared. They are few, however large the data is."""
 
     sample: Sample
+    positions: np.ndarray  # in the table
+    baseline_losses: np.ndarray
     predictions: np.ndarray  # (models, rows, width)
     n_oob: np.ndarray  # (models, rows)
     variances: np.ndarray  # the base method's terms, without their bias from a finite number of resamples
@@ -135,18 +177,16 @@ class _SampledRows:
 
     @classmethod
     def of(cls, outcome: Outcome) -> "_SampledRows":
-        plan = outcome.plan
         n_groups = _count_groups(outcome)
-        scheme = Bags(
-            replicates=range(0), block_length=plan.models[-1].resampling["block_length"], sample=_compared_share(plan)
-        )
-        parts = [_sampled(block, outcome, scheme, n_groups) for block in outcome.blocks]
-        rows = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        parts, labels = zip(*(_sampled(block, outcome, n_groups) for block in outcome.blocks), strict=True)
+        rows = {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
         units = np.unique(rows["unit"], return_inverse=True)[1]
-        sample = Sample(outcome.tally.loss, rows["y"], rows["weight"], units, rows["fold"])
+        index = labels[0].append(list(labels[1:]))
+        sample = Sample(outcome.tally.loss, rows["y"], rows["weight"], units, rows["fold"], index)
         misbooked = rows["variance"] / np.maximum(rows["n_oob"][:, BASE] - 1, 1)
         predictions = rows["prediction"].swapaxes(0, 1)
-        return cls(sample, predictions, rows["n_oob"].T, rows["variance"] + misbooked, rows["bias"] - misbooked)
+        terms = rows["variance"] + misbooked, rows["bias"] - misbooked
+        return cls(sample, rows["position"], rows["baseline"], predictions, rows["n_oob"].T, *terms)
 
     def member(self, name: str, folds: int, bags: int) -> Member:
         """A row that was never out of bag takes its prediction from the folds."""
@@ -154,24 +194,37 @@ class _SampledRows:
         return Member(name, self.predictions[folds], bagged)
 
 
-def _sampled(block: RowBlock, outcome: Outcome, scheme: Bags, n_groups: int) -> dict[str, np.ndarray]:
-    """Arrays whose first axis is the block's rows in the sample."""
-    seed = outcome.plan.random_state
-    window = range(block.start, block.start + len(block.y))
-    population = Population(outcome.plan.data.n_rows, window, groups=block.groups, n_groups=n_groups)
-    units = UnitIndex.of(population, scheme.block_length)
-    used = scheme.rows_used(population, seed)
+def _sampled(block: RowBlock, outcome: Outcome, n_groups: int) -> tuple[dict[str, np.ndarray], pd.Index]:
+    """Arrays whose first axis is the block's rows in the sample, and those rows' labels."""
+    used, units, folds = _units(block, outcome.plan, n_groups)
     columns = {
+        "position": block.start + np.arange(len(block.y)),
         "y": block.y,
-        "weight": np.ones(len(window)) if block.weights is None else block.weights,
-        "unit": units.of_row + units.window.start,
-        "fold": fold_of(units, seed, CROSS_FITS)[units.of_row],
+        "weight": np.ones(len(block.y)) if block.weights is None else block.weights,
+        "unit": units,
+        "fold": folds,
+        "baseline": outcome.baseline.losses(block),
         "prediction": block.terms.prediction.swapaxes(0, 1),
-        "n_oob": block.terms.n_oob.T,
+        "n_oob": block.terms.n_oob.T.astype(np.int32),
         "bias": block.terms.bias_squared[BASE],
         "variance": block.terms.variance[BASE],
     }
-    return {name: values[used] for name, values in columns.items()}
+    return {name: values[used] for name, values in columns.items()}, block.index[used]
+
+
+def _units(block: RowBlock, plan: Plan, n_groups: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Which of a block's rows are in the sample, and every row's unit and fold."""
+    (folds,) = plan.entries(Role.FOLDS)
+    if plan.is_forecast:
+        assert block.groups is not None
+        return np.flatnonzero(block.terms.n_oob[folds]), block.groups, block.groups % CROSS_FITS
+    block_length = plan.models[folds].resampling["block_length"]
+    window = range(block.start, block.start + len(block.y))
+    population = Population(plan.data.n_rows, window, groups=block.groups, n_groups=n_groups)
+    units = UnitIndex.of(population, block_length)
+    scheme = Bags(replicates=range(0), block_length=block_length, sample=_compared_share(plan))
+    used = scheme.rows_used(population, plan.random_state)
+    return used, units.of_row + units.window.start, fold_of(units, plan.random_state, CROSS_FITS)[units.of_row]
 
 
 def _compared_share(plan: Plan) -> float:

@@ -14,7 +14,7 @@ from daskboot.report.call import python_call
 from daskboot.report.markup import as_page
 from daskboot.report.page import page
 from daskboot.report.words import Figures
-from daskboot.results.hardest import hardest_rows
+from daskboot.results.hardest import confusions, hardest_rows
 from daskboot.results.plots import Plots
 from daskboot.results.segments import Segments, bins_if_numeric
 
@@ -38,6 +38,7 @@ def write_page(
     document = page(
         run,
         plots.for_page(),
+        confusions(outcome, model),
         _segment_tables(plots, by, bins),
         hardest_rows(outcome, model, HARDEST_ROWS, with_features=True),
         repeat=plots.run.get("command") or python_call(outcome.plan, run["loss"]),

@@ -47,12 +47,14 @@ class Plots:
         return kinds[kind](Sheet(ax)).figure.figure
 
     def for_page(self) -> dict[str, Draw]:
-        """The kinds of plot, less the plots of predictions that the run does not allow."""
+        """The kinds of plot, less the plots of predictions that the run does not allow, or that would say little."""
         kinds = self._kinds(None, None)
         if not self.outcome.predicts_one_number:
             del kinds["calibration"]
-        if not self._has_spread:
+        if not (self._has_spread and self.outcome.plan.keeps_predictions):  # It would only restate Variance.
             del kinds["instability"]
+        if not self._shows_two_classes:
+            del kinds["rows"]
         return kinds
 
     def segment_table(self, column: Segments, bins: int | None) -> pd.DataFrame:
@@ -102,13 +104,14 @@ class Plots:
 
     def _rows(self, sheet: Sheet) -> Axes:
         """For two classes both terms follow from a row's leaning to the second class, so the leaning is shown."""
-        if self.run["classes"] and len(self.run["classes"]) == 2 and self._has_leanings:
+        if self._shows_two_classes:
             return probabilities.by_class(sheet, self.run, self._leanings)
         return cloud.rows(sheet, self.run, self._row_terms)
 
     @property
-    def _has_leanings(self) -> bool:
-        return self.run["loss"] == "zero_one" or self.outcome.predicts_one_number
+    def _shows_two_classes(self) -> bool:
+        has_leanings = self.run["loss"] == "zero_one" or self.outcome.predicts_one_number
+        return len(self.run["classes"] or ()) == 2 and has_leanings
 
     @property
     def _has_spread(self) -> bool:

@@ -3,19 +3,28 @@
 import numpy as np
 import pandas as pd
 
+from daskboot.errors import InputError, suggest
 from daskboot.outcome import Outcome
-from daskboot.stats.tally import APPARENT, NO_INFORMATION
+from daskboot.stats.tally import APPARENT, NO_INFORMATION, ON_HALF
 
 IN_BAG = 0.632  # the share of the rows that a bootstrap resample holds, as Efron and Tibshirani round it
 PERCENTILES = (2.5, 97.5)
 SIZE_SLACK = 0.1  # Resamples of whole groups have about as many rows as the data, not exactly as many.
 
 
-def score_columns(outcome: Outcome, model: int) -> dict[str, np.ndarray]:
+def require_scorer(outcome: Outcome, name: object) -> None:
+    names = outcome.plan.scoring
+    if name not in names:
+        hint = suggest(name, names) if names else "Give the call `scoring`."
+        raise InputError(f"This run has no score {name!r}. {hint}")
+
+
+def score_columns(outcome: Outcome, model: int, on_halves: bool = False) -> dict[str, np.ndarray]:
     """Each scorer's value on every replicate, with NaN where it is not defined."""
     names = outcome.plan.scoring
     undefined = np.full(len(names), np.nan)
-    lines = [outcome.tally.scores.get((model, replicate), undefined) for replicate in range(outcome.n_resamples)]
+    numbers = (ON_HALF - replicate if on_halves else replicate for replicate in range(outcome.n_resamples))
+    lines = [outcome.tally.scores.get((model, number), undefined) for number in numbers]
     return dict(zip(names, np.array(lines).T, strict=True))
 
 
@@ -56,6 +65,6 @@ def _is_full_bootstrap(outcome: Outcome, model: int, training_size: int) -> bool
     """Whether n of n rows were drawn with replacement and the rest scored, which is what the weights are for."""
     data = outcome.plan.data
     resampling = outcome.plan.models[model].resampling
-    if data.n_test_rows or resampling["scheme"] == "splits" or resampling.get("replace") is False:
+    if data.n_test_rows or resampling["scheme"] in ("splits", "forecast") or resampling.get("replace") is False:
         return False
     return abs(training_size - data.n_rows) <= (SIZE_SLACK * data.n_rows if data.grouped else 0)

@@ -1,14 +1,16 @@
-"""Each segment's terms, and the interval of its error."""
+"""Each segment's terms, and the intervals of its error and its Variance."""
 
 import numpy as np
 import pandas as pd
 
 from daskboot.outcome import Outcome, RowBlock
-from daskboot.stats.baseline import baseline_error
 from daskboot.stats.means import Mean, bad_deviation, bounds_of_loss, summands
 from daskboot.stats.uncertainty import CHANCE, student
 
 UNSEEN_UNITS = 8  # the bad units to leave room for. With tails borrowed from all segments, 8 covers lognormal noise.
+VARIANCE_SLACK = 0.12  # the relative standard error that no row shows: a few splits or slopes can decide a Variance
+VOTES_SLACK = 0.35  # the same for labels, which vary only where a segment happens to meet the boundary
+SPLIT_VOTE = 0.25  # the Variance of a row whose votes are split evenly between two classes
 
 
 def block_sums(block: RowBlock, model: int, keys: pd.Series, units: np.ndarray | None) -> pd.DataFrame:
@@ -34,8 +36,11 @@ def block_sums(block: RowBlock, model: int, keys: pd.Series, units: np.ndarray |
     return rows.groupby([keys, units], dropna=False, observed=True).sum()
 
 
-def segment_table(outcome: Outcome, parts: pd.DataFrame, widening: float) -> pd.DataFrame:
-    """From the sums of all blocks. A segment's margin is widened as much as the whole error's margin is."""
+def segment_table(outcome: Outcome, parts: pd.DataFrame, widening: float, monte_carlo_share: float) -> pd.DataFrame:
+    """From the sums of all blocks. A segment's margin is widened as much as the whole error's margin is.
+
+    `monte_carlo_share` is the relative standard error of the whole Variance, from the finite number of resamples.
+    """
     if parts.index.nlevels > 1:
         parts = _with_summands(parts.groupby(level=[0, 1], dropna=False, observed=True).sum())
     sums = parts.groupby(level=0, dropna=False, observed=True).sum()
@@ -43,7 +48,7 @@ def segment_table(outcome: Outcome, parts: pd.DataFrame, widening: float) -> pd.
     table.insert(0, "n_rows", sums["n_rows"])
     table["error"] = table["bias_squared"] + table["variance"]
     loss = outcome.tally.loss
-    mean = Mean.of(sums.filter(like="summand").to_numpy(float).T)
+    mean = Mean.of(sums.filter(like="of error").to_numpy(float).T)
     with np.errstate(invalid="ignore", divide="ignore"):  # A segment may have no row that was scored.
         standard_error = np.hypot(widening * mean.standard_error, _shared_shift(outcome, sums, mean))
         margin = student(mean.n_units - 1) * standard_error
@@ -52,7 +57,28 @@ def segment_table(outcome: Outcome, parts: pd.DataFrame, widening: float) -> pd.
         high = np.maximum(high, _unseen_error(outcome, mean))
     table = table.assign(standard_error=standard_error, low=low, high=high)
     table.loc[mean.n_units == 1, ["low", "high"]] = 0, loss.largest  # One unit says nothing of others.
-    return table
+    return table.assign(**_bounds_of_variance(outcome, sums, table, monte_carlo_share))
+
+
+def _bounds_of_variance(
+    outcome: Outcome, sums: pd.DataFrame, table: pd.DataFrame, monte_carlo_share: float
+) -> dict[str, pd.Series]:
+    """Variance depends on the segment's own rows, and grows with the noise that the training rows happen to have."""
+    if outcome.plan.models[0].resampling.get("predicts_once"):
+        return dict.fromkeys(("variance_low", "variance_high"), table["variance"] * np.nan)
+    by_votes = outcome.tally.loss.output == "label"
+    slack = VOTES_SLACK if by_votes else VARIANCE_SLACK
+    variance = Mean.of(sums.filter(like="of variance").to_numpy(float).T)
+    error = Mean.of(sums.filter(like="of error").to_numpy(float).sum(axis=0))
+    with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
+        of_rows = np.nan_to_num(variance.standard_error / variance.value)
+        of_noise = np.fmax(error.standard_error / error.value, table["standard_error"] / table["error"])
+        spread = np.sqrt(of_rows**2 + np.nan_to_num(of_noise) ** 2 + monte_carlo_share**2 + slack**2)
+        factor = np.exp(student(variance.n_units - 1) * spread)
+        upward = np.fmax(factor, table["high"] / table["error"])
+    low = np.where(variance.n_units == 1, 0, table["variance"] / factor)
+    high = np.fmax(table["variance"] * upward, by_votes * _unseen_error(outcome, variance) * SPLIT_VOTE)
+    return {"variance_low": low, "variance_high": np.fmin(high, table["high"])}
 
 
 def _misses(block: RowBlock, model: int) -> np.ndarray:
@@ -64,8 +90,9 @@ def _misses(block: RowBlock, model: int) -> np.ndarray:
 
 
 def _with_summands(units: pd.DataFrame) -> pd.DataFrame:
-    columns = summands(units["weight"].to_numpy(), (units["bias_squared"] + units["variance"]).to_numpy())
-    return units.assign(**{f"summand {at}": column for at, column in enumerate(columns)})
+    totals = {"of error": units["bias_squared"] + units["variance"], "of variance": units["variance"]}
+    columns = {name: summands(units["weight"].to_numpy(), each.to_numpy()) for name, each in totals.items()}
+    return units.assign(**{f"{name} {at}": each for name, own in columns.items() for at, each in enumerate(own)})
 
 
 def _shared_shift(outcome: Outcome, sums: pd.DataFrame, mean: Mean) -> np.ndarray:
@@ -97,4 +124,4 @@ def _unseen_error(outcome: Outcome, mean: Mean) -> np.ndarray:
     share = 1 - (CHANCE / 2) ** (1 / mean.n_units)
     if outcome.classes is not None:
         return share
-    return share * (mean.value <= 0) * baseline_error(outcome.tally.loss, outcome.totals.targets)
+    return share * (mean.value <= 0) * outcome.baseline.error

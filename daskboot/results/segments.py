@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike
 
 from daskboot.errors import InputError
 from daskboot.outcome import Outcome, RowBlock
-from daskboot.results.gaps import widenings
+from daskboot.results.gaps import VARIANCE, widenings
 from daskboot.results.segment_terms import block_sums, segment_table
 from daskboot.results.units import Units
+from daskboot.stats.uncertainty import estimates
 
 MOST_VALUES = 20  # of floats or times that are each a segment
 DECILES = 10
@@ -54,9 +55,12 @@ def by_segment(outcome: Outcome, models: Sequence[int], segments: Segments, bins
             keys = pd.cut(keys, edges, include_lowest=True, labels=_labels(edges))
         for model, part in zip(models, parts, strict=True):
             part.append(block_sums(block, model, keys, units.of(block)))
+    plain, _ = estimates(outcome.totals, outcome.tally.loss, outcome.n_resamples)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        shares = np.nan_to_num(plain.standard_error[models, VARIANCE] / plain.value[models, VARIANCE])
     return [
-        segment_table(outcome, pd.concat(part), widening).rename_axis(name)
-        for part, widening in zip(parts, widenings(outcome, models), strict=True)
+        segment_table(outcome, pd.concat(part), widening, share).rename_axis(name)
+        for part, widening, share in zip(parts, widenings(outcome, models), shares, strict=True)
     ]
 
 

@@ -1,24 +1,23 @@
 """Which of a run's scored rows are independent of each other."""
 
 from collections.abc import Callable, Iterator
-from math import ceil
 
 import numpy as np
 
 from daskboot.outcome import Outcome, RowBlock
+from daskboot.plan import FEWEST_STRETCHES
 from daskboot.stats.means import add_to_units
 
-FEWEST_STRETCHES = 5  # With fewer, Student's interval is too wide to be of use.
 MOST_STRETCHES = 100_000  # More would cost memory, and longer stretches are no less independent.
 
 
 class Units:
-    """Groups, stretches of consecutive rows, or else single rows."""
+    """Groups, the origins of a forecast, stretches of consecutive rows, or else single rows."""
 
     def __init__(self, outcome: Outcome) -> None:
         self._outcome = outcome
         data = outcome.plan.data
-        self._are_groups = data.grouped and not data.n_test_rows
+        self._are_groups = (data.grouped and not data.n_test_rows) or outcome.plan.is_forecast
         self._length = 1 if self._are_groups else _stretch_length(outcome)
         if self._length > 1:
             self._length = max(self._length, data.n_rows_to_score // MOST_STRETCHES)
@@ -51,14 +50,9 @@ def _stretch_length(outcome: Outcome) -> int:
     """How many consecutive rows make a unit."""
     data = outcome.plan.data
     scheme = outcome.plan.models[0].resampling
-    block_length: int = scheme.get("length", 1)
     if not data.n_test_rows:
-        return _listed_together(outcome) if scheme["scheme"] in ("listed", "splits") else block_length
-    if not (data.tests_last_rows or data.grouped or block_length > 1):
-        return 1
-    # Nothing says how long test rows resemble each other, so the stretches grow longer as well as more numerous.
-    n_stretches = min(round(data.n_test_rows ** (1 / 3)), max(data.n_test_rows // block_length, FEWEST_STRETCHES))
-    return ceil(data.n_test_rows / max(n_stretches, 2))
+        return _listed_together(outcome) if scheme["scheme"] in ("listed", "splits") else scheme.get("length", 1)
+    return outcome.plan.test_stretch
 
 
 def _listed_together(outcome: Outcome) -> int:

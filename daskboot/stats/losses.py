@@ -54,13 +54,28 @@ class Loss(ABC):
         """Each row's average prediction, the one that Bias² is measured from: numbers, a label, or probabilities."""
 
     @abstractmethod
-    def of_constant(self, y: np.ndarray, mean: np.ndarray) -> np.ndarray:
-        """Each row's loss under the best constant, given the mean of each output or the share of each class."""
+    def of_constant(self, y: np.ndarray, constant: np.ndarray) -> np.ndarray:
+        """Each row's loss under a constant that `best_constant` has given."""
+
+    def best_constant(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """The mean of each output, or the share of each class."""
+        if self.output != "value":
+            return np.bincount(y, weights, self.size) / weights.sum()
+        return y[0] + weights @ (y - y[0]) / weights.sum()  # A constant target has exactly that mean.
 
     def merge(self, one: np.ndarray, other: np.ndarray, out: np.ndarray, sign: int = 1) -> None:
         """Write the sums of both to `out`, which may be `one`. With a sign of −1, take `other` out of `one`."""
         combine = np.add if sign > 0 else np.subtract
         combine(one, other, out=out)
+
+    def of_each(self, y: np.ndarray, predictions: np.ndarray) -> np.ndarray:
+        """The loss of one prediction for each row."""
+        return self.add_for_each(np.zeros((self.width, len(y)), self.dtype), y, predictions)
+
+    def add_for_each(self, sums: np.ndarray, y: np.ndarray, predictions: np.ndarray) -> np.ndarray:
+        """As `add`, for one prediction for each row."""
+        everything = Batch.of(np.zeros(1, int), np.zeros(1, int), np.zeros((1, len(y)), np.int32))
+        return self.add(sums, y, everything, np.ascontiguousarray(predictions))
 
     def details(self, sums: np.ndarray, y: np.ndarray) -> dict[str, np.ndarray]:
         """Further figures for each row, whose means the result reports."""
@@ -105,8 +120,8 @@ class SquaredError(Loss):
     def prediction(self, sums: np.ndarray, y: np.ndarray) -> np.ndarray:
         return sums[1 : 1 + self.size].T + self.targets(y)
 
-    def of_constant(self, y: np.ndarray, mean: np.ndarray) -> np.ndarray:
-        return ((y - mean) ** 2).mean(axis=1)
+    def of_constant(self, y: np.ndarray, constant: np.ndarray) -> np.ndarray:
+        return ((y - constant) ** 2).mean(axis=1)
 
     def details(self, sums: np.ndarray, y: np.ndarray) -> dict[str, np.ndarray]:
         if self.size == 1:
@@ -143,8 +158,8 @@ class Brier(SquaredError):
     def prediction(self, sums: np.ndarray, y: np.ndarray) -> np.ndarray:
         return super().prediction(sums, y).clip(0, 1)  # They are kept as misses, which round.
 
-    def of_constant(self, y: np.ndarray, mean: np.ndarray) -> np.ndarray:
-        return (1 - 2 * mean[y] + mean @ mean) * self.per_output
+    def of_constant(self, y: np.ndarray, constant: np.ndarray) -> np.ndarray:
+        return (1 - 2 * constant[y] + constant @ constant) * self.per_output
 
     def details(self, sums: np.ndarray, y: np.ndarray) -> dict[str, np.ndarray]:
         return {}
@@ -179,8 +194,8 @@ class ZeroOne(Loss):
     def prediction(self, sums: np.ndarray, y: np.ndarray) -> np.ndarray:
         return sums[1:].argmax(axis=0)
 
-    def of_constant(self, y: np.ndarray, mean: np.ndarray) -> np.ndarray:
-        return (y != mean.argmax()).astype(float)
+    def of_constant(self, y: np.ndarray, constant: np.ndarray) -> np.ndarray:
+        return (y != constant.argmax()).astype(float)
 
     def details(self, sums: np.ndarray, y: np.ndarray) -> dict[str, np.ndarray]:
         votes = sums[1:]
@@ -225,8 +240,8 @@ class LogLoss(Loss):
         geometric = np.exp(sums[2:] / _count(sums))
         return (geometric / geometric.sum(axis=0)).T
 
-    def of_constant(self, y: np.ndarray, mean: np.ndarray) -> np.ndarray:
-        return -np.log(np.maximum(mean, self.floor))[y]
+    def of_constant(self, y: np.ndarray, constant: np.ndarray) -> np.ndarray:
+        return -np.log(np.maximum(constant, self.floor))[y]
 
     def details(self, sums: np.ndarray, y: np.ndarray) -> dict[str, np.ndarray]:
         return {"clipped_share": sums[1] / _count(sums)}
@@ -271,8 +286,8 @@ class Tweedie(Loss):
     def prediction(self, sums: np.ndarray, y: np.ndarray) -> np.ndarray:
         return self._centre(sums)[:, None]
 
-    def of_constant(self, y: np.ndarray, mean: np.ndarray) -> np.ndarray:
-        return self._deviance(y[:, 0], *self._powers(np.maximum(mean, np.finfo(float).tiny)))  # All of y may be 0.
+    def of_constant(self, y: np.ndarray, constant: np.ndarray) -> np.ndarray:
+        return self._deviance(y[:, 0], *self._powers(np.maximum(constant, np.finfo(float).tiny)))  # y may be all 0.
 
     def _centre(self, sums: np.ndarray) -> np.ndarray:
         """The mean about which the loss splits exactly: geometric for Poisson, harmonic for gamma. 1 for no rows."""
@@ -291,9 +306,56 @@ class Tweedie(Loss):
         return 2 * (y * (own_lower - lower) - (y > 0) * own_upper + upper)
 
 
+@dataclass(frozen=True)
+class Pinball(Loss):
+    """The loss whose best prediction is a quantile. Keeps the sums of (prediction − y) and of the losses.
+
+    Bias² is the loss of the mean prediction. The loss is convex, so Variance, which is the rest, is never negative.
+    """
+
+    quantile: float = 0.5
+    output = "value"
+    quadratic = False
+    width = 3
+    scale: ClassVar[float] = 1
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return f"pinball:{self.quantile!r}"
+
+    def add(self, sums: np.ndarray, y: np.ndarray, batch: Batch, predictions: np.ndarray) -> np.ndarray:
+        misses = predictions[:, 0] - y[batch.rows, 0]
+        losses = self.of_misses(misses)
+        _add_sums(sums, batch.rows, batch.bounds, np.column_stack([misses, losses]))
+        return losses
+
+    def terms(self, sums: np.ndarray, y: np.ndarray) -> Pair:
+        scored = sums[..., 0, :] > 0
+        bias = self.of_misses(sums[..., 1, :] / _count(sums))
+        return scored * bias, scored * np.maximum(sums[..., 2, :] / _count(sums) - bias, 0)
+
+    def prediction(self, sums: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return y + (sums[1] / _count(sums))[:, None]
+
+    def best_constant(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return np.quantile(y, self.quantile, axis=0, weights=weights, method="inverted_cdf")
+
+    def of_constant(self, y: np.ndarray, constant: np.ndarray) -> np.ndarray:
+        return self.of_misses(constant - y[:, 0])
+
+    def of_misses(self, misses: np.ndarray) -> np.ndarray:
+        return self.scale * np.maximum((1 - self.quantile) * misses, -self.quantile * misses)
+
+
+class AbsoluteError(Pinball):
+    name = "absolute_error"
+    scale = 2
+
+
 # Each takes the number of outputs or classes.
 LOSSES: dict[str, Callable[[int], Loss]] = {
     "squared_error": SquaredError,
+    "absolute_error": AbsoluteError,
     "zero_one": ZeroOne,
     "brier": Brier,
     "log_loss": LogLoss,
@@ -304,11 +366,16 @@ LOSSES: dict[str, Callable[[int], Loss]] = {
 
 
 def loss_named(text: object, size: int = 1) -> Loss:
-    """The loss for a name in `LOSSES`, or for "tweedie:1.3" with its power."""
+    """The loss for a name in `LOSSES`, for "tweedie:1.3" with its power, or for "pinball:0.9" with its quantile."""
     if isinstance(text, str) and text in LOSSES:
         return LOSSES[text](size)
+    if isinstance(text, str) and text.startswith("pinball"):
+        quantile = re.fullmatch(r"pinball:(0?\.\d*[1-9]\d*|[1-9](\.\d+)?e-0*[1-9])", text)
+        if quantile is None:
+            raise InputError(f"Give the quantile, between 0 and 1, as in loss='pinball:0.9', not {text!r}.")
+        return Pinball(size, float(quantile[1]))
     if not (isinstance(text, str) and text.startswith("tweedie")):
-        raise InputError(f"There is no loss {text!r}. {suggest(text, ['auto', *LOSSES])}")
+        raise InputError(f"There is no loss {text!r}. {suggest(text, ['auto', *LOSSES, 'pinball:0.9'])}")
     power = re.fullmatch(r"tweedie:(1|1\.\d*|2|2\.0*)", text)
     if power is None:
         raise InputError(f"Give Tweedie's power, from 1 to 2, as in loss='tweedie:1.3', not {text!r}.")

@@ -22,6 +22,7 @@ CANCELLING_SLOPE = 2.5  # Where the factor is 2, a bootstrap's resamples differ 
 
 # On contiguous folds of a series, a tree's error varies 3.4 times as much as its folds show, mostly unseen by its rows.
 FOLDS_SHARING = 2.3
+MOST_CORRELATION = 0.8  # between neighbouring origins. Twelve then count as hardly more than one.
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,17 @@ def sharing(variance_share: np.ndarray | float, rows_per_unit: float) -> np.ndar
     """
     slope = SHARING_SLOPE * (1 - 0.5 / rows_per_unit)
     return np.minimum(np.sqrt(1 + slope * np.asarray(variance_share)), MOST_SHARING)
+
+
+def persistence(squares: np.ndarray, squared_steps: np.ndarray, n_origins: int) -> np.ndarray:
+    """The factor on the variance of a mean over origins, of which neighbours are alike, as in a first-order series.
+
+    The sums are of their squared deviations, and of the squared steps from each to the next.
+    """
+    with np.errstate(invalid="ignore", divide="ignore"):
+        correlation = np.nan_to_num(1 - squared_steps / (2 * squares))
+    correlation = (correlation * (1 + 4 / n_origins)).clip(0, MOST_CORRELATION)  # A short series shows too little.
+    return (1 + correlation) / (1 - correlation)
 
 
 def margins_among(gaps: np.ndarray, luck: Uncertainty) -> np.ndarray:

@@ -32,6 +32,7 @@ Choices = dict[tuple[int, int], dict[str, object]]
 Scores = dict[tuple[int, int], np.ndarray]
 APPARENT = -1  # scored on those same rows,
 NO_INFORMATION = -2  # and with its predictions and the targets paired at random.
+ON_HALF = -3  # Less a replicate's number, this stands for its scores on a random half of the test rows.
 
 # For each (model, replicate), if they were asked for: the positions of its rows among those up for prediction, and
 # its (rows, width) predictions.

@@ -94,7 +94,7 @@ def test_inner_splits_keep_them_together():
 
 
 def test_the_folds_of_a_diagnosis_keep_them_together(monkeypatch):
-    monkeypatch.setattr("daskboot.api.diagnosing._panel_texts", lambda loss: ["ridge"])
+    monkeypatch.setattr("daskboot.api.diagnosing._panel_texts", lambda loss, sizes: ["ridge"])
     once, twice = (diagnose(NEAREST, X[rows], y[rows], n_resamples=20, engine="refit") for rows in (slice(N), TWICE))
     assert twice.error == pytest.approx(once.error, rel=0.02)
     assert "rows are copies" in " ".join(str(twice).split())

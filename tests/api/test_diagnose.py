@@ -41,19 +41,19 @@ TERMS = ("noise", "bias_squared", "variance")
 def quick_panel(request, monkeypatch):
     """The network takes most of the panel's time, so only the system tests run it."""
     if not request.node.get_closest_marker("system"):
-        monkeypatch.setattr(diagnosing, "_panel_texts", lambda loss, texts=diagnosing._panel_texts: texts(loss)[:2])
+        monkeypatch.setattr(diagnosing, "_panel_texts", lambda *given, texts=diagnosing._panel_texts: texts(*given)[:2])
 
 
 @pytest.fixture
 def linear_panel(quick_panel, monkeypatch):
     """For tests of several diagnoses, to which the panel does not matter."""
-    monkeypatch.setattr(diagnosing, "_panel_texts", lambda loss: ["ridge"])
+    monkeypatch.setattr(diagnosing, "_panel_texts", lambda loss, sizes: ["ridge"])
 
 
 def figures(diagnosis):
     return [
         *(getattr(diagnosis, term) for term in TERMS),
-        *diagnosis.remedies[["gain", "low", "high"]].to_numpy().ravel(),
+        *diagnosis.remedies[["gain", "low", "high"]].fillna(0).to_numpy().ravel(),
     ]
 
 
@@ -70,12 +70,12 @@ def test_the_verdict_is_the_true_one_and_the_terms_add_up(model, y, verdict, adv
     found = diagnose(model, X, y)
     assert found.verdict == verdict
     assert advice in " ".join(str(found).split())
-    assert len(str(found).splitlines()) <= 26
+    assert len(str(found).splitlines()) <= 30
     assert min(getattr(found, term) for term in TERMS) >= 0
     assert sum(getattr(found, term) for term in TERMS) == pytest.approx(found.error)
     assert all(low <= getattr(found, term) <= high for term, (low, high) in found.interval.items())
     assert found.baseline_error == pytest.approx(y.var())
-    assert list(found.remedies.index) == ["bagging", "recalibration", "other_model", "rows_2x", "rows_4x"]
+    assert list(found.remedies.index) == ["tuning", "bagging", "recalibration", "other_model", "rows_2x", "rows_4x"]
     np.testing.assert_allclose(found.remedies.error + found.remedies.gain, found.error)
     assert found.noise <= min(found.baseline_error, *found.remedies.error[:3]) * (1 + 1e-9)
     cuts = found.to_dict()["cuts"]
@@ -180,7 +180,7 @@ def test_recalibrating_a_model_that_is_right_is_not_shown_to_harm_it(linear_pane
 def test_a_variance_that_few_accidents_decide_makes_the_gain_from_bagging_less_sure(linear_panel):
     measured = diagnose(DecisionTreeRegressor(max_depth=3), X, LINE, n_resamples=20)._measured
     even, lumpy = (
-        findings(replace(measured, apart=pairs, within=pairs)).remedies["bagging"].gain
+        findings(replace(measured, apart=pairs, within=pairs), {}).remedies["bagging"].gain
         for pairs in (np.ones(12), np.tile([0.2, 1.8], 6))
     )
     assert lumpy.value == even.value
@@ -189,6 +189,8 @@ def test_a_variance_that_few_accidents_decide_makes_the_gain_from_bagging_less_s
 
 def test_another_model_with_the_largest_gain_is_named_with_doubt_if_that_may_be_chance(linear_panel):
     found = diagnose(DecisionTreeRegressor(), X[:300], LINE[:300] + NOISE[:300], n_resamples=20).to_dict()
+    assert "Raising min_samples_leaf" in words.decision(found)  # It does about as well as the other model.
+    del found["cuts"]["tuning"]
     assert "Switching to ridge would cut" in words.decision(found)
     found["cuts"]["other_model"]["low"] = -0.01
     assert "Switching" not in words.decision(found)
@@ -218,7 +220,7 @@ def test_the_other_model_can_be_given_back_and_then_errs_as_promised():
 def test_a_model_that_fails_on_few_rows_keeps_its_terms():
     found = diagnose(KNeighborsRegressor(120), X[:200], LINE[:200] + NOISE[:200], n_resamples=20)
     assert found.error > 1
-    assert found.remedies.gain.isna().tolist() == [False, False, False, True, True]
+    assert found.remedies.gain.isna().tolist() == [False, False, False, False, True, True]
     assert "no learning curve" in str(found)
 
 
@@ -260,7 +262,9 @@ def test_the_wider_folds_score_each_row_of_the_sample_once_and_never_train_on_wh
 
 @pytest.mark.usefixtures("small_linear_panel")
 def test_on_split_data_a_model_of_the_panel_that_fails_or_is_too_large_is_left_out(monkeypatch, tmp_path):
-    monkeypatch.setattr(diagnosing, "_panel_texts", lambda loss: ["ridge", "KNeighborsRegressor(999)", "SVR(C=-1)"])
+    monkeypatch.setattr(
+        diagnosing, "_panel_texts", lambda loss, sizes: ["ridge", "KNeighborsRegressor(999)", "SVR(C=-1)"]
+    )
     monkeypatch.setattr("daskboot.execution.engines.Engines._has_room", lambda self, n_bytes: n_bytes < 100_000)
     with in_blocks_of(500):
         for n_resamples in (20, 21):
@@ -312,7 +316,7 @@ def test_a_huge_table_takes_one_hold_out_and_at_most_30_fits_of_full_size(linear
 def test_on_a_large_table_every_other_model_trains_on_many_times_the_sample():
     sizes = design.Sizes(n_rows=327_000, n_features=10, n_training=327_000, least_units=327_000)
     population = Population(sizes.n_rows, range(sizes.n_rows))
-    for fits in design.extra_fits(sizes, n_members=2, has_widest=True):
+    for fits in design.extra_fits(sizes, design.Others(n_members=2, has_widest=True, is_slow=False, n_tunings=0)):
         if fits.member is not None:
             batch = fits.resampling.batch(population, 0, np.array(fits.resampling.replicates))
             assert batch.n_drawn.min() > 0.75 * sizes.n_rows
@@ -377,7 +381,7 @@ def test_the_command_prints_json_and_writes_a_plot_and_a_page_that_keeps_names_a
     ("model", "options", "message"),
     [
         (Ridge(), {"tol": 0.01}, "no `tol`"),
-        (Ridge(), {"test": 0.2}, "give it a BlockBootstrap"),
+        (Ridge(), {"test": 0.2}, "give it a Forecast"),
         (Ridge(), {"n_resamples": 5}, "at least 20 resamples"),
         (Ridge(), {"resampling": Bootstrap(0.5, replace=False)}, "with replacement"),
         (Ridge(), {"groups": np.arange(1_000) % 7}, "at least 10 groups"),

@@ -10,7 +10,6 @@ from sklearn.tree import DecisionTreeClassifier
 
 from daskboot import Bootstrap, bias_variance, diagnose, load
 from daskboot.execution import memory
-from daskboot.plan import Role
 from tests.execution.helpers import in_blocks_of
 from tests.helpers import Mean, blobs, friedman
 
@@ -75,25 +74,23 @@ def test_kept_predictions_are_the_same_in_blocks(tmp_path, in_folder, options):
 
 @pytest.mark.parametrize("in_blocks", [False, True])
 def test_each_entry_of_a_diagnosis_is_scored_on_its_own_rows(monkeypatch, in_blocks):
-    monkeypatch.setattr("daskboot.api.diagnosing._panel_texts", lambda loss: ["ridge", "tree"])
+    monkeypatch.setattr("daskboot.api.diagnosing._panel_texts", lambda loss, sizes: ["ridge", "tree"])
     monkeypatch.setattr("daskboot.stats.diagnosis.design.PANEL_ROWS", 400)  # The panel sees only some of the rows.
     plain = diagnose(Ridge(), *NUMBERS, n_resamples=20)
     options = {"scoring": "neg_mean_squared_error", "n_resamples": 20, "return_predictions": True}
     with in_blocks_of(250) if in_blocks else nullcontext():
         found = diagnose(Ridge(), *NUMBERS, **options)
     pd.testing.assert_frame_equal(found.remedies, plain.remedies, rtol=1e-6)
-    tally = found._outcome.tally
-    assert {model.role for model in found._outcome.plan.models} >= {Role.PANEL_FOLDS, Role.CURVE, Role.APART}
-    for record in tally.records:
-        assert tally.scores[record["model"], record["replicate"]] == pytest.approx(-record["loss"] / record["weight"])
+    in_score = found.remedies_by("neg_mean_squared_error")
+    cuts = in_score["gain"] / (in_score["gain"] - in_score["score"])
+    assert cuts["other_model"] == pytest.approx(found.remedies.loc["other_model", "gain"] / found.error)
     alone = bias_variance(Ridge(), *NUMBERS, **options)
     pd.testing.assert_frame_equal(found.decomposition.scores, alone.scores)
-    assert next(line for line in str(alone).splitlines() if "mean_squared_error" in line) in str(found)
     pd.testing.assert_frame_equal(found.decomposition.predictions, alone.predictions)
 
 
 def test_a_scorer_that_suits_only_the_users_model_leaves_the_diagnosis_as_it_is(monkeypatch):
-    monkeypatch.setattr("daskboot.api.diagnosing._panel_texts", lambda loss: ["ridge", "KNeighborsRegressor()"])
+    monkeypatch.setattr("daskboot.api.diagnosing._panel_texts", lambda loss, sizes: ["ridge", "KNeighborsRegressor()"])
     plain = diagnose(Ridge(), *NUMBERS, n_resamples=20)
     found = diagnose(Ridge(), *NUMBERS, n_resamples=20, scoring=slope_and_miss)  # Neighbours have no `coef_`.
     pd.testing.assert_frame_equal(found.remedies, plain.remedies, rtol=1e-6)

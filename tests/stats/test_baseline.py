@@ -6,7 +6,7 @@ from sklearn import metrics
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
 from daskboot import bias_variance
-from daskboot.stats.baseline import Targets, baseline_error
+from daskboot.stats.baseline import Targets, best_constant
 from daskboot.stats.losses import loss_named
 
 rng = np.random.default_rng(0)
@@ -37,7 +37,20 @@ def test_the_baseline_is_the_error_of_a_dummy_however_the_rows_are_cut(loss, y, 
 
     (rows,), used = result._outcome.blocks, result._outcome.tally.loss
     blocks = [part for cut in np.split(np.arange(90), 9) for part in Targets.of(used, rows.y[cut], weights[cut])]
-    assert baseline_error(used, blocks) == expected
+    assert best_constant(used, blocks, read=None)[1] == expected
+
+
+@pytest.mark.parametrize("quantile", [0.1, 0.5, 0.9])
+@pytest.mark.parametrize("y", [X[:, :1], np.sort(X[:, :1], axis=0), COUNTS[:, None].astype(float)])
+def test_a_quantiles_baseline_is_the_least_loss_of_any_constant_however_the_rows_are_cut(quantile, y):
+    loss = loss_named(f"pinball:{quantile}")
+    cuts = [(y[cut], weights[cut]) for cut in np.split(np.arange(90), 9)]
+    blocks = [part for cut in cuts for part in Targets.of(loss, *cut)]
+
+    _, error = best_constant(loss, blocks, lambda: iter(cuts))
+
+    of_each = [metrics.mean_pinball_loss(y, np.full(90, c), alpha=quantile, sample_weight=weights) for c in y[:, 0]]
+    assert error == pytest.approx(min(of_each))
 
 
 def test_the_baseline_is_of_the_rows_that_were_scored():

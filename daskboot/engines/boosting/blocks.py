@@ -107,7 +107,9 @@ class BoostingBlocks(OneByOne, BlockEngine, Rereader):
         columns = StreamedColumns(read, matrix_of, engine.columns.categorical, len(drawn.problem.y))
         binned = engine.binned(drawn.problem, columns, drawn.batch)
         del drawn  # The rounds need its memory.
-        return binned and SeparateFits(len(self.models), [EncodedFit(encoding, engine.boosted(binned))])
+        if binned is None:
+            return None
+        return SeparateFits(len(self.models), [EncodedFit(encoding, engine.boosted(binned))])
 
     def _drawn(self, read: ReadBlocks) -> tuple[Drawn, list[Any]]:
         """The drawn rows without their features, and what the steps have observed of those."""

@@ -116,7 +116,7 @@ class Boosting(OneByOne):
 
     def fit_one(self, one: Batch) -> Fit | None:
         binned = self.binned(self.problem, self.columns, one)
-        return binned and self.boosted(binned)
+        return None if binned is None else self.boosted(binned)
 
     def binned(self, problem: Problem, columns: Columns, one: Batch) -> Binned | None:
         """The rows are the engine's own, or others with the same features."""

@@ -4,11 +4,13 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from numbers import Real
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from sklearn.base import BaseEstimator
 
+from daskboot.models.adapters.knobs import Knobs
 from daskboot.models.estimator import Estimator, Settings
 
 # scikit-learn's `get_params` reads the class's signature anew each time, which would take a sixth of a small job.
@@ -17,6 +19,11 @@ _NAMES: WeakKeyDictionary[type, tuple[str, ...]] = WeakKeyDictionary()
 PREDICTING = ("predict", "predict_proba", "decision_function")
 
 Methods = dict[str, Callable[..., Any]]  # under their names
+
+
+def pinball(quantile: Any) -> str | None:
+    """The loss's name. None for a list of quantiles, or for a value that the library will refuse."""
+    return f"pinball:{float(quantile)!r}" if isinstance(quantile, Real) and 0 < float(quantile) < 1 else None
 
 
 @dataclass(frozen=True)
@@ -76,6 +83,14 @@ class Adapter:
     def ranks(self, part: Estimator) -> bool:
         """Whether the part learns only the order of the rows within each query."""
         return False
+
+    def quantile_loss(self, part: Estimator) -> str | None:
+        """The name of the loss that the part minimises, if it is known to estimate a median or a quantile."""
+        return None
+
+    def knobs(self, part: Estimator) -> Knobs | None:
+        """The part's parameters that trade bias for variance. None if its class is not known."""
+        return None
 
     def predicts_with(self, part: Estimator, argument: str) -> bool:
         """Whether predictions take this argument of `fit` as well. Weights say nothing of a row's own target."""

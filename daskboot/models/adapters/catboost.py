@@ -4,16 +4,24 @@ By default it also takes all cores, prints a line for each tree, and writes a fo
 """
 
 import inspect
+import re
 from functools import partial
 from typing import Any
 
 from daskboot.data.types import Table
-from daskboot.models.adapters.base import PREDICTING, Adapter, Methods
+from daskboot.models.adapters.base import PREDICTING, Adapter, Methods, pinball
+from daskboot.models.adapters.knobs import DEPTHS, Knob, Knobs, choice
 from daskboot.models.classes import once_for_each_class, subclass
 from daskboot.models.estimator import Estimator, Settings
 
 _SEEDS = {"random_seed", "random_state"}
 _LOG = {"verbose", "verbose_eval", "silent", "logging_level"}
+# Unless it is given a rate, CatBoost picks one to suit the rounds and the rows. A penalty would turn that off.
+_KNOBS = Knobs(
+    Knob("depth", DEPTHS, 6, aliases=("max_depth",)),
+    [choice("scale_pos_weight", 1, default=1), choice("auto_class_weights", "None", default="None")],
+    Knob("iterations", (), 1000, aliases=("n_estimators", "num_boost_round", "num_trees")),
+)
 
 
 class CatBoost(Adapter):
@@ -36,6 +44,17 @@ class CatBoost(Adapter):
 
     def unset_seed(self, part: Estimator) -> str | None:
         return None if _SEEDS & self.parameters(part).keys() else "random_seed"
+
+    def quantile_loss(self, part: Estimator) -> str | None:
+        given = self.parameters(part)
+        objective = str(given.get("objective") or given.get("loss_function"))
+        if objective.partition(":")[0] == "Quantile":
+            alpha = re.search(r"alpha=([\d.]+)", objective)
+            return pinball(float(alpha[1]) if alpha else 0.5)
+        return "absolute_error" if objective == "MAE" else None
+
+    def knobs(self, part: Estimator) -> Knobs | None:
+        return _KNOBS
 
     def ranks(self, part: Estimator) -> bool:
         from catboost.core import CatBoostRanker, is_ranking_metric

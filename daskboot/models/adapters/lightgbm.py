@@ -6,7 +6,8 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from daskboot.data.types import Table
-from daskboot.models.adapters.base import Adapter, Methods
+from daskboot.models.adapters.base import Adapter, Methods, pinball
+from daskboot.models.adapters.knobs import CLASS_WEIGHT, LEAF_SIZES, LEAVES, RATES, Knob, Knobs, choice, penalty_to_lift
 from daskboot.models.classes import descends_from
 from daskboot.models.estimator import Estimator, Settings
 
@@ -15,6 +16,24 @@ _SEEDS = {"seed", "random_seed"}  # beside `random_state`
 _LOG = {"verbose", "verbosity"}
 _OBJECTIVES = ("objective", "objective_type", "app", "application", "loss")
 _RANKING = ("lambdarank", "rank_xendcg", "xendcg", "xe_ndcg", "xe_ndcg_mart", "xendcg_mart")
+_MEDIAN = ("regression_l1", "l1", "mae", "mean_absolute_error")
+_ROUNDS = ("num_iterations", "num_iteration", "n_iter", "num_tree", "num_trees", "num_round", "num_rounds", "nrounds")
+_KNOBS = Knobs(
+    Knob("num_leaves", LEAVES, 31, aliases=("num_leaf", "max_leaves", "max_leaf", "max_leaf_nodes")),
+    [
+        Knob("min_child_samples", LEAF_SIZES, 20, aliases=("min_data_in_leaf", "min_data", "min_samples_leaf")),
+        Knob("colsample_bytree", (1.0, 0.6), 1.0, aliases=("feature_fraction", "sub_feature")),
+        Knob("reg_lambda", (0.0, 10.0), 0.0, aliases=("lambda_l2", "lambda", "l2_regularization")),
+        Knob("max_depth", (-1,), -1, falls=False),  # LightGBM's word for no limit
+        penalty_to_lift("min_split_gain", "min_gain_to_split"),
+        penalty_to_lift("reg_alpha", "lambda_l1", "l1_regularization"),
+        choice("scale_pos_weight", 1, default=1),
+        choice("is_unbalance", False, default=False),
+        CLASS_WEIGHT,
+    ],
+    Knob("n_estimators", (), 100, aliases=(*_ROUNDS, "num_boost_round", "max_iter")),
+    Knob("learning_rate", RATES, 0.1, aliases=("eta", "shrinkage_rate")),
+)
 
 
 class LightGBM(Adapter):
@@ -27,6 +46,16 @@ class LightGBM(Adapter):
     def ranks(self, part: Estimator) -> bool:
         given = self.parameters(part)
         return descends_from(part, "lightgbm", "LGBMRanker") or any(given.get(name) in _RANKING for name in _OBJECTIVES)
+
+    def quantile_loss(self, part: Estimator) -> str | None:
+        given = self.parameters(part)
+        objectives = [given.get(name) for name in _OBJECTIVES]
+        if "quantile" in objectives:
+            return pinball(given.get("alpha", 0.9))
+        return "absolute_error" if any(each in _MEDIAN for each in objectives) else None
+
+    def knobs(self, part: Estimator) -> Knobs | None:
+        return _KNOBS
 
     def predicts_with(self, part: Estimator, argument: str) -> bool:
         return argument == "init_score"

@@ -9,7 +9,9 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from daskboot.data.types import Table
-from daskboot.models.adapters.base import Adapter, InnerFolds
+from daskboot.models.adapters.base import Adapter, InnerFolds, pinball
+from daskboot.models.adapters.knobs import Knobs
+from daskboot.models.adapters.scikit_learn_knobs import KNOBS
 from daskboot.models.classes import descends_from, library, once_for_each_class, subclass
 from daskboot.models.estimator import Estimator, Settings
 
@@ -91,6 +93,18 @@ class ScikitLearn(Adapter):
         if _is(part, *_SELECTORS) or (_is(part, *_CHAINS) and cv is not None):
             return InnerFolds(cv, classifies(part.estimator))
         return InnerFolds(cv, classifies(part)) if _is(part, *_CROSS_VALIDATING) else None
+
+    def quantile_loss(self, part: Estimator) -> str | None:
+        given = self.parameters(part)
+        aims = [given.get(name) for name in ("loss", "criterion", "strategy") if isinstance(given.get(name), str)]
+        if "absolute_error" in aims or "median" in aims:
+            return "absolute_error"
+        if "quantile" in aims or _is(part, "QuantileRegressor"):
+            return pinball(given["alpha" if _is(part, "BaseGradientBoosting") else "quantile"])
+        return None
+
+    def knobs(self, part: Estimator) -> Knobs | None:
+        return KNOBS.get(type(part).__name__)
 
     def chosen(self, fitted: Estimator) -> Settings:
         if _is(fitted, "BaseSearchCV"):

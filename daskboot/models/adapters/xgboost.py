@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from daskboot.data.types import Table
-from daskboot.models.adapters.base import Adapter
+from daskboot.models.adapters.base import Adapter, pinball
+from daskboot.models.adapters.knobs import DEPTHS, RATES, Knob, Knobs, choice, penalty_to_lift
 from daskboot.models.classes import descends_from, once_for_each_class, subclass
 from daskboot.models.estimator import Estimator
 
@@ -18,6 +19,20 @@ _CONFIGURATIONS = (
     {"tree_method": "exact", "objective": "reg:quantileerror", "quantile_alpha": 0.5},
     {"objective": "survival:aft"},
 )
+_KNOBS = Knobs(
+    Knob("max_depth", DEPTHS, 6),
+    [
+        Knob("min_child_weight", (1, 10, 50), 1),
+        Knob("colsample_bytree", (1.0, 0.6), 1.0),
+        Knob("subsample", (1.0, 0.7), 1.0),
+        Knob("reg_lambda", (1.0, 10.0), 1.0, aliases=("lambda",)),
+        penalty_to_lift("gamma", "min_split_loss"),
+        penalty_to_lift("reg_alpha", "alpha"),
+        choice("scale_pos_weight", 1, default=1),
+    ],
+    Knob("n_estimators", (), 100),
+    Knob("learning_rate", RATES, 0.3, aliases=("eta",)),
+)
 
 
 class XGBoost(Adapter):
@@ -26,6 +41,16 @@ class XGBoost(Adapter):
 
     def ranks(self, part: Estimator) -> bool:
         return str(getattr(part, "objective", None)).startswith("rank:")
+
+    def quantile_loss(self, part: Estimator) -> str | None:
+        given = self.parameters(part)
+        if given.get("objective") == "reg:quantileerror":
+            return pinball(given.get("quantile_alpha"))
+        return "absolute_error" if given.get("objective") == "reg:absoluteerror" else None
+
+    def knobs(self, part: Estimator) -> Knobs | None:
+        is_boosted_trees = type(part).__name__ in ("XGBRegressor", "XGBClassifier") and part.booster != "gblinear"
+        return _KNOBS if is_boosted_trees else None
 
     def releases_gil(self, part: Estimator) -> bool:
         return True

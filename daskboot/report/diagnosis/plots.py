@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import NullLocator, PercentFormatter
 
-from daskboot.report.diagnosis import words
+from daskboot.report.diagnosis import advice, words
 from daskboot.report.sheet import (
     GREY,
     GRID,
@@ -19,7 +19,7 @@ from daskboot.report.sheet import (
     tick_text,
     wrapped,
 )
-from daskboot.report.words import Figures
+from daskboot.report.words import Figures, baseline_label, printable
 from daskboot.stats.diagnosis.remedies import MORE_ROWS
 
 PALE = "#c4c4c4"  # of the noise, which nothing can be done about
@@ -38,7 +38,7 @@ def terms(sheet: Sheet, diagnosis: Figures) -> Axes:
     for place, term in enumerate(("error", "baseline_error")):
         low, high = diagnosis["interval"][term]
         _interval(ax, place, diagnosis[term], low, high, colour["error"])
-    ax.set_yticks([0, 1], ["This model", "Best constant"])
+    ax.set_yticks([0, 1], ["This model", baseline_label(diagnosis)])
     ax.set_ylim(1.6, -0.6)
     ax.set_xlim(left=0)
     ax.tick_params(axis="y", length=0)
@@ -50,11 +50,13 @@ def terms(sheet: Sheet, diagnosis: Figures) -> Axes:
 
 def remedies(sheet: Sheet, diagnosis: Figures) -> Axes:
     ax = sheet.axes("What would help", height=3.0, indent=14)
-    for place, (name, remedy) in enumerate(diagnosis["remedies"].items()):
-        if remedy["gain"] is None or not diagnosis["error"]:
+    scorer = advice.leading_score(diagnosis)
+    gains = advice.gains(diagnosis, scorer)
+    for place, name in enumerate(words.REMEDY_LABELS):
+        if name not in gains or not diagnosis["error"]:
             ax.annotate("not measured", (0, place), (5, 0), textcoords="offset points", va="center", fontsize="small")
             continue
-        gain, low, high = words.cuts(diagnosis, name)
+        gain, low, high = gains[name]
         colour = GREEN if low > 0 else GREY
         _interval(ax, place, gain, low, high, colour)
         ax.plot(gain, place, "o", color=colour)
@@ -63,9 +65,11 @@ def remedies(sheet: Sheet, diagnosis: Figures) -> Axes:
     ax.set_ylim(len(words.REMEDY_LABELS) - 0.5, -0.5)
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
-    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    if scorer is None:
+        ax.xaxis.set_major_formatter(PercentFormatter(1))
     ax.xaxis.grid(True, **GRID)
-    ax.set_xlabel("Cut in the error, with its 95% interval")
+    what = "Cut in the error" if scorer is None else f"Gain in {printable(scorer)}"
+    ax.set_xlabel(f"{what}, with its 95% interval", **VERBATIM)
     return ax
 
 
@@ -76,14 +80,14 @@ def learning_curve(sheet: Sheet, diagnosis: Figures) -> Axes:
     ax.axhline(diagnosis["noise"], color=GREY, linewidth=1, linestyle=":", label="Noise (at most)")
     if (curve := diagnosis["learning_curve"]) is not None:
         ax.plot(curve["n_rows"], curve["error"], "o-", color=ink, markersize=4, label="Measured")
-    if diagnosis["remedies"]["rows_2x"]["gain"] is not None:
+    if is_projected := diagnosis["remedies"]["rows_2x"]["gain"] is not None:
         sizes = n_rows * np.array([1, *MORE_ROWS.values()])
         ax.plot(sizes, _projected_errors(diagnosis, "gain"), "--", color=GREEN, label="Projected")
         lowest = _projected_errors(diagnosis, "high")
         highest = _projected_errors(diagnosis, "low")
         ax.fill_between(sizes, lowest, highest, color=GREEN, alpha=0.18, linewidth=0)
     if curve is not None:
-        ticks = [curve["n_rows"][0], n_rows, n_rows * max(MORE_ROWS.values())]
+        ticks = [curve["n_rows"][0], n_rows, n_rows * max(MORE_ROWS.values())][: 2 + is_projected]
         ax.set_xscale("log")
         ax.set_xticks(ticks, [tick_text(float(f"{tick:.3g}")) for tick in ticks])
         ax.xaxis.set_minor_locator(NullLocator())

@@ -1,14 +1,15 @@
 """Which fits a diagnosis takes, beside those of the base method, and under which replicates' numbers they run."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from daskboot.plan import Role
-from daskboot.stats.diagnosis.holdouts import CURVE_FOLDS, Bags, BootstrapsOfHalf, Folds, Halves, HoldOut
+from daskboot.stats.diagnosis.holdouts import CURVE_FOLDS, Bags, BootstrapsOfHalf, Folds, Halves
+from daskboot.stats.resampling import Resampling, RollingOrigins
 from daskboot.stats.sums import BRANCHES
 
 N_FOLDS = 20  # so that each fit has 95% of the rows
@@ -41,12 +42,19 @@ WIDER_TIMES = 15  # for the others
 COMPARED_TIMES = 5
 MOST_COMPARED = 0.3  # of the rows, so that each fit has at least 85%
 
+SLOW_PANEL_FOLDS = 5  # for models that no engine serves, as under a quantile's loss
+
+# Tuning has half as much time as all the rest. That allows five folds beside 200 resamples, and fewer beside 20.
+TUNING_FOLDS = {5_000: 5, LARGE_ROWS: 2}  # up to so many rows. Above them there is one hold-out.
+TUNING_HELD_OUT = 0.2  # of the rows, in each fold, at most
+HUGE_TUNING_SHARE = 1 / 8  # of a huge table, to keep the whole diagnosis under 30 full-size fits
+
 
 @dataclass(frozen=True)
 class Fits:
     role: Role
-    resampling: HoldOut
-    member: int | None = None  # of the panel. None stands for the user's model.
+    resampling: Resampling
+    member: int | None = None  # of the panel, or of the tunings. None stands for the user's model as it is.
 
 
 @dataclass(frozen=True)
@@ -80,10 +88,34 @@ class Sizes:
         return share if self.n_training >= HUGE_ROWS and share * self.least_units >= LEAST_HELD_OUT_UNITS else None
 
 
-def extra_fits(sizes: Sizes, n_members: int, has_widest: bool, **of_all: Any) -> list[Fits]:
-    """With `has_widest`, the last member of the panel is that one. `of_all` are settings of every hold-out."""
+class Others(NamedTuple):
+    """What a diagnosis fits beside the model itself."""
+
+    n_members: int  # of the panel
+    has_widest: bool  # whether the last member is the one that gains most from rows
+    is_slow: bool  # whether the members are refitted
+    n_tunings: int  # sets of other settings, each of which shares its fits
+
+
+def extra_fits(sizes: Sizes, others: Others, **of_all: Any) -> list[Fits]:
+    """`of_all` are settings of every hold-out."""
     slots = _Slots(of_all)
-    return [*_of_model(sizes, slots), *_of_panel(sizes, n_members, has_widest, slots)]
+    return [*_of_model(sizes, slots), *_of_panel(sizes, others, slots), *_of_tuning(sizes, others.n_tunings, slots)]
+
+
+def forecast_fits(scheme: RollingOrigins, others: Others) -> list[Fits]:
+    """Plain fits on the history of each origin. The learning curve is that of shorter histories."""
+    plain = replace(scheme, replicates=range(len(scheme.origins)))
+    most_rows = min(WIDER_TIMES * PANEL_ROWS, len(scheme.timeline.periods))
+    return [
+        Fits(Role.FOLDS, plain),
+        *(Fits(Role.CURVE, replace(plain, max_samples=share)) for share in CURVE_SHARES),
+        *(Fits(Role.PANEL_FOLDS, replace(plain, max_samples=most_rows), at) for at in range(others.n_members)),
+        *(
+            Fits(Role.TUNING, replace(plain, most_scored=PANEL_ROWS // len(scheme.origins)), at)
+            for at in range(others.n_tunings)
+        ),
+    ]
 
 
 def panel_share(n_rows: int, n_features: int) -> float:
@@ -106,16 +138,30 @@ def _of_model(sizes: Sizes, slots: "_Slots") -> Iterator[Fits]:
         yield Fits(Role.WITHIN, BootstrapsOfHalf(**slots.take(2), shuffle=shuffle))
 
 
-def _of_panel(sizes: Sizes, n_members: int, has_widest: bool, slots: "_Slots") -> Iterator[Fits]:
-    for member in range(n_members):
-        is_widest = has_widest and member == n_members - 1
+def _of_panel(sizes: Sizes, others: Others, slots: "_Slots") -> Iterator[Fits]:
+    for member in range(others.n_members):
+        is_widest = others.has_widest and member == others.n_members - 1
         if is_widest or sizes.n_training >= LARGE_ROWS:
             sample = min(1.0, (WIDEST_TIMES if is_widest else WIDER_TIMES) * sizes.panel_share)
             slot = slots.take(1 if sizes.held_out_share else WIDER_FOLDS)
             yield Fits(Role.PANEL_WIDER, Folds(**slot, sample=sample, scored=sizes.compared_share), member)
+        elif others.is_slow:
+            yield Fits(Role.PANEL_FOLDS, Folds(**slots.take(SLOW_PANEL_FOLDS), sample=sizes.panel_share), member)
         else:
             yield Fits(Role.PANEL_FOLDS, Folds(**slots.take(N_FOLDS), sample=sizes.panel_share), member)
             yield Fits(Role.PANEL_BAGS, Bags(**slots.take(N_BAGS), sample=sizes.panel_share), member)
+
+
+def _of_tuning(sizes: Sizes, n_tunings: int, slots: "_Slots") -> Iterator[Fits]:
+    """All settings get the same folds and seeds. A table with few groups or blocks holds all of them out."""
+    n_folds = next((n for most_rows, n in TUNING_FOLDS.items() if sizes.n_rows <= most_rows), 1)
+    scored = min(n_folds * TUNING_HELD_OUT, sizes.panel_share)
+    if scored * sizes.least_units < LEAST_HELD_OUT_UNITS:
+        n_folds, scored = max(TUNING_FOLDS.values()), sizes.panel_share
+    sample = max(HUGE_TUNING_SHARE, scored / TUNING_HELD_OUT) if sizes.held_out_share else 1.0
+    for at in range(n_tunings):
+        slot: dict[str, Any] = slots.take(n_folds) | {"seeded_as": range(n_folds)}
+        yield Fits(Role.TUNING, Folds(**slot, sample=min(sample, 1.0), scored=scored), at)
 
 
 def _curve_shares(n_rows: int) -> list[float]:

@@ -29,7 +29,7 @@ class RowSupply(Enum):
 
 def rows_for_parameters(measured: Measurements, share: float, factor: float) -> RowSupply:
     """`share` is that of `nested_share`, and `factor` the true Variance over the bootstrap's, on half of the rows."""
-    if (curve := measured.curve) is None or share < FEW_ROWS_SHARE:
+    if (curve := measured.curve) is None or share < FEW_ROWS_SHARE or measured.is_forecast:
         return RowSupply.MANY
     limit = FALL if measured.n_features >= curve.sizes[-1] else RISE
     if factor > INTERPOLATING_FACTOR and curve.errors[-1] > limit * curve.errors[:-1].min():

@@ -19,6 +19,16 @@ class Member:
 
 
 @dataclass(frozen=True)
+class Tuning:
+    """The model's held-out predictions under its own settings and under others, all from the same folds."""
+
+    sample: Sample  # some rows of the diagnosis's own
+    own: np.ndarray
+    candidates: dict[int, np.ndarray]  # under their positions in the plan
+    n_changes: np.ndarray  # how many parameters each of them changes
+
+
+@dataclass(frozen=True)
 class Measurements:
     """The means are over all rows, and the arrays have the rows of the sample."""
 
@@ -27,6 +37,7 @@ class Measurements:
     n_features: int
     sample: Sample
     baseline_error: float
+    baseline_losses: np.ndarray
     folds: Mean  # of the losses in cross-validation
     folds_error: float  # their mean, corrected for the luck of a hold-out's rows
     bootstrap_variance: float  # the base method's corrected terms
@@ -37,6 +48,8 @@ class Measurements:
     apart: np.ndarray  # for each shuffle: the variance between fits on disjoint halves,
     within: np.ndarray  # and between bootstraps of one half
     curve: Curve | None
+    is_forecast: bool  # Its curve is of longer histories, which drift can make useless, and is never projected.
     smaller_fits: np.ndarray | None  # the predictions of the curve's last step before the folds
     model: Member
     panel: list[Member]
+    tuning: Tuning | None

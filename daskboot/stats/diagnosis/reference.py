@@ -10,7 +10,7 @@ import numpy as np
 
 from daskboot.stats.diagnosis.few_rows import FEW_ROWS_SHARE, RowSupply, error_factor, nested_share, rows_for_parameters
 from daskboot.stats.diagnosis.measurements import Measurements
-from daskboot.stats.margins import sharing
+from daskboot.stats.margins import persistence, sharing
 from daskboot.stats.means import Mean, bounds_of_loss
 
 FACTOR_SPREAD = 0.35  # of the logarithm of the bootstrap's calibration factor, over models: 1 to 1.7 is usual
@@ -53,10 +53,13 @@ class Reference:
         self.to_all_rows = sqrt(len(self.losses) / measured.n_scored)
         # A row's single prediction shows half of the luck that the mean over a bootstrap's predictions hides.
         self.widening = float(sharing(ratio(self.variance, self.error) / 2, len(self.losses) / self.sample.n_units))
-        if (
-            self.rows is not RowSupply.MANY
-        ):  # The parameters use up that share of the rows, and the others measure the error.
+        if self.rows is not RowSupply.MANY:
+            # The parameters use up that share of the rows, and the others measure the error.
             self.widening = max(self.widening, 1 / sqrt(1 - share))
+        if measured.is_forecast:
+            deviations = np.bincount(self.sample.units, self.sample.weights * (self.losses - measured.folds_error))
+            alike = persistence(deviations @ deviations, np.sum(np.diff(deviations) ** 2), len(deviations))
+            self.widening *= sqrt(alike)
         # The standard error of a gap to another model that comes from the training rows, which no row's loss shows.
         self._lumpiness = _lumpiness(measured.within)
         of_model = GAIN_SLACK * self._lumpiness * self.variance
@@ -114,7 +117,7 @@ def _on_all_rows(measured: Measurements, rows: RowSupply, share: float, factor: 
         times = measured.n_rows / curve.sizes[-1]
         error *= error_factor(share, times)
         return error, error * share / times
-    if curve is not None:
+    if curve is not None and not measured.is_forecast:
         error *= float(curve.factors(np.array([measured.n_rows]))[0])
     if rows is RowSupply.TOO_FEW:
         return error, error * share

@@ -10,12 +10,16 @@ from scipy.special import expit, logit
 from daskboot.stats.diagnosis.combining import recalibrated
 from daskboot.stats.diagnosis.curve import Curve
 from daskboot.stats.diagnosis.few_rows import LARGEST_SHARE, RowSupply, error_factor
+from daskboot.stats.diagnosis.measurements import Tuning
 from daskboot.stats.diagnosis.reference import SHARE_SLACK, Interval, Reference, ratio
+from daskboot.stats.diagnosis.sample import Sample
+from daskboot.stats.diagnosis.standings import Choice, Standings, tuning_gains
 
 MORE_ROWS = {"rows_2x": 2, "rows_4x": 4}
-REMEDIES = ("bagging", "recalibration", "other_model", *MORE_ROWS)
+REMEDIES = ("tuning", "bagging", "recalibration", "other_model", *MORE_ROWS)
 
 CURVE_SLACK = 0.25  # of a projected gain: the standard error that is left because real curves are no power laws
+TUNING_SLACK = 0.1  # of a gain: the standard error that is left because it is measured on fewer rows than all
 CHOSEN_WIDENING = 1.25  # of the interval of the panel's best, which being chosen flatters (Bonferroni, for 4)
 
 
@@ -23,14 +27,16 @@ CHOSEN_WIDENING = 1.25  # of the interval of the panel's best, which being chose
 class Remedy:
     gain: Interval  # in the units of the loss
     cut: Interval  # as a share of the error, which is surer: the rows' luck moves both errors together
-    model: str = ""  # for `other_model`
+    chosen: str = ""  # for `other_model` and `tuning`: the best one's name in the `Standings`
 
 
-def on_these_rows(model: Reference) -> dict[str, Remedy]:
-    """The remedies that need no new data."""
+def on_these_rows(model: Reference, in_loss: Standings, deciding: Standings) -> dict[str, Remedy]:
+    """The remedies that need no new data. `deciding` picks the other model and the tuning."""
     remedies = {"bagging": _bagging(model), "recalibration": _recalibration(model)}
     if model.measured.panel:
-        remedies["other_model"] = _other_model(model)
+        remedies["other_model"] = _other_model(model, deciding)
+    if model.measured.tuning:
+        remedies["tuning"] = _tuning(model, model.measured.tuning, in_loss, deciding)
     return remedies
 
 
@@ -38,7 +44,7 @@ def with_more_rows(model: Reference, variance: float) -> dict[str, Remedy]:
     curve = model.measured.curve
     if model.rows is RowSupply.FEW:
         cuts = {name: _cut_of_least_squares(model, times) for name, times in MORE_ROWS.items()}
-    elif curve is None or model.rows is RowSupply.TOO_FEW:
+    elif curve is None or model.rows is RowSupply.TOO_FEW or model.measured.is_forecast:
         return {}
     else:
         cuts = {name: _projected_cut(model, curve, times, variance) for name, times in MORE_ROWS.items()}
@@ -66,11 +72,24 @@ def _recalibration(model: Reference) -> Remedy:
     return _remedy(model, _error_on_all_rows(model, losses), losses, hypot(model.training_luck, doubt))
 
 
-def _other_model(model: Reference) -> Remedy:
-    losses = {member.name: model.sample.losses(member.folds) for member in model.measured.panel}
-    best = min(losses, key=lambda name: model.sample.mean(losses[name]))
-    error = _error_on_all_rows(model, losses[best])
-    return replace(_remedy(model, error, losses[best], model.training_luck, widening=CHOSEN_WIDENING), model=best)
+def _other_model(model: Reference, deciding: Standings) -> Remedy:
+    best = max(model.measured.panel, key=lambda member: np.nan_to_num(deciding[member.name].mean(), nan=-np.inf))
+    losses = model.sample.losses(best.folds)
+    remedy = _remedy(model, _error_on_all_rows(model, losses), losses, model.training_luck, widening=CHOSEN_WIDENING)
+    return replace(remedy, chosen=best.name)
+
+
+def _tuning(model: Reference, tuning: Tuning, in_loss: Standings, deciding: Standings) -> Remedy:
+    """A setting is taken to cut the same share of the error on all rows as it does on the tuning's folds."""
+    choice = Choice.among(tuning_gains(model.measured, deciding), tuning.n_changes)
+    chosen = list(tuning.candidates)[choice.best]
+    own, losses = (tuning.sample.losses(each) for each in (tuning.own, tuning.candidates[chosen]))
+    scale = ratio(model.error, tuning.sample.mean(own))
+    gain = scale * choice.honest_gain(tuning_gains(model.measured, in_loss))
+    luck = hypot(model.training_luck, TUNING_SLACK * min(abs(gain), model.error - gain))
+    against = (tuning.sample, scale * own)
+    remedy = _remedy(model, model.error - gain, scale * losses, luck, widening=CHOSEN_WIDENING, against=against)
+    return replace(remedy, chosen=str(chosen))
 
 
 def _error_on_all_rows(model: Reference, losses: np.ndarray) -> float:
@@ -79,18 +98,28 @@ def _error_on_all_rows(model: Reference, losses: np.ndarray) -> float:
 
 
 def _remedy(
-    model: Reference, error: float, losses: np.ndarray, luck: float, *, to_all_rows: float = 1, widening: float = 1
+    model: Reference,
+    error: float,
+    losses: np.ndarray,
+    luck: float,
+    *,
+    to_all_rows: float = 1,
+    widening: float = 1,
+    against: tuple[Sample, np.ndarray] | None = None,
 ) -> Remedy:
-    """`losses` are the sample's under the remedy, and `luck` is a standard error that they do not show."""
-    sample = model.sample
+    """`losses` are the sample's under the remedy, and `luck` is a standard error that they do not show.
+
+    `against` has another sample, and the model's own losses on that.
+    """
+    sample, own = against or (model.sample, model.losses)
     gain = model.error - error
     cut = ratio(gain, model.error)
     share_left = ratio(error, model.error)
 
     # The margins from the rows' losses alone, and then the whole margins.
     reach = sample.reach * to_all_rows
-    rows_at_zero = reach * sample.standard_error(model.losses - losses)
-    rows_at_estimate = reach * sample.standard_error(share_left * model.losses - losses)
+    rows_at_zero = reach * sample.standard_error(own - losses)
+    rows_at_estimate = reach * sample.standard_error(share_left * own - losses)
     widening *= model.widening
     gain_margin = hypot(widening * rows_at_zero, sample.reach * luck)
     cut_margin = ratio(hypot(widening * rows_at_estimate, sample.reach * share_left * luck), model.error)

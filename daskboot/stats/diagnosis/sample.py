@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
+import pandas as pd
 
-from daskboot.stats.batch import Batch
 from daskboot.stats.losses import Loss
 from daskboot.stats.means import Mean, weighted_mean
 from daskboot.stats.uncertainty import student
@@ -24,6 +25,7 @@ class Sample:
     weights: np.ndarray
     units: np.ndarray  # codes from 0 up. Rows of one group or block are not independent.
     folds: np.ndarray  # each row's, of `CROSS_FITS`
+    index: pd.Index  # the rows' labels, for a scorer that reads them
 
     @cached_property
     def n_units(self) -> float:
@@ -38,8 +40,7 @@ class Sample:
     @property
     def constant(self) -> np.ndarray:
         """(rows, width) the best prediction that is the same for every row."""
-        targets = self.targets
-        return np.broadcast_to(np.average(targets, axis=0, weights=self.weights), targets.shape)
+        return np.broadcast_to(self.loss.best_constant(self.y, self.weights), self.targets.shape)
 
     @property
     def all_rows(self) -> np.ndarray:
@@ -51,14 +52,18 @@ class Sample:
         """How many standard errors a 95% interval reaches to each side."""
         return float(student(self.n_units - 1))
 
+    def take(self, rows: np.ndarray) -> Self:
+        units = np.unique(self.units[rows], return_inverse=True)[1]
+        return type(self)(self.loss, self.y[rows], self.weights[rows], units, self.folds[rows], self.index[rows])
+
     def losses(self, predictions: np.ndarray) -> np.ndarray:
-        return self._tally(np.zeros((self.loss.width, len(self.y))), predictions)
+        return self.loss.of_each(self.y, predictions)
 
     def variances(self, *predictions: np.ndarray) -> np.ndarray:
         """Each row's plain Variance among several predictions."""
         sums = np.zeros((self.loss.width, len(self.y)))
         for each in predictions:
-            self._tally(sums, each)
+            self.loss.add_for_each(sums, self.y, each)
         return self.loss.terms(sums, self.y)[1]
 
     def mean(self, values: np.ndarray) -> float:
@@ -78,8 +83,3 @@ class Sample:
             held_out = self.folds == fold
             predictions[held_out] = learn(~held_out)[held_out]
         return predictions
-
-    def _tally(self, sums: np.ndarray, predictions: np.ndarray) -> np.ndarray:
-        """Add a prediction for each row to the sums, and give their losses."""
-        everything = Batch.of(np.zeros(1, int), np.zeros(1, int), np.zeros((1, len(self.y)), np.int32))
-        return self.loss.add(sums, self.y, everything, np.ascontiguousarray(predictions))

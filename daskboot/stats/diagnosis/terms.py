@@ -23,7 +23,7 @@ class DiagnosisTerms:
 def split_error(
     model: Reference, blend_losses: np.ndarray, other_losses: list[np.ndarray], best_gain: float
 ) -> DiagnosisTerms:
-    """The noise is at most the error of the blend, of the constant, of each other model, and of the best remedy.
+    """The noise is at most the error of the blend, of the baseline, of each other model, and of the best remedy.
 
     The blend is nearly always the best of them, but one wild prediction of one model can ruin it.
     """
@@ -47,14 +47,14 @@ def split_error(
     bias_margin = sample.reach * bias_error
 
     of_best = sample.scatter(best_losses)
-    of_constant = sample.scatter(sample.losses(sample.constant))
+    of_baseline = sample.scatter(model.measured.baseline_losses)
     intervals = {
         "error": model.error_interval(),
         "variance": model.variance_interval(variance),
         "bias_squared": Interval(bias, max(bias - bias_margin, 0.0), bias + bias_margin),
         # Its upper end is the ceiling's, since Error − Variance can be lower by chance alone.
         "noise": Interval(noise, model.interval(noise, of_best).low, model.interval(ceiling, of_best).high),
-        "baseline_error": model.interval(model.measured.baseline_error, of_constant, model.to_all_rows),
+        "baseline_error": model.interval(model.measured.baseline_error, of_baseline, model.to_all_rows),
     }
     return DiagnosisTerms(intervals, gap, gap_error, bias_error)
 

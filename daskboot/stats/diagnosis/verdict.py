@@ -6,9 +6,10 @@ from typing import Literal, Self
 
 import numpy as np
 
-from daskboot.stats.diagnosis.reference import ONE_SIDED
+from daskboot.stats.diagnosis.reference import ONE_SIDED, ratio
 from daskboot.stats.diagnosis.sample import Sample
 from daskboot.stats.diagnosis.terms import DiagnosisTerms
+from daskboot.stats.losses import Pinball
 
 Verdict = Literal["no_signal", "little_to_gain", "bias", "variance", "unclear"]
 
@@ -28,11 +29,13 @@ class Signal:
 
     @classmethod
     def of(cls, sample: Sample, blended: np.ndarray) -> Self:
-        departures = sample.targets - sample.constant
+        departures = sample.targets - np.average(sample.targets, axis=0, weights=sample.weights)
         total = sample.mean((departures**2).sum(axis=1))
         if not total:
             return cls(significant=False, at_most=0.0)
         left = sample.mean(((sample.targets - blended) ** 2).sum(axis=1))
+        if isinstance(sample.loss, Pinball):  # It grows as the misses do, and not as their squares.
+            left = total * ratio(sample.mean(sample.losses(blended)), sample.mean(sample.losses(sample.constant))) ** 2
         explained = max(1 - left / total, 0.0)
         # Groups and weights make rows count for less: for as many independent ones as would pin the mean as well.
         n_independent: float = len(departures)

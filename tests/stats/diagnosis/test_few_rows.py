@@ -17,6 +17,6 @@ def test_nested_fits_of_least_squares_give_its_share_of_variance_on_either_side_
         larger.append(new_rows @ np.linalg.lstsq(X, y)[0])
         smaller.append(new_rows @ np.linalg.lstsq(X[:100], y[:100])[0])
     rows = np.arange(20_000)
-    sample = Sample(SquaredError(1), rng.normal(size=(20_000, 1)), np.ones(20_000), rows, rows % 5)
+    sample = Sample(SquaredError(1), rng.normal(size=(20_000, 1)), np.ones(20_000), rows, rows % 5, rows)
     found = variance_share(sample, np.vstack(larger), np.vstack(smaller), overlap=0.5)
     assert found == pytest.approx(min(n_features / 200, 200 / n_features), rel=0.15)
