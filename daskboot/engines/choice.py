@@ -18,6 +18,7 @@ from daskboot.engines.trial import hold_trial
 from daskboot.errors import InputError, Unsupported
 from daskboot.models.built import Built
 from daskboot.models.estimator import Estimator
+from daskboot.models.stages import stages_of
 from daskboot.plan import REFIT, Pass
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
@@ -54,7 +55,8 @@ def choose(
     choices = []
     for positions in _sharing(models, problem, wanted):
         choice = _choice(models, positions, problem, wanted, held, is_tried)
-        if choice.decision.engine == REFIT and len(positions) > 1:  # One odd value must not slow the others down.
+        shares_a_fit = len(positions) == 1 or stages_of([models[at] for at in positions])
+        if choice.decision.engine == REFIT and not shares_a_fit:  # One odd value must not slow the others down.
             choices += [_choice(models, [at], problem, wanted, held, is_tried) for at in positions]
         else:
             choices.append(choice)

@@ -8,6 +8,7 @@ import numpy as np
 from daskboot.engines.base import Fit, OneByOne
 from daskboot.models.estimator import Estimator
 from daskboot.models.fitting import Fitted, Recipe, blaming
+from daskboot.models.stages import at_stage, stages_of
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
 
@@ -33,12 +34,17 @@ class Refit(OneByOne):
     def __init__(self, models: Sequence[Estimator], problem: Problem) -> None:
         super().__init__(models, problem)
         self.recipes = [Recipe(model) for model in models]
+        self.stages = stages_of(models)
         self.releases_gil = all(recipe.analysis.releases_gil for recipe in self.recipes)
 
     def fit_one(self, one: Batch) -> Fit | None:
         replicate = int(one.replicates[0])
-        fitted = []
-        for recipe in self.recipes:
+
+        def fit(recipe: Recipe) -> Fitted:
             with blaming(recipe.model, replicate):
-                fitted.append(recipe.fit(self.problem, recipe.arrange(one).drawn(0), int(one.seeds[0])))
-        return RealFit(self.models, replicate, fitted)
+                return recipe.fit(self.problem, recipe.arrange(one).drawn(0), int(one.seeds[0]))
+
+        if self.stages is None:
+            return RealFit(self.models, replicate, list(map(fit, self.recipes)))
+        longest = fit(self.recipes[np.argmax(self.stages)])
+        return RealFit(self.models, replicate, [at_stage(longest, stage) for stage in self.stages])

@@ -18,13 +18,13 @@ from sklearn.utils import check_array, compute_class_weight
 from daskboot.data.types import Table
 from daskboot.models.adapters import adapter_for
 from daskboot.models.adapters.base import InnerFolds
+from daskboot.models.adapters.lightgbm import PATIENCE_NAMES
 from daskboot.models.classes import descends_from, library, library_class, replaced, subclass
 from daskboot.models.estimator import Estimator
 from daskboot.models.folds import WholeFolds, rows_of
 from daskboot.models.inspection import grids, is_frozen, parts, with_subclasses
 from daskboot.models.origins import Origins
 from daskboot.models.stopping import (
-    PATIENCE_NAMES,
     stopping_booster,
     stopping_boosting,
     stopping_catboost,

@@ -1,12 +1,13 @@
 """Arguments of `fit` that a prediction needs too. A model that was fitted beside an offset has learnt only the rest."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from copy import copy, deepcopy
 from typing import Any
 
 from sklearn.pipeline import Pipeline
 
 from daskboot.models.adapters import adapter_for
+from daskboot.models.adapters.base import Methods
 from daskboot.models.classes import descends_from
 from daskboot.models.estimator import Estimator
 
@@ -47,10 +48,15 @@ def with_arguments(fitted: Estimator, arguments: Mapping[str, Any]) -> Estimator
     for name, values in arguments.items():
         part, own_name = receiver(fitted, name)
         by_part.setdefault(id(part), (part, {}))[1][own_name] = values
+    return with_methods(fitted, [(part, adapter_for(part).methods_with(part, own)) for part, own in by_part.values()])
+
+
+def with_methods(fitted: Estimator, changes: Iterable[tuple[Estimator, Methods]]) -> Estimator:
+    """A copy of a fitted model, in which some parts predict in other ways."""
     stand_ins = {}
-    for key, (part, own) in by_part.items():
-        stand_ins[key] = copy(part)
-        for name, method in adapter_for(part).methods_with(part, own).items():
+    for part, methods in changes:
+        stand_ins[id(part)] = copy(part)
+        for name, method in methods.items():
             method.__name__ = name  # scikit-learn's scorers go by it.
-            setattr(stand_ins[key], name, method)
+            setattr(stand_ins[id(part)], name, method)
     return deepcopy(fitted, stand_ins)

@@ -16,6 +16,7 @@ from sklearn.base import is_classifier
 from sklearn.utils import check_array, compute_sample_weight
 
 from daskboot.data.types import Table
+from daskboot.models.adapters.lightgbm import PATIENCE_NAMES
 from daskboot.models.boosting_monitor import Side, stopping_monitor
 from daskboot.models.classes import descends_from, replaced, subclass
 from daskboot.models.estimator import Estimator, Settings
@@ -24,7 +25,6 @@ from daskboot.problem import take
 
 STOPS_EARLY_ABOVE = 10_000  # rows: scikit-learn's own limit
 VALIDATION_SHARE = 0.1  # for a booster that has no parameter for it: scikit-learn's default
-PATIENCE_NAMES = ("early_stopping_rounds", "early_stopping_round", "early_stopping", "n_iter_no_change")
 _FEWEST_ASIDE = 2  # rows: a network refuses to validate on fewer
 
 

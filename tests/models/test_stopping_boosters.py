@@ -19,7 +19,7 @@ X = rng.normal(size=(400, 3))
 NOISE = rng.normal(size=400)
 STOPPING = {
     "XGBoost": (XGBRegressor(early_stopping_rounds=5), {}),
-    "its callback": (XGBRegressor(callbacks=[xgboost.callback.EarlyStopping(5)]), {}),
+    "its callback": (XGBRegressor(callbacks=[xgboost.callback.EarlyStopping(rounds=5)]), {}),
     "behind a step": (make_pipeline(StandardScaler(), XGBClassifier(early_stopping_rounds=5)), {}),
     "LightGBM": (LGBMClassifier(early_stopping_round=5, min_child_samples=2), {}),
     "an argument": (LGBMRegressor(min_child_samples=2), {"callbacks": [lightgbm.early_stopping(5, verbose=False)]}),

@@ -101,6 +101,14 @@ class Adapter:
         """A model's ways to predict, with the values of some arguments from `predicts_with` filled in."""
         return {name: partial(getattr(fitted, name), **arguments) for name in PREDICTING if hasattr(fitted, name)}
 
+    def n_stages(self, part: Estimator) -> Any:
+        """A booster's rounds, if the same model with fewer rounds is the beginning of this one. Otherwise None."""
+        return None
+
+    def methods_at(self, fitted: Estimator, stage: int) -> Methods:
+        """The ways to predict of a booster with `n_stages`, after only so many rounds."""
+        return {}
+
     def chosen(self, fitted: Estimator) -> Settings:
         """The values that the model picked for itself by cross-validation."""
         return {}

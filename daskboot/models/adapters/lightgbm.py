@@ -17,7 +17,19 @@ _LOG = {"verbose", "verbosity"}
 _OBJECTIVES = ("objective", "objective_type", "app", "application", "loss")
 _RANKING = ("lambdarank", "rank_xendcg", "xendcg", "xe_ndcg", "xe_ndcg_mart", "xendcg_mart")
 _MEDIAN = ("regression_l1", "l1", "mae", "mean_absolute_error")
-_ROUNDS = ("num_iterations", "num_iteration", "n_iter", "num_tree", "num_trees", "num_round", "num_rounds", "nrounds")
+_ROUNDS = (
+    "num_iterations",
+    "num_iteration",
+    "n_iter",
+    "num_tree",
+    "num_trees",
+    "num_round",
+    "num_rounds",
+    "nrounds",
+    "num_boost_round",
+    "max_iter",
+)
+PATIENCE_NAMES = ("early_stopping_rounds", "early_stopping_round", "early_stopping", "n_iter_no_change")
 _KNOBS = Knobs(
     Knob("num_leaves", LEAVES, 31, aliases=("num_leaf", "max_leaves", "max_leaf", "max_leaf_nodes")),
     [
@@ -31,7 +43,7 @@ _KNOBS = Knobs(
         choice("is_unbalance", False, default=False),
         CLASS_WEIGHT,
     ],
-    Knob("n_estimators", (), 100, aliases=(*_ROUNDS, "num_boost_round", "max_iter")),
+    Knob("n_estimators", (), 100, aliases=_ROUNDS),
     Knob("learning_rate", RATES, 0.1, aliases=("eta", "shrinkage_rate")),
 )
 
@@ -81,6 +93,13 @@ class LightGBM(Adapter):
         if not hasattr(fitted, "predict_proba"):
             return {"predict": linked}
         return {"predict": labels, "predict_proba": probabilities, "decision_function": raw_scores}
+
+    def n_stages(self, part: Estimator) -> Any:
+        others = {*_ROUNDS, *PATIENCE_NAMES, "boosting", "boost"} & self.parameters(part).keys()
+        return part.n_estimators if part.boosting_type == "gbdt" and not others else None
+
+    def methods_at(self, fitted: Estimator, stage: int) -> Methods:
+        return super().methods_with(fitted, {"num_iteration": stage})
 
     def releases_gil(self, part: Estimator) -> bool:
         return True

@@ -1,5 +1,8 @@
 """scikit-learn: what `cv` means to each class, and which classes use generators that the whole process shares."""
 
+from collections import deque
+from functools import partial
+from itertools import islice
 from numbers import Integral, Real
 from typing import Any
 
@@ -9,7 +12,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from daskboot.data.types import Table
-from daskboot.models.adapters.base import Adapter, InnerFolds, pinball
+from daskboot.models.adapters.base import PREDICTING, Adapter, InnerFolds, Methods, pinball
 from daskboot.models.adapters.knobs import Knobs
 from daskboot.models.adapters.scikit_learn_knobs import KNOBS
 from daskboot.models.classes import descends_from, library, once_for_each_class, subclass
@@ -105,6 +108,18 @@ class ScikitLearn(Adapter):
 
     def knobs(self, part: Estimator) -> Knobs | None:
         return KNOBS.get(type(part).__name__)
+
+    def n_stages(self, part: Estimator) -> Any:
+        if _is(part, "BaseHistGradientBoosting"):
+            return part.max_iter
+        return part.n_estimators if _is(part, "BaseGradientBoosting") else None
+
+    def methods_at(self, fitted: Estimator, stage: int) -> Methods:
+        def at_stage(name: str, X: Table) -> Any:
+            (last,) = deque(islice(getattr(fitted, f"staged_{name}")(X), stage), maxlen=1)  # It may have stopped early.
+            return last
+
+        return {name: partial(at_stage, name) for name in PREDICTING if hasattr(fitted, name)}
 
     def chosen(self, fitted: Estimator) -> Settings:
         if _is(fitted, "BaseSearchCV"):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from daskboot.data.types import Table
-from daskboot.models.adapters.base import Adapter, pinball
+from daskboot.models.adapters.base import Adapter, Methods, pinball
 from daskboot.models.adapters.knobs import DEPTHS, RATES, Knob, Knobs, choice, penalty_to_lift
 from daskboot.models.classes import descends_from, once_for_each_class, subclass
 from daskboot.models.estimator import Estimator
@@ -19,6 +19,7 @@ _CONFIGURATIONS = (
     {"tree_method": "exact", "objective": "reg:quantileerror", "quantile_alpha": 0.5},
     {"objective": "survival:aft"},
 )
+_ROUNDS = 100  # which it takes None for
 _KNOBS = Knobs(
     Knob("max_depth", DEPTHS, 6),
     [
@@ -30,7 +31,7 @@ _KNOBS = Knobs(
         penalty_to_lift("reg_alpha", "alpha"),
         choice("scale_pos_weight", 1, default=1),
     ],
-    Knob("n_estimators", (), 100),
+    Knob("n_estimators", (), _ROUNDS),
     Knob("learning_rate", RATES, 0.3, aliases=("eta",)),
 )
 
@@ -51,6 +52,13 @@ class XGBoost(Adapter):
     def knobs(self, part: Estimator) -> Knobs | None:
         is_boosted_trees = type(part).__name__ in ("XGBRegressor", "XGBClassifier") and part.booster != "gblinear"
         return _KNOBS if is_boosted_trees else None
+
+    def n_stages(self, part: Estimator) -> Any:
+        is_plain = part.booster in (None, "gbtree") and not (part.early_stopping_rounds or part.callbacks)
+        return (_ROUNDS if part.n_estimators is None else part.n_estimators) if is_plain else None
+
+    def methods_at(self, fitted: Estimator, stage: int) -> Methods:
+        return self.methods_with(fitted, {"iteration_range": (0, stage)})
 
     def releases_gil(self, part: Estimator) -> bool:
         return True
@@ -98,8 +106,8 @@ def _numbering_classes(classifier: Any) -> type:
         self._labels = labels
         return self
 
-    def predict(self: Any, X: Table, *, base_margin: Any = None) -> np.ndarray:
-        numbers = classifier.predict(self, X, base_margin=base_margin)
+    def predict(self: Any, X: Table, *, base_margin: Any = None, iteration_range: Any = None) -> np.ndarray:
+        numbers = classifier.predict(self, X, base_margin=base_margin, iteration_range=iteration_range)
         if numbers.ndim == 2:  # XGBoost takes the two columns of a multi-class objective for two targets.
             numbers = numbers.argmax(axis=1)
         return self._labels[numbers.astype(int)]
