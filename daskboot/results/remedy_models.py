@@ -19,7 +19,7 @@ from daskboot.errors import InputError
 from daskboot.models.estimator import Estimator, Settings
 from daskboot.models.fitting import Fitted, Recipe
 from daskboot.models.inner_splits import able_to_stop_early
-from daskboot.models.inspection import copy_with
+from daskboot.models.inspection import adapted_class, copy_with, with_subclasses
 from daskboot.outcome import Outcome
 from daskboot.problem import Problem
 from daskboot.stats.diagnosis.combining import recalibration
@@ -39,6 +39,8 @@ def remedied(outcome: Outcome, remedy: str, chosen: str) -> Estimator:
     if remedy in ("tuning", "other_model"):
         members = (at for at, model in enumerate(plan.models) if model.role.is_panel and model.name[2] == chosen)
         model = outcome.models[int(chosen) if remedy == "tuning" else next(members)]
+        if outcome.classes is not None and not np.array_equal(outcome.classes, range(len(outcome.classes))):
+            model = with_subclasses(model, adapted_class)  # XGBoost's own class takes no other labels.
         return able_to_stop_early(copy_with(model, {}), plan.random_state)
     if plan.data.params:
         raise InputError(f"The model for {remedy} cannot pass on the arguments for `fit` that were given as params.")

@@ -17,7 +17,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
-from xgboost import XGBRegressor
+from xgboost import XGBClassifier, XGBRegressor
 
 import daskboot
 from daskboot import InputError, compare, diagnose, sweep
@@ -88,6 +88,12 @@ def test_a_class_weight_that_causes_the_miss_is_named():
         chances = diagnosis.estimator(remedy).fit(X, labels).predict_proba(NEW_X)[:, 0]
         error = brier_score_loss(new_labels == "rare", chances)
         assert error == pytest.approx(diagnosis.remedies.loc[remedy, "error"], rel=0.25)
+
+
+def test_a_tuned_xgboost_takes_the_labels_that_the_diagnosis_took():
+    labels = np.where(Y > 1, "high", "low")
+    tuned = diagnose(XGBClassifier(n_estimators=3, max_depth=2), X, labels, n_resamples=20).estimator("tuning")
+    assert tuned.fit(X, labels).score(X, labels) > 0.7
 
 
 class OwnRidge(Ridge):
