@@ -15,7 +15,7 @@ def stages_of(models: Sequence[Estimator]) -> list[int] | None:
     if len(models) == 1:
         return None
     rounds = [adapter_for(booster).n_stages(booster) for booster in map(_booster_in, models)]
-    return rounds if all(isinstance(each, Integral) and each > 0 for each in rounds) else None
+    return rounds if all(isinstance(each, Integral) and int(each) > 0 for each in rounds) else None
 
 
 def at_stage(fitted: Fitted, stage: int) -> Fitted:

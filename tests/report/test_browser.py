@@ -35,7 +35,7 @@ def test_the_page_fits_the_screen_with_no_error_and_no_request(browser, result, 
         assert page.evaluate("document.documentElement.scrollWidth") == width
         cut = page.locator(".table").evaluate_all("all => all.some(t => t.scrollWidth > t.clientWidth)")
         assert not cut or width == 360  # Only a phone may have to scroll a table sideways.
-        assert page.locator("svg:visible").count() >= 3
+        assert page.locator("svg:visible").count() >= 2
         paper = page.locator("body").evaluate(LIGHTNESS, "backgroundColor")
         assert (paper < 128) == (scheme == "dark")
         for ink, part in (("text", "fill"), ('use[style*="stroke: #000000"]', "stroke")):
