@@ -9,6 +9,7 @@ from joblib import cpu_count
 
 SUITES = {
     "everyday": "22 models as people write them, on real tables: warm, at ten times the rows, and from a cold start",
+    "tuned": "36 models as notebooks and tutorials tune them, timed in the same four ways",
     "engines": "each fast engine beside the peers",
     "others": "models with no compiled engine beside the peers, and the time to equal accuracy",
     "cold": "whole commands from a cold start, and first runs that compile",

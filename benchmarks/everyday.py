@@ -1,16 +1,11 @@
 """22 models as people write them: default settings, no client, and real tables of 2,000 to 28,000 rows.
 
-`-k` picks one of the `PARTS`, and after a colon some of its cases: `-k warm:XGB`.
+`-k` picks warm, cold, warm-large or cold-large, and after a colon some of its cases: `-k warm:XGB`.
 """
 
-import pickle
-import tempfile
-from functools import cache, partial
-from pathlib import Path
-from statistics import geometric_mean
+from functools import cache
 
 import numpy as np
-import pandas as pd
 from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn import ensemble, linear_model
 from sklearn.compose import TransformedTargetRegressor, make_column_selector, make_column_transformer
@@ -24,8 +19,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeRegressor
 from xgboost import XGBClassifier, XGBRegressor
 
-from benchmarks.engines import against_peers
-from benchmarks.measure import python, table
+from benchmarks.suite import run
 from benchmarks.tables import real
 
 
@@ -62,16 +56,6 @@ CASES = [
     ("GaussianNB", GaussianNB(), "churn", 200),
     ("SVC", scaled(SVC()), "churn", 20),
 ]
-COLD_SCRIPT = """
-import pickle, sys
-model, X, y, size = pickle.load(open(sys.argv[1], "rb"))
-if sys.argv[2] == "daskboot":
-    import daskboot
-    daskboot.bias_variance(model, X, y, n_resamples=size)
-else:
-    from benchmarks.loop import loop
-    loop(model, X, y, size)
-"""
 
 
 @cache
@@ -94,53 +78,5 @@ def load(name):
     return X if name.endswith("raw") else X.select_dtypes("number"), y
 
 
-def tenfold(name):
-    """Ten copies, each measured number moved by a hundredth of its spread so that the copies differ."""
-    X, y = load(name)
-    X, y = pd.concat([X] * 10, ignore_index=True), np.tile(y, 10)
-    rng = np.random.default_rng(0)
-    for column in X.select_dtypes("number") if X.ndim > 1 else ():
-        if X[column].nunique() > 100:
-            X[column] = X[column] + rng.normal(0, X[column].std() / 100, len(X))
-    return X, y
-
-
-def fewer_resamples(cases):
-    """A tenth as many for ten times the rows, and at least one for each of two cores."""
-    return [(name, model, data, max(2, size // 10)) for name, model, data, size in cases]
-
-
-def warm(title, cases, load, only):
-    return against_peers(title, cases, only, load)
-
-
-def cold(title, cases, load, only):
-    row = table(title, "model", "daskboot, s", "loop, s", "×", "daskboot, peak MB", "loop, peak MB")
-    ratios = []
-    with tempfile.TemporaryDirectory() as folder:
-        job = Path(folder, "job.pickle")
-        for name, model, data, size in cases:
-            if only in name:
-                job.write_bytes(pickle.dumps((model, *load(data), size)))
-                ours, our_peak, _ = python("-c", COLD_SCRIPT, job, "daskboot")
-                theirs, their_peak, _ = python("-c", COLD_SCRIPT, job, "loop")
-                ratios.append(theirs / ours)
-                row(name, ours, theirs, f"**{ratios[-1]:.3g}**", our_peak, their_peak)
-    return ratios
-
-
-PARTS = {
-    "warm": partial(warm, "Everyday models", CASES, load),
-    "cold": partial(cold, "The first call in a fresh process", CASES, load),
-    "warm-large": partial(warm, "At ten times the rows", fewer_resamples(CASES), tenfold),
-    "cold-large": partial(cold, "The first call at ten times the rows", fewer_resamples(CASES), tenfold),
-}
-
-
 def main(only):
-    part, _, case = only.partition(":")
-    if part and part not in PARTS:
-        raise SystemExit(f"No part {part!r}. There are {', '.join(PARTS)}.")
-    for name in [part] if part else PARTS:
-        ratios = PARTS[name](case)
-        print(f"\nGeometric mean {geometric_mean(ratios):.3g}, least {min(ratios):.3g}.", flush=True)
+    run("Everyday models", CASES, load, only)

@@ -41,11 +41,12 @@ class Entry:
 
 
 _FORESTS = ("RandomForestRegressor", "RandomForestClassifier", "ExtraTreesRegressor", "ExtraTreesClassifier")
-_KERNEL_MACHINES = ("SVR", "NuSVR", "KernelRidge")
+_KERNEL_MACHINES = ("NuSVR", "KernelRidge")
 _EXACT_BOOSTERS = ("GradientBoostingRegressor", "GradientBoostingClassifier")
 _HISTOGRAM_BOOSTERS = ("HistGradientBoostingRegressor", "HistGradientBoostingClassifier")
 _SUMMED = ("LinearRegression", "Ridge", "Lasso", "ElasticNet")
 _GLMS = ("PoissonRegressor", "GammaRegressor", "TweedieRegressor")
+_WEIGHABLE = ("RidgeClassifier", "LinearSVC", "MultinomialNB", "ComplementNB", "BernoulliNB")
 _LINEAR_BLOCKS = "linear.blocks.LinearBlocks"
 _BINS = "boosting.blocks.BoostingBlocks"
 _NEWTON = "newton.engine.NewtonBlocks"
@@ -80,10 +81,10 @@ ENGINES = (
     Entry("neighbors", "neighbors.engine.Neighbors", ("KNeighborsRegressor", "KNeighborsClassifier"), fast_alone=False),
     Entry("mlp", "mlp.engine.MLP", ("MLPRegressor", "MLPClassifier"), slow_to_refit=True),
     Entry("naive_bayes", "naive_bayes.NaiveBayes", ("GaussianNB",), fast_alone=False),
-    Entry("weighted", "svm.engine.SupportVectors", ("SVC",)),
+    Entry("weighted", "svm.engine.SupportVectors", ("SVC", "SVR")),
     Entry("weighted", "weighted.Weighted", _KERNEL_MACHINES),
-    Entry("weighted", "weighted.Weighted", _GLMS, fast_alone=False, over_blocks=_NEWTON),
-    Entry("weighted", "weighted.Weighted", ("RidgeClassifier",), fast_alone=False),
+    Entry("weighted", "glm.Glm", _GLMS, fast_alone=False, over_blocks=_NEWTON),
+    Entry("weighted", "weighted.Weighted", _WEIGHABLE, fast_alone=False),
 )
 
 

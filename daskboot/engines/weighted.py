@@ -33,9 +33,16 @@ _SVM: dict[str, Rule] = {
 }
 _LINEAR = any_value("alpha", "fit_intercept", "max_iter", "tol", "warm_start", "copy_X", "random_state", "verbose")
 _GLM: dict[str, Rule] = {**_LINEAR, **any_value("power", "link", "solver", "l1_ratio")}
+_COUNTING = any_value("alpha", "binarize", "class_prior", "fit_prior", "force_alpha", "norm")
 RULES: dict[str, dict[str, Rule]] = {
     **dict.fromkeys(("SVR", "NuSVR", "SVC"), _SVM),
     **dict.fromkeys(("PoissonRegressor", "GammaRegressor", "TweedieRegressor"), _GLM),
+    **dict.fromkeys(("MultinomialNB", "ComplementNB", "BernoulliNB"), _COUNTING),
+    "LinearSVC": {
+        **_LINEAR,
+        **any_value("C", "class_weight", "dual", "intercept_scaling", "loss", "penalty"),
+        "multi_class": ("ovr",),
+    },
     "KernelRidge": {**_KERNEL, "alpha": lambda alpha: bool(np.all(np.greater(alpha, 0))), "kernel_params": (None,)},
     "RidgeClassifier": {
         **_LINEAR,

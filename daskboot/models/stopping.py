@@ -16,6 +16,7 @@ from sklearn.base import is_classifier
 from sklearn.utils import check_array, compute_sample_weight
 
 from daskboot.data.types import Table
+from daskboot.models.adapters import adapter_for
 from daskboot.models.adapters.lightgbm import PATIENCE_NAMES
 from daskboot.models.boosting_monitor import Side, stopping_monitor
 from daskboot.models.classes import descends_from, replaced, subclass
@@ -199,7 +200,7 @@ def stopping_booster(booster: Any, origins: Origins | None, seed: int) -> type:
             return booster.fit(self, X, y, **params)
         y = np.asarray(y)
         units = np.arange(len(y)) if origins is None else origins.units(X, origins.find(y))
-        aside = _whole_units(units, _strata(self, y), VALIDATION_SHARE, seed)
+        aside = in_eval_set(self, units, y, seed)
         for name, name_for_validation in per_row.items():
             if params.get(name) is not None:
                 params[name], held_out = _split(aside, np.asarray(params[name]))
@@ -215,9 +216,14 @@ def stopping_booster(booster: Any, origins: Origins | None, seed: int) -> type:
     return subclass(booster, fit=fit)
 
 
+def in_eval_set(booster: Estimator, units: np.ndarray, y: np.ndarray, seed: int) -> np.ndarray:
+    """A mask of the training rows that XGBoost or LightGBM is to judge by. Rows of one unit stay together."""
+    return _whole_units(units, _strata(booster, y), VALIDATION_SHARE, seed)
+
+
 def waits_for_eval_set(booster: Estimator, params: Settings) -> bool:
     """Whether XGBoost or LightGBM is set to stop early, and the arguments of `fit` give it no rows to judge by."""
-    given = booster.get_params() | params
+    given = adapter_for(booster).parameters(booster) | params
     callbacks = [type(each).__name__ for each in given.get("callbacks") or ()]
     stops = any(map(given.get, PATIENCE_NAMES)) or any("EarlyStopping" in name for name in callbacks)
     return stops and params.get("eval_set") is None and params.get("eval_X") is None

@@ -80,6 +80,11 @@ class Batch:
         """The same draws, never shuffled: for a model that needs the table's order, or one that ignores order."""
         return replace(self, ordered=True)
 
+    def training_on(self, order: np.ndarray) -> Self:
+        """One replicate, with only these of its drawn rows, in this order."""
+        counts = np.bincount(order, minlength=self.counts.shape[1]).astype(np.int32)
+        return replace(self, counts=counts[None], orders=[order], ordered=True)
+
     def singly(self) -> Iterator["Batch"]:
         return map(self.only, range(len(self)))
 

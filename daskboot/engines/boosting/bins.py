@@ -1,7 +1,7 @@
 """A resample's bins. Each library cuts them in its own way, from how often the resample holds each distinct value."""
 
 from math import ceil
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -12,6 +12,16 @@ MISSING = 0  # the bin of missing values; the others count from 1
 NO_BIN = -1
 MAX_BINS = 1024  # Histograms with more would no longer fit in the cache.
 BYTES_FROM_ROWS = 2**19  # On fewer rows, bins of one byte would not repay the compiling of a second grower.
+_SAMPLED_ROWS = 200  # enough to tell which features are sparse
+_USUAL_SHARE = 0.75  # of the rows. A listed bin takes about twice as long to sum as a dense one, and twice the memory.
+_FEWEST_SPARSE = 16  # features, which repay a loop whose length differs from row to row
+_MOST_SPARSE_ROWS = 2**21  # Listing the bins of more rows would take more memory than the bins do.
+_LANE = np.dtype(
+    [
+        ("by_remainder", "f8"),  # 1 if the feature's omitted bin is its first, or else 0
+        ("direction", "f8"),  # 1 if the predictions may only rise with the feature, -1 if only fall, or else 0
+    ]
+)
 
 
 class Binning(NamedTuple):
@@ -48,15 +58,36 @@ class Binning(NamedTuple):
             out[: len(values)] = bins[np.nan_to_num(values.clip(max=len(bins) - 2), nan=-1).astype(np.intp)]
 
 
+class SparseBins(NamedTuple):
+    """The features that have one bin in most rows, as after a one-hot encoder. A row lists only its other bins."""
+
+    cells: np.ndarray  # uint32: places in a histogram, row after row
+    bounds: np.ndarray  # (rows + 1,) uint64
+    usual: np.ndarray  # (features, 3) the place of each one's usual bin, of its first, and of the end of its bins
+
+    @classmethod
+    def of(
+        cls, by_feature: np.ndarray, features: np.ndarray, usual: np.ndarray, firsts: np.ndarray, sizes: np.ndarray
+    ) -> Self:
+        """The last three arguments have an entry for each of the `features`."""
+        columns = by_feature[features]
+        rows, which = np.nonzero((columns != usual[:, None]).T)
+        cells = firsts[which] + LANES * np.minimum(columns[which, rows], sizes[which])
+        bounds = rows.searchsorted(np.arange(columns.shape[1] + 1 if len(features) else 0))
+        places = np.column_stack([firsts + LANES * usual, firsts, firsts + LANES * (sizes + 1)])
+        return cls(cells.astype(np.uint32), bounds.astype(np.uint64), places)
+
+
 class Bins(NamedTuple):
-    """Some rows' bins, laid out for the kernels.
+    """A resample's bins, laid out for the kernels.
 
     Features with about as many bins form blocks of `LANES`. In a histogram, a block's cells for one bin lie
-    side by side, so that its features are scanned together.
+    side by side, so that its features are scanned together. The sparse features have the last blocks.
     """
 
     by_feature: np.ndarray  # (p, rows rounded up to whole words) uint8 or uint16
-    by_row: np.ndarray  # (training rows, p) the same bins, with each feature in its slot
+    by_row: np.ndarray  # (training rows, dense features) the same bins, with each feature in its slot
+    sparse: SparseBins
     sizes: np.ndarray  # (p,) each feature's last bin
     categorical: np.ndarray  # (p,)
     incomplete: np.ndarray  # (p,) whether any training row lacks the feature
@@ -64,31 +95,61 @@ class Bins(NamedTuple):
     starts: np.ndarray  # (blocks + 1,) each block's first cell, and then the end
     incomplete_blocks: np.ndarray  # (blocks,)
     omitted: np.ndarray  # (slots,) each feature's `Binning.omitted`
-    by_remainder: np.ndarray  # (slots,) records of one number: 1 where that is the first bin, or else 0
+    lanes: np.ndarray  # (slots,) _LANE
 
     @classmethod
-    def of(cls, by_feature: np.ndarray, binnings: list[Binning], categorical: np.ndarray, n_training: int) -> Self:
+    def of(
+        cls,
+        by_feature: np.ndarray,
+        binnings: list[Binning],
+        categorical: np.ndarray,
+        directions: np.ndarray,
+        n_training: int,
+    ) -> Self:
+        """The training rows come first."""
+        training = by_feature[:, :n_training]
         sizes = np.array([binning.size for binning in binnings])
-        order = np.argsort(-sizes, kind="stable")
-        block_sizes = sizes[order[::LANES]] + 1
-        by_row = np.empty((n_training, len(sizes)), by_feature.dtype)
-        _lay_by_row(by_feature, order, sizes[order], by_row)
-        omitted = np.full(len(block_sizes) * LANES, NO_BIN)
-        omitted[: len(order)] = [binnings[feature].omitted for feature in order]
-        incomplete = by_feature[:, :n_training].min(axis=1) == MISSING
-        needs_both_scans = incomplete & ~categorical
+        usual, is_sparse = _usual_bins(training, sizes)
+        order = np.lexsort((-sizes, is_sparse))
+        dense, sparse = np.split(order, [np.count_nonzero(~is_sparse)])
+        slots = np.argsort(order) + is_sparse * (-len(dense) % LANES)
+
+        def by_block(values: Any, blank: Any = 0) -> np.ndarray:
+            laid_out = np.full((slots.max() // LANES + 1, LANES), blank)
+            laid_out.flat[slots] = values
+            return laid_out
+
+        starts = np.cumsum([0, *by_block(sizes).max(axis=1) + 1]) * LANES
+        firsts = starts[slots // LANES] + slots % LANES
+        by_row = np.empty((n_training, len(dense)), by_feature.dtype)
+        _lay_by_row(by_feature, dense, sizes[dense], by_row)
+        omitted = by_block([binning.omitted for binning in binnings], NO_BIN).ravel()
+        incomplete = training.min(axis=1) == MISSING
+        lanes = np.empty(len(omitted), _LANE)
+        lanes["by_remainder"] = omitted == 1
+        lanes["direction"] = by_block(directions).ravel()
         return cls(
             by_feature=by_feature,
             by_row=by_row,
+            sparse=SparseBins.of(training, sparse, usual[sparse], firsts[sparse], sizes[sparse]),
             sizes=sizes,
             categorical=categorical,
             incomplete=incomplete,
-            slots=np.argsort(order),
-            starts=np.cumsum([0, *block_sizes]) * LANES,
-            incomplete_blocks=np.logical_or.reduceat(needs_both_scans[order], np.arange(0, len(order), LANES)),
+            slots=slots,
+            starts=starts,
+            incomplete_blocks=by_block(incomplete & ~categorical).any(axis=1),
             omitted=omitted,
-            by_remainder=(omitted == 1).astype(np.float64).view([("flag", "f8")]),
+            lanes=lanes,
         )
+
+
+def _usual_bins(by_feature: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each feature's middle bin in a sample, and whether so many rows have it that the feature counts as sparse."""
+    sample = by_feature[:, :: 1 + by_feature.shape[1] // _SAMPLED_ROWS]
+    usual = np.minimum(np.sort(sample)[:, sample.shape[1] // 2], sizes)
+    is_sparse = (sample == usual[:, None]).mean(axis=1) >= _USUAL_SHARE
+    is_worth_it = np.count_nonzero(is_sparse) >= _FEWEST_SPARSE and by_feature.shape[1] < _MOST_SPARSE_ROWS
+    return usual, is_sparse & is_worth_it
 
 
 def blank_bins(n_features: int, n_rows: int, dtype: type = np.uint16) -> np.ndarray:

@@ -6,12 +6,14 @@ from typing import Any, cast
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from daskboot.engines.assembly import build
 from daskboot.engines.base import BlockEngine, Fit, Fits, OneByOne, ReadBlocks, Rereader, ResampleSize, SeparateFits
 from daskboot.engines.boosting.bins import type_of_bins
 from daskboot.engines.boosting.engine import Boosting
 from daskboot.engines.boosting.fit import category_columns
+from daskboot.engines.boosting.state import NARROW_CELL, n_histograms
 from daskboot.engines.boosting.streamed import MOST_COUNTED_ROWS, StreamedColumns
 from daskboot.engines.drawn import Drawn
 from daskboot.engines.numerics.recoding import Recoding
@@ -27,7 +29,7 @@ from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
 
 LAYOUTS = 2  # of the bins: by feature, to split leaves, and by row, to sum histograms
-ROW_BYTES = 72  # its target, weight and count, its terms in a histogram, and its leaf
+ROW_BYTES = 76  # its target, weight and count, its terms in a histogram, and its leaf
 SCORE_BYTES = 16  # for each row and score: itself, its gradient and its hessian
 VALUE_BYTES = 24  # for each value that bins are cut from: itself, its count and its bin
 
@@ -49,7 +51,9 @@ class Encoding:
         shared = self.shared(rows)
         if isinstance(shared.table, pd.DataFrame):  # It may have categories, which a booster takes as they are.
             return replace(rows, X=shared.table)
-        matrix = shared.dense(self.zeros_are_values)
+        if sparse.issparse(shared.table) and not self.zeros_are_values:
+            raise Unsupported("The model gets a sparse matrix.")
+        matrix = shared.dense()
         return replace(rows, X=matrix if self.recoding is None else self.recoding.apply(matrix, 0))
 
 
@@ -80,12 +84,14 @@ class BoostingBlocks(OneByOne, BlockEngine, Rereader):
         self.reason = "The data is larger than memory, so each resample's rows are binned as they are read."
         self.n_features = len(engine.columns.categorical)
         self.highest_bin = engine.highest_bin
+        self.histogram_bytes = n_histograms(engine.settings) * engine.highest_bin * NARROW_CELL.itemsize
         self.n_scores = 1 if problem.classes is None or len(problem.classes) == 2 else len(problem.classes)
 
     def replicate_bytes(self, size: ResampleSize) -> float:
         bin_bytes = np.dtype(type_of_bins(self.highest_bin, size.n_distinct)).itemsize
         per_row = LAYOUTS * bin_bytes * self.n_features + ROW_BYTES + SCORE_BYTES * self.n_scores
-        return size.n_distinct * per_row + VALUE_BYTES * self.n_features * min(size.n_distinct, MOST_COUNTED_ROWS)
+        per_feature = VALUE_BYTES * min(size.n_distinct, MOST_COUNTED_ROWS) + self.histogram_bytes
+        return size.n_distinct * per_row + self.n_features * per_feature
 
     def fit_one(self, one: Batch) -> Fit | None:
         if (encoding := self._learnt(self.shared.observe(one.counts))) is None:
@@ -107,9 +113,8 @@ class BoostingBlocks(OneByOne, BlockEngine, Rereader):
         columns = StreamedColumns(read, matrix_of, engine.columns.categorical, len(drawn.problem.y))
         binned = engine.binned(drawn.problem, columns, drawn.batch)
         del drawn  # The rounds need its memory.
-        if binned is None:
-            return None
-        return SeparateFits(len(self.models), [EncodedFit(encoding, engine.boosted(binned))])
+        fit = engine.boosted(binned)
+        return fit and SeparateFits(len(self.models), [EncodedFit(encoding, fit)])
 
     def _drawn(self, read: ReadBlocks) -> tuple[Drawn, list[Any]]:
         """The drawn rows without their features, and what the steps have observed of those."""

@@ -91,7 +91,8 @@ def _rank(
         cell = cells[np.uintp(category * LANES)]
         listed[n_ranked] = category
         if settings.traits & Trait.RANKS_BY_VALUE:
-            keys[n_ranked] = value_of(cell.gradient, cell.hessian, settings.l2, settings)
+            value = value_of(cell.gradient, cell.hessian, settings.l2, settings)
+            keys[n_ranked] = min(max(value, -settings.max_step), settings.max_step)
             n_ranked += 1
         else:
             keys[n_ranked] = cell.gradient / (cell.hessian + _SUPPORT)
@@ -135,7 +136,7 @@ def _try_prefixes(
         if min_group and min(group, leaf.count - count) < min_group:
             continue
         group = 0.0
-        _, gain = worth_and_gain(leaf, gradient, hessian, np.bool_(True), l2, before, settings)
+        _, gain = worth_and_gain(leaf, gradient, hessian, np.bool_(True), 0.0, l2, before, settings)
         best = max(best, gain)
         if gain > leaf.gain:
             n_left = i + 1

@@ -1,12 +1,14 @@
 """The features of a resample, from which its bins are first cut and then filled."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from daskboot.engines.boosting.bins import Binning
+from daskboot.engines.numerics.recoding import Recoding
 from daskboot.jit import lean
 
 
@@ -46,6 +48,23 @@ class Levels(Columns):
             distinct, ranks[feature] = ranked(column, categorical[feature])
             values.append(distinct)
         return cls(values, ranks, categorical)
+
+    def recoded(self, recoding: Recoding, finish: Callable[[np.ndarray], np.ndarray]) -> Self:
+        """The numeric features as one replicate's steps leave them, and then `finish`. The rows need no new sorting."""
+        kept = np.flatnonzero(recoding.kept[0])
+        sizes = [len(self.values[feature]) for feature in kept]
+        fill, shift, scale = (each[0, kept].repeat(sizes) for each in (recoding.fill, recoding.shift, recoding.scale))
+        before = np.concatenate([self.values[feature] for feature in kept])
+        after = finish((np.where(np.isnan(before), fill, before) - shift) / scale + 0.0)
+        values = np.split(after, np.cumsum(sizes[:-1]))
+        ranks = self.ranks[kept]
+        for at, own in enumerate(values):
+            if not (np.isnan(own[-1]) and (own[:-2] < own[1:-1]).all()) or np.isnan(
+                own[0]
+            ):  # Some have merged or moved.
+                values[at], places = ranked(own, is_categorical=False)
+                ranks[at] = places[ranks[at]]
+        return type(self)(values, ranks, self.categorical[kept])
 
     def value_counts(self, mass: np.ndarray, mass_for_categories: np.ndarray) -> list[ValueCounts]:
         counted = []

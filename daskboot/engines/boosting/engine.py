@@ -7,34 +7,29 @@ the library does with a resample before the first tree.
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
-from daskboot.engines.base import Fit, OneByOne, Rule, require, seed_of
-from daskboot.engines.boosting.bins import Binning, Bins, blank_bins, type_of_bins
-from daskboot.engines.boosting.columns import Columns
-from daskboot.engines.boosting.fit import BoostedFit, Features
-from daskboot.engines.boosting.rounds import boost
-from daskboot.engines.boosting.state import (
-    BINARY,
-    MAX_LEAVES,
-    MULTICLASS,
-    NARROW_CELL,
-    SQUARED,
-    BoostingSample,
-    BoostingSettings,
-    BoostingWorkspace,
-    Trees,
-)
-from daskboot.engines.boosting.subsampling import Subsampling
-from daskboot.engines.boosting.traits import Trait
+from daskboot.engines.base import Fit, OneByOne, Rule, require
+from daskboot.engines.boosting.bins import Bins, blank_bins, type_of_bins
+from daskboot.engines.boosting.columns import Columns, Levels
+from daskboot.engines.boosting.fit import Features, as_float32
+from daskboot.engines.boosting.replicate import Binned, Setup, boosted
+from daskboot.engines.boosting.state import BEST_FIRST, BINARY, MULTICLASS, QUANTILE, TWEEDIE, BoostingSettings, Loss
+from daskboot.engines.boosting.stopping import EarlyStopping, Validation
+from daskboot.engines.numerics.arrays import densified, precision_of
+from daskboot.engines.numerics.recoding import Recoding
 from daskboot.engines.numerics.scores import drawn_classes
 from daskboot.errors import Unsupported
+from daskboot.models.stopping import in_eval_set
 from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
 
 _TRIAL_SHARE = 1 / 20  # of a large table, whose size changes how a library bins and when it stops
+_DEEPEST = 64  # levels of a tree whose leaves are not limited. It may hold a histogram for each.
+_NEAR_ZERO = 1e-9  # A centred value that is nearer may be zero after the real steps, and so be left out.
 
 
 @dataclass(frozen=True)
@@ -46,7 +41,7 @@ class Resample:
     batch: Batch  # of this replicate alone
     targets: np.ndarray  # (n,) float64; a class is its place among those drawn
     classes: np.ndarray  # the positions of the classes that are drawn; empty for regression
-    loss: int
+    loss: Loss
     seed: int  # the model's own, or else the replicate's
 
     @property
@@ -57,39 +52,36 @@ class Resample:
         """Each copy's place among the distinct rows that are drawn, in the order that the model sees."""
         return (np.cumsum(self.copies > 0) - 1)[self.batch.drawn(0)]
 
+    def validation(self, rows: np.ndarray, weights: np.ndarray | None) -> Validation:
+        """From the rows of some copies, and each row's weight."""
+        distinct, copies = np.unique(rows, return_counts=True)
+        mass = copies if weights is None else copies * weights[distinct]
+        return Validation(distinct, self.targets[distinct], mass / mass.sum())
 
-@dataclass(frozen=True)
-class Setup:
-    """What a library has made of a resample before its first tree."""
-
-    sample: BoostingSample
-    binnings: list[Binning]
-    baseline: np.ndarray  # the first value of each score
-    subsampling: Subsampling
-    cell: np.dtype = NARROW_CELL
-
-
-@dataclass(frozen=True)
-class Binned:
-    """All that the rounds need of a resample."""
-
-    setup: Setup
-    bins: Bins
-    loss: int
-    classes: np.ndarray
+    def without_eval_set(self, model: Any) -> tuple["Resample", Validation]:
+        """What XGBoost or LightGBM trains on if it stops early, and what it then judges by."""
+        drawn = self.batch.drawn(0)
+        groups = self.problem.groups
+        seed = int(self.batch.seeds[0])
+        aside = in_eval_set(model, drawn if groups is None else groups[drawn], self.targets[drawn], seed)
+        training = self.batch.training_on(drawn[~aside])
+        return replace(self, batch=training), self.validation(drawn[aside], self.problem.weights)
 
 
 class Boosting(OneByOne):
     reason = "Each feature is sorted once, and each resample is binned from its counts and boosted in compiled code."
     takes_recodings = True
     takes_axes = True
+    takes_sparse = True
     meets_ties = True
     rules: ClassVar[Mapping[str, Rule]]
     settings: BoostingSettings
     features: Features
-    columns: Columns
+    categorical: np.ndarray  # (p,) in the table's order
     highest_bin: int  # that a numeric feature can have
-    regression_loss = SQUARED
+    regression_loss: Loss
+    stopping: EarlyStopping | None
+    directions: np.ndarray | None  # (p,) of any monotone constraints, in the table's order
 
     def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:
         super().__init__(models, problem, recoded)
@@ -98,88 +90,128 @@ class Boosting(OneByOne):
         if problem.y.ndim != 1:
             raise Unsupported("Boosting takes a single column of targets.")
         self.model = models[0]
+        self.seed = self.model.random_state
         self.lengths = np.array([self.n_rounds(model) for model in models], np.int64)
+        self.read_model()
+        if self.regression_loss.kind == QUANTILE and problem.weights is not None:
+            raise Unsupported("Each library has its own quantiles for weighted rows.")
+        if self.directions is not None:
+            if len(self.directions) != problem.n_features or self.directions[self.categorical].any():
+                raise Unsupported("The monotone constraints are not one for each numeric feature.")
+            self.settings = self.settings._replace(is_bounded=True)
+        if recoded:  # The values are not yet rounded or left out, since the steps come first.
+            self.features.training_matrix(problem)
+            self.matrix = densified(problem.X) if problem.is_sparse else problem.matrix
+            self.columns = Levels.of(self.matrix, np.zeros(problem.n_features, bool))
+        else:
+            self.columns = self.features.levels(problem, self.categorical)
 
-    @property
-    def trial_rows(self) -> int:  # type: ignore[override]
-        """Twice the rows that a tree with all its leaves takes, since splits are uneven."""
-        least_leaf = max(self.settings.min_count, self.settings.min_hessian, 1)
-        return int(max(2 * self.settings.max_leaves * least_leaf, _TRIAL_SHARE * len(self.problem.y)))
-
-    @classmethod
-    def n_rounds(cls, model: Any) -> int:
-        return getattr(model, cls.sweeps[0])
+    @abstractmethod
+    def read_model(self) -> None:
+        """Set the attributes that the class declares, or raise `Unsupported`."""
 
     @abstractmethod
     def set_up(self, resample: Resample) -> Setup | None:
         """None if only the real model can tell."""
 
+    @property
+    def trial_rows(self) -> int:  # type: ignore[override]
+        """Twice the rows that a tree with all its leaves takes, since splits are uneven. Any depth takes few."""
+        n_leaves = self.settings.max_leaves if self.settings.order == BEST_FIRST else self.settings.max_depth
+        least_leaf = max(self.settings.min_count, self.settings.min_hessian, 1)
+        return int(max(2 * n_leaves * least_leaf, _TRIAL_SHARE * len(self.problem.y)))
+
+    @classmethod
+    def n_rounds(cls, model: Any) -> int:
+        return getattr(model, cls.sweeps[0])
+
+    def prepare_for(self, samples: Recoding) -> None:
+        if self._blanks_zeros and samples.axes is None:
+            self.columns.recoded(samples, self._finished)
+
     def fit_one(self, one: Batch) -> Fit | None:
-        binned = self.binned(self.problem, self.columns, one)
-        return None if binned is None else self.boosted(binned)
+        return self.boosted(self.binned(self.problem, self.columns, one))
+
+    def fit_to_predict(self, one: Batch, recoding: Recoding | None) -> tuple[Fit | None, Problem]:
+        if recoding is None:
+            return self.fit_one(one), self.problem
+        rows = replace(self.problem, X=recoding.apply(self.matrix, 0).astype(precision_of(self.problem.X), copy=False))
+        if self._blanks_zeros:
+            rows.X[rows.X == 0] = np.nan
+        if recoding.axes is not None or self.categorical.any():
+            return type(self)(self.models, rows).fit_one(one), rows
+        return self.boosted(self.binned(self.problem, self.columns.recoded(recoding, self._finished), one)), rows
 
     def binned(self, problem: Problem, columns: Columns, one: Batch) -> Binned | None:
         """The rows are the engine's own, or others with the same features."""
+        directions = (
+            np.zeros(len(columns.categorical)) if self.directions is None else self.directions[self.features.order]
+        )
+        if len(directions) != len(columns.categorical):  # The steps have dropped a column.
+            return None
         if (resample := self._resample(problem, columns, one)) is None or (setup := self.set_up(resample)) is None:
             return None
-        rows = setup.sample.rows
+        rows = setup.rows()
         dtype = type_of_bins(max(binning.highest for binning in setup.binnings), len(rows))
         by_feature = blank_bins(len(setup.binnings), len(rows), dtype)
         columns.write_bins(setup.binnings, rows, by_feature)
-        bins = Bins.of(by_feature, setup.binnings, columns.categorical, len(setup.sample.copies))
+        bins = Bins.of(by_feature, setup.binnings, columns.categorical, directions, len(setup.sample.rows))
         small_binnings = [binning.for_new_rows() for binning in setup.binnings]
         return Binned(replace(setup, binnings=small_binnings), bins, resample.loss, resample.classes)
 
-    def boosted(self, binned: Binned) -> Fit:
-        setup = binned.setup
-        sample = setup.sample
-        settings = self.settings
-        work = BoostingWorkspace.of(binned.bins, sample, len(setup.baseline), settings.max_leaves, setup.cell)
-        scores = np.repeat(setup.baseline.astype(np.float64)[:, None], len(sample.rows) + 1, axis=1)
-        trees = Trees.with_room(self.n_trees(binned), settings.max_leaves, binned.bins)
-        losses = np.empty(self.lengths.max())
-        boost(binned.loss, sample, binned.bins, setup.subsampling, settings, work, scores, losses, trees)
-        return BoostedFit(
-            features=self.features,
-            binnings=setup.binnings,
-            trees=trees,
-            baseline=setup.baseline,
-            lengths=self.lengths,
-            sums_in_float32=bool(settings.traits & Trait.FLOAT32_VALUES),
-            loss=binned.loss,
-            classes=binned.classes,
-        )
+    def boosted(self, binned: Binned | None) -> Fit | None:
+        return binned and boosted(binned, self.settings, self.lengths, self.stopping, self.features)
 
-    def n_trees(self, resample: Resample | Binned) -> int:
+    def n_trees(self, resample: Resample) -> int:
         """In the longest model."""
-        n_scores = len(resample.classes) if resample.loss == MULTICLASS else 1
+        n_scores = len(resample.classes) if resample.loss.kind == MULTICLASS else 1
         return int(self.lengths.max()) * n_scores
 
-    def every_feature(self) -> np.ndarray:
-        """`Subsampling.features` for trees that may use them all."""
-        return np.ones((1, len(self.columns.categorical)), bool)
+    @cached_property
+    def _blanks_zeros(self) -> bool:
+        return self.problem.is_sparse and not self.densifies
+
+    def _finished(self, values: np.ndarray) -> np.ndarray:
+        """Recoded values, as the library takes them."""
+        if self._blanks_zeros:
+            if ((values != 0) & (abs(values) < _NEAR_ZERO)).any():
+                raise Unsupported("Rounding decides which values the steps leave out of their sparse matrix.")
+            values = np.where(values == 0, np.nan, values)
+        return as_float32(values) if self.features.in_float32 or precision_of(self.problem.X) is np.float32 else values
 
     def _resample(self, problem: Problem, columns: Columns, one: Batch) -> Resample | None:
-        """None if there is nothing to learn from it: it has a single class, or no weight."""
+        """None if the model will refuse it, or has nothing to learn: it has a single class, or no weight."""
         if problem.weights is not None and not one.counts[0] @ problem.weights > 0:
             return None
-        seed = seed_of(self.model, one)
+        seed = int(one.seeds[0] if self.seed is None else self.seed)
         if problem.classes is None:
-            return Resample(
-                problem, columns, one, np.asarray(problem.y, float), np.arange(0), self.regression_loss, seed
-            )
+            targets = np.asarray(problem.y, float)
+            if self.regression_loss.kind == TWEEDIE and not self.regression_loss.allows(targets[one.counts[0] > 0]):
+                return None
+            return Resample(problem, columns, one, targets, np.arange(0), self.regression_loss, seed)
         classes, targets = drawn_classes(problem, one.counts[0])
         if len(classes) == 1:
             return None
-        return Resample(problem, columns, one, targets, classes, BINARY if len(classes) == 2 else MULTICLASS, seed)
+        loss = Loss(BINARY if len(classes) == 2 else MULTICLASS)
+        return Resample(problem, columns, one, targets, classes, loss, seed)
 
 
 def tree_size(max_leaves: int | None, max_depth: int | None) -> tuple[int, int]:
     """The most leaves that a tree can have, and its greatest depth. None or zero stands for no limit."""
-    depth = MAX_LEAVES  # which no tree with so many leaves reaches
-    if max_depth is not None and max_depth > 0:
-        depth = min(max_depth, depth)
-    leaves = min(max_leaves or 2**depth, 2**depth)
-    if leaves > MAX_LEAVES:
-        raise Unsupported(f"The boosting engine grows at most {MAX_LEAVES} leaves on a tree.")
-    return int(leaves), int(depth)
+    if max_depth is not None and 0 < max_depth <= _DEEPEST:
+        return int(min(max_leaves or 2**31, 2 ** int(max_depth))), int(max_depth)
+    if not max_leaves:
+        raise Unsupported("The boosting engine needs a limit on a tree's leaves or depth.")
+    return int(max_leaves), int(min(max_leaves, max_depth if max_depth and max_depth > 0 else max_leaves))
+
+
+def directions_of(constraints: Any, problem: Problem) -> np.ndarray | None:
+    """Monotone constraints, which are listed or given by name, with a place for each feature."""
+    if isinstance(constraints, str):
+        constraints = [int(each) for each in constraints.strip("()[] ").split(",") if each.strip()]
+    if isinstance(constraints, Mapping):
+        names = list(getattr(problem.X, "columns", ()))
+        if not set(constraints) <= set(names):
+            raise Unsupported("A monotone constraint names a feature that the table lacks.")
+        constraints = [constraints.get(name, 0) for name in names]
+    return None if constraints is None or not len(constraints) else np.array(constraints, float)

@@ -9,9 +9,9 @@ from daskboot.engines.base import Fit
 from daskboot.engines.boosting.bins import MAX_BINS, Binning, blank_bins
 from daskboot.engines.boosting.columns import Levels
 from daskboot.engines.boosting.rounds import add_rounds
-from daskboot.engines.boosting.state import POISSON, Trees
+from daskboot.engines.boosting.state import Loss, Membership, Trees
+from daskboot.engines.numerics.arrays import densified, require_narrow
 from daskboot.engines.numerics.scores import answers_from_scores
-from daskboot.engines.numerics.simd import WORD
 from daskboot.errors import Unsupported
 from daskboot.problem import Problem
 
@@ -24,10 +24,13 @@ class Features:
     in_float32: bool = False
     order: np.ndarray | slice = field(default_factory=lambda: slice(None))  # of the columns
     largest: float = np.inf  # No value to train on may reach it.
+    zeros_are_values: bool = True  # in a sparse matrix
 
     def matrix(self, rows: Problem, at: np.ndarray | slice = slice(None)) -> np.ndarray:
         """An unknown category is a missing value."""
-        if self.categories:
+        if rows.is_sparse:
+            matrix = densified(rows.X[at], self.zeros_are_values)
+        elif self.categories:
             frame = pd.DataFrame(rows.X).iloc[at].copy(deep=False)
             for position, categories in self.categories.items():
                 codes = categories.get_indexer(frame.iloc[:, position])
@@ -38,6 +41,8 @@ class Features:
         return (as_float32(matrix) if self.in_float32 else matrix)[:, self.order]
 
     def training_matrix(self, rows: Problem) -> np.ndarray:
+        if rows.is_sparse:
+            require_narrow(rows.X)
         matrix = self.matrix(rows)
         if max(np.fmax.reduce(matrix, None, initial=0), -np.fmin.reduce(matrix, None, initial=0)) >= self.largest:
             raise Unsupported("The features have infinite or huge values.")
@@ -58,30 +63,30 @@ class BoostedFit(Fit):
     baseline: np.ndarray  # the first value of each score
     lengths: np.ndarray  # each model's number of rounds
     sums_in_float32: bool
-    loss: int
+    loss: Loss
     classes: np.ndarray  # the positions of those that were drawn; empty for regression
 
     def predict(self, rows: Problem, at: np.ndarray) -> np.ndarray:
         scores = self.decision_function(rows, at)
         if len(self.classes):
             return answers_from_scores(scores, self.classes, rows)
-        return np.exp(scores) if self.loss == POISSON else scores
+        return self.loss.predictions(scores)
 
     def decision_function(self, rows: Problem, at: np.ndarray) -> np.ndarray:
         columns = np.ascontiguousarray(self.features.matrix(rows, at).T)
         bins = blank_bins(len(self.binnings), len(at))
         for binning, column, out in zip(self.binnings, columns, bins, strict=True):
             binning.write(column, out)
-        scratch = np.empty(bins.shape[1] + WORD, np.uint8), np.empty(bins.shape[1] + 2 * WORD, np.uint32)
-        running = np.repeat(self.baseline.astype(np.float64)[:, None], len(at), axis=1)
-        scores = np.empty((len(self.lengths), len(at), len(self.baseline)))
-        n_done = 0
-        for model in self.lengths.argsort():
-            length = int(self.lengths[model])
-            add_rounds(self.trees, (n_done, length), bins, self.sums_in_float32, *scratch, running)
-            scores[model] = running.T
-            n_done = length
-        return scores
+        scores = np.repeat(self.baseline.astype(np.float64)[:, None], len(at), axis=1)
+        lengths, of_model = np.unique(self.lengths, return_inverse=True)
+        return staged(self.trees, lengths, bins, self.sums_in_float32, scores)[of_model].transpose(0, 2, 1)
+
+
+def staged(trees: Trees, lengths: np.ndarray, bins: np.ndarray, in_float32: bool, scores: np.ndarray) -> np.ndarray:
+    """Add rounds to some (scores, rows), and give those after each of the ascending lengths."""
+    stages = np.empty((len(lengths), *scores.shape))
+    add_rounds(trees, lengths, bins, in_float32, Membership.of(scores.shape[1], trees.steps.shape[1]), scores, stages)
+    return stages
 
 
 def category_columns(problem: Problem) -> np.ndarray:

@@ -1,7 +1,8 @@
 """What a split gains, and what a leaf predicts, in each library's own arithmetic.
 
 Rounding decides between equally good splits, so each library is followed operation for operation. The *worth* of
-some rows is their gradient² / hessian, with the penalties. A split gains its sides' worth, less that of the leaf.
+some rows is how far their value lowers the loss: gradient² / hessian, with the penalties, unless the value is bounded.
+A split gains its sides' worth, less that of the leaf.
 """
 
 import math
@@ -63,15 +64,26 @@ def value_of(gradient: float, hessian: float, l2: float, settings: BoostingSetti
     return np.float64(np.float32(value)) if has_value else 0.0
 
 
+@inlined
+def bounded(value: float, leaf: np.record) -> float:
+    """A value for one of the leaf's children."""
+    return min(max(value, leaf.lowest), leaf.highest)
+
+
 @inner
-def worth_of(gradient: float, hessian: float, l2: float, settings: BoostingSettings) -> float:
+def worth_of(gradient: float, hessian: float, value: float, l2: float, settings: BoostingSettings) -> float:
     if settings.traits & Trait.WORTH_FROM_VALUE:
-        return -gradient * value_of(gradient, hessian, l2, settings)
+        return -gradient * value
     if settings.traits & Trait.WORTH_FROM_LOSS:
-        value = value_of(gradient, hessian, l2, settings)
         loss = 2 * gradient * value + (hessian + l2) * np.float32(value * value) + 2 * settings.l1 * abs(value)
         return np.float64(np.float32(-loss))
+    if settings.is_bounded and settings.traits & Trait.FLOAT32_WORTHS:  # This leaves out the L1 penalty.
+        rounded = np.float32(value)
+        curvature = np.float32(hessian) + np.float32(l2)
+        return -np.float64(np.float32(2 * gradient) * rounded + curvature * (rounded * rounded))
     gradient = shrunk(gradient, settings.l1)
+    if settings.is_bounded:
+        return -(2 * gradient * value + (hessian + l2) * value * value)
     if settings.traits & Trait.FLOAT32_WORTHS:
         return np.float64(np.float32(gradient * gradient) / np.float32(hessian + l2))
     return gradient * gradient / (hessian + l2)
@@ -79,9 +91,10 @@ def worth_of(gradient: float, hessian: float, l2: float, settings: BoostingSetti
 
 @inlined
 def own_worth(leaf: np.record, settings: BoostingSettings) -> float:
-    if settings.traits & Trait.WORTH_FROM_VALUE:  # The stored value, which for the root may be zero.
-        return -leaf.gradient * leaf.value
-    return worth_of(leaf.gradient, padded_hessian(leaf, settings), settings.l2, settings)
+    hessian = padded_hessian(leaf, settings)
+    if settings.traits & Trait.OWN_WORTH_IS_UNBOUNDED:
+        return shrunk(leaf.gradient, settings.l1) ** 2 / (hessian + settings.l2)
+    return worth_of(leaf.gradient, hessian, leaf.value, settings.l2, settings)
 
 
 @inner
@@ -90,13 +103,23 @@ def worth_and_gain(
     gradient: float,
     hessian: float,
     is_left: bool,
+    direction: float,
     l2: float,
     before: float,
     settings: BoostingSettings,
 ) -> tuple[float, float]:
-    """A split's worth and its gain, from the sums of one side and the leaf's own worth `before`."""
-    near = worth_of(gradient, hessian, l2, settings)
-    far = worth_of(leaf.gradient - gradient, padded_hessian(leaf, settings) - hessian, l2, settings)
+    """A split's worth and its gain, from the sums of one side and the leaf's own worth `before`.
+
+    `direction` is 1 if the predictions may only rise with the feature, and -1 if they may only fall.
+    """
+    far_gradient = leaf.gradient - gradient
+    far_hessian = padded_hessian(leaf, settings) - hessian
+    near_value = bounded(value_of(gradient, hessian, l2, settings), leaf)
+    far_value = bounded(value_of(far_gradient, far_hessian, l2, settings), leaf)
+    if (near_value - far_value) * (direction if is_left else -direction) > 0:
+        return -np.inf, -np.inf
+    near = worth_of(gradient, hessian, near_value, l2, settings)
+    far = worth_of(far_gradient, far_hessian, far_value, l2, settings)
     if settings.traits & Trait.GAIN_FROM_THE_LEFT:
         gain = near - before + far if is_left else far - before + near
         return near + far, gain

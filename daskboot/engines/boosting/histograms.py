@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from daskboot.engines.boosting.bins import NO_BIN, Bins
-from daskboot.engines.boosting.gains import may_split, value_of
+from daskboot.engines.boosting.bins import NO_BIN, Bins, SparseBins
+from daskboot.engines.boosting.gains import bounded, may_split, value_of
 from daskboot.engines.boosting.membership import count_copies
 from daskboot.engines.boosting.state import BoostingSettings, BoostingWorkspace
 from daskboot.engines.boosting.thresholds import screen
@@ -30,33 +30,37 @@ def make_histograms(
     The root is both the old leaf and the new.
     """
     width = work.histograms.itemsize // work.numbers.itemsize  # of a cell
-    # A leaf that will not be split borrows the histogram of the last leaf, which needs none. That stays in the cache.
-    own = new if new == old or may_split(work.leaves[new], settings) else settings.max_leaves - 1
-    for block in range(len(bins.incomplete_blocks)):
+    own = work.leaves[new].histogram
+    parents = work.leaves[old].histogram
+    n_blocks = len(bins.incomplete_blocks)
+    n_dense = (bins.by_row.shape[1] + LANES - 1) // LANES  # blocks
+    for block in range(n_blocks):
         start = bins.starts[block]
         stop = bins.starts[block + 1]
         part = work.histograms[own, start:stop]
-        if block % _SPAN == 0:
-            end = min(block + _SPAN, len(bins.incomplete_blocks))
+        if block == n_dense or (block < n_dense and block % _SPAN == 0):
+            end = min(block + _SPAN, n_dense) if block < n_dense else n_blocks
             _clear(work.numbers[own, width * start : width * bins.starts[end]])
-            _sum_up(work.histograms[own], bins.starts[block:end], rows, work.terms, bins.by_row, block * LANES)
+            if block < n_dense:
+                _sum_up(work.histograms[own], bins.starts[block:end], rows, work.terms, bins.by_row, block * LANES)
+            else:
+                _sum_up_sparse(work.histograms[own], rows, work.terms, bins.sparse)
         if new != old:
             if settings.traits & Trait.HESSIANS_DRIFT:
                 if block == 0:
                     _share_drift(work.leaves[old], work.leaves[new], new_is_left, part)
                 _add_drift(work.leaves[new].drift, bins.omitted[block * LANES :], part)
-            _subtract(work.numbers[old, width * start : width * stop], work.numbers[own, width * start :])
+            _subtract(work.numbers[parents, width * start : width * stop], work.numbers[own, width * start :])
         elif block == 0:
             _total_root(work.leaves[new], part, settings)
             if settings.estimates_counts:
                 work.leaves[new].count = count_copies(rows, work.copies)
         for sibling in range(1 + (new != old)):
-            name = new if sibling else old
-            leaf = work.leaves[name]
+            leaf = work.leaves[new if sibling else old]
             if may_split(leaf, settings):
-                cells = work.histograms[name, start:stop]
+                cells = work.histograms[leaf.histogram, start:stop]
                 incomplete = bins.incomplete_blocks[block]
-                screen(leaf, cells, incomplete, bins.by_remainder, settings, work.best_worths[sibling], block * LANES)
+                screen(leaf, cells, incomplete, bins.lanes, settings, work.best_worths[sibling], block * LANES)
 
 
 @inlined
@@ -70,10 +74,13 @@ def _total_root(root: np.record, cells: np.ndarray, settings: BoostingSettings) 
     root.gradient = gradient
     root.hessian = hessian
     root.count = count
-    root.depth = 0
+    root.lowest = -settings.max_step
+    root.highest = settings.max_step
     root.summed_hessian = hessian
     root.drift = 0.0
-    root.value = value_of(gradient, hessian, settings.l2, settings) if settings.traits & Trait.ROOT_HAS_VALUE else 0.0
+    root.value = 0.0
+    if settings.traits & Trait.ROOT_HAS_VALUE:
+        root.value = bounded(value_of(gradient, hessian, settings.l2, settings), root)
 
 
 @inner
@@ -127,6 +134,22 @@ def _sum_up(
                 if slot + lane < n_slots:
                     at = start + by_row[row, np.uintp(slot + lane)] * LANES + lane
                     store(cells, at, load(cells, at) + term)
+
+
+@inner
+def _sum_up_sparse(cells: np.ndarray, rows: np.ndarray, terms: np.ndarray, sparse: SparseBins) -> None:
+    """Add some rows to their unusual bins. Each feature's usual bin then gets what its others leave of the total."""
+    total = load(cells, sparse.usual[0, 0])  # which is still zero
+    for row in rows:
+        term = load(terms, row)
+        total = total + term
+        for at in sparse.cells[sparse.bounds[row] : sparse.bounds[row + 1]]:
+            store(cells, at, load(cells, at) + term)
+    for feature in range(len(sparse.usual)):
+        rest = total
+        for at in range(sparse.usual[feature, 1], sparse.usual[feature, 2], LANES):
+            rest = rest - load(cells, at)
+        store(cells, sparse.usual[feature, 0], rest)
 
 
 @inner

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Sequence
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, ClassVar
 
@@ -10,12 +11,24 @@ import pandas as pd
 from lightgbm import LGBMModel
 
 from daskboot.engines.base import Rule, any_value, is_count, is_seed
-from daskboot.engines.boosting import lightgbm_bins
+from daskboot.engines.boosting import lightgbm_bins, stopping
 from daskboot.engines.boosting.bins import MAX_BINS, Binning
 from daskboot.engines.boosting.columns import Levels
-from daskboot.engines.boosting.engine import Boosting, Resample, Setup, tree_size
+from daskboot.engines.boosting.engine import Boosting, Resample, directions_of, tree_size
+from daskboot.engines.boosting.feature_draws import FeatureDraws, NodeDraws
 from daskboot.engines.boosting.fit import Features, as_float32, category_columns, pandas_categories
-from daskboot.engines.boosting.state import BINARY, MULTICLASS, SQUARED, BoostingSample, BoostingSettings
+from daskboot.engines.boosting.replicate import Setup
+from daskboot.engines.boosting.state import (
+    BINARY,
+    HUBER,
+    MULTICLASS,
+    QUANTILE,
+    SQUARED,
+    TWEEDIE,
+    BoostingSample,
+    BoostingSettings,
+    Loss,
+)
 from daskboot.engines.boosting.subsampling import (
     LIGHTGBM_ROWS_PER_STREAM,
     Subsampling,
@@ -24,11 +37,11 @@ from daskboot.engines.boosting.subsampling import (
 )
 from daskboot.engines.boosting.traits import Trait
 from daskboot.errors import Unsupported
+from daskboot.models.adapters.lightgbm import MEDIAN_NAMES, PATIENCE_NAMES
 from daskboot.problem import Problem
 
 _TRAITS = (
     Trait.FLOAT32_RESIDUALS
-    | Trait.SIGNED_LABELS
     | Trait.SCALES_SOFTMAX_HESSIAN
     | Trait.HESSIANS_DRIFT
     | Trait.DROPS_USELESS_FEATURES
@@ -37,30 +50,42 @@ _TRAITS = (
     | Trait.FEW_CATEGORIES_SINGLY
     | Trait.ROUNDS_SUPPORT
     | Trait.TRIES_IN_GROUPS
+    | Trait.OWN_WORTH_IS_UNBOUNDED
+    | Trait.ROOT_TAKES_NO_QUANTILE
+    | Trait.DRAWS_FOR_SMALLER_FIRST
 )
 _EPSILON = float(np.float32(1e-15))  # LightGBM's
 _ABSORBS_EPSILON = 16  # Adding that to a hessian of this size changes nothing.
-_DUMMY_SHARE = 0.8  # of the rows: a feature that has one value in more is a dummy
-_FEW_DUMMIES = 100  # With more,
-_MOST_DUMMIES = 0.85  # and with more than this share of the features, the engine's histograms take the longer.
-_OBJECTIVES = {
-    SQUARED: (None, "regression", "regression_l2", "l2", "mse", "mean_squared_error", "rmse"),
-    BINARY: (None, "binary"),
-    MULTICLASS: (None, "multiclass"),
+_SQUARED_NAMES = ("regression", "regression_l2", "l2", "mse", "mean_squared_error", "rmse")
+_REGRESSIONS = (*_SQUARED_NAMES, *MEDIAN_NAMES, "huber", "quantile", "poisson", "gamma", "tweedie")
+_OBJECTIVES = {BINARY: "binary", MULTICLASS: "multiclass"}
+_REGRESSION_METRICS = {
+    **dict.fromkeys(_SQUARED_NAMES, stopping.squared_error),
+    **dict.fromkeys(MEDIAN_NAMES, stopping.absolute_error),
 }
+_BINARY_METRICS = {
+    "binary_logloss": stopping.own_loss,
+    "binary_error": stopping.error_rate,
+    "auc": stopping.negative_auc,
+}
+_MULTICLASS_METRICS = {"multi_logloss": stopping.own_loss, "multi_error": stopping.error_rate}
 # LightGBM's own names for some parameters of its scikit-learn classes. Given as keywords, they take precedence.
 _OWN_NAMES = {
     "bagging_fraction": "subsample",
     "bagging_freq": "subsample_freq",
     "feature_fraction": "colsample_bytree",
+    "feature_fraction_bynode": "colsample_bynode",
     "lambda_l1": "reg_alpha",
     "lambda_l2": "reg_lambda",
     "min_data_in_leaf": "min_child_samples",
     "min_gain_to_split": "min_split_gain",
     "min_sum_hessian_in_leaf": "min_child_weight",
+    "seed": "random_state",
 }
 # What LightGBM takes for a parameter that is None, or that its classes do not have.
 _DEFAULTS = {
+    "alpha": 0.9,
+    "colsample_bynode": 1.0,
     "colsample_bytree": 1.0,
     "is_unbalance": False,
     "learning_rate": 0.1,
@@ -70,11 +95,14 @@ _DEFAULTS = {
     "min_data_in_bin": 3,
     "min_split_gain": 0.0,
     "num_leaves": 31,
+    "poisson_max_delta_step": 0.7,
+    "random_state": None,
     "reg_alpha": 0.0,
     "reg_lambda": 0.0,
     "scale_pos_weight": 1.0,
     "subsample": 1.0,
     "subsample_freq": 0,
+    "tweedie_variance_power": 1.5,
 }
 
 
@@ -83,6 +111,9 @@ class LightGBM(Boosting):
     rules: ClassVar[dict[str, Rule]] = {
         **any_value(*_OWN_NAMES, *_OWN_NAMES.values(), "scale_pos_weight"),
         **any_value("learning_rate", "max_depth", "num_leaves", "importance_type", "metric"),
+        **any_value("alpha", "poisson_max_delta_step", "tweedie_variance_power", "monotone_constraints"),
+        **dict.fromkeys(PATIENCE_NAMES, lambda value: value is None or (is_count(value) and value is not True)),
+        **dict.fromkeys(("random_state", "seed"), is_seed),
         **any_value("deterministic", "force_col_wise", "force_row_wise"),
         **any_value("n_jobs", "num_threads", "verbose", "verbosity"),
         **dict.fromkeys(("min_child_samples", "min_data_in_bin", "min_data_in_leaf"), is_count),
@@ -91,21 +122,29 @@ class LightGBM(Boosting):
         "class_weight": lambda value: value in (None, "balanced") or isinstance(value, dict),
         "is_unbalance": (False, True),
         "max_bin": lambda value: isinstance(value, Integral) and 3 <= int(value) <= MAX_BINS,
-        "objective": sum(_OBJECTIVES.values(), ()),
-        "random_state": is_seed,
+        "monotone_constraints_method": ("basic",),
+        "objective": (None, *_REGRESSIONS, *_OBJECTIVES.values()),
     }
 
     def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:
-        given = models[0].get_params()
-        if unknown := set(given) - set(inspect.signature(LGBMModel).parameters) - set(self.rules):
+        if unknown := set(models[0].get_params()) - set(inspect.signature(LGBMModel).parameters) - set(self.rules):
             raise Unsupported(f"No fast engine knows LightGBM's {min(unknown)!r}.")
         super().__init__(models, problem, recoded)
+
+    def read_model(self) -> None:
+        problem = self.problem
+        if problem.classes is None and self.model.objective in _OBJECTIVES.values():
+            raise Unsupported(f"No fast engine knows a regressor with the objective {self.model.objective!r}.")
         if problem.classes is None and self.model.class_weight is not None:
             raise Unsupported("No fast engine knows class_weight for a regressor.")
-        self.given = _with_defaults(given)
+        self.given = _with_defaults(self.model.get_params())
+        self.seed = self.given["random_state"]
+        self.regression_loss = _regression_loss(self.model.objective, self.given)
+        self.stopping = self._stopping()
+        self.directions = directions_of(self.given.get("monotone_constraints"), problem)
         self.highest_bin = self.given["max_bin"]
         max_leaves, max_depth = tree_size(self.given["num_leaves"], self.given["max_depth"])
-        is_plain = problem.classes is None and problem.weights is None
+        is_plain = problem.classes is None and problem.weights is None and self.regression_loss.kind != TWEEDIE
         hessian_is_count = is_plain and self.given["min_child_samples"] >= _ABSORBS_EPSILON
         self.settings = BoostingSettings(
             traits=_TRAITS,
@@ -121,27 +160,37 @@ class LightGBM(Boosting):
             estimates_counts=not hessian_is_count,
         )
         self.features = Features(pandas_categories(problem), in_float32=not _is_double(problem.X))
-        self.columns = levels = self.features.levels(problem, _unordered_categories(problem))
-        if _is_mostly_dummies(levels):
-            raise Unsupported("LightGBM bundles so many mostly zero features, which makes its own fit the quicker.")
+        self.categorical = _unordered_categories(problem)
+        if self.given["colsample_bynode"] < 1 and self.categorical.any():
+            raise Unsupported("No fast engine knows LightGBM's draws for each node together with categories.")
 
     def set_up(self, resample: Resample) -> Setup | None:
-        if self.model.objective not in _OBJECTIVES[resample.loss] or (weights := self._weights(resample)) is None:
+        if len(resample.classes) and self.model.objective not in (None, _OBJECTIVES[resample.loss.kind]):
             return None
+        resample = replace(resample, targets=as_float32(resample.targets))
+        resample, validation = resample.without_eval_set(self.model) if self.stopping else (resample, None)
         bin_seed, row_seed, _, feature_seed = lightgbm_seeds(resample.seed, 4)
-        if (binned := self._binnings(resample, bin_seed)) is None:
+        if (weights := self._weights(resample)) is None or (binned := self._binnings(resample, bin_seed)) is None:
             return None
         binnings, useful = binned
-        targets = as_float32(resample.targets)
-        baseline = _baseline(resample, targets, resample.copies * weights)
-        if resample.loss == BINARY:  # Class weights weigh on the gradients, but not on the baseline.
+        targets = resample.targets
+        baseline = _baseline(resample, resample.copies * weights)
+        if resample.loss.kind == BINARY:  # Class weights weigh on the gradients, but not on the baseline.
             weights = weights * self._label_weights(resample)[targets.clip(min=0).astype(np.intp)]
-        return Setup(
-            sample=BoostingSample.of(resample.copies, targets, None if (weights == 1).all() else weights),
-            binnings=binnings,
-            baseline=baseline,
-            subsampling=self._subsampling(resample, useful, row_seed, feature_seed),
-        )
+        sample = BoostingSample.of(resample.copies, targets, None if (weights == 1).all() else weights)
+        return Setup(sample, binnings, baseline, *self._draws(resample, useful, row_seed, feature_seed), validation)
+
+    def _stopping(self) -> stopping.EarlyStopping | None:
+        patiences = {self.given[name] for name in PATIENCE_NAMES if name in self.given}
+        if not patiences:
+            return None
+        metrics = _REGRESSION_METRICS
+        if self.problem.classes is not None:
+            metrics = _BINARY_METRICS if len(self.problem.classes) == 2 else _MULTICLASS_METRICS
+        name = self.given.get("metric", self.model.objective)
+        if len(patiences) > 1 or name not in (*metrics, self.model.objective):
+            raise Unsupported(f"No fast engine stops early by LightGBM's metric {name!r}.")
+        return stopping.EarlyStopping(patiences.pop(), metrics.get(name, stopping.own_loss))
 
     def _weights(self, resample: Resample) -> np.ndarray | None:
         """Each row's sample weight times that of its class. None if `class_weight` names a class that is not drawn."""
@@ -199,19 +248,25 @@ class LightGBM(Boosting):
             return None
         return binnings, np.array(useful)
 
-    def _subsampling(self, resample: Resample, useful: np.ndarray, row_seed: int, feature_seed: int) -> Subsampling:
-        features = useful[None]
-        if (share := self.given["colsample_bytree"]) < 1 and (n_useful := int(useful.sum())):
-            n_trees = self.n_trees(resample)
-            chosen = np.zeros((1 + n_trees, n_useful), bool)  # The first draw is made before any tree.
-            choose_as_lightgbm(feature_seed, max(1, int(n_useful * share + 0.5)), chosen)
-            features = np.zeros((n_trees, len(useful)), bool)
-            features[:, useful] = chosen[1:]
-        if self.given["subsample"] == 1 or self.given["subsample_freq"] <= 0:
-            return Subsampling(features)
-        drawn = resample.places_drawn()
-        streams = row_seed + np.arange(len(drawn) // LIGHTGBM_ROWS_PER_STREAM + 1)
-        return Subsampling(features, float(self.given["subsample"]), int(self.given["subsample_freq"]), drawn, streams)
+    def _draws(
+        self, resample: Resample, useful: np.ndarray, row_seed: int, feature_seed: int
+    ) -> tuple[Subsampling, NodeDraws]:
+        sizes = []
+        n_features = int(useful.sum())
+        for share in (self.given["colsample_bytree"], self.given["colsample_bynode"]):
+            n_features = max(min(n_features, 1), int(n_features * share + 0.5))
+            sizes.append(n_features if share < 1 else 0)
+        subsampling, node_draws = Subsampling(useful[None]), None
+        if any(sizes):
+            draws = FeatureDraws.of(useful, (sizes[0], 0, sizes[1]), self.settings.max_depth, feature_seed)
+            features, _, node_draws = draws.for_trees(self.n_trees(resample), _TRAITS)
+            subsampling = Subsampling(features)
+        if self.given["subsample"] < 1 and self.given["subsample_freq"] > 0:
+            drawn = resample.places_drawn()
+            streams = row_seed + np.arange(len(drawn) // LIGHTGBM_ROWS_PER_STREAM + 1)
+            share, period = float(self.given["subsample"]), int(self.given["subsample_freq"])
+            subsampling = Subsampling(subsampling.features, share, period, drawn, streams)
+        return subsampling, node_draws
 
 
 def _with_defaults(parameters: dict[str, Any]) -> dict[str, Any]:
@@ -220,9 +275,16 @@ def _with_defaults(parameters: dict[str, Any]) -> dict[str, Any]:
     return _DEFAULTS | given | {name: given[own] for own, name in _OWN_NAMES.items() if own in given}
 
 
-def _is_mostly_dummies(levels: Levels) -> bool:
-    n_dummies = sum(np.bincount(ranks).max() > _DUMMY_SHARE * len(ranks) for ranks in levels.ranks)
-    return n_dummies > max(_FEW_DUMMIES, _MOST_DUMMIES * len(levels.ranks))
+def _regression_loss(objective: str | None, given: dict[str, Any]) -> Loss:
+    losses: dict[str | None, Loss] = {
+        **dict.fromkeys(MEDIAN_NAMES, Loss.absolute(slope_at_target=0.0)),
+        "huber": Loss(HUBER, float(given["alpha"])),
+        "quantile": Loss.pinball(float(np.float32(given["alpha"])), target_is_below=True),
+        "poisson": Loss(TWEEDIE, 1.0, float(given["poisson_max_delta_step"])),
+        "gamma": Loss(TWEEDIE, 2.0),
+        "tweedie": Loss(TWEEDIE, float(given["tweedie_variance_power"])),
+    }
+    return losses.get(objective, Loss(SQUARED))
 
 
 def _unordered_categories(problem: Problem) -> np.ndarray:
@@ -240,12 +302,17 @@ def _is_double(X: Any) -> bool:
     return np.result_type(np.float32, *(dtype.type for dtype in X.dtypes if dtype.kind in "biuf")) == np.float64
 
 
-def _baseline(resample: Resample, targets: np.ndarray, mass: np.ndarray) -> np.ndarray:
-    if resample.loss == MULTICLASS:
+def _baseline(resample: Resample, mass: np.ndarray) -> np.ndarray:
+    targets = resample.targets
+    if resample.loss.kind == QUANTILE:
+        return as_float32(np.quantile(targets.repeat(resample.copies), [resample.loss.shape]))
+    if resample.loss.kind == MULTICLASS:
         shares = np.bincount(targets.clip(min=0).astype(np.intp), mass) / mass.sum()
         return np.log(shares.clip(min=_EPSILON))
     mean = np.average(targets, weights=mass, keepdims=True)
-    if resample.loss == BINARY:
+    if resample.loss.kind == TWEEDIE:
+        mean = np.log(mean)
+    if resample.loss.kind == BINARY:
         mean = mean.clip(_EPSILON, 1 - _EPSILON)
         mean = np.log(mean / (1 - mean))
     return np.where(abs(mean) > _EPSILON, mean, 0)

@@ -1,4 +1,4 @@
-"""The losses' gradients and hessians, as each library rounds them, and the losses themselves.
+"""The losses' gradients and hessians, as each library rounds them.
 
 A row has one score, or with more than two classes one for each. All three libraries keep a copy's gradient and
 hessian as float32 and sum them as float64, so a multiple is exactly the copies' sum.
@@ -8,35 +8,53 @@ import math
 
 import numpy as np
 
-from daskboot.engines.boosting.state import BINARY, MULTICLASS, POISSON, SQUARED, BoostingSample, BoostingSettings
+from daskboot.engines.boosting.state import (
+    BINARY,
+    HUBER,
+    MULTICLASS,
+    PSEUDO_HUBER,
+    QUANTILE,
+    TWEEDIE,
+    BoostingSample,
+    Loss,
+)
 from daskboot.engines.boosting.traits import Trait
+from daskboot.engines.numerics.elementary import EXP_LIMIT, exp
 from daskboot.jit import inlined, inner, spliced
 
-_ONE = np.float32(1)
+_ONE, _TWO, _THREE = np.float32([1, 2, 3])
 _SMALLEST_HESSIAN = np.float32(1e-16)  # in XGBoost
 _LARGEST_EXPONENT = np.float32(88.7)  # likewise
-_RARE_SCORE = -37  # Below it, scikit-learn takes a probability to be exp(score).
 
 
 @inner
 def find_derivatives(
-    settings: BoostingSettings, loss: int, sample: BoostingSample, scores: np.ndarray, derivatives: np.ndarray
+    traits: int, loss: Loss, sample: BoostingSample, scores: np.ndarray, derivatives: np.ndarray
 ) -> None:
-    """Write the weighted gradient and hessian of one copy of each training row."""
-    traits = settings.traits
-    if loss == MULTICLASS:
-        _softmax_derivatives(settings, sample, scores, derivatives)
-    elif loss == SQUARED:
-        for row in range(len(sample.copies)):
-            residual = scores[0, row] - sample.targets[row]
-            residual = np.float64(np.float32(residual)) if traits & Trait.FLOAT32_RESIDUALS else residual
-            derivatives[0, 0, row] = residual * _weight(sample.weights, row)
-            derivatives[0, 1, row] = _weight(sample.weights, row)
+    """Write the weighted gradient and hessian of one copy of each row. Each usual case has a loop that vectorises."""
+    own = scores[0]
+    targets = sample.targets
+    if loss.kind == MULTICLASS:
+        _softmax_derivatives(traits, sample, scores, derivatives)
+    elif loss.kind in (BINARY, TWEEDIE, PSEUDO_HUBER) and traits & Trait.FLOAT32_DERIVATIVES:
+        for row in range(len(targets)):
+            _write(_in_float32(traits, loss, np.float32(own[row]), np.float32(targets[row])), row, sample, derivatives)
+    elif loss.kind == BINARY:
+        for row in range(len(targets)):
+            _write(_logistic(own[row], targets[row]), row, sample, derivatives)
+    elif loss.kind == TWEEDIE:
+        damper = math.exp(loss.damping)
+        for row in range(len(targets)):
+            _write(_tweedie(loss.shape, damper, own[row], targets[row]), row, sample, derivatives)
     else:
-        for row in range(len(sample.copies)):
-            gradient, hessian = _derivatives_of(traits, loss, scores[0, row], sample.targets[row])
-            derivatives[0, 0, row] = gradient * _weight(sample.weights, row)
-            derivatives[0, 1, row] = hessian * _weight(sample.weights, row)
+        for row in range(len(targets)):
+            _write((_slope(traits, loss, own[row] - targets[row]), 1.0), row, sample, derivatives)
+
+
+@inlined
+def _write(unweighted: tuple[float, float], row: int, sample: BoostingSample, derivatives: np.ndarray) -> None:
+    derivatives[0, 0, row] = unweighted[0] * _weight(sample.weights, row)
+    derivatives[0, 1, row] = unweighted[1] * _weight(sample.weights, row)
 
 
 @inlined
@@ -45,27 +63,65 @@ def _weight(weights: np.ndarray, row: int) -> float:
 
 
 @inlined
-def _derivatives_of(traits: int, loss: int, score: float, target: float) -> tuple[float, float]:
-    if traits & Trait.FLOAT32_PROBABILITIES:
-        chance = _ONE / (np.exp(min(np.float32(-score), _LARGEST_EXPONENT)) + _ONE)
-        return np.float64(chance - np.float32(target)), np.float64(max(chance * (_ONE - chance), _SMALLEST_HESSIAN))
-    if traits & Trait.SIGNED_LABELS:
-        sign = 2 * target - 1
-        miss = 1 / (1 + math.exp(sign * score))
-        return -sign * miss, miss * (1 - miss)
-    if loss == BINARY and score > _RARE_SCORE:
-        odds = math.exp(-score)
-        return ((1 - target) - target * odds) / (1 + odds), odds / ((1 + odds) * (1 + odds))
-    mean = math.exp(score)
-    return mean - target, mean
+def _slope(traits: int, loss: Loss, miss: float) -> float:
+    """The gradient of a loss whose hessian is taken to be 1."""
+    if loss.kind == QUANTILE:
+        below, at, above = loss.slopes
+        return below if miss < 0 else above if miss > 0 else at
+    if loss.kind == HUBER:
+        return min(max(miss, -loss.shape), loss.shape)
+    return np.float64(np.float32(miss)) if traits & Trait.FLOAT32_RESIDUALS else miss
+
+
+@inlined
+def _logistic(score: float, target: float) -> tuple[float, float]:
+    sign = 2 * target - 1
+    odds = exp(min(sign * score, EXP_LIMIT))  # of being right
+    miss = 1 / (1 + odds)
+    return -sign * miss, miss * odds * miss
+
+
+@inlined
+def _tweedie(power: float, damper: float, score: float, target: float) -> tuple[float, float]:
+    falling = target * exp(min((1 - power) * score, EXP_LIMIT))
+    rising = exp(min((2 - power) * score, EXP_LIMIT))
+    return rising - falling, (power - 1) * falling + (2 - power) * rising * damper
+
+
+@inlined
+def _in_float32(traits: int, loss: Loss, score: np.float32, target: np.float32) -> tuple[float, float]:
+    shape = np.float32(loss.shape)
+    if loss.kind == BINARY:
+        chance = _ONE / (np.exp(min(-score, _LARGEST_EXPONENT)) + _ONE)
+        gradient = chance - target
+        hessian = max(chance * (_ONE - chance), _SMALLEST_HESSIAN)
+    elif loss.kind == PSEUDO_HUBER:
+        miss = score - target
+        root = np.sqrt(_ONE + miss * miss / (shape * shape))
+        gradient = miss / root
+        hessian = shape * shape / ((shape * shape + miss * miss) * root)
+    else:
+        if shape == _TWO:
+            rising = _ONE
+            hessian = falling = target / np.exp(score)
+        elif loss.damping:
+            falling = target
+            rising = np.exp(score)
+            hessian = np.exp(score + np.float32(loss.damping))
+        else:
+            decay = np.exp((_ONE - shape) * score)
+            falling = target * decay
+            rising = np.exp((_TWO - shape) * score)
+            hessian = target * (shape - _ONE) * decay + (_TWO - shape) * rising
+        gradient = rising - falling
+        if traits & Trait.TEMPERS_HESSIAN:
+            hessian = (shape * falling + (_THREE - shape) * rising) / _THREE
+    return np.float64(gradient), np.float64(hessian)
 
 
 @spliced
-def _softmax_derivatives(
-    settings: BoostingSettings, sample: BoostingSample, scores: np.ndarray, derivatives: np.ndarray
-) -> None:
+def _softmax_derivatives(traits: int, sample: BoostingSample, scores: np.ndarray, derivatives: np.ndarray) -> None:
     """The last column of `scores` is spare, and holds a row's exponentials."""
-    traits = settings.traits
     n_classes = len(scores)
     factor = n_classes / (n_classes - 1) if traits & Trait.SCALES_SOFTMAX_HESSIAN else 1.0
     for row in range(len(sample.copies)):
@@ -74,14 +130,14 @@ def _softmax_derivatives(
             top = max(top, 0.0)
         total = 0.0
         for k in range(n_classes):
-            if traits & Trait.FLOAT32_PROBABILITIES:
+            if traits & Trait.FLOAT32_DERIVATIVES:
                 scores[k, -1] = np.exp(np.float32(scores[k, row] - top))
             else:
                 scores[k, -1] = math.exp(scores[k, row] - top)
             total += scores[k, -1]
         for k in range(n_classes):
             is_target = sample.targets[row] == k
-            if traits & Trait.FLOAT32_PROBABILITIES:
+            if traits & Trait.FLOAT32_DERIVATIVES:
                 rounded = np.float32(scores[k, -1]) / np.float32(total)
                 gradient = np.float64(rounded - np.float32(is_target))
                 hessian = np.float64((rounded + rounded) * (_ONE - rounded))
@@ -102,29 +158,3 @@ def _top(scores: np.ndarray, row: int) -> float:
     for k in range(1, len(scores)):
         top = max(top, scores[k, row])
     return top
-
-
-@inner
-def mean_loss(loss: int, sample: BoostingSample, scores: np.ndarray) -> float:
-    """Over the validation rows."""
-    mean = 0.0
-    for at in range(len(sample.validation)):
-        row = sample.validation[at]
-        mean += sample.validation_shares[at] * _row_loss(loss, scores, row, sample.targets[row])
-    return mean
-
-
-@inlined
-def _row_loss(loss: int, scores: np.ndarray, row: int, target: float) -> float:
-    score = scores[0, row]
-    if loss == SQUARED:
-        return 0.5 * (score - target) * (score - target)
-    if loss == POISSON:
-        return math.exp(score) - target * score
-    if loss == BINARY:
-        return math.log(1 + math.exp(-abs(score))) + max(score, 0.0) - target * score
-    top = _top(scores, row)
-    total = 0.0
-    for k in range(len(scores)):
-        total += math.exp(scores[k, row] - top)
-    return math.log(total) + top - scores[int(target), row]

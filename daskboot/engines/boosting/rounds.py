@@ -1,83 +1,93 @@
-"""The rounds of boosting: gradients, a tree for each score, the rule for stopping early, and predicting."""
+"""The rounds of boosting: gradients, a tree for each score, the steps of its leaves, and predicting."""
 
 import numpy as np
 
 from daskboot.engines.boosting.bins import Bins
+from daskboot.engines.boosting.feature_draws import NodeDraws, draw_for_tree
 from daskboot.engines.boosting.grow import grow
 from daskboot.engines.boosting.membership import move_rows, start_in_root
-from daskboot.engines.boosting.objectives import find_derivatives, mean_loss
-from daskboot.engines.boosting.state import BoostingSample, BoostingSettings, BoostingWorkspace, Trees
+from daskboot.engines.boosting.objectives import find_derivatives
+from daskboot.engines.boosting.state import BoostingSample, BoostingSettings, BoostingWorkspace, Loss, Membership, Trees
 from daskboot.engines.boosting.subsampling import Subsampling, draw_copies
 from daskboot.engines.boosting.traits import Trait
-from daskboot.jit import inlined, inner, lean
+from daskboot.engines.numerics.quantiles import Residuals, gather, mass_up_to, select
+from daskboot.jit import inner, lean
 
 
 @lean
 def boost(
-    loss: int,
+    loss: Loss,
     sample: BoostingSample,
     bins: Bins,
     subsampling: Subsampling,
+    node_draws: NodeDraws,
     settings: BoostingSettings,
     work: BoostingWorkspace,
+    rows: Membership,
+    residuals: Residuals | None,
     scores: np.ndarray,
-    losses: np.ndarray,
+    n_done: int,
+    n_with_splits: int,
     trees: Trees,
-) -> None:
-    """Fill in the trees. `scores` starts as the baseline, with a spare column. `losses` has a place for each round."""
+) -> int:
+    """Fill in the trees that follow `n_done` earlier ones, and add them to `scores`, which has a spare column.
+
+    `residuals` is None unless the leaves predict quantiles, and numba then compiles no code for those.
+    `n_with_splits` counts the rounds in which something was split, as LightGBM does. Its new value is given back.
+    """
     draws_for_each_tree = bool(settings.traits & Trait.DRAWS_FOR_EACH_TREE)
     in_float32 = bool(settings.traits & Trait.FLOAT32_VALUES)
-    n_with_splits = 0  # LightGBM counts no round in which nothing was split.
-    for done in range(len(losses)):
-        if len(sample.validation):
-            losses[done] = mean_loss(loss, sample, scores)
-            if _has_stalled(losses, done, settings):
-                return
-        find_derivatives(settings, loss, sample, scores, work.derivatives)
+    for first in range(0, len(trees.n_leaves), len(scores)):
+        find_derivatives(settings.traits, loss, sample, scores, work.derivatives)
         has_split = False
         for k in range(len(scores)):
-            tree = done * len(scores) + k
+            tree = first + k
+            features = subsampling.features[(n_done + tree) % len(subsampling.features)]
+            if node_draws is not None:
+                draw_for_tree(node_draws, settings.traits, subsampling.streams[n_done + tree :], features)
             draws_anew = draws_for_each_tree or (k == 0 and n_with_splits % subsampling.period == 0)
             if subsampling.fraction < 1 and draws_anew:
-                draw_copies(draws_for_each_tree, tree, subsampling, work.copies)
+                draw_copies(draws_for_each_tree, n_done + tree, subsampling, work.copies)
             _set_terms(work.derivatives[k], work.copies, work.terms)
-            for feature in range(len(bins.slots)):
-                work.eligible[0, feature] = subsampling.features[tree % len(subsampling.features), feature]
-            n_leaves = trees.n_leaves[tree] = grow(tree, bins, settings, work, trees)
+            for feature in range(len(features)):
+                work.eligible[0, feature] = features[feature]
+            n_leaves = trees.n_leaves[tree] = grow(tree, bins, settings, node_draws, work, rows, trees)
             for name in range(n_leaves):
                 trees.steps[tree, name] = work.leaves[name].value * settings.learning_rate
-            _take_steps(trees.steps[tree], work.leaf_of, in_float32, scores[k, :-1])
+            if residuals is not None and (n_leaves > 1 or not settings.traits & Trait.ROOT_TAKES_NO_QUANTILE):
+                gather(rows.leaf_of, n_leaves, sample.targets, scores[k], work.copies, residuals)
+                _step_to_quantiles(loss.shape, residuals, settings, trees.steps[tree, :n_leaves])
+            _take_steps(trees.steps[tree], rows.leaf_of, in_float32, scores[k, :-1])
             has_split |= n_leaves > 1
         n_with_splits += has_split
+    return n_with_splits
 
 
 @lean
 def add_rounds(
     trees: Trees,
-    rounds: tuple[int, int],
+    lengths: np.ndarray,
     bins: np.ndarray,
     in_float32: bool,
-    leaf_of: np.ndarray,
-    scratch: np.ndarray,
+    rows: Membership,
     scores: np.ndarray,
+    stages: np.ndarray,
 ) -> None:
-    """Add a range of rounds to the (scores, rows) of any rows, whose `bins` are by feature."""
-    for tree in range(rounds[0] * len(scores), rounds[1] * len(scores)):
-        if trees.n_leaves[tree]:
-            start_in_root(leaf_of, scratch[:0])
+    """Add rounds to the (scores, rows) of any rows, whose `bins` are by feature.
+
+    `stages` gets a copy of the scores after each of the `lengths`, which ascend.
+    """
+    tree = np.int64(0)
+    for stage in range(len(lengths)):
+        while tree < lengths[stage] * len(scores):
+            start_in_root(rows)
             for new in range(1, trees.n_leaves[tree]):
-                move_rows(trees, tree, new, bins, leaf_of, scratch)
-            _take_steps(trees.steps[tree], leaf_of, in_float32, scores[tree % len(scores)])
-
-
-@inlined
-def _has_stalled(losses: np.ndarray, done: int, settings: BoostingSettings) -> bool:
-    if done < settings.patience:
-        return False
-    for later in range(done - settings.patience + 1, done + 1):
-        if losses[later] < losses[done - settings.patience] - settings.tol:
-            return False
-    return True
+                move_rows(trees, tree, new, bins, rows)
+            _take_steps(trees.steps[tree], rows.leaf_of, in_float32, scores[tree % len(scores)])
+            tree += 1
+        for k in range(len(scores)):
+            for row in range(scores.shape[1]):
+                stages[stage, k, row] = scores[k, row]
 
 
 @inner
@@ -87,6 +97,26 @@ def _set_terms(derivatives: np.ndarray, copies: np.ndarray, terms: np.ndarray) -
         terms[row].count = count  # First, since in a narrow cell the hessian replaces it.
         terms[row].gradient = derivatives[0, row] * count
         terms[row].hessian = derivatives[1, row] * count
+
+
+@inner
+def _step_to_quantiles(quantile: float, residuals: Residuals, settings: BoostingSettings, steps: np.ndarray) -> None:
+    """Each leaf's step is a share of the quantile of its residuals, which lies between two of them."""
+    for leaf in range(len(steps)):
+        values = residuals.values[residuals.bounds[leaf] : residuals.bounds[leaf + 1]]
+        copies = residuals.masses[residuals.bounds[leaf] : residuals.bounds[leaf + 1]]
+        size = mass_up_to(np.inf, values, copies)[1]
+        if size == 0:
+            continue
+        place = quantile * (size - 1)
+        if settings.traits & Trait.WEIBULL_QUANTILES:
+            place = min(max(quantile * (size + 1) - 1, 0.0), size - 1)
+        low, high = select(np.floor(place) + 1, values, copies)
+        if settings.traits & Trait.FLOAT32_VALUES:
+            gap = np.float32(high) - np.float32(low)
+            steps[leaf] = np.float32(np.float32(low) + place % 1 * gap) * settings.learning_rate
+        else:
+            steps[leaf] = (low + place % 1 * (high - low)) * settings.learning_rate
 
 
 @inner

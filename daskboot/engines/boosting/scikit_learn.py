@@ -1,7 +1,7 @@
 """scikit-learn's histogram boosting: its weights, the rows that it sets aside, its baseline and its bins."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from math import ceil
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,9 +11,23 @@ from sklearn.utils import compute_sample_weight
 
 from daskboot.engines.base import Rule, any_value, is_count, is_seed
 from daskboot.engines.boosting.bins import MAX_BINS, MISSING, Binning
-from daskboot.engines.boosting.engine import Boosting, Resample, Setup, tree_size
+from daskboot.engines.boosting.engine import Boosting, Resample, directions_of, tree_size
+from daskboot.engines.boosting.feature_draws import FeatureDraws, NodeDraws
 from daskboot.engines.boosting.fit import Features, category_columns
-from daskboot.engines.boosting.state import NARROW_CELL, POISSON, SQUARED, WIDE_CELL, BoostingSample, BoostingSettings
+from daskboot.engines.boosting.replicate import Setup
+from daskboot.engines.boosting.state import (
+    BEST_FIRST,
+    DEPTH_FIRST,
+    NARROW_CELL,
+    QUANTILE,
+    SQUARED,
+    TWEEDIE,
+    WIDE_CELL,
+    BoostingSample,
+    BoostingSettings,
+    Loss,
+)
+from daskboot.engines.boosting.stopping import EarlyStopping
 from daskboot.engines.boosting.subsampling import Subsampling
 from daskboot.engines.boosting.traits import Trait
 from daskboot.engines.numerics.scores import prior_scores
@@ -36,6 +50,13 @@ _EPSILON = float(np.finfo(np.float64).eps)
 _BINNED_ROWS = 200_000  # the most that it cuts bins from
 _LARGEST_THRESHOLD = 1e300
 _MIN_HESSIAN = 1e-3
+_LOSSES = {
+    **dict.fromkeys(("squared_error", "log_loss"), Loss(SQUARED)),  # A classifier's follows from the drawn classes.
+    "absolute_error": Loss.absolute(slope_at_target=-1.0),
+    "poisson": Loss(TWEEDIE, 1.0),
+    "gamma": Loss(TWEEDIE, 2.0),
+}
+_MOST_GIVEN = 2**26  # flags for the features of all leaves, which are drawn beforehand
 
 
 class HistGradientBoosting(Boosting):
@@ -44,20 +65,26 @@ class HistGradientBoosting(Boosting):
         **any_value("learning_rate", "max_leaf_nodes", "max_depth", "min_samples_leaf", "max_bins"),
         **any_value("early_stopping", "validation_fraction", "n_iter_no_change", "tol"),
         **any_value("l2_regularization", "categorical_features", "quantile", "warm_start"),
-        **dict.fromkeys(("monotonic_cst", "interaction_cst"), (None,)),
+        **any_value("monotonic_cst", "max_features"),
+        "interaction_cst": (None,),
         "class_weight": lambda weights: not isinstance(weights, dict) or min([0, *weights.values()]) == 0,
-        "loss": ("squared_error", "poisson", "log_loss"),
-        "max_features": (1.0,),
+        "loss": (*_LOSSES, "quantile"),
         "max_iter": is_count,
         "random_state": is_seed,
         "scoring": ("loss",),
         "verbose": (0,),
     }
 
-    def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:
-        super().__init__(models, problem, recoded)
+    def read_model(self) -> None:
         model = self.model
-        self.regression_loss = POISSON if model.loss == "poisson" else SQUARED
+        problem = self.problem
+        if problem.is_sparse:
+            raise Unsupported("The features are sparse.")
+        self.regression_loss = _LOSSES.get(model.loss) or Loss.pinball(
+            float(model.quantile or 0), target_is_below=False
+        )
+        self.stopping = EarlyStopping(model.n_iter_no_change, tol=model.tol, keeps_best=False)
+        self.directions = directions_of(model.monotonic_cst, problem)
         max_leaves, max_depth = tree_size(model.max_leaf_nodes, model.max_depth)
         self.settings = BoostingSettings(
             traits=_TRAITS,
@@ -68,20 +95,19 @@ class HistGradientBoosting(Boosting):
             min_hessian=_MIN_HESSIAN,
             l2=float(model.l2_regularization),
             missing_first=_SUMS_MISSING_FIRST,
-            patience=int(model.n_iter_no_change),
-            tol=float(model.tol),
+            order=DEPTH_FIRST if model.max_leaf_nodes is None and model.max_features == 1 else BEST_FIRST,
         )
-        categorical = _categorical(model.categorical_features, problem)
+        self.categorical = categorical = _categorical(model.categorical_features, problem)
         categories = {at: _sorted_categories(problem, at) for at in np.flatnonzero(categorical).tolist()}
         order = np.argsort(~categorical, kind="stable")  # The model moves categories to the front, where they win ties.
         self.features = Features(categories, order=order if categories else slice(None), largest=_LARGEST_THRESHOLD)
-        self.columns = self.features.levels(problem, categorical)
         self.highest_bin = model.max_bins
         self.quantiles = np.linspace(0, 100, model.max_bins + 1)[1:-1] / 100
 
     def set_up(self, resample: Resample) -> Setup | None:
-        drawn_targets = resample.targets[resample.copies > 0]
-        if resample.loss == POISSON and not (drawn_targets.min() >= 0 and drawn_targets.any()):
+        n_features = len(resample.columns.categorical)
+        n_searches = self.n_trees(resample) * 2 * self.settings.max_leaves
+        if self.model.max_features < 1 and n_searches * n_features > _MOST_GIVEN:
             return None
         try:
             roles = _RowRoles.of(self.model, resample)
@@ -89,16 +115,26 @@ class HistGradientBoosting(Boosting):
             return None
         if roles.is_weightless() or (binnings := self._binnings(resample, roles)) is None:
             return None
-        n_rows = len(resample.targets)
-        copies = np.bincount(roles.training, minlength=n_rows)
-        validation_mass = np.bincount(roles.validation, roles.weights_of(roles.validation), n_rows)
+        copies = np.bincount(roles.training, minlength=len(resample.targets))
+        hessian_is_count = resample.loss.kind in (SQUARED, QUANTILE) and roles.weights is None
         return Setup(
-            sample=BoostingSample.of(copies, resample.targets, roles.weights, validation_mass),
+            sample=BoostingSample.of(copies, resample.targets, roles.weights),
             binnings=binnings,
             baseline=_baseline(resample, roles),
-            subsampling=Subsampling(self.every_feature()),
-            cell=NARROW_CELL if resample.loss == SQUARED and roles.weights is None else WIDE_CELL,
+            subsampling=Subsampling(np.ones((1, n_features), bool)),
+            node_draws=self._node_draws(resample.seed, n_searches, n_features),
+            validation=resample.validation(roles.validation, roles.weights) if len(roles.validation) else None,
+            cell=NARROW_CELL if hessian_is_count else WIDE_CELL,
         )
+
+    def _node_draws(self, seed: int, n_searches: int, n_features: int) -> NodeDraws:
+        """Each leaf that is searched gets the next shuffle of the same flags."""
+        if self.model.max_features == 1:
+            return None
+        _, own_seed = np.random.RandomState(seed).randint(2**32 - 1, size=2, dtype=np.uint64)
+        flags = np.arange(n_features) < max(1, ceil(self.model.max_features * n_features))
+        given = np.random.default_rng(own_seed).permuted(np.tile(flags, (n_searches, 1)), axis=1)
+        return FeatureDraws.of(np.ones(n_features, bool), (0, 0, 0), self.settings.max_depth, 0)._replace(given=given)
 
     def _binnings(self, resample: Resample, roles: "_RowRoles") -> list[Binning] | None:
         """None if a feature has no value or too many categories, or if rounding decides a threshold."""
@@ -177,8 +213,10 @@ def _baseline(resample: Resample, roles: _RowRoles) -> np.ndarray:
     weights = roles.weights_of(roles.training)
     if len(resample.classes):
         return prior_scores(targets, weights, len(resample.classes))
+    if resample.loss.kind == QUANTILE:
+        return np.percentile(targets, [100 * resample.loss.shape])
     mean = np.average(targets, weights=weights, keepdims=True)
-    return mean if resample.loss == SQUARED else np.log(mean.clip(min=10 * _EPSILON))
+    return mean if resample.loss.kind == SQUARED else np.log(mean.clip(min=10 * _EPSILON))
 
 
 def _categorical(wanted: Any, problem: Problem) -> np.ndarray:
@@ -195,8 +233,6 @@ def _categorical(wanted: Any, problem: Problem) -> np.ndarray:
 
 
 def _sorted_categories(problem: Problem, position: int) -> pd.Index:
-    if problem.is_sparse:
-        raise Unsupported("The features are sparse.")
     given = pd.DataFrame(problem.X).iloc[:, position]
     is_typed = isinstance(given.dtype, pd.CategoricalDtype) and len(given.cat.categories) <= MAX_BINS
     column = np.asarray(given.cat.categories if is_typed else given)  # A type also knows those of other rows.

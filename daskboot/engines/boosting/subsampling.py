@@ -1,4 +1,4 @@
-"""The rows and the features that each tree is grown on, drawn as XGBoost and LightGBM draw them from a seed."""
+"""The rows that each tree is grown on, drawn as XGBoost and LightGBM draw them from a seed."""
 
 from typing import NamedTuple
 
@@ -63,45 +63,20 @@ def lightgbm_seeds(seed: int, how_many: int) -> list[int]:
 
 
 @lean
-def choose_as_lightgbm(stream: int, n_chosen: int, chosen: np.ndarray) -> None:
-    """In each row of `chosen`, which is all false, set so many places."""
-    size = chosen.shape[1]
-    for flags in chosen:
-        if n_chosen == size:
-            flags[:] = True
-        elif n_chosen > 1 and n_chosen > size / np.log2(n_chosen):  # Many are chosen by going through all,
-            n_wanted = n_chosen
-            for i in range(size):
-                stream = _advance(stream)
-                flags[i] = _short(stream) / _LIGHTGBM_RANGE < n_wanted / (size - i)
-                n_wanted -= flags[i]
-        else:  # and few by Floyd's method.
-            for last in range(size - n_chosen, size):
-                stream = _advance(stream)
-                i = (stream & 2**31 - 1) % (last + 1)
-                flags[last if flags[i] else i] = True
-
-
-@lean
-def shuffle_as_xgboost(numbers: np.ndarray, orders: np.ndarray) -> None:
-    """Shuffle each row of `orders` as GCC's `std::shuffle` does, from uniform 32-bit `numbers`.
-
-    That takes two places from one number. Where XGBoost was built otherwise, the trial fit shows it.
-    """
-    used = 0
-    size = orders.shape[1]
-    for order in orders:
-        last = 1
-        while last < size:
-            is_pair = (size - last) % 2 == 0
-            limit = (last + 1) * (last + 2 if is_pair else 1)
-            while numbers[used] * limit % 2**32 < 2**32 % limit:  # Lemire's method rejects these few.
-                used += 1
-            choice = numbers[used] * limit >> 32
-            used += 1
-            if is_pair:
-                first_choice, choice = divmod(choice, last + 2)
-                order[last], order[first_choice] = order[first_choice], order[last]
-                last += 1
-            order[last], order[choice] = order[choice], order[last]
-            last += 1
+def choose_as_lightgbm(stream: int, n_chosen: int, flags: np.ndarray) -> int:
+    """Set so many of the flags, which are all false. Gives the stream's next state."""
+    size = len(flags)
+    if n_chosen == size:
+        for i in range(size):
+            flags[i] = True
+    elif n_chosen > 1 and n_chosen > size / np.log2(n_chosen):  # Many are chosen by going through all,
+        for i in range(size):
+            stream = _advance(stream)
+            flags[i] = _short(stream) / _LIGHTGBM_RANGE < n_chosen / (size - i)
+            n_chosen -= flags[i]
+    else:  # and few by Floyd's method.
+        for last in range(size - n_chosen, size):
+            stream = _advance(stream)
+            i = (stream & 2**31 - 1) % (last + 1)
+            flags[last if flags[i] else i] = True
+    return stream

@@ -33,6 +33,7 @@ from daskboot.engines.numerics.simd import (
 from daskboot.jit import inlined, inner
 
 _NARROW = NARROW_CELL.itemsize
+_PLAIN, _SHRUNK, _BOUNDED = range(3)  # what is done to a value: nothing, an L1 penalty, or bounds as well
 
 
 @inlined
@@ -41,12 +42,18 @@ def is_scanned(missing_left: int, incomplete: bool, settings: BoostingSettings) 
     return incomplete or missing_left == bool(settings.traits & Trait.TRIES_MISSING_LEFT_FIRST)
 
 
+@inlined
+def _isolates_missing(missing_left: int, settings: BoostingSettings) -> bool:
+    """Whether a scan goes on until only the missing values are on their side."""
+    return not missing_left or (settings.is_bounded and bool(settings.traits & Trait.TRIES_MISSING_ALONE_LEFT))
+
+
 @inner
 def screen(
     leaf: np.record,
     cells: np.ndarray,
     incomplete: bool,
-    by_remainder: np.ndarray,
+    lanes: np.ndarray,
     settings: BoostingSettings,
     best_worths: np.ndarray,
     slot: int,
@@ -54,6 +61,7 @@ def screen(
     """For each feature of the block at `slot`, and each side for missing values: the most that a split is worth."""
     yes = np.bool_(True)  # For a plain True or False, numba would compile the callee anew.
     no = np.bool_(False)
+    by_remainder, directions = load_fields(lanes, slot)
     for missing_left in range(2):
         if not is_scanned(missing_left, incomplete, settings):
             continue
@@ -62,14 +70,17 @@ def screen(
             count = spread(leaf.count)
             for at in range(0, len(cells), LANES):
                 count = count - _estimated_counts(load_fields(cells, at)[1], leaf, settings)
-            count = count * load_fields(by_remainder, slot)[0]
+            count = count * by_remainder
         # With constants, each usual case gets a loop of its own.
-        if settings.l1 > 0:
-            best = _best_worth(leaf, cells, missing_left, count, settings, yes, yes, settings.estimates_counts)
+        scanned = leaf, cells, missing_left, count, directions, settings
+        if settings.is_bounded:
+            best = _best_worth(*scanned, np.int64(_BOUNDED), yes, settings.estimates_counts)
+        elif settings.l1 > 0:
+            best = _best_worth(*scanned, np.int64(_SHRUNK), yes, settings.estimates_counts)
         elif settings.estimates_counts:
-            best = _best_worth(leaf, cells, missing_left, count, settings, no, yes, yes)
+            best = _best_worth(*scanned, np.int64(_PLAIN), yes, yes)
         else:
-            best = _best_worth(leaf, cells, missing_left, count, settings, no, cells.itemsize > _NARROW, no)
+            best = _best_worth(*scanned, np.int64(_PLAIN), cells.itemsize > _NARROW, no)
         store(best_worths[missing_left], slot, best)
 
 
@@ -79,18 +90,20 @@ def _best_worth(
     cells: np.ndarray,
     from_right: int,
     count: Vector,
+    directions: Vector,
     settings: BoostingSettings,
-    shrinks: bool,
+    values: int,
     counts: bool,
     estimates: bool,
 ) -> Vector:
     """One pass over a block's bins. `count` is what the near side starts with, if the pass counts at all.
 
-    One that does not takes the hessian for the count. One that does not shrink is quicker with the worth written as
+    One that does not takes the hessian for the count. Plain values are quicker with the worth written as
     `gradient² / total + total × distance² / (near × far)`. There `near` and `far` are the sides' penalised hessians,
     and `distance` is how far one side's gradient is from its share of the leaf's.
     """
-    best = gradient = zero = spread(0.0)
+    gradient = zero = spread(0.0)
+    best = none = spread(-np.inf)
     hessian = spread(settings.padding)
     all_gradient = spread(leaf.gradient)
     all_hessian = spread(padded_hessian(leaf, settings))
@@ -101,7 +114,7 @@ def _best_worth(
     mean = leaf.gradient / (padded_hessian(leaf, settings) + 2 * (settings.l2 + TINY))
     at = len(cells) - LANES if from_right else LANES
     stride = -LANES if from_right else LANES
-    for _ in range(len(cells) // LANES - 1 - from_right):
+    for _ in range(len(cells) // LANES - 2 + _isolates_missing(from_right, settings)):
         cell_gradient, cell_hessian, cell_count = load_fields(cells, at)
         prefetch(cells, at + 2 * len(cells))  # The next pair of blocks arrives while this loop waits for its divisions.
         at += stride
@@ -110,22 +123,42 @@ def _best_worth(
         far_hessian = all_hessian - hessian
         near = hessian + l2
         far = far_hessian + l2
-        if shrinks:
-            near_gradient = _shrunk(gradient, spread(settings.l1))
-            far_gradient = _shrunk(all_gradient - gradient, spread(settings.l1))
-            score = near_gradient * near_gradient * far + far_gradient * far_gradient * near
+        if values == _BOUNDED:
+            inverse = spread(1.0) / (near * far)
+            near_value, near_worth = _at_bounded_value(gradient, near, far * inverse, leaf, settings)
+            far_value, far_worth = _at_bounded_value(all_gradient - gradient, far, near * inverse, leaf, settings)
+            rise = (far_value - near_value) * spread(-1.0 if from_right else 1.0)
+            score = where_less(rise * directions, zero, none, near_worth + far_worth)
+        elif values == _SHRUNK:
+            near_gradient = _shrunk(gradient, settings.l1)
+            far_gradient = _shrunk(all_gradient - gradient, settings.l1)
+            score = (near_gradient * near_gradient * far + far_gradient * far_gradient * near) / (near * far)
         else:
             distance = add_multiple(gradient, -mean, near)
-            score = distance * distance
-        score = score / (near * far)
-        score = where_less(_least(hessian, far_hessian), min_hessian, zero, score)
+            score = distance * distance / (near * far)
+        score = where_less(_least(hessian, far_hessian), min_hessian, none, score)
         if counts:
             count = count + (_estimated_counts(cell_hessian, leaf, settings) if estimates else cell_count)
-            score = where_less(_least(count, all_count - count), spread(settings.min_count), zero, score)
+            score = where_less(_least(count, all_count - count), spread(settings.min_count), none, score)
         best = where_less(best, score, score, best)
-    if shrinks:
-        return best
-    return where_less(zero, best, all_gradient * all_gradient / total + total * best, zero)
+    if values == _PLAIN:
+        return where_less(zero, best, all_gradient * all_gradient / total + total * best, none)
+    return best
+
+
+@inlined
+def _at_bounded_value(
+    gradient: Vector, hessian: Vector, inverse: Vector, leaf: np.record, settings: BoostingSettings
+) -> tuple[Vector, Vector]:
+    """One side's value and its worth, as `worth_of` has it. The hessian is penalised, and comes with its inverse."""
+    zero = spread(0.0)
+    pull = zero - _shrunk(gradient, settings.l1)
+    value = _clipped(pull * inverse, leaf.lowest, leaf.highest)
+    if settings.traits & Trait.WORTH_FROM_VALUE:
+        return value, pull * value
+    if settings.traits & Trait.FLOAT32_WORTHS:
+        pull = zero - gradient
+    return value, (pull + pull - hessian * value) * value
 
 
 @inlined
@@ -140,10 +173,13 @@ def _least(a: Vector, b: Vector) -> Vector:
 
 
 @inlined
-def _shrunk(gradient: Vector, l1: Vector) -> Vector:
-    """As `shrunk`, but for the sign."""
-    zero = spread(0.0)
-    return _least(l1 + _least(gradient, zero - gradient), zero)
+def _clipped(values: Vector, lowest: float, highest: float) -> Vector:
+    return _least(where_less(spread(lowest), values, values, spread(lowest)), spread(highest))
+
+
+@inlined
+def _shrunk(gradient: Vector, l1: float) -> Vector:
+    return gradient - _clipped(gradient, -l1, l1)
 
 
 @inner
@@ -184,7 +220,11 @@ def scan(
             count -= count_of(cell, density, settings)
     before = own_worth(leaf, settings)
     worth_to_beat = leaf.gain + before
-    for step in range(size - 1 + (incomplete and not missing_left)):
+    direction = bins.lanes[bins.slots[feature]].direction
+    # No bound raises a worth above the plain one, unless that is taken from a value which is pushed away from zero.
+    if settings.traits & Trait.WORTH_FROM_VALUE and not leaf.lowest <= 0 <= leaf.highest:
+        bar = -np.inf
+    for step in range(size - 1 + (incomplete and _isolates_missing(missing_left, settings))):
         if step or not by_remainder:
             cell = cells[np.uintp((size - step if from_right else step + 1) * LANES)]
             gradient += cell.gradient
@@ -192,7 +232,7 @@ def scan(
             count += count_of(cell, density, settings)
         near_gradient = gradient
         far_gradient = all_gradient - gradient
-        if settings.l1 > 0:
+        if settings.l1 > 0 and not settings.is_bounded:
             near_gradient = shrunk(near_gradient, settings.l1)
             far_gradient = shrunk(far_gradient, settings.l1)
         near = hessian + (settings.l2 + TINY)
@@ -201,7 +241,7 @@ def scan(
             continue
         if not is_allowed(leaf, hessian, count, settings):
             continue
-        worth, gain = worth_and_gain(leaf, gradient, hessian, not from_right, settings.l2, before, settings)
+        worth, gain = worth_and_gain(leaf, gradient, hessian, not from_right, direction, settings.l2, before, settings)
         by_worth = bool(settings.traits & Trait.COMPARES_WORTHS) and leaf.feature == feature
         is_better = worth > worth_to_beat if by_worth else gain > leaf.gain
         if is_better:

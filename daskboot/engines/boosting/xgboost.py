@@ -1,71 +1,111 @@
-"""XGBoost's `hist` method: its parameters, its baseline, its bins and its draws. It works in float32."""
+"""XGBoost's `hist` method: its parameters, its baseline and its draws. It works in float32."""
 
 from collections.abc import Sequence
-from functools import cache
+from dataclasses import replace
 from math import exp, log
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
-from xgboost import QuantileDMatrix
 
 from daskboot.engines.base import Rule, any_value, is_count, is_seed
+from daskboot.engines.boosting import stopping
 from daskboot.engines.boosting import xgboost_release as release
-from daskboot.engines.boosting.bins import MAX_BINS, MISSING, Binning
-from daskboot.engines.boosting.columns import Levels, ValueCounts
-from daskboot.engines.boosting.engine import Boosting, Resample, Setup, tree_size
+from daskboot.engines.boosting.bins import MAX_BINS
+from daskboot.engines.boosting.engine import Boosting, Resample, directions_of, tree_size
+from daskboot.engines.boosting.feature_draws import FeatureDraws, NodeDraws
 from daskboot.engines.boosting.fit import Features, as_float32, category_columns, pandas_categories
-from daskboot.engines.boosting.state import BINARY, MULTICLASS, SQUARED, BoostingSample, BoostingSettings
-from daskboot.engines.boosting.subsampling import Subsampling, shuffle_as_xgboost
+from daskboot.engines.boosting.replicate import Setup
+from daskboot.engines.boosting.state import (
+    BEST_FIRST,
+    BINARY,
+    BREADTH_FIRST,
+    DEPTH_FIRST,
+    MULTICLASS,
+    PSEUDO_HUBER,
+    QUANTILE,
+    SQUARED,
+    TWEEDIE,
+    BoostingSample,
+    BoostingSettings,
+    Loss,
+)
+from daskboot.engines.boosting.subsampling import Subsampling
 from daskboot.engines.boosting.traits import Trait
-from daskboot.engines.boosting.xgboost_sketch import sketched_levels
+from daskboot.engines.boosting.xgboost_bins import binnings_for
 from daskboot.errors import Unsupported
+from daskboot.models.adapters import adapter_for
 from daskboot.problem import Problem
 
 # What XGBoost takes None for.
-_DEFAULTS = {
+_DEFAULTS: dict[str, Any] = {
+    "colsample_bylevel": 1.0,
+    "colsample_bynode": 1.0,
     "colsample_bytree": 1.0,
     "gamma": 0.0,
+    "huber_slope": 1.0,
     "learning_rate": 0.3,
     "max_bin": 256,
+    "max_delta_step": 0.0,
     "max_depth": 6,
     "max_leaves": 0,
     "min_child_weight": 1.0,
     "n_estimators": 100,
+    "quantile_alpha": 0.0,
+    "random_state": None,
     "reg_alpha": 0.0,
     "reg_lambda": 1.0,
     "scale_pos_weight": 1.0,
     "subsample": 1.0,
+    "tweedie_variance_power": 1.5,
 }
+_OWN_NAMES = {"random_state": "seed", "learning_rate": "eta", "reg_alpha": "alpha", "reg_lambda": "lambda"}
+# The objectives, each with the metric that is its own loss.
+_OBJECTIVES = {
+    "reg:squarederror": "rmse",
+    "reg:pseudohubererror": "mphe",
+    "reg:absoluteerror": "mae",
+    "reg:quantileerror": "quantile",
+    "count:poisson": "poisson-nloglik",
+    "reg:gamma": "gamma-deviance",
+    "reg:tweedie": None,
+    "binary:logistic": "logloss",
+    "multi:softprob": "mlogloss",
+}
+_REGRESSION_METRICS = {"rmse": stopping.squared_error, "mae": stopping.absolute_error}
+_BINARY_METRICS = {"logloss": stopping.own_loss, "error": stopping.error_rate, "auc": stopping.negative_auc}
+_MULTICLASS_METRICS = {"mlogloss": stopping.own_loss, "merror": stopping.error_rate}
+_POISSON_STEP = 0.7
 _NEGLIGIBLE = np.float32(1e-6)  # to XGBoost, as a gain or a probability
-_LAST_BIN_MARGIN = np.float32(1e-5)  # The last bin reaches this far, and the largest value's size, beyond that value.
 _LARGEST_SUM = 1e18  # of the gradients: the square of a larger one may overflow
-_EXACT_COUNT = 2**23  # float32 holds any sum of two smaller counts exactly
 _ONE = np.float32(1)
+
+
+def _is_number(value: Any) -> bool:
+    return value is None or isinstance(value, Real)
 
 
 class XGBoost(Boosting):
     sweeps = ("n_estimators",)
     densifies = False  # XGBoost takes what a sparse matrix leaves out for missing.
     rules: ClassVar[dict[str, Rule]] = {
-        **any_value(*_DEFAULTS),
-        **any_value("enable_categorical", "eval_metric", "importance_type", "n_jobs", "verbosity"),
-        **any_value("nthread", "use_label_encoder", "validate_parameters"),
-        **dict.fromkeys(("base_score", "callbacks", "early_stopping_rounds", "feature_types"), (None,)),
-        **dict.fromkeys(("feature_weights", "interaction_constraints", "monotone_constraints"), (None,)),
-        **dict.fromkeys(("colsample_bylevel", "colsample_bynode", "num_parallel_tree"), (None, 1)),
+        **dict.fromkeys((*_DEFAULTS, *_OWN_NAMES.values(), "base_score", "early_stopping_rounds"), _is_number),
+        **any_value("enable_categorical", "eval_metric", "importance_type", "monotone_constraints"),
+        **any_value("n_jobs", "nthread", "silent", "use_label_encoder", "validate_parameters", "verbosity"),
+        **dict.fromkeys(("callbacks", "feature_types", "feature_weights"), (None,)),
+        **dict.fromkeys(("random_state", "seed"), is_seed),
         "booster": (None, "gbtree"),
         "device": (None, "cpu"),
         "grow_policy": (None, "depthwise", "lossguide"),
+        "interaction_constraints": (None, ""),
         "max_bin": lambda value: value is None or (isinstance(value, Integral) and 2 <= int(value) <= MAX_BINS),
         "max_cat_threshold": (None, 64),
         "max_cat_to_onehot": (None,) if release.TRAITS & Trait.ALL_CATEGORIES_SINGLY else (None, 4),
-        "max_delta_step": (None, 0),
         "missing": lambda value: isinstance(value, float) and np.isnan(value),
         "multi_strategy": (None, "one_output_per_tree"),
         "n_estimators": lambda value: value is None or is_count(value),
-        "objective": ("reg:squarederror", "binary:logistic", "multi:softprob"),
-        "random_state": is_seed,
+        "num_parallel_tree": (None, 1),
+        "objective": [name for name in _OBJECTIVES if name not in release.SMOOTHED],
         "sampling_method": (None, "uniform"),
         "tree_method": (None, "auto", "hist"),
     }
@@ -76,190 +116,169 @@ class XGBoost(Boosting):
         if unknown := set(getattr(models[0], "kwargs", None) or ()) - set(self.rules):
             raise Unsupported(f"No fast engine knows XGBoost's {min(unknown)!r}.")
         super().__init__(models, problem, recoded)
+
+    def read_model(self) -> None:
         model = self.model
-        if (model.objective == "reg:squarederror") != (problem.classes is None):
+        problem = self.problem
+        self.given = given = _with_defaults(model)
+        if model.objective.startswith(("binary", "multi")) == (problem.classes is None):
             raise Unsupported(f"No fast engine knows {type(model).__name__}(objective={model.objective!r}).")
-        if release.SPLITS_ON_ROUNDING and problem.weights is not None and not _given(model, "min_child_weight"):
+        if release.SPLITS_ON_ROUNDING and problem.weights is not None and not given["min_child_weight"]:
             raise Unsupported("With sample weights and no min_child_weight, rounding makes XGBoost's leaves.")
-        self.settings = _settings(model)
         total_weight = len(problem.y) if problem.weights is None else as_float32(problem.weights).sum()
         if np.abs(problem.y).max() * total_weight > _LARGEST_SUM:
             raise Unsupported("The target is so large that XGBoost's gains may overflow.")
-        self.features = Features(pandas_categories(problem) if model.enable_categorical else {}, in_float32=True)
-        self.columns = self.features.levels(problem, category_columns(problem))
-        self.max_bin = _given(model, "max_bin")
-        self.highest_bin = self.max_bin + 1
+        self.seed = given["random_state"]
+        self.settings = _settings(given, model.grow_policy)
+        self.regression_loss = _regression_loss(model.objective, given)
+        self.stopping = self._stopping() if model.early_stopping_rounds else None
+        self.directions = directions_of(model.monotone_constraints, problem)
+        if self.directions is not None and self.settings.l1 and not release.TRAITS & Trait.LIGHT_LEAF_IS_ZERO:
+            raise Unsupported("No fast engine knows this XGBoost's monotone constraints together with reg_alpha.")
+        categories = pandas_categories(problem) if model.enable_categorical else {}
+        self.features = Features(categories, in_float32=True, zeros_are_values=False)
+        self.categorical = category_columns(problem)
+        self.highest_bin = given["max_bin"] + 1
 
     @classmethod
     def n_rounds(cls, model: Any) -> int:
-        return _given(model, "n_estimators")
+        return _DEFAULTS["n_estimators"] if model.n_estimators is None else model.n_estimators
 
     def set_up(self, resample: Resample) -> Setup | None:
-        positive_weight = _float32(self.model, "scale_pos_weight")
-        if resample.loss == SQUARED and positive_weight != 1:
+        kind = resample.loss.kind
+        positive_weight = _float32(self.given["scale_pos_weight"])
+        if not len(resample.classes) and positive_weight != 1:
             return None
-        if resample.loss == BINARY and self.model.objective != "binary:logistic":
+        if kind == BINARY and (self.model.objective != "binary:logistic" or self._has_undrawn_class(resample)):
             return None
-        targets = as_float32(resample.targets)
+        if kind == MULTICLASS and self.model.base_score is not None:
+            return None
+        resample = replace(resample, targets=as_float32(resample.targets))
+        resample, validation = resample.without_eval_set(self.model) if self.stopping else (resample, None)
+        targets = resample.targets
         weights = given = None if resample.problem.weights is None else as_float32(resample.problem.weights)
-        if resample.loss == BINARY and positive_weight != 1:
+        if kind == BINARY and positive_weight != 1:
             weights = as_float32((1 if given is None else given) * np.where(targets == 1, positive_weight, 1))
         return Setup(
-            sample=BoostingSample.of(resample.copies, targets, weights),
-            binnings=self._binnings(resample, given),
-            baseline=self._baseline(resample, targets, np.ones(len(targets)) if weights is None else weights),
-            subsampling=self._subsampling(resample),
+            BoostingSample.of(resample.copies, targets, weights),
+            binnings_for(resample, given, self.given["max_bin"]),
+            self._baseline(resample, np.ones(len(targets)) if weights is None else weights),
+            *self._draws(resample),
+            validation,
         )
 
-    def _baseline(self, resample: Resample, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    def _has_undrawn_class(self, resample: Resample) -> bool:
+        """Whether the metric for stopping is one for more classes than the resample has."""
+        return self.stopping is not None and len(resample.classes) < len(resample.problem.classes)  # type: ignore[arg-type]
+
+    def _stopping(self) -> stopping.EarlyStopping:
+        """The last metric decides."""
+        name = self.model.eval_metric
+        name = name[-1] if isinstance(name, list | tuple) and name else name
+        if self.problem.classes is None:
+            metrics = {_OBJECTIVES[self.model.objective]: stopping.own_loss, **_REGRESSION_METRICS}
+        else:
+            metrics = _BINARY_METRICS if len(self.problem.classes) == 2 else _MULTICLASS_METRICS
+        if name is not None and name not in metrics:
+            raise Unsupported(f"No fast engine stops early by XGBoost's metric {name!r}.")
+        return stopping.EarlyStopping(self.model.early_stopping_rounds, metrics.get(name, stopping.own_loss))
+
+    def _baseline(self, resample: Resample, weights: np.ndarray) -> np.ndarray:
         """Logarithms are taken in double precision, since NumPy's float32 ones are not rounded as C's are."""
+        targets = resample.targets
         mass = resample.copies * weights
-        if resample.loss == MULTICLASS:
+        if resample.loss.kind == MULTICLASS:
             drawn = resample.batch.drawn(0)
             sizes = np.zeros(len(resample.classes), np.float32)
             np.add.at(sizes, targets[drawn].astype(np.intp), weights[drawn].astype(np.float32))
             shares = (sizes.astype(np.float64) * (1 / mass.sum())).astype(np.float32)
             logs = np.log((shares + _NEGLIGIBLE).astype(np.float64)).astype(np.float32)
             return logs - np.cumsum(logs / np.float32(len(logs)))[-1]
-        mean = np.float32(np.average(targets, weights=mass))
-        if resample.loss == SQUARED:
-            return np.array([mean])
-        is_reweighted = abs(_float32(self.model, "scale_pos_weight") - 1) > _NEGLIGIBLE
-        if is_reweighted and release.STEPS_TO_REWEIGHTED_BASELINE:
+        start = self._first_prediction(resample, mass) if self.model.base_score is None else self.model.base_score
+        start = np.float32(start)
+        if resample.loss.kind == BINARY:
+            start = np.float32(start.clip(_NEGLIGIBLE, _ONE - _NEGLIGIBLE))
+            return np.array([-log(_ONE / start - _ONE)], np.float32)
+        return np.array([log(start) if resample.loss.kind == TWEEDIE else start], np.float32)
+
+    def _first_prediction(self, resample: Resample, mass: np.ndarray) -> Any:
+        targets = resample.targets
+        loss = resample.loss
+        if loss.kind == QUANTILE:
+            quantile = np.float32(np.quantile(targets.repeat(resample.copies), loss.shape, method="weibull"))
+            if self.model.objective == "reg:quantileerror":
+                return quantile
+            return float(np.float32(float(quantile) * mass.sum())) * (1 / mass.sum())  # as if for several workers
+        if loss.kind == PSEUDO_HUBER:  # One Newton step from 0.
+            root = np.hypot(1, targets / loss.shape)
+            return mass @ (targets / root) / max(mass @ root**-3, _NEGLIGIBLE)
+        if abs(self.given["scale_pos_weight"] - 1) > _NEGLIGIBLE and release.STEPS_TO_REWEIGHTED_BASELINE:
             step = np.float32(4 * np.average(targets - 0.5, weights=mass))
-            mean = _ONE / (np.float32(exp(-step)) + _ONE)
-        mean = np.float32(mean.clip(_NEGLIGIBLE, _ONE - _NEGLIGIBLE))
-        return np.array([-log(_ONE / mean - _ONE)], np.float32)
+            return _ONE / (np.float32(exp(-step)) + _ONE)
+        return np.average(targets, weights=mass)
 
-    def _binnings(self, resample: Resample, weights: np.ndarray | None) -> list[Binning]:
-        copies = resample.copies.astype(np.float64)
-        categorical = resample.columns.categorical
-        counted = resample.columns.value_counts(copies if weights is None else copies * weights, copies)
-        sketched = [
-            at for at, each in enumerate(counted) if len(each.values) - 1 > self.max_bin and not categorical[at]
-        ]
-        sketches = {}
-        if sketched:
-            sketches = dict(zip(sketched, self._sketches(resample, sketched, counted, weights), strict=True))
-        binnings = []
-        for feature, (values, tally) in enumerate(counted):
-            if categorical[feature]:  # Each code has a bin, up to the last drawn code.
-                size = int(values[:-1][tally[:-1] > 0].max(initial=0)) + 1
-                bin_of = np.append(values[:-1].clip(max=size) + 1, MISSING).astype(np.uint16)
-                binnings.append(Binning(bin_of, size, unseen=size + 1))
-                continue
-            if (ends := sketches.get(feature)) is None:
-                held = values[:-1][tally[:-1] > 0]
-                ends = _bin_ends(np.append(held[1:], held[-1:]))
-            thresholds = np.nextafter(ends.astype(np.float64), -np.inf)  # A bin does not include its end.
-            binnings.append(Binning.at(values, thresholds)._replace(size=len(ends)))
-        return binnings
-
-    def _sketches(
-        self, resample: Resample, features: list[int], counted: list[ValueCounts], weights: np.ndarray | None
-    ) -> list[np.ndarray]:
-        """Where the bins end, for features with more values than bins. That depends on the order of the rows.
-
-        Columns that are not in memory cannot be had in that order, so XGBoost is shown their values' counts.
-        """
-        levels = resample.columns
-        if not isinstance(levels, Levels):
-            some = (counted[feature] for feature in features)
-            return [_ask_for_bin_ends(values[:-1, None], counts[:-1], self.max_bin)[0] for values, counts in some]
-        drawn = resample.batch.drawn(0)
-        if weights is None and len(drawn) < _EXACT_COUNT and _sketch_is_known():
-            return [_own_sketch(levels.values[at], levels.ranks[at][drawn], self.max_bin) for at in features]
-        table = np.column_stack([levels.values[at][levels.ranks[at][drawn]] for at in features])
-        return _ask_for_bin_ends(table, None if weights is None else weights[drawn], self.max_bin)
-
-    def _subsampling(self, resample: Resample) -> Subsampling:
-        feature_share = _float32(self.model, "colsample_bytree")
-        row_share = _float32(self.model, "subsample")
-        features = self.every_feature()
-        if feature_share == 1 and row_share == 1:
-            return Subsampling(features)
-        n_features = features.shape[1]
-        streams, orders = _draws(resample.seed, self.n_trees(resample), n_features, row_share, feature_share)
-        n_chosen = max(1, int(np.float32(feature_share) * np.float32(n_features)))
-        features = np.ascontiguousarray(orders.argsort(axis=1) < n_chosen)
-        return Subsampling(features, row_share, drawn=resample.places_drawn(), streams=streams)
+    def _draws(self, resample: Resample) -> tuple[Subsampling, NodeDraws]:
+        every_feature = np.ones(len(resample.columns.categorical), bool)
+        row_share = _float32(self.given["subsample"])
+        sizes = []
+        n_features = len(every_feature)
+        for name in ("colsample_bytree", "colsample_bylevel", "colsample_bynode"):
+            share = np.float32(self.given[name])
+            n_features = max(1, int(share * np.float32(n_features)))
+            sizes.append(n_features if share < 1 else 0)
+        if row_share == 1 and not any(sizes):
+            return Subsampling(every_feature[None]), None
+        draws = FeatureDraws.of(every_feature, (sizes[0], sizes[1], sizes[2]), self.settings.max_depth, 0)
+        draws = draws.as_xgboost(resample.seed, row_share < 1, release.TRAITS)
+        features, streams, node_draws = draws.for_trees(self.n_trees(resample), release.TRAITS)
+        return Subsampling(features, row_share, drawn=resample.places_drawn(), streams=streams), node_draws
 
 
-def _bin_ends(values: np.ndarray) -> np.ndarray:
-    """From the values that start each bin but the first, and then the largest."""
-    ends = values.astype(np.float32) if len(values) else np.zeros(1, np.float32)
-    ends[-1] += abs(ends[-1]) + _LAST_BIN_MARGIN
-    return ends
+def _with_defaults(model: Any) -> dict[str, Any]:
+    """The values that XGBoost works with, under the names of its scikit-learn classes."""
+    given = {name: value for name, value in adapter_for(model).parameters(model).items() if value is not None}
+    for name, own in _OWN_NAMES.items():
+        if own in given and given.setdefault(name, given[own]) != given[own]:
+            raise Unsupported(f"XGBoost is given both {name} and {own}.")
+    if model.objective == "count:poisson" and release.DAMPS_POISSON:
+        given.setdefault("max_delta_step", _POISSON_STEP)
+    return _DEFAULTS | given
 
 
-def _own_sketch(values: np.ndarray, ranks: np.ndarray, max_bin: int) -> np.ndarray:
-    """What `_ask_for_bin_ends` gives for one feature without weights, but sooner."""
-    ranks = ranks[ranks < len(values) - 1]
-    return _bin_ends(values[sketched_levels(ranks, max_bin) if len(ranks) else ranks])
+def _regression_loss(objective: str, given: dict[str, Any]) -> Loss:
+    return {
+        "reg:pseudohubererror": Loss(PSEUDO_HUBER, _float32(given["huber_slope"])),
+        "reg:absoluteerror": Loss.absolute(slope_at_target=0.0),
+        "reg:quantileerror": Loss.pinball(_float32(given["quantile_alpha"]), target_is_below=True),
+        "count:poisson": Loss(TWEEDIE, 1.0, _float32(given["max_delta_step"])),
+        "reg:gamma": Loss(TWEEDIE, 2.0),
+        "reg:tweedie": Loss(TWEEDIE, _float32(given["tweedie_variance_power"])),
+    }.get(objective, Loss(SQUARED))
 
 
-def _ask_for_bin_ends(table: np.ndarray, weights: np.ndarray | None, max_bin: int) -> list[np.ndarray]:
-    starts, edges = QuantileDMatrix(table, weight=weights, max_bin=max_bin, nthread=1).get_quantile_cut()
-    return [own[1:] for own in np.split(edges, starts[1:-1].astype(np.intp))]
-
-
-@cache
-def _sketch_is_known() -> bool:
-    """Whether the installed XGBoost sketches as this engine does, on enough rows for its summaries to be merged."""
-    ranks = np.random.default_rng(0).geometric(0.001, size=9000)
-    (expected,) = _ask_for_bin_ends(ranks[:, None].astype(float), None, max_bin=16)
-    return np.array_equal(_bin_ends(sketched_levels(ranks, max_bins=16)), expected)
-
-
-def _settings(model: Any) -> BoostingSettings:
-    if _given(model, "max_leaves") and model.grow_policy != "lossguide":
+def _settings(given: dict[str, Any], grow_policy: str | None) -> BoostingSettings:
+    if given["max_leaves"] and grow_policy != "lossguide":
         raise Unsupported("No fast engine knows XGBoost's max_leaves without grow_policy='lossguide'.")
-    if not (_given(model, "min_child_weight") or _given(model, "reg_lambda")):
+    if not (given["min_child_weight"] or given["reg_lambda"]):
         raise Unsupported("With neither min_child_weight nor reg_lambda, rounding makes XGBoost's leaves.")
-    max_leaves, max_depth = tree_size(_given(model, "max_leaves"), _given(model, "max_depth"))
+    max_leaves, max_depth = tree_size(given["max_leaves"], given["max_depth"])
     negligible_gain = float(_NEGLIGIBLE) if release.IGNORES_NEGLIGIBLE_GAINS else 0.0
+    draws_by_level = min(given["colsample_bylevel"], given["colsample_bynode"]) < 1
     return BoostingSettings(
         traits=release.TRAITS,
-        learning_rate=_float32(model, "learning_rate"),
+        learning_rate=_float32(given["learning_rate"]),
         max_leaves=max_leaves,
         max_depth=max_depth,
         min_count=0.0,
-        min_hessian=max(_float32(model, "min_child_weight"), float(np.finfo(np.float64).tiny)),
-        l2=_float32(model, "reg_lambda"),
-        l1=_float32(model, "reg_alpha"),
-        min_gain=max(negligible_gain, float(np.nextafter(_float32(model, "gamma"), 0))),  # Reaching gamma suffices.
+        min_hessian=max(_float32(given["min_child_weight"]), float(np.finfo(np.float64).tiny)),
+        l2=_float32(given["reg_lambda"]),
+        l1=_float32(given["reg_alpha"]),
+        min_gain=max(negligible_gain, float(np.nextafter(_float32(given["gamma"]), 0))),  # Reaching gamma suffices.
+        order=BEST_FIRST if grow_policy == "lossguide" else BREADTH_FIRST if draws_by_level else DEPTH_FIRST,
+        is_bounded=bool(given["max_delta_step"]),
+        max_step=_float32(given["max_delta_step"]) or np.inf,
     )
 
 
-def _given(model: Any, name: str) -> Any:
-    value = getattr(model, name)
-    return _DEFAULTS[name] if value is None else value
-
-
-def _float32(model: Any, name: str) -> float:
-    return float(np.float32(_given(model, name)))
-
-
-def _draws(
-    seed: int, n_trees: int, n_features: int, row_share: float, feature_share: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """For each tree, the seed of its rows and its shuffled features. A Mersenne Twister seeds all other generators."""
-    twister = np.random.RandomState()
-    seeds = _outputs(twister, seed, 2 * n_trees)
-    orders = np.tile(np.arange(n_features), (1 + n_trees, 1))
-    if not release.SEEDS_EACH_SHUFFLE:  # The first seed serves all shuffles, of which one is made before any tree.
-        if feature_share < 1:
-            shuffle_as_xgboost(_outputs(twister, seeds[0], orders.size), orders)
-        return seeds[1:], orders[1:]
-    if feature_share == 1:
-        return seeds, orders[1:]
-    by_tree = seeds.reshape(-1, 2 if row_share < 1 else 1)[:n_trees]  # The rows' seed comes first.
-    for order, own_seed in zip(orders[1:], by_tree[:, -1], strict=True):
-        shuffle_as_xgboost(_outputs(twister, own_seed, n_features), order[None])
-    return by_tree[:, 0].copy(), orders[1:]
-
-
-def _outputs(twister: np.random.RandomState, seed: int, size: int) -> np.ndarray:
-    """The first ones of C++'s `std::mt19937`, which NumPy's old generator shares. A new one would be slow to make."""
-    twister.seed(seed % 2**32)
-    return twister.randint(2**32, size=size, dtype=np.uint32).astype(np.int64)
+def _float32(value: float) -> float:
+    return float(np.float32(value))

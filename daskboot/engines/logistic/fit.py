@@ -1,8 +1,8 @@
-"""Fitting many resamples' logistic models, with one pass over the rows for each step that they all take.
+"""Fitting many resamples' logistic models or GLMs, with one pass over the rows for each step that they all take.
 
 A model's weights are a row for each class: an intercept, then a slope for each feature as that replicate
 recodes it. The first class's row comes last, and of two classes it has none. Only differences between scores
-matter, so each other row, less that one, becomes a lane of coefficients on the shared columns.
+matter, so each other row, less that one, becomes a lane of coefficients on the shared columns. A GLM has one row.
 
 A replicate's steps are the same to the last bit in any batch.
 """
@@ -22,7 +22,7 @@ from daskboot.jit import SUMS, inner, lean, spliced
 
 class TrainingSet(NamedTuple):
     design: Design
-    labels: np.ndarray  # (n,) int32
+    labels: np.ndarray  # (n,) int32 classes, or a GLM's float64 targets
     weights: np.ndarray  # (n,)
     incomplete: np.ndarray  # the features that have a marker
 
@@ -31,20 +31,21 @@ class TrainingSet(NamedTuple):
 
 
 class Objectives(NamedTuple):
-    """What R replicates minimise: the summed log loss, plus the squared slopes over 2 C, all over the total."""
+    """What R replicates minimise: the summed loss, plus half the penalty × the squared slopes, all over the total."""
 
     class_weights: np.ndarray  # (R, classes), or (R, 0) for none
     totals: np.ndarray  # (R,) of count × weight × class weight
+    penalties: np.ndarray  # (R,)
+    starts: np.ndarray  # (R,) the first intercept, before the first step
     free: np.ndarray  # (R, rows of weights) those that are fitted; the others stay zero
     floors: np.ndarray  # (R, classes) added to the scores: zero, or hopeless for a class that is not drawn
     seen: np.ndarray  # (R, slopes in a row of weights) the features or components that the model has
     coding: Coding
     intercept: bool
-    C: float
 
     def of(self, some: np.ndarray) -> "Objectives":
-        arrays = self.class_weights[some], self.totals[some], self.free[some], self.floors[some], self.seen[some]
-        return Objectives(*arrays, self.coding.of(some), self.intercept, self.C)
+        *arrays, coding, intercept = self
+        return Objectives._make([*(array[some] for array in arrays), coding.of(some), intercept])
 
 
 class Workspace(NamedTuple):
@@ -79,8 +80,15 @@ class Workspace(NamedTuple):
 
 
 @lean
-def descend(rows: TrainingSet, counts: np.ndarray, objectives: Objectives, descents: Descents, work: Workspace) -> None:
-    """Run every descent to its end, and leave the solutions in `work.lanes`."""
+def descend(
+    rows: TrainingSet,
+    counts: np.ndarray,
+    objectives: Objectives,
+    power: float | None,
+    descents: Descents,
+    work: Workspace,
+) -> None:
+    """Run every descent to its end, and leave the solutions in `work.lanes`. `power` is None for the log loss."""
     active = work.active
     gradient = work.gradient
     while True:
@@ -92,7 +100,7 @@ def descend(rows: TrainingSet, counts: np.ndarray, objectives: Objectives, desce
                 n_active += 1
         if not n_active:
             break
-        _add_up(rows, counts, objectives, active[:n_active], work)
+        _add_up(rows, counts, objectives, power, active[:n_active], work)
         for slot, r in enumerate(active[:n_active]):
             _fold(rows, objectives, r, work, slot, gradient)
             value = _penalise(objectives, r, descents.trials[r], work.losses[slot], gradient)
@@ -157,7 +165,7 @@ def _penalise(objectives: Objectives, r: int, weights: np.ndarray, loss: float, 
     """Turn the summed loss and its gradient into the r-th objective's. Weights that are not fitted get no slope."""
     seen = objectives.seen[r]
     share = 1 / objectives.totals[r]
-    penalty = 1 / objectives.C
+    penalty = objectives.penalties[r]
     size = 1 + len(seen)
     for k, free in enumerate(objectives.free[r]):
         slopes = weights[k * size + 1 : (k + 1) * size]
@@ -170,7 +178,14 @@ def _penalise(objectives: Objectives, r: int, weights: np.ndarray, loss: float, 
 
 
 @spliced
-def _add_up(rows: TrainingSet, counts: np.ndarray, objectives: Objectives, active: np.ndarray, work: Workspace) -> None:
+def _add_up(
+    rows: TrainingSet,
+    counts: np.ndarray,
+    objectives: Objectives,
+    power: float | None,
+    active: np.ndarray,
+    work: Workspace,
+) -> None:
     """The pass over the rows: each active replicate's summed loss, and its derivatives by the lanes."""
     width = work.width
     scores = work.scores
@@ -187,6 +202,9 @@ def _add_up(rows: TrainingSet, counts: np.ndarray, objectives: Objectives, activ
                 r = active[first + place]
                 own = scores[place * width : (place + 1) * width]
                 drawn = counts[r, part]
+                if power is not None:
+                    work.losses[first + place] += link.tweedie(power, own[0], labels, drawn, weights)
+                    continue
                 each = _weighed(weights, objectives.class_weights[r], labels, by_row[-1])
                 if width == 1 and objectives.floors[r, 0] == 0:
                     loss = link.binomial(own[0], labels, drawn, each, by_row)

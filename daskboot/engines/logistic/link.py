@@ -6,7 +6,7 @@ times its weight. The loops are kept short and apart, so that the processor over
 
 import numpy as np
 
-from daskboot.engines.numerics.elementary import exp, log, neg_log1m
+from daskboot.engines.numerics.elementary import EXP_LIMIT, exp, log, neg_log1m
 from daskboot.jit import SUMS, inner
 
 
@@ -59,4 +59,22 @@ def multinomial(
     for k in range(len(scores)):
         for i in range(len(labels)):
             scores[k, i] = scores[k, i] * totals[i] - (masses[i] if labels[i] == k + 1 else 0.0)
+    return loss
+
+
+@inner(fastmath=SUMS)
+def tweedie(power: float, scores: np.ndarray, targets: np.ndarray, counts: np.ndarray, weights: np.ndarray) -> float:
+    """The same for half a Tweedie deviance under a log link, less what no score moves. An overflow gives infinity."""
+    loss = 0.0
+    for i in range(len(targets)):
+        score = scores[i]
+        mass = counts[i] * weights[i]
+        bounded = min(max(score, -EXP_LIMIT), EXP_LIMIT)
+        expected = exp((2 - power) * bounded)
+        observed = targets[i] * exp((1 - power) * bounded)
+        own = (score if power == 2 else expected / (2 - power)) - (
+            observed * score if power == 1 else observed / (1 - power)
+        )
+        loss += np.inf if score != bounded and mass > 0 else mass * own
+        scores[i] = mass * (expected - observed)
     return loss

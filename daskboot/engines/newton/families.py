@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit, log_softmax
 
-from daskboot.engines.base import Rule, any_value, require
+from daskboot.engines.base import Rule, require
+from daskboot.engines.glm import RULES as GLM_RULES
+from daskboot.engines.glm import power_of
 from daskboot.engines.logistic.engine import RULES as LBFGS_RULES
 from daskboot.engines.logistic.engine import class_weights_of, inverse_penalty
 from daskboot.engines.numerics.scores import answers_from_scores
@@ -17,13 +18,6 @@ from daskboot.problem import Problem
 
 # These solvers all seek one optimum. liblinear's is another, since it penalises the intercept.
 _LOGISTIC: dict[str, Rule] = LBFGS_RULES | {"solver": ("auto", "lbfgs", "newton-cg", "newton-cholesky", "sag", "saga")}
-_GLM: dict[str, Rule] = {
-    **any_value("alpha", "fit_intercept", "max_iter", "tol", "warm_start", "verbose", "solver"),
-    "power": lambda power: isinstance(power, Real) and 1 <= float(power) <= 2,  # Otherwise the loss is not convex.
-    "link": ("auto", "log"),
-    "l1_ratio": (0,),
-}
-_POWERS = {"PoissonRegressor": 1.0, "GammaRegressor": 2.0}
 
 
 class TargetSums(NamedTuple):
@@ -115,7 +109,7 @@ class Tweedie(Family):
 
 
 def require_known(model: Estimator) -> None:
-    require(model, _LOGISTIC if type(model).__name__ == "LogisticRegression" else _GLM)
+    require(model, _LOGISTIC if type(model).__name__ == "LogisticRegression" else GLM_RULES)
 
 
 def family_of(model: Estimator, sums: TargetSums, labels: np.ndarray | None) -> Family:
@@ -140,7 +134,7 @@ def _logit(model: Estimator, sums: TargetSums, labels: np.ndarray) -> Logit:
 
 
 def _tweedie(model: Estimator, sums: TargetSums) -> Tweedie:
-    power = _POWERS.get(type(model).__name__) or float(model.power)
+    power = power_of(model)
     if sums.least < 0 or (power == 2 and sums.least == 0) or not sums.weighted_sum > 0:
         raise ValueError("some values of y are out of the valid range of its loss")
     mass = sums.mass.sum()

@@ -14,9 +14,10 @@ _COUNT_CELLS = 2**25  # 128 MB of counts
 _HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)  # odd, with well mixed bits
 
 # Beyond these limits a model is better off with the sparse matrix that it was meant to get.
-_MOST_DENSIFIED = 300  # columns
-_CELLS_PER_VALUE = 20  # of the dense matrix, for each value that is stored,
-_FEW_CELLS = 2**20  # unless it has no more than these
+_MOST_DENSIFIED = 1_000  # columns
+_CELLS_PER_VALUE = 30  # of the dense matrix, for each value that is stored
+_FEW_COLUMNS = 300  # A matrix with no more than these,
+_FEW_CELLS = 2**20  # and no more than these, may be as sparse as it likes.
 
 
 def features(problem: Problem, recoded: bool = False) -> tuple[Matrix, np.ndarray]:
@@ -45,14 +46,22 @@ def incomplete_columns(X: Matrix) -> np.ndarray:
     return np.unique(X.indices[np.isnan(X.data)]).astype(np.intp)
 
 
-def densified(X: Any, zeros_are_values: bool) -> np.ndarray:
-    """A sparse matrix for an engine that takes only dense ones. To XGBoost, what the matrix leaves out is missing."""
-    if not zeros_are_values:
-        raise Unsupported("The model gets a sparse matrix.")
+def require_narrow(X: Any) -> None:
+    """Raise `Unsupported` for a sparse matrix that is too costly to make dense."""
     n_rows, n_columns = X.shape
-    if n_columns > _MOST_DENSIFIED or n_rows * n_columns > max(_FEW_CELLS, _CELLS_PER_VALUE * X.size):
+    is_small = n_columns <= _FEW_COLUMNS and n_rows * n_columns <= _FEW_CELLS
+    if not is_small and (n_columns > _MOST_DENSIFIED or n_rows * n_columns > _CELLS_PER_VALUE * X.size):
         raise Unsupported("The model gets a wide sparse matrix.")
-    return X.toarray().astype(np.float64, copy=False)
+
+
+def densified(X: Any, zeros_are_values: bool = True) -> np.ndarray:
+    """A sparse matrix for an engine that takes only dense ones. To XGBoost, what the matrix leaves out is missing."""
+    if zeros_are_values:
+        return X.toarray().astype(np.float64, copy=False)
+    stored = sparse.coo_array(X)
+    dense = np.full(X.shape, np.nan)
+    dense[stored.row, stored.col] = stored.data
+    return dense
 
 
 def row_hashes(words: np.ndarray) -> np.ndarray:

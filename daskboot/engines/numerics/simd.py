@@ -19,7 +19,7 @@ _AVX512 = binding.get_process_triple().startswith("x86") and binding.get_host_cp
 _WIDEST_STRIP = 16
 STRIP = _WIDEST_STRIP if _AVX512 else 8  # numbers in two registers
 LANES = 4  # numbers in a vector from `spread` or `load_fields`
-WORD = 64  # bytes that `matches` compares at once
+WORD = 64  # numbers that `matches` compares at once
 _PREFETCH_OPTIONS = (0, 2, 1)  # for reading, into the second-level cache, of data
 _FLOAT_BYTES = 8
 _CACHE_LINE = 64  # bytes
@@ -181,20 +181,20 @@ def prefetch(typing: Any, array: Any, at: Any) -> Any:
 
 
 @intrinsic
-def matches(typing: Any, array: Any, start: Any, byte: Any) -> Any:
-    """A word whose k-th bit says whether `array[start + k] == byte`."""
+def matches(typing: Any, array: Any, start: Any, number: Any) -> Any:
+    """A word whose k-th bit says whether `array[start + k] == number`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         wanted = _repeat(builder, args[2], WORD)
         found = builder.load(_address(context, builder, array, args, wanted.type), align=1)
         return builder.bitcast(builder.icmp_unsigned("==", found, wanted), ir.IntType(WORD))
 
-    return types.int64(array, types.intp, types.uint8), emit
+    return types.int64(array, types.intp, array.dtype), emit
 
 
 @intrinsic
-def replace_bytes(typing: Any, array: Any, start: Any, old: Any, new: Any, keys: Any, first: Any, last: Any) -> Any:
-    """Among `WORD` bytes, replace `old` by `new` where the key is from `first` to `last`, which may wrap around."""
+def replace_where(typing: Any, array: Any, start: Any, old: Any, new: Any, keys: Any, first: Any, last: Any) -> Any:
+    """Among `WORD` numbers, replace `old` by `new` where the key is from `first` to `last`, which may wrap around."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         olds, news, firsts, lasts = (_repeat(builder, args[at], WORD) for at in (2, 3, 5, 6))
@@ -207,7 +207,7 @@ def replace_bytes(typing: Any, array: Any, start: Any, old: Any, new: Any, keys:
         is_replaced = builder.and_(is_inside, builder.icmp_unsigned("==", found, olds))
         builder.store(builder.select(is_replaced, news, found), address, align=1)
 
-    return types.void(array, types.intp, types.uint8, types.uint8, keys, keys.dtype, keys.dtype), emit
+    return types.void(array, types.intp, array.dtype, array.dtype, keys, keys.dtype, keys.dtype), emit
 
 
 @intrinsic

@@ -14,6 +14,7 @@ from sklearn.utils.metaestimators import available_if
 
 from daskboot.data.types import Table
 from daskboot.engines.base import Fit
+from daskboot.engines.numerics.arrays import densified
 from daskboot.errors import Unsupported
 from daskboot.models.adapters.base import PREDICTING
 from daskboot.models.estimator import Estimator, Settings
@@ -31,12 +32,13 @@ class LeafFit:
     fit: Fit
     classes: np.ndarray | None  # the labels, sorted
     n_outputs: int | None  # None for a target of one dimension
+    zeros_are_values: bool  # in a sparse matrix
 
     def rows(self, X: Table, output: Output) -> tuple[Problem, np.ndarray]:
         """All rows of a table, as `Fit.predict` takes them."""
         n_rows = X.shape[0]
         y = np.zeros(n_rows if self.n_outputs is None else (n_rows, self.n_outputs), np.int32)
-        table = sparse.csr_array(X).toarray() if sparse.issparse(X) else X
+        table = densified(X, self.zeros_are_values) if sparse.issparse(X) else X
         return Problem(table, y, output, self.classes), np.arange(n_rows, dtype=np.uint32)
 
 

@@ -13,7 +13,7 @@ from sklearn.base import is_classifier
 from daskboot.data.types import Table
 from daskboot.engines.assembly import build
 from daskboot.engines.base import Engine, OneByOne, at_most
-from daskboot.engines.numerics.arrays import densified, row_hashes
+from daskboot.engines.numerics.arrays import densified, require_narrow, row_hashes
 from daskboot.engines.registry import entry_for
 from daskboot.engines.stand_ins.estimator import LeafFit
 from daskboot.engines.trial import hold_trial
@@ -24,7 +24,7 @@ from daskboot.models.confine import discarding_warnings
 from daskboot.models.estimator import Estimator
 from daskboot.models.inspection import copy_with
 from daskboot.models.origins import Origins
-from daskboot.models.stopping import stops_early
+from daskboot.models.stopping import stops_early, waits_for_eval_set
 from daskboot.problem import Problem, take
 from daskboot.stats.batch import Batch
 
@@ -66,7 +66,7 @@ class LeafFitter:
         one = Batch.of(np.zeros(1, np.int64), np.array([self.seed], np.int64), counts[None], [order])
         if (fit := engine.fit_one(one)) is None:
             raise Unsupported(f"The fast engine declines the rows that {type(leaf).__name__} gets.")
-        return LeafFit(fit, rows.classes, None if rows.y.ndim == 1 else rows.y.shape[1])
+        return LeafFit(fit, rows.classes, None if rows.y.ndim == 1 else rows.y.shape[1], engine_class.densifies)
 
     def _problem(self, leaf: Estimator, table: Table, X: Table, y: Any, sample_weight: Any) -> Problem:
         """Raises `Unsupported` for targets and weights that the leaf may refuse, or may take in a way of its own."""
@@ -78,7 +78,8 @@ class LeafFitter:
         if y.shape[:1] != table.shape[:1] or has_one_column or (is_classifier(leaf) and y.ndim > 1):
             raise Unsupported(f"{type(leaf).__name__} gets a target of shape {y.shape}.")
         groups = None
-        if self.origins is not None and getattr(leaf, "early_stopping", False) and stops_early(leaf, len(y)):
+        stops = waits_for_eval_set(leaf, {}) or (hasattr(leaf, "validation_fraction") and stops_early(leaf, len(y)))
+        if self.origins is not None and stops:
             groups = self.origins.units(X, self.origins.find(y))
         if is_classifier(leaf):
             classes, codes = np.unique(y, return_inverse=True)
@@ -97,6 +98,7 @@ def _of_library_class(prepared: Estimator) -> Estimator:
 
 def _as_table(engine_class: type[Engine], X: Table) -> Table:
     if sparse.issparse(X):
+        require_narrow(X)
         return densified(X, engine_class.densifies)
     if not isinstance(X, np.ndarray | pd.DataFrame) or X.ndim != 2:
         raise Unsupported("The features are not a table of numbers.")

@@ -1,1 +1,1 @@
-"""Support vector classifiers, solved in compiled code."""
+"""Support vector machines, solved in compiled code."""

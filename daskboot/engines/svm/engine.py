@@ -1,4 +1,4 @@
-"""SVC with the RBF kernel: the weighted engine's problem on the distinct rows, given to a solver of our own."""
+"""SVC and SVR with the RBF kernel: the weighted engine's problem on the distinct rows, given to a solver of our own."""
 
 import threading
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ _NUMBERS_PER_MB = 2**17
 
 @dataclass(frozen=True)
 class MachinesFit(Fit):
-    """A machine for each pair of the classes that were drawn."""
+    """A machine for each pair of the classes that were drawn. A regression has one machine, and no classes."""
 
     classes: np.ndarray
     support: np.ndarray  # (vectors, p)
@@ -34,6 +34,8 @@ class MachinesFit(Fit):
     gamma: float
 
     def predict(self, rows: Problem, at: np.ndarray) -> np.ndarray:
+        if not len(self.classes):
+            return self._margins(rows, at)[..., None]
         pairs = _pairs(len(self.classes))
         winners = np.where(self._margins(rows, at) > 0, pairs[:, :1], pairs[:, 1:])
         votes = [(winners == place).sum(axis=0) for place in range(len(self.classes))]
@@ -54,14 +56,16 @@ class MachinesFit(Fit):
 
 
 class SupportVectors(Weighted):
-    """Any other SVC is fitted by libsvm, as on the weighted engine."""
+    """Any other machine is fitted by libsvm, as on the weighted engine."""
 
     def __init__(self, models: Sequence[Estimator], problem: Problem, recoded: bool = False) -> None:
         super().__init__(models, problem, recoded)
         (self.model,) = models
-        plain = self.model.kernel == "rbf" and not self.model.break_ties and problem.output == "label"
+        gives_labels = (
+            problem.output == "label" and not self.model.break_ties and _has_few_classes(problem, self.model.cache_size)
+        )
+        plain = self.model.kernel == "rbf" and (gives_labels or problem.classes is None)
         self.compiled = plain and not problem.is_sparse and problem.n_features <= _MOST_FEATURES
-        self.compiled = self.compiled and _has_few_classes(problem, self.model.cache_size)
         if self.compiled:
             self.reason = "Each fit takes only the distinct rows, and works out its kernel in vector instructions."
             self.releases_gil = True
@@ -69,7 +73,21 @@ class SupportVectors(Weighted):
         self.caches = threading.local()
 
     def fit_on(self, rows: Problem, one: Batch) -> Fit | None:
-        return self._machines(rows.finite_matrix, one.counts[0]) if self.compiled else super().fit_on(rows, one)
+        if not self.compiled:
+            return super().fit_on(rows, one)
+        return (self._machines if self.classes else self._regression)(rows.finite_matrix, one.counts[0])
+
+    def _regression(self, X: np.ndarray, counts: np.ndarray) -> Fit | None:
+        costs = self.model.C * self.masses(counts)
+        if not len(drawn := np.flatnonzero(costs > 0)):
+            return None
+        gamma = self.gamma(X, counts)
+        bounds = np.array([-costs[drawn], costs[drawn]])
+        if (dual := self._solved(X[drawn], self.problem.y[drawn], gamma, self.model.epsilon, bounds)) is None:
+            return None
+        support = np.flatnonzero(dual.coefficients)
+        intercept = np.array([_intercept(dual.state)])
+        return MachinesFit(np.arange(0), X[drawn[support]], dual.coefficients[support, None], intercept, gamma)
 
     def _machines(self, X: np.ndarray, counts: np.ndarray) -> Fit | None:
         y = self.problem.y
@@ -88,20 +106,23 @@ class SupportVectors(Weighted):
         intercepts = np.empty(len(pairs))
         for machine, (first, second) in enumerate(pairs):
             both = np.concatenate([members[first], members[second]])
-            dual = self._dual(X[both], gamma, np.where(y[both] == present[first], costs[both], -costs[both]))
-            if not smo.solve(dual, float(self.model.tol), _STEPS_PER_ROW * len(both)):
+            signs = np.where(y[both] == present[first], 1, -1)
+            bounds = costs[both] * np.array([signs.clip(max=0), signs.clip(min=0)])
+            if (dual := self._solved(X[both], signs, gamma, 0, bounds)) is None:
                 return None
             coefficients[both, machine] = dual.coefficients
             intercepts[machine] = _intercept(dual.state)
         support = np.flatnonzero(coefficients.any(axis=1))
         return MachinesFit(present, X[support], coefficients[support], intercepts, gamma)
 
-    def _dual(self, X: np.ndarray, gamma: float, limits: np.ndarray) -> smo.Dual:
+    def _solved(
+        self, X: np.ndarray, targets: np.ndarray, gamma: float, epsilon: float, bounds: np.ndarray
+    ) -> smo.Dual | None:
         points = _as_columns(X)
         padded = points.shape[1]
         state = aligned_zeros(smo.SCRATCH + 1, padded)
-        state[smo.RESIDUALS, : len(X)] = np.sign(limits)
-        state[smo.CANNOT_RISE] = state[smo.CANNOT_FALL] = np.inf
+        state[smo.RESIDUALS, : len(X)] = targets
+        state[smo.RISING_TOLL] = state[smo.FALLING_TOLL] = np.inf
         state[smo.POSITIONS] = np.arange(padded)
         n_slots = max(_FEWEST_SLOTS, min(len(X), int(self.model.cache_size * _NUMBERS_PER_MB) // padded))
         # A thread keeps its memory, since to touch fresh pages takes as long as to fill them.
@@ -109,7 +130,10 @@ class SupportVectors(Weighted):
             self.caches.memory = np.empty(2 * n_slots * padded)
         cache = self.caches.memory[: n_slots * padded].reshape(n_slots, padded)
         owners = np.append(np.full(n_slots, -1), 0)
-        return smo.Dual(points, gamma, limits, np.zeros(len(X)), state, cache, np.full(len(X), -1), owners)
+        dual = smo.Dual(
+            points, gamma, float(epsilon), bounds, np.zeros(len(X)), state, cache, np.full(len(X), -1), owners
+        )
+        return dual if smo.solve(dual, float(self.model.tol), _STEPS_PER_ROW * len(X)) else None
 
 
 def _has_few_classes(problem: Problem, cache_size: float) -> bool:
@@ -131,9 +155,8 @@ def _as_columns(X: np.ndarray) -> np.ndarray:
 
 def _intercept(state: np.ndarray) -> float:
     """The mean residual of the rows that are at neither bound. Without any, the middle of what the others allow."""
-    residuals = state[smo.RESIDUALS]
-    can_rise = state[smo.CANNOT_RISE] == 0
-    can_fall = state[smo.CANNOT_FALL] == 0
-    if (free := can_rise & can_fall).any():
-        return residuals[free].mean()
-    return (residuals[can_rise].max() + residuals[can_fall].min()) / 2
+    rising = state[smo.RESIDUALS] - state[smo.RISING_TOLL]
+    falling = state[smo.RESIDUALS] + state[smo.FALLING_TOLL]
+    if (free := rising == falling).any():
+        return rising[free].mean()
+    return (rising.max() + falling.min()) / 2

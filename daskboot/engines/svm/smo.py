@@ -3,8 +3,9 @@
 libsvm works out one kernel value at a time. Here every pass over the rows is in vector instructions, the
 exponentials too. Points are the columns of a matrix, padded to whole strips.
 
-Each row has a signed coefficient between two bounds, one of which is zero. Its residual is its sign less the
-kernel-weighted sum of the coefficients.
+Each row has a signed coefficient between two bounds. Its residual is its target less the kernel-weighted sum of the
+coefficients. For a classifier the target is a sign, and one of the bounds is zero. In a regression, a coefficient
+moves away from zero only for the part of a residual that is beyond `epsilon`.
 """
 
 from typing import Any, NamedTuple
@@ -17,15 +18,16 @@ from daskboot.engines.numerics.simd import STRIP, load, store, strip_of, where_l
 from daskboot.jit import FUSED, inlined, inner, lean
 
 _LEAST_CURVATURE = 1e-12  # libsvm's stand-in for none, between two equal points
-RESIDUALS, CANNOT_RISE, CANNOT_FALL, POSITIONS, SCRATCH = range(5)  # the rows of `Dual.state`
+RESIDUALS, RISING_TOLL, FALLING_TOLL, POSITIONS, SCRATCH = range(5)  # the rows of `Dual.state`
 
 
 class Dual(NamedTuple):
     points: np.ndarray  # (p, padded)
     gamma: float
-    limits: np.ndarray  # (n,) each row's sign times its C
+    epsilon: float
+    bounds: np.ndarray  # (2, n) the least and the greatest that each coefficient may be
     coefficients: np.ndarray  # (n,) zeros, and in the end the solution
-    state: np.ndarray  # (5, padded); the two "cannot" rows hold infinity where that is so, and else zero
+    state: np.ndarray  # (5, padded); a toll is what a move asks of the residual, and infinite at a bound
     cache: np.ndarray  # (slots, padded) rows of the kernel matrix; at least three
     slots: np.ndarray  # (n,) where each row's is, or -1
     owners: np.ndarray  # (slots + 1,) the row in each slot, or -1, and lastly the slot to take next
@@ -42,14 +44,16 @@ def solve(dual: Dual, tol: float, max_steps: int) -> bool:
         i, spread = _most_eager(dual.state)
         if not spread >= tol:
             return True
+        eagerness = residuals[i] - dual.state[RISING_TOLL, i]
         own = _cached_row(dual, i, np.intp(-1))
-        j = _best_partner(dual.state, dual.cache[own], residuals[i])
+        j = _best_partner(dual.state, dual.cache[own], eagerness)
         other = _cached_row(dual, j, own)
-        highest = max(dual.limits[i], 0.0)
-        lowest = min(dual.limits[j], 0.0)
+        highest = 0.0 if coefficients[i] < 0 else dual.bounds[1, i]
+        lowest = 0.0 if coefficients[j] > 0 else dual.bounds[0, j]
         rise = highest - coefficients[i]
         fall = coefficients[j] - lowest
-        step = min((residuals[i] - residuals[j]) / max(2 - 2 * dual.cache[own, j], _LEAST_CURVATURE), rise, fall)
+        lead = eagerness - residuals[j] - dual.state[FALLING_TOLL, j]
+        step = min(lead / max(2 - 2 * dual.cache[own, j], _LEAST_CURVATURE), rise, fall)
         coefficients[i] = highest if step == rise else coefficients[i] + step
         coefficients[j] = lowest if step == fall else coefficients[j] - step
         _mark(dual, i)
@@ -61,8 +65,11 @@ def solve(dual: Dual, tol: float, max_steps: int) -> bool:
 
 @inner
 def _mark(dual: Dual, row: int) -> None:
-    dual.state[CANNOT_RISE, row] = 0.0 if dual.coefficients[row] < max(dual.limits[row], 0.0) else np.inf
-    dual.state[CANNOT_FALL, row] = 0.0 if dual.coefficients[row] > min(dual.limits[row], 0.0) else np.inf
+    coefficient = dual.coefficients[row]
+    rising = -dual.epsilon if coefficient < 0 else dual.epsilon
+    falling = -dual.epsilon if coefficient > 0 else dual.epsilon
+    dual.state[RISING_TOLL, row] = rising if coefficient < dual.bounds[1, row] else np.inf
+    dual.state[FALLING_TOLL, row] = falling if coefficient > dual.bounds[0, row] else np.inf
 
 
 @inner
@@ -72,8 +79,8 @@ def _most_eager(state: np.ndarray) -> tuple[int, float]:
     lowest = strip_of(np.inf)
     for at in range(0, state.shape[1], STRIP):
         residuals = load(state[RESIDUALS], at)
-        rising = residuals - load(state[CANNOT_RISE], at)
-        falling = residuals + load(state[CANNOT_FALL], at)
+        rising = residuals - load(state[RISING_TOLL], at)
+        falling = residuals + load(state[FALLING_TOLL], at)
         places = where_less(rising, highest, places, load(state[POSITIONS], at))
         highest = where_less(highest, rising, rising, highest)
         lowest = where_less(falling, lowest, falling, lowest)
@@ -87,7 +94,7 @@ def _best_partner(state: np.ndarray, kernel_row: np.ndarray, residual: float) ->
     best = places = zeros = strip_of(0.0)
     least = strip_of(_LEAST_CURVATURE / 2)
     for at in range(0, state.shape[1], STRIP):
-        lead = strip_of(residual) - load(state[RESIDUALS], at) - load(state[CANNOT_FALL], at)
+        lead = strip_of(residual) - load(state[RESIDUALS], at) - load(state[FALLING_TOLL], at)
         curvature = strip_of(1.0) - load(kernel_row, at)
         gain = where_less(zeros, lead, lead * lead, zeros) / where_less(least, curvature, curvature, least)
         places = where_less(gain, best, places, load(state[POSITIONS], at))

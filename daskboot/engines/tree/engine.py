@@ -27,7 +27,7 @@ GROWTH_RULES: dict[str, Rule] = {
     **any_value("min_samples_leaf", "min_samples_split"),
     **dict.fromkeys(("max_depth", "max_leaf_nodes"), lambda value: value is None or is_count(value)),
     "categorical_features": (None,),
-    "class_weight": lambda value: value in (None, "balanced") or isinstance(value, dict),
+    "class_weight": lambda value: value in (None, "balanced", "balanced_subsample") or isinstance(value, dict),
     "criterion": ("squared_error", "gini", "entropy", "log_loss"),
     "monotonic_cst": (None,),
     "random_state": is_seed,
@@ -81,6 +81,7 @@ class Tree(OneByOne):
     meets_ties = True
     rules: ClassVar[dict[str, Rule]] = {**GROWTH_RULES, "splitter": ("best", "random")}
     fits_residuals: ClassVar[bool] = False  # whether the trees are regressions on another target than the problem's
+    balances_weights: ClassVar[bool] = False  # whether "balanced" evens out the classes' sample weights, or their rows
 
     def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:
         super().__init__(models, problem, recoded)
@@ -97,6 +98,9 @@ class Tree(OneByOne):
         self.allows_missing = get_tags(model).input_tags.allow_nan
         Columns.of(problem, self.allows_missing or recoded)
         self._check_targets()
+        self.class_weight: Any = getattr(model, "class_weight", None)
+        if self.class_weight == "balanced_subsample" and not getattr(model, "bootstrap", False):
+            self.class_weight = "balanced"
         self.weights = row_weights(problem) * self._fixed_class_weights()
         self.criterion = self._criterion()
         self.is_exact = self._has_exact_sums()
@@ -146,18 +150,26 @@ class Tree(OneByOne):
         counts = one.counts[0]
         if self.problem.weights is not None and not counts @ self.weights > 0:
             return False
+        if isinstance(self.class_weight, dict) and not self._suits_class_weight(counts):
+            return False
         if self.groups is None:
             return True
         copies_of_undrawn = np.bincount(self.groups, counts)[self.groups[counts == 0]]
         return len(copies_of_undrawn) > 0 and np.mean(copies_of_undrawn < _SURE_COPIES) <= _MAX_UNSEEN
 
+    def _suits_class_weight(self, counts: np.ndarray) -> bool:
+        """scikit-learn wants a weight for each class that is drawn, or else none for a class that is not."""
+        drawn = set(self.problem.classes[np.flatnonzero(np.bincount(self.problem.y, counts))].tolist())  # type: ignore[index]
+        return drawn <= self.class_weight.keys() or drawn >= self.class_weight.keys()
+
     def _sample(self, one: Batch) -> TreeSample:
         counts = one.counts[0]
         seeds = np.array([seed_of(self.model, one)], np.int64)
-        if getattr(self.model, "class_weight", None) != "balanced":
+        if self.class_weight != "balanced":
             return TreeSample(counts, self.weights, seeds)
-        sizes = np.bincount(self.problem.y, counts, self.table.n_classes)
-        by_class = sizes.sum() / (np.count_nonzero(sizes) * sizes.clip(min=1))
+        masses = counts * self.weights if self.balances_weights else counts
+        sizes = np.bincount(self.problem.y, masses, self.table.n_classes)
+        by_class = sizes.sum() / (np.count_nonzero(sizes) * np.where(sizes > 0, sizes, 1))
         return TreeSample(counts, self.weights * by_class[self.problem.y], seeds)
 
     def _workspace(self, table: SortedTable) -> TreeWorkspace:
@@ -174,15 +186,13 @@ class Tree(OneByOne):
             raise Unsupported("The target is so far from zero that scikit-learn's trees lose digits of it.")
 
     def _fixed_class_weights(self) -> np.ndarray | float:
-        given = getattr(self.model, "class_weight", None)
+        given = self.class_weight
         classes = self.problem.classes
-        if given == "balanced" and self.problem.weights is not None:
-            raise Unsupported("Balanced class weights together with sample weights depend on the release.")
         if not isinstance(given, dict) or classes is None:
             return 1.0
-        if set(given) != set(classes.tolist()) or min(given.values()) <= 0:
+        if min(given.values(), default=1) <= 0:
             raise Unsupported("class_weight does not give each class a positive weight.")
-        return np.array([given[label] for label in classes.tolist()], float)[self.problem.y]
+        return np.array([given.get(label, 1) for label in classes.tolist()], float)[self.problem.y]
 
     def _criterion(self) -> int:
         if self.fits_residuals or not self.table.n_classes:
@@ -193,10 +203,10 @@ class Tree(OneByOne):
 
     def _has_exact_sums(self) -> bool:
         """Whether the targets are whole multiples of a power of two that leaves room for the sum of their squares."""
-        if self.fits_residuals or self.criterion in (OUTPUTS, ENTROPY):
+        if self.fits_residuals or self.criterion in (OUTPUTS, ENTROPY) or self.class_weight == "balanced_subsample":
             return False
         # A forest's bootstrap turns any weights into counts.
-        is_balanced = getattr(self.model, "class_weight", None) == "balanced"
+        is_balanced = self.class_weight == "balanced"
         if not getattr(self.model, "bootstrap", False) and (is_balanced or (self.weights % 1).any()):
             return False
         targets = self.table.targets[:, 0]

@@ -1,6 +1,5 @@
 """Random forests and extra trees, on the tree engine."""
 
-from collections.abc import Sequence
 from numbers import Integral
 from typing import Any, ClassVar
 
@@ -9,7 +8,6 @@ import numpy as np
 from daskboot.engines.base import Rule, any_value, at_most
 from daskboot.engines.tree.engine import GROWTH_RULES, Tree
 from daskboot.engines.tree.replicate import TreeSample
-from daskboot.problem import Problem
 from daskboot.stats.batch import Batch
 
 _TRIAL_TREES = 3
@@ -24,10 +22,7 @@ class Forest(Tree):
         "verbose": (0,),
         **any_value("bootstrap", "max_samples", "n_estimators", "n_jobs", "warm_start"),
     }
-
-    def __init__(self, models: Sequence[Any], problem: Problem, recoded: bool = False) -> None:
-        super().__init__(models, problem, recoded)
-        self.weighted = problem.weights is not None or getattr(self.model, "class_weight", None) is not None
+    balances_weights = True
 
     @classmethod
     def trial_settings(cls, model: Any) -> dict[str, Any]:
@@ -43,7 +38,8 @@ class Forest(Tree):
             return sample
         drawn = one.drawn(0)
         total = len(drawn)
-        if self.weighted:
+        sample = sample._replace(balances_each=self.class_weight == "balanced_subsample")
+        if self.problem.weights is not None or not (self.class_weight is None or sample.balances_each):
             weights = sample.weights[drawn]
             total = weights.sum()
             cumulative = (weights / total).cumsum()

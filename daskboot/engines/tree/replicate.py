@@ -23,6 +23,7 @@ class TreeSample(NamedTuple):
     drawn: np.ndarray = np.empty(0, np.intp)  # the row of each copy, in the order that the model sees
     cumulative: np.ndarray = np.empty(0)  # the copies' running share of the weight; empty if there are no weights
     hits: np.ndarray = np.empty(0, np.int32)  # space for a count for each copy, and one more
+    balances_each: bool = False  # whether each tree gives the classes of its own bootstrap equal weights
 
 
 @lean
@@ -44,6 +45,8 @@ def grow_trees(
         if sample.n_draws:
             twister.seed(work.twister, seed)
             _bootstrap(sample, work)
+            if sample.balances_each:
+                _balance(table.targets, sample.n_draws, work.on_right, work.weight)
         twister.seed(work.twister, seed)
         keep_tree(tree, grow(cut_draws, table, settings, work), views, work, grove)
 
@@ -67,6 +70,20 @@ def _bootstrap(sample: TreeSample, work: TreeWorkspace) -> None:
         at = np.uint64(sample.drawn[copy])
         work.weight[at] += hits[copy]
         work.copies[at] += hits[copy] > 0
+
+
+@inner
+def _balance(classes: np.ndarray, n_draws: int, sizes: np.ndarray, weight: np.ndarray) -> None:
+    never_inline()
+    for k in range(len(sizes)):
+        sizes[k] = 0
+    n_classes = 0
+    for row in range(len(weight)):
+        k = np.uint32(classes[row, 0])
+        n_classes += (sizes[k] == 0) & (weight[row] > 0)
+        sizes[k] += weight[row]
+    for row in range(len(weight)):
+        weight[row] *= n_draws / (n_classes * max(sizes[np.uint32(classes[row, 0])], 1.0))
 
 
 @spliced

@@ -17,11 +17,14 @@ from daskboot.data.types import Table
 from daskboot.engines.numerics.arrays import incomplete_columns
 from daskboot.engines.numerics.recoding import Matrix
 from daskboot.engines.wrappers.columns import RowSets
-from daskboot.engines.wrappers.recoders import Encode
+from daskboot.engines.wrappers.recoders import Encode, MergeRare
 from daskboot.engines.wrappers.shared_table import SharedTable
 from daskboot.errors import Unsupported
 from daskboot.models.estimator import Estimator
 from daskboot.problem import take
+
+RARE_LEVELS = ("min_frequency", "max_categories")
+_MOST_MERGED = 500  # columns, of which each resample holds a square matrix
 
 
 class _Feature(NamedTuple):
@@ -43,8 +46,11 @@ def encoded(step: Estimator, shared: SharedTable, imputer: Estimator | None = No
         if imputer.add_indicator or learns_levels or missing.all(axis=0).any():
             raise Unsupported("The imputer can give the encoder other levels or columns on each resample.")
         table = clone(imputer).fit_transform(table)
-    features, is_sparse = _features(step, table)
+    features, is_sparse = _features(clone(step).set_params(**dict.fromkeys(RARE_LEVELS)), table)
     matrix = _matrix(features)
+    merges = any(getattr(step, name) is not None for name in RARE_LEVELS)
+    if merges and (step.drop is not None or step.categories != "auto" or matrix.shape[1] > _MOST_MERGED):
+        raise Unsupported("This encoder of rare levels must be refitted on each resample.")
     shared = replace(shared, table=matrix if is_sparse else matrix.toarray())
     if step.categories != "auto" and not missing.any():
         return shared
@@ -52,7 +58,9 @@ def encoded(step: Estimator, shared: SharedTable, imputer: Estimator | None = No
         n_levels = len(feature.values)
         sets = RowSets.numbered(np.where(absent, n_levels, feature.levels), n_levels + 1)
         strategy = imputer.strategy if imputer is not None and absent.any() else None
-        recoder = Encode(step, strategy, sets, feature.columns, feature.values, feature.levels[absent.argmax()])
+        recoder = (MergeRare if merges else Encode)(
+            step, strategy, sets, feature.columns, feature.values, feature.levels[absent.argmax()]
+        )
         shared = shared.then(recoder, feature.start, feature.start + feature.width)
     if imputer is not None and imputer.strategy == "most_frequent" and missing.any():
         owners = np.arange(len(features)).repeat([feature.width for feature in features])
@@ -60,12 +68,11 @@ def encoded(step: Estimator, shared: SharedTable, imputer: Estimator | None = No
     return shared
 
 
-def _features(step: Estimator, table: Table) -> tuple[list[_Feature], bool]:
+def _features(encoder: Estimator, table: Table) -> tuple[list[_Feature], bool]:
     """Each feature's encoding, and whether the encoder gives a sparse matrix."""
     columns = [column for _, column in table.items()] if isinstance(table, pd.DataFrame) else np.asarray(table).T
     levels = [_levels(column) for column in columns]
     examples = np.unique(np.concatenate([_a_row_of_each(each) for each in levels]))
-    encoder = clone(step)
     sample: Matrix = SharedTable(encoder.fit_transform(take(table, examples))).matrix()
     cells = sparse.csc_array(sample).tocoo()  # in the order of their columns
     features = []

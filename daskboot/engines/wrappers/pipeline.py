@@ -15,6 +15,7 @@ from daskboot.engines.numerics.recoding import Recoding
 from daskboot.engines.stand_ins.engine import StandIns
 from daskboot.engines.wrappers.powers import ROWS_PER_PRODUCT, Powers
 from daskboot.engines.wrappers.real_steps import check_shortcut
+from daskboot.engines.wrappers.selection import Selection
 from daskboot.engines.wrappers.shared_table import SharedTable
 from daskboot.engines.wrappers.steps import read, steps_of
 from daskboot.engines.wrappers.words import Words, counts_words
@@ -40,18 +41,22 @@ class RecodingEngine(Engine):
         super().__init__(models, problem, recoded)
         finals = [model.steps[-1][1] for model in models]
         inner_class = engine_class(finals[0])
-        self.shared = shared = read(steps, SharedTable(problem.X))
+        self.shared = shared = read(steps, SharedTable(problem.X, y=problem.y))
         _require_usable_values(shared, finals[0])
         precision = check_shortcut(models[0], problem, shared)
-        if shared.mixer is not None and not inner_class.takes_axes:
+        if (shared.mixer is not None or shared.merges_levels) and not inner_class.takes_axes:
             raise Unsupported("Each resample mixes the columns in its own way, so the resamples share no work.")
-        table = shared.matrix() if inner_class.takes_sparse else shared.dense(inner_class.densifies)
+        table = shared.matrix() if inner_class.takes_sparse else shared.dense()
         self.inner = build(finals, replace(problem, X=table.astype(precision, copy=False)), not shared.is_fixed)
+        self.needs_sparse = sparse.issparse(table) and not inner_class.densifies
+        if self.needs_sparse and table.shape[1] <= shared.dense_up_to:
+            raise Unsupported("The steps give a sparse matrix on some resamples, and a dense one on others.")
         if shared.is_fixed:
             self.inherit_from(self.inner, "the pipeline's steps are applied once")
         else:
             self.inner.prepare_for(_sample_recodings(shared, inner_class.n_sample_recodings))
             self.inherit_from(self.inner, "the pipeline's steps follow from the counts")
+        self.releases_gil &= not isinstance(shared.mixer, Selection)
         if isinstance(shared.mixer, Powers):
             self.trial_rows = max(self.trial_rows, ROWS_PER_PRODUCT * table.shape[1])
 
@@ -59,6 +64,8 @@ class RecodingEngine(Engine):
         if self.shared.is_fixed:
             return self.inner.fit_predict(batch)
         recoding, irregular = self.shared.recoding(batch.counts)
+        if self.needs_sparse:
+            irregular |= recoding.kept.sum(axis=1) <= self.shared.dense_up_to
         if not irregular.any():
             return self.inner.fit_predict(batch, recoding)
         parts = []

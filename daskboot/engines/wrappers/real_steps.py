@@ -33,7 +33,7 @@ def check_shortcut(pipeline: Pipeline, problem: Problem, shared: SharedTable) ->
         recoding, irregular = shared.recoding(counts[None])
     if irregular[0]:
         raise Unsupported("What the pipeline's steps learn from this table does not follow from the counts.")
-    real = _transformed(pipeline, problem.X, np.repeat(np.arange(n_rows), counts), undrawn)
+    real = _transformed(pipeline, problem, np.repeat(np.arange(n_rows), counts), undrawn)
     ours = recoding.apply(dense_of(shared.table[undrawn]), 0)
     theirs = replace(problem, X=_dense(real)).matrix
     is_equal = ours.shape == theirs.shape and np.allclose(ours, theirs, _TOLERANCE, _TOLERANCE, equal_nan=True)
@@ -43,12 +43,12 @@ def check_shortcut(pipeline: Pipeline, problem: Problem, shared: SharedTable) ->
     return precision_of(real)
 
 
-def _transformed(pipeline: Pipeline, X: Table, drawn: np.ndarray, undrawn: np.ndarray) -> Table:
-    """No step that has a shortcut looks at the target, or draws anything."""
+def _transformed(pipeline: Pipeline, problem: Problem, drawn: np.ndarray, undrawn: np.ndarray) -> Table:
+    """No step that has a shortcut draws anything."""
     *named_steps, (final_name, _) = pipeline.steps
     steps = clone(Pipeline([*named_steps, (final_name, "passthrough")]))
     try:
-        return steps.fit(take(X, drawn)).transform(take(X, undrawn))
+        return steps.fit(take(problem.X, drawn), problem.y[drawn]).transform(take(problem.X, undrawn))
     except Exception as error:
         raise Unsupported(f"The pipeline failed a trial fit: {error}") from error
 

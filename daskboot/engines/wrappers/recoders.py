@@ -3,6 +3,7 @@
 import warnings
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -166,16 +167,22 @@ class Encode(Recoder):
     constant: int  # the level that an imputer of constants fills in
 
     def update(self, state: Recoding, observed: np.ndarray, irregular: np.ndarray) -> None:
-        tallies = self.levels.draws(observed)
-        draws = tallies[:, :-1]
+        draws, level, has_none = self._draws(observed)
         if self.strategy is not None:
-            irregular |= ~draws.any(axis=1)
-            level = np.full(len(draws), self.constant) if self.strategy == "constant" else draws.argmax(axis=1)
-            draws[np.arange(len(draws)), level] += tallies[:, -1]
+            irregular |= has_none
             is_written = self.columns[level, None] == np.arange(state.fill.shape[1])
             state.fill[:] = np.where(is_written, self.values[level, None], 0)
         if self.step.categories == "auto" and not draws.all():
             self._forget_unseen(state, draws > 0, irregular)
+
+    def _draws(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each level's after the imputer, the level that it fills in, and whether all drawn values are missing."""
+        tallies = self.levels.draws(counts)
+        draws = tallies[:, :-1]
+        has_none = ~draws.any(axis=1)
+        level = np.full(len(draws), self.constant) if self.strategy == "constant" else draws.argmax(axis=1)
+        draws[np.arange(len(draws)), level] += tallies[:, -1]
+        return draws, level, has_none
 
     def _forget_unseen(self, state: Recoding, seen: np.ndarray, irregular: np.ndarray) -> None:
         if type(self.step).__name__ == "OrdinalEncoder" or self.step.handle_unknown == "error":
@@ -188,3 +195,25 @@ class Encode(Recoder):
             irregular |= seen.sum(axis=1) == 2
         if self.step.drop is not None or self.step.handle_unknown == "warn":
             warnings.warn("OneHotEncoder met unknown categories, and encoded them as all zeros.", stacklevel=1)
+
+
+class MergeRare(Encode):
+    """A OneHotEncoder with `min_frequency` or `max_categories`. The table has a column for each level, in order."""
+
+    def update(self, state: Recoding, observed: np.ndarray, irregular: np.ndarray) -> None:
+        super().update(state, observed, irregular)
+        state.kept[:] |= self.rare_columns(observed)
+
+    def rare_columns(self, counts: np.ndarray) -> np.ndarray:
+        """(replicates, levels) those that share the column of the infrequent ones."""
+        draws = self._draws(counts)[0]
+        is_seen = draws > 0
+        fewest = self.step.min_frequency or 0
+        is_rare = draws < (fewest if isinstance(fewest, Integral) else fewest * draws.sum(axis=1, keepdims=True))
+        if (most := self.step.max_categories) is not None:
+            n_larger = draws.shape[1] - 1 - draws.argsort(axis=1, kind="stable").argsort(axis=1)
+            is_rare |= (n_larger >= most - 1) & ((is_seen & ~is_rare).sum(axis=1, keepdims=True) >= most)
+        is_rare &= is_seen
+        if self.step.handle_unknown in ("infrequent_if_exist", "warn"):
+            is_rare |= ~is_seen & is_rare.any(axis=1, keepdims=True)
+        return is_rare

@@ -20,9 +20,10 @@ from daskboot.engines.numerics.basis import row_numbers
 from daskboot.engines.numerics.recoding import dense_of
 from daskboot.engines.wrappers.columns import Columns, RowSets
 from daskboot.engines.wrappers.components import Components
-from daskboot.engines.wrappers.encoders import encoded
+from daskboot.engines.wrappers.encoders import RARE_LEVELS, encoded
 from daskboot.engines.wrappers.powers import Powers
 from daskboot.engines.wrappers.recoders import SCALERS, Apply, Impute, Indicate, Scale
+from daskboot.engines.wrappers.selection import Selection
 from daskboot.engines.wrappers.shared_table import Placed, SharedTable
 from daskboot.errors import Unsupported
 from daskboot.models.classes import library
@@ -30,14 +31,24 @@ from daskboot.models.estimator import Estimator
 from daskboot.problem import Problem
 
 ENCODERS = ("OneHotEncoder", "OrdinalEncoder")
+SELECTORS = ("SelectKBest", "SelectPercentile", "SelectFpr", "SelectFdr", "SelectFwe")
 _SAMPLING_ERRORS = 4  # by which a resample's share of stored values may differ from the table's
+
+
+def _is_univariate_test(func: Any) -> bool:
+    from sklearn.feature_selection import chi2, f_classif, f_regression
+
+    return func in (chi2, f_classif, f_regression)
 
 
 _ENCODING: dict[str, Rule] = {
     **any_value("categories", "handle_unknown"),
     "dtype": lambda dtype: np.dtype(dtype).kind in "iuf",
-    "min_frequency": (None,),
-    "max_categories": (None,),
+}
+_SELECTING: dict[str, Rule] = {
+    **any_value("k", "percentile", "alpha"),
+    # These draw nothing, and take the rows in any order.
+    "score_func": _is_univariate_test,
 }
 PARAMETERS: dict[str, dict[str, Rule]] = {
     "Pipeline": any_value("steps", "memory", "verbose", "transform_input"),
@@ -54,14 +65,19 @@ PARAMETERS: dict[str, dict[str, Rule]] = {
     "MinMaxScaler": {**any_value("copy", "feature_range"), "clip": (False,)},
     "MaxAbsScaler": {"copy": anything, "clip": (False,)},
     "RobustScaler": any_value("copy", "with_centering", "with_scaling", "quantile_range", "unit_variance"),
-    "OneHotEncoder": {**_ENCODING, **any_value("drop", "sparse_output", "feature_name_combiner")},
-    "OrdinalEncoder": {**_ENCODING, **any_value("unknown_value", "encoded_missing_value")},
+    "OneHotEncoder": {**_ENCODING, **any_value("drop", "sparse_output", "feature_name_combiner", *RARE_LEVELS)},
+    "OrdinalEncoder": {
+        **_ENCODING,
+        **any_value("unknown_value", "encoded_missing_value"),
+        **dict.fromkeys(RARE_LEVELS, (None,)),
+    },
     "PCA": {
         **any_value("copy", "whiten", "tol", "iterated_power", "n_oversamples", "power_iteration_normalizer"),
         "random_state": anything,
         "n_components": lambda size: size is None or (isinstance(size, Real) and float(size) > 0),
         "svd_solver": ("auto", "full", "covariance_eigh"),
     },
+    **dict.fromkeys(SELECTORS, _SELECTING),
     "Normalizer": any_value("norm", "copy"),
     "Binarizer": any_value("threshold", "copy"),
     "PolynomialFeatures": any_value("degree", "interaction_only", "include_bias", "order"),
@@ -97,6 +113,8 @@ def read(steps: Sequence[Estimator], shared: SharedTable, keeps_frame: bool = Fa
             name = type(step).__name__
             if shared.mixer is not None:
                 raise Unsupported(f"{name} follows a step that mixes the columns anew for each resample.")
+            if shared.merges_levels:
+                raise Unsupported(f"{name} follows an encoder that merges rare levels anew for each resample.")
             if name == "SimpleImputer" and pending and type(pending[0]).__name__ in ENCODERS:
                 shared = encoded(pending.pop(0), shared, step)
             else:
@@ -164,6 +182,14 @@ def _projected(step: Estimator, shared: SharedTable) -> SharedTable:
     return replace(shared, mixer=Components(step, values))
 
 
+def _selected(step: Estimator, shared: SharedTable) -> SharedTable:
+    if shared.partial or shared.y is None:
+        raise Unsupported(f"{type(step).__name__} must be refitted on each resample.")
+    y = shared.y
+    shared, values = _numbers(shared)
+    return replace(shared, mixer=Selection(step, values, y))
+
+
 def _expanded(step: Estimator, shared: SharedTable) -> SharedTable:
     if shared.is_fixed or shared.partial or sparse.issparse(shared.table):
         return _row_by_row(step, shared)
@@ -221,20 +247,27 @@ def _side_by_side(parts: list[SharedTable], sparse_under: float) -> SharedTable:
         raise Unsupported("A step mixes some of the columns anew for each resample.")
     matrices = [part.matrix() for part in parts]
     starts = np.cumsum([0, *(matrix.shape[1] for matrix in matrices)])
-    if any(map(sparse.issparse, matrices)) and _is_sparse(parts, starts[-1], sparse_under):
+    stored, doubt = _stored_in_a_row(parts) if any(map(sparse.issparse, matrices)) else (np.inf, 0.0)
+    if stored < sparse_under * starts[-1]:
         table = sparse.hstack([sparse.csr_array(matrix) for matrix in matrices])
+        dense_up_to = (stored + doubt) / sparse_under
+    elif stored - doubt < sparse_under * starts[-1]:
+        raise Unsupported("The ColumnTransformer gives a sparse matrix on some resamples, and a dense one on others.")
     else:
         table = np.hstack([dense_of(matrix) for matrix in matrices])
+        dense_up_to = 0.0
     recoders: list[Placed] = []
     filled: set[int] = set()
     for offset, part in zip(starts, parts, strict=False):
         recoders += [Placed(offset + start, offset + stop, recoder) for start, stop, recoder in part.recoders]
         filled |= {offset + column for column in part.filled}
-    return SharedTable(table, tuple(recoders), frozenset(filled), partial=parts[0].partial)
+    return SharedTable(
+        table, tuple(recoders), frozenset(filled), partial=parts[0].partial, y=parts[0].y, dense_up_to=dense_up_to
+    )
 
 
-def _is_sparse(parts: list[SharedTable], n_columns: int, sparse_under: float) -> bool:
-    """Whether the share of stored values is under the limit. A sparse part stores no value that is filled with zero."""
+def _stored_in_a_row(parts: list[SharedTable]) -> tuple[float, float]:
+    """The mean number of values, and how far a resample's may differ. A sparse part stores no filled-in zero."""
     stored = np.zeros(parts[0].table.shape[0])
     for part in parts:
         matrix = part.matrix()
@@ -246,10 +279,7 @@ def _is_sparse(parts: list[SharedTable], n_columns: int, sparse_under: float) ->
             fill = part.recoding(np.ones((1, len(stored)), np.int32))[0].fill[0]
             is_blank = np.isnan(matrix.data) & (fill[matrix.indices] == 0)
             stored -= np.bincount(row_numbers(matrix), is_blank, len(stored))
-    limit = sparse_under * n_columns
-    if 0 <= stored.mean() - limit < _SAMPLING_ERRORS * stored.std() / len(stored) ** 0.5:
-        raise Unsupported("The ColumnTransformer gives a sparse matrix on some resamples, and a dense one on others.")
-    return bool(stored.mean() < limit)
+    return stored.mean(), _SAMPLING_ERRORS * stored.std() / len(stored) ** 0.5
 
 
 _READERS: dict[str, Callable[[Estimator, SharedTable], SharedTable]] = {
@@ -258,6 +288,7 @@ _READERS: dict[str, Callable[[Estimator, SharedTable], SharedTable]] = {
     "FunctionTransformer": _applied,
     "PCA": _projected,
     "PolynomialFeatures": _expanded,
+    **dict.fromkeys(SELECTORS, _selected),
     **dict.fromkeys(SCALERS, _scaled),
     **dict.fromkeys(ENCODERS, encoded),
 }

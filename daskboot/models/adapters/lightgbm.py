@@ -16,7 +16,7 @@ _SEEDS = {"seed", "random_seed"}  # beside `random_state`
 _LOG = {"verbose", "verbosity"}
 _OBJECTIVES = ("objective", "objective_type", "app", "application", "loss")
 _RANKING = ("lambdarank", "rank_xendcg", "xendcg", "xe_ndcg", "xe_ndcg_mart", "xendcg_mart")
-_MEDIAN = ("regression_l1", "l1", "mae", "mean_absolute_error")
+MEDIAN_NAMES = ("regression_l1", "l1", "mae", "mean_absolute_error")
 _ROUNDS = (
     "num_iterations",
     "num_iteration",
@@ -64,7 +64,7 @@ class LightGBM(Adapter):
         objectives = [given.get(name) for name in _OBJECTIVES]
         if "quantile" in objectives:
             return pinball(given.get("alpha", 0.9))
-        return "absolute_error" if any(each in _MEDIAN for each in objectives) else None
+        return "absolute_error" if any(each in MEDIAN_NAMES for each in objectives) else None
 
     def knobs(self, part: Estimator) -> Knobs | None:
         return _KNOBS
