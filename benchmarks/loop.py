@@ -18,6 +18,11 @@ def _batch(model, X, y, replicates, seed):
     for b in replicates:
         drawn = np.random.default_rng([seed, b]).integers(len(y), size=len(y))
         oob = np.flatnonzero(np.bincount(drawn, minlength=len(y)) == 0)
-        predictions = clone(model).fit(rows[drawn], y[drawn]).predict(rows[oob]).astype(float)
+        stopping = {}
+        if getattr(model, "early_stopping_rounds", None):  # A tenth of the rows, with their copies, say when to stop.
+            aside = (drawn + b) % 10 == 0
+            drawn, stopping = drawn[~aside], {"eval_set": [(rows[drawn[aside]], y[drawn[aside]])]}
+            stopping |= {"verbose": False} if type(model).__name__.startswith("XGB") else {}
+        predictions = clone(model).fit(rows[drawn], y[drawn], **stopping).predict(rows[oob]).astype(float)
         sums[:, oob] += [np.ones(len(oob)), predictions, predictions**2]
     return sums

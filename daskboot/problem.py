@@ -94,6 +94,12 @@ class Problem:
             return self
         return self.derived.setdefault(("giving", output), replace(self, output=output))
 
+    def weighted(self, weights: np.ndarray | None) -> "Problem":
+        """The same rows under other weights. The two share what engines make of their features."""
+        other = replace(self, weights=weights)
+        vars(other).update(matrix=self.matrix, of_features=self.of_features)
+        return other
+
     def as_given(self, y: np.ndarray, rows: np.ndarray) -> Any:
         """The targets of some rows, for code of the user's that may look at their labels."""
         return y if self.index is None else self.target_form.labelled(y, self.index[rows])
@@ -119,6 +125,11 @@ class Problem:
     @cached_property
     def derived(self) -> dict[Any, Any]:
         """A place to keep what has been worked out from these rows, for just as long as they are held."""
+        return {}
+
+    @cached_property
+    def of_features(self) -> dict[Any, Any]:
+        """As `derived`, for what follows from the features alone."""
         return {}
 
     @cached_property

@@ -30,6 +30,7 @@ class Entry:
     over_blocks: str | None = None  # the location of its `BlockEngine`, for data larger than memory
     rereads: bool = True  # whether that one reads the blocks more often than gathering the drawn rows would
     footprint: Footprint = field(default_factory=Footprint)
+    solver: str | None = None  # if it serves the classes only under this one
 
     def engine(self) -> type[Engine]:
         return imported(self.location)
@@ -77,6 +78,7 @@ ENGINES = (
         library="lightgbm",
         over_blocks=_BINS,
     ),
+    Entry("weighted", "weighted.Weighted", ("LogisticRegression",), fast_alone=False, solver="liblinear"),
     Entry("logistic", "logistic.engine.Logistic", ("LogisticRegression",), fast_alone=False, over_blocks=_NEWTON),
     Entry("neighbors", "neighbors.engine.Neighbors", ("KNeighborsRegressor", "KNeighborsClassifier"), fast_alone=False),
     Entry("mlp", "mlp.engine.MLP", ("MLPRegressor", "MLPClassifier"), slow_to_refit=True),
@@ -90,12 +92,13 @@ ENGINES = (
 
 def entry_for(estimator: Estimator) -> Entry:
     """The entry for the exact class of an estimator that has no wrapper around it."""
-    return entry_of_class(type(estimator))
+    return entry_of_class(type(estimator), getattr(estimator, "solver", None))
 
 
-def entry_of_class(cls: type) -> Entry:
+def entry_of_class(cls: type, solver: object = None) -> Entry:
     for entry in ENGINES:
-        if cls.__name__ in entry.classes and cls.__module__.partition(".")[0] == entry.library:
+        is_served = cls.__name__ in entry.classes and cls.__module__.partition(".")[0] == entry.library
+        if is_served and entry.solver in (None, solver):
             return entry
     raise Unsupported(f"No fast engine knows {cls.__name__}.")
 

@@ -40,6 +40,7 @@ N_RESAMPLES = 3  # Two show how much resamples differ. The third is a spare, as 
 EXACT_GAP = 0.02
 OPTIMUM_GAP = 0.2  # A solver stops short of the optimum. On a sample of 2,000 rows, such a gap is 0.1% of the error.
 ROUNDING = 1e-9  # relative to the predictions: below this, two numbers count as the same
+SURELY_SAME = 1e-5  # of the predictions' spread over the rows: such a gap needs no second resample to judge it by
 LABEL_FLIPS = 0.01  # the share of labels that may differ, since two classes can be all but tied
 
 # A random engine may differ from the model by as much as the model differs from itself, and by this much more.
@@ -129,7 +130,11 @@ class _Trial:
     def _compare(self, batch: Batch) -> None:
         # The real fit goes first, so that no kernel runs with parameters that the library rejects.
         real = {0: self.refit.fit_predict(batch.only(0)).values}
-        answers = dict(islice(self._answers(batch), 2))
+        undeclined = self._answers(batch)
+        answers = dict(islice(undeclined, 1))
+        if 0 in answers and np.abs(answers[0] - real[0]).max() < SURELY_SAME * real[0].std(axis=1).min():
+            return
+        answers.update(islice(undeclined, 1))
         if not answers or (len(answers) == 1 and self.share < 1):
             raise _Inconclusive("The fast engine declines the resamples of this table.")
         spread = _gaps(answers[min(answers)], answers[max(answers)], self.problem).mean(axis=1)

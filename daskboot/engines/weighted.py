@@ -33,16 +33,14 @@ _SVM: dict[str, Rule] = {
 }
 _LINEAR = any_value("alpha", "fit_intercept", "max_iter", "tol", "warm_start", "copy_X", "random_state", "verbose")
 _GLM: dict[str, Rule] = {**_LINEAR, **any_value("power", "link", "solver", "l1_ratio")}
+_LIBLINEAR = {**_LINEAR, **any_value("C", "class_weight", "dual", "intercept_scaling", "penalty")}
 _COUNTING = any_value("alpha", "binarize", "class_prior", "fit_prior", "force_alpha", "norm")
 RULES: dict[str, dict[str, Rule]] = {
     **dict.fromkeys(("SVR", "NuSVR", "SVC"), _SVM),
     **dict.fromkeys(("PoissonRegressor", "GammaRegressor", "TweedieRegressor"), _GLM),
     **dict.fromkeys(("MultinomialNB", "ComplementNB", "BernoulliNB"), _COUNTING),
-    "LinearSVC": {
-        **_LINEAR,
-        **any_value("C", "class_weight", "dual", "intercept_scaling", "loss", "penalty"),
-        "multi_class": ("ovr",),
-    },
+    "LinearSVC": {**_LIBLINEAR, "loss": anything, "multi_class": ("ovr",)},
+    "LogisticRegression": {**_LIBLINEAR, **any_value("l1_ratio", "n_jobs", "solver")},
     "KernelRidge": {**_KERNEL, "alpha": lambda alpha: bool(np.all(np.greater(alpha, 0))), "kernel_params": (None,)},
     "RidgeClassifier": {
         **_LINEAR,

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from daskboot.engines.boosting.joint import JointBins, joints_of
 from daskboot.engines.numerics.simd import LANES, WORD
 from daskboot.jit import lean
 
@@ -12,10 +13,6 @@ MISSING = 0  # the bin of missing values; the others count from 1
 NO_BIN = -1
 MAX_BINS = 1024  # Histograms with more would no longer fit in the cache.
 BYTES_FROM_ROWS = 2**19  # On fewer rows, bins of one byte would not repay the compiling of a second grower.
-_SAMPLED_ROWS = 200  # enough to tell which features are sparse
-_USUAL_SHARE = 0.75  # of the rows. A listed bin takes about twice as long to sum as a dense one, and twice the memory.
-_FEWEST_SPARSE = 16  # features, which repay a loop whose length differs from row to row
-_MOST_SPARSE_ROWS = 2**21  # Listing the bins of more rows would take more memory than the bins do.
 _LANE = np.dtype(
     [
         ("by_remainder", "f8"),  # 1 if the feature's omitted bin is its first, or else 0
@@ -58,36 +55,16 @@ class Binning(NamedTuple):
             out[: len(values)] = bins[np.nan_to_num(values.clip(max=len(bins) - 2), nan=-1).astype(np.intp)]
 
 
-class SparseBins(NamedTuple):
-    """The features that have one bin in most rows, as after a one-hot encoder. A row lists only its other bins."""
-
-    cells: np.ndarray  # uint32: places in a histogram, row after row
-    bounds: np.ndarray  # (rows + 1,) uint64
-    usual: np.ndarray  # (features, 3) the place of each one's usual bin, of its first, and of the end of its bins
-
-    @classmethod
-    def of(
-        cls, by_feature: np.ndarray, features: np.ndarray, usual: np.ndarray, firsts: np.ndarray, sizes: np.ndarray
-    ) -> Self:
-        """The last three arguments have an entry for each of the `features`."""
-        columns = by_feature[features]
-        rows, which = np.nonzero((columns != usual[:, None]).T)
-        cells = firsts[which] + LANES * np.minimum(columns[which, rows], sizes[which])
-        bounds = rows.searchsorted(np.arange(columns.shape[1] + 1 if len(features) else 0))
-        places = np.column_stack([firsts + LANES * usual, firsts, firsts + LANES * (sizes + 1)])
-        return cls(cells.astype(np.uint32), bounds.astype(np.uint64), places)
-
-
 class Bins(NamedTuple):
     """A resample's bins, laid out for the kernels.
 
     Features with about as many bins form blocks of `LANES`. In a histogram, a block's cells for one bin lie
-    side by side, so that its features are scanned together. The sparse features have the last blocks.
+    side by side, so that its features are scanned together. The joined features have the last blocks.
     """
 
     by_feature: np.ndarray  # (p, rows rounded up to whole words) uint8 or uint16
-    by_row: np.ndarray  # (training rows, dense features) the same bins, with each feature in its slot
-    sparse: SparseBins
+    by_row: np.ndarray  # (training rows, features that are not joined) the same bins, with each feature in its slot
+    joint: JointBins
     sizes: np.ndarray  # (p,) each feature's last bin
     categorical: np.ndarray  # (p,)
     incomplete: np.ndarray  # (p,) whether any training row lacks the feature
@@ -105,14 +82,17 @@ class Bins(NamedTuple):
         categorical: np.ndarray,
         directions: np.ndarray,
         n_training: int,
+        max_leaves: int,
     ) -> Self:
         """The training rows come first."""
         training = by_feature[:, :n_training]
         sizes = np.array([binning.size for binning in binnings])
-        usual, is_sparse = _usual_bins(training, sizes)
-        order = np.lexsort((-sizes, is_sparse))
-        dense, sparse = np.split(order, [np.count_nonzero(~is_sparse)])
-        slots = np.argsort(order) + is_sparse * (-len(dense) % LANES)
+        joints = joints_of(training, sizes, max_leaves)
+        is_joined = np.zeros(len(sizes), bool)
+        is_joined[[feature for joint in joints for feature in joint.features]] = True
+        order = np.lexsort((-sizes, is_joined))
+        single = order[: np.count_nonzero(~is_joined)]
+        slots = np.argsort(order) + is_joined * (-len(single) % LANES)
 
         def by_block(values: Any, blank: Any = 0) -> np.ndarray:
             laid_out = np.full((slots.max() // LANES + 1, LANES), blank)
@@ -121,8 +101,8 @@ class Bins(NamedTuple):
 
         starts = np.cumsum([0, *by_block(sizes).max(axis=1) + 1]) * LANES
         firsts = starts[slots // LANES] + slots % LANES
-        by_row = np.empty((n_training, len(dense)), by_feature.dtype)
-        _lay_by_row(by_feature, dense, sizes[dense], by_row)
+        by_row = np.empty((n_training, len(single)), by_feature.dtype)
+        _lay_by_row(by_feature, single, sizes[single], by_row)
         omitted = by_block([binning.omitted for binning in binnings], NO_BIN).ravel()
         incomplete = training.min(axis=1) == MISSING
         lanes = np.empty(len(omitted), _LANE)
@@ -131,7 +111,7 @@ class Bins(NamedTuple):
         return cls(
             by_feature=by_feature,
             by_row=by_row,
-            sparse=SparseBins.of(training, sparse, usual[sparse], firsts[sparse], sizes[sparse]),
+            joint=JointBins.of(joints, training, sizes, firsts),
             sizes=sizes,
             categorical=categorical,
             incomplete=incomplete,
@@ -141,15 +121,6 @@ class Bins(NamedTuple):
             omitted=omitted,
             lanes=lanes,
         )
-
-
-def _usual_bins(by_feature: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each feature's middle bin in a sample, and whether so many rows have it that the feature counts as sparse."""
-    sample = by_feature[:, :: 1 + by_feature.shape[1] // _SAMPLED_ROWS]
-    usual = np.minimum(np.sort(sample)[:, sample.shape[1] // 2], sizes)
-    is_sparse = (sample == usual[:, None]).mean(axis=1) >= _USUAL_SHARE
-    is_worth_it = np.count_nonzero(is_sparse) >= _FEWEST_SPARSE and by_feature.shape[1] < _MOST_SPARSE_ROWS
-    return usual, is_sparse & is_worth_it
 
 
 def blank_bins(n_features: int, n_rows: int, dtype: type = np.uint16) -> np.ndarray:

@@ -49,13 +49,16 @@ class Levels(Columns):
             values.append(distinct)
         return cls(values, ranks, categorical)
 
-    def recoded(self, recoding: Recoding, finish: Callable[[np.ndarray], np.ndarray]) -> Self:
-        """The numeric features as one replicate's steps leave them, and then `finish`. The rows need no new sorting."""
+    def recoded(self, recoding: Recoding, finish: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Self:
+        """The numeric features as one replicate's steps leave them, with no new sorting of the rows.
+
+        `finish` gets the recoded values, and which of those were shifted.
+        """
         kept = np.flatnonzero(recoding.kept[0])
         sizes = [len(self.values[feature]) for feature in kept]
         fill, shift, scale = (each[0, kept].repeat(sizes) for each in (recoding.fill, recoding.shift, recoding.scale))
         before = np.concatenate([self.values[feature] for feature in kept])
-        after = finish((np.where(np.isnan(before), fill, before) - shift) / scale + 0.0)
+        after = finish((np.where(np.isnan(before), fill, before) - shift) / scale + 0.0, shift != 0)
         values = np.split(after, np.cumsum(sizes[:-1]))
         ranks = self.ranks[kept]
         for at, own in enumerate(values):

@@ -16,6 +16,7 @@ from daskboot.engines.base import Fit, OneByOne, Rule, require
 from daskboot.engines.boosting.bins import Bins, blank_bins, type_of_bins
 from daskboot.engines.boosting.columns import Columns, Levels
 from daskboot.engines.boosting.fit import Features, as_float32
+from daskboot.engines.boosting.lightgbm_bundles import lose_values
 from daskboot.engines.boosting.replicate import Binned, Setup, boosted
 from daskboot.engines.boosting.state import BEST_FIRST, BINARY, MULTICLASS, QUANTILE, TWEEDIE, BoostingSettings, Loss
 from daskboot.engines.boosting.stopping import EarlyStopping, Validation
@@ -29,7 +30,7 @@ from daskboot.stats.batch import Batch
 
 _TRIAL_SHARE = 1 / 20  # of a large table, whose size changes how a library bins and when it stops
 _DEEPEST = 64  # levels of a tree whose leaves are not limited. It may hold a histogram for each.
-_NEAR_ZERO = 1e-9  # A centred value that is nearer may be zero after the real steps, and so be left out.
+_NEAR_ZERO = 1e-9  # A shifted value that is nearer may or may not be zero after the real steps.
 
 
 @dataclass(frozen=True)
@@ -155,7 +156,15 @@ class Boosting(OneByOne):
         dtype = type_of_bins(max(binning.highest for binning in setup.binnings), len(rows))
         by_feature = blank_bins(len(setup.binnings), len(rows), dtype)
         columns.write_bins(setup.binnings, rows, by_feature)
-        bins = Bins.of(by_feature, setup.binnings, columns.categorical, directions, len(setup.sample.rows))
+        lose_values(setup.bundles, setup.binnings, by_feature[:, : len(setup.sample.rows)])
+        bins = Bins.of(
+            by_feature,
+            setup.binnings,
+            columns.categorical,
+            directions,
+            len(setup.sample.rows),
+            self.settings.max_leaves,
+        )
         small_binnings = [binning.for_new_rows() for binning in setup.binnings]
         return Binned(replace(setup, binnings=small_binnings), bins, resample.loss, resample.classes)
 
@@ -171,10 +180,10 @@ class Boosting(OneByOne):
     def _blanks_zeros(self) -> bool:
         return self.problem.is_sparse and not self.densifies
 
-    def _finished(self, values: np.ndarray) -> np.ndarray:
+    def _finished(self, values: np.ndarray, is_shifted: np.ndarray) -> np.ndarray:
         """Recoded values, as the library takes them."""
         if self._blanks_zeros:
-            if ((values != 0) & (abs(values) < _NEAR_ZERO)).any():
+            if (is_shifted & (abs(values) < _NEAR_ZERO)).any():
                 raise Unsupported("Rounding decides which values the steps leave out of their sparse matrix.")
             values = np.where(values == 0, np.nan, values)
         return as_float32(values) if self.features.in_float32 or precision_of(self.problem.X) is np.float32 else values

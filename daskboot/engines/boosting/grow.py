@@ -183,6 +183,9 @@ def _find_split(
     eligible = work.eligible[name]
     leaf.feature = NO_FEATURE
     leaf.gain = settings.min_gain
+    drops_useless = bool(settings.traits & Trait.DROPS_USELESS_FEATURES)
+    nearly = _NEARLY_IN_FLOAT32 if settings.traits & Trait.FLOAT32_GAINS else _NEARLY
+    nearly *= _CANCELLING if settings.is_bounded else 1
     bar = needed = own_worth(leaf, settings) + settings.min_gain
     for feature, slot in enumerate(bins.slots):
         if eligible[feature] and not bins.categorical[feature]:
@@ -193,20 +196,22 @@ def _find_split(
                 worth = max(worth, best_worths[missing_left, slot])
             if offered[feature]:
                 bar = max(bar, worth)
-            if settings.traits & Trait.DROPS_USELESS_FEATURES:
-                eligible[feature] = worth > needed
-    nearly = _NEARLY_IN_FLOAT32 if settings.traits & Trait.FLOAT32_GAINS else _NEARLY
-    bar -= abs(bar) * nearly * (_CANCELLING if settings.is_bounded else 1)
+            if drops_useless:
+                eligible[feature] = worth > needed - abs(needed) * nearly
+    bar -= abs(bar) * nearly
     for feature, slot in enumerate(bins.slots):
         if not (eligible[feature] and offered[feature]):
             continue
         cells = work.histograms[leaf.histogram, bins.starts[slot // LANES] + slot % LANES :]
         if bins.categorical[feature]:
             gain = part_categories(name, cells, feature, bins, settings, work)
-            eligible[feature] = gain > settings.min_gain or not settings.traits & Trait.DROPS_USELESS_FEATURES
+            eligible[feature] = gain > settings.min_gain or not drops_useless
             continue
+        helps = False
         for turn in range(2):
             missing_left = turn ^ bool(settings.traits & Trait.TRIES_MISSING_LEFT_FIRST)
             if best_worths[missing_left, slot] > bar:
-                scan(leaf, cells, feature, missing_left, bar, bins, settings)
+                helps |= scan(leaf, cells, feature, missing_left, bar, bins, settings)
+        if drops_useless and bar < needed:  # Rounding alone decides, as where all rows have one gradient.
+            eligible[feature] = helps
     return leaf.feature != NO_FEATURE

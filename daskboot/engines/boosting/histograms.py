@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from daskboot.engines.boosting.bins import NO_BIN, Bins, SparseBins
+from daskboot.engines.boosting.bins import NO_BIN, Bins
 from daskboot.engines.boosting.gains import bounded, may_split, value_of
+from daskboot.engines.boosting.joint import JointBins
 from daskboot.engines.boosting.membership import count_copies
 from daskboot.engines.boosting.state import BoostingSettings, BoostingWorkspace
 from daskboot.engines.boosting.thresholds import screen
@@ -33,18 +34,19 @@ def make_histograms(
     own = work.leaves[new].histogram
     parents = work.leaves[old].histogram
     n_blocks = len(bins.incomplete_blocks)
-    n_dense = (bins.by_row.shape[1] + LANES - 1) // LANES  # blocks
+    n_single = (bins.by_row.shape[1] + LANES - 1) // LANES  # blocks of features that are not joined
     for block in range(n_blocks):
         start = bins.starts[block]
         stop = bins.starts[block + 1]
         part = work.histograms[own, start:stop]
-        if block == n_dense or (block < n_dense and block % _SPAN == 0):
-            end = min(block + _SPAN, n_dense) if block < n_dense else n_blocks
+        if block == n_single or (block < n_single and block % _SPAN == 0):
+            end = min(block + _SPAN, n_single) if block < n_single else n_blocks
             _clear(work.numbers[own, width * start : width * bins.starts[end]])
-            if block < n_dense:
+            if block < n_single:
                 _sum_up(work.histograms[own], bins.starts[block:end], rows, work.terms, bins.by_row, block * LANES)
             else:
-                _sum_up_sparse(work.histograms[own], rows, work.terms, bins.sparse)
+                _sum_up(work.joint_cells, bins.joint.starts[:-1], rows, work.terms, bins.joint.by_row, np.int64(0))
+                _share_out(work.joint_cells, bins.joint, work.histograms[own])
         if new != old:
             if settings.traits & Trait.HESSIANS_DRIFT:
                 if block == 0:
@@ -137,19 +139,21 @@ def _sum_up(
 
 
 @inner
-def _sum_up_sparse(cells: np.ndarray, rows: np.ndarray, terms: np.ndarray, sparse: SparseBins) -> None:
-    """Add some rows to their unusual bins. Each feature's usual bin then gets what its others leave of the total."""
-    total = load(cells, sparse.usual[0, 0])  # which is still zero
-    for row in rows:
-        term = load(terms, row)
-        total = total + term
-        for at in sparse.cells[sparse.bounds[row] : sparse.bounds[row + 1]]:
-            store(cells, at, load(cells, at) + term)
-    for feature in range(len(sparse.usual)):
+def _share_out(joint_cells: np.ndarray, joint: JointBins, cells: np.ndarray) -> None:
+    """From the combinations' sums to those of the joined features' own bins, which are zero so far."""
+    total = zero = load(cells, joint.rests[0, 0])
+    for at in range(0, joint.starts[1], LANES):
+        total = total + load(joint_cells, at)
+    for pair in range(len(joint.shares)):
+        cell = joint.shares[pair, 1]
+        store(cells, cell, load(cells, cell) + load(joint_cells, joint.shares[pair, 0]))
+    for feature in range(len(joint.rests)):
         rest = total
-        for at in range(sparse.usual[feature, 1], sparse.usual[feature, 2], LANES):
+        for at in range(joint.rests[feature, 1], joint.rests[feature, 2], LANES):
             rest = rest - load(cells, at)
-        store(cells, sparse.usual[feature, 0], rest)
+        store(cells, joint.rests[feature, 0], rest)
+    for at in range(len(joint_cells)):
+        store(joint_cells, at, zero)
 
 
 @inner

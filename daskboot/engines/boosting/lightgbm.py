@@ -17,6 +17,7 @@ from daskboot.engines.boosting.columns import Levels
 from daskboot.engines.boosting.engine import Boosting, Resample, directions_of, tree_size
 from daskboot.engines.boosting.feature_draws import FeatureDraws, NodeDraws
 from daskboot.engines.boosting.fit import Features, as_float32, category_columns, pandas_categories
+from daskboot.engines.boosting.lightgbm_bundles import ROWS_PER_CLASH, bundles_of
 from daskboot.engines.boosting.replicate import Setup
 from daskboot.engines.boosting.state import (
     BINARY,
@@ -170,15 +171,22 @@ class LightGBM(Boosting):
         resample = replace(resample, targets=as_float32(resample.targets))
         resample, validation = resample.without_eval_set(self.model) if self.stopping else (resample, None)
         bin_seed, row_seed, _, feature_seed = lightgbm_seeds(resample.seed, 4)
-        if (weights := self._weights(resample)) is None or (binned := self._binnings(resample, bin_seed)) is None:
+        if (weights := self._weights(resample)) is None:
             return None
-        binnings, useful = binned
+        binnings, useful, bundles = self._binnings(resample, bin_seed)
         targets = resample.targets
         baseline = _baseline(resample, resample.copies * weights)
         if resample.loss.kind == BINARY:  # Class weights weigh on the gradients, but not on the baseline.
             weights = weights * self._label_weights(resample)[targets.clip(min=0).astype(np.intp)]
         sample = BoostingSample.of(resample.copies, targets, None if (weights == 1).all() else weights)
-        return Setup(sample, binnings, baseline, *self._draws(resample, useful, row_seed, feature_seed), validation)
+        return Setup(
+            sample,
+            binnings,
+            baseline,
+            *self._draws(resample, useful, row_seed, feature_seed),
+            validation,
+            bundles=bundles,
+        )
 
     def _stopping(self) -> stopping.EarlyStopping | None:
         patiences = {self.given[name] for name in PATIENCE_NAMES if name in self.given}
@@ -215,26 +223,29 @@ class LightGBM(Boosting):
             weights *= sizes.max() / sizes
         return weights
 
-    def _binnings(self, resample: Resample, seed: int) -> tuple[list[Binning], np.ndarray] | None:
-        """Also which features LightGBM keeps. None if it may lose some of their values in a bundle.
+    def _binnings(self, resample: Resample, seed: int) -> tuple[list[Binning], np.ndarray, list[list[int]]]:
+        """Also which features LightGBM keeps, and the bundles in which it may lose values.
 
-        Columns that are not in memory cannot be left to LightGBM, so they keep those few values.
+        Columns that are not in memory keep those few values.
         """
-        copies = resample.copies.astype(np.float64)
-        sampled: np.ndarray = copies
-        n_drawn = int(copies.sum())
+        sampled = resample.copies
+        n_drawn = int(sampled.sum())
         if n_drawn > (n_sampled := self.given["subsample_for_bin"]):
-            chosen = np.zeros((1, n_drawn), bool)
+            chosen = np.zeros(n_drawn, bool)
             choose_as_lightgbm(seed, n_sampled, chosen)
-            sampled = np.bincount(resample.batch.drawn(0), chosen[0], len(copies))
+            sampled = np.bincount(resample.batch.drawn(0)[chosen], minlength=len(sampled))
         min_rows = int(self.settings.min_count * sampled.sum() / n_drawn)
         limits = self.given["max_bin"], self.given["min_data_in_bin"]
+        columns = resample.columns
+        may_clash = n_drawn >= min(ROWS_PER_CLASH, n_sampled + 1)
+        ranks = columns.ranks if may_clash and isinstance(columns, Levels) else None
+        sampled_rows = np.flatnonzero(sampled).repeat(sampled[sampled > 0])
         binnings = []
         useful = []
-        unusual = []
-        columns = resample.columns
-        may_clash = lightgbm_bins.allows_clashes(sampled, copies)
-        for feature, (values, tally) in enumerate(columns.value_counts(sampled, sampled)):
+        unusual = {}
+        n_nonzero = {}
+        mass = sampled.astype(np.float64)
+        for feature, (values, tally) in enumerate(columns.value_counts(mass, mass)):
             if categorical := columns.categorical[feature]:
                 binning = lightgbm_bins.category_binning(tally, *limits)
             else:
@@ -242,11 +253,11 @@ class LightGBM(Boosting):
             sizes = np.bincount(binning.bin_of, tally, binning.size + 1)
             binnings.append(binning)
             useful.append(lightgbm_bins.can_split(sizes, categorical, min_rows))
-            if useful[-1] and may_clash and isinstance(columns, Levels):
-                unusual.append((binning.bin_of != binning.omitted)[columns.ranks[feature]])
-        if unusual and lightgbm_bins.may_lose_values(np.array(unusual), sampled, copies):
-            return None
-        return binnings, np.array(useful)
+            if useful[-1] and ranks is not None:
+                unusual[feature] = (binning.bin_of != binning.omitted).take(ranks[feature].take(sampled_rows))
+                n_nonzero[feature] = tally @ (values != 0)
+        bundles = bundles_of(unusual, n_nonzero, n_drawn) if unusual else []
+        return binnings, np.array(useful), [features for features in bundles if len(features) > 1]
 
     def _draws(
         self, resample: Resample, useful: np.ndarray, row_seed: int, feature_seed: int

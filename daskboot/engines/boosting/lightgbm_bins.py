@@ -10,7 +10,6 @@ from daskboot.jit import inner, lean
 _ZERO = float(np.float32(1e-35))  # Values no further from zero count as zero, and have a bin to themselves.
 _MOSTLY = 0.7  # A bin with this share of the rows is left out of LightGBM's own table, in place of that of zero.
 _KEPT_SHARE = np.float32(0.99)  # Categories get a bin until they cover this share of the rows and number max_bin.
-_ROWS_PER_CLASH = 10_000  # Features that are mostly zero may be bundled if they clash in one of so many rows.
 
 
 def numeric_binning(values: np.ndarray, tally: np.ndarray, max_bins: int, min_rows: int) -> Binning:
@@ -46,26 +45,6 @@ def can_split(sizes: np.ndarray, categorical: bool, min_rows: int) -> bool:
         return True
     left = sizes[1:].cumsum()
     return bool((np.minimum(left, sizes.sum() - left) >= max(min_rows, 1)).any())
-
-
-def allows_clashes(sampled: np.ndarray, copies: np.ndarray) -> bool:
-    """Whether a bundle may have any clash: a tolerated one, or one among the copies that were not sampled."""
-    return sampled is not copies or sampled.sum() >= _ROWS_PER_CLASH
-
-
-def may_lose_values(unusual: np.ndarray, sampled: np.ndarray, copies: np.ndarray) -> bool:
-    """Whether LightGBM might bundle two features that clash in a few rows, where it would keep only one of them.
-
-    `unusual` says, for each feature and row, whether its bin is another than the one that LightGBM leaves out.
-    `sampled` counts the copies that the bins are cut from.
-    """
-    allowed = sampled.sum() // _ROWS_PER_CLASH
-    flags = unusual.astype(np.float32)
-    clashes = flags * sampled.astype(np.float32) @ flags.T
-    pairs = np.argwhere(np.triu(clashes <= allowed, 1))
-    if sampled is copies:
-        return bool(clashes[tuple(pairs.T)].any())
-    return any(copies[unusual[one] & unusual[other]].any() for one, other in pairs)
 
 
 def _omitting(binning: Binning, tally: np.ndarray, bin_of_zero: int) -> Binning:

@@ -19,42 +19,30 @@ from daskboot.engines.boosting.state import (
     Loss,
 )
 from daskboot.engines.boosting.traits import Trait
-from daskboot.engines.numerics.elementary import EXP_LIMIT, exp
+from daskboot.engines.numerics.elementary import EXP_LIMIT, exp, exp_in_float32
 from daskboot.jit import inlined, inner, spliced
 
-_ONE, _TWO, _THREE = np.float32([1, 2, 3])
+_ZERO, _ONE, _TWO, _THREE = np.arange(4, dtype=np.float32)
 _SMALLEST_HESSIAN = np.float32(1e-16)  # in XGBoost
-_LARGEST_EXPONENT = np.float32(88.7)  # likewise
 
 
 @inner
 def find_derivatives(
-    traits: int, loss: Loss, sample: BoostingSample, scores: np.ndarray, derivatives: np.ndarray
+    traits: int, loss: Loss, sample: BoostingSample, scores: np.ndarray, plain: np.ndarray, derivatives: np.ndarray
 ) -> None:
-    """Write the weighted gradient and hessian of one copy of each row. Each usual case has a loop that vectorises."""
-    own = scores[0]
-    targets = sample.targets
+    """Write the weighted gradient and hessian of one copy of each row. `plain` is room for the unweighted ones."""
     if loss.kind == MULTICLASS:
         _softmax_derivatives(traits, sample, scores, derivatives)
-    elif loss.kind in (BINARY, TWEEDIE, PSEUDO_HUBER) and traits & Trait.FLOAT32_DERIVATIVES:
-        for row in range(len(targets)):
-            _write(_in_float32(traits, loss, np.float32(own[row]), np.float32(targets[row])), row, sample, derivatives)
-    elif loss.kind == BINARY:
-        for row in range(len(targets)):
-            _write(_logistic(own[row], targets[row]), row, sample, derivatives)
-    elif loss.kind == TWEEDIE:
-        damper = math.exp(loss.damping)
-        for row in range(len(targets)):
-            _write(_tweedie(loss.shape, damper, own[row], targets[row]), row, sample, derivatives)
+        return
+    gradients = plain[: len(sample.targets)]
+    hessians = plain[len(sample.targets) :]
+    if traits & Trait.FLOAT32_DERIVATIVES and loss.kind in (BINARY, TWEEDIE, PSEUDO_HUBER):
+        _in_float32(traits, loss, scores[0], sample.targets, gradients, hessians)
     else:
-        for row in range(len(targets)):
-            _write((_slope(traits, loss, own[row] - targets[row]), 1.0), row, sample, derivatives)
-
-
-@inlined
-def _write(unweighted: tuple[float, float], row: int, sample: BoostingSample, derivatives: np.ndarray) -> None:
-    derivatives[0, 0, row] = unweighted[0] * _weight(sample.weights, row)
-    derivatives[0, 1, row] = unweighted[1] * _weight(sample.weights, row)
+        _in_float64(traits, loss, scores[0], sample.targets, gradients, hessians)
+    for row in range(len(gradients)):
+        derivatives[0, 0, row] = gradients[row] * _weight(sample.weights, row)
+        derivatives[0, 1, row] = hessians[row] * _weight(sample.weights, row)
 
 
 @inlined
@@ -62,61 +50,76 @@ def _weight(weights: np.ndarray, row: int) -> float:
     return weights[row] if len(weights) else 1.0
 
 
-@inlined
-def _slope(traits: int, loss: Loss, miss: float) -> float:
-    """The gradient of a loss whose hessian is taken to be 1."""
-    if loss.kind == QUANTILE:
-        below, at, above = loss.slopes
-        return below if miss < 0 else above if miss > 0 else at
-    if loss.kind == HUBER:
-        return min(max(miss, -loss.shape), loss.shape)
-    return np.float64(np.float32(miss)) if traits & Trait.FLOAT32_RESIDUALS else miss
-
-
-@inlined
-def _logistic(score: float, target: float) -> tuple[float, float]:
-    sign = 2 * target - 1
-    odds = exp(min(sign * score, EXP_LIMIT))  # of being right
-    miss = 1 / (1 + odds)
-    return -sign * miss, miss * odds * miss
-
-
-@inlined
-def _tweedie(power: float, damper: float, score: float, target: float) -> tuple[float, float]:
-    falling = target * exp(min((1 - power) * score, EXP_LIMIT))
-    rising = exp(min((2 - power) * score, EXP_LIMIT))
-    return rising - falling, (power - 1) * falling + (2 - power) * rising * damper
-
-
-@inlined
-def _in_float32(traits: int, loss: Loss, score: np.float32, target: np.float32) -> tuple[float, float]:
-    shape = np.float32(loss.shape)
+@spliced
+def _in_float64(
+    traits: int, loss: Loss, scores: np.ndarray, targets: np.ndarray, gradients: np.ndarray, hessians: np.ndarray
+) -> None:
+    """Each case has a loop of its own, so that it vectorises."""
+    shape = loss.shape
     if loss.kind == BINARY:
-        chance = _ONE / (np.exp(min(-score, _LARGEST_EXPONENT)) + _ONE)
-        gradient = chance - target
-        hessian = max(chance * (_ONE - chance), _SMALLEST_HESSIAN)
-    elif loss.kind == PSEUDO_HUBER:
-        miss = score - target
-        root = np.sqrt(_ONE + miss * miss / (shape * shape))
-        gradient = miss / root
-        hessian = shape * shape / ((shape * shape + miss * miss) * root)
+        for row in range(len(targets)):
+            sign = 2 * targets[row] - 1
+            odds = _capped_exp(sign * scores[row])  # of being right
+            miss = 1 / (1 + odds)
+            gradients[row] = -sign * miss
+            hessians[row] = miss * odds * miss
+    elif loss.kind == TWEEDIE:
+        damper = math.exp(loss.damping)
+        for row in range(len(targets)):
+            falling = targets[row] * _capped_exp((1 - shape) * scores[row])
+            rising = _capped_exp((2 - shape) * scores[row])
+            gradients[row] = rising - falling
+            hessians[row] = (shape - 1) * falling + (2 - shape) * rising * damper
     else:
-        if shape == _TWO:
-            rising = _ONE
-            hessian = falling = target / np.exp(score)
-        elif loss.damping:
-            falling = target
-            rising = np.exp(score)
-            hessian = np.exp(score + np.float32(loss.damping))
-        else:
-            decay = np.exp((_ONE - shape) * score)
-            falling = target * decay
-            rising = np.exp((_TWO - shape) * score)
-            hessian = target * (shape - _ONE) * decay + (_TWO - shape) * rising
-        gradient = rising - falling
-        if traits & Trait.TEMPERS_HESSIAN:
-            hessian = (shape * falling + (_THREE - shape) * rising) / _THREE
-    return np.float64(gradient), np.float64(hessian)
+        below, at, above = loss.slopes
+        reach = shape if loss.kind == HUBER else np.inf
+        for row in range(len(targets)):
+            miss = scores[row] - targets[row]
+            rounded = np.float64(np.float32(miss)) if traits & Trait.FLOAT32_RESIDUALS else miss
+            slope = below if miss < 0 else above if miss > 0 else at
+            gradients[row] = slope if loss.kind == QUANTILE else min(max(rounded, -reach), reach)
+            hessians[row] = 1.0
+
+
+@inlined
+def _capped_exp(x: float) -> float:
+    return exp(x if x < EXP_LIMIT else EXP_LIMIT)
+
+
+@spliced
+def _in_float32(
+    traits: int, loss: Loss, scores: np.ndarray, targets: np.ndarray, gradients: np.ndarray, hessians: np.ndarray
+) -> None:
+    """The exponentials come first: one for each row, or for a Tweedie loss two."""
+    shape = np.float32(loss.shape)
+    damping = np.float32(loss.damping)
+    if loss.kind == BINARY:
+        exp_in_float32(scores, -_ONE, _ZERO, gradients)
+        for row in range(len(targets)):
+            chance = _ONE / (np.float32(gradients[row]) + _ONE)
+            gradients[row] = chance - np.float32(targets[row])
+            hessians[row] = max(chance * (_ONE - chance), _SMALLEST_HESSIAN)
+    elif loss.kind == PSEUDO_HUBER:
+        for row in range(len(targets)):
+            miss = np.float32(scores[row]) - np.float32(targets[row])
+            root = np.sqrt(_ONE + miss * miss / (shape * shape))
+            gradients[row] = miss / root
+            hessians[row] = shape * shape / ((shape * shape + miss * miss) * root)
+    else:
+        is_gamma = shape == _TWO
+        exp_in_float32(scores, _TWO - shape, _ZERO, gradients)
+        exp_in_float32(scores, _ONE if is_gamma or damping else _ONE - shape, damping, hessians)
+        for row in range(len(targets)):
+            target = np.float32(targets[row])
+            rising = np.float32(gradients[row])
+            other = np.float32(hessians[row])
+            falling = target / other if is_gamma else target if damping else target * other
+            gradients[row] = rising - falling
+            if traits & Trait.TEMPERS_HESSIAN:
+                hessians[row] = (shape * falling + (_THREE - shape) * rising) / _THREE
+            else:
+                mixed = target * (shape - _ONE) * other + (_TWO - shape) * rising
+                hessians[row] = falling if is_gamma else other if damping else mixed
 
 
 @spliced

@@ -1,5 +1,6 @@
 """Boosting one resample that has its bins: some rounds at a time, until they are all done or it stops early."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,6 +40,7 @@ class Setup:
     node_draws: NodeDraws = None
     validation: Validation | None = None
     cell: np.dtype = NARROW_CELL
+    bundles: Sequence[list[int]] = ()  # LightGBM's
 
     def rows(self) -> np.ndarray:
         """Those that need bins. The validation rows come last, unless they are the training rows."""

@@ -38,7 +38,7 @@ def boost(
     draws_for_each_tree = bool(settings.traits & Trait.DRAWS_FOR_EACH_TREE)
     in_float32 = bool(settings.traits & Trait.FLOAT32_VALUES)
     for first in range(0, len(trees.n_leaves), len(scores)):
-        find_derivatives(settings.traits, loss, sample, scores, work.derivatives)
+        find_derivatives(settings.traits, loss, sample, scores, work.plain, work.derivatives)
         has_split = False
         for k in range(len(scores)):
             tree = first + k

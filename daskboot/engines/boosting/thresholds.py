@@ -142,7 +142,7 @@ def _best_worth(
             score = where_less(_least(count, all_count - count), spread(settings.min_count), none, score)
         best = where_less(best, score, score, best)
     if values == _PLAIN:
-        return where_less(zero, best, all_gradient * all_gradient / total + total * best, none)
+        return all_gradient * all_gradient / total + total * best
     return best
 
 
@@ -191,8 +191,8 @@ def scan(
     bar: float,
     bins: Bins,
     settings: BoostingSettings,
-) -> None:
-    """Make the first of a feature's best thresholds the leaf's split, if it beats the split so far.
+) -> bool:
+    """Make the first of a feature's best thresholds the leaf's split, if it beats the split so far. Say if any helps.
 
     `cells` has the feature's bins at every `LANES`-th place. A threshold that is worth less than `bar` is passed over.
     """
@@ -224,6 +224,7 @@ def scan(
     # No bound raises a worth above the plain one, unless that is taken from a value which is pushed away from zero.
     if settings.traits & Trait.WORTH_FROM_VALUE and not leaf.lowest <= 0 <= leaf.highest:
         bar = -np.inf
+    helps = False
     for step in range(size - 1 + (incomplete and _isolates_missing(missing_left, settings))):
         if step or not by_remainder:
             cell = cells[np.uintp((size - step if from_right else step + 1) * LANES)]
@@ -242,6 +243,7 @@ def scan(
         if not is_allowed(leaf, hessian, count, settings):
             continue
         worth, gain = worth_and_gain(leaf, gradient, hessian, not from_right, direction, settings.l2, before, settings)
+        helps |= gain > settings.min_gain
         by_worth = bool(settings.traits & Trait.COMPARES_WORTHS) and leaf.feature == feature
         is_better = worth > worth_to_beat if by_worth else gain > leaf.gain
         if is_better:
@@ -256,3 +258,4 @@ def scan(
             leaf.missing_left = missing_left
             if settings.traits & Trait.MISSING_GO_WITH_MOST and not incomplete:
                 leaf.missing_left = 2 * count > leaf.count
+    return helps

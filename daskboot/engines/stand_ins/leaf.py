@@ -1,8 +1,8 @@
 """From the table that a wrapper hands to a leaf, to an engine's fit of that leaf."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -29,11 +29,39 @@ from daskboot.problem import Problem, take
 from daskboot.stats.batch import Batch
 
 _VETTING_ROWS = 60  # A real fit on so few takes only the library's fixed overhead.
+_KEPT_BYTES = 2**24  # of tables. An engine keeps a few times as much again.
 _LENGTHS = ("n_estimators", "max_iter")  # One round or tree shows as well as many whether the parameters are valid.
 
 
 class FailedTrial(Exception):
     """Unlike `Unsupported`, this rules out the stand-ins for the whole run. Its cause says why."""
+
+
+@dataclass(frozen=True)
+class _Table:
+    cells: np.ndarray  # the bits of the features, the target and any groups
+    whole: Problem
+    distinct: Problem
+    first: np.ndarray  # where each distinct row first occurs
+    order: np.ndarray
+
+    @classmethod
+    def of(cls, rows: Problem, cells: np.ndarray) -> Self:
+        _, first, order = np.unique(row_hashes(cells), return_index=True, return_inverse=True)
+        if not np.array_equal(cells[first[order]], cells):
+            first = order = np.arange(len(cells))
+        whole = replace(rows, X=_in_one_block(rows))
+        return cls(cells, whole, whole.take(first), first, order)
+
+    def is_that_of(self, rows: Problem, cells: np.ndarray) -> bool:
+        own = self.whole
+        is_alike = np.array_equal(own.y, rows.y) and np.array_equal(own.classes, rows.classes)  # type: ignore[arg-type]
+        return (
+            is_alike
+            and type(own.X) is type(rows.X)
+            and _form(own.X) == _form(rows.X)
+            and np.array_equal(self.cells, cells)
+        )
 
 
 @dataclass(frozen=True)
@@ -44,12 +72,13 @@ class LeafFitter:
     seed: int  # the replicate's
     vetted: set[str]  # the settings that a real fit has shown to be valid, in any replicate
     on_trial: bool  # whether each new setting's engine is held against the real leaf
+    tables: list[_Table] = field(default_factory=list)  # the last few that the leaves were given
 
     def __call__(self, prepared: Estimator, X: Table, y: Any, sample_weight: Any) -> LeafFit:
         leaf = _of_library_class(prepared)
         engine_class = entry_for(leaf).engine()
         rows = self._problem(leaf, _as_table(engine_class, X), X, y, sample_weight)
-        distinct, order = _without_copies(rows)
+        distinct, order = self._without_copies(rows)
         setting = _setting(leaf, X)
         is_new = setting not in self.vetted
         if is_new:
@@ -67,6 +96,27 @@ class LeafFitter:
         if (fit := engine.fit_one(one)) is None:
             raise Unsupported(f"The fast engine declines the rows that {type(leaf).__name__} gets.")
         return LeafFit(fit, rows.classes, None if rows.y.ndim == 1 else rows.y.shape[1], engine_class.densifies)
+
+    def _without_copies(self, rows: Problem) -> tuple[Problem, np.ndarray]:
+        """The distinct rows, and which of those each row is. A table that is not all numbers keeps its copies.
+
+        A search gives each candidate the same folds, and bagging each member the same table. Those are sorted once.
+        """
+        try:
+            cells = np.column_stack([rows.matrix, rows.y, *(() if rows.groups is None else [rows.groups])]).view(
+                np.uint32
+            )
+        except Unsupported:
+            return rows, np.arange(len(rows.y))
+        table = next((table for table in self.tables if table.is_that_of(rows, cells)), None)
+        if table is None:
+            self.tables.append(table := _Table.of(rows, cells))
+            while sum(each.cells.nbytes for each in self.tables) > _KEPT_BYTES:
+                del self.tables[0]
+        weights = rows.weights
+        if weights is None or np.array_equal(weights[table.first][table.order], weights):
+            return table.distinct.weighted(None if weights is None else weights[table.first]), table.order
+        return table.whole.weighted(weights), np.arange(len(weights))
 
     def _problem(self, leaf: Estimator, table: Table, X: Table, y: Any, sample_weight: Any) -> Problem:
         """Raises `Unsupported` for targets and weights that the leaf may refuse, or may take in a way of its own."""
@@ -105,15 +155,9 @@ def _as_table(engine_class: type[Engine], X: Table) -> Table:
     return X
 
 
-def _without_copies(rows: Problem) -> tuple[Problem, np.ndarray]:
-    """The distinct rows, and which of those each row is. A table that is not all numbers keeps its copies."""
-    with suppress(Unsupported):
-        beside = (values for values in (rows.y, rows.weights, rows.groups) if values is not None)
-        cells = np.column_stack([rows.matrix, *beside]).view(np.uint32)
-        _, first, order = np.unique(row_hashes(cells), return_index=True, return_inverse=True)
-        if np.array_equal(cells[first[order]], cells):
-            return replace(rows, X=_in_one_block(rows)).take(first), order
-    return rows, np.arange(len(rows.y))
+def _form(X: Table) -> Any:
+    """What a leaf may see of a table of numbers, beside the numbers."""
+    return tuple(X.columns) if isinstance(X, pd.DataFrame) else X.dtype
 
 
 def _in_one_block(rows: Problem) -> Table:

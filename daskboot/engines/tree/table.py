@@ -23,7 +23,7 @@ class Columns(NamedTuple):
 
     @classmethod
     def of(cls, rows: Problem, allows_missing: bool = True) -> "Columns":
-        if cls not in rows.derived:
+        if cls not in rows.of_features:
             with np.errstate(over="ignore"):
                 values = rows.matrix.T.astype(np.float32, order="C")
             if np.isinf(values).any():
@@ -31,10 +31,10 @@ class Columns(NamedTuple):
             missing = np.isnan(values)
             values[missing] = np.inf
             values += 0  # Minus zero becomes zero: equal values must have equal bits.
-            rows.derived[cls] = cls(values, np.asarray(missing.any(axis=1)))
-        if not allows_missing and rows.derived[cls].incomplete.any():
+            rows.of_features[cls] = cls(values, np.asarray(missing.any(axis=1)))
+        if not allows_missing and rows.of_features[cls].incomplete.any():
             raise Unsupported("The features have missing values.")
-        return rows.derived[cls]
+        return rows.of_features[cls]
 
 
 class SortedTable(NamedTuple):
@@ -50,16 +50,13 @@ class SortedTable(NamedTuple):
     @classmethod
     def of(cls, problem: Problem, recoded: bool, sort: bool) -> Self:
         """Recoding keeps the order of the exact values but not their ties, so with `recoded` those are sorted."""
-        X = problem.matrix
-        n_rows, n_features = X.shape
+        n_rows, n_features = problem.matrix.shape
         values, incomplete = Columns.of(problem)
-        order = np.empty((n_features, n_rows if sort else 0), np.uint32)
-        ranks = np.empty_like(order)
+        order = ranks = np.empty((n_features, 0), np.uint32)
         if sort:
-            places = np.empty(n_rows, np.uint32)
-            for feature in range(n_features):
-                column = np.nan_to_num(X[:, feature], nan=np.inf) if recoded else values[feature]
-                _rank(column.astype(float), column.argsort(), places, order[feature], ranks[feature])
+            if (cls, recoded) not in problem.of_features:
+                problem.of_features[cls, recoded] = _sorted(problem.matrix.T if recoded else values)
+            order, ranks = problem.of_features[cls, recoded]
         return cls(
             values=values,
             order=order,
@@ -89,8 +86,17 @@ class SortedTable(NamedTuple):
         values = np.empty_like(self.values)
         replace(recoding, fill=np.nan_to_num(recoding.fill, nan=np.inf)).write(exact.T, 0, values.T)
         rows = replace(problem)
-        rows.derived[Columns] = Columns(values, self.incomplete & np.isnan(recoding.fill[0]))
+        rows.of_features[Columns] = Columns(values, self.incomplete & np.isnan(recoding.fill[0]))
         return self._replace(values=values, kept=np.flatnonzero(recoding.kept[0]).astype(np.uint32)), rows
+
+
+def _sorted(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    order, ranks = np.empty((2, *columns.shape), np.uint32)
+    places = np.empty(columns.shape[1], np.uint32)
+    for column, own_order, own_ranks in zip(columns, order, ranks, strict=True):
+        column = np.fmin(column, np.inf)  # A missing value sorts last.
+        _rank(column.astype(float), column.argsort(), places, own_order, own_ranks)
+    return order, ranks
 
 
 @lean
