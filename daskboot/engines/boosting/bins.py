@@ -1,11 +1,11 @@
 """A resample's bins. Each library cuts them in its own way, from how often the resample holds each distinct value."""
 
 from math import ceil
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from daskboot.engines.boosting.joint import JointBins, joints_of
+from daskboot.engines.boosting.joint import Sharing, joints_of
 from daskboot.engines.numerics.simd import LANES, WORD
 from daskboot.jit import lean
 
@@ -59,12 +59,14 @@ class Bins(NamedTuple):
     """A resample's bins, laid out for the kernels.
 
     Features with about as many bins form blocks of `LANES`. In a histogram, a block's cells for one bin lie
-    side by side, so that its features are scanned together. The joined features have the last blocks.
+    side by side, so that its features are scanned together. After the last block come the cells of the joints.
     """
 
     by_feature: np.ndarray  # (p, rows rounded up to whole words) uint8 or uint16
-    by_row: np.ndarray  # (training rows, features that are not joined) the same bins, with each feature in its slot
-    joint: JointBins
+    by_row: np.ndarray  # (training rows, columns) the bins of each feature that is not joined, and the joints' codes
+    firsts: np.ndarray  # (columns,) uint64: the first cell of each
+    n_cells: int
+    sharing: Sharing
     sizes: np.ndarray  # (p,) each feature's last bin
     categorical: np.ndarray  # (p,)
     incomplete: np.ndarray  # (p,) whether any training row lacks the feature
@@ -87,40 +89,47 @@ class Bins(NamedTuple):
         """The training rows come first."""
         training = by_feature[:, :n_training]
         sizes = np.array([binning.size for binning in binnings])
+        order = np.argsort(-sizes, kind="stable")
+        slots = np.argsort(order)
+        starts, firsts = _laid_out(sizes[order] + 1, 0)
         joints = joints_of(training, sizes, max_leaves)
-        is_joined = np.zeros(len(sizes), bool)
-        is_joined[[feature for joint in joints for feature in joint.features]] = True
-        order = np.lexsort((-sizes, is_joined))
-        single = order[: np.count_nonzero(~is_joined)]
-        slots = np.argsort(order) + is_joined * (-len(single) % LANES)
-
-        def by_block(values: Any, blank: Any = 0) -> np.ndarray:
-            laid_out = np.full((slots.max() // LANES + 1, LANES), blank)
-            laid_out.flat[slots] = values
-            return laid_out
-
-        starts = np.cumsum([0, *by_block(sizes).max(axis=1) + 1]) * LANES
-        firsts = starts[slots // LANES] + slots % LANES
-        by_row = np.empty((n_training, len(single)), by_feature.dtype)
+        joint_starts, joint_firsts = _laid_out(np.array([len(joint.examples) for joint in joints], int), starts[-1])
+        single = order[~np.isin(order, [feature for joint in joints for feature in joint.features])]
+        by_row = np.empty((n_training, len(single) + len(joints)), by_feature.dtype)
         _lay_by_row(by_feature, single, sizes[single], by_row)
-        omitted = by_block([binning.omitted for binning in binnings], NO_BIN).ravel()
+        for at, joint in enumerate(joints, len(single)):
+            by_row[:, at] = joint.codes
+        omitted = _by_block(np.array([binnings[feature].omitted for feature in order]), NO_BIN).ravel()
         incomplete = training.min(axis=1) == MISSING
         lanes = np.empty(len(omitted), _LANE)
         lanes["by_remainder"] = omitted == 1
-        lanes["direction"] = by_block(directions).ravel()
+        lanes["direction"] = _by_block(directions[order]).ravel()
         return cls(
             by_feature=by_feature,
             by_row=by_row,
-            joint=JointBins.of(joints, training, sizes, firsts),
+            firsts=np.append(firsts[slots[single]], joint_firsts).astype(np.uint64),
+            n_cells=int(joint_starts[-1]),
+            sharing=Sharing.of(joints, joint_firsts, training, sizes, firsts[slots]),
             sizes=sizes,
             categorical=categorical,
             incomplete=incomplete,
             slots=slots,
             starts=starts,
-            incomplete_blocks=by_block(incomplete & ~categorical).any(axis=1),
+            incomplete_blocks=_by_block((incomplete & ~categorical)[order]).any(axis=1),
             omitted=omitted,
             lanes=lanes,
         )
+
+
+def _laid_out(n_cells: np.ndarray, start: int) -> tuple[np.ndarray, np.ndarray]:
+    """For columns with so many cells, in blocks from `start` on: the blocks' bounds, and each column's first cell."""
+    starts = start + LANES * np.cumsum([0, *_by_block(n_cells).max(axis=1)])
+    block, lane = np.divmod(np.arange(len(n_cells)), LANES)
+    return starts, starts[block] + lane
+
+
+def _by_block(values: np.ndarray, blank: int = 0) -> np.ndarray:
+    return np.append(values, np.full(-len(values) % LANES, blank)).reshape(-1, LANES)
 
 
 def blank_bins(n_features: int, n_rows: int, dtype: type = np.uint16) -> np.ndarray:

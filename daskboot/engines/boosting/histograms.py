@@ -4,7 +4,7 @@ import numpy as np
 
 from daskboot.engines.boosting.bins import NO_BIN, Bins
 from daskboot.engines.boosting.gains import bounded, may_split, value_of
-from daskboot.engines.boosting.joint import JointBins
+from daskboot.engines.boosting.joint import Sharing
 from daskboot.engines.boosting.membership import count_copies
 from daskboot.engines.boosting.state import BoostingSettings, BoostingWorkspace
 from daskboot.engines.boosting.thresholds import screen
@@ -13,7 +13,8 @@ from daskboot.engines.numerics.simd import LANES, load, prefetch, store
 from daskboot.jit import inlined, inner, spliced
 
 _LOOK_AHEAD = 24  # rows: those of a small leaf lie far apart in a large table, and are fetched so much earlier
-_SPAN = 8  # blocks that are summed together: a row has their bins in a cache line or two
+_CACHED_BINS = 2**17  # A smaller table stays in the cache.
+_SPAN = 32  # columns that are summed together: a row has their bins in a cache line or two
 
 
 @spliced
@@ -26,27 +27,22 @@ def make_histograms(
     settings: BoostingSettings,
     work: BoostingWorkspace,
 ) -> None:
-    """Sum the new leaf's histogram, take it out of the old one's, and screen both while each block is in the cache.
+    """Sum the new leaf's histogram, take it out of the old one's, and screen both.
 
     The root is both the old leaf and the new.
     """
     width = work.histograms.itemsize // work.numbers.itemsize  # of a cell
     own = work.leaves[new].histogram
     parents = work.leaves[old].histogram
-    n_blocks = len(bins.incomplete_blocks)
-    n_single = (bins.by_row.shape[1] + LANES - 1) // LANES  # blocks of features that are not joined
-    for block in range(n_blocks):
+    _clear(work.numbers[own])
+    for first in range(0, len(bins.firsts), _SPAN):
+        _sum_up(work.histograms[own], bins.firsts[first : first + _SPAN], rows, work.terms, bins.by_row, first)
+    if len(bins.sharing.rests):
+        _share_out(bins.sharing, work.histograms[own])
+    for block in range(len(bins.incomplete_blocks)):
         start = bins.starts[block]
         stop = bins.starts[block + 1]
         part = work.histograms[own, start:stop]
-        if block == n_single or (block < n_single and block % _SPAN == 0):
-            end = min(block + _SPAN, n_single) if block < n_single else n_blocks
-            _clear(work.numbers[own, width * start : width * bins.starts[end]])
-            if block < n_single:
-                _sum_up(work.histograms[own], bins.starts[block:end], rows, work.terms, bins.by_row, block * LANES)
-            else:
-                _sum_up(work.joint_cells, bins.joint.starts[:-1], rows, work.terms, bins.joint.by_row, np.int64(0))
-                _share_out(work.joint_cells, bins.joint, work.histograms[own])
         if new != old:
             if settings.traits & Trait.HESSIANS_DRIFT:
                 if block == 0:
@@ -117,43 +113,38 @@ def _clear(numbers: np.ndarray) -> None:
 
 @inner
 def _sum_up(
-    cells: np.ndarray, starts: np.ndarray, rows: np.ndarray, terms: np.ndarray, by_row: np.ndarray, first_slot: int
+    cells: np.ndarray, firsts: np.ndarray, rows: np.ndarray, terms: np.ndarray, by_row: np.ndarray, first_column: int
 ) -> None:
-    """Add some rows to the blocks of a histogram that have these starts."""
-    n_slots = by_row.shape[1]
-    last_slot = min(first_slot + len(starts) * LANES, n_slots) - 1
+    """Add some rows to the cells of consecutive columns, which have these first cells."""
+    width = by_row.shape[1]
+    is_large = by_row.size > _CACHED_BINS
     for i in range(len(rows)):
-        later = rows[np.uint64(min(i + _LOOK_AHEAD, len(rows) - 1))]
-        prefetch(terms, later)
-        prefetch(by_row, later * n_slots + first_slot)
-        prefetch(by_row, later * n_slots + last_slot)
+        if is_large:
+            later = rows[np.uint64(min(i + _LOOK_AHEAD, len(rows) - 1))]
+            prefetch(terms, later)
+            prefetch(by_row, later * width + first_column)
+            prefetch(by_row, later * width + first_column + len(firsts) - 1)
         row = rows[i]
         term = load(terms, row)
-        for block in range(len(starts)):
-            start = starts[block]
-            slot = first_slot + block * LANES
-            for lane in range(LANES):  # With a fixed length the loop is unrolled.
-                if slot + lane < n_slots:
-                    at = start + by_row[row, np.uintp(slot + lane)] * LANES + lane
-                    store(cells, at, load(cells, at) + term)
+        for column in range(len(firsts)):
+            at = firsts[column] + np.uint64(by_row[row, np.uintp(first_column + column)] * LANES)
+            store(cells, at, load(cells, at) + term)
 
 
 @inner
-def _share_out(joint_cells: np.ndarray, joint: JointBins, cells: np.ndarray) -> None:
+def _share_out(sharing: Sharing, cells: np.ndarray) -> None:
     """From the combinations' sums to those of the joined features' own bins, which are zero so far."""
-    total = zero = load(cells, joint.rests[0, 0])
-    for at in range(0, joint.starts[1], LANES):
-        total = total + load(joint_cells, at)
-    for pair in range(len(joint.shares)):
-        cell = joint.shares[pair, 1]
-        store(cells, cell, load(cells, cell) + load(joint_cells, joint.shares[pair, 0]))
-    for feature in range(len(joint.rests)):
+    total = load(cells, sharing.rests[0, 0])
+    for at in range(sharing.whole[0], sharing.whole[1], LANES):
+        total = total + load(cells, at)
+    for pair in range(len(sharing.shares)):
+        cell = sharing.shares[pair, 1]
+        store(cells, cell, load(cells, cell) + load(cells, sharing.shares[pair, 0]))
+    for feature in range(len(sharing.rests)):
         rest = total
-        for at in range(joint.rests[feature, 1], joint.rests[feature, 2], LANES):
+        for at in range(sharing.rests[feature, 1], sharing.rests[feature, 2], LANES):
             rest = rest - load(cells, at)
-        store(cells, joint.rests[feature, 0], rest)
-    for at in range(len(joint_cells)):
-        store(joint_cells, at, zero)
+        store(cells, sharing.rests[feature, 0], rest)
 
 
 @inner

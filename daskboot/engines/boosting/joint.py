@@ -5,7 +5,6 @@ those of a one-hot encoder do, are joined. A row adds to the cell of its combina
 then follow from those few cells.
 """
 
-from math import ceil
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -61,30 +60,32 @@ def _join(codes: np.ndarray, bins: np.ndarray, table: np.ndarray, out: np.ndarra
     return n_combinations
 
 
-class JointBins(NamedTuple):
-    """The joints as the kernels take them. They have a histogram of their own, in blocks like any other."""
+class Sharing(NamedTuple):
+    """How the joined features' bins follow from the combinations, in cells of one histogram."""
 
-    by_row: np.ndarray  # (rows, joints)
-    starts: np.ndarray  # (blocks + 1,)
-    # Each combination's cell, and a cell of the features' histogram to add it to. The first combination's bin of each
-    # feature is left out, and gets the rest of the total. That is mostly the bin of zero.
+    # A combination's cell, and a cell to add it to. Each feature's bin in the first combination is left out, and gets
+    # the rest of the total. That is mostly the bin of zero.
     shares: np.ndarray  # (pairs, 2) uint32
     rests: np.ndarray  # (features, 3) that bin's cell, the feature's first cell, and the end of its cells
+    whole: tuple[int, int]  # the range of one joint's cells, which add up to the total
 
     @classmethod
-    def of(cls, joints: list[Joint], by_feature: np.ndarray, sizes: np.ndarray, firsts: np.ndarray) -> Self:
-        """`firsts` has each feature's first cell."""
-        by_row = np.empty((by_feature.shape[1], len(joints)), by_feature.dtype)
-        block_size = LANES * max((len(joint.examples) for joint in joints), default=0)
+    def of(
+        cls,
+        joints: list[Joint],
+        joint_firsts: np.ndarray,
+        by_feature: np.ndarray,
+        sizes: np.ndarray,
+        firsts: np.ndarray,
+    ) -> Self:
+        """`joint_firsts` has each joint's first cell, and `firsts` each feature's."""
         shares = [np.empty((0, 2))]
         rests = [np.empty((0, 3))]
-        for at, (features, codes, examples) in enumerate(joints):
-            by_row[:, at] = codes
+        for (features, _, examples), first in zip(joints, joint_firsts, strict=True):
             own_firsts, own_sizes = firsts[features], sizes[features]
             cells = own_firsts + LANES * np.minimum(by_feature[np.ix_(features, examples)].T, own_sizes)
             combinations, which = np.nonzero(cells != cells[0])
-            sources = at // LANES * block_size + at % LANES + LANES * combinations
-            shares.append(np.column_stack([sources, cells[combinations, which]]))
+            shares.append(np.column_stack([first + LANES * combinations, cells[combinations, which]]))
             rests.append(np.column_stack([cells[0], own_firsts, own_firsts + LANES * (own_sizes + 1)]))
-        starts = block_size * np.arange(ceil(len(joints) / LANES) + 1)
-        return cls(by_row, starts, np.concatenate(shares).astype(np.uint32), np.concatenate(rests).astype(np.int64))
+        whole = (int(joint_firsts[0]), int(joint_firsts[0]) + LANES * len(joints[0].examples)) if joints else (0, 0)
+        return cls(np.concatenate(shares).astype(np.uint32), np.concatenate(rests).astype(np.int64), whole)

@@ -174,7 +174,6 @@ class BoostingWorkspace(NamedTuple):
     leaves: np.ndarray  # (max_leaves,) LEAF
     histograms: np.ndarray  # (histograms, cells)
     numbers: np.ndarray  # the same memory, as float64
-    joint_cells: np.ndarray  # the histogram of the joined features' combinations, all zero between uses
     spare: np.ndarray  # a stack of the histograms that no leaf holds. The one on top is still in the cache.
     eligible: np.ndarray  # (max_leaves, p) whether a leaf may be split on a feature
     offered: np.ndarray  # (2, p) the features that have been drawn for the left and for the right child
@@ -191,10 +190,8 @@ class BoostingWorkspace(NamedTuple):
         max_leaves = settings.max_leaves
         n_bins = bins.sizes.max() + 2  # with one for missing values, and one for those beyond the last
         terms = _aligned(1, n_rows, cell)[0]
-        joint_cells = _aligned(1, int(bins.joint.starts[-1]), cell)[0]
         terms.view(np.float64)[:] = 0  # The spare number of a wide cell is summed too.
-        joint_cells.view(np.float64)[:] = 0
-        histograms = _aligned(n_histograms(settings), int(bins.starts[-1]), cell)
+        histograms = _aligned(n_histograms(settings), bins.n_cells, cell)
         return cls(
             derivatives=np.empty((n_scores, 2, n_rows), np.float32),
             copies=sample.copies.copy(),
@@ -203,7 +200,6 @@ class BoostingWorkspace(NamedTuple):
             leaves=np.zeros(max_leaves, LEAF),
             histograms=histograms,
             numbers=histograms.view(np.float64),
-            joint_cells=joint_cells,
             spare=np.empty(len(histograms), np.int64),
             eligible=np.empty((max_leaves, n_features), bool),
             offered=np.ones((2, n_features), bool),

@@ -74,7 +74,7 @@ def screen(
         # With constants, each usual case gets a loop of its own.
         scanned = leaf, cells, missing_left, count, directions, settings
         if settings.is_bounded:
-            best = _best_worth(*scanned, np.int64(_BOUNDED), yes, settings.estimates_counts)
+            best = _best_worth(*scanned, np.int64(_BOUNDED), settings.min_count > 0, settings.estimates_counts)
         elif settings.l1 > 0:
             best = _best_worth(*scanned, np.int64(_SHRUNK), yes, settings.estimates_counts)
         elif settings.estimates_counts:
