@@ -4,6 +4,7 @@ from math import ceil
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from daskboot.engines.boosting.joint import Sharing, joints_of
 from daskboot.engines.numerics.simd import LANES, WORD
@@ -59,13 +60,12 @@ class Bins(NamedTuple):
     """A resample's bins, laid out for the kernels.
 
     Features with about as many bins form blocks of `LANES`. In a histogram, a block's cells for one bin lie
-    side by side, so that its features are scanned together. After the last block come the cells of the joints.
+    side by side, so that its features are scanned together. A joint has a slot like any feature. The
+    joined features have the last slots, and no place in `by_row`.
     """
 
     by_feature: np.ndarray  # (p, rows rounded up to whole words) uint8 or uint16
-    by_row: np.ndarray  # (training rows, columns) the bins of each feature that is not joined, and the joints' codes
-    firsts: np.ndarray  # (columns,) uint64: the first cell of each
-    n_cells: int
+    by_row: np.ndarray  # (training rows, the first slots) the same bins, and the joints' codes
     sharing: Sharing
     sizes: np.ndarray  # (p,) each feature's last bin
     categorical: np.ndarray  # (p,)
@@ -89,47 +89,42 @@ class Bins(NamedTuple):
         """The training rows come first."""
         training = by_feature[:, :n_training]
         sizes = np.array([binning.size for binning in binnings])
-        order = np.argsort(-sizes, kind="stable")
-        slots = np.argsort(order)
-        starts, firsts = _laid_out(sizes[order] + 1, 0)
         joints = joints_of(training, sizes, max_leaves)
-        joint_starts, joint_firsts = _laid_out(np.array([len(joint.examples) for joint in joints], int), starts[-1])
-        single = order[~np.isin(order, [feature for joint in joints for feature in joint.features])]
-        by_row = np.empty((n_training, len(single) + len(joints)), by_feature.dtype)
-        _lay_by_row(by_feature, single, sizes[single], by_row)
-        for at, joint in enumerate(joints, len(single)):
-            by_row[:, at] = joint.codes
-        omitted = _by_block(np.array([binnings[feature].omitted for feature in order]), NO_BIN).ravel()
+        all_sizes = np.append(sizes, [len(joint.examples) - 1 for joint in joints]).astype(int)
+        is_joined = np.isin(np.arange(len(all_sizes)), [feature for joint in joints for feature in joint.features])
+        order = np.lexsort((-all_sizes, is_joined))
+        slots, joint_slots = np.split(np.argsort(order), [len(sizes)])
+
+        def by_block(values: ArrayLike, blank: int = 0, at: np.ndarray = slots) -> np.ndarray:
+            laid_out = np.full((ceil(len(order) / LANES), LANES), blank)
+            laid_out.flat[at] = values
+            return laid_out
+
+        starts = LANES * np.cumsum([0, *by_block(all_sizes, at=np.argsort(order)).max(axis=1) + 1])
+        firsts = (starts[:-1, None] + np.arange(LANES)).ravel()
+        by_row = np.empty((n_training, np.count_nonzero(~is_joined)), by_feature.dtype)
+        single = np.flatnonzero(~is_joined[: len(sizes)])
+        _lay_by_row(by_feature, single, slots, sizes, by_row)
+        for slot, joint in zip(joint_slots, joints, strict=True):
+            by_row[:, slot] = joint.codes
+        omitted = by_block([binning.omitted for binning in binnings], NO_BIN).ravel()
         incomplete = training.min(axis=1) == MISSING
         lanes = np.empty(len(omitted), _LANE)
         lanes["by_remainder"] = omitted == 1
-        lanes["direction"] = _by_block(directions[order]).ravel()
+        lanes["direction"] = by_block(directions).ravel()
         return cls(
             by_feature=by_feature,
             by_row=by_row,
-            firsts=np.append(firsts[slots[single]], joint_firsts).astype(np.uint64),
-            n_cells=int(joint_starts[-1]),
-            sharing=Sharing.of(joints, joint_firsts, training, sizes, firsts[slots]),
+            sharing=Sharing.of(joints, firsts[joint_slots], training, sizes, firsts[slots]),
             sizes=sizes,
             categorical=categorical,
             incomplete=incomplete,
             slots=slots,
             starts=starts,
-            incomplete_blocks=_by_block((incomplete & ~categorical)[order]).any(axis=1),
+            incomplete_blocks=by_block(incomplete & ~categorical).any(axis=1),
             omitted=omitted,
             lanes=lanes,
         )
-
-
-def _laid_out(n_cells: np.ndarray, start: int) -> tuple[np.ndarray, np.ndarray]:
-    """For columns with so many cells, in blocks from `start` on: the blocks' bounds, and each column's first cell."""
-    starts = start + LANES * np.cumsum([0, *_by_block(n_cells).max(axis=1)])
-    block, lane = np.divmod(np.arange(len(n_cells)), LANES)
-    return starts, starts[block] + lane
-
-
-def _by_block(values: np.ndarray, blank: int = 0) -> np.ndarray:
-    return np.append(values, np.full(-len(values) % LANES, blank)).reshape(-1, LANES)
 
 
 def blank_bins(n_features: int, n_rows: int, dtype: type = np.uint16) -> np.ndarray:
@@ -142,13 +137,17 @@ def type_of_bins(highest: int, n_rows: int) -> type:
 
 
 @lean
-def _lay_by_row(by_feature: np.ndarray, order: np.ndarray, sizes: np.ndarray, by_row: np.ndarray) -> None:
+def _lay_by_row(
+    by_feature: np.ndarray, features: np.ndarray, slots: np.ndarray, sizes: np.ndarray, by_row: np.ndarray
+) -> None:
     """Only a training row without weight can be beyond a feature's last bin."""
     for start in range(0, len(by_row), WORD):
-        for slot in range(len(order)):
-            column = by_feature[order[slot]]
+        for feature in features:
+            column = by_feature[feature]
+            slot = slots[feature]
+            size = sizes[feature]
             for row in range(start, min(start + WORD, len(by_row))):
-                by_row[np.uintp(row), slot] = min(column[np.uintp(row)], sizes[slot])
+                by_row[np.uintp(row), slot] = min(column[np.uintp(row)], size)
 
 
 @lean

@@ -57,8 +57,7 @@ class FeatureDraws(NamedTuple):
         return features, streams, None
 
 
-# None unless levels or leaves draw features, and numba then compiles no code for that.
-NodeDraws: TypeAlias = FeatureDraws | None
+NodeDraws: TypeAlias = FeatureDraws | None  # None unless levels or leaves draw features
 
 
 @lean

@@ -4,7 +4,8 @@ import numpy as np
 
 from daskboot.engines.boosting.bins import Bins
 from daskboot.engines.boosting.categories import part_categories
-from daskboot.engines.boosting.feature_draws import NodeDraws, draw_for_leaves
+from daskboot.engines.boosting.extras import Extras
+from daskboot.engines.boosting.feature_draws import draw_for_leaves
 from daskboot.engines.boosting.gains import bounded, may_split, own_worth, padded_hessian, value_of
 from daskboot.engines.boosting.histograms import make_histograms
 from daskboot.engines.boosting.membership import (
@@ -41,7 +42,7 @@ def grow(
     tree: int,
     bins: Bins,
     settings: BoostingSettings,
-    node_draws: NodeDraws,
+    extras: Extras | None,
     work: BoostingWorkspace,
     rows: Membership,
     trees: Trees,
@@ -63,13 +64,13 @@ def grow(
             children = _split(tree, old, new, is_last, bins, settings, work, rows, trees)
             if is_last:
                 continue
-        if node_draws is not None:
-            draw_for_leaves(node_draws, leaves, children, settings, work.offered)
+        if extras is not None and extras.draws_for_leaves:
+            draw_for_leaves(extras.draws, leaves, children, settings, work.offered)
         if new and not (may_split(leaves[old], settings) or may_split(leaves[new], settings)):
             continue
         leaves[new].histogram = spare[n_spare - 1 - (new != old)]
         n_spare -= 1 + (new != old)
-        make_histograms(old, new, children[0] == new, rows.moved[: leaves[new].n_rows], bins, settings, work)
+        make_histograms(old, new, children[0] == new, rows.moved[: leaves[new].n_rows], bins, settings, extras, work)
         for side in range(1 + (new != old)):
             child = children[side]
             if not _find_split(child, work.best_worths[int(child != old)], work.offered[side], bins, settings, work):
@@ -83,7 +84,7 @@ def grow(
     return settings.max_leaves
 
 
-@spliced
+@inner
 def _start(work: BoostingWorkspace, rows: Membership) -> int:
     """List all rows as the root's, and count the spare histograms."""
     start_in_root(rows)
@@ -96,7 +97,7 @@ def _start(work: BoostingWorkspace, rows: Membership) -> int:
     return len(work.spare)
 
 
-@spliced
+@inner
 def _next_leaf(
     n_served: int, n_queued: int, settings: BoostingSettings, work: BoostingWorkspace
 ) -> tuple[int, int, int]:
@@ -107,7 +108,7 @@ def _next_leaf(
     return leaf, n_served, n_queued - 1
 
 
-@spliced
+@inner
 def _split(
     tree: int,
     old: int,

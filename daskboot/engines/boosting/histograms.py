@@ -3,6 +3,7 @@
 import numpy as np
 
 from daskboot.engines.boosting.bins import NO_BIN, Bins
+from daskboot.engines.boosting.extras import Extras
 from daskboot.engines.boosting.gains import bounded, may_split, value_of
 from daskboot.engines.boosting.joint import Sharing
 from daskboot.engines.boosting.membership import count_copies
@@ -14,7 +15,7 @@ from daskboot.jit import inlined, inner, spliced
 
 _LOOK_AHEAD = 24  # rows: those of a small leaf lie far apart in a large table, and are fetched so much earlier
 _CACHED_BINS = 2**17  # A smaller table stays in the cache.
-_SPAN = 32  # columns that are summed together: a row has their bins in a cache line or two
+_SPAN = 8  # blocks that are summed together: a row has their bins in a cache line or two
 
 
 @spliced
@@ -25,6 +26,7 @@ def make_histograms(
     rows: np.ndarray,
     bins: Bins,
     settings: BoostingSettings,
+    extras: Extras | None,
     work: BoostingWorkspace,
 ) -> None:
     """Sum the new leaf's histogram, take it out of the old one's, and screen both.
@@ -35,8 +37,10 @@ def make_histograms(
     own = work.leaves[new].histogram
     parents = work.leaves[old].histogram
     _clear(work.numbers[own])
-    for first in range(0, len(bins.firsts), _SPAN):
-        _sum_up(work.histograms[own], bins.firsts[first : first + _SPAN], rows, work.terms, bins.by_row, first)
+    n_summed = (bins.by_row.shape[1] + LANES - 1) // LANES  # blocks
+    for block in range(0, n_summed, _SPAN):
+        starts = bins.starts[block : min(block + _SPAN, n_summed)]
+        _sum_up(work.histograms[own], starts, rows, work.terms, bins.by_row, block * LANES)
     if len(bins.sharing.rests):
         _share_out(bins.sharing, work.histograms[own])
     for block in range(len(bins.incomplete_blocks)):
@@ -57,8 +61,11 @@ def make_histograms(
             leaf = work.leaves[new if sibling else old]
             if may_split(leaf, settings):
                 cells = work.histograms[leaf.histogram, start:stop]
-                incomplete = bins.incomplete_blocks[block]
-                screen(leaf, cells, incomplete, bins.lanes, settings, work.best_worths[sibling], block * LANES)
+                screened = leaf, cells, bins.incomplete_blocks[block], bins.lanes, settings
+                if extras is not None and settings.is_bounded:
+                    screen(*screened, (leaf.lowest, leaf.highest), work.best_worths[sibling], block * LANES)
+                else:
+                    screen(*screened, None, work.best_worths[sibling], block * LANES)
 
 
 @inlined
@@ -113,22 +120,26 @@ def _clear(numbers: np.ndarray) -> None:
 
 @inner
 def _sum_up(
-    cells: np.ndarray, firsts: np.ndarray, rows: np.ndarray, terms: np.ndarray, by_row: np.ndarray, first_column: int
+    cells: np.ndarray, starts: np.ndarray, rows: np.ndarray, terms: np.ndarray, by_row: np.ndarray, first_slot: int
 ) -> None:
-    """Add some rows to the cells of consecutive columns, which have these first cells."""
-    width = by_row.shape[1]
-    is_large = by_row.size > _CACHED_BINS
+    """Add some rows to the blocks of a histogram that have these starts."""
+    n_slots = by_row.shape[1]
+    last_slot = min(first_slot + len(starts) * LANES, n_slots) - 1
     for i in range(len(rows)):
-        if is_large:
+        if by_row.size > _CACHED_BINS:
             later = rows[np.uint64(min(i + _LOOK_AHEAD, len(rows) - 1))]
             prefetch(terms, later)
-            prefetch(by_row, later * width + first_column)
-            prefetch(by_row, later * width + first_column + len(firsts) - 1)
+            prefetch(by_row, later * n_slots + first_slot)
+            prefetch(by_row, later * n_slots + last_slot)
         row = rows[i]
         term = load(terms, row)
-        for column in range(len(firsts)):
-            at = firsts[column] + np.uint64(by_row[row, np.uintp(first_column + column)] * LANES)
-            store(cells, at, load(cells, at) + term)
+        for block in range(len(starts)):
+            start = starts[block]
+            slot = first_slot + block * LANES
+            for lane in range(LANES):  # With a fixed length the loop is unrolled.
+                if slot + lane < n_slots:
+                    at = start + by_row[row, np.uintp(slot + lane)] * LANES + lane
+                    store(cells, at, load(cells, at) + term)
 
 
 @inner

@@ -13,8 +13,8 @@ from daskboot.engines.numerics.simd import LANES
 from daskboot.jit import lean
 
 # To share out a combination's cell takes about as long as summing so many rows of one feature.
-_ROWS_PER_COMBINATION = 3
-_FEWEST_COMBINATIONS = 16
+_ROWS_PER_COMBINATION = 2
+_FEWEST_COMBINATIONS = 24
 _MOST_COMBINATIONS = 256  # which a byte can name
 
 

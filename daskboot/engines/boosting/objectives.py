@@ -8,16 +8,8 @@ import math
 
 import numpy as np
 
-from daskboot.engines.boosting.state import (
-    BINARY,
-    HUBER,
-    MULTICLASS,
-    PSEUDO_HUBER,
-    QUANTILE,
-    TWEEDIE,
-    BoostingSample,
-    Loss,
-)
+from daskboot.engines.boosting.extras import Extras
+from daskboot.engines.boosting.state import BINARY, HUBER, MULTICLASS, QUANTILE, SQUARED, TWEEDIE, BoostingSample, Loss
 from daskboot.engines.boosting.traits import Trait
 from daskboot.engines.numerics.elementary import EXP_LIMIT, exp, exp_in_float32
 from daskboot.jit import inlined, inner, spliced
@@ -28,7 +20,13 @@ _SMALLEST_HESSIAN = np.float32(1e-16)  # in XGBoost
 
 @inner
 def find_derivatives(
-    traits: int, loss: Loss, sample: BoostingSample, scores: np.ndarray, plain: np.ndarray, derivatives: np.ndarray
+    traits: int,
+    loss: Loss,
+    extras: Extras | None,
+    sample: BoostingSample,
+    scores: np.ndarray,
+    plain: np.ndarray,
+    derivatives: np.ndarray,
 ) -> None:
     """Write the weighted gradient and hessian of one copy of each row. `plain` is room for the unweighted ones."""
     if loss.kind == MULTICLASS:
@@ -36,10 +34,18 @@ def find_derivatives(
         return
     gradients = plain[: len(sample.targets)]
     hessians = plain[len(sample.targets) :]
-    if traits & Trait.FLOAT32_DERIVATIVES and loss.kind in (BINARY, TWEEDIE, PSEUDO_HUBER):
-        _in_float32(traits, loss, scores[0], sample.targets, gradients, hessians)
+    arguments = traits, loss, scores[0], sample.targets, gradients, hessians
+    if loss.kind == BINARY:
+        _logistic(*arguments)
+    elif extras is not None and loss.kind == TWEEDIE:
+        _tweedie(*arguments)
+    elif extras is not None and loss.kind != SQUARED:
+        _robust(*arguments)
     else:
-        _in_float64(traits, loss, scores[0], sample.targets, gradients, hessians)
+        for row in range(len(gradients)):
+            miss = scores[0, row] - sample.targets[row]
+            gradients[row] = np.float64(np.float32(miss)) if traits & Trait.FLOAT32_RESIDUALS else miss
+            hessians[row] = 1.0
     for row in range(len(gradients)):
         derivatives[0, 0, row] = gradients[row] * _weight(sample.weights, row)
         derivatives[0, 1, row] = hessians[row] * _weight(sample.weights, row)
@@ -50,76 +56,81 @@ def _weight(weights: np.ndarray, row: int) -> float:
     return weights[row] if len(weights) else 1.0
 
 
-@spliced
-def _in_float64(
+@inlined
+def _logistic(
     traits: int, loss: Loss, scores: np.ndarray, targets: np.ndarray, gradients: np.ndarray, hessians: np.ndarray
 ) -> None:
-    """Each case has a loop of its own, so that it vectorises."""
-    shape = loss.shape
-    if loss.kind == BINARY:
+    if traits & Trait.FLOAT32_DERIVATIVES:
+        exp_in_float32(scores, -_ONE, _ZERO, gradients)
+        for row in range(len(targets)):
+            chance = _ONE / (np.float32(gradients[row]) + _ONE)
+            gradients[row] = chance - np.float32(targets[row])
+            hessians[row] = max(chance * (_ONE - chance), _SMALLEST_HESSIAN)
+    else:
         for row in range(len(targets)):
             sign = 2 * targets[row] - 1
             odds = _capped_exp(sign * scores[row])  # of being right
             miss = 1 / (1 + odds)
             gradients[row] = -sign * miss
             hessians[row] = miss * odds * miss
-    elif loss.kind == TWEEDIE:
+
+
+@inner
+def _tweedie(
+    traits: int, loss: Loss, scores: np.ndarray, targets: np.ndarray, gradients: np.ndarray, hessians: np.ndarray
+) -> None:
+    """The mean is exp(score). The gradient is a part that rises with the score, less a part that falls."""
+    if not traits & Trait.FLOAT32_DERIVATIVES:
+        power = loss.shape
         damper = math.exp(loss.damping)
         for row in range(len(targets)):
-            falling = targets[row] * _capped_exp((1 - shape) * scores[row])
-            rising = _capped_exp((2 - shape) * scores[row])
+            falling = targets[row] * _capped_exp((1 - power) * scores[row])
+            rising = _capped_exp((2 - power) * scores[row])
             gradients[row] = rising - falling
-            hessians[row] = (shape - 1) * falling + (2 - shape) * rising * damper
-    else:
-        below, at, above = loss.slopes
-        reach = shape if loss.kind == HUBER else np.inf
-        for row in range(len(targets)):
-            miss = scores[row] - targets[row]
-            rounded = np.float64(np.float32(miss)) if traits & Trait.FLOAT32_RESIDUALS else miss
-            slope = below if miss < 0 else above if miss > 0 else at
-            gradients[row] = slope if loss.kind == QUANTILE else min(max(rounded, -reach), reach)
-            hessians[row] = 1.0
+            hessians[row] = (power - 1) * falling + (2 - power) * rising * damper
+        return
+    shape = np.float32(loss.shape)
+    damping = np.float32(loss.damping)
+    is_gamma = shape == _TWO
+    exp_in_float32(scores, _TWO - shape, _ZERO, gradients)
+    exp_in_float32(scores, _ONE if is_gamma or damping else _ONE - shape, damping, hessians)
+    for row in range(len(targets)):
+        target = np.float32(targets[row])
+        rising = np.float32(gradients[row])
+        other = np.float32(hessians[row])
+        falling = target / other if is_gamma else target if damping else target * other
+        gradients[row] = rising - falling
+        if traits & Trait.TEMPERS_HESSIAN:
+            hessians[row] = (shape * falling + (_THREE - shape) * rising) / _THREE
+        else:
+            mixed = target * (shape - _ONE) * other + (_TWO - shape) * rising
+            hessians[row] = falling if is_gamma else other if damping else mixed
+
+
+@inner
+def _robust(
+    traits: int, loss: Loss, scores: np.ndarray, targets: np.ndarray, gradients: np.ndarray, hessians: np.ndarray
+) -> None:
+    """Only XGBoost's smooth kind of Huber's loss has a hessian of its own."""
+    below, at, above = loss.slopes
+    shape = np.float32(loss.shape)
+    for row in range(len(targets)):
+        miss = scores[row] - targets[row]
+        hessians[row] = 1.0
+        if loss.kind == QUANTILE:
+            gradients[row] = below if miss < 0 else above if miss > 0 else at
+        elif loss.kind == HUBER:
+            gradients[row] = min(max(miss, -loss.shape), loss.shape)
+        else:
+            rounded = np.float32(miss)
+            root = np.sqrt(_ONE + rounded * rounded / (shape * shape))
+            gradients[row] = rounded / root
+            hessians[row] = shape * shape / ((shape * shape + rounded * rounded) * root)
 
 
 @inlined
 def _capped_exp(x: float) -> float:
     return exp(x if x < EXP_LIMIT else EXP_LIMIT)
-
-
-@spliced
-def _in_float32(
-    traits: int, loss: Loss, scores: np.ndarray, targets: np.ndarray, gradients: np.ndarray, hessians: np.ndarray
-) -> None:
-    """The exponentials come first: one for each row, or for a Tweedie loss two."""
-    shape = np.float32(loss.shape)
-    damping = np.float32(loss.damping)
-    if loss.kind == BINARY:
-        exp_in_float32(scores, -_ONE, _ZERO, gradients)
-        for row in range(len(targets)):
-            chance = _ONE / (np.float32(gradients[row]) + _ONE)
-            gradients[row] = chance - np.float32(targets[row])
-            hessians[row] = max(chance * (_ONE - chance), _SMALLEST_HESSIAN)
-    elif loss.kind == PSEUDO_HUBER:
-        for row in range(len(targets)):
-            miss = np.float32(scores[row]) - np.float32(targets[row])
-            root = np.sqrt(_ONE + miss * miss / (shape * shape))
-            gradients[row] = miss / root
-            hessians[row] = shape * shape / ((shape * shape + miss * miss) * root)
-    else:
-        is_gamma = shape == _TWO
-        exp_in_float32(scores, _TWO - shape, _ZERO, gradients)
-        exp_in_float32(scores, _ONE if is_gamma or damping else _ONE - shape, damping, hessians)
-        for row in range(len(targets)):
-            target = np.float32(targets[row])
-            rising = np.float32(gradients[row])
-            other = np.float32(hessians[row])
-            falling = target / other if is_gamma else target if damping else target * other
-            gradients[row] = rising - falling
-            if traits & Trait.TEMPERS_HESSIAN:
-                hessians[row] = (shape * falling + (_THREE - shape) * rising) / _THREE
-            else:
-                mixed = target * (shape - _ONE) * other + (_TWO - shape) * rising
-                hessians[row] = falling if is_gamma else other if damping else mixed
 
 
 @spliced

@@ -6,13 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from daskboot.engines.boosting.bins import Binning, Bins, blank_bins
-from daskboot.engines.boosting.feature_draws import NodeDraws
+from daskboot.engines.boosting.extras import Extras
+from daskboot.engines.boosting.feature_draws import FeatureDraws, NodeDraws
 from daskboot.engines.boosting.fit import BoostedFit, Features, staged
 from daskboot.engines.boosting.rounds import boost
 from daskboot.engines.boosting.state import (
+    BINARY,
     MAX_LEAVES,
+    MULTICLASS,
     NARROW_CELL,
     QUANTILE,
+    SQUARED,
     BoostingSample,
     BoostingSettings,
     BoostingWorkspace,
@@ -108,22 +112,31 @@ def _trees(binned: Binned, settings: BoostingSettings, n_rounds: int, judge: Jud
     setup = binned.setup
     n_rows = len(setup.sample.rows)
     n_scores = len(setup.baseline)
-    given = binned.loss, setup.sample, binned.bins, setup.subsampling, setup.node_draws, settings
+    given = binned.loss, setup.sample, binned.bins, setup.subsampling, settings
     work = BoostingWorkspace.of(binned.bins, setup.sample, n_scores, settings, setup.cell)
     rows = Membership.of(n_rows, settings.max_leaves)
-    residuals = Residuals.with_room(n_rows, settings.max_leaves) if binned.loss.kind == QUANTILE else None
+    extras = _extras(binned, settings)
     scores = _first_scores(setup.baseline, n_rows + 1)
     at_a_time = 1 + _ROOM // (n_scores * settings.max_leaves)
     parts = []
     n_done = n_with_splits = 0
     while size := min(n_rounds - n_done, at_a_time, judge.rounds_to_make() if judge else at_a_time):
         trees = Trees.with_room(size * n_scores, settings.max_leaves, binned.bins)
-        n_with_splits = boost(*given, work, rows, residuals, scores, n_done * n_scores, n_with_splits, trees)
+        n_with_splits = boost(*given, work, rows, extras, scores, n_done * n_scores, n_with_splits, trees)
         if judge:
             judge.see(trees, bool(settings.traits & Trait.FLOAT32_VALUES))
         parts.append(trees.resized(trees.n_leaves.max()))
         n_done += size
     return Trees.joined(parts)
+
+
+def _extras(binned: Binned, settings: BoostingSettings) -> Extras | None:
+    draws = binned.setup.node_draws
+    if binned.loss.kind in (SQUARED, BINARY, MULTICLASS) and not (draws or settings.is_bounded):
+        return None
+    n_residuals = len(binned.setup.sample.rows) if binned.loss.kind == QUANTILE else 0
+    residuals = Residuals.with_room(n_residuals, settings.max_leaves)
+    return Extras(bool(draws), draws or FeatureDraws.of(np.ones(0, bool), (0, 0, 0), 0, 0), residuals)
 
 
 def _first_scores(baseline: np.ndarray, n_rows: int) -> np.ndarray:

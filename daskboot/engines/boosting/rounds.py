@@ -3,11 +3,20 @@
 import numpy as np
 
 from daskboot.engines.boosting.bins import Bins
-from daskboot.engines.boosting.feature_draws import NodeDraws, draw_for_tree
+from daskboot.engines.boosting.extras import Extras
+from daskboot.engines.boosting.feature_draws import draw_for_tree
 from daskboot.engines.boosting.grow import grow
 from daskboot.engines.boosting.membership import move_rows, start_in_root
 from daskboot.engines.boosting.objectives import find_derivatives
-from daskboot.engines.boosting.state import BoostingSample, BoostingSettings, BoostingWorkspace, Loss, Membership, Trees
+from daskboot.engines.boosting.state import (
+    QUANTILE,
+    BoostingSample,
+    BoostingSettings,
+    BoostingWorkspace,
+    Loss,
+    Membership,
+    Trees,
+)
 from daskboot.engines.boosting.subsampling import Subsampling, draw_copies
 from daskboot.engines.boosting.traits import Trait
 from daskboot.engines.numerics.quantiles import Residuals, gather, mass_up_to, select
@@ -20,11 +29,10 @@ def boost(
     sample: BoostingSample,
     bins: Bins,
     subsampling: Subsampling,
-    node_draws: NodeDraws,
     settings: BoostingSettings,
     work: BoostingWorkspace,
     rows: Membership,
-    residuals: Residuals | None,
+    extras: Extras | None,
     scores: np.ndarray,
     n_done: int,
     n_with_splits: int,
@@ -32,31 +40,31 @@ def boost(
 ) -> int:
     """Fill in the trees that follow `n_done` earlier ones, and add them to `scores`, which has a spare column.
 
-    `residuals` is None unless the leaves predict quantiles, and numba then compiles no code for those.
     `n_with_splits` counts the rounds in which something was split, as LightGBM does. Its new value is given back.
     """
     draws_for_each_tree = bool(settings.traits & Trait.DRAWS_FOR_EACH_TREE)
     in_float32 = bool(settings.traits & Trait.FLOAT32_VALUES)
     for first in range(0, len(trees.n_leaves), len(scores)):
-        find_derivatives(settings.traits, loss, sample, scores, work.plain, work.derivatives)
+        find_derivatives(settings.traits, loss, extras, sample, scores, work.plain, work.derivatives)
         has_split = False
         for k in range(len(scores)):
             tree = first + k
             features = subsampling.features[(n_done + tree) % len(subsampling.features)]
-            if node_draws is not None:
-                draw_for_tree(node_draws, settings.traits, subsampling.streams[n_done + tree :], features)
+            if extras is not None and extras.draws_for_leaves:
+                draw_for_tree(extras.draws, settings.traits, subsampling.streams[n_done + tree :], features)
             draws_anew = draws_for_each_tree or (k == 0 and n_with_splits % subsampling.period == 0)
             if subsampling.fraction < 1 and draws_anew:
                 draw_copies(draws_for_each_tree, n_done + tree, subsampling, work.copies)
             _set_terms(work.derivatives[k], work.copies, work.terms)
             for feature in range(len(features)):
                 work.eligible[0, feature] = features[feature]
-            n_leaves = trees.n_leaves[tree] = grow(tree, bins, settings, node_draws, work, rows, trees)
+            n_leaves = trees.n_leaves[tree] = grow(tree, bins, settings, extras, work, rows, trees)
             for name in range(n_leaves):
                 trees.steps[tree, name] = work.leaves[name].value * settings.learning_rate
-            if residuals is not None and (n_leaves > 1 or not settings.traits & Trait.ROOT_TAKES_NO_QUANTILE):
-                gather(rows.leaf_of, n_leaves, sample.targets, scores[k], work.copies, residuals)
-                _step_to_quantiles(loss.shape, residuals, settings, trees.steps[tree, :n_leaves])
+            takes_quantiles = n_leaves > 1 or not settings.traits & Trait.ROOT_TAKES_NO_QUANTILE
+            if extras is not None and loss.kind == QUANTILE and takes_quantiles:
+                gather(rows.leaf_of, n_leaves, sample.targets, scores[k], work.copies, extras.residuals)
+                _step_to_quantiles(loss.shape, extras.residuals, settings, trees.steps[tree, :n_leaves])
             _take_steps(trees.steps[tree], rows.leaf_of, in_float32, scores[k, :-1])
             has_split |= n_leaves > 1
         n_with_splits += has_split

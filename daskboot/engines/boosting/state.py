@@ -191,7 +191,7 @@ class BoostingWorkspace(NamedTuple):
         n_bins = bins.sizes.max() + 2  # with one for missing values, and one for those beyond the last
         terms = _aligned(1, n_rows, cell)[0]
         terms.view(np.float64)[:] = 0  # The spare number of a wide cell is summed too.
-        histograms = _aligned(n_histograms(settings), bins.n_cells, cell)
+        histograms = _aligned(n_histograms(settings), int(bins.starts[-1]), cell)
         return cls(
             derivatives=np.empty((n_scores, 2, n_rows), np.float32),
             copies=sample.copies.copy(),

@@ -33,7 +33,6 @@ from daskboot.engines.numerics.simd import (
 from daskboot.jit import inlined, inner
 
 _NARROW = NARROW_CELL.itemsize
-_PLAIN, _SHRUNK, _BOUNDED = range(3)  # what is done to a value: nothing, an L1 penalty, or bounds as well
 
 
 @inlined
@@ -55,6 +54,7 @@ def screen(
     incomplete: bool,
     lanes: np.ndarray,
     settings: BoostingSettings,
+    bounds: tuple[float, float] | None,
     best_worths: np.ndarray,
     slot: int,
 ) -> None:
@@ -73,14 +73,14 @@ def screen(
             count = count * by_remainder
         # With constants, each usual case gets a loop of its own.
         scanned = leaf, cells, missing_left, count, directions, settings
-        if settings.is_bounded:
-            best = _best_worth(*scanned, np.int64(_BOUNDED), settings.min_count > 0, settings.estimates_counts)
+        if bounds is not None:
+            best = _best_worth(*scanned, bounds, yes, settings.min_count > 0, settings.estimates_counts)
         elif settings.l1 > 0:
-            best = _best_worth(*scanned, np.int64(_SHRUNK), yes, settings.estimates_counts)
+            best = _best_worth(*scanned, None, yes, yes, settings.estimates_counts)
         elif settings.estimates_counts:
-            best = _best_worth(*scanned, np.int64(_PLAIN), yes, yes)
+            best = _best_worth(*scanned, None, no, yes, yes)
         else:
-            best = _best_worth(*scanned, np.int64(_PLAIN), cells.itemsize > _NARROW, no)
+            best = _best_worth(*scanned, None, no, cells.itemsize > _NARROW, no)
         store(best_worths[missing_left], slot, best)
 
 
@@ -92,13 +92,14 @@ def _best_worth(
     count: Vector,
     directions: Vector,
     settings: BoostingSettings,
-    values: int,
+    bounds: tuple[float, float] | None,
+    shrinks: bool,
     counts: bool,
     estimates: bool,
 ) -> Vector:
     """One pass over a block's bins. `count` is what the near side starts with, if the pass counts at all.
 
-    One that does not takes the hessian for the count. Plain values are quicker with the worth written as
+    One that does not takes the hessian for the count. One that does not shrink is quicker with the worth written as
     `gradient² / total + total × distance² / (near × far)`. There `near` and `far` are the sides' penalised hessians,
     and `distance` is how far one side's gradient is from its share of the leaf's.
     """
@@ -123,13 +124,13 @@ def _best_worth(
         far_hessian = all_hessian - hessian
         near = hessian + l2
         far = far_hessian + l2
-        if values == _BOUNDED:
+        if bounds is not None:
             inverse = spread(1.0) / (near * far)
-            near_value, near_worth = _at_bounded_value(gradient, near, far * inverse, leaf, settings)
-            far_value, far_worth = _at_bounded_value(all_gradient - gradient, far, near * inverse, leaf, settings)
+            near_value, near_worth = _at_bounded_value(gradient, near, far * inverse, bounds, settings)
+            far_value, far_worth = _at_bounded_value(all_gradient - gradient, far, near * inverse, bounds, settings)
             rise = (far_value - near_value) * spread(-1.0 if from_right else 1.0)
             score = where_less(rise * directions, zero, none, near_worth + far_worth)
-        elif values == _SHRUNK:
+        elif shrinks:
             near_gradient = _shrunk(gradient, settings.l1)
             far_gradient = _shrunk(all_gradient - gradient, settings.l1)
             score = (near_gradient * near_gradient * far + far_gradient * far_gradient * near) / (near * far)
@@ -141,19 +142,19 @@ def _best_worth(
             count = count + (_estimated_counts(cell_hessian, leaf, settings) if estimates else cell_count)
             score = where_less(_least(count, all_count - count), spread(settings.min_count), none, score)
         best = where_less(best, score, score, best)
-    if values == _PLAIN:
+    if not shrinks:
         return all_gradient * all_gradient / total + total * best
     return best
 
 
 @inlined
 def _at_bounded_value(
-    gradient: Vector, hessian: Vector, inverse: Vector, leaf: np.record, settings: BoostingSettings
+    gradient: Vector, hessian: Vector, inverse: Vector, bounds: tuple[float, float], settings: BoostingSettings
 ) -> tuple[Vector, Vector]:
     """One side's value and its worth, as `worth_of` has it. The hessian is penalised, and comes with its inverse."""
     zero = spread(0.0)
     pull = zero - _shrunk(gradient, settings.l1)
-    value = _clipped(pull * inverse, leaf.lowest, leaf.highest)
+    value = _clipped(pull * inverse, *bounds)
     if settings.traits & Trait.WORTH_FROM_VALUE:
         return value, pull * value
     if settings.traits & Trait.FLOAT32_WORTHS:
