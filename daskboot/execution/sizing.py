@@ -15,6 +15,7 @@ TASK_SECONDS = 0.5  # Long enough to dwarf Dask's cost for a task, short enough 
 TASKS_PER_THREAD = 2  # in a stretch on a cluster, so that a worker has its next task at hand
 SCHEDULER_SECONDS = 0.002  # for each task. One scheduler serves all threads, so each waits for the others' tasks.
 NETWORK_BYTES_PER_SECOND = 3e8  # at which a task's tally is serialised and sent
+SMALL_TALLY_BYTES = 2e6  # which takes about as long to send as a task takes to schedule on a few threads
 # A task lasts this many times its overhead, if it can. Towards the end of a run, balance matters more.
 USUAL_OVERHEADS = 20
 LEAST_OVERHEADS = 10
@@ -54,8 +55,10 @@ class TaskSizer:
         self._job = job
         self._fixed_size = fixed_size
         self._checkpointed = checkpointed
-        # Where all rows keep their branches, the tally of a share of one branch is a tenth of the size.
-        self._n_branches = BRANCHES if job.branched_shares[0] == 1 else 1
+        # Where all rows keep their branches, the tally of a share of one branch is a tenth of the size. But a stretch
+        # then has ten tasks at least, which costs a cluster more than sending a small tally whole.
+        goes_whole = pool.remote and not checkpointed and memory.tally_bytes(job) < SMALL_TALLY_BYTES
+        self._n_branches = BRANCHES if job.branched_shares[0] == 1 and not goes_whole else 1
         self._rate = 0.0  # replicates a second, on one thread
         self._measured_at = time.monotonic()
         self._n_measured = 0.0

@@ -23,6 +23,7 @@ from tests.execution.helpers import in_blocks_of
 TERMS = ("bias_squared", "variance")
 # The resamples at each look, and the gap that passes there: in standard errors, and as a share of the term.
 LOOKS = [(6, 2, 0.002), (40, 2, 0.005), (300, 4, 0.01)]
+FIRST_TUNED = 2_000  # From this seed on, the models have the rarer losses, constraints and steps.
 SAME = 1e-6  # of the error: rounding
 
 
@@ -49,8 +50,8 @@ def random_case(seed):
     rng = np.random.default_rng(seed)
     name, X, y = random_table(rng)
     classification = rng.random() < 0.4
-    estimator = random_estimator(rng, classification)
-    model, X = with_random_steps(rng, estimator, X)
+    estimator = random_estimator(rng, classification, seed >= FIRST_TUNED)
+    model, X = with_random_steps(rng, estimator, X, seed >= FIRST_TUNED)
     options = {"random_state": seed, "loss": "squared_error"}
     schemes = [daskboot.Bootstrap()] * 3 + [daskboot.Bootstrap(0.6, replace=False), daskboot.BlockBootstrap(20)]
     if classification:
@@ -89,10 +90,15 @@ def findings(case):
 
     pairs = {"auto": "refit", "loop": "refit", "split": "auto"}
     parts = [case.model, *case.model.get_params().values()]
-    if any(hasattr(part, "cv") or getattr(part, "early_stopping", None) is True for part in parts):
+    if any(map(_splits_its_rows, parts)):
         del pairs["loop"]  # Its inner splits keep copies together, which a literal loop does not.
     with warnings.catch_warnings(action="ignore"):
         return {way: _compare(way, reference, outcome) for way, reference in pairs.items()}
+
+
+def _splits_its_rows(part):
+    patience = getattr(part, "early_stopping_rounds", None) or getattr(part, "n_iter_no_change", None) == 1
+    return hasattr(part, "cv") or getattr(part, "early_stopping", None) is True or patience
 
 
 def _compare(way, reference, outcome):

@@ -4,12 +4,14 @@ from sklearn.linear_model import Ridge
 from daskboot import Bootstrap
 from daskboot.engines.driver import Driver
 from daskboot.engines.refit import Refit
-from tests.differential.check import Case, findings, random_case
+from tests.differential.check import FIRST_TUNED, Case, findings, random_case
 from tests.differential.parameters import MODELS, difference, variants
 from tests.helpers import friedman
 
+SLOW_SEEDS = [*range(4, 40), *range(FIRST_TUNED, FIRST_TUNED + 20)]
 
-@pytest.mark.parametrize("seed", [*range(4), *(pytest.param(seed, marks=pytest.mark.system) for seed in range(4, 60))])
+
+@pytest.mark.parametrize("seed", [*range(4), *(pytest.param(seed, marks=pytest.mark.system) for seed in SLOW_SEEDS)])
 def test_engines_refitting_a_literal_loop_and_the_split_path_agree(seed):
     case = random_case(seed)
     different = {way: found for way, found in findings(case).items() if found.verdict == "DIFFERENT"}

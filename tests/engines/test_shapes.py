@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from lightgbm import LGBMRegressor
 from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.decomposition import PCA
@@ -37,7 +36,6 @@ def table(n_rows, n_features):
         (GaussianNB(), table(400, 400), 100, "less memory"),
         (KNeighborsClassifier(), table(9_000, 1), 3_000, "less memory"),
         (make_pipeline(OneHotEncoder(), DecisionTreeRegressor()), np.arange(6_000)[:, None] % 250, 1, "sparse"),
-        (LGBMRegressor(), np.eye(150).repeat(3, axis=0), 1, "bundles"),
     ],
     ids=lambda value: str(getattr(value, "shape", value)),
 )

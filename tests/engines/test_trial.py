@@ -97,7 +97,7 @@ def test_a_parameter_that_the_library_rejects_is_an_error(model):
 
 
 @pytest.mark.parametrize(("n_levels", "is_sparse"), [(4, False), (12, True)])
-def test_xgboost_is_refitted_just_where_the_steps_give_it_a_sparse_matrix(n_levels, is_sparse):
+def test_xgboost_gets_a_sparse_matrix_just_where_the_steps_give_it_one(n_levels, is_sparse):
     """The gaps that an imputer fills in front of an encoder take one stored value each, as any level does."""
     rng = np.random.default_rng(0)
     shop = pd.Series(rng.integers(n_levels, size=800)).astype(str).astype(object).mask(rng.random(800) < 0.5)
@@ -106,4 +106,4 @@ def test_xgboost_is_refitted_just_where_the_steps_give_it_a_sparse_matrix(n_leve
     steps = make_column_transformer((encoder, ["shop"]), remainder="passthrough")
     assert clone(steps).fit(table).sparse_output_ == is_sparse
     engine = chosen([make_pipeline(steps, XGBRegressor(n_estimators=2))], problem_of(table, table["size"]))
-    assert (engine.name, "sparse" in engine.reason) == (("refit", True) if is_sparse else ("boosting", False))
+    assert (engine.name, engine.engine.inner.problem.is_sparse) == ("boosting", is_sparse)

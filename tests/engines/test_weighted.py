@@ -6,13 +6,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.base import is_classifier
 from sklearn.decomposition import PCA
 from sklearn.impute import SimpleImputer
 from sklearn.kernel_ridge import KernelRidge
-from sklearn.linear_model import GammaRegressor, PoissonRegressor, RidgeClassifier, TweedieRegressor
+from sklearn.linear_model import GammaRegressor, LogisticRegression, PoissonRegressor, RidgeClassifier, TweedieRegressor
+from sklearn.naive_bayes import BernoulliNB, ComplementNB, MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVC, SVR, NuSVR
+from sklearn.svm import SVC, SVR, LinearSVC, NuSVR
 
 from daskboot.engines.driver import Driver
 from daskboot.engines.registry import ENGINES
@@ -37,6 +39,11 @@ MODELS = [
     TweedieRegressor(power=1.5, alpha=0, fit_intercept=False),
     RidgeClassifier(30),
     RidgeClassifier(30, class_weight="balanced", solver="svd"),
+    LinearSVC(C=0.5, tol=1e-10),
+    LogisticRegression(solver="liblinear", l1_ratio=1, tol=1e-10, max_iter=1000),
+    MultinomialNB(alpha=0.3),
+    ComplementNB(),
+    BernoulliNB(binarize=0.5),
 ]
 
 
@@ -44,7 +51,11 @@ def problem_for(model, convert=np.asarray, weights=None, n_rows=N):
     rng = np.random.default_rng(0)
     X = np.c_[rng.standard_t(5, (n_rows, 3)), rng.integers(2, size=n_rows), np.ones(n_rows)]
     y = np.exp(0.3 * (X[:, 0] - X[:, 1] + rng.normal(size=n_rows)))
-    if isinstance(model, SVC | RidgeClassifier):
+    if isinstance(model, MultinomialNB | ComplementNB):
+        X = np.abs(X)
+    if isinstance(model, LogisticRegression):  # liblinear takes two classes.
+        return problem_of(convert(X), y > 1, "label", weights)
+    if is_classifier(model):
         return problem_of(convert(X), np.digitize(y, [0.6, 1.4]), "label", weights)
     return problem_of(convert(X), y, weights=weights)
 

@@ -19,17 +19,21 @@ Y = X[:, 0] * X[:, 1] + rng.normal(size=400)
 @pytest.mark.parametrize(
     ("model", "parameter", "n_fits"),
     [
-        (make_pipeline(StandardScaler(), XGBClassifier(max_delta_step=1, subsample=0.5)), "n_estimators", 1),
+        (make_pipeline(StandardScaler(), XGBClassifier(num_parallel_tree=2, subsample=0.5)), "n_estimators", 1),
         (LGBMClassifier(extra_trees=True), "n_estimators", 1),
         (
             TransformedTargetRegressor(LGBMRegressor(path_smooth=1), func=np.sinh, inverse_func=np.arcsinh),
             "regressor__n_estimators",
             1,
         ),
-        (HistGradientBoostingClassifier(max_features=0.5, early_stopping=True, n_iter_no_change=2), "max_iter", 1),
-        (GradientBoostingRegressor(loss="huber"), "n_estimators", 1),
+        (
+            HistGradientBoostingClassifier(interaction_cst="pairwise", early_stopping=True, n_iter_no_change=2),
+            "max_iter",
+            1,
+        ),
+        (GradientBoostingRegressor(init="zero"), "n_estimators", 1),
         (LGBMRegressor(boosting_type="dart", drop_rate=0.9), "n_estimators", 3),
-        (XGBRegressor(early_stopping_rounds=2), "n_estimators", 3),
+        (XGBRegressor(early_stopping_rounds=2, num_parallel_tree=2), "n_estimators", 3),
     ],
 )
 def test_one_real_fit_serves_all_lengths_unless_later_rounds_change_the_earlier(model, parameter, n_fits):

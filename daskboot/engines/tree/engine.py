@@ -203,7 +203,7 @@ class Tree(OneByOne):
 
     def _has_exact_sums(self) -> bool:
         """Whether the targets are whole multiples of a power of two that leaves room for the sum of their squares."""
-        if self.fits_residuals or self.criterion in (OUTPUTS, ENTROPY) or self.class_weight == "balanced_subsample":
+        if self.criterion in (OUTPUTS, ENTROPY) or self.class_weight == "balanced_subsample":
             return False
         # A forest's bootstrap turns any weights into counts.
         is_balanced = self.class_weight == "balanced"

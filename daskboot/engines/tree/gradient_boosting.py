@@ -29,6 +29,8 @@ _LOSSES = {
     "quantile": QUANTILE,
     "huber": HUBER,
 }
+# Slopes that are multiples of this are summed exactly. At other quantiles, rounding adds up to 3% to Variance.
+_EXACT_STEP = 1 / 64
 
 
 def _is_share(value: object) -> bool:
@@ -85,6 +87,8 @@ class GradientBoosting(Tree):
         if problem.y.ndim != 1:
             raise Unsupported("Boosting takes a single column of targets.")
         self.loss = _LOSSES[self.model.loss]
+        if self.loss == QUANTILE and self.model.alpha % _EXACT_STEP:
+            raise Unsupported("At this quantile, scikit-learn's rounding splits nodes whose rows all have one slope.")
         if self.loss == HUBER and self.model.n_iter_no_change:
             raise Unsupported("No fast engine stops early by Huber's loss.")
         self.lengths = np.array([model.n_estimators for model in models], np.int64)
@@ -92,6 +96,9 @@ class GradientBoosting(Tree):
     @classmethod
     def n_rounds(cls, model: Any) -> int:
         return model.n_estimators
+
+    def _has_exact_sums(self) -> bool:
+        return self.model.loss in ("absolute_error", "quantile") and not (self.weights % 1).any()
 
     def _grow(self, one: Batch, table: SortedTable) -> Fit | None:
         classes, targets = np.arange(0), self.table.targets[:, 0]

@@ -5,12 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from lightgbm import LGBMClassifier, LGBMRegressor
+from scipy import sparse
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from xgboost import QuantileDMatrix, XGBClassifier, XGBRegressor
 
-from daskboot.engines.assembly import build
-from daskboot.engines.boosting import xgboost as engine_module
+from daskboot.engines.boosting import xgboost_bins as engine_module
+from daskboot.engines.boosting import xgboost_release
 from daskboot.engines.boosting.xgboost_sketch import sketched_levels
 from daskboot.engines.refit import Refit
 from daskboot.stats.batch import Batch
@@ -49,7 +52,9 @@ def assert_agrees(models, problem, batch=None):
         ("xgboost", {"grow_policy": "lossguide", "max_leaves": 7, "max_depth": 0}),
         ("xgboost", {"subsample": 0.8, "colsample_bytree": 0.6, "random_state": 3}),
         ("xgboost", {"colsample_bytree": 0.4, "max_depth": 8, "n_estimators": 30}),
+        ("xgboost", {"max_depth": 20, "subsample": 0.8, "colsample_bytree": 0.7, "seed": 3, "eta": 0.2}),
         ("lightgbm", {}),
+        ("lightgbm", {"num_leaves": 300, "min_child_samples": 1, "seed": 5, "colsample_bytree": 0.6}),
         ("lightgbm", {"num_leaves": 80, "max_depth": 5, "min_child_samples": 8, "max_bin": 400}),
         ("lightgbm", {"reg_alpha": 0.7, "lambda_l2": 3, "min_split_gain": 0.5, "min_child_weight": 6, "max_bin": 9}),
         ("lightgbm", {"subsample": 0.8, "subsample_freq": 2, "colsample_bytree": 0.6, "random_state": 3}),
@@ -121,15 +126,38 @@ def test_models_that_differ_in_length_are_stages_of_one_and_listed_rows_keep_the
 
 
 @each_library
-@pytest.mark.parametrize("sparse", [False, True])
-def test_a_sparse_encoding_goes_to_refit_for_xgboost_which_takes_its_zeros_for_missing(library, sparse):
+@pytest.mark.parametrize("is_sparse", [False, True])
+@pytest.mark.parametrize(("strategy", "steps_run"), [("median", False), ("mean", True)])
+def test_an_encoding_means_what_it_does_to_the_library(library, is_sparse, strategy, steps_run):
+    """To XGBoost the zeros of a sparse matrix are missing, and rounding decides whether a centred mean is zero."""
     X, y = with_categories()
-    model = make_pipeline(OneHotEncoder(sparse_output=sparse, handle_unknown="ignore"), model_of(library))
-    problem = problem_of(X[["two", "rank"]].astype(str), y)
-    if sparse and library == "xgboost":
-        assert "sparse" in chosen([model], problem).reason
-    else:
-        assert_agrees([model], problem)
+    numbers = make_pipeline(SimpleImputer(strategy=strategy), StandardScaler())
+    encoder = OneHotEncoder(sparse_output=is_sparse, handle_unknown="ignore")
+    model = make_pipeline(
+        make_column_transformer((numbers, ["a", "b"]), (encoder, ["tail", "rank"])), model_of(library)
+    )
+    problem = problem_of(X.assign(b=X.b.mask(X.c > 1)), y)
+    assert_agrees([model], problem, resamples(700, 2))
+    assert ("own fit" in chosen([model], problem).reason) == (steps_run and is_sparse and library == "xgboost")
+
+
+def test_a_zero_that_a_sparse_matrix_stores_is_a_value_to_xgboost():
+    X, y = table()
+    stored = sparse.csr_array(np.nan_to_num(X))
+    stored.data = stored.data.round()
+    assert_agrees([model_of("xgboost")], problem_of(stored, y))
+
+
+@each_library
+@pytest.mark.parametrize(
+    ("n_classes", "metrics"),
+    [(0, (None, None)), (0, ("mae", "l1")), (2, (None, None)), (2, ("auc", "auc")), (3, ("merror", "multi_error"))],
+)
+def test_early_stopping_keeps_the_librarys_best_round_at_each_length(library, n_classes, metrics):
+    settings = {"eval_metric": metrics[0]} if library == "xgboost" else {"metric": metrics[1]} if metrics[1] else {}
+    settings |= {"early_stopping_rounds": 3, "learning_rate": 0.4, "subsample": 0.8}
+    problem = replace(problem_for(n_classes), groups=np.arange(700) // 4)
+    assert_agrees([model_of(library, n_classes, n_estimators=n, **settings) for n in (2, 60)], problem)
 
 
 @pytest.mark.parametrize("max_bin", [2, 256])
@@ -150,7 +178,7 @@ def test_a_release_of_xgboost_that_sketches_otherwise_is_asked_for_its_bins(monk
 
 
 def test_an_older_release_of_xgboost_goes_to_refit(monkeypatch):
-    monkeypatch.setattr(engine_module.release, "RELEASE", (3, 1))
+    monkeypatch.setattr(xgboost_release, "RELEASE", (3, 1))
     engine = chosen([model_of("xgboost")], problem_for(0))
     assert (engine.name, "from 3.2 on" in engine.reason) == ("refit", True)
 
@@ -163,24 +191,25 @@ def test_none_stands_for_lightgbms_own_default(name):
     assert_agrees([model_of("lightgbm", **settings)], problem_for(0))
 
 
-@pytest.mark.parametrize(("n_clashes", "declined"), [(0, False), (1, True), (30, False)])
-def test_a_resample_is_declined_where_lightgbm_may_bundle_features_that_clash(n_clashes, declined):
+@pytest.mark.parametrize("n_clashes", [0, 1, 30])
+def test_a_value_is_lost_where_lightgbm_bundles_features_that_clash(n_clashes):
     rows = np.arange(12_000)
-    X = np.column_stack([rows < 5000 + n_clashes, (rows >= 5000) & (rows < 9000)]).astype(float)
+    X = np.column_stack([rows < 5000 + n_clashes, (rows >= 5000) & (rows < 9000), rows % 700 == 0]).astype(float)
+    y = X @ [1, 2, 3] + 1000 * (rows == 5000)
     batch = Batch.of(np.arange(1), np.arange(1), (rows % 50 != 49)[None].astype(np.int32))
-    assert build([model_of("lightgbm")], problem_of(X, X @ [1, 2])).fit_predict(batch).declined[0] == declined
+    assert_agrees([model_of("lightgbm", min_child_samples=1)], problem_of(X, y), batch)
 
 
 @pytest.mark.parametrize(
     ("library", "settings", "reason"),
     [
-        ("xgboost", {"objective": "reg:absoluteerror"}, "objective"),
-        ("xgboost", {"colsample_bynode": 0.5}, "colsample_bynode"),
-        ("xgboost", {"eta": 0.5}, "eta"),
-        ("xgboost", {"max_depth": 9}, "256 leaves"),
+        ("xgboost", {"objective": "reg:squaredlogerror"}, "objective"),
+        ("xgboost", {"eta": 0.5, "learning_rate": 0.1}, "eta"),
+        ("xgboost", {"max_depth": 0}, "limit"),
+        ("xgboost", {"early_stopping_rounds": 2, "eval_metric": "mape"}, "mape"),
         ("xgboost", {"missing": 0.0}, "missing"),
         ("lightgbm", {"boosting_type": "dart"}, "boosting_type"),
-        ("lightgbm", {"objective": "huber"}, "objective"),
+        ("lightgbm", {"objective": "fair"}, "objective"),
         ("lightgbm", {"extra_trees": True}, "extra_trees"),
     ],
     ids=str,

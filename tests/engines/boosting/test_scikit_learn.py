@@ -107,6 +107,7 @@ def test_class_weights_follow_each_resample(class_weight, unaided):
     assert_agrees(*case(3, class_weight=class_weight, max_bins=31))
 
 
+@pytest.mark.system  # It compiles another grower.
 def test_counts_are_boosted_under_the_poisson_loss(unaided):
     X, y = table()
     model = Regressor(loss="poisson", early_stopping=True, n_iter_no_change=2, learning_rate=0.3)
@@ -167,11 +168,9 @@ def test_it_runs_behind_a_pipeline():
 @pytest.mark.parametrize(
     ("settings", "reason"),
     [
-        ({"loss": "absolute_error"}, "loss"),
-        ({"max_features": 0.5}, "max_features"),
-        ({"monotonic_cst": [1, 0, 0]}, "monotonic_cst"),
+        ({"interaction_cst": "pairwise"}, "interaction_cst"),
         ({"scoring": "r2"}, "scoring"),
-        ({"max_leaf_nodes": None}, "256 leaves"),
+        ({"max_leaf_nodes": None}, "limit"),
     ],
 )
 def test_what_it_does_not_know_goes_to_refit(settings, reason):

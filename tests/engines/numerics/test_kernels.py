@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numba import njit
 
-from daskboot.engines.numerics import elementary, simd
+from daskboot.engines.numerics import elementary, quantiles, simd
 from daskboot.engines.numerics.products import GATED, PLAIN, RECTIFIED, correlate, multiply
 
 
@@ -17,6 +17,22 @@ def test_exp_and_log_are_those_of_the_c_library():
     np.testing.assert_allclose(exps, np.exp(x), rtol=1e-13)
     np.testing.assert_allclose(logs, np.log1p(abs(x)), atol=1e-12)
     assert exp_and_log(-1e200)[0] == 0
+
+
+def test_the_exponential_in_float32_is_within_its_last_digit():
+    x, out = np.linspace(-80, 88, 100_001, dtype=np.float32).astype(float), np.empty(100_001)
+    njit(lambda x, out: elementary.exp_in_float32(x, np.float32(1), np.float32(0), out))(x, out)
+    np.testing.assert_array_max_ulp(out.astype(np.float32), np.exp(x).astype(np.float32), 1)
+
+
+def test_selection_finds_each_rank_of_the_repeated_values():
+    select = njit(lambda position, values, masses: quantiles.select(position, values, masses))
+    rng = np.random.default_rng(0)
+    for size in (1, 2, 7, 40):
+        values, copies = rng.integers(9, size=size).astype(float), rng.integers(1, 4, size)
+        ranked = np.sort(values.repeat(copies))
+        found = [select(rank + 1.0, values.copy(), copies.astype(float)) for rank in range(len(ranked))]
+        assert found == list(zip(ranked, [*ranked[1:], ranked[-1]], strict=True))
 
 
 @njit

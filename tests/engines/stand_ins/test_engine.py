@@ -175,7 +175,7 @@ def test_whatever_asks_for_more_than_predictions_gets_the_real_leaf(scoring):
         GridSearchCV(GammaRegressor(), {"alpha": [0.001, 1]}, cv=2),
         ensemble.BaggingRegressor(Ridge(), 2),
         ensemble.BaggingRegressor(DecisionTreeRegressor(criterion="absolute_error", max_depth=1), 2),
-        make_pipeline(KBinsDiscretizer(4), XGBRegressor(n_estimators=3)),  # Its zeros would be missing values.
+        make_pipeline(KBinsDiscretizer(4), XGBRegressor(n_estimators=3, booster="gblinear")),
     ],
     ids=lambda value: type(value).__name__,
 )

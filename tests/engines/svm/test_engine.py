@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from sklearn.svm import SVC
+from sklearn.svm import SVC, SVR
 
 from daskboot.engines.refit import Refit
 from daskboot.engines.svm.engine import SupportVectors
@@ -25,6 +25,18 @@ def test_labels_are_those_of_libsvm(seed):
     ours = SupportVectors([model], problem).fit_predict(batch)
     assert not ours.declined.any()
     np.testing.assert_array_equal(ours.values, Refit([model], problem).fit_predict(batch).values)
+
+
+@pytest.mark.parametrize(("cost", "epsilon"), [(0.01, 0.1), (1, 0), (20, 0.5), (1, 9)])
+def test_a_regression_is_that_of_libsvm(cost, epsilon):
+    """With the widest tube no row is a support vector."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(250, 3)).round(1)
+    problem = problem_of(X, np.sin(X[:, 0]) + rng.normal(size=250), weights=rng.uniform(0.5, 2, 250))
+    model, batch = SVR(C=cost, epsilon=epsilon, tol=1e-6), resamples(250, 3)
+    ours = SupportVectors([model], problem).fit_predict(batch)
+    assert not ours.declined.any()
+    np.testing.assert_allclose(ours.values, Refit([model], problem).fit_predict(batch).values, atol=1e-4)
 
 
 def test_a_single_class_is_left_to_the_model():

@@ -230,7 +230,7 @@ def test_a_tree_as_deep_as_it_has_rows_is_grown():
     [
         DecisionTreeRegressor(monotonic_cst=[1, 0, 0, 0, 0]),
         DecisionTreeRegressor(criterion="absolute_error"),
-        GradientBoostingRegressor(loss="huber"),
+        GradientBoostingRegressor(init="zero"),
     ],
     ids=repr,
 )
@@ -275,3 +275,14 @@ def test_a_lone_seeded_tree_is_refitted_on_few_rows_unless_its_sums_are_exact():
     for target, is_refitted in (y, True), (y.round(), False):
         engine = build([DecisionTreeRegressor(random_state=0)], problem_of(X, target))
         assert engine.fit_predict(resamples(60, 1)).declined[0] == is_refitted
+
+
+@pytest.mark.parametrize("class_weight", ["balanced", "balanced_subsample", {1: 3.3}], ids=str)
+@pytest.mark.parametrize("bootstrap", [True, False])
+@pytest.mark.parametrize("weighted", [True, False])
+def test_a_forest_weighs_its_classes_as_scikit_learn_does(class_weight, bootstrap, weighted):
+    X, y = friedman(400)
+    weights = 0.5 + np.random.default_rng(0).random(400) if weighted else None
+    model = RandomForestClassifier(3, max_depth=2, bootstrap=bootstrap, class_weight=class_weight)
+    problem = problem_of(X, np.digitize(y, np.quantile(y, [0.6, 0.9])), "probability", weights)
+    np.testing.assert_allclose(*both("forest", [model], problem, resamples(400, 2)), atol=1e-12)

@@ -44,6 +44,33 @@ def test_predictions_equal_those_of_refit(n_classes, settings):
     assert_agrees([model], problem, resamples(500, 1))
 
 
+@pytest.mark.system  # It compiles another grower.
+@pytest.mark.parametrize(
+    ("settings", "weights"),
+    [
+        ({"loss": "huber"}, WEIGHTS),
+        ({"loss": "huber", "subsample": 0.7, "alpha": 0.8}, None),
+        ({"loss": "absolute_error", "max_depth": 5}, None),
+        ({"loss": "quantile", "alpha": 0.25, "min_samples_leaf": 1}, np.arange(500) % 3 + 1.0),
+    ],
+)
+def test_robust_losses_step_to_scikit_learns_quantiles(settings, weights):
+    model, _ = case(0, random_state=0, **settings)
+    assert_agrees([model], problem_of(*friedman(500), weights=weights), resamples(500, 2))
+
+
+def test_a_quantile_whose_slopes_are_rounded_is_refitted():
+    model, problem = case(0, loss="quantile", alpha=0.95)
+    assert "rounding" in chosen([model], problem).reason
+
+
+@pytest.mark.parametrize("n_classes", [0, 2, 3])
+def test_it_stops_early_at_scikit_learns_stage(n_classes):
+    settings = {"n_iter_no_change": 2, "learning_rate": 0.7, "max_depth": 1}
+    models = [case(n_classes, n_estimators=n, **settings)[0] for n in (3, 200)]
+    assert_agrees(models, case(n_classes)[1], resamples(500, 2))
+
+
 def test_models_that_differ_in_length_are_stages_of_one():
     assert_agrees([case(0, n_estimators=n)[0] for n in (6, 1, 3)], case(0)[1], resamples(500, 1))
 

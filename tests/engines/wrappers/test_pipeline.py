@@ -6,7 +6,7 @@ import sklearn
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer, TfidfVectorizer
-from sklearn.feature_selection import SelectKBest, f_regression
+from sklearn.feature_selection import SelectKBest, SelectPercentile, f_regression, r_regression
 from sklearn.impute import SimpleImputer
 from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import Lasso, LinearRegression, LogisticRegression, Ridge, RidgeCV
@@ -154,12 +154,26 @@ def test_an_unseen_level_fails_as_it_does_in_the_real_pipeline():
 
 
 @pytest.mark.parametrize(
-    "step", [PCA(3, svd_solver="randomized"), Nystroem(n_components=9), SelectKBest(f_regression, k=2)]
+    "step", [PCA(3, svd_solver="randomized"), Nystroem(n_components=9), SelectKBest(r_regression, k=2)]
 )
 def test_other_steps_are_refitted_with_their_seeds_before_the_fast_model(step):
     engine = agreeing([prepared(NETWORK, None, step)], problem_of(*frame()))
     assert engine.name == "mlp"
     assert "own fit" in engine.reason
+
+
+@pytest.mark.parametrize("selector", [SelectKBest(f_regression, k=4), SelectPercentile(f_regression, percentile=30)])
+def test_a_selector_chooses_anew_for_each_resample(selector):
+    assert agreeing([prepared(Ridge(), None, selector)], problem_of(*frame())).name == "linear"
+
+
+@pytest.mark.parametrize("handle_unknown", ["ignore", "infrequent_if_exist"])
+@pytest.mark.parametrize(
+    "limits", [{"min_frequency": 9}, {"max_categories": 3}, {"min_frequency": 0.01, "max_categories": 8}], ids=str
+)
+def test_rare_levels_are_merged_anew_for_each_resample(limits, handle_unknown):
+    encoder = OneHotEncoder(handle_unknown=handle_unknown, sparse_output=False, **limits)
+    assert agreeing([prepared(Ridge(), encoder)], problem_of(*frame()), resamples(N_ROWS, 6)).name == "linear"
 
 
 def test_steps_that_cross_fit_keep_their_folds():

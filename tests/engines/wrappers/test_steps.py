@@ -199,7 +199,7 @@ def test_steps_that_work_in_place_leave_the_table_alone():
     [
         [PCA(), StandardScaler()],
         [MinMaxScaler(clip=True)],
-        [OneHotEncoder(min_frequency=3)],
+        [OneHotEncoder(min_frequency=3, sparse_output=False), StandardScaler()],
         [SimpleImputer(), PolynomialFeatures()],
         [SimpleImputer(), OneHotEncoder()],
         [SimpleImputer(missing_values=0)],
