@@ -140,7 +140,8 @@ class Folder:
         content = None if ".." in file["path"] else self.read(file["path"])
         if content is None or zlib.crc32(content) != file["crc32"]:
             raise self.damaged(f"{file['path']} is {'missing' if content is None else 'not as it was written'}")
-        return pq.ParquetFile(pa.BufferReader(content)).read()
+        pa.default_memory_pool().release_unused()  # Arrow keeps what it has freed, and apart for each of its threads.
+        return pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False)
 
     def damaged(self, how: str) -> CheckpointError:
         return CheckpointError(f"The checkpoint {self.name} is damaged: {how}. Restore it, or use a new folder.")

@@ -147,9 +147,14 @@ def scores_from(table: pa.Table) -> Scores:
 def predictions_table(predictions: KeptPredictions) -> pa.Table:
     """A line for each model and replicate, with lists of its rows and of their values."""
     models, replicates = np.array(list(predictions)).T
-    rows = pa.array([rows for rows, _ in predictions.values()], pa.large_list(pa.uint32()))
-    values = pa.array([values.ravel() for _, values in predictions.values()], pa.large_list(pa.float64()))
+    rows = _lists([rows for rows, _ in predictions.values()], pa.uint32())
+    values = _lists([values.ravel() for _, values in predictions.values()], pa.float64())
     return pa.table({"model": models, "replicate": replicates, "rows": rows, "values": values})
+
+
+def _lists(arrays: list[np.ndarray], kind: pa.DataType) -> pa.ChunkedArray:
+    """A list for each array, without a copy."""
+    return pa.chunked_array([pa.LargeListArray.from_arrays([0, len(each)], pa.array(each, kind)) for each in arrays])
 
 
 def predictions_from(table: pa.Table) -> KeptPredictions:

@@ -120,7 +120,7 @@ def _without_swept(model: Estimator) -> Estimator | None:
     """The model with None for each parameter that its engine sweeps. None if there is no such parameter."""
     prefix, inner = _innermost(model)
     with suppress(Unsupported):
-        if blanks := {prefix + name: None for name in engine_class(inner).sweeps if name in vars(inner)}:
+        if blanks := {prefix + name: None for name in entry_for(inner).sweeps if name in vars(inner)}:
             return variant(model, blanks)
     return None
 

@@ -121,7 +121,6 @@ class Engine(ABC):
     """
 
     reason: str  # one sentence for the result: why this engine is fast
-    sweeps: ClassVar[tuple[str, ...]] = ()  # parameters in which the models of one pass may differ
     takes_recodings: ClassVar[bool] = False
     n_sample_recodings: ClassVar[int] = 1  # that `prepare_for` is to be shown
     takes_axes: ClassVar[bool] = False  # whether a recoding may have `axes`, as after PCA

@@ -25,6 +25,7 @@ class Entry:
     location: str  # "module.Class" in this package
     classes: tuple[str, ...]  # the exact classes that it serves,
     library: str = "sklearn"  # and the package that they come from
+    sweeps: tuple[str, ...] = ()  # parameters in which the models of one pass may differ
     slow_to_refit: bool = False  # even on a tiny table, so that compiling always pays
     fast_alone: bool = True  # whether it beats the model's own fit even if set up for that one fit
     over_blocks: str | None = None  # the location of its `BlockEngine`, for data larger than memory
@@ -48,39 +49,80 @@ _HISTOGRAM_BOOSTERS = ("HistGradientBoostingRegressor", "HistGradientBoostingCla
 _SUMMED = ("LinearRegression", "Ridge", "Lasso", "ElasticNet")
 _GLMS = ("PoissonRegressor", "GammaRegressor", "TweedieRegressor")
 _WEIGHABLE = ("RidgeClassifier", "LinearSVC", "MultinomialNB", "ComplementNB", "BernoulliNB")
+_SIZES = ("max_depth", "max_leaf_nodes", "ccp_alpha")
+_ROUNDS = ("n_estimators",)
 _LINEAR_BLOCKS = "linear.blocks.LinearBlocks"
 _BINS = "boosting.blocks.BoostingBlocks"
 _NEWTON = "newton.engine.NewtonBlocks"
 _SORTED = Footprint(shared=5, per_thread=3.5)  # each feature's order and ranks, and a thread's lists and nodes
 
 ENGINES = (
-    Entry("tree", "tree.engine.Tree", ("DecisionTreeRegressor", "DecisionTreeClassifier"), footprint=_SORTED),
-    Entry("forest", "tree.forest.Forest", _FORESTS, slow_to_refit=True, footprint=_SORTED),
-    Entry("linear", "linear.engine.Linear", _SUMMED, fast_alone=False, over_blocks=_LINEAR_BLOCKS, rereads=False),
+    Entry(
+        "tree",
+        "tree.engine.Tree",
+        ("DecisionTreeRegressor", "DecisionTreeClassifier"),
+        sweeps=_SIZES,
+        footprint=_SORTED,
+    ),
+    Entry("forest", "tree.forest.Forest", _FORESTS, sweeps=_SIZES, slow_to_refit=True, footprint=_SORTED),
+    Entry(
+        "linear",
+        "linear.engine.Linear",
+        _SUMMED,
+        sweeps=("alpha",),
+        fast_alone=False,
+        over_blocks=_LINEAR_BLOCKS,
+        rereads=False,
+    ),
     Entry("linear", "linear.engine.Linear", ("RidgeCV",), fast_alone=False),
     Entry(
-        "boosting", "tree.gradient_boosting.GradientBoosting", _EXACT_BOOSTERS, slow_to_refit=True, footprint=_SORTED
+        "boosting",
+        "tree.gradient_boosting.GradientBoosting",
+        _EXACT_BOOSTERS,
+        sweeps=_ROUNDS,
+        slow_to_refit=True,
+        footprint=_SORTED,
     ),
     Entry(
         "boosting",
         "boosting.scikit_learn.HistGradientBoosting",
         _HISTOGRAM_BOOSTERS,
+        sweeps=("max_iter",),
         slow_to_refit=True,
         over_blocks=_BINS,
     ),
     Entry(
-        "boosting", "boosting.xgboost.XGBoost", ("XGBRegressor", "XGBClassifier"), library="xgboost", over_blocks=_BINS
+        "boosting",
+        "boosting.xgboost.XGBoost",
+        ("XGBRegressor", "XGBClassifier"),
+        library="xgboost",
+        sweeps=_ROUNDS,
+        over_blocks=_BINS,
     ),
     Entry(
         "boosting",
         "boosting.lightgbm.LightGBM",
         ("LGBMRegressor", "LGBMClassifier"),
         library="lightgbm",
+        sweeps=_ROUNDS,
         over_blocks=_BINS,
     ),
     Entry("weighted", "weighted.Weighted", ("LogisticRegression",), fast_alone=False, solver="liblinear"),
-    Entry("logistic", "logistic.engine.Logistic", ("LogisticRegression",), fast_alone=False, over_blocks=_NEWTON),
-    Entry("neighbors", "neighbors.engine.Neighbors", ("KNeighborsRegressor", "KNeighborsClassifier"), fast_alone=False),
+    Entry(
+        "logistic",
+        "logistic.engine.Logistic",
+        ("LogisticRegression",),
+        sweeps=("C", "alpha"),
+        fast_alone=False,
+        over_blocks=_NEWTON,
+    ),
+    Entry(
+        "neighbors",
+        "neighbors.engine.Neighbors",
+        ("KNeighborsRegressor", "KNeighborsClassifier"),
+        sweeps=("n_neighbors",),
+        fast_alone=False,
+    ),
     Entry("mlp", "mlp.engine.MLP", ("MLPRegressor", "MLPClassifier"), slow_to_refit=True),
     Entry("naive_bayes", "naive_bayes.NaiveBayes", ("GaussianNB",), fast_alone=False),
     Entry("weighted", "svm.engine.SupportVectors", ("SVC", "SVR")),

@@ -117,8 +117,9 @@ class Weighted(OneByOne):
         """Each row's count × weight, times its class's weight where that depends on the resample."""
         masses = counts * self.weights
         if getattr(self.recipe.model, "class_weight", None) == "balanced":
-            sizes = np.bincount(self.problem.y, counts)
-            masses *= sizes.sum() / (np.count_nonzero(sizes) * sizes.clip(min=1)[self.problem.y])
+            by_weight = hasattr(self.recipe.model, "dual")  # liblinear's models even out the weights, not the rows.
+            sizes = np.bincount(self.problem.y, masses if by_weight else counts)
+            masses *= sizes.sum() / (np.count_nonzero(sizes) * np.where(sizes > 0, sizes, 1)[self.problem.y])
         return masses
 
     def gamma(self, X: Any, counts: np.ndarray) -> float:

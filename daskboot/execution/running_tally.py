@@ -10,6 +10,7 @@ from daskboot.data.dataset import even_ranges
 from daskboot.errors import ClusterError
 from daskboot.execution import memory, tasks
 from daskboot.execution.pool import Future, Pool, Tick, tree
+from daskboot.execution.release import release_freed_memory
 from daskboot.job import Job
 from daskboot.outcome import Outcome
 from daskboot.stats.decompose import Totals
@@ -79,7 +80,9 @@ class RunningTally:
         if self.n_done > checkpoint.n_done:
             with checkpoint.timed():
                 self._save_blocks(self._fetch(tick), on_all_threads)
+            release_freed_memory()
             self._start_from(self._saved())
+        release_freed_memory()
         return replace(checkpoint.outcome(), plan=self._job.plan, source=self._job.source)
 
     def save_if_due(self, tick: Tick) -> None:

@@ -20,6 +20,7 @@ from daskboot.stats.resampling import Population
 from daskboot.stats.uncertainty import estimates
 
 BASE = 0  # the position in the plan of the base method's run
+_COMPARED = (Role.FOLDS, Role.CURVE, Role.PANEL_FOLDS, Role.PANEL_WIDER, Role.PANEL_BAGS)  # by their predictions
 
 
 def measurements(outcome: Outcome) -> Measurements:
@@ -170,31 +171,35 @@ class _SampledRows:
     sample: Sample
     positions: np.ndarray  # in the table
     baseline_losses: np.ndarray
-    predictions: np.ndarray  # (models, rows, width)
-    n_oob: np.ndarray  # (models, rows)
+    predictions: dict[int, np.ndarray]  # (rows, width), under the position in the plan
+    n_oob: dict[int, np.ndarray]
     variances: np.ndarray  # the base method's terms, without their bias from a finite number of resamples
     bagged_errors: np.ndarray
 
     @classmethod
     def of(cls, outcome: Outcome) -> "_SampledRows":
         n_groups = _count_groups(outcome)
-        parts, labels = zip(*(_sampled(block, outcome, n_groups) for block in outcome.blocks), strict=True)
+        entries = [BASE, *(at for role in _COMPARED for at in outcome.plan.entries(role))]
+        parts, labels = zip(*(_sampled(block, outcome, n_groups, entries) for block in outcome.blocks), strict=True)
         rows = {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
         units = np.unique(rows["unit"], return_inverse=True)[1]
         index = labels[0].append(list(labels[1:]))
         sample = Sample(outcome.tally.loss, rows["y"], rows["weight"], units, rows["fold"], index)
         misbooked = rows["variance"] / np.maximum(rows["n_oob"][:, BASE] - 1, 1)
-        predictions = rows["prediction"].swapaxes(0, 1)
+        predictions = dict(zip(entries, rows["prediction"].swapaxes(0, 1), strict=True))
+        n_oob = dict(zip(entries, rows["n_oob"].T, strict=True))
         terms = rows["variance"] + misbooked, rows["bias"] - misbooked
-        return cls(sample, rows["position"], rows["baseline"], predictions, rows["n_oob"].T, *terms)
+        return cls(sample, rows["position"], rows["baseline"], predictions, n_oob, *terms)
 
     def member(self, name: str, folds: int, bags: int) -> Member:
         """A row that was never out of bag takes its prediction from the folds."""
-        bagged = np.where(self.n_oob[bags, :, None] > 0, self.predictions[bags], self.predictions[folds])
+        bagged = np.where(self.n_oob[bags][:, None] > 0, self.predictions[bags], self.predictions[folds])
         return Member(name, self.predictions[folds], bagged)
 
 
-def _sampled(block: RowBlock, outcome: Outcome, n_groups: int) -> tuple[dict[str, np.ndarray], pd.Index]:
+def _sampled(
+    block: RowBlock, outcome: Outcome, n_groups: int, entries: list[int]
+) -> tuple[dict[str, np.ndarray], pd.Index]:
     """Arrays whose first axis is the block's rows in the sample, and those rows' labels."""
     used, units, folds = _units(block, outcome.plan, n_groups)
     columns = {
@@ -204,8 +209,8 @@ def _sampled(block: RowBlock, outcome: Outcome, n_groups: int) -> tuple[dict[str
         "unit": units,
         "fold": folds,
         "baseline": outcome.baseline.losses(block),
-        "prediction": block.terms.prediction.swapaxes(0, 1),
-        "n_oob": block.terms.n_oob.T.astype(np.int32),
+        "prediction": block.terms.prediction[entries].swapaxes(0, 1),
+        "n_oob": block.terms.n_oob[entries].T.astype(np.int32),
         "bias": block.terms.bias_squared[BASE],
         "variance": block.terms.variance[BASE],
     }

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from lightgbm.basic import LightGBMError
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
@@ -84,7 +85,7 @@ def findings(case):
         if (way, size) not in done:
             try:
                 done[way, size] = ways[way](size)
-            except (daskboot.DaskbootError, ValueError, TypeError) as error:
+            except (daskboot.DaskbootError, ValueError, TypeError, LightGBMError) as error:
                 done[way, size] = error
         return done[way, size]
 

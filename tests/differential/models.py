@@ -80,7 +80,7 @@ REGRESSORS = [
     (svm.SVR, {"C": [1, 10]}),
 ]
 TUNED_REGRESSORS = [
-    (XGBRegressor, TUNED_XGBOOST | {"objective": XGBOOST_LOSSES, "quantile_alpha": [0.8]}),
+    (XGBRegressor, TUNED_XGBOOST | {"objective": XGBOOST_LOSSES, "quantile_alpha": [0.8], "verbosity": [0]}),
     (LGBMRegressor, TUNED_LIGHTGBM | {"objective": LIGHTGBM_LOSSES}),
     (
         ensemble.HistGradientBoostingRegressor,

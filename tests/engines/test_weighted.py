@@ -39,7 +39,7 @@ MODELS = [
     TweedieRegressor(power=1.5, alpha=0, fit_intercept=False),
     RidgeClassifier(30),
     RidgeClassifier(30, class_weight="balanced", solver="svd"),
-    LinearSVC(C=0.5, tol=1e-10),
+    LinearSVC(C=0.5, class_weight="balanced", tol=1e-10),
     LogisticRegression(solver="liblinear", l1_ratio=1, tol=1e-10, max_iter=1000),
     MultinomialNB(alpha=0.3),
     ComplementNB(),

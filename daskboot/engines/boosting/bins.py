@@ -121,7 +121,7 @@ class Bins(NamedTuple):
             incomplete=incomplete,
             slots=slots,
             starts=starts,
-            incomplete_blocks=by_block(incomplete & ~categorical).any(axis=1),
+            incomplete_blocks=by_block(incomplete & ~categorical).max(axis=1) > 0,
             omitted=omitted,
             lanes=lanes,
         )

@@ -114,7 +114,7 @@ class BoostingBlocks(OneByOne, BlockEngine, Rereader):
         binned = engine.binned(drawn.problem, columns, drawn.batch)
         del drawn  # The rounds need its memory.
         fit = engine.boosted(binned)
-        return fit and SeparateFits(len(self.models), [EncodedFit(encoding, fit)])
+        return None if fit is None else SeparateFits(len(self.models), [EncodedFit(encoding, fit)])
 
     def _drawn(self, read: ReadBlocks) -> tuple[Drawn, list[Any]]:
         """The drawn rows without their features, and what the steps have observed of those."""

@@ -23,6 +23,7 @@ from daskboot.engines.boosting.stopping import EarlyStopping, Validation
 from daskboot.engines.numerics.arrays import densified, precision_of
 from daskboot.engines.numerics.recoding import Recoding
 from daskboot.engines.numerics.scores import drawn_classes
+from daskboot.engines.registry import entry_for
 from daskboot.errors import Unsupported
 from daskboot.models.stopping import in_eval_set
 from daskboot.problem import Problem
@@ -124,7 +125,7 @@ class Boosting(OneByOne):
 
     @classmethod
     def n_rounds(cls, model: Any) -> int:
-        return getattr(model, cls.sweeps[0])
+        return getattr(model, entry_for(model).sweeps[0])
 
     def prepare_for(self, samples: Recoding) -> None:
         if self._blanks_zeros and samples.axes is None:
@@ -169,7 +170,7 @@ class Boosting(OneByOne):
         return Binned(replace(setup, binnings=small_binnings), bins, resample.loss, resample.classes)
 
     def boosted(self, binned: Binned | None) -> Fit | None:
-        return binned and boosted(binned, self.settings, self.lengths, self.stopping, self.features)
+        return None if binned is None else boosted(binned, self.settings, self.lengths, self.stopping, self.features)
 
     def n_trees(self, resample: Resample) -> int:
         """In the longest model."""

@@ -83,7 +83,7 @@ class Sharing(NamedTuple):
         rests = [np.empty((0, 3))]
         for (features, _, examples), first in zip(joints, joint_firsts, strict=True):
             own_firsts, own_sizes = firsts[features], sizes[features]
-            cells = own_firsts + LANES * np.minimum(by_feature[np.ix_(features, examples)].T, own_sizes)
+            cells = own_firsts + LANES * np.minimum(by_feature[features, examples[:, None]], own_sizes)
             combinations, which = np.nonzero(cells != cells[0])
             shares.append(np.column_stack([first + LANES * combinations, cells[combinations, which]]))
             rests.append(np.column_stack([cells[0], own_firsts, own_firsts + LANES * (own_sizes + 1)]))

@@ -108,7 +108,6 @@ _DEFAULTS = {
 
 
 class LightGBM(Boosting):
-    sweeps = ("n_estimators",)
     rules: ClassVar[dict[str, Rule]] = {
         **any_value(*_OWN_NAMES, *_OWN_NAMES.values(), "scale_pos_weight"),
         **any_value("learning_rate", "max_depth", "num_leaves", "importance_type", "metric"),

@@ -92,7 +92,7 @@ def move_rows(trees: Trees, tree: int, new: int, bins: np.ndarray, rows: Members
         spans[old, 0] = start
         spans[old, 1] = spans[new, 0] = start + np.int64(n_stayed)
         spans[new, 1] = stop
-    return np.int64(n_moved)
+    return int(np.int64(n_moved))
 
 
 @inner

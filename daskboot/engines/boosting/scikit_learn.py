@@ -60,7 +60,6 @@ _MOST_GIVEN = 2**26  # flags for the features of all leaves, which are drawn bef
 
 
 class HistGradientBoosting(Boosting):
-    sweeps = ("max_iter",)
     rules: ClassVar[dict[str, Rule]] = {
         **any_value("learning_rate", "max_leaf_nodes", "max_depth", "min_samples_leaf", "max_bins"),
         **any_value("early_stopping", "validation_fraction", "n_iter_no_change", "tol"),

@@ -73,7 +73,7 @@ class Loss(NamedTuple):
 
     def allows(self, targets: np.ndarray) -> bool:
         """Whether a Tweedie loss is defined for them."""
-        return targets.min() > 0 or (self.shape < 2 and targets.min() == 0 and targets.any())
+        return targets.min() > 0 or (self.shape < 2 and targets.min() == 0 and targets.max() > 0)
 
 
 class BoostingSettings(NamedTuple):

@@ -10,6 +10,8 @@ from scipy.special import huber, log_softmax
 from daskboot.engines.boosting.state import BINARY, HUBER, MULTICLASS, PSEUDO_HUBER, QUANTILE, TWEEDIE, Loss
 from daskboot.stats.scores import SCORES
 
+_TIED_DIGITS = 13  # Two rounds often have the same share of rows or pairs right, whatever the order of the sum.
+
 
 class Validation(NamedTuple):
     """The distinct rows that tell when to stop."""
@@ -63,9 +65,6 @@ def error_rate(scores: np.ndarray, rows: Validation, loss: Loss) -> np.ndarray:
 def negative_auc(scores: np.ndarray, rows: Validation, loss: Loss) -> np.ndarray:
     areas = [SCORES["roc_auc"].of(rows.targets, np.hstack([-each.T, each.T]), rows.shares) for each in scores]
     return -np.round(areas, _TIED_DIGITS)
-
-
-_TIED_DIGITS = 13  # Two rounds often have the same share of rows or pairs right, whatever the order of the sum.
 
 
 @dataclass(frozen=True)

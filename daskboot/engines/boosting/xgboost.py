@@ -72,7 +72,7 @@ _OBJECTIVES = {
     "binary:logistic": "logloss",
     "multi:softprob": "mlogloss",
 }
-_REGRESSION_METRICS = {"rmse": stopping.squared_error, "mae": stopping.absolute_error}
+_REGRESSION_METRICS: dict[Any, stopping.Metric] = {"rmse": stopping.squared_error, "mae": stopping.absolute_error}
 _BINARY_METRICS = {"logloss": stopping.own_loss, "error": stopping.error_rate, "auc": stopping.negative_auc}
 _MULTICLASS_METRICS = {"mlogloss": stopping.own_loss, "merror": stopping.error_rate}
 _POISSON_STEP = 0.7
@@ -86,7 +86,6 @@ def _is_number(value: Any) -> bool:
 
 
 class XGBoost(Boosting):
-    sweeps = ("n_estimators",)
     densifies = False  # XGBoost takes what a sparse matrix leaves out for missing.
     rules: ClassVar[dict[str, Rule]] = {
         **dict.fromkeys((*_DEFAULTS, *_OWN_NAMES.values(), "base_score", "early_stopping_rounds"), _is_number),
@@ -175,6 +174,7 @@ class XGBoost(Boosting):
         """The last metric decides."""
         name = self.model.eval_metric
         name = name[-1] if isinstance(name, list | tuple) and name else name
+        metrics: dict[Any, stopping.Metric]
         if self.problem.classes is None:
             metrics = {_OBJECTIVES[self.model.objective]: stopping.own_loss, **_REGRESSION_METRICS}
         else:

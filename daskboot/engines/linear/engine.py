@@ -113,7 +113,6 @@ class Linear(Engine):
     takes_recodings = True
     takes_axes = True
     takes_sparse = True
-    sweeps = ("alpha",)
     light = True
 
     def __init__(self, models: Sequence[Estimator], problem: Problem, recoded: bool = False) -> None:

@@ -26,8 +26,6 @@ _HOPELESS = -1e200  # the score of a class that a resample lacks
 
 
 class Logistic(Descending):
-    sweeps = ("C", "alpha")
-
     def __init__(self, models: Sequence[Estimator], problem: Problem, recoded: bool = False) -> None:
         for model in models:
             require(model, RULES)

@@ -51,7 +51,6 @@ class Neighbors(Engine):
     reason = "Each row's neighbours are listed once, and every resample takes the first ones that it drew."
     takes_recodings = True
     n_sample_recodings = 24  # enough to see how wide each column's scale gets
-    sweeps = ("n_neighbors",)
     light = True
 
     def __init__(self, models: Sequence[Estimator], problem: Problem, recoded: bool = False) -> None:

@@ -71,7 +71,7 @@ def select(position: float, values: np.ndarray, masses: np.ndarray) -> tuple[flo
             values[n_kept] = value
             masses[n_kept] = mass
             n_kept += np.uint64(side * value > side * pivot)
-        size = np.int64(n_kept)
+        size = int(np.int64(n_kept))
         if is_found or size == 0:
             for at in range(size):
                 above = min(above, values[at])

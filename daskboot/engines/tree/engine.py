@@ -76,7 +76,6 @@ class TreesFit(Fit):
 
 class Tree(OneByOne):
     reason = "Each feature is sorted once for all resamples, and counts stand in for repeated rows."
-    sweeps: ClassVar[tuple[str, ...]] = ("max_depth", "max_leaf_nodes", "ccp_alpha")
     takes_recodings = True
     meets_ties = True
     rules: ClassVar[dict[str, Rule]] = {**GROWTH_RULES, "splitter": ("best", "random")}

@@ -68,7 +68,6 @@ def _add_stages(grove: Grove, stages: np.ndarray, columns: np.ndarray, rows: np.
 
 class GradientBoosting(Tree):
     reason = "All stages of all resamples share one sorting, and are boosted in compiled code."
-    sweeps = ("n_estimators",)
     rules: ClassVar[dict[str, Rule]] = {
         **GROWTH_RULES,
         **any_value("alpha", "learning_rate", "tol", "validation_fraction", "warm_start"),

@@ -79,9 +79,9 @@ def _balance(classes: np.ndarray, n_draws: int, sizes: np.ndarray, weight: np.nd
         sizes[k] = 0
     n_classes = 0
     for row in range(len(weight)):
-        k = np.uint32(classes[row, 0])
-        n_classes += (sizes[k] == 0) & (weight[row] > 0)
-        sizes[k] += weight[row]
+        own = np.uint32(classes[row, 0])
+        n_classes += (sizes[own] == 0) & (weight[row] > 0)
+        sizes[own] += weight[row]
     for row in range(len(weight)):
         weight[row] *= n_draws / (n_classes * max(sizes[np.uint32(classes[row, 0])], 1.0))
 

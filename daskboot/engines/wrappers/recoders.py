@@ -179,7 +179,7 @@ class Encode(Recoder):
         """Each level's after the imputer, the level that it fills in, and whether all drawn values are missing."""
         tallies = self.levels.draws(counts)
         draws = tallies[:, :-1]
-        has_none = ~draws.any(axis=1)
+        has_none = draws.sum(axis=1) == 0
         level = np.full(len(draws), self.constant) if self.strategy == "constant" else draws.argmax(axis=1)
         draws[np.arange(len(draws)), level] += tallies[:, -1]
         return draws, level, has_none
