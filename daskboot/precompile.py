@@ -46,6 +46,7 @@ PARTS: dict[str, Callable[[], list[Estimator]]] = {
         sklearn.tree.DecisionTreeClassifier(),
         sklearn.ensemble.ExtraTreesRegressor(2),
         sklearn.ensemble.GradientBoostingRegressor(n_estimators=2),
+        sklearn.ensemble.HistGradientBoostingRegressor(loss="absolute_error", max_iter=2),
         _behind_steps(sklearn.neighbors.KNeighborsRegressor()),
     ],
 }

@@ -78,6 +78,8 @@ class Weighted(OneByOne):
         (model,) = models
         require(model, RULES[type(model).__name__])
         self.recipe = Recipe(model)
+        # liblinear's models, which have a `dual`, even out the classes' weights, and so need no help.
+        self.balances_rows = getattr(model, "class_weight", None) == "balanced" and not hasattr(model, "dual")
         self.weights = row_weights(problem)
         self.releases_gil = RULES[type(model).__name__] is _SVM and len(problem.y) >= _LONG_FIT
         if not recoded:
@@ -109,17 +111,16 @@ class Weighted(OneByOne):
         settings = dict[str, Any]()
         if getattr(model, "gamma", None) == "scale":
             settings["gamma"] = self.gamma(problem.X, counts)
-        if getattr(model, "class_weight", None) == "balanced":
+        if self.balances_rows:
             settings["class_weight"] = None
         return self.recipe.fit(replace(problem, weights=self.masses(counts)), distinct, seed, settings=settings)
 
     def masses(self, counts: np.ndarray) -> np.ndarray:
         """Each row's count × weight, times its class's weight where that depends on the resample."""
         masses = counts * self.weights
-        if getattr(self.recipe.model, "class_weight", None) == "balanced":
-            by_weight = hasattr(self.recipe.model, "dual")  # liblinear's models even out the weights, not the rows.
-            sizes = np.bincount(self.problem.y, masses if by_weight else counts)
-            masses *= sizes.sum() / (np.count_nonzero(sizes) * np.where(sizes > 0, sizes, 1)[self.problem.y])
+        if self.balances_rows:
+            sizes = np.bincount(self.problem.y, counts)
+            masses *= sizes.sum() / (np.count_nonzero(sizes) * sizes.clip(min=1)[self.problem.y])
         return masses
 
     def gamma(self, X: Any, counts: np.ndarray) -> float:

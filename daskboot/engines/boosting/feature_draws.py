@@ -86,7 +86,8 @@ def draw_for_leaves(
     right = leaves[children[1]]
     is_root = left.depth == 0
     fewest = 0.0 if is_root else 2 * settings.min_count  # rows, for a leaf to be searched
-    if max(left.count, right.count) < fewest:
+    are_light = not is_root and max(left.hessian, right.hessian) < 2 * settings.min_hessian
+    if max(left.count, right.count) < fewest or (are_light and settings.traits & Trait.SKIPS_LIGHT_PAIRS):
         return
     level = draws.chosen[_OF_ROOT_LEVEL + left.depth]
     if draws.counts[_N_LEVELS] == left.depth:

@@ -157,7 +157,7 @@ def _at_bounded_value(
     value = _clipped(pull * inverse, *bounds)
     if settings.traits & Trait.WORTH_FROM_VALUE:
         return value, pull * value
-    if settings.traits & Trait.FLOAT32_WORTHS:
+    if settings.traits & Trait.FLOAT32_WORTHS and not settings.traits & Trait.WORTH_FROM_LOSS:
         pull = zero - gradient
     return value, (pull + pull - hessian * value) * value
 

@@ -55,3 +55,4 @@ class Trait(IntEnum):
     SHUFFLES_FEATURES = 1 << 34  # and takes the first. Otherwise it chooses as LightGBM does.
     SEEDS_EACH_SHUFFLE = 1 << 35  # Otherwise one generator shuffles the features for all trees.
     DRAWS_FOR_SMALLER_FIRST = 1 << 36  # of two leaves. Otherwise the left one is first.
+    SKIPS_LIGHT_PAIRS = 1 << 37  # Nothing is drawn for two leaves whose hessians are both too small for a split.
