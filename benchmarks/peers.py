@@ -13,6 +13,7 @@ from benchmarks.loop import loop
 from benchmarks.measure import best, seconds
 
 PILOT_ROWS = 5_000  # on which mlxtend is held against the loop
+WARMING_ROWS = 20_000  # A peer is as warm after these as after more.
 WARMING_RESAMPLES = 20  # enough for a refitted model to start its workers, as the peers' are started
 
 
@@ -31,7 +32,7 @@ def bagging(model, X, y, size):
 def time_peers(model, X, y, size):
     """The name of the fastest peer, and its seconds. Bagging and mlxtend take only arrays."""
     peers = [loop]
-    loop(model, X, y, cpu_count())  # It starts joblib's workers, which Bagging uses too.
+    loop(model, X[:WARMING_ROWS], y[:WARMING_ROWS], cpu_count())  # It starts joblib's workers, which Bagging uses too.
     if isinstance(X, np.ndarray) and X.ndim == 2:
         peers.append(bagging)
         if _mlxtend_may_win(model, X, y):

@@ -59,9 +59,9 @@ def cold(title, cases, load, only):
     return ratios
 
 
-def run(title, cases, load, only):
+def run(title, cases, load, only, small_only=()):
     """`only` picks a part, and after a colon some of its cases."""
-    large = fewer_resamples(cases), partial(tenfold, load)
+    large = fewer_resamples([case for case in cases if case[0] not in small_only]), partial(tenfold, load)
     parts = {
         "warm": partial(warm, title, cases, load),
         "cold": partial(cold, "The first call in a fresh process", cases, load),

@@ -205,7 +205,8 @@ CASES = [
     ),
     ("SVR", scaled(SVR(C=10, epsilon=0.2)), "deliveries", 4),
 ]
+SMALL_ONLY = ("SVR", "one-hot + regression forest")  # At ten times the rows, one fit of the peer takes minutes.
 
 
 def main(only):
-    run("Tuned models", CASES, load, only)
+    run("Tuned models", CASES, load, only, SMALL_ONLY)
