@@ -90,8 +90,7 @@ def boosted(
 ) -> BoostedFit | None:
     """The models with these numbers of rounds. None if a tree outgrows the kernels, or the metric is undefined."""
     setup = binned.setup
-    most_leaves = int(setup.sample.copies.sum() // max(settings.min_count, 1)) + 1
-    settings = settings._replace(max_leaves=min(settings.max_leaves, most_leaves, MAX_LEAVES))
+    settings = settings._replace(max_leaves=min(settings.max_leaves, len(setup.sample.rows), MAX_LEAVES))
     judge = Judge(binned, setup.validation, rule) if rule and setup.validation else None
     trees = _trees(binned, settings, int(lengths.max()), judge)
     if trees.n_leaves.max() == MAX_LEAVES or (judge and not np.isfinite(judge.history.metrics).all()):

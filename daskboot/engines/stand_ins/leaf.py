@@ -128,7 +128,7 @@ class LeafFitter:
         if y.shape[:1] != table.shape[:1] or has_one_column or (is_classifier(leaf) and y.ndim > 1):
             raise Unsupported(f"{type(leaf).__name__} gets a target of shape {y.shape}.")
         groups = None
-        stops = waits_for_eval_set(leaf, {}) or (hasattr(leaf, "validation_fraction") and stops_early(leaf, len(y)))
+        stops = stops_early(leaf, len(y)) if hasattr(leaf, "validation_fraction") else waits_for_eval_set(leaf, {})
         if self.origins is not None and stops:
             groups = self.origins.units(X, self.origins.find(y))
         if is_classifier(leaf):

@@ -64,6 +64,7 @@ def test_binning_block_by_block_equals_the_librarys_own_fit(name):
         pd.testing.assert_frame_equal(found.scores, expected.scores, rtol=1e-4)
 
 
+@pytest.mark.system  # It compiles another grower.
 def test_bins_of_one_byte_grow_the_same_trees(monkeypatch):
     X, y = friedman(N)
     X[::7, 0] = np.nan

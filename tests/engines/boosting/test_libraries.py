@@ -66,6 +66,11 @@ def test_predictions_equal_the_librarys(library, settings, n_classes):
     assert_agrees([model_of(library, n_classes, **settings)], problem_for(n_classes))
 
 
+def test_lightgbm_may_have_more_leaves_than_its_least_size_allows_since_it_estimates_the_counts():
+    model = model_of("lightgbm", 2, n_estimators=60, learning_rate=0.5, min_child_samples=12)
+    assert_agrees([model], problem_for(2, n_rows=150), resamples(150, 3))
+
+
 @each_library
 @each_loss
 def test_categories_are_parted_as_the_library_parts_them(library, n_classes):
