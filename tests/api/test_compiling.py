@@ -4,8 +4,7 @@ import sys
 from types import SimpleNamespace
 
 import pytest
-from sklearn.linear_model import Ridge
-from sklearn.naive_bayes import BernoulliNB
+from sklearn.linear_model import HuberRegressor, Ridge
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeRegressor
@@ -32,7 +31,7 @@ def test_spare_cores_compile_the_later_parts_and_end_with_the_run(monkeypatch, c
 
     monkeypatch.setattr(compiling, "cpu_count", lambda: cores)
     monkeypatch.setattr(compiling, "_compiler", compiler)
-    models = [Ridge(), BernoulliNB(), make_pipeline(KNeighborsRegressor()), Ridge(), DecisionTreeRegressor()]
+    models = [Ridge(), HuberRegressor(), make_pipeline(KNeighborsRegressor()), Ridge(), DecisionTreeRegressor()]
     with compiling.compiling_ahead(SimpleNamespace(models=models, loss=SimpleNamespace(output="value"))):
         assert not started
         for callback in 2 * jit.on_compile:
