@@ -28,7 +28,7 @@ def advised_bytes(line_start):
 @pytest.mark.parametrize(
     ("line_start", "model"),
     [
-        ("least squares", "linear"),
+        ("least squares, Ridge", "linear"),
         ("`HistGradientBoosting`", "LGBMRegressor(n_estimators=3, verbose=-1)"),
         ("XGBoost", "XGBRegressor(n_estimators=3)"),
         ("any other | the rows", "DummyRegressor()"),
