@@ -1,6 +1,6 @@
 """XGBoost's `hist` method: its parameters, its baseline and its draws. It works in float32."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from math import exp, log
 from numbers import Integral, Real
@@ -73,8 +73,12 @@ _OBJECTIVES = {
     "multi:softprob": "mlogloss",
 }
 _REGRESSION_METRICS: dict[Any, stopping.Metric] = {"rmse": stopping.squared_error, "mae": stopping.absolute_error}
-_BINARY_METRICS = {"logloss": stopping.own_loss, "error": stopping.error_rate, "auc": stopping.negative_auc}
-_MULTICLASS_METRICS = {"mlogloss": stopping.own_loss, "merror": stopping.error_rate}
+_BINARY_METRICS: dict[Any, stopping.Metric] = {
+    "logloss": stopping.own_loss,
+    "error": stopping.error_rate,
+    "auc": stopping.negative_auc,
+}
+_MULTICLASS_METRICS: dict[Any, stopping.Metric] = {"mlogloss": stopping.own_loss, "merror": stopping.error_rate}
 _POISSON_STEP = 0.7
 _NEGLIGIBLE = np.float32(1e-6)  # to XGBoost, as a gain or a probability
 _LARGEST_SUM = 1e18  # of the gradients: the square of a larger one may overflow
@@ -174,7 +178,7 @@ class XGBoost(Boosting):
         """The last metric decides."""
         name = self.model.eval_metric
         name = name[-1] if isinstance(name, list | tuple) and name else name
-        metrics: dict[Any, stopping.Metric]
+        metrics: Mapping[Any, stopping.Metric]
         if self.problem.classes is None:
             metrics = {_OBJECTIVES[self.model.objective]: stopping.own_loss, **_REGRESSION_METRICS}
         else:
