@@ -8,7 +8,7 @@ from tests.differential.check import FIRST_TUNED, Case, findings, random_case
 from tests.differential.parameters import MODELS, difference, variants
 from tests.helpers import friedman
 
-SLOW_SEEDS = [*range(4, 40), *range(FIRST_TUNED, FIRST_TUNED + 20)]
+SLOW_SEEDS = [*range(4, 60), *range(FIRST_TUNED, FIRST_TUNED + 20)]
 
 
 @pytest.mark.parametrize("seed", [*range(4), *(pytest.param(seed, marks=pytest.mark.system) for seed in SLOW_SEEDS)])
