@@ -69,8 +69,11 @@ class Backend:
 
             packed = pack(job)  # What cannot travel is refused before anything starts.
             monitor = self.monitor()
-            worker = monitor.await_workers(lambda: on_progress(0, job.plan.cap, monitor.link))
-            available = memory.of_worker(worker.memory)
+            tick = partial(on_progress, 0, job.plan.cap, monitor.link)
+            worker = monitor.await_workers(tick)
+            ask_workers = partial(monitor.client.run, memory.group_limits, on_error="ignore")
+            groups = monitor.wait_for(ask_workers, tick, "the reading of their memory limits")
+            available = memory.of_worker(worker.memory, groups.values())
             threads = worker.threads
             least = memory.needed(job, threads)
         else:

@@ -1,6 +1,8 @@
 """How much memory a job needs, and how much there is. docs/large-data.md gives the rules."""
 
-from collections.abc import Mapping
+import platform
+from collections import Counter
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from functools import cache
 from math import ceil, inf
@@ -142,9 +144,12 @@ def _in_words(n_bytes: float) -> str:
     return f"{n_bytes / 1e9:,.1f} GB" if n_bytes >= 1e9 else f"{n_bytes / 1e6:.0f} MB"
 
 
-def of_worker(limit: int) -> float:
-    """What a job can have of a worker's limit, which is 0 if there is none."""
-    return max(0, PAUSING_SHARE * limit - PROCESS_BYTES) if limit else inf
+def of_worker(limit: int, groups: Collection[Mapping[str, int]] = ()) -> float:
+    """What a job can have on a worker. `limit` is Dask's, or 0 for none. `groups` has each worker's `group_limits`."""
+    n_members = Counter(name for limits in groups for name in limits)
+    shares = [n_bytes / n_members[name] for limits in groups for name, n_bytes in limits.items()]
+    least = min([limit or inf, *shares])
+    return max(0, PAUSING_SHARE * least - PROCESS_BYTES)
 
 
 def free(wanted: float) -> float:
@@ -157,15 +162,20 @@ def free(wanted: float) -> float:
 
 @cache
 def system_limit() -> int:
-    """The machine's memory, or the limit of this process's container or batch job.
+    """The machine's memory, or the limit of this process's container or batch job."""
+    return min([psutil.virtual_memory().total, *group_limits().values()])
 
-    A batch system sets its limit on a control group deep in the tree, and Dask would read only the root's.
+
+def group_limits() -> dict[str, int]:
+    """The limits of the control groups that hold this process, by a name that all processes of a group agree on.
+
+    A batch system sets its limit on a control group deep in the tree, and Dask reads only the root's.
     """
-    limits = [psutil.virtual_memory().total]
+    limits = {}
     for file in _limit_files():
         with suppress(OSError, ValueError):  # There is no such group here, or it says "max".
-            limits.append(int(file.read_text()))
-    return min(limits)
+            limits[f"{platform.node()}:{file.stat().st_ino}"] = int(file.read_text())
+    return limits
 
 
 def _limit_files() -> list[Path]:
