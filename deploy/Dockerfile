@@ -2,8 +2,10 @@
 #   docker build -f deploy/Dockerfile -t IMAGE .
 # PACKAGES adds your model's libraries, or pins versions:
 #   --build-arg PYTHON=3.13 --build-arg PACKAGES="scikit-learn==1.9.1 lightgbm"
+# BASE names another image to start from: a Debian or Ubuntu with `python` and pip.
 ARG PYTHON=3.12
-FROM python:${PYTHON}-slim
+ARG BASE=python:${PYTHON}-slim
+FROM ${BASE}
 ARG PACKAGES=""
 
 # LightGBM links against it.

@@ -20,6 +20,9 @@ NAME = (("--name", "The DaskJob's name. By default a new one.", value("NAME")),)
 MAX_FILE_BYTES = 10**6  # what a ConfigMap holds
 _PLACES = ("data", "test", "checkpoint", "return_predictions")  # options that name what Pods must reach
 _CODE = ("model", "resampling")  # options that may name a Python file
+_HOW_TO_MAKE_A_KEY = """The Pods start only once they have a TLS key. To make one, in the job's namespace:
+  openssl req -x509 -newkey rsa:2048 -nodes -days 365 -subj /CN=daskboot -keyout tls.key -out tls.crt
+  kubectl create secret tls {secret} --key tls.key --cert tls.crt"""
 _WHERE = "Where it runs"
 _options = topic(
     _WHERE,
@@ -75,8 +78,8 @@ def _help_of_twin(command: click.Command) -> str:
 
 def _submit(**given: Any) -> None:
     require_extra("kubernetes")
-    from daskboot.cli.analysis import report_on
     from daskboot.cli.destinations import check_destinations
+    from daskboot.cluster.key import Key
     from daskboot.cluster.kubernetes.manifests import SCHEDULER_OPTION, PodOptions, as_yaml, literal, manifests
 
     pod_options = PodOptions.of(**chosen(given, SIZE + PODS + NAME))
@@ -91,34 +94,48 @@ def _submit(**given: Any) -> None:
     arguments = map(literal, _arguments(ctx, given | places | code))
     runner = ["daskboot", str(ctx.command.name), SCHEDULER_OPTION, *arguments]
     if given["dry_run"]:
-        click.echo(as_yaml(manifests(pod_options, runner, files)), nl=False)
-    elif _run(manifests(pod_options.encrypted(), runner, files), given["checkpoint"], follow=not given["detach"]):
-        report_on(given["checkpoint"], given)
+        click.echo(as_yaml(manifests(pod_options, runner, files, key=None)), nl=False)
+        click.echo(_HOW_TO_MAKE_A_KEY.format(secret=pod_options.tls_secret), err=True)
+    else:
+        _run(manifests(pod_options, runner, files, Key.new()), str(places["checkpoint"]), given)
 
 
-def _run(objects: list[dict[str, Any]], checkpoint: str, follow: bool) -> bool:
-    """Whether the job was followed to a good end."""
-    from daskboot.cluster.kubernetes.job import DeployedJob, Stuck
-    from daskboot.cluster.kubernetes.pods import Status
+def _run(objects: list[dict[str, Any]], checkpoint: str, given: dict[str, Any]) -> None:
+    from daskboot.cli.analysis import report_on
+    from daskboot.cluster.kubernetes.job import DeployedJob
+    from daskboot.cluster.kubernetes.manifests import is_only_in_pods
 
+    out_of_reach = is_only_in_pods(checkpoint)
+    if out_of_reach and not given["detach"]:
+        _refuse_outputs(checkpoint)
     job = DeployedJob(objects, partial(tell, "Pods"))
+    log = f"kubectl logs {job.name}-runner -n {job.namespace}"
+    progress = log if out_of_reach else f"daskboot report {checkpoint}"
     tell(
         "Submitted",
-        f"{job.name}. It goes on without this terminal. `daskboot report {checkpoint}` shows its progress, "
+        f"{job.name}. It goes on without this terminal. `{progress}` shows its progress, "
         f"and `kubectl delete daskjob {job.name} -n {job.namespace}` stops it.",
     )
-    if not follow:
-        return False
-    try:
-        ending = job.follow(Status.ending)
-    except Stuck:
-        job.delete()  # It would hold its other Pods for ever.
-        raise
+    if given["detach"]:
+        return
+    ending = job.await_ending()
     if ending.exit_status:
         kind = InputError if ending.exit_status == BAD_INPUT else ClusterError
-        log = f"kubectl logs {job.name}-runner -n {job.namespace}"
         raise kind(f"{job.name} failed. {ending.log_tail} See `{log}`.")
-    return True
+    if out_of_reach:
+        click.echo("\n".join(job.log()))
+    else:
+        report_on(checkpoint, given)
+
+
+def _refuse_outputs(checkpoint: str) -> None:
+    """Outputs are made here, from the checkpoint. Without it there is only the summary in the runner's log."""
+    for option in _given_options(click.get_current_context()):
+        if _topic(option) == "Output":
+            raise InputError(
+                f"{option.opts[0]} needs the checkpoint, and {checkpoint} is on a volume that only the Pods have. "
+                "Mount it at the same path on this machine, or give --checkpoint a URL."
+            )
 
 
 def _check_method(given: dict[str, Any]) -> None:
@@ -130,11 +147,9 @@ def _check_method(given: dict[str, Any]) -> None:
 
 def _arguments(ctx: click.Context, given: dict[str, Any]) -> Iterator[str]:
     """The call again, for the runner. Outputs are made here, from the checkpoint."""
-    for option in ctx.command.params:
+    for option in _given_options(ctx):
         name = str(option.name)
-        if not isinstance(option, click.Option) or _topic(option) in (_WHERE, "Output", "Other"):
-            continue
-        if ctx.get_parameter_source(name) is not ParameterSource.COMMANDLINE:
+        if _topic(option) in (_WHERE, "Output", "Other"):
             continue
         if option.is_flag:
             yield option.opts[0] if given[name] else option.secondary_opts[0]
@@ -144,6 +159,11 @@ def _arguments(ctx: click.Context, given: dict[str, Any]) -> Iterator[str]:
             text = ",".join(map(str, each)) if isinstance(each, list) else each
             yield f"{option.opts[0]}={text}"
     yield from given["data"]
+
+
+def _given_options(ctx: click.Context) -> list[click.Option]:
+    options = [each for each in ctx.command.params if isinstance(each, click.Option)]
+    return [each for each in options if ctx.get_parameter_source(str(each.name)) is ParameterSource.COMMANDLINE]
 
 
 def _packed(files: dict[str, str], model: str) -> str:

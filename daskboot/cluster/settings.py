@@ -53,15 +53,6 @@ def tuning() -> Settings:
     return {key: dask.config.get(key, value, config=own) for key, value in _TUNING.items()}
 
 
-def tls_settings(certificate: str, key: str) -> Settings:
-    """Settings under which a Dask process talks only to peers with the same key. The arguments are PEM text."""
-    settings: Settings = {"distributed.comm.require-encryption": True, "distributed.comm.tls.ca-file": certificate}
-    for role in ("scheduler", "worker", "client"):
-        settings[f"distributed.comm.tls.{role}.cert"] = certificate
-        settings[f"distributed.comm.tls.{role}.key"] = key
-    return settings
-
-
 def as_variables(settings: Settings) -> dict[str, str]:
     """The environment that gives another process these Dask settings."""
     return {_variable(key): str(value) for key, value in settings.items()}

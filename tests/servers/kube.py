@@ -5,7 +5,7 @@ import os
 import secrets
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -16,6 +16,7 @@ from tests.servers.processes import certificate, free_ports, output, running, un
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 NAMESPACE = "daskboot"
+CONTROLLERS = ("deployment", "replicaset", "serviceaccount", "garbagecollector", "resourcequota")
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,13 @@ class Kube:
 
 @pytest.fixture(scope="module")
 def kube_server(tmp_path_factory):
-    folder, (api, store, peer) = tmp_path_factory.mktemp("kube"), free_ports(3)
+    with control_plane(tmp_path_factory.mktemp("kube")) as kube:
+        yield kube
+
+
+@contextmanager
+def control_plane(folder, more_controllers=()):
+    api, store, peer = free_ports(3)
     cert, key = certificate(folder)
     kube = Kube(folder, f"https://127.0.0.1:{api}", secrets.token_hex(16))
     _add_user(kube, "admin", "system:masters", kube.token)
@@ -91,7 +98,8 @@ def kube_server(tmp_path_factory):
             f"--kubeconfig={kube.config('admin')}",
             "--secure-port=0",
             "--leader-elect=false",
-            "--controllers=deployment,replicaset,serviceaccount,garbagecollector,resourcequota",
+            f"--controllers={','.join([*CONTROLLERS, *more_controllers])}",
+            "--node-monitor-grace-period=10m",  # An emulated node can be very slow to report.
         )
         operator = "-m kopf run -m dask_kubernetes.operator.controller --standalone --all-namespaces"
         start("operator", sys.executable, *operator.split())

@@ -10,7 +10,6 @@ import asyncio
 import base64
 import os
 import re
-import socket
 import ssl
 import threading
 from collections import defaultdict
@@ -22,7 +21,7 @@ import pytest
 from aiohttp import web
 
 from tests.servers.kube import NAMESPACE
-from tests.servers.processes import free_ports, running
+from tests.servers.processes import free_ports, is_listening, running
 
 IMAGE = "daskboot"
 HERE = f"/api/v1/namespaces/{NAMESPACE}"
@@ -81,17 +80,21 @@ class Kubelet:
             message = (self.kube.folder / f"{name}.log").read_text()[-2048:] if code else ""
             ended = {"terminated": {"exitCode": code, "message": message}}
             self.report(pod, "Failed" if code else "Succeeded", ended)
-        elif container["name"] != "scheduler" or _listens(self.port_of(name)):
+        elif container["name"] != "scheduler" or is_listening(self.port_of(name)):
             self.report(pod, "Running", {"running": {}})
 
     def start(self, pod, container):
         folders = self.mount(pod, container)
-        env = {name: os.environ[name] for name in ("PATH", "AWS_EC2_METADATA_DISABLED")}
+        env = {
+            name: os.environ[name] for name in ("PATH", "PYTHONPATH", "AWS_EC2_METADATA_DISABLED") if name in os.environ
+        }
         for source in container.get("envFrom", []):
-            data = self.api.get(f"{HERE}/secrets/{source['secretRef']['name']}").json().get("data", {})
-            env |= {name: base64.b64decode(value).decode() for name, value in data.items()}
+            env |= self.secret(source["secretRef"]["name"])
         for variable in container["env"]:
-            env[variable["name"]] = _expanded(str(folders.get(variable["value"], variable["value"])), env)
+            if reference := variable.get("valueFrom", {}).get("secretKeyRef"):
+                env[variable["name"]] = self.secret(reference["name"])[reference["key"]]
+            else:
+                env[variable["name"]] = _expanded(str(folders.get(variable["value"], variable["value"])), env)
         if address := env.get("DASK_SCHEDULER_ADDRESS"):
             scheme, host = address.split("://")
             env["DASK_SCHEDULER_ADDRESS"] = f"{scheme}://127.0.0.1:{self.port_of(host)}"
@@ -102,6 +105,10 @@ class Kubelet:
         stack, log = ExitStack(), self.kube.folder / f"{pod['metadata']['name']}.log"
         cwd = folders[container.get("workingDir", "/tmp")]
         return stack.enter_context(running(command, log, env=env, cwd=cwd)), stack
+
+    def secret(self, name):
+        data = self.api.get(f"{HERE}/secrets/{name}").json().get("data", {})
+        return {key: base64.b64decode(value).decode() for key, value in data.items()}
 
     def mount(self, pod, container):
         """A folder for each mount path."""
@@ -168,8 +175,3 @@ def kubelet(kube_server):
 def _expanded(text, env):
     """By Kubernetes' rule: $(NAME) is a variable if there is one, and $$ is a dollar sign."""
     return re.sub(r"\$\$|\$\((\w+)\)", lambda match: env.get(match[1], match[0]) if match[1] else "$", text)
-
-
-def _listens(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0

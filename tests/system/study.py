@@ -42,8 +42,9 @@ ANALYSES = {"diagnose": ["-n", "40"], "sweep": ["-n", "30", *GRID, "--scoring=r2
 
 
 class Study:
-    def __init__(self, folder, stack):
-        self.folder, self.stack = folder, stack
+    def __init__(self, folder, stack, patience=300):
+        """`patience` is the seconds after which a wait for a run fails."""
+        self.folder, self.stack, self.patience = folder, stack, patience
         folder.mkdir(exist_ok=True)
         rng = np.random.default_rng(0)
         self.table = pd.DataFrame(rng.normal(size=(200, 3)), columns=["a", "b", "c"])
@@ -60,7 +61,8 @@ class Study:
         out, err = self.folder / "out", self.folder / "err"
         err.write_text("")
         with open(out, "w") as file:
-            return Run(self.stack.enter_context(running(command, err, cwd=self.folder, stdout=file)), out, err)
+            process = self.stack.enter_context(running(command, err, cwd=self.folder, stdout=file))
+        return Run(process, out, err, self.patience)
 
     def fitters(self):
         """For each fit so far, the job or else the process that made it."""
@@ -84,14 +86,15 @@ class Run:
     process: Popen
     out: Path
     err: Path
+    patience: int
 
     def until(self, condition, what):
-        result = until(lambda: condition() or self.process.poll() is not None, what, seconds=300)
+        result = until(lambda: condition() or self.process.poll() is not None, what, self.patience)
         assert self.process.poll() is None, f"It ended before {what}: {self.err.read_text()}"
         return result
 
     def ending(self):
-        return self.process.wait(240), self.err.read_text()
+        return self.process.wait(self.patience), self.err.read_text()
 
     def answer(self):
         status, said = self.ending()

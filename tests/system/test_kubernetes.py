@@ -78,7 +78,7 @@ def test_a_submitted_job_turns_strangers_away_and_outlasts_a_deleted_worker(stud
     (job,) = kube.get("daskjobs")
     name = job["metadata"]["name"]
     secret = json.loads(kube("get", "secret", f"{name}-dask-tls", "--output=json"))["data"]
-    certificate = b64decode(secret["DASK_DISTRIBUTED__COMM__TLS__CA_FILE"]).decode()
+    certificate = b64decode(secret["tls.crt"]).decode()
     assert_turns_strangers_away(f"tls://127.0.0.1:{kubelet.port_of(f'{name}-scheduler')}", certificate)
     kube("delete", "pod", selected(kube.get("pods"), {"dask.org/component": "worker"})[0]["metadata"]["name"])
     study.release()

@@ -16,6 +16,7 @@ from daskboot.cluster.batch.jobs import Jobs, WorkerTracker
 from daskboot.cluster.batch.jobscript import CERTIFICATE_FILE, KEY_FILE, JobRequest
 from daskboot.cluster.connection import connected, silenced
 from daskboot.cluster.dashboard import PrivateDashboard
+from daskboot.cluster.key import Key
 from daskboot.cluster.monitor import ClusterMonitor
 from daskboot.cluster.settings import tuning
 from daskboot.errors import ClusterError, InputError
@@ -27,13 +28,13 @@ def batch_cluster(request: JobRequest, tell: Callable[[str], None]) -> Iterator[
         stack.enter_context(silenced())
         stack.enter_context(dask.config.set(tuning()))
         folder = Path(stack.enter_context(_shared_folder(request)))
-        security = Security.temporary()
-        (folder / CERTIFICATE_FILE).write_text(security.tls_worker_cert)
+        key = Key.new()
+        (folder / CERTIFICATE_FILE).write_text(key.certificate)
         (folder / KEY_FILE).touch(0o600)
-        (folder / KEY_FILE).write_text(security.tls_worker_key)
+        (folder / KEY_FILE).write_text(key.private)
         tracker = WorkerTracker()
         dashboard = PrivateDashboard()
-        cluster = stack.enter_context(_scheduler(request, security, [tracker, dashboard]))
+        cluster = stack.enter_context(_scheduler(request, key.security(), [tracker, dashboard]))
         address = cluster.scheduler.contact_address or cluster.scheduler_address
         client = stack.enter_context(connected(cluster))
         jobs = stack.enter_context(closing(Jobs(request, address, folder, tracker, tell)))

@@ -8,6 +8,7 @@ import dask
 
 from daskboot.cluster.connection import connected, silenced
 from daskboot.cluster.dashboard import PrivateDashboard
+from daskboot.cluster.key import Key
 from daskboot.cluster.kubernetes.forward import forwarded
 from daskboot.cluster.kubernetes.job import POLL_SECONDS, DeployedJob, Unreachable
 from daskboot.cluster.kubernetes.manifests import DASHBOARD_PORT, PORT, PodOptions, manifests
@@ -21,11 +22,11 @@ _RUNNER_COMMAND = ["python", "-m", "daskboot.cluster.kubernetes.idle_shutdown"]
 
 @contextmanager
 def kubernetes_cluster(options: PodOptions, tell: Callable[[str], None]) -> Iterator[ClusterMonitor]:
-    options = options.encrypted()
+    key = Key.new()
     with ExitStack() as stack:
         stack.enter_context(silenced())
-        stack.enter_context(dask.config.set(options.tls))
-        job = DeployedJob(manifests(options, _RUNNER_COMMAND, files={}), tell)
+        stack.enter_context(dask.config.set(key.settings()))
+        job = DeployedJob(manifests(options, _RUNNER_COMMAND, files={}, key=key), tell)
         stack.callback(job.delete)
         scheduler = job.follow(_ready_scheduler)
         port = stack.enter_context(forwarded(job.namespace, scheduler, PORT))

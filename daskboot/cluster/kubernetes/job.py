@@ -13,7 +13,7 @@ import kr8s
 from kr8s.objects import APIObject, Deployment, Pod, new_class, object_from_spec
 
 from daskboot.cluster.kubernetes.manifests import CLUSTER_LABEL, Manifest
-from daskboot.cluster.kubernetes.pods import RUNNER, PodFault, Status
+from daskboot.cluster.kubernetes.pods import RUNNER, Ending, PodFault, Status
 from daskboot.cluster.settings import timeout
 from daskboot.errors import ClusterError
 
@@ -62,9 +62,9 @@ class DeployedJob:
                     part.create()
                 undo.callback(_delete, self._job)
                 policy.patch({"metadata": _owned_by(self._job)})
-            runner = Pod(self.follow(lambda status: status.of(RUNNER))[0], api=self._api)
+            self._runner = Pod(self.follow(lambda status: status.of(RUNNER))[0], api=self._api)
             with _explained(f"create {self.name}"):
-                policy.patch({"metadata": _owned_by(runner)})
+                policy.patch({"metadata": _owned_by(self._runner)})
             undo.pop_all()
 
     def poll(self) -> Status:
@@ -94,6 +94,18 @@ class DeployedJob:
                 if time.monotonic() > answered_at + OUTAGE_SECONDS:
                     raise
             time.sleep(POLL_SECONDS)
+
+    def await_ending(self) -> Ending:
+        try:
+            return self.follow(Status.ending)
+        except Stuck:
+            self.delete()  # It would hold its other Pods for ever.
+            raise
+
+    def log(self) -> list[str]:
+        """The lines that the runner has printed."""
+        with _explained(f"show the log of {self.name}"):
+            return list(self._runner.logs(container="runner"))
 
     def delete(self) -> None:
         _delete(self._job)

@@ -3,10 +3,11 @@
 A run is a DaskJob: a scheduler, workers and a runner. When the runner ends, the operator deletes the rest.
 """
 
+import os
 import re
 import secrets
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from math import ceil
 from pathlib import PurePosixPath
 from typing import Any, Self
@@ -14,7 +15,8 @@ from typing import Any, Self
 import dask
 import yaml
 
-from daskboot.cluster.settings import Settings, as_variables, tls_settings, tuning
+from daskboot.cluster.key import Key
+from daskboot.cluster.settings import Settings, as_variables, tuning
 from daskboot.cluster.size import GIB, MIB, Size
 from daskboot.data.io.storage import absolute
 from daskboot.errors import InputError
@@ -27,7 +29,7 @@ DASHBOARD_PORT = 8787
 CLUSTER_LABEL = "dask.org/cluster-name"
 ROLE_LABEL = "dask.org/component"
 DEFAULT_SECRET = "daskboot-credentials"
-SCHEDULER_OPTION = "--scheduler=$(DASK_SCHEDULER_ADDRESS)"  # The operator sets the variable, unless we do.
+SCHEDULER_OPTION = "--scheduler=$(DASK_SCHEDULER_ADDRESS)"
 USER = 10001  # as in deploy/Dockerfile
 MODEL_FOLDER = "/models"
 MIN_CONTROL_BYTES = GIB  # for the scheduler and the runner, which otherwise get as much as a worker's process
@@ -52,7 +54,6 @@ class PodOptions:
     image: str
     namespace: str | None
     secret: str | None  # the user's, with the storage's credentials
-    tls: Settings = field(default_factory=dict, repr=False)
 
     @classmethod
     def of(cls, workers: int | None = None, cores: int | None = None, memory: str | None = None, **given: str) -> Self:
@@ -65,13 +66,6 @@ class PodOptions:
         name = names["name"] or f"daskboot-{secrets.token_hex(4)}"
         return cls(Size.of(workers, cores, memory), name, names["image"], names["namespace"], names["secret"])
 
-    def encrypted(self) -> Self:
-        """With a key that is made for this run. A manifest that is printed or stored must do without."""
-        from distributed import Security
-
-        security = Security.temporary()
-        return replace(self, tls=tls_settings(security.tls_ca_file, security.tls_worker_key))
-
     @property
     def tls_secret(self) -> str:
         return f"{self.name}-dask-tls"
@@ -79,10 +73,7 @@ class PodOptions:
     def reachable(self, location: str) -> str:
         """The location as Pods are to name it, if Pods can reach it."""
         place = absolute(location)  # `absolute` refuses credentials in a URL, so none gets into a manifest.
-        mounts = [mount["mountPath"] for mount in _setting("container", {}).get("volumeMounts", [])]
-        path = PurePosixPath(place.removeprefix("file://"))
-        is_local = "://" not in place or place.startswith("file://")
-        if is_local and not any(map(path.is_relative_to, mounts)):
+        if _is_path(place) and not _mounts_holding(place):
             raise InputError(
                 f"Pods cannot reach {location}, which is on this machine. Give a URL such as "
                 "s3://bucket/folder, or mount a volume there with Dask's daskboot.kubernetes settings."
@@ -90,8 +81,16 @@ class PodOptions:
         return place
 
 
-def manifests(options: PodOptions, runner: Sequence[str], files: Mapping[str, str]) -> list[Manifest]:
-    """The NetworkPolicy is first and the DaskJob last. The runner starts in a folder that holds `files`."""
+def is_only_in_pods(place: str) -> bool:
+    """Whether a place that Pods can reach is on a volume that this machine has not mounted."""
+    return _is_path(place) and not any(map(os.path.isdir, _mounts_holding(place)))
+
+
+def manifests(options: PodOptions, runner: Sequence[str], files: Mapping[str, str], key: Key | None) -> list[Manifest]:
+    """The NetworkPolicy is first and the DaskJob last. The runner starts in a folder that holds `files`.
+
+    A manifest that is printed or stored must hold no `key`. Its Pods then start only once the user has made the Secret.
+    """
     own = {"podSelector": {"matchLabels": {CLUSTER_LABEL: options.name}}}
     policy = own | {"policyTypes": ["Ingress"], "ingress": [{"from": [own]}]}
     service = {
@@ -107,10 +106,10 @@ def manifests(options: PodOptions, runner: Sequence[str], files: Mapping[str, st
     objects = [_object(options, "networking.k8s.io/v1", "NetworkPolicy", spec=policy)]
     if files:
         objects.append(_object(options, "v1", "ConfigMap", immutable=True, data=dict(files)))
-    if options.tls:
-        objects.append(
-            _object(options, "v1", "Secret", options.tls_secret, immutable=True, stringData=as_variables(options.tls))
-        )
+    if key:
+        pair = {"tls.crt": key.certificate, "tls.key": key.private}
+        secret = {"type": "kubernetes.io/tls", "immutable": True, "stringData": pair}
+        objects.append(_object(options, "v1", "Secret", options.tls_secret, **secret))
     return [*objects, _object(options, "kubernetes.dask.org/v1", "DaskJob", spec=job)]
 
 
@@ -125,6 +124,15 @@ def as_yaml(objects: Sequence[Manifest]) -> str:
             return True
 
     return yaml.dump_all(objects, Dumper=Dumper, sort_keys=False)
+
+
+def _is_path(place: str) -> bool:
+    return "://" not in place or place.startswith("file://")
+
+
+def _mounts_holding(place: str) -> list[str]:
+    mounts = [mount["mountPath"] for mount in _setting("container", {}).get("volumeMounts", [])]
+    return list(filter(PurePosixPath(place.removeprefix("file://")).is_relative_to, mounts))
 
 
 def _object(options: PodOptions, version: str, kind: str, name: str | None = None, **body: object) -> Manifest:
@@ -176,7 +184,7 @@ def _pod(options: PodOptions, container: Manifest, settings: Settings) -> Manife
     variables = {"HOME": "/tmp", **as_variables(settings)}  # Caches go under HOME.
     shared = {
         "image": options.image,
-        "env": [{"name": name, "value": literal(value)} for name, value in variables.items()],
+        "env": [{"name": name, "value": literal(value)} for name, value in variables.items()] + _tls_variables(options),
         "volumeMounts": [{"name": "scratch", "mountPath": "/tmp"}],
         "terminationMessagePolicy": "FallbackToLogsOnError",  # The end of the log then shows in the status.
         "securityContext": {
@@ -185,8 +193,6 @@ def _pod(options: PodOptions, container: Manifest, settings: Settings) -> Manife
             "capabilities": {"drop": ["ALL"]},
         },
     }
-    if options.tls:
-        shared = _joined(shared, _tls_additions(options))
     pod = {
         "automountServiceAccountToken": False,
         "enableServiceLinks": False,  # Dask would read the variables of a Service named dask-* as settings.
@@ -194,6 +200,8 @@ def _pod(options: PodOptions, container: Manifest, settings: Settings) -> Manife
             "runAsNonRoot": True,
             "runAsUser": USER,
             "runAsGroup": USER,
+            "fsGroup": USER,  # A fresh volume belongs to root until it is given to this group.
+            "fsGroupChangePolicy": "OnRootMismatch",  # Otherwise each Pod would go through all files of the volume.
             "seccompProfile": {"type": "RuntimeDefault"},
         },
         "volumes": [{"name": "scratch", "emptyDir": {}}],
@@ -202,10 +210,15 @@ def _pod(options: PodOptions, container: Manifest, settings: Settings) -> Manife
     return _joined(pod, _setting("pod", {}))
 
 
-def _tls_additions(options: PodOptions) -> Manifest:
-    """What TLS adds to a container: the key, and a tls:// address in place of the operator's tcp:// one."""
-    address = {"name": "DASK_SCHEDULER_ADDRESS", "value": f"tls://{options.name}-scheduler:{PORT}"}
-    return {"env": [address], "envFrom": [{"secretRef": {"name": options.tls_secret}}]}
+def _tls_variables(options: PodOptions) -> list[Manifest]:
+    """The key, the settings that refer to it, and a tls:// address in place of the operator's tcp:// one."""
+    from_secret = [
+        {"name": name, "valueFrom": {"secretKeyRef": {"name": options.tls_secret, "key": entry}}}
+        for name, entry in (("TLS_CERTIFICATE", "tls.crt"), ("TLS_KEY", "tls.key"))
+    ]
+    variables = as_variables(Key("$(TLS_CERTIFICATE)", "$(TLS_KEY)").settings())
+    variables["DASK_SCHEDULER_ADDRESS"] = f"tls://{options.name}-scheduler:{PORT}"
+    return from_secret + [{"name": name, "value": value} for name, value in variables.items()]
 
 
 def _resources(cores: int, memory: int) -> Manifest:

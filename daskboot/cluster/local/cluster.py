@@ -19,12 +19,11 @@ from typing import TYPE_CHECKING
 import psutil
 
 from daskboot.cluster.connection import disconnect, silenced
+from daskboot.cluster.key import Key
 from daskboot.cluster.settings import WORKER_VARIABLES
 from daskboot.errors import ClusterError
 
 if TYPE_CHECKING:
-    from distributed import Security
-
     from daskboot.cluster.monitor import ClusterMonitor
 
 FATAL_SHARE = 0.95  # of its memory limit, at which a worker is ended, as Dask's nanny would
@@ -109,22 +108,13 @@ def local_cluster(
         from daskboot.cluster.monitor import ClusterMonitor
 
         credentials = cluster.await_scheduler()
-        security = security_of(credentials)
+        security = Key(credentials["certificate"], credentials["private"]).security()
         client = Client(credentials["address"], security=security, set_as_default=False, direct_to_workers=True)
         try:
             with silenced():
                 yield ClusterMonitor(client, cluster.maintain, credentials["link"])
         finally:
             disconnect(client)
-
-
-def security_of(credentials: Mapping[str, str]) -> "Security":
-    from distributed import Security
-
-    files = {"tls_ca_file": credentials["certificate"]}
-    for role in ("client", "worker"):
-        files |= {f"tls_{role}_cert": credentials["certificate"], f"tls_{role}_key": credentials["key"]}
-    return Security(require_encryption=True, **files)
 
 
 def _end(process: "subprocess.Popen[str]") -> None:

@@ -7,10 +7,12 @@ import os
 import shutil
 import sys
 import threading
+from dataclasses import asdict
 from importlib import import_module
 from queue import SimpleQueue
 from typing import Any
 
+from daskboot.cluster.key import Key
 from daskboot.cluster.settings import tuning
 
 # Dask's own checks of its health, which at their usual pace take a tenth of a core from the fits.
@@ -56,27 +58,22 @@ def _follow_parent(folder: str) -> SimpleQueue[str]:
 
 
 async def _schedule(options: dict[str, Any]) -> None:
-    from distributed import Scheduler, Security
+    from distributed import Scheduler
 
     from daskboot.cluster.dashboard import PrivateDashboard
 
-    security = Security.temporary()
+    key = Key.new()
     dashboard = PrivateDashboard()
     async with Scheduler(
         host="127.0.0.1",
         port=0,
         protocol="tls",
-        security=security,
+        security=key.security(),
         dashboard=True,
         dashboard_address="127.0.0.1:0",
         plugins=[dashboard],
     ) as scheduler:
-        credentials = {
-            "address": scheduler.address,
-            "certificate": security.tls_ca_file,
-            "key": security.tls_worker_key,
-            "link": dashboard.link(dashboard.port),
-        }
+        credentials = {"address": scheduler.address, "link": dashboard.link(dashboard.port), **asdict(key)}
         print(json.dumps(credentials), flush=True)
         await scheduler.finished()
 
@@ -85,7 +82,6 @@ async def _work(options: dict[str, Any], credentials: dict[str, str]) -> None:
     from distributed import Worker
 
     from daskboot.cluster.dashboard import close_web_pages
-    from daskboot.cluster.local.cluster import security_of
 
     async with Worker(
         credentials["address"],
@@ -95,7 +91,7 @@ async def _work(options: dict[str, Any], credentials: dict[str, str]) -> None:
         local_directory=options["folder"],
         host="127.0.0.1",
         protocol="tls",
-        security=security_of(credentials),
+        security=Key(credentials["certificate"], credentials["private"]).security(),
         dashboard_address="127.0.0.1:0",
     ) as worker:
         close_web_pages(worker)

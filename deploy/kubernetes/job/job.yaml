@@ -32,6 +32,8 @@ spec:
         runAsNonRoot: true
         runAsUser: 10001
         runAsGroup: 10001
+        fsGroup: 10001
+        fsGroupChangePolicy: OnRootMismatch
         seccompProfile:
           type: RuntimeDefault
       volumes:
@@ -66,6 +68,34 @@ spec:
           value: 30 minutes
         - name: DASK_DASKBOOT__WORKER_TIMEOUT
           value: 30 minutes
+        - name: TLS_CERTIFICATE
+          valueFrom:
+            secretKeyRef:
+              name: forest-dask-tls
+              key: tls.crt
+        - name: TLS_KEY
+          valueFrom:
+            secretKeyRef:
+              name: forest-dask-tls
+              key: tls.key
+        - name: DASK_DISTRIBUTED__COMM__REQUIRE_ENCRYPTION
+          value: 'True'
+        - name: DASK_DISTRIBUTED__COMM__TLS__CA_FILE
+          value: $(TLS_CERTIFICATE)
+        - name: DASK_DISTRIBUTED__COMM__TLS__SCHEDULER__CERT
+          value: $(TLS_CERTIFICATE)
+        - name: DASK_DISTRIBUTED__COMM__TLS__SCHEDULER__KEY
+          value: $(TLS_KEY)
+        - name: DASK_DISTRIBUTED__COMM__TLS__WORKER__CERT
+          value: $(TLS_CERTIFICATE)
+        - name: DASK_DISTRIBUTED__COMM__TLS__WORKER__KEY
+          value: $(TLS_KEY)
+        - name: DASK_DISTRIBUTED__COMM__TLS__CLIENT__CERT
+          value: $(TLS_CERTIFICATE)
+        - name: DASK_DISTRIBUTED__COMM__TLS__CLIENT__KEY
+          value: $(TLS_KEY)
+        - name: DASK_SCHEDULER_ADDRESS
+          value: tls://forest-scheduler:8786
         volumeMounts:
         - name: scratch
           mountPath: /tmp
@@ -87,6 +117,8 @@ spec:
             runAsNonRoot: true
             runAsUser: 10001
             runAsGroup: 10001
+            fsGroup: 10001
+            fsGroupChangePolicy: OnRootMismatch
             seccompProfile:
               type: RuntimeDefault
           volumes:
@@ -129,6 +161,34 @@ spec:
               value: '33554432'
             - name: DASK_DISTRIBUTED__SCHEDULER__WORKER_TTL
               value: 2 hours
+            - name: TLS_CERTIFICATE
+              valueFrom:
+                secretKeyRef:
+                  name: forest-dask-tls
+                  key: tls.crt
+            - name: TLS_KEY
+              valueFrom:
+                secretKeyRef:
+                  name: forest-dask-tls
+                  key: tls.key
+            - name: DASK_DISTRIBUTED__COMM__REQUIRE_ENCRYPTION
+              value: 'True'
+            - name: DASK_DISTRIBUTED__COMM__TLS__CA_FILE
+              value: $(TLS_CERTIFICATE)
+            - name: DASK_DISTRIBUTED__COMM__TLS__SCHEDULER__CERT
+              value: $(TLS_CERTIFICATE)
+            - name: DASK_DISTRIBUTED__COMM__TLS__SCHEDULER__KEY
+              value: $(TLS_KEY)
+            - name: DASK_DISTRIBUTED__COMM__TLS__WORKER__CERT
+              value: $(TLS_CERTIFICATE)
+            - name: DASK_DISTRIBUTED__COMM__TLS__WORKER__KEY
+              value: $(TLS_KEY)
+            - name: DASK_DISTRIBUTED__COMM__TLS__CLIENT__CERT
+              value: $(TLS_CERTIFICATE)
+            - name: DASK_DISTRIBUTED__COMM__TLS__CLIENT__KEY
+              value: $(TLS_KEY)
+            - name: DASK_SCHEDULER_ADDRESS
+              value: tls://forest-scheduler:8786
             volumeMounts:
             - name: scratch
               mountPath: /tmp
@@ -158,6 +218,8 @@ spec:
             runAsNonRoot: true
             runAsUser: 10001
             runAsGroup: 10001
+            fsGroup: 10001
+            fsGroupChangePolicy: OnRootMismatch
             seccompProfile:
               type: RuntimeDefault
           volumes:
@@ -200,6 +262,34 @@ spec:
               value: '33554432'
             - name: DASK_DISTRIBUTED__SCHEDULER__WORKER_TTL
               value: 2 hours
+            - name: TLS_CERTIFICATE
+              valueFrom:
+                secretKeyRef:
+                  name: forest-dask-tls
+                  key: tls.crt
+            - name: TLS_KEY
+              valueFrom:
+                secretKeyRef:
+                  name: forest-dask-tls
+                  key: tls.key
+            - name: DASK_DISTRIBUTED__COMM__REQUIRE_ENCRYPTION
+              value: 'True'
+            - name: DASK_DISTRIBUTED__COMM__TLS__CA_FILE
+              value: $(TLS_CERTIFICATE)
+            - name: DASK_DISTRIBUTED__COMM__TLS__SCHEDULER__CERT
+              value: $(TLS_CERTIFICATE)
+            - name: DASK_DISTRIBUTED__COMM__TLS__SCHEDULER__KEY
+              value: $(TLS_KEY)
+            - name: DASK_DISTRIBUTED__COMM__TLS__WORKER__CERT
+              value: $(TLS_CERTIFICATE)
+            - name: DASK_DISTRIBUTED__COMM__TLS__WORKER__KEY
+              value: $(TLS_KEY)
+            - name: DASK_DISTRIBUTED__COMM__TLS__CLIENT__CERT
+              value: $(TLS_CERTIFICATE)
+            - name: DASK_DISTRIBUTED__COMM__TLS__CLIENT__KEY
+              value: $(TLS_KEY)
+            - name: DASK_SCHEDULER_ADDRESS
+              value: tls://forest-scheduler:8786
             volumeMounts:
             - name: scratch
               mountPath: /tmp

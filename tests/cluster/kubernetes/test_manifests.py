@@ -12,7 +12,8 @@ from click.testing import CliRunner
 from packaging.requirements import Requirement
 
 from daskboot.cli.main import main
-from daskboot.cluster.kubernetes.manifests import PodOptions, manifests
+from daskboot.cluster.key import Key
+from daskboot.cluster.kubernetes.manifests import PodOptions, is_only_in_pods, manifests
 
 DEPLOY = Path(__file__).parents[3] / "deploy"
 USUAL = ["--target", "y", "--checkpoint", "s3://b/run", "--image", "image", "--dry-run"]
@@ -83,15 +84,39 @@ def test_credentials_come_from_the_secret_and_only_to_those_who_read_data(monkey
     assert not any(pod["automountServiceAccountToken"] for pod in pods(found["DaskJob"]))
 
 
-def test_each_run_has_its_own_key_which_stands_only_in_a_secret_that_all_pods_require():
+def test_each_run_has_its_own_key_which_stands_only_in_a_secret():
     options = PodOptions.of(image="image", name="own")
-    runs = [manifests(options.encrypted(), ["runner"], files={}) for _ in range(2)]
-    (policy, secret, job), (_, other, _) = runs
+    keys = [Key.new(), Key.new()]
+    (policy, secret, job), (_, other, _) = (manifests(options, ["runner"], {}, key) for key in keys)
     assert "PRIVATE KEY" in str(secret)
-    assert "PRIVATE KEY" not in str([policy, job, options.encrypted(), objects("-m", "tree")])
+    assert "PRIVATE KEY" not in str([policy, job, keys, objects("-m", "tree")])
     assert secret["stringData"] != other["stringData"]
-    for pod in pods(job):
-        assert {"secretRef": {"name": secret["metadata"]["name"]}} in pod["containers"][0]["envFrom"]
+
+
+def test_a_printed_job_lacks_only_the_secret_and_each_of_its_pods_requires_that():
+    options = PodOptions.of(image="image", name="own")
+    policy, secret, job = manifests(options, ["runner"], {}, Key.new())
+    assert manifests(options, ["runner"], {}, key=None) == [policy, job]
+    for pod in pods(objects("-m", "tree", "--name", "own")["DaskJob"]):
+        variables = {each["name"]: each.get("value") or each["valueFrom"] for each in pod["containers"][0]["env"]}
+        assert variables["DASK_DISTRIBUTED__COMM__REQUIRE_ENCRYPTION"] == "True"
+        assert variables["TLS_KEY"] == {"secretKeyRef": {"name": secret["metadata"]["name"], "key": "tls.key"}}
+
+
+def test_a_fresh_volume_is_given_to_the_group_of_the_pods_user():
+    for pod in pods(objects("-m", "tree")["DaskJob"]):
+        assert pod["securityContext"]["fsGroup"] == pod["securityContext"]["runAsGroup"]
+
+
+def test_an_output_is_refused_at_once_if_only_the_pods_could_read_the_checkpoint(tmp_path):
+    lake = tmp_path / "lake"
+    call = ["submit", "s3://b/data", "-t", "y", "-m", "tree", "--image", "a", "--checkpoint", f"{lake}/run", "--json"]
+    with dask.config.set({"daskboot.kubernetes.container.volumeMounts": [{"name": "lake", "mountPath": str(lake)}]}):
+        result = CliRunner().invoke(main, call, env={"KUBECONFIG": str(tmp_path / "none")})
+        assert result.exit_code == 2
+        assert "--json needs the checkpoint" in result.stderr
+        lake.mkdir()
+        assert not is_only_in_pods(f"{lake}/run")
 
 
 def test_settings_add_to_every_pod_and_a_mounted_path_is_accepted():
