@@ -147,7 +147,8 @@ def _scheduler(options: PodOptions) -> Manifest:
         "command": ["dask", "scheduler", f"--dashboard-address=127.0.0.1:{DASHBOARD_PORT}"],
         "resources": _resources(1, max(options.size.memory_per_process, MIN_CONTROL_BYTES)),
         "ports": [{"name": "tcp-comm", "containerPort": PORT, "protocol": "TCP"}],
-        "readinessProbe": {"tcpSocket": {"port": "tcp-comm"}, "periodSeconds": 5},
+        # The scheduler logs each probe as a failed handshake, so it is probed only until it listens.
+        "startupProbe": {"tcpSocket": {"port": "tcp-comm"}, "periodSeconds": 2, "failureThreshold": 900},
     }
     return _pod(options, container, tuning())
 

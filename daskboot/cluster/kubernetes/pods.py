@@ -13,6 +13,8 @@ _ROLES = (SCHEDULER, RUNNER, WORKER)
 _TRANSIENT = ("ErrImagePull", "ImagePullBackOff", "CreateContainerError", "CreateContainerConfigError")
 _PERMANENT = ("InvalidImageName", "ErrImageNeverPull")
 LOG_LINES = 5
+# A worker that started before its scheduler has been restarted already, so one kill is enough for CrashLoopBackOff.
+TOLERATED_RESTARTS = 3
 
 
 @dataclass(frozen=True)
@@ -91,14 +93,16 @@ class Status:
         if reason in _TRANSIENT:
             return PodFault(f"{reason}: {message}", transient=True)
         crash = container.get("lastState", {}).get("terminated", {})
-        if reason == "CrashLoopBackOff" and (role != WORKER or self._had_scheduler(crash)):
+        if reason == "CrashLoopBackOff" and (role != WORKER or self._worker_keeps_ending(container)):
             return PodFault(f"it keeps ending. {_log_tail(crash)}")
         return None
 
-    def _had_scheduler(self, crash: Manifest) -> bool:
+    def _worker_keeps_ending(self, container: Manifest) -> bool:
         """A worker that finds no scheduler ends and is restarted, which is no fault."""
         ready_since = [_condition(pod, "Ready", "True")["lastTransitionTime"] for pod in self.ready(SCHEDULER)]
-        return any(time <= (crash.get("startedAt") or "") for time in ready_since)
+        started_at = container.get("lastState", {}).get("terminated", {}).get("startedAt") or ""
+        had_scheduler = any(time <= started_at for time in ready_since)
+        return had_scheduler and container["restartCount"] >= TOLERATED_RESTARTS
 
 
 def _with_role(objects: list[Manifest], role: str) -> list[Manifest]:
@@ -124,4 +128,6 @@ def _log_tail(ended: Manifest) -> str:
     if ended.get("reason") == "OOMKilled":
         return "It ran out of memory: raise --memory."
     lines = ended.get("message", "").strip().splitlines()[-LOG_LINES:]
+    if lines[-1:] == ["RuntimeError: Nanny failed to start."]:  # The cause is further up than the kubelet reports.
+        return "Dask's worker did not start. Check that Pods can look up the scheduler's Service, and reach it."
     return " | ".join(lines) or f"It ended with status {ended.get('exitCode', 'unknown')}."

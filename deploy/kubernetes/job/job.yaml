@@ -141,10 +141,11 @@ spec:
             - name: tcp-comm
               containerPort: 8786
               protocol: TCP
-            readinessProbe:
+            startupProbe:
               tcpSocket:
                 port: tcp-comm
-              periodSeconds: 5
+              periodSeconds: 2
+              failureThreshold: 900
             image: daskboot
             env:
             - name: HOME

@@ -108,6 +108,11 @@ def test_a_fresh_volume_is_given_to_the_group_of_the_pods_user():
         assert pod["securityContext"]["fsGroup"] == pod["securityContext"]["runAsGroup"]
 
 
+def test_the_scheduler_is_probed_only_until_it_listens():
+    (scheduler,) = pods(objects("-m", "tree")["DaskJob"])[1]["containers"]
+    assert [key for key in scheduler if key.endswith("Probe")] == ["startupProbe"]
+
+
 def test_an_output_is_refused_at_once_if_only_the_pods_could_read_the_checkpoint(tmp_path):
     lake = tmp_path / "lake"
     call = ["submit", "s3://b/data", "-t", "y", "-m", "tree", "--image", "a", "--checkpoint", f"{lake}/run", "--json"]

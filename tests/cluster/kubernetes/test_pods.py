@@ -9,9 +9,10 @@ def pod(role, conditions=(), phase="Pending", **container):
     return {"metadata": {"labels": {"dask.org/component": role}}, "status": status}
 
 
-def crashing(at):
-    crash = {"startedAt": at, "message": "Traceback\nImportError: x\n"}
-    return pod("worker", state={"waiting": {"reason": "CrashLoopBackOff"}}, lastState={"terminated": crash})
+def crashing(at, n_restarts=3, **how):
+    crash = {"startedAt": at, "message": "Traceback\nImportError: x\n", **how}
+    waiting = {"waiting": {"reason": "CrashLoopBackOff"}}
+    return pod("worker", state=waiting, lastState={"terminated": crash}, restartCount=n_restarts)
 
 
 SCHEDULER = pod("scheduler", [{"type": "Ready", "status": "True", "lastTransitionTime": "2027-01-01T10:00:00Z"}])
@@ -23,6 +24,16 @@ def test_workers_that_crash_are_at_fault_only_if_all_do_and_they_had_a_scheduler
         assert Status(pods, []).fault() is None
     expected = "The worker Pod cannot run: it keeps ending. Traceback | ImportError: x"
     assert Status([SCHEDULER, crashing(LATE)], []).fault() == PodFault(expected)
+
+
+def test_a_worker_that_had_to_wait_for_its_scheduler_may_then_be_killed_once():
+    assert Status([SCHEDULER, crashing(LATE, n_restarts=1, reason="OOMKilled")], []).fault() is None
+    assert "ran out of memory" in Status([SCHEDULER, crashing(LATE, reason="OOMKilled")], []).fault().reason
+
+
+def test_a_worker_that_cannot_reach_its_scheduler_is_explained_in_words():
+    log = '  File "distributed/core.py", line 512, in start\nRuntimeError: Nanny failed to start.\n'
+    assert "the scheduler's Service" in Status([SCHEDULER, crashing(LATE, message=log)], []).fault().reason
 
 
 @pytest.mark.parametrize(
