@@ -3,19 +3,30 @@
 import json
 import os
 import secrets
+import ssl
 import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 
+import httpx
 import pytest
 
 from tests.servers.processes import certificate, free_ports, output, running, until
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 NAMESPACE = "daskboot"
+HERE = f"/api/v1/namespaces/{NAMESPACE}"
+# The kinds of object that a job consists of, each with the path of its API.
+KINDS = {
+    **dict.fromkeys(["pods", "services", "configmaps", "secrets"], "/api/v1"),
+    **dict.fromkeys(["daskjobs", "daskclusters"], "/apis/kubernetes.dask.org/v1"),
+    "deployments": "/apis/apps/v1",
+    "networkpolicies": "/apis/networking.k8s.io/v1",
+}
 CONTROLLERS = ("deployment", "replicaset", "serviceaccount", "garbagecollector", "resourcequota")
 
 
@@ -35,15 +46,26 @@ class Kube:
     def __call__(self, *arguments, **how):
         return output(*self.command(*arguments), **how)
 
-    def get(self, kinds):
-        return json.loads(self("get", kinds, "--output=json"))["items"]
+    @cached_property
+    def api(self):
+        """For what is asked again and again. kubectl would take the processor from what is being waited for."""
+        return httpx.Client(
+            base_url=self.url,
+            headers={"Authorization": f"Bearer {self.token}"},
+            verify=ssl.create_default_context(cafile=self.folder / "certificate.pem"),
+            trust_env=False,
+            timeout=60,
+        )
+
+    def get(self, kind):
+        return self.api.get(f"{KINDS[kind]}/namespaces/{NAMESPACE}/{kind}").raise_for_status().json()["items"]
 
     def succeeds(self, *arguments):
         return subprocess.run(self.command(*arguments), capture_output=True).returncode == 0
 
     def leftovers(self):
-        kinds = "daskjobs,daskclusters,deployments,pods,services,networkpolicies,configmaps,secrets"
-        return set(self("get", kinds, "-o", "name").split()) - {"secret/daskboot-credentials"}
+        names = {f"{kind}/{each['metadata']['name']}" for kind in KINDS for each in self.get(kind)}
+        return names - {"secrets/daskboot-credentials"}
 
 
 @pytest.fixture(scope="module")

@@ -1,9 +1,9 @@
 """A stand-in for a node, which runs each Pod's command as a plain process.
 
-It supplies the Pod's variables, Secret and volumes, reports its status, and serves port forwards. All Pods
-share loopback, so a scheduler is given ports of its own there, in place of its Service's name. Images,
-probes, limits and NetworkPolicies have no effect. Any image but IMAGE fails to be pulled, and so does that one
-while `registry_down` is set.
+It supplies the Pod's variables, Secret and volumes, reports its status, and serves logs and port forwards.
+All Pods share loopback, so a scheduler is given ports of its own there, in place of its Service's name. Images,
+probes, limits and NetworkPolicies have no effect: tests/vm has a real kubelet. Any image but IMAGE fails to be
+pulled, and so does that one while `registry_down` is set.
 """
 
 import asyncio
@@ -16,36 +16,30 @@ from collections import defaultdict
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 
-import httpx
 import pytest
 from aiohttp import web
 
-from tests.servers.kube import NAMESPACE
+from tests.servers.kube import HERE
 from tests.servers.processes import free_ports, is_listening, running
 
 IMAGE = "daskboot"
-HERE = f"/api/v1/namespaces/{NAMESPACE}"
 
 
 class Kubelet:
     def __init__(self, kube):
         self.kube, self.processes, self.reported = kube, {}, {}
+        self.api = kube.api
         self.ports = defaultdict(lambda: free_ports(1)[0])  # by a job's name, and the port in its scheduler's Pod
         self.stopped = threading.Event()
         self.registry_down = False
-        self.api = httpx.Client(
-            base_url=kube.url,
-            headers={"Authorization": f"Bearer {kube.token}"},
-            verify=ssl.create_default_context(cafile=kube.folder / "certificate.pem"),
-            trust_env=False,
-            timeout=60,
-        )
+        self.finished = set()
 
     async def serve(self):
         tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         tls.load_cert_chain(self.kube.folder / "certificate.pem", self.kube.folder / "key.pem")
         application, (port,) = web.Application(), free_ports(1)
         application.router.add_get("/portForward/{namespace}/{pod}", self.forward)
+        application.router.add_get("/containerLogs/{namespace}/{pod}/{container}", self.log)
         runner = web.AppRunner(application, shutdown_timeout=0.1)
         await runner.setup()
         await web.TCPSite(runner, "127.0.0.1", port, ssl_context=tls).start()
@@ -72,8 +66,13 @@ class Kubelet:
         elif "nodeName" not in pod["spec"]:
             binding = {"metadata": {"name": name}, "target": {"name": "node"}}
             self.api.post(f"{HERE}/pods/{name}/binding", json=binding)
+        elif uid in self.finished:
+            self.report(pod, "Succeeded", {"terminated": {"exitCode": 0}})
         elif container["image"] != IMAGE or self.registry_down:
             self.report(pod, "Pending", {"waiting": {"reason": "ImagePullBackOff", "message": container["image"]}})
+        elif uid not in self.processes and (missing := self.missing_secret(container)):
+            waiting = {"reason": "CreateContainerConfigError", "message": f'secret "{missing}" not found'}
+            self.report(pod, "Pending", {"waiting": waiting})
         elif uid not in self.processes:
             self.processes[uid] = self.start(pod, container)
         elif (code := self.processes[uid][0].poll()) is not None:
@@ -105,6 +104,17 @@ class Kubelet:
         stack, log = ExitStack(), self.kube.folder / f"{pod['metadata']['name']}.log"
         cwd = folders[container.get("workingDir", "/tmp")]
         return stack.enter_context(running(command, log, env=env, cwd=cwd)), stack
+
+    def finish(self, pod):
+        """Have a Pod end well without running it."""
+        self.finished.add(pod["metadata"]["uid"])
+
+    def missing_secret(self, container):
+        for variable in container["env"]:
+            reference = variable.get("valueFrom", {}).get("secretKeyRef")
+            if reference and not reference.get("optional") and not self.secret(reference["name"]):
+                return reference["name"]
+        return None
 
     def secret(self, name):
         data = self.api.get(f"{HERE}/secrets/{name}").json().get("data", {})
@@ -138,6 +148,9 @@ class Kubelet:
         }
         headers = {"Content-Type": "application/merge-patch+json"}
         self.api.patch(f"{HERE}/pods/{pod['metadata']['name']}/status", json={"status": status}, headers=headers)
+
+    async def log(self, request):
+        return web.Response(text=(self.kube.folder / f"{request.match_info['pod']}.log").read_text())
 
     async def forward(self, request):
         """Each message starts with its channel, 0 for data. A channel's first message holds the port."""

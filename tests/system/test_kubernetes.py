@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 import yaml
 
-from tests.servers.kube import DEPLOY
-from tests.servers.kubelet import HERE, IMAGE
+from tests.servers.kube import DEPLOY, HERE
+from tests.servers.kubelet import IMAGE
 from tests.servers.processes import output, until
 from tests.system.study import ANALYSES, assert_all_same, assert_same, assert_turns_strangers_away
 
@@ -49,14 +49,14 @@ def test_the_namespace_refuses_a_pod_below_the_restricted_level(kube):
 
 def test_the_operator_makes_the_pods_of_deploy_and_of_submit_each_behind_their_own_policy(study, kube):
     kube("apply", *STRICT, "-k", DEPLOY / "kubernetes/job")
-    options = ["--checkpoint", "s3://b/run", "--name", "own", "--image", "other", "--cores", "3", "--workers", "1"]
+    options = ["--checkpoint", "s3://b/run", "--name", "own", "--image", IMAGE, "--cores", "3", "--workers", "1"]
     manifest = output("daskboot", "submit", *study.arguments("s3://b/d"), *options, "--dry-run", cwd=study.folder)
     kube("create", *STRICT, "-f", "-", input=manifest)
 
     pods = until(lambda: len(pods := kube.get("pods")) == 9 and pods, "the Pods of both jobs")
     policies = {each["metadata"]["name"]: each["spec"] for each in kube.get("networkpolicies")}
     services = {each["metadata"]["name"]: each["spec"] for each in kube.get("services")}
-    for name, n_workers, image in (("forest", 4, "your-registry.example/daskboot:1"), ("own", 1, "other")):
+    for name, n_workers, image in (("forest", 4, "your-registry.example/daskboot:1"), ("own", 1, IMAGE)):
         own = [pod for pod in pods if pod["metadata"]["name"].startswith(name)]
         assert roles(own) == ["job-runner", "scheduler"] + ["worker"] * n_workers
         assert {pod["spec"]["containers"][0]["image"] for pod in own} == {image}
@@ -66,13 +66,14 @@ def test_the_operator_makes_the_pods_of_deploy_and_of_submit_each_behind_their_o
         (scheduler,) = selected(pods, services[f"{name}-scheduler"]["selector"])
         ((port,), (target,)) = services[f"{name}-scheduler"]["ports"], scheduler["spec"]["containers"][0]["ports"]
         assert (port["port"], port["targetPort"], target["containerPort"]) == (8786, target["name"], 8786)
+    until(lambda: str(kube.get("pods")).count('secret "own-dask-tls" not found') == 3, "each Pod to ask for the key")
 
 
 def test_a_submitted_job_turns_strangers_away_and_outlasts_a_deleted_worker(study, kube, kubelet, s3, on_s3, laptop):
     study.brake_half_way()
     run = study.start("daskboot", "submit", *on_s3, "--image", IMAGE, "--secret", "daskboot-credentials")
     study.await_half_way(run, 2)
-    public = yaml.dump(kube.get("daskjobs,pods,configmaps"))
+    public = yaml.dump([kube.get(kind) for kind in ("daskjobs", "pods", "configmaps")])
     assert s3.secret not in public
     assert "PRIVATE" not in public
     (job,) = kube.get("daskjobs")
@@ -103,9 +104,24 @@ def test_each_analysis_gives_the_answer_of_the_laptop_despite_a_kill(study, kube
 
 
 def test_a_submitted_job_that_fails_shows_its_error(study, on_s3):
-    status, said = study.start("daskboot", "submit", *on_s3, "--image", IMAGE, "--drop", "nonesuch").ending()
+    status, said = study.start(
+        "daskboot", "submit", *on_s3, "--image", IMAGE, "--workers=1", "--drop=nonesuch"
+    ).ending()
     assert status == 2
     assert "nonesuch" in said
+
+
+def test_a_job_whose_checkpoint_only_the_pods_have_prints_the_log_of_its_runner(study, kube, kubelet, monkeypatch):
+    volumes, mounts = [{"name": "lake", "emptyDir": {}}], [{"name": "lake", "mountPath": "/only/in/pods"}]
+    monkeypatch.setenv("DASK_DASKBOOT__KUBERNETES__POD__VOLUMES", repr(volumes))
+    monkeypatch.setenv("DASK_DASKBOOT__KUBERNETES__CONTAINER", repr({"volumeMounts": mounts}))
+    options = ["--checkpoint=/only/in/pods/run", "--image=idle", "--name=hidden"]
+    run = study.start("daskboot", "submit", "s3://b/data", "--target=y", "--model=tree", *options)
+    (runner,) = until(lambda: selected(kube.get("pods"), {"dask.org/component": "job-runner"}), "the runner")
+    (kube.folder / "hidden-runner.log").write_text("bias²\n\nvariance\n")
+    kubelet.finish(runner)
+    status, said = run.ending()
+    assert (status, run.out.read_text()) == (0, "bias²\n\nvariance\n"), said
 
 
 def test_a_detached_job_whose_runner_is_drained_leaves_nothing(study, kube, on_s3):
