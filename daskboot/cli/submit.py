@@ -110,10 +110,10 @@ def _run(objects: list[dict[str, Any]], checkpoint: str, given: dict[str, Any]) 
         _refuse_outputs(checkpoint)
     job = DeployedJob(objects, partial(tell, "Pods"))
     log = f"kubectl logs {job.name}-runner -n {job.namespace}"
-    progress = log if out_of_reach else f"daskboot report {checkpoint}"
+    to_see = f"`{log}` will show its result" if out_of_reach else f"`daskboot report {checkpoint}` shows its progress"
     tell(
         "Submitted",
-        f"{job.name}. It goes on without this terminal. `{progress}` shows its progress, "
+        f"{job.name}. It goes on without this terminal. {to_see}, "
         f"and `kubectl delete daskjob {job.name} -n {job.namespace}` stops it.",
     )
     if given["detach"]:
