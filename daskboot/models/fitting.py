@@ -24,7 +24,7 @@ from daskboot.models.classes import library
 from daskboot.models.confine import editing_warnings
 from daskboot.models.estimator import Estimator, Settings
 from daskboot.models.generators import GeneratorUse, with_global_seed
-from daskboot.models.inner_splits import keep_copies_together
+from daskboot.models.inner_splits import SPLITTING_ARGUMENTS, keep_copies_together
 from daskboot.models.inspection import adapted_class, copy_with, is_frozen, parts, with_subclasses
 from daskboot.models.labels import Relabel, fit_despite_repeated_labels
 from daskboot.models.offsets import reaching_predictions, with_arguments
@@ -203,7 +203,7 @@ class Recipe:
         if problem.weights is not None:
             model = passing_weights_on(model)
             arguments[routed(model, "sample_weight")] = problem.weights[drawn]
-        may_split = self.analysis.splits or any(name.endswith("callbacks") for name in given)  # One may stop early.
+        may_split = self.analysis.splits or any(name.endswith(SPLITTING_ARGUMENTS) for name in given)
         origins = Origins(X, y, drawn, problem.groups, problem.groups_are_copies) if may_split else None
         if origins is not None:
             model = keep_copies_together(model, origins, seed, problem.numbers, given)

@@ -18,6 +18,7 @@ from sklearn.utils import check_array, compute_class_weight
 from daskboot.data.types import Table
 from daskboot.models.adapters import adapter_for
 from daskboot.models.adapters.base import InnerFolds
+from daskboot.models.adapters.catboost import CODED_BY_TARGET
 from daskboot.models.adapters.lightgbm import PATIENCE_NAMES
 from daskboot.models.classes import descends_from, library, library_class, replaced, subclass
 from daskboot.models.estimator import Estimator
@@ -34,6 +35,7 @@ from daskboot.models.stopping import (
     waits_for_eval_set,
 )
 
+SPLITTING_ARGUMENTS = ("callbacks", *CODED_BY_TARGET)  # of `fit`, which can turn a split on as a parameter does
 _OFF = (None, False, "deprecated")  # The last is the default of `SVC.probability`.
 
 
@@ -99,9 +101,13 @@ def inner_split_of(part: Estimator, searched: Collection[str] = ()) -> InnerSpli
             part, inner_split.package, *inner_split.classes
         ):
             given = adapter_for(part).parameters(part)
-            are_on = [switch in searched or given.get(switch) not in _OFF for switch in inner_split.switches]
+            are_on = [switch in searched or _is_on(given.get(switch)) for switch in inner_split.switches]
             return inner_split if any(are_on) or not are_on else None
     return None
+
+
+def _is_on(setting: object) -> bool:
+    return isinstance(setting, np.ndarray | pd.Index) or setting not in _OFF
 
 
 def is_within_reach(part: Estimator, inner_split: InnerSplit) -> bool:
@@ -171,6 +177,29 @@ def _encoding_each_row_once(encoder: Any, origins: Origins, seed: int) -> type:
     return subclass(encoder, fit_transform=fit_transform)
 
 
+def _catboost_on_each_row_once(booster: Any, origins: Origins, seed: int) -> type:
+    """CatBoost codes a level by the targets of earlier rows, among which it would find a row's own copies.
+
+    So it gets the distinct rows, weighted by their counts. Without such columns it gets the copies.
+    """
+    stopping: Any = stopping_catboost(booster, origins, seed)
+
+    def fit(self: Any, X: Table, y: Any, *, sample_weight: Any = None, **params: Any) -> Any:
+        given = self.get_params() | params
+        has_coded_columns = any(given.get(kind) is not None and len(given[kind]) for kind in CODED_BY_TARGET)
+        if has_coded_columns and (rows := origins.find(y)) is not None:
+            first, original = origins.distinct(X, y)
+            if len(first) < len(original):
+                kept = origins.noted(first, rows, np.asarray(y))  # so that `eval_fraction` still knows their groups
+                X, y = rows_of(X, kept), np.asarray(y)[kept]
+                sample_weight = np.bincount(original, sample_weight)[original[kept]]
+                if params.get("baseline") is not None:
+                    params["baseline"] = np.asarray(params["baseline"])[kept]
+        return stopping.fit(self, X, y, sample_weight=sample_weight, **params)
+
+    return subclass(stopping, fit=fit)
+
+
 def _sampling_by_whole_folds(sampler: Any, origins: Origins, seed: int) -> type:
     """imbalanced-learn's sampler takes no splitter. So a second sampler is given the out-of-fold probabilities."""
     from sklearn.ensemble import RandomForestClassifier
@@ -214,7 +243,7 @@ _INNER_SPLITS = (
         "sklearn", ("BaseMultilayerPerceptron",), ("early_stopping",), stopping_network, "_update_no_improvement_count"
     ),
     InnerSplit("sklearn", ("BaseSGD",), ("early_stopping",), stopping_sgd, "_make_validation_split"),
-    InnerSplit("catboost", ("CatBoost",), ("eval_fraction",), stopping_catboost),
+    InnerSplit("catboost", ("CatBoost",), ("eval_fraction", *CODED_BY_TARGET), _catboost_on_each_row_once),
     InnerSplit("xgboost", ("XGBModel",), ("early_stopping_rounds", "callbacks"), stopping_booster),
     InnerSplit("lightgbm", ("LGBMModel",), (*PATIENCE_NAMES, "callbacks"), stopping_booster),
     InnerSplit("sklearn", ("SVC", "NuSVC"), ("probability",), _calibrating_svm),

@@ -17,6 +17,7 @@ from sklearn.utils import check_array, compute_sample_weight
 
 from daskboot.data.types import Table
 from daskboot.models.adapters import adapter_for
+from daskboot.models.adapters.catboost import CODED_BY_TARGET
 from daskboot.models.adapters.lightgbm import PATIENCE_NAMES
 from daskboot.models.boosting_monitor import Side, stopping_monitor
 from daskboot.models.classes import descends_from, replaced, subclass
@@ -176,7 +177,7 @@ def stopping_catboost(booster: Any, origins: Origins, seed: int) -> type:
         if aside is None:
             return booster.fit(self, X, y, **params)
         given = self.get_params() | params
-        of_pool = {kind: given.get(kind) for kind in ("cat_features", "text_features", "embedding_features")}
+        of_pool = {kind: given.get(kind) for kind in CODED_BY_TARGET}
         for name, name_in_pool in (("sample_weight", "weight"), ("baseline", "baseline")):
             if params.get(name) is not None:
                 params[name], of_pool[name_in_pool] = _split(aside, np.asarray(params[name]))

@@ -294,24 +294,48 @@ def test_rankers_are_refused_in_any_guise():
             bias_variance(model, X, y.round())
 
 
-@pytest.mark.parametrize("groups", [None, np.arange(60) // 3])
-def test_catboost_validates_on_rows_that_it_has_not_trained_on(groups, monkeypatch):
+@pytest.mark.parametrize(("groups", "text"), [(None, []), (np.arange(60) // 3, []), (np.arange(60) // 3, ["word"])])
+def test_catboost_validates_on_rows_that_it_has_not_trained_on(groups, text, monkeypatch):
     from catboost import CatBoostRegressor
 
     seen = []
     fit = CatBoostRegressor.fit
 
     def spying(self, X, y, **params):
-        seen.append((y, params["eval_set"].get_label(), params["eval_set"].get_weight()))
+        held_out = params["eval_set"]
+        seen.append((y, params["sample_weight"], np.asarray(held_out.get_label(), float), held_out.get_weight()))
         return fit(self, X, y, **params)
 
     monkeypatch.setattr(CatBoostRegressor, "fit", spying)
-    model = CatBoostRegressor(iterations=2, eval_fraction=0.25, cat_features=["word"])
+    model = CatBoostRegressor(iterations=2, eval_fraction=0.25, cat_features=text)
     numbers = np.arange(1.0, 61)
-    table = pd.DataFrame({"x": X[:, 0], "word": WORDS})
+    table = pd.DataFrame({"x": X[:, 0], "word": WORDS})[["x", *text]]
     result = bias_variance(model, table, numbers, n_resamples=1, groups=groups, sample_weight=numbers)
-    [(trained, judged, weights)] = seen
+    [(trained, trained_weights, judged, judged_weights)] = seen
     units = np.arange(60) if groups is None else groups
-    assert not set(units[trained.astype(int) - 1]) & set(units[np.asarray(judged, int) - 1])
-    assert (len(trained) + len(judged), list(weights)) == (60, list(judged))
+    assert not set(units[trained.astype(int) - 1]) & set(units[judged.astype(int) - 1])
+    times_drawn = np.concatenate([trained_weights / trained, judged_weights / judged])
+    assert (times_drawn.sum(), set(times_drawn) == {1}) == (60, not text)
     assert result.to_dict()["added"] == []
+
+
+@pytest.mark.parametrize(
+    ("settings", "params"),
+    [({"cat_features": ["word"]}, {}), ({"cat_features": np.array([0])}, {}), ({}, {"cat_features": ["word"]})],
+    ids=["names", "positions", "in params"],
+)
+def test_catboost_does_not_learn_a_rows_target_from_its_copies(settings, params):
+    from catboost import CatBoostRegressor
+
+    table = pd.DataFrame({"word": (np.arange(60) // 2).astype(str), "x": X[:, 0]})
+    weights, offsets = 1 + X[:, 1], X[:, 2]
+    model = CatBoostRegressor(iterations=5, random_seed=0, verbose=0, allow_writing_files=False, **settings)
+    keywords = {"sample_weight": weights, "params": params | {"baseline": offsets}, "return_predictions": True}
+
+    found = bias_variance(model, table, y, resampling=DRAWS[:1], **keywords).predictions
+
+    rows = pd.unique(DRAWS[0])
+    summed = (np.bincount(DRAWS[0], minlength=60) * weights)[rows]
+    model.fit(table.iloc[rows], y[rows], sample_weight=summed, baseline=offsets[rows], **params)
+    expected = (model.predict(table) + offsets)[found["row"]]
+    assert found["prediction"].to_numpy() == pytest.approx(expected)

@@ -14,6 +14,7 @@ from daskboot.models.adapters.knobs import DEPTHS, Knob, Knobs, choice
 from daskboot.models.classes import once_for_each_class, subclass
 from daskboot.models.estimator import Estimator, Settings
 
+CODED_BY_TARGET = ("cat_features", "text_features", "embedding_features")  # the parameters that name such columns
 _SEEDS = {"random_seed", "random_state"}
 _LOG = {"verbose", "verbose_eval", "silent", "logging_level"}
 # Unless it is given a rate, CatBoost picks one to suit the rounds and the rows. A penalty would turn that off.
