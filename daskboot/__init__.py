@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from daskboot.results import Comparison, Decomposition, Diagnosis
     from daskboot.stats.resampling import BlockBootstrap, Bootstrap, Forecast
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "BlockBootstrap",
     "Bootstrap",
