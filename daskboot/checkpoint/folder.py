@@ -7,14 +7,14 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from typing import TypedDict, TypeVar
+from typing import TypedDict
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import fs
 
 from daskboot.data.io.storage import absolute, children, locate, public_name
-from daskboot.data.types import Location
+from daskboot.data.types import Location, Result
 from daskboot.errors import CheckpointError, InputError
 
 PARTIAL = ".partial"
@@ -22,8 +22,6 @@ LOCKED_SECONDS = 3.0  # A reader holds a file for milliseconds, and a virus scan
 RETRY_SECONDS = 0.02
 SETTLING_SECONDS = 2.0  # for an object store to finish replacing a small file
 READ_ATTEMPTS = 3  # A request for a file that is being replaced may fail outright.
-
-Result = TypeVar("Result")
 
 
 class File(TypedDict):
@@ -140,8 +138,7 @@ class Folder:
         content = None if ".." in file["path"] else self.read(file["path"])
         if content is None or zlib.crc32(content) != file["crc32"]:
             raise self.damaged(f"{file['path']} is {'missing' if content is None else 'not as it was written'}")
-        pa.default_memory_pool().release_unused()  # Arrow keeps what it has freed, and apart for each of its threads.
-        return pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False)
+        return pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False)  # Each thread would keep what it frees.
 
     def damaged(self, how: str) -> CheckpointError:
         return CheckpointError(f"The checkpoint {self.name} is damaged: {how}. Restore it, or use a new folder.")
