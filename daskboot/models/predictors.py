@@ -14,8 +14,7 @@ _AIMS = {"loss", "criterion", "objective", "loss_function", "quantile", "quantil
 def predictors(model: Estimator, prefix: str = "") -> dict[str, Estimator]:
     """Under the prefixes by which `set_params` reaches them. Only the wrappers of known libraries are entered."""
     model = specimen(model)
-    members = _members(model) if library(model) in ("sklearn", "imblearn") and not is_frozen(model) else {}
-    if not members:
+    if not (members := _members(model)):
         return {prefix: model}
     return {
         path: each for name, member in members.items() for path, each in predictors(member, f"{prefix}{name}__").items()
@@ -26,8 +25,7 @@ def searched(model: Estimator) -> set[str]:
     """The parameters that any search in the model sets, by their full names."""
     model = specimen(model)
     own = {f"estimator__{name}" for grid in grids(model) for name in grid}
-    members = _members(model) if library(model) in ("sklearn", "imblearn") else {}
-    return own | {f"{name}__{each}" for name, member in members.items() for each in searched(member)}
+    return own | {f"{name}__{each}" for name, member in _members(model).items() for each in searched(member)}
 
 
 def quantile_loss(model: Estimator) -> str | None:
@@ -50,6 +48,8 @@ def _aims(predictor: Estimator) -> set[str]:
 
 
 def _members(wrapper: Estimator) -> dict[str, Estimator]:
+    if library(wrapper) not in ("sklearn", "imblearn") or is_frozen(wrapper):
+        return {}
     if isinstance(wrapper, Pipeline):
         listed = wrapper.steps[-1:]
     else:

@@ -207,9 +207,9 @@ def stopping_booster(booster: Any, origins: Origins | None, seed: int) -> type:
                 params[name], held_out = _split(aside, np.asarray(params[name]))
                 params[name_for_validation] = [held_out]
         X, X_val, y, y_val = _split(aside, X, y)
-        validation: Settings = (
-            {"eval_set": [(X_val, y_val)]} if is_lightgbm else {"eval_set": [(X_val, y_val)], "verbose": False}
-        )
+        validation: Settings = {"eval_set": [(X_val, y_val)]}
+        if not is_lightgbm:
+            validation["verbose"] = False
         if "eval_X" in inspect.signature(booster.fit).parameters:  # LightGBM's newer spelling
             validation = {"eval_X": (X_val,), "eval_y": (y_val,)}
         return booster.fit(self, X, y, **validation | params)
