@@ -59,6 +59,9 @@ CALLS = {
         test=6,
         **options,
     ),
+    "3-sweep": lambda **options: sweep(
+        Ridge(), *friedman(24), param_name="alpha", param_range=[1, 9], scoring="r2", return_predictions=True, **options
+    ),
 }
 # A later release may judge the same fits by a better rule. These figures must still be given, but may change.
 JUDGED = {"beats_baseline", "gap_to_best", "is_tied", "rows_se", "low", "high", "significant", "note"}
