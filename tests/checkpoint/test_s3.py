@@ -35,7 +35,7 @@ from tests.helpers import friedman
 signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
 for size in sys.stdin:
     try:
-        daskboot.bias_variance(Ridge(), *friedman(30), n_resamples=int(size), checkpoint=sys.argv[1])
+        daskboot.bias_variance(Ridge(), *friedman(30), n_resamples=int(size), engine="refit", checkpoint=sys.argv[1])
         print("finished", flush=True)
     except (KeyboardInterrupt, SystemExit, daskboot.CheckpointError) as error:
         print(type(error).__name__, flush=True)
@@ -51,7 +51,7 @@ class Relay(socketserver.BaseRequestHandler):
                 source = select.select([self.request, upstream], [], [])[0][0]
                 if not (data := source.recv(2**16)):
                     return
-                if source is self.request and REQUEST.match(data) and not self.server.admits():
+                if source is self.request and (request := REQUEST.match(data)) and not self.server.admits(request[1]):
                     self.request.sendall(REFUSAL)
                     return
                 (upstream if source is self.request else self.request).sendall(data)
@@ -78,18 +78,19 @@ def runner_behind(relay, url):
 
 
 @pytest.mark.parametrize("cut_off", [False, True], ids=["signalled", "cut off"])
-def test_no_interruption_costs_more_than_the_last_save(s3, cut_off):
+def test_no_interruption_costs_more_than_the_last_save(s3, cut_off, one_core):
     """To the store, a process that is cut off for good is one that was killed."""
-    saved = bias_variance(Ridge(), X, y, n_resamples=3, checkpoint=s3.url).n_resamples
+    saved = bias_variance(Ridge(), X, y, n_resamples=3, engine="refit", checkpoint=s3.url).n_resamples
     with relay_to(os.environ["AWS_ENDPOINT_URL"]) as relay, runner_behind(relay, s3.url) as runner:
         for harmed in count():
-            requests = count()
+            requests = []
 
-            def admits(harmed=harmed, requests=requests):
-                number = next(requests)
-                if number == harmed and not cut_off:
-                    runner.send_signal([signal.SIGINT, signal.SIGTERM][harmed % 2])
-                return not cut_off or number < harmed
+            def admits(method, harmed=harmed, requests=requests):
+                if method != b"HEAD":  # It only leads up to the next request, and so gets no turn of its own.
+                    requests.append(method)
+                    if len(requests) == harmed + 1 and not cut_off:
+                        runner.send_signal([signal.SIGINT, signal.SIGTERM][harmed % 2])
+                return not cut_off or len(requests) <= harmed
 
             relay.admits = admits
             print(saved + 1, file=runner.stdin, flush=True)
@@ -100,7 +101,7 @@ def test_no_interruption_costs_more_than_the_last_save(s3, cut_off):
             left = load(s3.url)
             assert left.n_resamples in (saved, saved + 1)
             saved = left.n_resamples
-            if next(requests) <= harmed:
+            if len(requests) <= harmed:
                 break
     assert (ending, harmed > 20) == ("finished", True)
-    assert terms(left) == pytest.approx(terms(bias_variance(Ridge(), X, y, n_resamples=saved)))
+    assert terms(left) == pytest.approx(terms(bias_variance(Ridge(), X, y, n_resamples=saved, engine="refit")))

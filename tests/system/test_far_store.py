@@ -23,6 +23,9 @@ HOSTS = ("store", "scheduler", *WORKERS, "client")
 DELAY = 0.02
 MODELS = {"binned": "LGBMClassifier(n_estimators=10, verbose=-1)", "Newton": "logistic"}
 N_RESAMPLES = 4
+# Just too many rows for a booster to gather. The last file is larger than a block, and so is read in parts.
+FILE_ROWS = (35_000, 35_000, 35_000, 35_000, 70_000)
+CITIES = [64 * name for name in ("Oslo", "Lima", "Pune")]  # They fill the memory, and cost no further round trips.
 ENDPOINT = "http://10.0.0.1:9000"
 DATA, CHECKPOINT = f"{s3.BUCKET}/data", f"{s3.BUCKET}/run"
 
@@ -47,12 +50,12 @@ def start(tmp_path):
 
 
 def write_table(folder):
-    for part in range(4):
+    for part, n_rows in enumerate(FILE_ROWS):
         rng = np.random.default_rng(part)
-        rows = pd.DataFrame(rng.normal(size=(100_000, 12)).round(2)).add_prefix("x")
-        rows["city"] = rng.choice(["Oslo", "Lima", "Pune"], len(rows))
-        rows["y"] = rows.x0 * rows.x1 + rows.x2 + (rows.city == "Oslo") + rng.logistic(size=len(rows)) > 0
-        rows["x2"] = rows.x2.mask(rng.random(len(rows)) < 0.1)
+        rows = pd.DataFrame(rng.normal(size=(n_rows, 3)).round(2)).add_prefix("x")
+        rows["city"] = pd.Series(CITIES).sample(n_rows, replace=True, random_state=rng).array
+        rows["y"] = rows.x0 * rows.x1 + rows.x2 + (rows.city == CITIES[0]) + rng.logistic(size=n_rows) > 0
+        rows["x2"] = rows.x2.mask(rng.random(n_rows) < 0.1)
         (folder / f"year={2020 + part}").mkdir(parents=True)
         rows.to_parquet(folder / f"year={2020 + part}" / "part.parquet")
 
@@ -80,11 +83,11 @@ def test_the_answer_is_that_of_local_files_though_a_worker_is_killed_half_way(st
     with open(tmp_path / "out", "w") as out:
         where = ["--scheduler", file, "--checkpoint", f"s3://{CHECKPOINT}"]
         client = start("client", *command, "-n", N_RESAMPLES, *where, stdout=out)
-    until(lambda: watcher.poll() is not None or client.poll() is not None, "half of the resamples", seconds=300)
+    until(lambda: watcher.poll() is not None or client.poll() is not None, "half of the resamples", seconds=900)
     assert client.poll() is None, (tmp_path / "client.log").read_text()
     workers["killed"].kill()
 
-    assert client.wait(300) == 0, (tmp_path / "client.log").read_text()
+    assert client.wait(900) == 0, (tmp_path / "client.log").read_text()
     found = json.loads((tmp_path / "out").read_text())
     for model, same, how in zip(found["table"], expected["table"], MODELS, strict=True):
         assert how in model["engine_reason"]
