@@ -23,6 +23,7 @@ from tests.servers.kube import HERE
 from tests.servers.processes import free_ports, is_listening, running
 
 IMAGE = "daskboot"
+FINISHED = "finished"  # an image whose Pods succeed at once, with no process
 
 
 class Kubelet:
@@ -32,7 +33,6 @@ class Kubelet:
         self.ports = defaultdict(lambda: free_ports(1)[0])  # by a job's name, and the port in its scheduler's Pod
         self.stopped = threading.Event()
         self.registry_down = False
-        self.finished = set()
 
     async def serve(self):
         tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
@@ -66,7 +66,7 @@ class Kubelet:
         elif "nodeName" not in pod["spec"]:
             binding = {"metadata": {"name": name}, "target": {"name": "node"}}
             self.api.post(f"{HERE}/pods/{name}/binding", json=binding)
-        elif uid in self.finished:
+        elif container["image"] == FINISHED:
             self.report(pod, "Succeeded", {"terminated": {"exitCode": 0}})
         elif container["image"] != IMAGE or self.registry_down:
             self.report(pod, "Pending", {"waiting": {"reason": "ImagePullBackOff", "message": container["image"]}})
@@ -104,10 +104,6 @@ class Kubelet:
         stack, log = ExitStack(), self.kube.folder / f"{pod['metadata']['name']}.log"
         cwd = folders[container.get("workingDir", "/tmp")]
         return stack.enter_context(running(command, log, env=env, cwd=cwd)), stack
-
-    def finish(self, pod):
-        """Have a Pod end well without running it."""
-        self.finished.add(pod["metadata"]["uid"])
 
     def missing_secret(self, container):
         for variable in container["env"]:

@@ -3,15 +3,18 @@ import os
 import signal
 from base64 import b64decode
 
+import dask
 import httpx
 import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import yaml
+from click.testing import CliRunner
 
+from daskboot.cli.main import main
 from tests.servers.kube import DEPLOY, HERE
-from tests.servers.kubelet import IMAGE
+from tests.servers.kubelet import FINISHED, IMAGE
 from tests.servers.processes import output, until
 from tests.system.study import ANALYSES, assert_all_same, assert_same, assert_turns_strangers_away
 
@@ -26,6 +29,14 @@ def on_s3(study, s3, kube):
     values = [f"--from-literal={name}={value}" for name, value in os.environ.items() if name.startswith("AWS_")]
     kube("create", "secret", "generic", "daskboot-credentials", *values)
     return [*study.arguments(f"{s3.url}/data.parquet"), "--checkpoint", f"{s3.url}/run", "--workers", "2"]
+
+
+@pytest.fixture
+def call(study, monkeypatch):
+    """Gives a function that runs a command in this process, which is quicker where no Pod is to run."""
+    monkeypatch.chdir(study.folder)
+    monkeypatch.setattr("daskboot.cluster.kubernetes.job.POLL_SECONDS", 0.3)
+    return lambda *arguments: CliRunner().invoke(main, arguments)
 
 
 def roles(pods):
@@ -111,22 +122,19 @@ def test_a_submitted_job_that_fails_shows_its_error(study, on_s3):
     assert "nonesuch" in said
 
 
-def test_a_job_whose_checkpoint_only_the_pods_have_prints_the_log_of_its_runner(study, kube, kubelet, monkeypatch):
-    volumes, mounts = [{"name": "lake", "emptyDir": {}}], [{"name": "lake", "mountPath": "/only/in/pods"}]
-    monkeypatch.setenv("DASK_DASKBOOT__KUBERNETES__POD__VOLUMES", repr(volumes))
-    monkeypatch.setenv("DASK_DASKBOOT__KUBERNETES__CONTAINER", repr({"volumeMounts": mounts}))
-    options = ["--checkpoint=/only/in/pods/run", "--image=idle", "--name=hidden"]
-    run = study.start("daskboot", "submit", "s3://b/data", "--target=y", "--model=tree", *options)
-    (runner,) = until(lambda: selected(kube.get("pods"), {"dask.org/component": "job-runner"}), "the runner")
+def test_a_job_whose_checkpoint_only_the_pods_have_prints_the_log_of_its_runner(kube, call):
     (kube.folder / "hidden-runner.log").write_text("bias²\n\nvariance\n")
-    kubelet.finish(runner)
-    status, said = run.ending()
-    assert (status, run.out.read_text()) == (0, "bias²\n\nvariance\n"), said
+    pod = {"volumes": [{"name": "lake", "emptyDir": {}}]}
+    container = {"volumeMounts": [{"name": "lake", "mountPath": "/only/in/pods"}]}
+    options = ["--checkpoint=/only/in/pods/run", f"--image={FINISHED}", "--name=hidden"]
+    with dask.config.set({"daskboot.kubernetes": {"pod": pod, "container": container}}):
+        result = call("submit", "s3://b/data", "--target=y", "--model=tree", *options)
+    assert (result.exit_code, result.stdout) == (0, "bias²\n\nvariance\n"), result.stderr
 
 
-def test_a_detached_job_whose_runner_is_drained_leaves_nothing(study, kube, on_s3):
-    status, said = study.start("daskboot", "submit", *on_s3, "--image", "idle", "--name", "own", "--detach").ending()
-    assert status == 0, said
+def test_a_detached_job_whose_runner_is_drained_leaves_nothing(kube, on_s3, call):
+    result = call("submit", *on_s3, "--image", "idle", "--name", "own", "--detach")
+    assert result.exit_code == 0, result.stderr
     until(lambda: len(kube.get("pods")) == 4, "the Pods")
     eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "own-runner"}}
     kube("create", f"--raw={HERE}/pods/own-runner/eviction", "-f", "-", input=json.dumps(eviction))
@@ -161,11 +169,11 @@ def test_a_cluster_shows_the_laptops_other_users_nothing_and_ends_once_the_lapto
 
 
 @pytest.mark.parametrize("command", [["submit"], ["run", "--cluster", "kubernetes"]])
-def test_an_image_that_cannot_be_pulled_ends_the_run_and_leaves_nothing(study, kube, on_s3, command, monkeypatch):
-    monkeypatch.setenv("DASK_DASKBOOT__IMAGE_TIMEOUT", "3s")
-    status, said = study.start("daskboot", *command, *on_s3, "--image", "misspelt").ending()
-    assert status == 1
-    assert "ImagePullBackOff: misspelt" in said
+def test_an_image_that_cannot_be_pulled_ends_the_run_and_leaves_nothing(kube, on_s3, call, command):
+    with dask.config.set({"daskboot.image-timeout": "3s"}):
+        result = call(*command, *on_s3, "--image", "misspelt")
+    assert result.exit_code == 1
+    assert "ImagePullBackOff: misspelt" in result.stderr
     until(lambda: not kube.leftovers(), "everything to be deleted")
 
 
