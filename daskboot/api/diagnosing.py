@@ -90,7 +90,8 @@ def as_diagnosis(job: Job, bare: Estimator, run: Map) -> Job:
             entries.append((panel.members[text], fits.resampling, planned))
     models, resamplings, plans = zip(*entries, strict=True)
     why_untuned = "" if tunings else f"daskboot knows no parameter of {base.estimator_class} to tune"
-    plan = replace(job.plan, models=plans, notes=(*job.plan.notes, *panel.notes), why_untuned=why_untuned)
+    on_params = [f"{name}: the other models and the baseline must do without it" for name in job.params.per_row]
+    plan = replace(job.plan, models=plans, notes=(*job.plan.notes, *panel.notes, *on_params), why_untuned=why_untuned)
     return replace(job, plan=plan, models=models, resamplings=resamplings)
 
 

@@ -53,9 +53,9 @@ def read_column(source: Source, name: str, run: Map) -> pd.Series:
 
 def require_aligned(values: Any, source: Source, n_rows: int, what: str) -> None:
     """Rows are paired by position, so an array must be as long as the table, and any index the same."""
-    if _length(values) != n_rows:
+    if length(values) != n_rows:
         raise InputError(
-            f"X has {n_rows:,} rows but {what} has {_length(values):,}. Give one value for each row, "
+            f"X has {n_rows:,} rows but {what} has {length(values):,}. Give one value for each row, "
             "or name a column, as you must together with filters."
         )
     if isinstance(values, pd.Series | pd.DataFrame) and source.in_memory:
@@ -71,11 +71,11 @@ def fit_params(params: Mapping[str, Any], source: Source, n_rows: int, filtered:
     for name, value in params.items():
         if isinstance(value, Column):
             per_row[name] = read_column(source, value.name, run).to_numpy()
-        elif _length(value) == n_rows or (filtered and _length(value) > n_rows):
+        elif length(value) == n_rows or (filtered and length(value) > n_rows):
             require_aligned(value, source, n_rows, f"params[{name!r}]")
             per_row[name] = _as_table(value)
-        elif _is_offset(name) and _length(value):
-            raise InputError(f"X has {n_rows:,} rows but params[{name!r}] has {_length(value):,}. Give one for each.")
+        elif _is_offset(name) and length(value):
+            raise InputError(f"X has {n_rows:,} rows but params[{name!r}] has {length(value):,}. Give one for each.")
         else:
             constant[name] = value
     return FitParams(constant, per_row)
@@ -122,9 +122,9 @@ def _column_in_block(source: Source, name: str, block: tuple[int, int]) -> pd.Se
     return source.column(name, *block)
 
 
-def _length(value: object) -> int:
+def length(value: object) -> int:
     """0 for what is no array."""
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | range):
         return len(value)
     shape = getattr(value, "shape", ())
     return shape[0] if shape else 0

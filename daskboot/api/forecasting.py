@@ -43,7 +43,20 @@ def with_naive_baseline(job: Job, scheme: RollingOrigins, run: Map) -> Job:
     origins = scheme.origin_of(range(len(y)))[scored]
     totals = np.bincount(origins, weights[scored])
     errors = np.bincount(origins, weights[scored] * losses) / np.where(totals > 0, totals, 1)
-    return replace(job, plan=replace(job.plan, naive_errors=tuple(errors.tolist())))
+    notes = (*job.plan.notes, *_on_series(scheme))
+    return replace(job, plan=replace(job.plan, naive_errors=tuple(errors.tolist()), notes=notes))
+
+
+def _on_series(scheme: RollingOrigins) -> list[str]:
+    """The mean of a whole panel is far easier to beat than each series' own last value."""
+    n_periods = len(scheme.timeline.starts) - 1
+    rows_per_period = round(len(scheme.timeline.periods) / n_periods)
+    if scheme.forecast.series is not None or rows_per_period == 1:
+        return []
+    return [
+        f"a period has about {rows_per_period:,} rows, and the naive forecast is their mean. "
+        "If they are separate series, name those as series= (--series)"
+    ]
 
 
 def _naive(scheme: RollingOrigins, series: np.ndarray, values: np.ndarray, scored: np.ndarray) -> np.ndarray:

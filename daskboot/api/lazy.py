@@ -1,11 +1,11 @@
 """Arguments that are Dask collections. Computed apart, the results of a shuffle may differ in their order."""
 
-from collections.abc import Sized
 from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
+from daskboot.api.fit_params import length
 from daskboot.api.options import Options
 from daskboot.errors import InputError
 from daskboot.stats.resampling import Bootstrap
@@ -83,7 +83,7 @@ def _require_one_order(values: dict[str, Any], histories: dict[str, object]) -> 
     """Arguments with a value for each row must have had the same shuffles, or show by their index that they agree."""
     (table, rows), *others = values.items()
     for name, value in others:
-        if _length(value) == _length(rows) and histories.get(name) != histories.get(table):
+        if length(value) == length(rows) and histories.get(name) != histories.get(table):
             are_labelled = all(isinstance(each, pd.Series | pd.DataFrame) for each in (rows, value))
             if not (are_labelled and rows.index.is_unique and rows.index.equals(value.index)):
                 raise InputError(
@@ -99,9 +99,3 @@ def _is_dask(value: object) -> bool:
 def _shuffles(collection: Any) -> set[str]:
     names = {str(key[0] if isinstance(key, tuple) else key) for key in collection.__dask_graph__()}
     return {name for name in names if any(sign in name for sign in _UNORDERED_SHUFFLES)}
-
-
-def _length(value: Any) -> int | None:
-    if shape := getattr(value, "shape", None):
-        return int(shape[0])
-    return len(value) if isinstance(value, Sized) and not isinstance(value, str) else None

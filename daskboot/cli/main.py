@@ -98,8 +98,8 @@ def run(model: str, **given: Any) -> None:
 def diagnose(model: str, **given: Any) -> None:
     """Tell noise from bias and variance, and measure what would help.
 
-    It is about the model fitted on all rows, or on --max-samples, and gives the gain from bagging, recalibrating,
-    another model and more rows. A classifier must give probabilities, so zero_one is refused.
+    It is about the model fitted on all rows, or on --max-samples, and gives the gain from tuning, bagging,
+    recalibrating, another model and more rows. A classifier must give probabilities, so zero_one is refused.
 
     {data}
 

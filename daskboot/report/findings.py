@@ -28,13 +28,13 @@ def conclusion(run: Figures) -> tuple[str, str]:
     if best["error"] == 0 and run["kind"] == "single":
         return "The model made no error on the rows that it predicted.", "Check that no feature gives y away."
     against = against_baseline(run, best["error"])
+    at_best = f"For {mention(run, best)}, {against[0].lower()}{against[1:]}"
     if by_score := _by_first_score(run):
-        return by_score, _joined(_by_loss_instead(run), f"For {mention(run, best)}, {against[0].lower()}{against[1:]}")
+        return by_score, _joined(_by_loss_instead(run), at_best)
     if best["beats_baseline"] is False and not any(model["beats_baseline"] for model in models_of(run)):
-        return _no_better(run), _joined(against, _after_no_better(run))
+        return _no_better(run), _joined(against if run["kind"] == "single" else at_best, _after_no_better(run))
     if run["kind"] == "single":
         return against, _joined(split(best), DIAGNOSE)
-    at_best = f"For {mention(run, best)}, {against[0].lower()}{against[1:]}"
     if run["kind"] == "learning_curve":
         return _gain_from_rows(run), _joined(at_best, "daskboot diagnose projects the error with more rows.")
     return verdict(run), _joined(_beyond_the_range(run), at_best, split(best))

@@ -10,6 +10,7 @@ from daskboot.report.document import Beside, Document, Facts, Paragraph, Plot, T
 from daskboot.report.sheet import Draw
 from daskboot.report.summary import summary
 from daskboot.report.words import Figures, printable
+from daskboot.stats.losses import Pinball, loss_named
 
 # What keeps a page small, whatever was run.
 MOST_BARS = 30
@@ -40,7 +41,7 @@ def page(
     else:
         document = [title, _tiles(run), _whose(run), *_models_plot(run, plots), *rest, *_glossary(run)]
     sections = {
-        "The predictions": [*_predictions(plots), *confusions],
+        "The predictions": [*_predictions(run, plots), *confusions],
         "Where it errs": _segments(run, segments),
         "The hardest rows": _hardest(run, hardest),
     }
@@ -114,14 +115,12 @@ def _glossary(run: Figures) -> Document:
     return [Paragraph(note, "note") for note in notes]
 
 
-def _predictions(plots: Mapping[str, Draw]) -> Document:
+def _predictions(run: Figures, plots: Mapping[str, Draw]) -> Document:
     shown = []
     if "calibration" in plots:
-        description = "The observed mean against the average prediction"
-        note = (
-            "Each point stands for rows with like predictions. Below the dashed line the model predicts too much, "
-            "and above it too little."
-        )
+        description = "What was observed, against the average prediction"
+        too_high = "above" if isinstance(loss_named(run["loss"]), Pinball) else "below"
+        note = f"Each point stands for rows with like predictions, which are too high if it lies {too_high} the dashes."
         shown.append(Plot(plots["calibration"], description, "Are they right on average?", note))
     if "instability" in plots:
         description = "Single predictions against each row's average"

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from daskboot.report import words
 from daskboot.report.sheet import GREY, GRID, VERBATIM, Sheet, colours, legend, tick_text
 from daskboot.report.words import BLUE, ORANGE, Figures
+from daskboot.stats.losses import Pinball, loss_named
 
 N_BARS = 20
 _BAR_SHARE = 0.42  # of a range's width, for each of the two classes
@@ -18,6 +20,7 @@ MOST_DOTS = 30_000
 _MOST_VECTOR_DOTS = 1_000  # More are drawn as a picture, so that a page stays small.
 _FULL_INK_DOTS = 1_500
 _LONGEST_CLASS = 20
+_IDEAL: dict[str, Any] = {"linestyle": "--", "linewidth": 0.9}  # the line on which a faultless model lies
 
 # Each call gives all blocks anew, each as its rows' leanings to the second class, and their classes.
 Leanings = Callable[[], Iterable[tuple[np.ndarray, np.ndarray]]]
@@ -59,12 +62,14 @@ def by_class(sheet: Sheet, run: Figures, leanings: Leanings) -> Axes:
 
 
 def calibration(sheet: Sheet, run: Figures, table: pd.DataFrame) -> Axes:
-    """`table` has a line for each range of predictions: `predicted`, `observed`, `low` and `high`."""
+    """`table` has a line for each range of predictions: `predicted`, `observed` or `covered`, `low` and `high`."""
     ax = sheet.axes("Observed against predicted", words.mention(run, words.best_of(run)))
-    reach = (table["observed"] - table["low"], table["high"] - table["observed"])
+    loss = loss_named(run["loss"])
+    observed = table["covered" if isinstance(loss, Pinball) else "observed"]
+    reach = (observed - table["low"], table["high"] - observed)
     ax.errorbar(
         table["predicted"],
-        table["observed"],
+        observed,
         np.clip(reach, 0, None),
         fmt="o-",
         color=BLUE,
@@ -74,6 +79,11 @@ def calibration(sheet: Sheet, run: Figures, table: pd.DataFrame) -> Axes:
         capsize=2.5,
         label="Observed ± 95%",
     )
+    if isinstance(loss, Pinball):
+        ax.axhline(loss.quantile, color=colours()["error"], label="Calibrated", **_IDEAL)
+        _label(ax, run, "Average prediction", "Share of rows at or below it")
+        ax.yaxis.set_major_formatter(_percent)
+        return ax
     _diagonal(ax, table["predicted"].to_numpy(), "Calibrated")
     if run["classes"]:
         _label(ax, run, f"Probability of {_class_name(run, 1)}", f"Share that is {_class_name(run, 1)}")
@@ -128,7 +138,7 @@ def _smoothed(spread: Spread) -> np.ndarray:
 
 def _diagonal(ax: Axes, along: np.ndarray, label: str) -> None:
     ends = [along.min(), along.max()]
-    ax.plot(ends, ends, color=colours()["error"], linestyle="--", linewidth=0.9, label=label)
+    ax.plot(ends, ends, color=colours()["error"], label=label, **_IDEAL)
 
 
 def _label(ax: Axes, run: Figures, across: str, up: str) -> None:

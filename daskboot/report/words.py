@@ -88,7 +88,10 @@ def column_scale(values: list[float | None]) -> float:
 
 def printable(text: object) -> str:
     """Users' text with control characters spelled out, so that it cannot move a cursor or break a line."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
+    text = str(text)
+    if text.isprintable():  # This is many times quicker than a look at each character.
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def shortened(text: str, most: int) -> str:
@@ -225,4 +228,6 @@ def size_of(data: Figures) -> str:
 
 
 def percent(share: float) -> str:
+    if 0 < share < 0.0005:  # It would read as none.
+        return "<0.1%"
     return f"{share:.1%}" if 0 < share < 0.01 or 0.99 < share < 1 else f"{share:.0%}"

@@ -214,7 +214,7 @@ class Result(ABC):
             - "learning_curve": the terms against the rows in each resample.
             - "segments": the terms for each segment. It is the default with `by` or `bins`.
             - "rows": each row's Variance against its Bias². For two classes, where the rows of each fall.
-            - "calibration": the observed mean against the average prediction.
+            - "calibration": the observed mean, or the share that a quantile covers, against the average prediction.
             - "instability": single predictions against each row's average.
             - "settling": the estimate as resamples are added.
         ax : matplotlib.axes.Axes, optional

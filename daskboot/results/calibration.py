@@ -1,22 +1,25 @@
-"""Whether rows turn out as predicted: the observed mean in each range of the average prediction."""
+"""Whether rows turn out as predicted: the observed mean in each range of the average prediction.
+
+A quantile is not meant to match the mean. It is right if that share of the rows lies at or below it.
+"""
 
 import numpy as np
 import pandas as pd
 
 from daskboot.errors import InputError
 from daskboot.outcome import Outcome
-from daskboot.results.segments import DECILES, require_bins
+from daskboot.results.segments import DECILES, edge_step, require_bins
 from daskboot.results.units import Units
+from daskboot.stats.losses import Pinball
 from daskboot.stats.means import Mean, RunningMean
 from daskboot.stats.uncertainty import student
-
-_EDGE_SAMPLE = 1_000_000  # The ranges need not be exactly equal. The means use every row.
 
 
 def calibration_table(outcome: Outcome, model: int, bins: int | None) -> pd.DataFrame:
     require_bins(bins)
     if not outcome.predicts_one_number:
         raise InputError("Calibration needs one number for each row: one target, or two classes under loss='brier'.")
+    is_quantile = isinstance(outcome.tally.loss, Pinball)
     edges = _edges(outcome, model, bins or DECILES)
     n_ranges = len(edges) + 1
     observed = [RunningMean() for _ in range(n_ranges)]
@@ -31,16 +34,17 @@ def calibration_table(outcome: Outcome, model: int, bins: int | None) -> pd.Data
         ranges = np.searchsorted(edges, prediction)
         n_rows += np.bincount(ranges[scored], minlength=n_ranges)
         predicted += np.bincount(ranges, weights * prediction, n_ranges)
+        values = block.y.ravel() <= prediction if is_quantile else block.y.ravel()
         for at, mean in enumerate(observed):
             own = ranges == at
-            mean.add(block.y.ravel()[own], weights[own], None if codes is None else codes[own])
+            mean.add(values[own], weights[own], None if codes is None else codes[own])
     means = Mean.of(np.array([mean.sums for mean in observed]).T)
-    low, high = _bounds(means, is_share=outcome.classes is not None)
+    low, high = _bounds(means, is_share=is_quantile or outcome.classes is not None)
     with np.errstate(invalid="ignore"):
         columns = {
             "n_rows": n_rows,
             "predicted": predicted / means.weight,
-            "observed": means.value,
+            "covered" if is_quantile else "observed": means.value,
             "low": low,
             "high": high,
         }
@@ -48,7 +52,7 @@ def calibration_table(outcome: Outcome, model: int, bins: int | None) -> pd.Data
 
 
 def _edges(outcome: Outcome, model: int, n_ranges: int) -> np.ndarray:
-    step = 1 + outcome.plan.data.n_rows // _EDGE_SAMPLE
+    step = edge_step(outcome)
     samples = [
         block.terms.prediction[model][block.terms.n_oob[model] > 0, -1][::step].copy() for block in outcome.blocks
     ]

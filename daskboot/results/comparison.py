@@ -140,13 +140,8 @@ class Comparison(Result):
         first, second = self._pairs
         terms = self.table[list(TERMS)].to_numpy()
         gaps = self._gaps
-        return pd.DataFrame(terms[first] - terms[second], self._pairs_index, list(TERMS)).assign(
-            monte_carlo_se=gaps.spreads.monte_carlo_se,
-            rows_se=gaps.spreads.rows_se,
-            low=gaps.value - gaps.margin,
-            high=gaps.value + gaps.margin,
-            significant=gaps.significant,
-        )
+        table = pd.DataFrame(terms[first] - terms[second], self._pairs_index, list(TERMS))
+        return table.assign(monte_carlo_se=gaps.spreads.monte_carlo_se, rows_se=gaps.spreads.rows_se, **gaps.interval)
 
     def differences_by(self, name: str) -> pd.DataFrame:
         """Give the gap in a score for each pair of names, such as that in AUC.
@@ -169,8 +164,7 @@ class Comparison(Result):
         [True]
         """
         gaps = self._gaps_in(name)
-        bounds = {"low": gaps.value - gaps.margin, "high": gaps.value + gaps.margin}
-        return pd.DataFrame({"score": gaps.value, **bounds, "significant": gaps.significant}, self._pairs_index)
+        return pd.DataFrame({"score": gaps.value, **gaps.interval}, self._pairs_index)
 
     def best_by(self, name: str) -> Any:
         """Give the name with the highest score. `best` goes by the loss.
@@ -249,7 +243,6 @@ class Comparison(Result):
     def _figures(self, threshold: float | None) -> dict[str, Any]:
         plan = self._outcome.plan
         models = zip(self.names, self._results, self._standings, self._beat_baseline, strict=True)
-        pairs = zip(combinations(self.names, 2), self.differences.to_dict("records"), strict=True)
         return {
             "kind": plan.kind,
             "parameter": plan.parameter,
@@ -259,10 +252,14 @@ class Comparison(Result):
                 {"name": name, **result._of_model(), **standing, "beats_baseline": beats}
                 for name, result, standing, beats in models
             ],
-            "differences": [{"first": first, "second": second, **figures} for (first, second), figures in pairs],
+            "differences": self._for_each_pair(self.differences),
             "by_score": {name: self._in_score(name) for name in plan.scoring},
             **self._what_was_run(threshold),
         }
+
+    def _for_each_pair(self, differences: pd.DataFrame) -> list[dict[str, Any]]:
+        pairs = zip(combinations(self.names, 2), differences.to_dict("records"), strict=True)
+        return [{"first": first, "second": second, **figures} for (first, second), figures in pairs]
 
     def _stacked(self, tables: list[pd.DataFrame]) -> pd.DataFrame:
         names = self._index.repeat([len(table) for table in tables])
@@ -293,11 +290,10 @@ class Comparison(Result):
 
     def _in_score(self, scorer: str) -> dict[str, Any]:
         best = self._best_in(scorer)
-        pairs = zip(combinations(self.names, 2), self.differences_by(scorer).to_dict("records"), strict=True)
         return {
             "best": self.names[best],
             "table": self._standings_to(best, self._gaps_in(scorer), "score"),
-            "differences": [{"first": first, "second": second, **figures} for (first, second), figures in pairs],
+            "differences": self._for_each_pair(self.differences_by(scorer)),
         }
 
     @cached_property

@@ -198,7 +198,7 @@ class Decomposition(Result):
         (200, 3)
         """
         outcome = self._outcome
-        records = np.sort(self._records, order="replicate")
+        records = self._records
         columns = {"n_drawn": records["n_drawn"], "n_oob": records["n_oob"]}
         with np.errstate(invalid="ignore"):
             columns["oob_loss"] = records["loss"] / records["weight"]
@@ -313,7 +313,8 @@ class Decomposition(Result):
         -------
         pandas.DataFrame
             For each range `n_rows`, the mean that was `predicted`, and the `observed` one with its 95% interval,
-            `low` to `high`.
+            `low` to `high`. Under the loss of a median or a quantile, `covered` takes the place of `observed`: the
+            share of the rows at or below their prediction, which should be that quantile.
 
         Examples
         --------
@@ -358,8 +359,7 @@ class Decomposition(Result):
 
     @cached_property
     def _records(self) -> np.ndarray:
-        records = self._outcome.tally.records
-        return records[records["model"] == self._model]
+        return self._outcome.tally.records_of(self._model)
 
     @property
     def _per_output(self) -> dict[str, dict[str, float]] | None:

@@ -13,7 +13,7 @@ from daskboot.plan import Changes, Role
 from daskboot.results.base import EXAMPLE_DATA, Result
 from daskboot.results.decomposition import Decomposition
 from daskboot.results.docstrings import examples_begin_with
-from daskboot.results.measurements import BASE, mean_drawn, measurements
+from daskboot.results.measurements import BASE, mean_drawn, measurements, member_names
 from daskboot.results.scores import require_scorer
 from daskboot.stats.diagnosis.few_rows import RowSupply
 from daskboot.stats.diagnosis.findings import findings
@@ -131,7 +131,7 @@ class Diagnosis(Result):
         -------
         estimator
             It has any steps that were added, and takes the features as they were given. The `fit` of the last two
-            remedies also takes `groups`.
+            remedies needs `groups` if the diagnosis drew groups, and a forecast's time if that is no feature.
 
         Raises
         ------
@@ -256,13 +256,11 @@ class Diagnosis(Result):
 
     def _wider_members(self) -> dict[str, int]:
         """The models of the panel that trained on other rows than those compared, and on about how many."""
-        plan = self._outcome.plan
-        names = {at: plan.models[at].name[2] for at in plan.entries(Role.PANEL_WIDER)}
-        fitted = {at: name for at, name in names.items() if name not in self._failed_panel()}
-        return {name: mean_drawn(self._outcome, at) for at, name in fitted.items()}
+        names = member_names(self._outcome.plan, Role.PANEL_WIDER)
+        return {name: mean_drawn(self._outcome, at) for at, name in names.items() if name not in self._failed_panel()}
 
     def _failed_panel(self) -> list[str]:
-        planned = [name[2] for name in self._outcome.plan.names if name[0] in (Role.PANEL_FOLDS, Role.PANEL_WIDER)]
+        planned = member_names(self._outcome.plan, Role.PANEL_FOLDS, Role.PANEL_WIDER).values()
         fitted = [member.name for member in self._measured.panel]
         return [name for name in planned if name not in fitted]
 

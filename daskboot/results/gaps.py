@@ -44,6 +44,11 @@ class Gaps:
     def significant(self) -> np.ndarray:
         return np.abs(self.value) > self.margin
 
+    @property
+    def interval(self) -> dict[str, np.ndarray]:
+        """As the columns of a table."""
+        return {"low": self.value - self.margin, "high": self.value + self.margin, "significant": self.significant}
+
     def margins_to_best(self, pairs: np.ndarray) -> np.ndarray:
         """The margins of the gaps between the best model and its rivals, which allow for the number of candidates."""
         luck = self.luck
@@ -129,8 +134,7 @@ class _Run:
         self._outcome = outcome
         self._models = list(models)
         self._squares = squares
-        records = np.sort(outcome.tally.records, order="replicate")
-        self._records = np.array([records[records["model"] == model] for model in models])
+        self._records = np.array([outcome.tally.records_of(model) for model in models])
         self.plain, corrected = estimates(outcome.totals, outcome.tally.loss, outcome.n_resamples)
         self.scored_shares = self._records["n_oob"].mean(axis=1) / outcome.totals.n_scored[self._models]
         _, variances, errors = corrected.value[self._models].T

@@ -53,7 +53,7 @@ def measurements(outcome: Outcome) -> Measurements:
         is_forecast=outcome.plan.is_forecast,
         smaller_fits=rows.predictions[steps[-1]] if steps else None,
         model=rows.member("", folds, BASE),
-        panel=[rows.member(outcome.plan.models[at].name[2], at, bags) for at, bags in fits.panel()],
+        panel=[rows.member(*member) for member in fits.panel()],
         tuning=_tuning(outcome, fits.of(Role.TUNING), rows),
     )
 
@@ -79,8 +79,13 @@ def _tuning(outcome: Outcome, entries: list[int], rows: "_SampledRows") -> Tunin
 
 def mean_drawn(outcome: Outcome, entry: int) -> int:
     """The rows in each of an entry's fits."""
-    records = outcome.tally.records
-    return round(records["n_drawn"][records["model"] == entry].mean())
+    return round(outcome.tally.records_of(entry)["n_drawn"].mean())
+
+
+def member_names(plan: Plan, *roles: Role) -> dict[int, str]:
+    """The names of the panel's members that have these roles, under their positions in the plan."""
+    entries = [at for role in roles for at in plan.entries(role)]
+    return {at: plan.models[at].name[-1] for at in entries}  # An entry is named (role, number, the member's name).
 
 
 def _training_size(outcome: Outcome) -> int:
@@ -128,8 +133,9 @@ class _Fits:
 
     def __init__(self, outcome: Outcome) -> None:
         self.plan = outcome.plan
-        self.records = np.sort(outcome.tally.records, order="replicate")
-        self.failed = set(self.records["model"][np.isnan(self.records["loss"])].tolist())
+        self.tally = outcome.tally
+        records = self.tally.records
+        self.failed = set(records["model"][np.isnan(records["loss"])].tolist())
 
     def of(self, role: Role) -> list[int]:
         """The positions in the plan of a role's entries. An entry of which any fit has failed is left out."""
@@ -140,17 +146,17 @@ class _Fits:
         pairs = zip(self.plan.entries(first), self.plan.entries(second), strict=True)
         return [pair for pair in pairs if self.failed.isdisjoint(pair)]
 
-    def panel(self) -> list[tuple[int, int]]:
-        """For each member, the entries of its folds and of its bags. Without bags, the folds stand for those."""
-        bags = {self.plan.models[at].name[1]: at for at in self.plan.entries(Role.PANEL_BAGS)}
-        folds = [*self.plan.entries(Role.PANEL_FOLDS), *self.plan.entries(Role.PANEL_WIDER)]
-        pairs = [(at, bags.get(self.plan.models[at].name[1], at)) for at in folds]
-        return [pair for pair in pairs if self.failed.isdisjoint(pair)]
+    def panel(self) -> list[tuple[str, int, int]]:
+        """Each member's name, and the entries of its folds and of its bags. Without bags, the folds stand for both."""
+        bags = {name: at for at, name in member_names(self.plan, Role.PANEL_BAGS).items()}
+        folds = member_names(self.plan, Role.PANEL_FOLDS, Role.PANEL_WIDER)
+        members = [(name, at, bags.get(name, at)) for at, name in folds.items()]
+        return [member for member in members if self.failed.isdisjoint(member[1:])]
 
     def curve(self, folds: int, rows: "_SampledRows") -> Curve | None:
         """None if the model could be fitted at fewer than three sizes, which leaves the curve's shape open."""
         entries = [*self.of(Role.CURVE), folds]
-        steps = [self.records[self.records["model"] == at] for at in entries]
+        steps = [self.tally.records_of(at) for at in entries]
         if len(steps) < 3:
             return None
         sizes = np.array([step["n_drawn"][step["n_oob"] > 0].mean() for step in steps])

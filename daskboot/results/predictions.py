@@ -111,5 +111,5 @@ def flips(outcome: Outcome, model: int, threshold: float) -> dict[str, float]:
 
 def _replicates(outcome: Outcome, model: int) -> list[int]:
     """The replicates that predicted any row."""
-    records = outcome.tally.records
-    return np.sort(records["replicate"][(records["model"] == model) & (records["n_oob"] > 0)]).tolist()
+    records = outcome.tally.records_of(model)
+    return records["replicate"][records["n_oob"] > 0].tolist()

@@ -21,12 +21,14 @@ from daskboot.models.fitting import Fitted, Recipe
 from daskboot.models.inner_splits import able_to_stop_early
 from daskboot.models.inspection import adapted_class, copy_with, with_subclasses
 from daskboot.outcome import Outcome
+from daskboot.plan import Role
 from daskboot.problem import Problem
+from daskboot.results.measurements import member_names
 from daskboot.stats.diagnosis.combining import recalibration
 from daskboot.stats.diagnosis.sample import Sample
 from daskboot.stats.losses import Loss, loss_named
-from daskboot.stats.resampling import BlockBootstrap, Bootstrap, Population
-from daskboot.stats.resampling.forecast import block_of_periods
+from daskboot.stats.resampling import BlockBootstrap, Bootstrap, Forecast, Population
+from daskboot.stats.resampling.forecast import DEFAULT_ORIGINS, block_of_periods
 
 N_FOLDS = 10  # whose held-out predictions a recalibration is learnt from
 
@@ -37,8 +39,8 @@ def remedied(outcome: Outcome, remedy: str, chosen: str) -> Estimator:
     if not outcome.models:
         raise InputError("A stored result holds no models. Repeat the call: with a checkpoint, little is fitted again.")
     if remedy in ("tuning", "other_model"):
-        members = (at for at, model in enumerate(plan.models) if model.role.is_panel and model.name[2] == chosen)
-        model = outcome.models[int(chosen) if remedy == "tuning" else next(members)]
+        members = {name: at for at, name in member_names(plan, Role.PANEL_FOLDS, Role.PANEL_WIDER).items()}
+        model = outcome.models[int(chosen) if remedy == "tuning" else members[chosen]]
         if outcome.classes is not None and not np.array_equal(outcome.classes, range(len(outcome.classes))):
             model = with_subclasses(model, adapted_class)  # XGBoost's own class takes no other labels.
         return able_to_stop_early(copy_with(model, {}), plan.random_state)
@@ -48,12 +50,14 @@ def remedied(outcome: Outcome, remedy: str, chosen: str) -> Estimator:
     settings: Settings = {
         "block_length": scheme.get("length"),
         "time": scheme.get("time"),
+        "needs_groups": plan.data.grouped,
         "random_state": plan.random_state,
     }
     model = copy_with(outcome.models[0], {})
     if remedy == "bagging":
         return Bagged(model, outcome.tally.loss.name, max_samples=scheme.get("max_samples"), **settings)
-    return Recalibrated(model, outcome.tally.loss.name, **settings)
+    of_forecast = {name: scheme[name] for name in ("horizon", "n_origins") if name in scheme}
+    return Recalibrated(model, outcome.tally.loss.name, **of_forecast, **settings)
 
 
 class _Remedied(BaseEstimator, ABC):
@@ -62,13 +66,14 @@ class _Remedied(BaseEstimator, ABC):
     estimator: Estimator
     loss: str
     time: Any
+    needs_groups: bool
 
     def fit(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None, groups: Any = None) -> Self:
         y = np.asarray(y)
         if self._classifies():
             self.classes_, y = np.unique(y.ravel(), return_inverse=True)
-        if groups is None and self.time is not None and self.time in getattr(X, "columns", ()):
-            groups = X[self.time]
+        if groups is None:
+            groups = self._default_groups(X)
         weights = None if sample_weight is None else np.asarray(sample_weight, float)
         codes = None if groups is None else pd.factorize(pd.Series(groups), sort=True)[0]
         problem = replace(self._problem(X, y), weights=weights, groups=None if self.time is not None else codes)
@@ -102,6 +107,19 @@ class _Remedied(BaseEstimator, ABC):
     @abstractmethod
     def _predict(self, problem: Problem, rows: np.ndarray) -> np.ndarray: ...
 
+    def _default_groups(self, X: Any) -> pd.Series | None:
+        """Single rows cannot stand for groups or periods: a line would be learnt from rows that the fits have seen."""
+        if self.needs_groups:
+            raise InputError(
+                "The diagnosis drew whole groups, or each row with its copies. Give `fit` those as groups=, "
+                "with a value for each row."
+            )
+        if self.time is None:
+            return None
+        if self.time not in getattr(X, "columns", ()):
+            raise InputError(f"The features lack the forecast's time, {self.time!r}. Give `fit` that as groups=.")
+        return X[self.time]
+
     def _answers(self, X: Table) -> np.ndarray:
         check_is_fitted(self)
         n_rows = np.shape(X)[0]
@@ -131,6 +149,7 @@ class Bagged(_Remedied):
         max_samples: float | None = None,
         block_length: int | None = None,
         time: Any = None,
+        needs_groups: bool = False,
         random_state: int = 0,
     ) -> None:
         self.estimator = estimator
@@ -139,6 +158,7 @@ class Bagged(_Remedied):
         self.max_samples = max_samples
         self.block_length = block_length
         self.time = time
+        self.needs_groups = needs_groups
         self.random_state = random_state
 
     def _fit(self, problem: Problem, units: np.ndarray) -> None:
@@ -167,14 +187,20 @@ class Recalibrated(_Remedied):
         self,
         estimator: Estimator,
         loss: str = "squared_error",
+        horizon: int = 1,
+        n_origins: int = DEFAULT_ORIGINS,
         block_length: int | None = None,
         time: Any = None,
+        needs_groups: bool = False,
         random_state: int = 0,
     ) -> None:
         self.estimator = estimator
         self.loss = loss
+        self.horizon = horizon
+        self.n_origins = n_origins
         self.block_length = block_length
         self.time = time
+        self.needs_groups = needs_groups
         self.random_state = random_state
 
     def _fit(self, problem: Problem, units: np.ndarray) -> None:
@@ -184,15 +210,15 @@ class Recalibrated(_Remedied):
         n_units = int(units.max()) + 1
         if self.time is None:
             folds = (np.random.default_rng(seed).permutation(n_units) % N_FOLDS)[units]
-        else:  # The last periods are each predicted from those before.
-            folds = units - max(n_units - N_FOLDS, n_units // 2)
+        else:  # A fold is an origin, and the periods before the first have negative numbers.
+            origins = Forecast(self.time, self.horizon, self.n_origins).origins(n_units)
+            folds = (units - origins.start) // self.horizon
         held_out = np.flatnonzero(folds >= 0)
         predictions = np.empty((len(units), problem.width))
         for fold in np.unique(folds[held_out]):
             drawn = np.flatnonzero(folds != fold if self.time is None else folds < fold)
-            predictions[folds == fold] = recipe.fit(problem, drawn, seed).predict(
-                problem, np.flatnonzero(folds == fold)
-            )
+            scored = np.flatnonzero(folds == fold)
+            predictions[scored] = recipe.fit(problem, drawn, seed).predict(problem, scored)
         y = problem.y if self._classifies() else problem.y.astype(float).reshape(len(units), -1)
         weights = np.ones(len(units)) if problem.weights is None else problem.weights
         sample = Sample(self._loss(), y, weights, units, folds, pd.RangeIndex(len(units))).take(held_out)

@@ -34,6 +34,11 @@ def require_bins(bins: object) -> None:
         raise InputError(f"bins must be a whole number from 2 to {MOST_BINS:,}, not {bins!r:.40}.")
 
 
+def edge_step(outcome: Outcome) -> int:
+    """The step between the rows from which the edges of ranges are found."""
+    return 1 + outcome.plan.data.n_rows // _EDGE_SAMPLE
+
+
 def bins_if_numeric(table_of: Callable[[int | None], pd.DataFrame], bins: int | None) -> pd.DataFrame:
     """For one `bins` that is given with several columns, of which some may be texts."""
     try:
@@ -43,10 +48,10 @@ def bins_if_numeric(table_of: Callable[[int | None], pd.DataFrame], bins: int | 
 
 
 def by_segment(outcome: Outcome, models: Sequence[int], segments: Segments, bins: int | None) -> list[pd.DataFrame]:
-    """A table for each model."""
+    """A table for each model. Rows that no fit has scored, such as a forecast's history, make no segment."""
     require_bins(bins)
     values, name = _values(outcome, segments)
-    edges = _edges(outcome, values, bins)
+    edges = _edges(outcome, models, values, bins)
     parts: list[list[pd.DataFrame]] = [[] for _ in models]
     units = Units(outcome)
     for block in outcome.blocks:
@@ -58,10 +63,11 @@ def by_segment(outcome: Outcome, models: Sequence[int], segments: Segments, bins
     plain, _ = estimates(outcome.totals, outcome.tally.loss, outcome.n_resamples)
     with np.errstate(invalid="ignore", divide="ignore"):
         shares = np.nan_to_num(plain.standard_error[models, VARIANCE] / plain.value[models, VARIANCE])
-    return [
-        segment_table(outcome, pd.concat(part), widening, share).rename_axis(name)
+    tables = [
+        segment_table(outcome, pd.concat(part), widening, share)
         for part, widening, share in zip(parts, widenings(outcome, models), shares, strict=True)
     ]
+    return [table[table["n_rows"] > 0].rename_axis(name) for table in tables]
 
 
 def _values(outcome: Outcome, segments: Segments) -> tuple[Values, Hashable]:
@@ -102,18 +108,19 @@ def _aligned(series: pd.Series, index: pd.Index) -> pd.Series:
     return series.loc[index] if same_labels else series
 
 
-def _edges(outcome: Outcome, values: Values, bins: int | None) -> pd.Index | None:
+def _edges(outcome: Outcome, models: Sequence[int], values: Values, bins: int | None) -> pd.Index | None:
     """Where to cut the values, or None if each is a segment."""
     kind = values(outcome.blocks[0]).dtype.kind
     if bins is not None and kind not in "iufMm":
         raise _NotNumbers("Only numbers and times can be cut into bins.")
     if bins is None and kind not in "fMm":
         return None
-    step = 1 + outcome.plan.data.n_rows // _EDGE_SAMPLE
+    step = edge_step(outcome)
     samples = []
     ends = []
     for block in outcome.blocks:
-        if len(known := values(block).dropna()):
+        is_scored = block.terms.n_oob[list(models)].any(axis=0)
+        if len(known := values(block)[is_scored].dropna()):
             samples.append(known.iloc[::step].copy())
             ends += [known.min(), known.max()]
     if not samples:

@@ -63,6 +63,10 @@ class Tally:
     def n_resamples(self) -> int:
         return int(np.count_nonzero(self.records["model"] == 0))
 
+    def records_of(self, model: int) -> np.ndarray:
+        """One model's records, in the order of their replicates."""
+        return np.sort(self.records[self.records["model"] == model], order="replicate")
+
     def __sizeof__(self) -> int:
         """Dask places and spills results by their size."""
         kept = [array for pair in self.predictions.values() for array in pair]

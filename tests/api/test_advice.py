@@ -24,6 +24,7 @@ from daskboot import InputError, compare, diagnose, sweep
 from daskboot.api import diagnosing
 from daskboot.models.inspection import variant
 from daskboot.models.tuning import candidates
+from daskboot.report.diagnosis.advice import advised
 from daskboot.stats.diagnosis.standings import Choice
 
 
@@ -76,6 +77,24 @@ def test_each_remedys_estimator_takes_the_raw_table_and_errs_as_promised():
         assert error == pytest.approx(diagnosis.remedies.loc[remedy, "error"], rel=0.15)
     with pytest.raises(InputError, match="no model for the remedy"):
         diagnosis.estimator("rows_2x")
+
+
+def test_a_remedys_model_asks_for_the_groups_that_the_diagnosis_drew():
+    patient = np.arange(400) // 4
+    visits = X.iloc[patient]  # A tree knows a patient by any other visit, so folds of rows would leave it as it is.
+    y = Y.to_numpy()[patient] + np.random.default_rng(0).normal(size=400) / 10
+    diagnosis = diagnose(DecisionTreeRegressor(), visits, y, groups=patient, n_resamples=20)
+
+    for remedy in ("bagging", "recalibration"):
+        with pytest.raises(InputError, match="drew whole groups"):
+            clone(diagnosis.estimator(remedy)).fit(visits, y)
+    assert diagnosis.estimator("recalibration").fit(visits, y, groups=patient).line_.shares[0] < 0.8
+
+
+@pytest.mark.parametrize(("of_bagging", "first"), [(0.16, "bagging"), (0.14, "rows_4x")])
+def test_more_rows_are_advised_only_if_nothing_at_hand_is_about_as_good(of_bagging, first):
+    cuts = {name: {"value": cut, "low": 0.01, "high": 0.3} for name, cut in [("bagging", of_bagging), ("rows_4x", 0.2)]}
+    assert advised({"verdict": "variance", "scores": {}, "cuts": cuts}) == first
 
 
 def test_a_class_weight_that_causes_the_miss_is_named():

@@ -145,3 +145,54 @@ def test_the_command_reads_partitioned_files(tmp_path):
     arguments = f"run {tmp_path / 'panel'} -t gsp -m ridge -n 6 --time year --series state --horizon 2 --n-origins 3"
     found = json.loads(CliRunner().invoke(main, [*arguments.split(), "--json"]).stdout)
     assert found["baseline_error"] == pytest.approx(rolling_loop(Ridge(), 2, 3)[1])
+
+
+def test_a_panel_without_its_series_is_told_that_the_baseline_is_a_mean():
+    options = {"features": FEATURES, "n_resamples": 2}
+    pooled, by_state = (
+        bias_variance(Ridge(), PANEL, "gsp", resampling=each, **options) for each in (Forecast("year"), YEARLY)
+    )
+    assert pooled.baseline_error > 100 * by_state.baseline_error
+    assert "a period has about 48 rows" in pooled.summary()
+    assert "a period has" not in by_state.summary()
+
+
+def test_a_remedys_model_asks_for_the_time_where_that_is_no_feature():
+    features = PANEL[["pcap", "emp"]]
+    diagnosis = diagnose(Ridge(), PANEL, "gsp", features=list(features), resampling=YEARLY, n_resamples=20)
+    for remedy in ("bagging", "recalibration"):
+        with pytest.raises(InputError, match="lack the forecast's time, 'year'"):
+            diagnosis.estimator(remedy).fit(features, PANEL.gsp)
+    recalibrated = diagnosis.estimator("recalibration").fit(features, PANEL.gsp, groups=PANEL.year)
+    assert recalibrated.score(features, PANEL.gsp) > 0.95
+
+
+def test_recalibrating_is_judged_on_later_origins_and_its_model_learns_from_the_same_ones():
+    def forecasts(first):
+        past, future = PANEL[PANEL.year < first], PANEL[PANEL.year.between(first, first + 1)]
+        return future.assign(predicted=Ridge().fit(past[FEATURES], past.gsp).predict(future[FEATURES]))
+
+    def line(origins):
+        return np.polyfit(*pd.concat(origins)[["predicted", "gsp"]].to_numpy().T, 1)
+
+    origins = [forecasts(first) for first in range(1979, 1987, 2)]
+    lines = [[1, 0], *(line(origins[:at]) for at in range(1, 4))]
+    misses = [np.polyval(own, each.predicted) - each.gsp for own, each in zip(lines, origins, strict=True)]
+    options = {"features": FEATURES, "resampling": Forecast("year", 2, series="state"), "n_resamples": 20}
+
+    diagnosis = diagnose(Ridge(), PANEL, "gsp", scoring="neg_mean_squared_error", **options)
+
+    error = np.mean(np.square(misses))
+    assert diagnosis.remedies.loc["recalibration", "error"] == pytest.approx(error)
+    assert diagnosis.remedies_by("neg_mean_squared_error").loc["recalibration", "score"] == pytest.approx(-error)
+    plain, mapped = (
+        model.fit(PANEL[FEATURES], PANEL.gsp).predict(PANEL[FEATURES])
+        for model in (Ridge(), diagnosis.estimator("recalibration"))
+    )
+    assert mapped == pytest.approx(np.polyval(line(origins), plain), abs=1)
+
+
+def test_segments_are_cut_from_the_rows_that_were_forecast():
+    result = bias_variance(Ridge(), PANEL, "gsp", features=FEATURES, resampling=YEARLY, n_resamples=8)
+    assert list(result.by("year").index) == list(range(1979, 1987))
+    assert result.by("gsp", bins=4)["n_rows"].tolist() == [2 * 48] * 4

@@ -17,7 +17,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from xgboost import XGBClassifier, XGBRegressor
 
-from daskboot import Column, InputError, bias_variance
+from daskboot import Column, InputError, bias_variance, diagnose
+from daskboot.api import diagnosing
 from daskboot.models.offsets import with_arguments
 from tests.execution.helpers import in_blocks_of
 from tests.helpers import Mean
@@ -160,3 +161,9 @@ def test_a_users_class_that_predicts_without_its_offset_is_pointed_out():
 
     result = bias_variance(Bare(), X, COUNTS, params={"offset": OFFSET}, n_resamples=2)
     assert result.to_dict()["added"][0].startswith("offset reaches only the fit")
+
+
+def test_a_diagnosis_says_that_only_the_model_has_the_offset(monkeypatch):
+    monkeypatch.setattr(diagnosing, "_panel_texts", lambda loss, sizes: ["tree"])
+    diagnosis = diagnose(Rate(), X, COUNTS, params={"offset": OFFSET}, n_resamples=20)
+    assert "offset: the other models and the baseline must do without it" in diagnosis.summary()

@@ -1,6 +1,7 @@
 """The losses for medians and quantiles, against a literal loop."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from catboost import CatBoostRegressor
 from lightgbm import LGBMRegressor
@@ -106,3 +107,20 @@ def test_every_remedy_for_a_quantile_model_keeps_its_coverage():
         predictions = diagnosis.estimator(remedy).fit(X, Y).predict(new)
         assert np.mean(observed <= predictions) == pytest.approx(0.9, abs=0.06)
     assert diagnosis.verdict == "bias"
+
+
+def test_a_right_quantile_is_shown_as_calibrated_though_it_lies_above_the_mean(tmp_path):
+    result = bias_variance(QuantileRegressor(quantile=0.9, alpha=0), X, Y, n_resamples=20)
+    table = result.calibration(3)
+    rows = result.per_row.dropna()
+    thirds = pd.qcut(rows["mean_prediction"], 3)
+
+    assert table["covered"].tolist() == pytest.approx(
+        (rows["y"] <= rows["mean_prediction"]).groupby(thirds, observed=True).mean().tolist()
+    )
+    assert ((table["low"] < 0.9) & (table["high"] > 0.9)).all()
+    heights = [list(line.get_ydata()) for line in result.plot("calibration", bins=3).axes[0].lines]
+    assert table["covered"].tolist() in heights
+    assert [0.9, 0.9] in heights
+    result.write_html(tmp_path / "page.html")
+    assert "too high if it lies above" in (tmp_path / "page.html").read_text()

@@ -8,6 +8,7 @@ from markupsafe import escape
 from rich.cells import cell_len
 
 import daskboot
+from daskboot.api import diagnosing
 from daskboot.report import tables, text, words
 from daskboot.report.summary import summary
 from tests.report.runs import HOSTILE, ODD, ORDINARY, table
@@ -87,8 +88,9 @@ def test_printing_a_result_imports_no_plotting_or_templates(result, tmp_path):
 
 
 @pytest.mark.parametrize("verb", [daskboot.bias_variance, daskboot.diagnose])
-def test_a_notebook_shows_the_set_up_as_the_summary_does(verb):
+def test_a_notebook_shows_the_set_up_as_the_summary_does(verb, monkeypatch):
     data = table(40)[["a", "y"]].assign(id=range(40))
-    found = verb("ridge", data, "y", n_resamples=20)
+    monkeypatch.setattr(diagnosing, "_panel_texts", lambda loss, sizes: ["ridge"])  # The other models take a while.
+    found = verb("ridge", data, "y", n_resamples=20, engine="refit")
     (note,) = [line for line in found.to_dict()["added"] if "left out" in line]
     assert str(escape(note)) in found._repr_html_()

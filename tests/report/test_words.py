@@ -23,6 +23,13 @@ def test_a_figure_shows_four_digits_of_its_scale(value, scale, text):
     assert words.number(value, scale) == text
 
 
+@pytest.mark.parametrize(
+    ("share", "text"), [(0, "0%"), (1e-5, "<0.1%"), (0.004, "0.4%"), (0.5, "50%"), (0.996, "99.6%"), (1, "100%")]
+)
+def test_a_share_reads_as_none_only_if_it_is(share, text):
+    assert words.percent(share) == text
+
+
 @pytest.mark.parametrize(("most", "text"), [(10, "abcdefghij"), (5, "ab…ij"), (6, "abc…ij")])
 def test_a_shortened_name_keeps_both_ends(most, text):
     assert words.shortened("abcdefghij", most) == text

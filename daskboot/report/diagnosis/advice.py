@@ -6,7 +6,8 @@ from daskboot.report import words
 from daskboot.report.words import Figures, number, printable
 
 WORTH_NAMING = 0.01  # the share of the error that a remedy must cut for a summary to advise it
-ABOUT_AS_GOOD = 0.75  # of another remedy's gain. Tuning then goes first, since the user keeps the model.
+ABOUT_AS_GOOD = 0.75  # of another remedy's gain. The remedy that asks less of the user then goes first.
+_EASE = {"tuning": 1 / ABOUT_AS_GOOD, "rows_4x": ABOUT_AS_GOOD}  # Tuning keeps the model, and rows must be collected.
 
 _BAGGING_ALL_ROWS = "Averaging many fits of that size, drawn from all rows (bagging),"
 
@@ -33,18 +34,22 @@ def helping(diagnosis: Figures) -> list[str]:
     found = gains(diagnosis, scorer)
     sure = {name: gain for name, (gain, low, _) in found.items() if (low or 0) > 0 and gain >= least}
     sure.pop("rows_2x", None)
-    if "tuning" in sure:
-        sure["tuning"] /= ABOUT_AS_GOOD
     if diagnosis["verdict"] == "bias" and "rows_4x" in sure:  # They would leave the larger part as it is.
         sure["rows_4x"] = 0
-    return sorted(sure, key=lambda name: -sure[name])
+    return sorted(sure, key=lambda name: -sure[name] * _EASE.get(name, 1))
 
 
-def other_model_might_beat(diagnosis: Figures, advised: str) -> bool:
+def advised(diagnosis: Figures) -> str | None:
+    """More rows are no answer to bias, even where nothing else helps."""
+    first = next(iter(helping(diagnosis)), None)
+    return None if (first, diagnosis["verdict"]) == ("rows_4x", "bias") else first
+
+
+def other_model_might_beat(diagnosis: Figures, remedy: str) -> bool:
     """Another model's gain has the widest interval, so the gain can be the largest and yet not be more than chance."""
     found = gains(diagnosis, leading_score(diagnosis))
     is_unsure = "other_model" in found and "other_model" not in helping(diagnosis)
-    return is_unsure and found["other_model"][0] > found[advised][0]
+    return is_unsure and found["other_model"][0] > found[remedy][0]
 
 
 def promise(diagnosis: Figures, name: str, is_first: bool, verb: str = "would") -> str:

@@ -30,10 +30,10 @@ _VERDICTS = {
 
 
 def decision(diagnosis: Figures) -> str:
-    """The verdict, and the remedy to advise. More rows are no answer to bias, so they never follow that verdict."""
+    """The verdict, and the remedy to advise."""
     if diagnosis["error"] == 0:
         return "The model made no error on the rows that it predicted."
-    if (advised := _advised(diagnosis)) is None:
+    if (advised := advice.advised(diagnosis)) is None:
         return _verdict(diagnosis)
     sentences = [_verdict(diagnosis), advice.promise(diagnosis, advised, is_first=True)]
     leads_with_advice = advice.leading_score(diagnosis) or diagnosis["verdict"] in ("unclear", "little_to_gain")
@@ -48,8 +48,9 @@ def explanation(diagnosis: Figures) -> str:
     if diagnosis["error"] >= diagnosis["baseline_error"]:
         sentences.append("The model does not beat that.")
     share = words.percent(diagnosis["noise"] / diagnosis["error"])
-    sentences.append(f"At most {share} of the {loss_name(diagnosis['loss'])} is noise.")
-    advised = _advised(diagnosis)
+    of_what = "squared error" if diagnosis["loss"] == "squared_error" else "error"  # A typical miss is its root.
+    sentences.append(f"At most {share} of the {of_what} is noise.")
+    advised = advice.advised(diagnosis)
     others = [name for name in advice.helping(diagnosis) if name != advised]
     if advised and advice.other_model_might_beat(diagnosis, advised):
         sentences.append(advice.promise(diagnosis, "other_model", is_first=False, verb="might"))
@@ -77,7 +78,7 @@ def terms_table(diagnosis: Figures) -> Table:
 def remedies_table(diagnosis: Figures, scorer: str | None = None) -> Table:
     """In a score, or else in the loss."""
     gains = advice.gains(diagnosis, scorer) if diagnosis["error"] else {}
-    advised = _advised(diagnosis) if scorer == advice.leading_score(diagnosis) else None
+    advised = advice.advised(diagnosis) if scorer == advice.leading_score(diagnosis) else None
     lines = []
     for name, label in REMEDY_LABELS.items():
         cells = _remedy_cells(diagnosis, scorer, name, *gains[name]) if name in gains else ["–", "–", "–"]
@@ -115,6 +116,8 @@ def notes(diagnosis: Figures) -> list[str]:
         )
     if _unit(diagnosis) == "block":
         lines.append("Those blocks lie between training rows. To judge a forecast, give a Forecast (--time).")
+    if _unit(diagnosis) == "origin" and diagnosis["verdict"] == "unclear":
+        lines.append("The intervals come from the origins. For narrower ones, raise n_origins (--n-origins).")
     lines += [*_on_tuning(diagnosis), *_on_bagging(diagnosis), *_on_scores(diagnosis)]
     if panel["models"]:
         best = printable(remedies["other_model"]["detail"])
@@ -131,11 +134,6 @@ def notes(diagnosis: Figures) -> list[str]:
     if remedies["rows_2x"]["gain"] is None:
         lines.append(f"There is no learning curve to project: {remedies['rows_2x']['detail'].partition(': ')[2]}.")
     return lines
-
-
-def _advised(diagnosis: Figures) -> str | None:
-    first = next(iter(advice.helping(diagnosis)), None)
-    return None if (first, diagnosis["verdict"]) == ("rows_4x", "bias") else first
 
 
 def _on_tuning(diagnosis: Figures) -> list[str]:
@@ -195,9 +193,10 @@ def _rows_seen(diagnosis: Figures) -> str:
         sizes = " to ".join(f"{size:,}" for size in sorted({min(wider.values()), max(wider.values())}))
         return f"The other models were trained on {sizes} rows. They and the recalibration were judged on {some}."
     seen = f"The other models and the recalibration saw {some}"
-    for name, size in wider.items():
-        return f"{seen}, but {printable(name)} was trained on {size:,}."
-    return f"{seen}, and might do better on all."
+    if not wider:
+        return f"{seen}, and might do better on all."
+    ((name, size),) = wider.items()
+    return f"{seen}, but {printable(name)} was trained on {size:,}."
 
 
 def _unit(diagnosis: Figures) -> str:

@@ -70,6 +70,17 @@ def recalibrated(sample: Sample, predictions: np.ndarray, learn_from: np.ndarray
     return recalibration(sample, predictions, learn_from)(predictions)
 
 
+def recalibrated_ahead(sample: Sample, predictions: np.ndarray) -> np.ndarray:
+    """A forecast's, each by a line that is learnt on earlier origins alone. Later ones would give its drift away."""
+    mapped = predictions.astype(float)
+    for origin in range(1, sample.units.max() + 1):
+        earlier = sample.units < origin
+        if sample.weights @ earlier > 0:
+            own = sample.units == origin
+            mapped[own] = recalibration(sample, predictions, earlier)(predictions[own])
+    return mapped
+
+
 def _takes_any_number(sample: Sample) -> bool:
     return isinstance(sample.loss, Pinball) or (sample.loss.output == "value" and sample.loss.quadratic)
 

@@ -7,7 +7,7 @@ from math import hypot
 import numpy as np
 from scipy.special import expit, logit
 
-from daskboot.stats.diagnosis.combining import recalibrated
+from daskboot.stats.diagnosis.combining import recalibrated, recalibrated_ahead
 from daskboot.stats.diagnosis.curve import Curve
 from daskboot.stats.diagnosis.few_rows import LARGEST_SHARE, RowSupply, error_factor
 from daskboot.stats.diagnosis.measurements import Tuning
@@ -61,9 +61,12 @@ def _recalibration(model: Reference) -> Remedy:
     """The truth lies between a line that is judged on its own rows, and one that is judged on other rows.
 
     The first is flattered. The second is wronged: the model has made the misses of all rows cancel, so a line that
-    mends the misses of some rows adds to those of the others.
+    mends the misses of some rows adds to those of the others. A forecast's line is judged on later rows alone.
     """
     sample = model.sample
+    if model.measured.is_forecast:
+        losses = sample.losses(recalibrated_ahead(sample, model.measured.model.folds))
+        return _remedy(model, _error_on_all_rows(model, losses), losses, model.training_luck)
     learn_line = partial(recalibrated, sample, model.measured.model.folds)
     on_own_rows = sample.losses(learn_line(sample.all_rows))
     on_other_rows = sample.losses(sample.cross_fitted(learn_line))

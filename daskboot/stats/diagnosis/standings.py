@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from daskboot.stats.diagnosis.combining import recalibrated
+from daskboot.stats.diagnosis.combining import recalibrated, recalibrated_ahead
 from daskboot.stats.diagnosis.measurements import Measurements
 from daskboot.stats.diagnosis.sample import Sample
 
@@ -34,10 +34,14 @@ Scorer = Callable[[Sample, np.ndarray], Callable[[np.ndarray], float]]
 def standings(measured: Measurements, scorer: Scorer) -> Standings:
     sample = measured.sample
     model = measured.model
+    if measured.is_forecast:
+        on_a_line = recalibrated_ahead(sample, model.folds)
+    else:
+        on_a_line = recalibrated(sample, model.folds, sample.all_rows)
     predictions = {
         MODEL: model.folds,
         BAGGED: model.bagged,
-        RECALIBRATED: recalibrated(sample, model.folds, sample.all_rows),
+        RECALIBRATED: on_a_line,
         **({} if measured.smaller_fits is None else {SMALLER: measured.smaller_fits}),
         **{member.name: member.folds for member in measured.panel},
     }
