@@ -10,7 +10,7 @@ from benchmarks.parquet import FEATURES, MILLION, PAUSING_SHARE, dataset, watche
 
 pytestmark = pytest.mark.system
 PAGE = (Path(__file__).parents[2] / "docs" / "large-data.md").read_text()
-N_MILLIONS = 2
+N_MILLIONS = 1  # No worker has room for them, and a booster's bins are those of large data.
 
 
 @pytest.fixture(scope="module")
