@@ -19,13 +19,8 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeRegressor
 from xgboost import XGBClassifier, XGBRegressor
 
-from benchmarks.suite import run
+from benchmarks.suite import run, scaled
 from benchmarks.tables import real
-
-
-def scaled(*steps):
-    return make_pipeline(StandardScaler(), *steps)
-
 
 ONE_HOT = make_column_transformer(
     (OneHotEncoder(handle_unknown="ignore"), make_column_selector(dtype_exclude="number")), remainder=StandardScaler()

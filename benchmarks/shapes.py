@@ -24,11 +24,12 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardScaler
+from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from xgboost import XGBClassifier, XGBRegressor
 
 from benchmarks.measure import python, table
+from benchmarks.suite import scaled
 from daskboot.engines.choice import ANY_FAST, choose
 from tests.engines.agreement import problem_of, resamples
 
@@ -40,10 +41,6 @@ Ridge, Logistic, LeastSquares = linear_model.Ridge, linear_model.LogisticRegress
 def numbers(n_rows, n_features, width=1, kind="plain"):
     """`width` is the number of outputs or classes."""
     return n_rows, n_features, width, kind
-
-
-def scaled(*steps):
-    return make_pipeline(StandardScaler(), *steps)
 
 
 CASES = {

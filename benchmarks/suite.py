@@ -8,6 +8,8 @@ from statistics import geometric_mean
 
 import numpy as np
 import pandas as pd
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from benchmarks.engines import against_peers
 from benchmarks.measure import python, table
@@ -22,6 +24,10 @@ else:
     from benchmarks.loop import loop
     loop(model, X, y, size)
 """
+
+
+def scaled(*steps):
+    return make_pipeline(StandardScaler(), *steps)
 
 
 def tenfold(load, name):

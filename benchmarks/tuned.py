@@ -20,7 +20,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVR, LinearSVC
 from xgboost import XGBClassifier, XGBRegressor
 
-from benchmarks.suite import run
+from benchmarks.suite import run, scaled
 from benchmarks.tables import real
 
 # Each table's package, name and target, the class to predict if it has classes, and the columns to leave out.
@@ -57,10 +57,6 @@ def encoded(model, encoder=None):
         (numbers, make_column_selector(dtype_include="number")), (encoder, make_column_selector(dtype_exclude="number"))
     )
     return make_pipeline(columns, model)
-
-
-def scaled(*steps):
-    return make_pipeline(StandardScaler(), *steps)
 
 
 SEED = {"random_state": 42}

@@ -43,6 +43,7 @@ class ClusterMonitor:
         self.link = (dashboard or client.dashboard_link) if find_spec("bokeh") else None
         self._expects_workers = expects_workers
         self._worker_timeout = timeout("worker")
+        self._answer_timeout = max(self._worker_timeout, timeout("connect"))
         self._polled_at = -inf
         self._had_workers_at = time.monotonic()
         self._could_work_at = time.monotonic()
@@ -111,7 +112,7 @@ class ClusterMonitor:
         """The cluster's totals, and the details of `n_workers`. `scheduler_info` would take no timeout."""
         client = self.client
         try:
-            return client.sync(client.scheduler.identity, n_workers=n_workers, callback_timeout=self._worker_timeout)
+            return client.sync(client.scheduler.identity, n_workers=n_workers, callback_timeout=self._answer_timeout)
         except OSError as error:
             raise ClusterError(_LOST) from error
 

@@ -125,7 +125,7 @@ class Engine(ABC):
     n_sample_recodings: ClassVar[int] = 1  # that `prepare_for` is to be shown
     takes_axes: ClassVar[bool] = False  # whether a recoding may have `axes`, as after PCA
     takes_sparse: ClassVar[bool] = False  # whether a pipeline's shortcut may hand it a sparse matrix
-    densifies: ClassVar[bool] = True  # whether the model takes a sparse matrix to mean the same as a dense one
+    zeros_are_values: ClassVar[bool] = True  # whether the model takes a sparse matrix for the same as a dense one
     random: bool = False  # whether chance or the model's own rounding may settle ties otherwise than the engine does
     meets_ties: bool = False  # whether a tie can set all of a fit apart, so that one differing fit proves nothing
     stops_by_rounding: bool = False  # whether rounding can end the model's solver a step sooner or later

@@ -6,6 +6,7 @@ from numbers import Real
 
 import numpy as np
 
+from daskboot.engines import tweedie
 from daskboot.engines.base import Predictions, Rule, any_value, require
 from daskboot.engines.logistic.descending import Descending, seen_by
 from daskboot.engines.logistic.fit import Objectives
@@ -34,14 +35,15 @@ class TweedieDescents(Descending):
     def __init__(self, models: Sequence[Estimator], problem: Problem, recoded: bool = False) -> None:
         require(models[0], RULES | {"solver": ("lbfgs",), "verbose": (0,)})
         self.power = power_of(models[0])
-        if problem.y.ndim > 1 or problem.y.min() < 0 or (self.power == 2 and problem.y.min() == 0):
+        if problem.y.ndim > 1 or not tweedie.allows(self.power, problem.y.min()):
             raise Unsupported("Some targets are outside the range of the model's loss.")
         super().__init__(models, problem, recoded)
 
     @np.errstate(all="ignore")  # With no weight or no positive target, the descent fails.
     def objectives(self, model: Estimator, counts: np.ndarray, coding: Coding) -> Objectives:
         totals = np.array([drawn @ self.rows.weights for drawn in counts])
-        sums = np.array([drawn @ (self.rows.weights * self.rows.labels) for drawn in counts])
+        weighted_targets = self.rows.weights * self.rows.labels
+        sums = np.array([drawn @ weighted_targets for drawn in counts])
         return Objectives(
             class_weights=np.empty((len(counts), 0)),
             totals=totals,
@@ -74,8 +76,6 @@ class Glm(Weighted):
             self.min_batch = descents.min_batch
 
     def fit_predict(self, batch: Batch, recoding: Recoding | None = None) -> Predictions:
-        return (
-            super().fit_predict(batch, recoding)
-            if self.descents is None
-            else self.descents.fit_predict(batch, recoding)
-        )
+        if self.descents is None:
+            return super().fit_predict(batch, recoding)
+        return self.descents.fit_predict(batch, recoding)

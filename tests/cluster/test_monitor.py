@@ -34,8 +34,10 @@ class Hungry:
 
 
 def run(model, n_resamples):
-    with dask.config.set({"daskboot.worker-timeout": "3 s"}), local_cluster(1, memory=LIMIT) as monitor:
-        return bias_variance(model, X, y, n_resamples=n_resamples, client=monitor.client)
+    with local_cluster(1, memory=LIMIT) as monitor:
+        monitor.await_workers(lambda: None)  # On a busy machine, starting takes longer than the short timeout.
+        with dask.config.set({"daskboot.worker-timeout": "3 s"}):
+            return bias_variance(model, X, y, n_resamples=n_resamples, client=monitor.client)
 
 
 def test_a_run_ends_when_its_workers_stay_paused_for_lack_of_memory():

@@ -75,7 +75,7 @@ class BoostingBlocks(OneByOne, BlockEngine, Rereader):
         super().__init__(models, problem)
         self.finals = [served_step(model) for model in models]
         engine_class = entry_for(self.finals[0]).engine()
-        self.encoding = Encoding(steps_of(models[0], problem), engine_class.densifies)
+        self.encoding = Encoding(steps_of(models[0], problem), engine_class.zeros_are_values)
         self.shared = self.encoding.shared(problem) if self.encoding.steps else SharedTable(problem.X)
         engine = self._engine(self.encoding)
         if not category_columns(engine.problem)[list(engine.features.categories)].all():

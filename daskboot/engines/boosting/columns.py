@@ -62,9 +62,8 @@ class Levels(Columns):
         values = np.split(after, np.cumsum(sizes[:-1]))
         ranks = self.ranks[kept]
         for at, own in enumerate(values):
-            if not (np.isnan(own[-1]) and (own[:-2] < own[1:-1]).all()) or np.isnan(
-                own[0]
-            ):  # Some have merged or moved.
+            is_still_sorted = np.isnan(own[-1]) and not np.isnan(own[0]) and (own[:-2] < own[1:-1]).all()
+            if not is_still_sorted:  # Some values have merged or moved.
                 values[at], places = ranked(own, is_categorical=False)
                 ranks[at] = places[ranks[at]]
         return type(self)(values, ranks, self.categorical[kept])

@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from daskboot.engines import tweedie
 from daskboot.engines.base import Fit, OneByOne, Rule, require
 from daskboot.engines.boosting.bins import Bins, blank_bins, type_of_bins
 from daskboot.engines.boosting.columns import Columns, Levels
@@ -179,7 +180,7 @@ class Boosting(OneByOne):
 
     @cached_property
     def _blanks_zeros(self) -> bool:
-        return self.problem.is_sparse and not self.densifies
+        return self.problem.is_sparse and not self.zeros_are_values
 
     def _finished(self, values: np.ndarray, is_shifted: np.ndarray) -> np.ndarray:
         """Recoded values, as the library takes them."""
@@ -196,9 +197,12 @@ class Boosting(OneByOne):
         seed = int(one.seeds[0] if self.seed is None else self.seed)
         if problem.classes is None:
             targets = np.asarray(problem.y, float)
-            if self.regression_loss.kind == TWEEDIE and not self.regression_loss.allows(targets[one.counts[0] > 0]):
-                return None
-            return Resample(problem, columns, one, targets, np.arange(0), self.regression_loss, seed)
+            loss = self.regression_loss
+            if loss.kind == TWEEDIE:
+                drawn = targets[one.counts[0] > 0]
+                if not (tweedie.allows(loss.shape, drawn.min()) and drawn.max() > 0):
+                    return None
+            return Resample(problem, columns, one, targets, np.arange(0), loss, seed)
         classes, targets = drawn_classes(problem, one.counts[0])
         if len(classes) == 1:
             return None

@@ -77,9 +77,14 @@ class BoostedFit(Fit):
         bins = blank_bins(len(self.binnings), len(at))
         for binning, column, out in zip(self.binnings, columns, bins, strict=True):
             binning.write(column, out)
-        scores = np.repeat(self.baseline.astype(np.float64)[:, None], len(at), axis=1)
+        scores = first_scores(self.baseline, len(at))
         lengths, of_model = np.unique(self.lengths, return_inverse=True)
         return staged(self.trees, lengths, bins, self.sums_in_float32, scores)[of_model].transpose(0, 2, 1)
+
+
+def first_scores(baseline: np.ndarray, n_rows: int) -> np.ndarray:
+    """(scores, rows) before the first round."""
+    return np.repeat(baseline.astype(np.float64)[:, None], n_rows, axis=1)
 
 
 def staged(trees: Trees, lengths: np.ndarray, bins: np.ndarray, in_float32: bool, scores: np.ndarray) -> np.ndarray:

@@ -238,7 +238,7 @@ class LightGBM(Boosting):
         columns = resample.columns
         may_clash = n_drawn >= min(ROWS_PER_CLASH, n_sampled + 1)
         ranks = columns.ranks if may_clash and isinstance(columns, Levels) else None
-        sampled_rows = np.flatnonzero(sampled).repeat(sampled[sampled > 0])
+        sampled_rows = None if ranks is None else np.flatnonzero(sampled).repeat(sampled[sampled > 0])
         binnings = []
         useful = []
         unusual = {}

@@ -34,13 +34,13 @@ def find_derivatives(
         return
     gradients = plain[: len(sample.targets)]
     hessians = plain[len(sample.targets) :]
-    arguments = traits, loss, scores[0], sample.targets, gradients, hessians
+    arrays = scores[0], sample.targets, gradients, hessians
     if loss.kind == BINARY:
-        _logistic(*arguments)
+        _logistic(traits, *arrays)
     elif extras is not None and loss.kind == TWEEDIE:
-        _tweedie(*arguments)
+        _tweedie(traits, loss, *arrays)
     elif extras is not None and loss.kind != SQUARED:
-        _robust(*arguments)
+        _robust(loss, *arrays)
     else:
         for row in range(len(gradients)):
             miss = scores[0, row] - sample.targets[row]
@@ -58,7 +58,7 @@ def _weight(weights: np.ndarray, row: int) -> float:
 
 @inlined
 def _logistic(
-    traits: int, loss: Loss, scores: np.ndarray, targets: np.ndarray, gradients: np.ndarray, hessians: np.ndarray
+    traits: int, scores: np.ndarray, targets: np.ndarray, gradients: np.ndarray, hessians: np.ndarray
 ) -> None:
     if traits & Trait.FLOAT32_DERIVATIVES:
         exp_in_float32(scores, -_ONE, _ZERO, gradients)
@@ -108,9 +108,7 @@ def _tweedie(
 
 
 @inner
-def _robust(
-    traits: int, loss: Loss, scores: np.ndarray, targets: np.ndarray, gradients: np.ndarray, hessians: np.ndarray
-) -> None:
+def _robust(loss: Loss, scores: np.ndarray, targets: np.ndarray, gradients: np.ndarray, hessians: np.ndarray) -> None:
     """Only XGBoost's smooth kind of Huber's loss has a hessian of its own."""
     below, at, above = loss.slopes
     shape = np.float32(loss.shape)

@@ -8,7 +8,7 @@ import numpy as np
 from daskboot.engines.boosting.bins import Binning, Bins, blank_bins
 from daskboot.engines.boosting.extras import Extras
 from daskboot.engines.boosting.feature_draws import FeatureDraws, NodeDraws
-from daskboot.engines.boosting.fit import BoostedFit, Features, staged
+from daskboot.engines.boosting.fit import BoostedFit, Features, first_scores, staged
 from daskboot.engines.boosting.rounds import boost
 from daskboot.engines.boosting.state import (
     BINARY,
@@ -73,7 +73,7 @@ class Judge:
         end = len(binned.setup.rows())
         self.bins = blank_bins(len(binned.bins.sizes), n_rows)
         self.bins[:, :n_rows] = binned.bins.by_feature[:, end - n_rows : end]
-        self.scores = _first_scores(binned.setup.baseline, n_rows)
+        self.scores = first_scores(binned.setup.baseline, n_rows)
         self.history = History(rule, rule.metric(self.scores[None], validation, self.loss).tolist())
 
     def rounds_to_make(self) -> int:
@@ -115,7 +115,7 @@ def _trees(binned: Binned, settings: BoostingSettings, n_rounds: int, judge: Jud
     work = BoostingWorkspace.of(binned.bins, setup.sample, n_scores, settings, setup.cell)
     rows = Membership.of(n_rows, settings.max_leaves)
     extras = _extras(binned, settings)
-    scores = _first_scores(setup.baseline, n_rows + 1)
+    scores = first_scores(setup.baseline, n_rows + 1)
     at_a_time = 1 + _ROOM // (n_scores * settings.max_leaves)
     parts = []
     n_done = n_with_splits = 0
@@ -136,7 +136,3 @@ def _extras(binned: Binned, settings: BoostingSettings) -> Extras | None:
     n_residuals = len(binned.setup.sample.rows) if binned.loss.kind == QUANTILE else 0
     residuals = Residuals.with_room(n_residuals, settings.max_leaves)
     return Extras(bool(draws), draws or FeatureDraws.of(np.ones(0, bool), (0, 0, 0), 0, 0), residuals)
-
-
-def _first_scores(baseline: np.ndarray, n_rows: int) -> np.ndarray:
-    return np.repeat(baseline.astype(np.float64)[:, None], n_rows, axis=1)

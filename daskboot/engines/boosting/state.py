@@ -71,10 +71,6 @@ class Loss(NamedTuple):
         """Those of a regression."""
         return np.exp(scores) if self.kind == TWEEDIE else scores
 
-    def allows(self, targets: np.ndarray) -> bool:
-        """Whether a Tweedie loss is defined for them."""
-        return targets.min() > 0 or (self.shape < 2 and targets.min() == 0 and targets.max() > 0)
-
 
 class BoostingSettings(NamedTuple):
     """A model's parameters, in the kernels' terms."""
@@ -143,6 +139,8 @@ class Trees(NamedTuple):
 
     @classmethod
     def joined(cls, parts: Sequence["Trees"]) -> "Trees":
+        if len(parts) == 1:
+            return parts[0]
         max_leaves = max(part.steps.shape[1] for part in parts)
         *of_each_tree, categorical = zip(*(part.resized(max_leaves) for part in parts), strict=True)
         return cls._make([*(np.concatenate(alike, dtype=alike[0].dtype) for alike in of_each_tree), categorical[0]])

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import huber, log_softmax
 
+from daskboot.engines import tweedie
 from daskboot.engines.boosting.state import BINARY, HUBER, MULTICLASS, PSEUDO_HUBER, QUANTILE, TWEEDIE, Loss
 from daskboot.stats.scores import SCORES
 
@@ -34,7 +35,7 @@ def own_loss(scores: np.ndarray, rows: Validation, loss: Loss) -> np.ndarray:
     elif loss.kind == BINARY:
         losses = np.log1p(np.exp(-abs(score))) + score.clip(min=0) - rows.targets * score
     elif loss.kind == TWEEDIE:
-        losses = _integral(2 - loss.shape, score) - rows.targets * _integral(1 - loss.shape, score)
+        losses = tweedie.losses(loss.shape, score, rows.targets)
     elif loss.kind == QUANTILE:
         losses = np.maximum(miss * loss.slopes[0], miss * loss.slopes[-1])
     elif loss.kind == PSEUDO_HUBER:
@@ -42,11 +43,6 @@ def own_loss(scores: np.ndarray, rows: Validation, loss: Loss) -> np.ndarray:
     else:
         losses = huber(loss.shape, miss) if loss.kind == HUBER else miss**2 / 2
     return losses @ rows.shares
-
-
-def _integral(rate: float, score: np.ndarray) -> np.ndarray:
-    """That of exp(rate × score)."""
-    return np.exp(rate * score) / rate if rate else score
 
 
 def squared_error(scores: np.ndarray, rows: Validation, loss: Loss) -> np.ndarray:

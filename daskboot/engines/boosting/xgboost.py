@@ -60,8 +60,8 @@ _DEFAULTS: dict[str, Any] = {
     "tweedie_variance_power": 1.5,
 }
 _OWN_NAMES = {"random_state": "seed", "learning_rate": "eta", "reg_alpha": "alpha", "reg_lambda": "lambda"}
-# The objectives, each with the metric that is its own loss.
-_OBJECTIVES = {
+# The objectives of regression, each with the metric that is its own loss.
+_REGRESSIONS = {
     "reg:squarederror": "rmse",
     "reg:pseudohubererror": "mphe",
     "reg:absoluteerror": "mae",
@@ -69,9 +69,8 @@ _OBJECTIVES = {
     "count:poisson": "poisson-nloglik",
     "reg:gamma": "gamma-deviance",
     "reg:tweedie": None,
-    "binary:logistic": "logloss",
-    "multi:softprob": "mlogloss",
 }
+_CLASSIFICATIONS = ("binary:logistic", "multi:softprob")
 _REGRESSION_METRICS: dict[Any, stopping.Metric] = {"rmse": stopping.squared_error, "mae": stopping.absolute_error}
 _BINARY_METRICS: dict[Any, stopping.Metric] = {
     "logloss": stopping.own_loss,
@@ -90,7 +89,7 @@ def _is_number(value: Any) -> bool:
 
 
 class XGBoost(Boosting):
-    densifies = False  # XGBoost takes what a sparse matrix leaves out for missing.
+    zeros_are_values = False  # XGBoost takes what a sparse matrix leaves out for missing.
     rules: ClassVar[dict[str, Rule]] = {
         **dict.fromkeys((*_DEFAULTS, *_OWN_NAMES.values(), "base_score", "early_stopping_rounds"), _is_number),
         **any_value("enable_categorical", "eval_metric", "importance_type", "monotone_constraints"),
@@ -108,7 +107,7 @@ class XGBoost(Boosting):
         "multi_strategy": (None, "one_output_per_tree"),
         "n_estimators": lambda value: value is None or is_count(value),
         "num_parallel_tree": (None, 1),
-        "objective": [name for name in _OBJECTIVES if name not in release.SMOOTHED],
+        "objective": [name for name in (*_REGRESSIONS, *_CLASSIFICATIONS) if name not in release.SMOOTHED],
         "sampling_method": (None, "uniform"),
         "tree_method": (None, "auto", "hist"),
     }
@@ -124,7 +123,7 @@ class XGBoost(Boosting):
         model = self.model
         problem = self.problem
         self.given = given = _with_defaults(model)
-        if model.objective.startswith(("binary", "multi")) == (problem.classes is None):
+        if (model.objective in _CLASSIFICATIONS) == (problem.classes is None):
             raise Unsupported(f"No fast engine knows {type(model).__name__}(objective={model.objective!r}).")
         if release.SPLITS_ON_ROUNDING and problem.weights is not None and not given["min_child_weight"]:
             raise Unsupported("With sample weights and no min_child_weight, rounding makes XGBoost's leaves.")
@@ -136,10 +135,10 @@ class XGBoost(Boosting):
         self.regression_loss = _regression_loss(model.objective, given)
         self.stopping = self._stopping() if model.early_stopping_rounds else None
         self.directions = directions_of(model.monotone_constraints, problem)
-        if self.directions is not None and self.settings.l1 and not release.TRAITS & Trait.LIGHT_LEAF_IS_ZERO:
+        if self.directions is not None and self.settings.l1 and release.CHANGED_MONOTONE_L1:
             raise Unsupported("No fast engine knows this XGBoost's monotone constraints together with reg_alpha.")
         categories = pandas_categories(problem) if model.enable_categorical else {}
-        self.features = Features(categories, in_float32=True, zeros_are_values=False)
+        self.features = Features(categories, in_float32=True, zeros_are_values=self.zeros_are_values)
         self.categorical = category_columns(problem)
         self.highest_bin = given["max_bin"] + 1
 
@@ -180,7 +179,7 @@ class XGBoost(Boosting):
         name = name[-1] if isinstance(name, list | tuple) and name else name
         metrics: Mapping[Any, stopping.Metric]
         if self.problem.classes is None:
-            metrics = {_OBJECTIVES[self.model.objective]: stopping.own_loss, **_REGRESSION_METRICS}
+            metrics = {_REGRESSIONS[self.model.objective]: stopping.own_loss, **_REGRESSION_METRICS}
         else:
             metrics = _BINARY_METRICS if len(self.problem.classes) == 2 else _MULTICLASS_METRICS
         if name is not None and name not in metrics:

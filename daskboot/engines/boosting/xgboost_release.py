@@ -12,9 +12,12 @@ STEPS_TO_REWEIGHTED_BASELINE = RELEASE < (3, 5)  # With `scale_pos_weight`, it t
 IGNORES_NEGLIGIBLE_GAINS = RELEASE < (3, 5)
 DAMPS_POISSON = RELEASE < (3, 5)  # by a `max_delta_step` of 0.7, unless another is given
 # The objectives that a release has changed in ways that the engine does not follow.
-SMOOTHED = ("reg:absoluteerror", "reg:quantileerror") * (RELEASE >= (3, 4)) + ("reg:pseudohubererror",) * (
-    RELEASE >= (3, 5)
-)
+SMOOTHED: tuple[str, ...] = ()
+if RELEASE >= (3, 4):
+    SMOOTHED += ("reg:absoluteerror", "reg:quantileerror")
+if RELEASE >= (3, 5):
+    SMOOTHED += ("reg:pseudohubererror",)
+CHANGED_MONOTONE_L1 = RELEASE >= (3, 4)  # The engine does not follow how it combines constraints with `reg_alpha`.
 SPLITS_ON_ROUNDING = RELEASE >= (3, 5)  # with sample weights and no `min_child_weight`
 
 TRAITS = (

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, log_softmax
 
+from daskboot.engines import tweedie
 from daskboot.engines.base import Rule, require
 from daskboot.engines.glm import RULES as GLM_RULES
 from daskboot.engines.glm import power_of
@@ -135,7 +136,7 @@ def _logit(model: Estimator, sums: TargetSums, labels: np.ndarray) -> Logit:
 
 def _tweedie(model: Estimator, sums: TargetSums) -> Tweedie:
     power = power_of(model)
-    if sums.least < 0 or (power == 2 and sums.least == 0) or not sums.weighted_sum > 0:
+    if not (tweedie.allows(power, sums.least) and sums.weighted_sum > 0):
         raise ValueError("some values of y are out of the valid range of its loss")
     mass = sums.mass.sum()
     mean = sums.weighted_sum / mass

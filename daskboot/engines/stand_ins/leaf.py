@@ -95,7 +95,7 @@ class LeafFitter:
         one = Batch.of(np.zeros(1, np.int64), np.array([self.seed], np.int64), counts[None], [order])
         if (fit := engine.fit_one(one)) is None:
             raise Unsupported(f"The fast engine declines the rows that {type(leaf).__name__} gets.")
-        return LeafFit(fit, rows.classes, None if rows.y.ndim == 1 else rows.y.shape[1], engine_class.densifies)
+        return LeafFit(fit, rows.classes, None if rows.y.ndim == 1 else rows.y.shape[1], engine_class.zeros_are_values)
 
     def _without_copies(self, rows: Problem) -> tuple[Problem, np.ndarray]:
         """The distinct rows, and which of those each row is. A table that is not all numbers keeps its copies.
@@ -149,7 +149,7 @@ def _of_library_class(prepared: Estimator) -> Estimator:
 def _as_table(engine_class: type[Engine], X: Table) -> Table:
     if sparse.issparse(X):
         require_narrow(X)
-        return densified(X, engine_class.densifies)
+        return densified(X, engine_class.zeros_are_values)
     if not isinstance(X, np.ndarray | pd.DataFrame) or X.ndim != 2:
         raise Unsupported("The features are not a table of numbers.")
     return X

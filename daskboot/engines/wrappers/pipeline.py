@@ -48,7 +48,7 @@ class RecodingEngine(Engine):
             raise Unsupported("Each resample mixes the columns in its own way, so the resamples share no work.")
         table = shared.matrix() if inner_class.takes_sparse else shared.dense()
         self.inner = build(finals, replace(problem, X=table.astype(precision, copy=False)), not shared.is_fixed)
-        self.needs_sparse = sparse.issparse(table) and not inner_class.densifies
+        self.needs_sparse = sparse.issparse(table) and not inner_class.zeros_are_values
         if self.needs_sparse and table.shape[1] <= shared.dense_up_to:
             raise Unsupported("The steps give a sparse matrix on some resamples, and a dense one on others.")
         if shared.is_fixed:
