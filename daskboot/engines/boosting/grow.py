@@ -25,11 +25,11 @@ from daskboot.engines.boosting.state import (
     Membership,
     Trees,
 )
-from daskboot.engines.boosting.thresholds import is_scanned, scan
+from daskboot.engines.boosting.thresholds import is_scanned, place_of_worth, scan
 from daskboot.engines.boosting.traits import Trait
 from daskboot.engines.numerics import heap
 from daskboot.engines.numerics.simd import LANES
-from daskboot.jit import inner, spliced
+from daskboot.jit import inlined, inner, spliced
 
 # A split whose worth is this near the best may win by the library's rounding, in float64 or in float32.
 _NEARLY = 1e-9
@@ -73,7 +73,7 @@ def grow(
         make_histograms(old, new, children[0] == new, rows.moved[: leaves[new].n_rows], bins, settings, extras, work)
         for side in range(1 + (new != old)):
             child = children[side]
-            if not _find_split(child, work.best_worths[int(child != old)], work.offered[side], bins, settings, work):
+            if not _find_split(child, child != old, work.offered[side], bins, settings, work):
                 spare[n_spare] = leaves[child].histogram
                 n_spare += 1
                 continue
@@ -97,7 +97,7 @@ def _start(work: BoostingWorkspace, rows: Membership) -> int:
     return len(work.spare)
 
 
-@inner
+@inlined
 def _next_leaf(
     n_served: int, n_queued: int, settings: BoostingSettings, work: BoostingWorkspace
 ) -> tuple[int, int, int]:
@@ -108,7 +108,7 @@ def _next_leaf(
     return leaf, n_served, n_queued - 1
 
 
-@inner
+@inlined
 def _split(
     tree: int,
     old: int,
@@ -170,18 +170,14 @@ def _divide(parent: np.record, left: np.record, right: np.record, direction: flo
 
 @spliced
 def _find_split(
-    name: int,
-    best_worths: np.ndarray,
-    offered: np.ndarray,
-    bins: Bins,
-    settings: BoostingSettings,
-    work: BoostingWorkspace,
+    name: int, is_new: bool, offered: np.ndarray, bins: Bins, settings: BoostingSettings, work: BoostingWorkspace
 ) -> bool:
     """Note in a leaf the first of its best splits, and say whether that helps."""
     leaf = work.leaves[name]
     if not may_split(leaf, settings):
         return False
     eligible = work.eligible[name]
+    best_worths = work.best_worths
     leaf.feature = NO_FEATURE
     leaf.gain = settings.min_gain
     drops_useless = bool(settings.traits & Trait.DROPS_USELESS_FEATURES)
@@ -191,10 +187,11 @@ def _find_split(
     for feature, slot in enumerate(bins.slots):
         if eligible[feature] and not bins.categorical[feature]:
             worth = -np.inf
+            place = place_of_worth(slot, is_new)
             for missing_left in range(2):
                 if not is_scanned(missing_left, bins.incomplete[feature], settings):
-                    best_worths[missing_left, slot] = -np.inf
-                worth = max(worth, best_worths[missing_left, slot])
+                    best_worths[missing_left, place] = -np.inf
+                worth = max(worth, best_worths[missing_left, place])
             if offered[feature]:
                 bar = max(bar, worth)
             if drops_useless:
@@ -211,7 +208,7 @@ def _find_split(
         helps = False
         for turn in range(2):
             missing_left = turn ^ bool(settings.traits & Trait.TRIES_MISSING_LEFT_FIRST)
-            if best_worths[missing_left, slot] > bar:
+            if best_worths[missing_left, place_of_worth(slot, is_new)] > bar:
                 helps |= scan(leaf, cells, feature, missing_left, bar, bins, settings)
         if drops_useless and bar < needed:  # Rounding alone decides, as where all rows have one gradient.
             eligible[feature] = helps

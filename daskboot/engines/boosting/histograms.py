@@ -4,7 +4,7 @@ import numpy as np
 
 from daskboot.engines.boosting.bins import NO_BIN, Bins
 from daskboot.engines.boosting.extras import Extras
-from daskboot.engines.boosting.gains import bounded, may_split, value_of
+from daskboot.engines.boosting.gains import bounded, value_of
 from daskboot.engines.boosting.joint import Sharing
 from daskboot.engines.boosting.membership import count_copies
 from daskboot.engines.boosting.state import BoostingSettings, BoostingWorkspace
@@ -57,15 +57,12 @@ def make_histograms(
             _total_root(work.leaves[new], part, settings)
             if settings.estimates_counts:
                 work.leaves[new].count = count_copies(rows, work.copies)
-        for sibling in range(1 + (new != old)):
-            leaf = work.leaves[new if sibling else old]
-            if may_split(leaf, settings):
-                cells = work.histograms[leaf.histogram, start:stop]
-                screened = leaf, cells, bins.incomplete_blocks[block], bins.lanes, settings
-                if extras is not None and settings.is_bounded:
-                    screen(*screened, (leaf.lowest, leaf.highest), work.best_worths[sibling], block * LANES)
-                else:
-                    screen(*screened, None, work.best_worths[sibling], block * LANES)
+        siblings = work.leaves[old], work.leaves[new], work.histograms[parents, start:stop], part
+        screened = *siblings, bins.incomplete_blocks[block], bins.lanes, settings
+        if extras is not None and settings.is_bounded:
+            screen(*screened, settings.is_bounded, work.best_worths, block * LANES)
+        else:
+            screen(*screened, None, work.best_worths, block * LANES)
 
 
 @inlined

@@ -9,7 +9,7 @@ import numpy as np
 
 from daskboot.engines.boosting.state import BoostingWorkspace, Membership, Trees
 from daskboot.engines.numerics.simd import WORD, bits, matches, replace_where
-from daskboot.jit import inner
+from daskboot.jit import inlined, inner
 
 NOT_LISTED = -1
 _STRIDE = 8  # rows listed between two looks at whether a word has more
@@ -32,7 +32,7 @@ def count_copies(rows: np.ndarray, copies: np.ndarray) -> float:
     return float(count)
 
 
-@inner
+@inlined
 def note_move(
     tree: int, old: int, new: int, new_is_left: bool, is_last: bool, work: BoostingWorkspace, trees: Trees
 ) -> None:

@@ -177,7 +177,7 @@ class BoostingWorkspace(NamedTuple):
     offered: np.ndarray  # (2, p) the features that have been drawn for the left and for the right child
     left_bins: np.ndarray  # (max_leaves, bins) which go left, where a leaf's best split is on categories
     queue: np.ndarray  # the leaves that can be split
-    best_worths: np.ndarray  # (2, 2, slots) of each feature's splits, by sibling leaf and side for missing values
+    best_worths: np.ndarray  # (2, 2 × slots) of each feature's splits in two siblings, by side for missing values
     ranking: np.ndarray  # (2, bins) a feature's categories, as listed and as sorted
     keys: np.ndarray  # (bins,) what they are sorted by
 
@@ -203,7 +203,7 @@ class BoostingWorkspace(NamedTuple):
             offered=np.ones((2, n_features), bool),
             left_bins=np.empty((max_leaves, n_bins), bool),
             queue=np.empty(2 * max_leaves, np.int64),
-            best_worths=np.zeros((2, 2, len(bins.omitted))),
+            best_worths=np.zeros((2, 2 * len(bins.omitted))),
             ranking=np.empty((2, n_bins), np.int64),
             keys=np.empty(n_bins),
         )

@@ -22,10 +22,10 @@ from daskboot.engines.boosting.traits import Trait
 from daskboot.engines.numerics.simd import (
     LANES,
     Vector,
-    add_multiple,
     floor,
     load_fields,
     prefetch,
+    side_by_side,
     spread,
     store,
     where_less,
@@ -49,50 +49,66 @@ def _isolates_missing(missing_left: int, settings: BoostingSettings) -> bool:
 
 @inner
 def screen(
-    leaf: np.record,
-    cells: np.ndarray,
+    old: np.record,
+    new: np.record,
+    old_cells: np.ndarray,
+    new_cells: np.ndarray,
     incomplete: bool,
     lanes: np.ndarray,
     settings: BoostingSettings,
-    bounds: tuple[float, float] | None,
+    is_bounded: bool | None,
     best_worths: np.ndarray,
     slot: int,
 ) -> None:
-    """For each feature of the block at `slot`, and each side for missing values: the most that a split is worth."""
+    """For each feature of the block at `slot`, and each side for missing values: the most that a split is worth.
+
+    Two sibling leaves are screened at once: each vector has the old leaf's lanes, and then the new leaf's. Where
+    `is_bounded` is None, the loop for bounded values is not even compiled.
+    """
     yes = np.bool_(True)  # For a plain True or False, numba would compile the callee anew.
     no = np.bool_(False)
     by_remainder, directions = load_fields(lanes, slot)
     for missing_left in range(2):
         if not is_scanned(missing_left, incomplete, settings):
             continue
-        count = spread(0.0)
+        count = _all(0.0)
         if settings.estimates_counts and not missing_left:
-            count = spread(leaf.count)
-            for at in range(0, len(cells), LANES):
-                count = count - _estimated_counts(load_fields(cells, at)[1], leaf, settings)
-            count = count * by_remainder
+            count = _for_each(old.count, new.count)
+            density = _for_each(rows_per_hessian(old, settings), rows_per_hessian(new, settings))
+            for at in range(0, len(old_cells), LANES):
+                count = count - _estimated_counts(_sums(old_cells, new_cells, at)[1], density)
+            count = count * side_by_side(by_remainder, by_remainder)
         # With constants, each usual case gets a loop of its own.
-        scanned = leaf, cells, missing_left, count, directions, settings
-        if bounds is not None:
+        scanned = old, new, old_cells, new_cells, missing_left, count, side_by_side(directions, directions), settings
+        if is_bounded is not None:
+            bounds = _for_each(old.lowest, new.lowest), _for_each(old.highest, new.highest)
             best = _best_worth(*scanned, bounds, yes, settings.min_count > 0, settings.estimates_counts)
         elif settings.l1 > 0:
             best = _best_worth(*scanned, None, yes, yes, settings.estimates_counts)
         elif settings.estimates_counts:
             best = _best_worth(*scanned, None, no, yes, yes)
         else:
-            best = _best_worth(*scanned, None, no, cells.itemsize > _NARROW, no)
-        store(best_worths[missing_left], slot, best)
+            best = _best_worth(*scanned, None, no, old_cells.itemsize > _NARROW, no)
+        store(best_worths[missing_left], 2 * slot, best)
+
+
+@inlined
+def place_of_worth(slot: int, is_new: bool) -> int:
+    """Where `screen` puts that of a feature, for the old leaf or for the new."""
+    return slot + slot // LANES * LANES + is_new * LANES
 
 
 @inlined
 def _best_worth(
-    leaf: np.record,
-    cells: np.ndarray,
+    old: np.record,
+    new: np.record,
+    old_cells: np.ndarray,
+    new_cells: np.ndarray,
     from_right: int,
     count: Vector,
     directions: Vector,
     settings: BoostingSettings,
-    bounds: tuple[float, float] | None,
+    bounds: tuple[Vector, Vector] | None,
     shrinks: bool,
     counts: bool,
     estimates: bool,
@@ -103,21 +119,24 @@ def _best_worth(
     `gradient² / total + total × distance² / (near × far)`. There `near` and `far` are the sides' penalised hessians,
     and `distance` is how far one side's gradient is from its share of the leaf's.
     """
-    gradient = zero = spread(0.0)
-    best = none = spread(-np.inf)
-    hessian = spread(settings.padding)
-    all_gradient = spread(leaf.gradient)
-    all_hessian = spread(padded_hessian(leaf, settings))
-    all_count = spread(leaf.count)
-    l2 = spread(settings.l2 + TINY)
-    min_hessian = spread(settings.min_hessian if counts else max(settings.min_hessian, settings.min_count))
+    gradient = zero = _all(0.0)
+    best = none = _all(-np.inf)
+    hessian = _all(settings.padding)
+    all_gradient = _for_each(old.gradient, new.gradient)
+    all_hessian = _for_each(padded_hessian(old, settings), padded_hessian(new, settings))
+    all_count = _for_each(old.count, new.count)
+    density = all_count / all_hessian
+    l2 = _all(settings.l2 + TINY)
+    min_hessian = _all(settings.min_hessian if counts else max(settings.min_hessian, settings.min_count))
     total = all_hessian + l2 + l2
-    mean = leaf.gradient / (padded_hessian(leaf, settings) + 2 * (settings.l2 + TINY))
-    at = len(cells) - LANES if from_right else LANES
+    mean = all_gradient / total
+    at = len(old_cells) - LANES if from_right else LANES
     stride = -LANES if from_right else LANES
-    for _ in range(len(cells) // LANES - 2 + _isolates_missing(from_right, settings)):
-        cell_gradient, cell_hessian, cell_count = load_fields(cells, at)
-        prefetch(cells, at + 2 * len(cells))  # The next pair of blocks arrives while this loop waits for its divisions.
+    for _ in range(len(old_cells) // LANES - 2 + _isolates_missing(from_right, settings)):
+        cell_gradient, cell_hessian, cell_count = _sums(old_cells, new_cells, at)
+        # The next pair of blocks arrives while this loop waits for its divisions.
+        prefetch(old_cells, at + 2 * len(old_cells))
+        prefetch(new_cells, at + 2 * len(new_cells))
         at += stride
         gradient = gradient + cell_gradient
         hessian = hessian + cell_hessian
@@ -125,22 +144,22 @@ def _best_worth(
         near = hessian + l2
         far = far_hessian + l2
         if bounds is not None:
-            inverse = spread(1.0) / (near * far)
+            inverse = _all(1.0) / (near * far)
             near_value, near_worth = _at_bounded_value(gradient, near, far * inverse, bounds, settings)
             far_value, far_worth = _at_bounded_value(all_gradient - gradient, far, near * inverse, bounds, settings)
-            rise = (far_value - near_value) * spread(-1.0 if from_right else 1.0)
+            rise = (far_value - near_value) * _all(-1.0 if from_right else 1.0)
             score = where_less(rise * directions, zero, none, near_worth + far_worth)
         elif shrinks:
             near_gradient = _shrunk(gradient, settings.l1)
             far_gradient = _shrunk(all_gradient - gradient, settings.l1)
             score = (near_gradient * near_gradient * far + far_gradient * far_gradient * near) / (near * far)
         else:
-            distance = add_multiple(gradient, -mean, near)
+            distance = gradient - mean * near
             score = distance * distance / (near * far)
         score = where_less(_least(hessian, far_hessian), min_hessian, none, score)
         if counts:
-            count = count + (_estimated_counts(cell_hessian, leaf, settings) if estimates else cell_count)
-            score = where_less(_least(count, all_count - count), spread(settings.min_count), none, score)
+            count = count + (_estimated_counts(cell_hessian, density) if estimates else cell_count)
+            score = where_less(_least(count, all_count - count), _all(settings.min_count), none, score)
         best = where_less(best, score, score, best)
     if not shrinks:
         return all_gradient * all_gradient / total + total * best
@@ -149,10 +168,10 @@ def _best_worth(
 
 @inlined
 def _at_bounded_value(
-    gradient: Vector, hessian: Vector, inverse: Vector, bounds: tuple[float, float], settings: BoostingSettings
+    gradient: Vector, hessian: Vector, inverse: Vector, bounds: tuple[Vector, Vector], settings: BoostingSettings
 ) -> tuple[Vector, Vector]:
     """One side's value and its worth, as `worth_of` has it. The hessian is penalised, and comes with its inverse."""
-    zero = spread(0.0)
+    zero = _all(0.0)
     pull = zero - _shrunk(gradient, settings.l1)
     value = _clipped(pull * inverse, *bounds)
     if settings.traits & Trait.WORTH_FROM_VALUE:
@@ -163,9 +182,27 @@ def _at_bounded_value(
 
 
 @inlined
-def _estimated_counts(hessians: Vector, leaf: np.record, settings: BoostingSettings) -> Vector:
+def _for_each(old: float, new: float) -> Vector:
+    return side_by_side(spread(old), spread(new))
+
+
+@inlined
+def _all(number: float) -> Vector:
+    return _for_each(number, number)
+
+
+@inlined
+def _sums(old_cells: np.ndarray, new_cells: np.ndarray, at: int) -> tuple[Vector, Vector, Vector]:
+    """The gradients, hessians and counts in one bin of a block."""
+    old = load_fields(old_cells, at)
+    new = load_fields(new_cells, at)
+    return side_by_side(old[0], new[0]), side_by_side(old[1], new[1]), side_by_side(old[2], new[2])
+
+
+@inlined
+def _estimated_counts(hessians: Vector, density: Vector) -> Vector:
     """As `count_of`."""
-    return floor(hessians * spread(rows_per_hessian(leaf, settings)) + spread(0.5))
+    return floor(hessians * density + _all(0.5))
 
 
 @inlined
@@ -174,16 +211,16 @@ def _least(a: Vector, b: Vector) -> Vector:
 
 
 @inlined
-def _clipped(values: Vector, lowest: float, highest: float) -> Vector:
-    return _least(where_less(spread(lowest), values, values, spread(lowest)), spread(highest))
+def _clipped(values: Vector, lowest: Vector, highest: Vector) -> Vector:
+    return _least(where_less(lowest, values, values, lowest), highest)
 
 
 @inlined
 def _shrunk(gradient: Vector, l1: float) -> Vector:
-    return gradient - _clipped(gradient, -l1, l1)
+    return gradient - _clipped(gradient, _all(-l1), _all(l1))
 
 
-@inner
+@inlined
 def scan(
     leaf: np.record,
     cells: np.ndarray,

@@ -101,6 +101,17 @@ def strip_of(typing: Any, number: Any) -> Any:
 
 
 @intrinsic
+def side_by_side(typing: Any, first: Any, second: Any) -> Any:
+    """Two vectors of one size as one of twice the size."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        places = list(range(2 * first.size))
+        return builder.shuffle_vector(*args, ir.VectorType(ir.IntType(32), len(places))(places))
+
+    return Vector(2 * first.size)(first, second), emit
+
+
+@intrinsic
 def add_multiple(typing: Any, sums: Any, factor: Any, vector: Any) -> Any:
     """`sums + factor * vector`, in one instruction where the processor has it."""
 
