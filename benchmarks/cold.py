@@ -30,7 +30,7 @@ def commands(folder, only):
     tiny = write(Path(folder, "tiny.parquet"), 100)
     diamonds = Path(folder, "diamonds.parquet")
     real("ggplot2", "diamonds").to_parquet(diamonds)
-    on_diamonds = [*DASKBOOT, "run", diamonds, "-t", "price"]
+    on_diamonds = [*DASKBOOT, "run", diamonds, "-t", "price", "-n", 200]
     cases = {
         "`daskboot --help`": [*DASKBOOT, "--help"],
         "`daskboot run`, a tree on 100 rows": [*DASKBOOT, "run", tiny, "-t", "y", "-m", "tree"],

@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from benchmarks.measure import table
+from benchmarks.measure import is_picked, table
 from benchmarks.peers import race
 from benchmarks.tables import TABLES, standardised
 
@@ -79,7 +79,7 @@ def against_peers(title, cases, only, load=load, **options):
     row = table(title, "model", "table", "rows × columns", "B", "engine", "daskboot, s", "best peer", "its s", "×")
     ratios = []
     for name, model, data, size in cases:
-        if only in f"{name} {data}":
+        if is_picked(f"{name} {data}", only):
             X, y = load(data)
             engine, ours, peer, theirs = race(model, X, y, size, **options)
             ratios.append(theirs / ours)

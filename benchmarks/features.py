@@ -20,16 +20,19 @@ from sklearn.model_selection import ShuffleSplit
 
 import daskboot
 from benchmarks.loop import loop
-from benchmarks.measure import best, python, table
+from benchmarks.measure import best, is_picked, python, table
 from benchmarks.tables import friedman
-from daskboot import BlockBootstrap, Bootstrap, Column
+from daskboot import BlockBootstrap, Bootstrap, Column, Forecast
 
 SIZES = (20_000, 200_000)
 N_RESAMPLES = 200
 COLUMNS = [f"x{j}" for j in range(10)]
+USUAL = {"features": COLUMNS, "n_resamples": N_RESAMPLES}
+FORECAST = Forecast("day")
 RIDGE = Ridge()
 LOGISTIC = LogisticRegression()
 PAIR = {"with": RIDGE, "without": Ridge(fit_intercept=False)}
+CLASSIFIERS = {"with": LOGISTIC, "without": LogisticRegression(fit_intercept=False)}
 GRID = {"alpha": [0.1, 10.0], "fit_intercept": [True, False]}
 
 
@@ -44,11 +47,11 @@ class Feature:
 
 
 def ridge(data, verb=daskboot.bias_variance, **options):
-    return verb(RIDGE, data, "y", **{"features": COLUMNS, **options})
+    return verb(RIDGE, data, "y", **(USUAL | options))
 
 
 def logistic(data, verb=daskboot.bias_variance, **options):
-    return verb(LOGISTIC, data, "label", features=COLUMNS, **options)
+    return verb(LOGISTIC, data, "label", **(USUAL | options))
 
 
 def of_ridge(name, flags, **options):
@@ -59,7 +62,7 @@ def of_logistic(name, flags, **options):
     return Feature(name, lambda frame: logistic(frame, **options), f"run {ON_LABEL} {flags}", (LOGISTIC,))
 
 
-NUMBERS = f"--features {','.join(COLUMNS)}"
+NUMBERS = f"-n {N_RESAMPLES} --features {','.join(COLUMNS)}"
 ON_Y = f"table.parquet -t y -m Ridge() {NUMBERS}"
 ON_LABEL = f"table.parquet -t label -m LogisticRegression() {NUMBERS}"
 FEATURES = [
@@ -69,13 +72,15 @@ FEATURES = [
     Feature("on CSV", lambda _: ridge("table.csv"), f"run table.csv -t y -m Ridge() {NUMBERS}"),
     Feature(
         "a short name, with text and dates",
-        lambda frame: daskboot.bias_variance("ridge", frame, "y", features=[*COLUMNS, "site", "day"]),
+        lambda frame: daskboot.bias_variance("ridge", frame, "y", **(USUAL | {"features": [*COLUMNS, "site", "day"]})),
         f"run table.parquet -t y -m ridge {NUMBERS},site,day",
     ),
     of_ridge("filters", "--filter 'x0 > -0.4'", filters="x0 > -0.4"),
     of_ridge("Poisson loss", "--loss poisson", loss="poisson"),
     of_ridge("gamma loss", "--loss gamma", loss="gamma"),
     of_ridge("Tweedie loss", "--loss tweedie:1.3", loss="tweedie:1.3"),
+    of_ridge("absolute error", "--loss absolute_error", loss="absolute_error"),
+    of_ridge("pinball loss", "--loss pinball:0.9", loss="pinball:0.9"),
     of_logistic("logistic, zero-one", ""),
     of_logistic("Brier", "--loss brier", loss="brier"),
     of_logistic("log loss", "--loss log_loss", loss="log_loss"),
@@ -85,19 +90,27 @@ FEATURES = [
     Feature("predictions in memory", lambda frame: ridge(frame, return_predictions=True).per_row),
     of_ridge("predictions in a folder", "--predictions out/kept", return_predictions="out/kept"),
     of_ridge("groups", "--groups shop", groups="shop"),
+    Feature("every row twice", lambda frame: ridge(doubled(frame)), f"run {ON_Y.replace('table', 'doubled')}"),
     of_ridge("weights", "--sample-weight weight", sample_weight="weight"),
     of_ridge("`params`", "--fit-column sample_weight=weight", params={"sample_weight": Column("weight")}),
     of_ridge("strata from a column", "--stratify-by site", resampling=Bootstrap(stratify="site")),
     of_ridge("without replacement", "--max-samples 0.6 --no-replace", resampling=Bootstrap(0.6, replace=False)),
     of_ridge("blocks", "--block-length 50", resampling=BlockBootstrap(50)),
     of_ridge("a splitter", "--resampling ShuffleSplit(200)", resampling=ShuffleSplit(N_RESAMPLES)),
+    of_ridge("`Forecast`", "--time day", resampling=FORECAST),
     of_ridge("`test=0.2`", "--test 0.2", test=0.2),
     of_ridge("`tol=0.01`", "--tol 0.01", tol=0.01),
     Feature(
         "compare two",
-        lambda frame: daskboot.compare(PAIR, frame, "y", features=COLUMNS).to_dict(),
+        lambda frame: daskboot.compare(PAIR, frame, "y", **USUAL).to_dict(),
         f"compare {ON_Y} -m Ridge(fit_intercept=False)",
         (RIDGE,) * 2,
+    ),
+    Feature(
+        "compare two by AUC",
+        lambda frame: daskboot.compare(CLASSIFIERS, frame, "label", scoring="roc_auc", **USUAL).to_dict(),
+        f"compare {ON_LABEL} -m LogisticRegression(fit_intercept=False) --scoring roc_auc",
+        (LOGISTIC,) * 2,
     ),
     Feature(
         "a grid of four",
@@ -113,6 +126,18 @@ FEATURES = [
     Feature("`diagnose`, Ridge", lambda frame: ridge(frame, daskboot.diagnose).to_dict(), f"diagnose {ON_Y}", ()),
     Feature(
         "`diagnose`, logistic", lambda frame: logistic(frame, daskboot.diagnose).to_dict(), f"diagnose {ON_LABEL}", ()
+    ),
+    Feature(
+        "`diagnose` by AUC",
+        lambda frame: logistic(frame, daskboot.diagnose, scoring="roc_auc").to_dict(),
+        f"diagnose {ON_LABEL} --scoring roc_auc",
+        (),
+    ),
+    Feature(
+        "`diagnose` of a `Forecast`",
+        lambda frame: ridge(frame, daskboot.diagnose, resampling=FORECAST).to_dict(),
+        f"diagnose {ON_Y} --time day",
+        (),
     ),
 ]
 
@@ -130,6 +155,11 @@ def frame_of(n_rows):
         site=np.array(list("ABCDEFGH"))[row % 8],
         day=pd.Timestamp("2020-01-01") + pd.to_timedelta(row % 1000, "D"),
     )
+
+
+def doubled(frame):
+    half = frame[: len(frame) // 2]
+    return pd.concat([half, half], ignore_index=True)
 
 
 @cache
@@ -169,9 +199,10 @@ def main(only):
         for n_rows in SIZES:
             (folder := Path(root, str(n_rows))).mkdir()
             frame_of(n_rows).to_parquet(folder / "table.parquet")
+            doubled(frame_of(n_rows)).to_parquet(folder / "doubled.parquet")
             frame_of(n_rows).to_csv(folder / "table.csv", index=False)
         for feature in FEATURES:
-            if only in feature.name:
+            if is_picked(feature.name, only):
                 figures = []
                 for n_rows in SIZES:
                     with chdir(Path(root, str(n_rows))):

@@ -49,7 +49,10 @@ def main(only):
             row = table("1,000,000 rows × 10 columns, B = 200", "model", "10 files, s", "2,000 files, s", "ratio")
             folders = [write(Path(scratch, f"files-{count}"), 10**6, count, 10) for count in (10, 2000)]
             for name, model in {"Ridge": Ridge(), "tree of depth 3": DecisionTreeRegressor(max_depth=3)}.items():
-                few, many = (best(lambda f=folder, m=model: daskboot.bias_variance(m, f, "y"), 5) for folder in folders)
+                few, many = (
+                    best(lambda f=folder, m=model: daskboot.bias_variance(m, f, "y", n_resamples=200), 5)
+                    for folder in folders
+                )
                 row(name, few, many, many / few)
 
 

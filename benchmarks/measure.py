@@ -13,6 +13,11 @@ ROOT = Path(__file__).parents[1]
 GAUGE_SECONDS = 0.05  # between readings of memory, each of which takes a millisecond or two from what is timed
 
 
+def is_picked(name, only):
+    """Whether `-k` picks a case: its name has the text, or one of several that `|` parts."""
+    return any(text in name for text in only.split("|"))
+
+
 def seconds(call):
     began = time.perf_counter()
     call()

@@ -32,7 +32,9 @@ def sweeps():
             X, y = load(data)
 
             def run(values, model=model, name=name, X=X, y=y):
-                return best(lambda: daskboot.sweep(model, X, y, param_name=name, param_range=values), 1.5)
+                return best(
+                    lambda: daskboot.sweep(model, X, y, param_name=name, param_range=values, n_resamples=200), 1.5
+                )
 
             one, ten = run(values[-1:]), run(values)
             row(name, data.removesuffix("*"), one, ten, ten / one)

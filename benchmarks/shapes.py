@@ -28,7 +28,7 @@ from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from xgboost import XGBClassifier, XGBRegressor
 
-from benchmarks.measure import python, table
+from benchmarks.measure import is_picked, python, table
 from benchmarks.suite import scaled
 from daskboot.engines.choice import ANY_FAST, choose
 from tests.engines.agreement import problem_of, resamples
@@ -176,7 +176,7 @@ def main(only):
     row = table("Awkward shapes", "case", "engine", "choosing, s", "fits, s", "refit, s", "×", "MB", "refit, MB")
     env = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     for name in CASES:
-        if any(part in name for part in only.split("|")):
+        if is_picked(name, only):
             ours, theirs = (json.loads(python("-m", __name__, name, way, env=env)[2]) for way in (ANY_FAST, "refit"))
             row(name, *ours[:3], theirs[2], theirs[2] / (ours[1] + ours[2]), ours[3], theirs[3])
 

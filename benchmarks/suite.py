@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from benchmarks.engines import against_peers
-from benchmarks.measure import python, table
+from benchmarks.measure import is_picked, python, table
 
 COLD_SCRIPT = """
 import pickle, sys
@@ -56,7 +56,7 @@ def cold(title, cases, load, only):
     with tempfile.TemporaryDirectory() as folder:
         job = Path(folder, "job.pickle")
         for name, model, data, size in cases:
-            if only in name:
+            if is_picked(name, only):
                 job.write_bytes(pickle.dumps((model, *load(data), size)))
                 ours, our_peak, _ = python("-c", COLD_SCRIPT, job, "daskboot")
                 theirs, their_peak, _ = python("-c", COLD_SCRIPT, job, "loop")

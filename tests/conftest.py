@@ -9,6 +9,11 @@ os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["MPLBACKEND"] = "agg"
 
 
+def pytest_collection_modifyitems(items):
+    """The longest files go first, so that no test process is left to run one alone at the end."""
+    items.sort(key=lambda item: item.path.parent.name != "system")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def signals_are_heard():
     """A shell's `&` and `nohup` have them ignored, and the processes that tests interrupt would inherit that."""

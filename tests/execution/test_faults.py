@@ -109,6 +109,19 @@ def test_unfit_workers_are_named_and_an_empty_cluster_is_not_waited_for(schedule
         worker.wait()
 
 
+@pytest.mark.system
+def test_an_unfit_worker_that_joins_between_two_calls_is_named(scheduler):
+    from distributed import Client
+
+    scheduler("worker")
+    with Client(scheduler.address, set_as_default=False) as client:
+        bias_variance(Mean(), X, y, n_resamples=2, client=client)
+        scheduler("worker", "import sys; sys.modules['daskboot'] = None")
+        client.wait_for_workers(2)
+        with pytest.raises(ClusterError, match="lacks daskboot"):
+            bias_variance(Mean(), X, y, n_resamples=2, client=client)
+
+
 def test_an_address_where_nothing_listens_is_reported():
     with socket.socket() as deaf, dask.config.set({"daskboot.connect-timeout": "0.3 s"}):
         deaf.bind(("127.0.0.1", 0))

@@ -21,7 +21,7 @@ from daskboot.engines.boosting.lightgbm_bundles import lose_values
 from daskboot.engines.boosting.replicate import Binned, Setup, boosted
 from daskboot.engines.boosting.state import BEST_FIRST, BINARY, MULTICLASS, QUANTILE, TWEEDIE, BoostingSettings, Loss
 from daskboot.engines.boosting.stopping import EarlyStopping, Validation
-from daskboot.engines.numerics.arrays import densified, precision_of
+from daskboot.engines.numerics.arrays import precision_of
 from daskboot.engines.numerics.recoding import Recoding
 from daskboot.engines.numerics.scores import drawn_classes
 from daskboot.engines.registry import entry_for
@@ -103,8 +103,7 @@ class Boosting(OneByOne):
                 raise Unsupported("The monotone constraints are not one for each numeric feature.")
             self.settings = self.settings._replace(is_bounded=True)
         if recoded:  # The values are not yet rounded or left out, since the steps come first.
-            self.features.training_matrix(problem)
-            self.matrix = densified(problem.X) if problem.is_sparse else problem.matrix
+            self.matrix = Features(largest=self.features.largest).training_matrix(problem)
             self.columns = Levels.of(self.matrix, np.zeros(problem.n_features, bool))
         else:
             self.columns = self.features.levels(problem, self.categorical)
@@ -136,17 +135,17 @@ class Boosting(OneByOne):
         return self.boosted(self.binned(self.problem, self.columns, one))
 
     def fit_to_predict(self, one: Batch, recoding: Recoding | None) -> tuple[Fit | None, Problem]:
-        if recoding is None:
-            return self.fit_one(one), self.problem
-        rows = replace(self.problem, X=recoding.apply(self.matrix, 0).astype(precision_of(self.problem.X), copy=False))
-        if self._blanks_zeros:
-            rows.X[rows.X == 0] = np.nan
-        if recoding.axes is not None or self.categorical.any():
-            return type(self)(self.models, rows).fit_one(one), rows
-        return self.boosted(self.binned(self.problem, self.columns.recoded(recoding, self._finished), one)), rows
+        """The bins of the rows to predict follow from their ranks, so their values are neither recoded nor read."""
+        if recoding is not None and (recoding.axes is not None or self.categorical.any()):
+            rows = self._recoded_rows(recoding)
+            return type(self)(self.models, rows).fit_to_predict(one, None)
+        columns = self.columns if recoding is None else self.columns.recoded(recoding, self._finished)
+        return self.boosted(self.binned(self.problem, columns, one, one.rows)), self.problem
 
-    def binned(self, problem: Problem, columns: Columns, one: Batch) -> Binned | None:
-        """The rows are the engine's own, or others with the same features."""
+    def binned(
+        self, problem: Problem, columns: Columns, one: Batch, predicted: np.ndarray | None = None
+    ) -> Binned | None:
+        """The rows are the engine's own, or others with the same features. A fit may be for `predicted` rows alone."""
         directions = (
             np.zeros(len(columns.categorical)) if self.directions is None else self.directions[self.features.order]
         )
@@ -167,8 +166,12 @@ class Boosting(OneByOne):
             len(setup.sample.rows),
             self.settings.max_leaves,
         )
+        predicted_bins = None
+        if predicted is not None:
+            predicted_bins = blank_bins(len(setup.binnings), len(predicted))
+            columns.write_bins(setup.binnings, predicted, predicted_bins)
         small_binnings = [binning.for_new_rows() for binning in setup.binnings]
-        return Binned(replace(setup, binnings=small_binnings), bins, resample.loss, resample.classes)
+        return Binned(replace(setup, binnings=small_binnings), bins, resample.loss, resample.classes, predicted_bins)
 
     def boosted(self, binned: Binned | None) -> Fit | None:
         return None if binned is None else boosted(binned, self.settings, self.lengths, self.stopping, self.features)
@@ -181,6 +184,12 @@ class Boosting(OneByOne):
     @cached_property
     def _blanks_zeros(self) -> bool:
         return self.problem.is_sparse and not self.zeros_are_values
+
+    def _recoded_rows(self, recoding: Recoding) -> Problem:
+        X = recoding.apply(self.matrix, 0).astype(precision_of(self.problem.X), copy=False)
+        if self._blanks_zeros:
+            X[X == 0] = np.nan
+        return replace(self.problem, X=X)
 
     def _finished(self, values: np.ndarray, is_shifted: np.ndarray) -> np.ndarray:
         """Recoded values, as the library takes them."""

@@ -65,6 +65,7 @@ class BoostedFit(Fit):
     sums_in_float32: bool
     loss: Loss
     classes: np.ndarray  # the positions of those that were drawn; empty for regression
+    predicted_bins: np.ndarray | None  # by feature, if the fit is made to predict only certain rows
 
     def predict(self, rows: Problem, at: np.ndarray) -> np.ndarray:
         scores = self.decision_function(rows, at)
@@ -73,13 +74,17 @@ class BoostedFit(Fit):
         return self.loss.predictions(scores)
 
     def decision_function(self, rows: Problem, at: np.ndarray) -> np.ndarray:
+        bins = self._bins(rows, at) if self.predicted_bins is None else self.predicted_bins
+        scores = first_scores(self.baseline, len(at))
+        lengths, of_model = np.unique(self.lengths, return_inverse=True)
+        return staged(self.trees, lengths, bins, self.sums_in_float32, scores)[of_model].transpose(0, 2, 1)
+
+    def _bins(self, rows: Problem, at: np.ndarray) -> np.ndarray:
         columns = np.ascontiguousarray(self.features.matrix(rows, at).T)
         bins = blank_bins(len(self.binnings), len(at))
         for binning, column, out in zip(self.binnings, columns, bins, strict=True):
             binning.write(column, out)
-        scores = first_scores(self.baseline, len(at))
-        lengths, of_model = np.unique(self.lengths, return_inverse=True)
-        return staged(self.trees, lengths, bins, self.sums_in_float32, scores)[of_model].transpose(0, 2, 1)
+        return bins
 
 
 def first_scores(baseline: np.ndarray, n_rows: int) -> np.ndarray:

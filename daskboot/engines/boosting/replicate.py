@@ -61,6 +61,7 @@ class Binned:
     bins: Bins
     loss: Loss
     classes: np.ndarray
+    predicted_bins: np.ndarray | None
 
 
 class Judge:
@@ -104,6 +105,7 @@ def boosted(
         sums_in_float32=bool(settings.traits & Trait.FLOAT32_VALUES),
         loss=binned.loss,
         classes=binned.classes,
+        predicted_bins=binned.predicted_bins,
     )
 
 
