@@ -29,7 +29,8 @@ _KIND_OF_OBJECTS: dict[str, Kind] = {
 }
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d.*)?")
 _IDENTIFIER_NAME = re.compile(
-    r"(?i:(.*[\W_])?(id|key|no|nr|number)\.?|index|idx|obs|row|(row|user|customer|record)[\W_]?(id|names?|num)"
+    r"(?i:(.*[\W_])?(id|uid|uuid|guid|key|no|nr|number)\.?|index|idx|obs|row"
+    r"|(row|user|customer|record)[\W_]?(id|names?|num)"
     r"|unnamed: \d+(\.\d+)?|level_0|__index_level_\d+__)|.*[a-z](Id|ID|No|Number)"
 )
 SECONDS_PER_DAY = 86_400

@@ -154,6 +154,8 @@ def test_levels_in_two_unicode_forms_are_one_and_those_in_two_cases_are_named():
         ("Unnamed: 0", np.arange(50), True),
         ("n", np.arange(1, 51), True),
         ("customer_id", np.arange(50) ** 2, True),
+        ("uid", np.arange(50) ** 2, True),
+        ("liquid", np.arange(50) ** 2, False),
         ("OrderNo", 1000.0 - np.arange(50), True),
         ("store_id", np.arange(50) % 5, False),
         ("paid", np.arange(50) ** 2, False),
