@@ -202,7 +202,7 @@ def _sums(old_cells: np.ndarray, new_cells: np.ndarray, at: int) -> tuple[Vector
 @inlined
 def _estimated_counts(hessians: Vector, density: Vector) -> Vector:
     """As `count_of`."""
-    return floor(hessians * density + _all(0.5))
+    return floor(hessians * density + _all(0.5))  # type: ignore[operator]
 
 
 @inlined
