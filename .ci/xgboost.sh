@@ -3,15 +3,21 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 packages=$(mktemp -d)
-trap 'rm -rf "$packages"' EXIT
+trap 'wait; rm -rf "$packages"' EXIT
 
 releases=$(python -c '
 from daskboot.engines.boosting.xgboost_release import NEWEST_TESTED, OLDEST
 print("%d.%d" % OLDEST, "%d.%d" % NEWEST_TESTED["xgboost"])')
 
-for release in $releases; do
-  echo "XGBoost $release"
+test_release() {
   # Its one further dependency serves GPUs. Releases after 3.2 ask for Python 3.12, but run on 3.11.
-  python -m pip install --quiet --no-deps --no-compile --ignore-requires-python --target "$packages/$release" "xgboost==$release.*"
-  PYTHONPATH="$packages/$release" python -m pytest -q -m "" tests/engines/boosting -k "xgb or binning_block_by_block"
-done
+  python -m pip install --quiet --no-deps --no-compile --ignore-requires-python --target "$packages/$1" "xgboost==$1.*"
+  PYTHONPATH="$packages/$1" python -m pytest -q -m "" tests/engines/boosting -k "xgb or binning_block_by_block" 2>&1 |
+    sed "s/^/XGBoost $1: /"
+}
+
+read -r oldest newest <<<"$releases"
+test_release "$oldest" &
+first=$!
+test_release "$newest"
+wait $first

@@ -83,11 +83,11 @@ def test_xgboosts_bins_from_thinned_counts_give_its_answer_within_monte_carlo_er
     monkeypatch.setattr(streamed, "THINNED_VALUES", 0)
     model = XGBRegressor(**TREES)
     with rereading(7_000):
-        found = bias_variance(model, X, y, n_resamples=10)
+        found = bias_variance(model, X, y, n_resamples=40)
     assert "binned as they are read" in found.engine_reason
-    expected = bias_variance(model, X, y, n_resamples=10, engine="refit")
+    expected = bias_variance(model, X, y, n_resamples=40, engine="refit")
     gaps = np.subtract(terms(found), terms(expected))
-    assert (np.abs(gaps) < 2 * np.array(terms(expected.standard_error))).all()
+    assert (np.abs(gaps) < 3 * np.array(terms(expected.standard_error))).all()  # Both runs have such an error.
 
 
 def test_thinning_keeps_the_ends_the_missing_values_and_every_quantile():
