@@ -33,7 +33,7 @@ def power_of(model: Estimator) -> float:
 
 class TweedieDescents(Descending):
     def __init__(self, models: Sequence[Estimator], problem: Problem, recoded: bool = False) -> None:
-        require(models[0], RULES | {"solver": ("lbfgs",), "verbose": (0,)})
+        require(models[0], RULES | {"solver": ("lbfgs", "auto"), "verbose": (0,)})
         self.power = power_of(models[0])
         if problem.y.ndim > 1 or not tweedie.allows(self.power, problem.y.min()):
             raise Unsupported("Some targets are outside the range of the model's loss.")

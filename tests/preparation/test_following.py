@@ -1,5 +1,7 @@
 """Arguments that speak of columns mean the same behind the added steps as on a table that needs none."""
 
+from inspect import signature
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -33,7 +35,13 @@ def error(model, table, params):
         (GridSearchCV(LIGHTGBM, {}, cv=2), lambda rows: {"categorical_feature": ["machine"]}),
         (LIGHTGBM, lambda rows: {"eval_set": [(rows, y[240:])], "callbacks": STOP}),
         (LIGHTGBM, lambda rows: {"eval_set": (rows, y[240:]), "callbacks": STOP}),
-        (XGBRegressor(n_estimators=9, colsample_bynode=0.4), lambda rows: {"feature_weights": [9, 1, 1]}),
+        pytest.param(
+            XGBRegressor(n_estimators=9, colsample_bynode=0.4),
+            lambda rows: {"feature_weights": [9, 1, 1]},
+            marks=pytest.mark.skipif(
+                "feature_weights" not in signature(XGBRegressor.fit).parameters, reason="this XGBoost's fit lacks them"
+            ),
+        ),
         (
             XGBRegressor(n_estimators=20, early_stopping_rounds=1, learning_rate=0.8),
             lambda rows: {"eval_set": [(rows, y[240:])], "verbose": False},
