@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from math import inf
 from typing import Any, TypeVar
-from weakref import WeakKeyDictionary
 
 from distributed import Client, KilledWorker
 from distributed.comm import CommClosedError
@@ -23,9 +22,6 @@ BUSY_POLL_SECONDS = 1.0
 EMPTY_POLL_SECONDS = 0.1
 ALL_WORKERS = -1  # for Dask's `n_workers`. To list them all is costly on a large cluster.
 _LOST = "The connection to the scheduler was lost. With a checkpoint, the same call resumes the run."
-
-# The addresses of the workers whose versions are known to be right. Asking again would slow every call.
-_vetted: WeakKeyDictionary[Client, set[str]] = WeakKeyDictionary()
 
 Result = TypeVar("Result")
 
@@ -51,6 +47,7 @@ class ClusterMonitor:
         self._polled_at = -inf
         self._had_workers_at = time.monotonic()
         self._could_work_at = time.monotonic()
+        self._versions_agree = False
 
     def poll(self) -> None:
         """Raise if there is no point in waiting."""
@@ -87,12 +84,12 @@ class ClusterMonitor:
             tick()
             time.sleep(TICK_SECONDS)
             self.poll()
-        if not workers.keys() <= _vetted.get(self.client, set()):
+        if not self._versions_agree:
             with explained():
                 require_same_on_cluster(self.client)
-            _vetted[self.client] = set(workers)
-        limits = [worker.memory for worker in workers.values() if worker.memory]
-        return WorkerSize(min(limits, default=0), max(worker.threads for worker in workers.values()))
+            self._versions_agree = True
+        limits = [worker.memory for worker in workers if worker.memory]
+        return WorkerSize(min(limits, default=0), max(worker.threads for worker in workers))
 
     def wait_for(self, blocking: Callable[[], Result], tick: Callable[[], None], work: str) -> Result:
         """The result of a call that would block for ever on a dead cluster. `work` is blamed if workers die."""
@@ -119,13 +116,12 @@ class ClusterMonitor:
         except OSError as error:
             raise ClusterError(_LOST) from error
 
-    def _workers(self) -> dict[str, WorkerSize]:
-        """By address."""
+    def _workers(self) -> list[WorkerSize]:
         if not self.threads:
-            return {}
-        workers = self._describe(ALL_WORKERS)["workers"]
-        sizes = {address: WorkerSize(each["memory_limit"] or 0, each["nthreads"]) for address, each in workers.items()}
-        self.threads = sum(size.threads for size in sizes.values())
+            return []
+        workers = self._describe(ALL_WORKERS)["workers"].values()
+        sizes = [WorkerSize(worker["memory_limit"] or 0, worker["nthreads"]) for worker in workers]
+        self.threads = sum(size.threads for size in sizes)
         return sizes
 
 
